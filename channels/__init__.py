@@ -1,0 +1,1 @@
+"""Rings, bounded queues and the batch codec. Nothing here knows an operator."""

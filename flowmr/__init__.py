@@ -1,0 +1,1 @@
+"""MapReduce for Python that makes one machine enough."""

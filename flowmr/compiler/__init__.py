@@ -1,0 +1,1 @@
+"""Reads Python functions and runs them over vectors."""

@@ -1,0 +1,21 @@
+"""What a flow needs of its source's records, so that a reader can leave out the rest."""
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+
+class Condition(NamedTuple):
+    """`row[column] <operator> value`, as Python means it."""
+
+    column: str
+    operator: Literal["==", "!=", "<", "<=", ">", ">="]
+    value: int | float | str
+
+
+@dataclass(frozen=True)
+class Demand:
+    # The only keys of a dict record that anything looks at, or None for the whole record.
+    columns: frozenset[str] | None = None
+    # Tests that the first filter makes before anything else, in its order. A row for which one is
+    # false, and none before it raises, has no effect on the flow. The filter still runs.
+    conditions: tuple[Condition, ...] = ()

@@ -1,0 +1,73 @@
+"""The errors that users see. Each says where, what, and what to do."""
+
+import traceback
+from typing import Any
+
+
+class FlowError(Exception):
+    """The base of every error that flowmr raises."""
+
+    __module__ = "flowmr"
+
+
+class ConfigError(FlowError):
+    """An option, an argument or a checkpoint that cannot be used."""
+
+    __module__ = "flowmr"
+
+
+class PlanError(FlowError):
+    """A flow that cannot run as it was built. Raised before any work."""
+
+    __module__ = "flowmr"
+
+
+class InputError(FlowError):
+    """Input that cannot be read. `path` and `line` say where, when they are known."""
+
+    __module__ = "flowmr"
+
+    def __init__(self, message: str, path: str | None = None, line: int | None = None) -> None:
+        super().__init__(message)
+        self.path = path
+        self.line = line
+
+    def __str__(self) -> str:
+        message = super().__str__()
+        return f"{place(self.path, self.line)}: {message}" if self.path else message
+
+
+class OutputError(FlowError):
+    """Records that cannot be written, or a place that cannot take them."""
+
+    __module__ = "flowmr"
+
+
+class StepError(FlowError):
+    """A function raised. The exception is `__cause__`; `traceback` is the worker's, as text."""
+
+    __module__ = "flowmr"
+
+    def __init__(
+        self, message: str, step: str = "", record: Any = None, traceback: str = ""
+    ) -> None:
+        super().__init__(message)
+        self.step = step
+        self.record = record
+        self.traceback = traceback
+
+
+class WorkerError(FlowError):
+    """A worker process died, and the run could not make up for it."""
+
+    __module__ = "flowmr"
+
+
+def place(path: str, line: int | None) -> str:
+    """A position in a file, as messages spell it."""
+    return path if line is None else f"{path}, line {line:,}"
+
+
+def summary(error: BaseException) -> str:
+    """An exception's type and message, even if its `__str__` is broken."""
+    return "".join(traceback.format_exception_only(error)).strip()

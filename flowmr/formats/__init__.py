@@ -1,0 +1,1 @@
+"""Sources and sinks: how records enter and leave a flow."""

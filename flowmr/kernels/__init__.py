@@ -1,0 +1,1 @@
+"""The C kernels, as one private extension: `flowmr.kernels._native`."""

@@ -1,0 +1,19 @@
+/* The extension's entry point. Each family of kernels adds its own functions and types. */
+#include <Python.h>
+
+#define FAMILIES(X) \
+    X(ring)         \
+    /* end */
+
+#define DECLARE(family) int add_##family(PyObject *module);
+FAMILIES(DECLARE)
+
+static struct PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "_native", .m_size = -1};
+
+PyMODINIT_FUNC PyInit__native(void) {
+    PyObject *module = PyModule_Create(&definition);
+#define ADD(family) \
+    if (module && add_##family(module) < 0) Py_CLEAR(module);
+    FAMILIES(ADD)
+    return module;
+}

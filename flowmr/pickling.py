@@ -1,0 +1,89 @@
+"""Pickling for functions and records, including those that only the script defines.
+
+A class that cannot be imported travels by value, under a name that is the same in every run of
+the script. A process that already has the class keeps its own, so that `isinstance` holds after
+a round trip or a restart, and the script's class is never overwritten by a returning copy.
+"""
+
+import io
+import itertools
+import pickle
+import threading
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+from weakref import WeakKeyDictionary, WeakSet, WeakValueDictionary
+
+import cloudpickle
+
+loads = pickle.loads
+
+_lock = threading.Lock()
+_names: WeakKeyDictionary[type, str] = WeakKeyDictionary()
+_classes: WeakValueDictionary[str, type] = WeakValueDictionary()
+_names_given: set[str] = set()
+_copies: WeakSet[type] = WeakSet()
+_unfilled: WeakSet[type] = WeakSet()
+
+
+def dumps(value: object, *, refresh_classes: bool = False) -> bytes:
+    """Pickle `value`. With `refresh_classes`, loading it updates earlier copies of its classes."""
+    file = io.BytesIO()
+    _Pickler(file, refresh_classes).dump(value)
+    return file.getvalue()
+
+
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def __init__(self, file: io.BytesIO, refresh_classes: bool) -> None:
+        super().__init__(file, protocol=5)
+        self._refresh = refresh_classes
+
+    def reducer_override(self, value: object) -> Any:
+        if not callable(value):
+            if isinstance(value, io.IOBase) and not isinstance(value, io.StringIO | io.BytesIO):
+                return self._reduce_file(value)
+            return NotImplemented
+        recipe = super().reducer_override(value)
+        if not isinstance(value, type) or recipe is NotImplemented or len(recipe) < 6:
+            return recipe
+        create, arguments, state, _, _, fill = recipe
+        settle = partial(_settle, fill, self._refresh)
+        return _find_class, (_name_of(value), create, arguments), state, None, None, settle
+
+    @staticmethod
+    def _reduce_file(file: io.IOBase) -> Any:
+        # cloudpickle would silently send a copy of an open file's text.
+        if getattr(file, "name", None) in ("<stdout>", "<stderr>"):
+            return NotImplemented
+        raise TypeError("cannot pickle an open file")
+
+
+def _name_of(cls: type) -> str:
+    with _lock:
+        if cls not in _names:
+            candidates = (f"{cls.__module__}.{cls.__qualname__}#{n}" for n in itertools.count())
+            _register(cls, next(name for name in candidates if name not in _names_given))
+        return _names[cls]
+
+
+def _register(cls: type, name: str) -> None:
+    _names[cls] = name
+    _classes[name] = cls
+    _names_given.add(name)
+
+
+def _find_class(name: str, create: Callable[..., type], arguments: tuple[Any, ...]) -> type:
+    with _lock:
+        cls = _classes.get(name)
+        if cls is None:
+            cls = create(*arguments)
+            _register(cls, name)
+            _copies.add(cls)
+            _unfilled.add(cls)
+        return cls
+
+
+def _settle(fill: Callable[[type, Any], object], refresh: bool, cls: type, state: Any) -> None:
+    if cls in _unfilled or (refresh and cls in _copies):
+        _unfilled.discard(cls)
+        fill(cls, state)

@@ -1,0 +1,1 @@
+"""What a flow is before it runs: a tree of nodes."""

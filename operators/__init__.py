@@ -1,0 +1,1 @@
+"""What the verbs do to batches. Nothing here knows a channel or a process."""

@@ -1,0 +1,69 @@
+"""A user's function, frozen when its verb is called, and the errors that name it."""
+
+from __future__ import annotations
+
+import os
+import reprlib
+import sys
+import traceback
+from dataclasses import dataclass
+from typing import Any
+
+from flowmr import pickling
+from flowmr.batch import Batch
+from flowmr.errors import StepError, place, summary
+
+_brief = reprlib.Repr()
+_brief.maxstring = _brief.maxother = 200
+_brief.maxdict = _brief.maxlist = _brief.maxtuple = 20
+
+
+@dataclass(frozen=True)
+class Label:
+    """A verb as the user wrote it: `map(<lambda>) at visits.py:12`."""
+
+    verb: str
+    argument: str = ""
+    site: str = ""
+
+    @classmethod
+    def here(cls, verb: str, argument: object = None) -> Label:
+        """Label a call by the nearest frame outside flowmr."""
+        frame = sys._getframe(1)
+        while frame.f_back and frame.f_globals.get("__name__", "").startswith("flowmr."):
+            frame = frame.f_back
+        name = "" if argument is None else getattr(argument, "__name__", type(argument).__name__)
+        return cls(verb, name, f"{os.path.basename(frame.f_code.co_filename)}:{frame.f_lineno}")
+
+    def __str__(self) -> str:
+        return f"{self.verb}({self.argument})" + (f" at {self.site}" if self.site else "")
+
+    def failure(
+        self, error: BaseException, batch: Batch | None = None, row: int = 0, advice: str = ""
+    ) -> StepError:
+        """The error to raise when this step raised `error` on a row of `batch`."""
+        lines, record = [f"{self} failed"], None
+        if batch is not None:
+            record = batch.slice(row, row + 1).objects()[0]
+            if location := batch.origin(row):
+                lines[0] += f" on {place(*location)}"
+            lines.append(f"record: {_brief.repr(record)}")
+        lines += [summary(error), advice]
+        text = "".join(traceback.format_exception(error))
+        failure = StepError("\n  ".join(filter(None, lines)), str(self), record, text)
+        failure.__cause__ = error
+        return failure
+
+
+@dataclass(frozen=True)
+class Function:
+    """A callable or a Job, with the values that it captured. Each `load` is a separate copy."""
+
+    pickled: bytes
+
+    @classmethod
+    def bind(cls, function: object, label: Label) -> Function:
+        return cls(pickling.dumps(function, refresh_classes=True))
+
+    def load(self) -> Any:
+        return pickling.loads(self.pickled)

@@ -1,0 +1,116 @@
+"""The shapes of operators.
+
+Steps, exchanges, routes and collectors are descriptions: the driver builds them, and each worker
+gets a pickled copy. The things that they open hold the state, and never travel.
+"""
+
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
+from typing import Any, Protocol, TypeAlias
+
+from flowmr.batch import Batch
+from flowmr.operators.context import Context
+from flowmr.settings import Options
+
+# Called once for each split, and for several splits at a time. It keeps order. If a row fails,
+# it yields what the earlier rows gave before it raises.
+Transform: TypeAlias = Callable[[AsyncIterator[Batch]], AsyncIterator[Batch]]
+
+
+class Step(Protocol):
+    """An element-wise verb."""
+
+    def open(self, context: Context) -> Transform:
+        """Called once for each worker and run."""
+
+    def explain(self, options: Options) -> str:
+        """One line: the verb, and whether it runs natively or what keeps it in Python."""
+
+
+class Combiner(Protocol):
+    """A keyed verb's work before the shuffle: it checks records, and may combine them."""
+
+    def add(self, batch: Batch) -> Iterable[Batch]:
+        """Take a batch, and give whatever should go to the reducers now."""
+
+    def flush(self) -> Iterable[Batch]:
+        """Give all that is held back. More batches may follow."""
+
+
+class Route(Protocol):
+    """Which reducer gets which rows. Rows keep their order, and batches their rank and side."""
+
+    def __call__(self, batch: Batch, reducers: int, /) -> Iterable[tuple[int, Batch]]: ...
+
+
+class Reducer(Protocol):
+    """One share of a keyed verb's state. Batches arrive in no particular order."""
+
+    def add(self, batch: Batch) -> None: ...
+
+    def drain(self) -> Iterator[Batch]:
+        """Give the results, letting go of the state. Called once, after the last `add`."""
+
+    def save(self) -> Iterator[Batch]:
+        """Give, without changing the state, batches that would rebuild it through `add`.
+
+        Checkpoints store these, so their shape is part of the checkpoint format.
+        """
+
+
+class Exchange(Protocol):
+    """A verb that needs a shuffle."""
+
+    def combiner(self, context: Context, side: int) -> Combiner: ...
+
+    def route(self, context: Context) -> Route: ...
+
+    def reducer(self, context: Context) -> Reducer: ...
+
+    def explain(self, options: Options) -> str: ...
+
+
+class Collector(Protocol):
+    """A sink's work in the workers: it turns one split's batches into parts for the driver."""
+
+    def __call__(
+        self, batches: AsyncIterator[Batch], context: Context, share: int | None, /
+    ) -> AsyncIterator[Any]:
+        """`share` is the reducer that the batches come from, if any. Parts are picklable."""
+
+
+class Sink(Protocol):
+    """An action's work in the driver. It stages, then commits.
+
+    Its methods are called on one thread, and may block.
+    """
+
+    @property
+    def collector(self) -> Collector: ...
+
+    def explain(self) -> str:
+        """The action and its arguments. A checkpoint's identity includes this."""
+
+    def open(self, options: Options, saved: Any, endless: bool) -> None:
+        """Begin, or go back to what `prepare` once gave (`saved` is None for the beginning).
+
+        Called again after a worker's death, and on a new object after the driver's. Whatever was
+        accepted since is forgotten; for an endless flow, a `publish` that was cut short is ended.
+        """
+
+    def accept(self, part: Any) -> None:
+        """Stage a part. Parts come in the flow's order."""
+
+    def prepare(self) -> Any:
+        """Make all that is staged durable, and describe it in a value for the manifest."""
+
+    def publish(self) -> None:
+        """The manifest now names what was prepared: an endless flow's sink shows it."""
+
+    def finish(self) -> Any:
+        """Commit, and give the action's result.
+
+        With a checkpoint it follows a `prepare`, and may be repeated after `open` on that value.
+        """
+
+    def close(self, keep: bool) -> None:
+        """Always called last. Remove what is staged, unless a checkpoint must `keep` it."""
