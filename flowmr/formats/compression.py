@@ -1,0 +1,42 @@
+"""Compression, chosen by a file's suffix, in both directions.
+
+Every one of these formats reads concatenated streams as one, so parts that were compressed apart
+may be joined as they are.
+"""
+
+import importlib
+import os
+import sys
+from typing import Any, BinaryIO, cast
+
+_MODULES = {
+    ".gz": "gzip",
+    ".bz2": "bz2",
+    ".xz": "lzma",
+    ".zst": "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd",
+}
+# The gzip command's own default. Python's, 9, takes twice as long to save a hundredth.
+_GZIP_LEVEL = 6
+
+
+def compression_of(path: str) -> str:
+    """The suffix that says how `path` is compressed, such as ".gz", or "" if it is not."""
+    suffix = os.path.splitext(path)[1].lower()
+    return suffix if suffix in _MODULES else ""
+
+
+def decompressing(file: BinaryIO, suffix: str) -> BinaryIO:
+    """A reader of what `file` holds. Closing it leaves `file` open."""
+    return cast(BinaryIO, _module(suffix).open(file, "rb"))
+
+
+def compress(data: bytes, suffix: str) -> bytes:
+    """`data` as one whole stream, or as it is if `suffix` is empty."""
+    if not suffix:
+        return data
+    settings = {"compresslevel": _GZIP_LEVEL, "mtime": 0} if suffix == ".gz" else {}
+    return cast(bytes, _module(suffix).compress(data, **settings))
+
+
+def _module(suffix: str) -> Any:
+    return importlib.import_module(_MODULES[suffix])

@@ -1,0 +1,231 @@
+"""What a `paths` argument names: local files, remote files and pipes, in their order.
+
+Paths are fixed against the current directory when the call is made, and matched when it runs.
+"""
+
+from __future__ import annotations
+
+import glob
+import os
+import re
+import stat
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, BinaryIO, TypeAlias, cast
+
+from flowmr.errors import ConfigError, FlowError, InputError, summary
+from flowmr.extras import require
+
+PathArgument: TypeAlias = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
+
+STDIN = "-"
+# These name something else in each process, or report no true size.
+_PER_PROCESS = ("/dev/stdin", "/dev/fd/", "/proc/")
+# A web server may ignore a range, and `memory://` is private to the driver.
+_STREAMED_URLS = ("http://", "https://", "memory://")
+_STAMPS = ("ETag", "etag", "mtime", "LastModified", "last_modified", "updated", "created")
+
+
+@dataclass(frozen=True, slots=True)
+class File:
+    # An absolute path, a URL, or STDIN.
+    path: str
+    # The path as the user would write it. Messages and records hold this one.
+    name: str
+    size: int = 0
+    # Changes when the content does: a modification time or an ETag.
+    stamp: str = ""
+    # It can be read only once.
+    pipe: bool = False
+
+    @property
+    def remote(self) -> bool:
+        return is_url(self.path)
+
+    @property
+    def streamed(self) -> bool:
+        """Only the driver can read it, and only from start to end."""
+        return self.pipe or self.path.startswith(_STREAMED_URLS)
+
+    def open(self, **settings: Any) -> BinaryIO:
+        """The file's bytes as they are stored. `settings` are for fsspec."""
+        with reading(self.name):
+            if not self.remote:
+                return open(self.path, "rb", buffering=0)
+            system, path = filesystem(self.path)
+            return cast(BinaryIO, system.open(path, "rb", **settings))
+
+    def read(self, start: int, stop: int) -> bytes:
+        """A range of the stored bytes, in one request."""
+        with reading(self.name):
+            if self.remote:
+                system, path = filesystem(self.path)
+                return cast(bytes, system.cat_file(path, start, stop)) if start < stop else b""
+            with open(self.path, "rb") as file:
+                file.seek(start)
+                return file.read(stop - start)
+
+
+@dataclass(frozen=True)
+class Paths:
+    patterns: tuple[str, ...]
+    directory: str
+
+    @classmethod
+    def of(cls, paths: PathArgument) -> Paths:
+        many = isinstance(paths, Iterable) and not isinstance(paths, str | bytes | os.PathLike)
+        given = list(cast(Iterable[Any], paths)) if many else [paths]
+        if not given or not all(isinstance(path, str | os.PathLike) and path for path in given):
+            raise ConfigError(
+                "paths must be a path, a glob, a directory, a URL, '-' for standard input, "
+                f"or a list of one or more of these, not {paths!r:.200}"
+            )
+        if isinstance(paths, set | frozenset):
+            given.sort(key=lambda path: natural_key(os.fsdecode(path)))
+        return cls(tuple(map(os.fsdecode, given)), os.getcwd())
+
+    def __str__(self) -> str:
+        return repr(self.patterns[0] if len(self.patterns) == 1 else list(self.patterns))
+
+    def expand(self) -> list[File]:
+        """The files of each pattern in natural order, and the patterns in the order given."""
+        files: list[File] = []
+        for pattern in self.patterns:
+            with reading(pattern):
+                found = _match_remote(pattern) if is_url(pattern) else self._match(pattern)
+                unique = {file.name: file for file in found}
+            if not unique and not self._is_empty_output(pattern):
+                raise InputError(self._nothing_matches(pattern), pattern)
+            files += (unique[name] for name in sorted(unique, key=natural_key))
+        return files
+
+    def has_pipe(self) -> bool:
+        return any(self._is_pipe(pattern) for pattern in self.patterns)
+
+    def _absolute(self, name: str) -> str:
+        return os.path.join(self.directory, os.path.expanduser(name))
+
+    def _is_pipe(self, name: str) -> bool:
+        path = self._absolute(name)
+        if name == STDIN or not os.path.exists(path) or os.path.isdir(path):
+            return name == STDIN
+        return path.startswith(_PER_PROCESS) or not os.path.isfile(path)
+
+    def _match(self, pattern: str) -> Iterator[File]:
+        if self._is_pipe(pattern):
+            path = self._absolute(pattern)
+            yield (
+                File(STDIN, "<stdin>", pipe=True)
+                if pattern == STDIN
+                else File(path, pattern, pipe=True)
+            )
+            return
+        pattern = os.path.expanduser(pattern)
+        # A file may well be called "sales [2024].csv".
+        literal = os.path.lexists(self._absolute(pattern))
+        names = (
+            [pattern] if literal else glob.glob(pattern, root_dir=self.directory, recursive=True)
+        )
+        for name in names:
+            yield from self._walk(name, frozenset())
+
+    def _walk(self, name: str, above: frozenset[tuple[int, int]]) -> Iterator[File]:
+        path = os.path.join(self.directory, name)
+        with reading(name):
+            status = os.stat(path)
+            children = os.listdir(path) if stat.S_ISDIR(status.st_mode) else None
+        if stat.S_ISREG(status.st_mode):
+            yield File(path, name, status.st_size, str(status.st_mtime_ns))
+        elif children is None:
+            raise InputError("this is no regular file. To read a pipe, give its own path.", name)
+        elif (node := (status.st_dev, status.st_ino)) not in above:
+            for child in filter(_is_data, children):
+                yield from self._walk(os.path.join(name, child), above | {node})
+
+    def _is_empty_output(self, pattern: str) -> bool:
+        """A writer's directory of no records is empty input, where any other is a mistake."""
+        if not is_url(pattern):
+            return os.path.exists(os.path.join(self._absolute(pattern), "_SUCCESS"))
+        system, path = filesystem(pattern)
+        return bool(system.exists(path.rstrip("/") + "/_SUCCESS"))
+
+    def _nothing_matches(self, pattern: str) -> str:
+        if os.path.isdir(self._absolute(pattern)):
+            return "this directory holds no files, apart from names that begin with '_' or '.'."
+        if is_url(pattern) or os.path.isabs(os.path.expanduser(pattern)):
+            return "no file matches. Check the path."
+        return f"no file matches. Check the path, which is relative to {self.directory}."
+
+
+def is_url(path: str) -> bool:
+    return re.match(r"(?:[a-zA-Z][\w+.-]*::)*[a-zA-Z][\w+.-]+://", path) is not None
+
+
+def filesystem(url: str) -> tuple[Any, str]:
+    """The fsspec file system that serves `url`, and the path within it."""
+    fsspec = require("fsspec", "remote")
+    try:
+        system, path = fsspec.core.url_to_fs(url)
+    except (ImportError, ValueError) as error:
+        raise ConfigError(f"{url} cannot be reached: {error}") from error
+    return system, path
+
+
+def natural_key(name: str) -> tuple[list[list[int | str]], str]:
+    """Sorts "part-2" before "part-10", a directory at a time."""
+    pieces = (re.split(r"([0-9]+)", part) for part in name.split("/"))
+    return [[int(x) if i % 2 else x for i, x in enumerate(part)] for part in pieces], name
+
+
+@contextmanager
+def reading(name: str) -> Iterator[None]:
+    """Turns what a file system or a decompressor raises, whatever its class, into InputError."""
+    try:
+        yield
+    except (FlowError, MemoryError):
+        raise
+    except Exception as error:
+        cause = getattr(error, "strerror", None) or summary(error)
+        raise InputError(f"this cannot be read: {cause}", name) from error
+
+
+def _is_data(name: str) -> bool:
+    return not name.startswith(("_", "."))
+
+
+def _match_remote(url: str) -> Iterator[File]:
+    system, pattern = filesystem(url)
+    # Listings are cached for the life of the process, and would hide what was written since.
+    system.invalidate_cache()
+    try:
+        matches = {pattern: system.info(pattern)}
+    except FileNotFoundError:
+        matches = system.glob(pattern, detail=True) if glob.has_magic(pattern) else {}
+    for path, details in matches.items():
+        if details["type"] != "directory":
+            yield _remote_file(url, system, path, details)
+            continue
+        for child, details in system.find(path, detail=True).items():
+            below = child.removeprefix(path.rstrip("/")).split("/")
+            if all(map(_is_data, below)) and not child.endswith("/"):
+                yield _remote_file(url, system, child, details)
+
+
+def _remote_file(url: str, system: Any, path: str, details: dict[str, Any]) -> File:
+    """The file at `path`, with the host and the chained file systems that `url` gave."""
+    first, chain, rest = url.partition("::")
+    if "://" not in first:
+        first, chain, rest = url, "", ""
+    root = re.match(r".*?://[^/]*", first)
+    assert root is not None
+    has_host = not chain and not system._strip_protocol(root[0] + "/").strip("/")
+    if "://" in path:
+        full = path
+    elif has_host:
+        full = f"{root[0]}/{path.lstrip('/')}"
+    else:
+        full = f"{first.partition('://')[0]}://{path}{chain}{rest}"
+    stamp = next((str(details[key]) for key in _STAMPS if key in details), "")
+    name = re.sub(r"(?<=://)[^/@]*@", "", full)
+    return File(full, name, details.get("size") or 0, stamp)
