@@ -1,0 +1,63 @@
+"""Batches as bytes."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from flowmr import pickling
+from flowmr.batch import Batch
+from flowmr.errors import StepError, place, summary
+
+
+@dataclass(frozen=True, slots=True)
+class Block:
+    """An encoded batch or part. It can be counted, stored and passed on without being decoded."""
+
+    data: bytes
+    # How many records it holds; 1 for anything but a batch.
+    count: int = 1
+    # The reducer that it came from, if any.
+    share: int | None = None
+
+    @classmethod
+    def of(cls, value: object, share: int | None = None) -> Block:
+        if not isinstance(value, Batch):
+            return cls(_pickled(value), 1, share)
+        try:
+            return cls(_pickled(value), len(value), share)
+        except StepError:
+            for row, record in enumerate(value.objects()):
+                _pickled(record, value, row)
+            raise
+
+    def decode(self) -> Any:
+        """A fresh copy, each time."""
+        try:
+            return pickling.loads(self.data)
+        except Exception as error:
+            raise StepError(
+                f"a record was pickled, but cannot be unpickled\n  {summary(error)}\n"
+                "  Give its class a __reduce__ method, or pass on plain values."
+            ) from error
+
+    def cut(self, count: int) -> tuple[Block, Block | None]:
+        """A batch's first `count` records, and the rest if there are any."""
+        if count >= self.count:
+            return self, None
+        batch = self.decode()
+        head, rest = batch.slice(0, count), batch.slice(count, self.count)
+        return Block.of(head, self.share), Block.of(rest, self.share)
+
+
+def _pickled(value: object, batch: Batch | None = None, row: int = 0) -> bytes:
+    try:
+        return pickling.dumps(value)
+    except Exception as error:
+        location = batch.origin(row) if batch else None
+        where = f" from {place(*location)}" if location else ""
+        kind = f" of type {type(value).__name__}" if batch else ""
+        raise StepError(
+            f"a record{kind}{where} cannot be pickled, so it cannot leave its process\n"
+            f"  {summary(error)}\n  Make it plain data first: a list, a tuple or a dict."
+        ) from error

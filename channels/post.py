@@ -1,0 +1,82 @@
+"""Named channels between the nodes of one run, whatever carries their messages.
+
+A receiver is set up before anything is sent to it. A node reaches its own channels directly, and
+their items are not encoded.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+from functools import partial
+from typing import Any, TypeAlias
+
+from flowmr.channels.queue import Receiver, Sender
+
+Message: TypeAlias = tuple[str, Hashable, Any]
+
+
+class Post:
+    def __init__(self, node: int, transmit: Callable[[int, Message], None]) -> None:
+        self.node = node
+        self._transmit = transmit
+        self._receivers: dict[Hashable, Receiver[Any]] = {}
+        self._senders: dict[int, Sender[Any]] = {}
+        self._connections = 0
+        self._handlers: dict[str, Callable[[int, Any, Any], None]] = {
+            "item": self._on_item,
+            "credit": self._on_credit,
+            "end": self._on_end,
+        }
+
+    def listen(self, name: Hashable, senders: int = 1) -> Receiver[Any]:
+        receiver = self._receivers[name] = Receiver(senders)
+        return receiver
+
+    def unlisten(self, name: Hashable) -> None:
+        if receiver := self._receivers.pop(name, None):
+            receiver.close()
+
+    def connect(self, peer: int, name: Hashable, capacity: int) -> Sender[Any]:
+        number = self._connections = self._connections + 1
+
+        def end(error: BaseException | None) -> None:
+            del self._senders[number]
+            self.send(peer, ("end", name, error))
+
+        sender = self._senders[number] = Sender(
+            capacity, lambda item: self.send(peer, ("item", name, (number, item))), end
+        )
+        return sender
+
+    def handle(self, kind: str, handler: Callable[[int, Any, Any], None]) -> None:
+        """Give messages of another kind to `handler(peer, name, body)`."""
+        self._handlers[kind] = handler
+
+    def send(self, peer: int, message: Message) -> None:
+        if peer == self.node:
+            self.deliver(peer, message)
+        else:
+            self._transmit(peer, message)
+
+    def deliver(self, peer: int, message: Message) -> None:
+        kind, name, body = message
+        self._handlers[kind](peer, name, body)
+
+    def _on_item(self, peer: int, name: Hashable, body: tuple[int, Any]) -> None:
+        number, item = body
+        credit = partial(self._give_credit, peer, number)
+        if receiver := self._receivers.get(name):
+            receiver.deliver(item, credit)
+        else:
+            credit(False)
+
+    def _give_credit(self, peer: int, number: int, listening: bool) -> None:
+        self.send(peer, ("credit", number, listening))
+
+    def _on_credit(self, peer: int, number: int, listening: bool) -> None:
+        if sender := self._senders.get(number):
+            sender.credit(listening)
+
+    def _on_end(self, peer: int, name: Hashable, error: BaseException | None) -> None:
+        if receiver := self._receivers.get(name):
+            receiver.end(error)
