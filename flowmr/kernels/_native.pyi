@@ -1,4 +1,5 @@
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, Literal, final
 
 from typing_extensions import Buffer
 
@@ -14,9 +15,65 @@ class Ring:
     def read_into(self, target: Buffer, /) -> tuple[int, bool]:
         """Copy out what is there. Gives the count, and whether the writer must be woken."""
 
-# vector.c
+# simd.c
 
-class Vector:
+def use_simd(wanted: bool, /) -> bool:
+    """Choose between the SIMD and the portable kernels. Gives whether SIMD is now in use."""
+
+# block.c
+
+class Block:
+    """Writable, recycled bytes, not cleared, with the padding that a vector's text needs."""
+
+    def __new__(cls, size: int, /) -> Block: ...
     def __len__(self) -> int: ...
+    def __buffer__(self, flags: int, /) -> memoryview: ...
+
+# vector_type.c
+
+@final
+class Vector:
+    """An immutable column of values of one shape, any of which may be None."""
+
+    @classmethod
+    def from_list(cls, objects: list[Any], /) -> Vector | None:
+        """None unless the objects share one shape, made of exact types and 64-bit ints."""
+
+    @classmethod
+    def constant(cls, value: object, length: int, /) -> Vector | None: ...
+    @classmethod
+    def tuple_of(cls, fields: Sequence[Vector], record_class: type | None = None, /) -> Vector: ...
+    @classmethod
+    def dict_of(cls, names: Sequence[str], fields: Sequence[Vector], /) -> Vector: ...
+    @classmethod
+    def concat(cls, parts: Sequence[Vector], /) -> Vector | None:
+        """One or more vectors end to end; None if their shapes differ."""
+
+    @property
+    def kind(self) -> Literal["none", "bool", "int", "float", "str", "tuple", "dict", "list"]: ...
+    @property
+    def children(self) -> tuple[Vector, ...]:
+        """The fields of tuples or dicts. They mean nothing in rows where this vector is None."""
+
+    @property
+    def names(self) -> tuple[str, ...]: ...
+    @property
+    def record_class(self) -> type | None: ...
+    @property
+    def has_nulls(self) -> bool: ...
+    @property
+    def is_constant(self) -> bool: ...
+    @property
+    def nbytes(self) -> int:
+        """About what `compact()` would hold. It visits every string."""
+
+    def __len__(self) -> int: ...
+    def __getitem__(self, row: int, /) -> Any: ...
     def to_list(self) -> list[Any]: ...
     def slice(self, start: int, stop: int, /) -> Vector: ...
+    def take(self, rows: Vector | list[int], /) -> Vector: ...
+    def flatten(self) -> Vector:
+        """The items of all the lists, in order."""
+
+    def compact(self) -> Vector:
+        """The same rows in memory of their own, which pins nothing else."""

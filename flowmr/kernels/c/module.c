@@ -2,6 +2,9 @@
 #include <Python.h>
 
 #define FAMILIES(X) \
+    X(simd)         \
+    X(block)        \
+    X(vector_type)  \
     X(ring)         \
     /* end */
 

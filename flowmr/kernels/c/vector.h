@@ -1,0 +1,225 @@
+/* A Vector is a column of Python values of one shape, held without their objects.
+ *
+ * Invariants:
+ * - Once Python has seen a vector, it never changes.
+ * - A constant stores one value for all of its rows. Read rows with `int_at` and its kin, or
+ *   index the arrays of `vector_dense(v)`.
+ * - A null row is Python's None. Its slot holds zero, EMPTY_TEXT or an empty span.
+ * - Text is valid UTF-8, and PADDING bytes of no particular value may be read past its end.
+ * - A function that fails returns NULL or -1 with an exception set. Results are new references,
+ *   and arguments are borrowed. Everything here needs the GIL.
+ */
+#ifndef FLOWMR_VECTOR_H
+#define FLOWMR_VECTOR_H
+
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <string.h>
+
+#include "simd.h"
+
+#define PADDING 64
+
+/* block.c: padded memory, recycled so that a steady stream of batches faults no pages in. */
+
+typedef struct {
+    PyObject_HEAD
+    char *data;
+    Py_ssize_t size;
+} Block;
+
+extern PyTypeObject BlockType;
+
+/* The bytes are not cleared. */
+Block *block_new(Py_ssize_t size);
+
+/* vector.c */
+
+typedef enum {
+    KIND_NONE, /* every row is null */
+    KIND_BOOL,
+    KIND_INT,
+    KIND_FLOAT,
+    KIND_STR,
+    KIND_TUPLE,
+    KIND_DICT,
+    KIND_LIST,
+} Kind;
+
+typedef struct {
+    const char *data;
+    Py_ssize_t size;
+} Text;
+
+/* The rows of a list vector's only child that make up one list. Spans may overlap. */
+typedef struct {
+    Py_ssize_t start, size;
+} Span;
+
+typedef struct {
+    PyObject_HEAD
+    Kind kind;
+    bool ascii; /* all the text is known to be ASCII; false promises nothing */
+    Py_ssize_t length;
+    Py_ssize_t row_mask; /* row `i` is in slot `i & row_mask`: 0 for a constant, else -1 */
+    union {
+        void *values;
+        uint8_t *bools; /* 0 or 1 */
+        int64_t *ints;
+        double *floats;
+        Text *texts;
+        Span *spans;
+    };
+    uint8_t *nulls;         /* 0 or 1 for each slot; NULL if no row is null */
+    PyObject *children;     /* a tuple of Vectors: the fields, or a list's items; else NULL */
+    PyObject *names;        /* a dict's keys, as a tuple of str; else NULL */
+    PyObject *record_class; /* a tuple's namedtuple class; else NULL */
+    Block *value_block, *null_block;
+    PyObject *text_owners; /* a list of whatever keeps the text alive, or NULL */
+} Vector;
+
+extern PyTypeObject VectorType;
+extern const char NO_BYTES[PADDING];
+
+#define EMPTY_TEXT ((Text){NO_BYTES, 0})
+#define is_vector(object) Py_IS_TYPE(object, &VectorType)
+
+static inline bool is_constant(const Vector *v) { return v->row_mask == 0; }
+static inline bool has_fields(const Vector *v) {
+    return v->kind == KIND_TUPLE || v->kind == KIND_DICT;
+}
+static inline bool null_at(const Vector *v, Py_ssize_t row) {
+    return v->nulls && v->nulls[row & v->row_mask];
+}
+static inline bool bool_at(const Vector *v, Py_ssize_t row) { return v->bools[row & v->row_mask]; }
+static inline int64_t int_at(const Vector *v, Py_ssize_t row) { return v->ints[row & v->row_mask]; }
+static inline double float_at(const Vector *v, Py_ssize_t row) {
+    return v->floats[row & v->row_mask];
+}
+static inline Text text_at(const Vector *v, Py_ssize_t row) { return v->texts[row & v->row_mask]; }
+static inline Span span_at(const Vector *v, Py_ssize_t row) { return v->spans[row & v->row_mask]; }
+static inline Py_ssize_t child_count(const Vector *v) {
+    return v->children ? PyTuple_GET_SIZE(v->children) : 0;
+}
+static inline Vector *child_at(const Vector *v, Py_ssize_t index) {
+    return (Vector *)PyTuple_GET_ITEM(v->children, index);
+}
+
+/* The bytes in one slot; zero for None, tuples and dicts. */
+static inline Py_ssize_t slot_size(Kind kind) {
+    static const uint8_t sizes[] = {0, 1, 8, 8, sizeof(Text), 0, 0, sizeof(Span)};
+    return sizes[kind];
+}
+
+/* A vector whose slots the caller must fill. It may lower `length` afterwards. */
+Vector *vector_new(Kind kind, Py_ssize_t length);
+/* Changes the length of a vector that is being built, keeping its rows. The arrays may move. */
+int vector_resize(Vector *v, Py_ssize_t length);
+/* Makes a row of a vector that is being built null, and fills its slot. */
+int vector_set_null(Vector *v, Py_ssize_t row);
+/* Keeps `owner`, which holds text that `v` points into, alive for as long as `v`. */
+int vector_keep(Vector *v, PyObject *owner);
+/* Keeps the text of `source` alive for as long as `v`. */
+int vector_borrow(Vector *v, const Vector *source);
+/* A str vector to be filled with parts of the text of `source`. */
+Vector *vector_of_views(const Vector *source, Py_ssize_t length);
+/* Tuples, or dicts if there are `names`. `children` is a tuple of Vectors, each `length` long. */
+Vector *vector_of_fields(Py_ssize_t length, PyObject *children, PyObject *names,
+                         PyObject *record_class);
+/* Lists of `items`, whose spans the caller must fill. */
+Vector *vector_of_lists(Py_ssize_t length, Vector *items);
+/* The same rows in a new object, which shares the arrays of `v`. */
+Vector *vector_alias(const Vector *v);
+
+/* Writes new text for a str vector, in blocks that never move. Start with `{vector}`. */
+typedef struct {
+    Vector *vector;
+    char *next, *end;
+    Py_ssize_t block_size;
+} Arena;
+
+char *arena_grow(Arena *arena, Py_ssize_t size);
+
+/* Room for `size` bytes, and for PADDING more that may be scribbled on. */
+static inline char *arena_reserve(Arena *arena, Py_ssize_t size) {
+    return LIKELY(arena->end - arena->next > size) ? arena->next : arena_grow(arena, size);
+}
+
+/* Keeps the first `size` bytes of the room last reserved. */
+static inline Text arena_commit(Arena *arena, Py_ssize_t size) {
+    Text text = {arena->next, size};
+    arena->next += size;
+    return text;
+}
+
+/* Copies padded text to padded room, and gives the end of the copy. */
+static inline char *copy_text(char *target, Text text) {
+    if (LIKELY(text.size <= 32)) {
+        memmove(target, text.data, 32);
+    } else {
+        memcpy(target, text.data, text.size);
+    }
+    return target + text.size;
+}
+
+/* Whether padded text is all ASCII. */
+static inline bool text_is_ascii(Text text) {
+    uint64_t word, seen = 0;
+    Py_ssize_t at = 0;
+    for (; at + 8 <= text.size; at += 8) {
+        memcpy(&word, text.data + at, 8);
+        seen |= word;
+    }
+    memcpy(&word, text.data + at, 8);
+    seen |= word & ((UINT64_C(1) << 8 * (text.size - at)) - 1);
+    return !(seen & UINT64_C(0x8080808080808080));
+}
+
+/* vector_rows.c. Rows and bounds must be in range. */
+
+Vector *vector_slice(Vector *v, Py_ssize_t start, Py_ssize_t stop);
+Vector *vector_take(Vector *v, const int64_t *rows, Py_ssize_t count);
+/* The same rows, with a slot for each. Children may still be constants. */
+Vector *vector_dense(Vector *v);
+/* The items of all the lists, in order. */
+Vector *vector_flatten(Vector *lists);
+/* The same rows in memory of their own, which pins nothing else. */
+Vector *vector_compact(Vector *v);
+/* About the bytes that `vector_compact(v)` holds. */
+Py_ssize_t vector_nbytes(const Vector *v);
+
+/* vector_concat.c. Gives Py_None if the parts, of which there is at least one, differ in shape. */
+
+PyObject *vector_concat(Vector *const *parts, Py_ssize_t count);
+
+/* vector_from_objects.c. Gives Py_None if the objects do not fit one vector. */
+
+PyObject *vector_from_objects(PyObject *const *objects, Py_ssize_t count);
+
+/* vector_to_objects.c */
+
+PyObject *vector_to_list(Vector *v);
+PyObject *vector_item(Vector *v, Py_ssize_t row);
+PyObject *text_to_object(Text text);
+
+/* vector_pickle.c */
+
+PyObject *vector_reduce(Vector *v, PyObject *unused);
+PyObject *vector_restore(PyObject *type, PyObject *args);
+
+/* numerals.c. These read and write no byte beyond those they are given, and raise nothing. */
+
+/* Python's `int(text)` and `float(text)`. False means "ask Python": the text is wrong, or too
+ * large, or in a rare form such as `1_000`. */
+bool parse_int(const char *data, Py_ssize_t size, int64_t *value);
+bool parse_float(const char *data, Py_ssize_t size, double *value);
+
+/* Python's `repr`, written to NUMERAL_ROOM bytes. Gives the size. Only `format_float` can fail,
+ * with -1 and a MemoryError. */
+#define NUMERAL_ROOM 32
+Py_ssize_t format_int(char *target, int64_t value);
+Py_ssize_t format_float(char *target, double value);
+
+#endif
