@@ -1,0 +1,77 @@
+"""`on_error`: passing over a record that fails, and keeping a letter about it.
+
+Workers only count and compose. The driver writes the letters and warns, once the records' fate is
+committed, so a crash repeats neither.
+"""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
+
+from flowmr.batch import Location
+from flowmr.errors import ConfigError, summary
+from flowmr.operators.context import Context
+
+
+@dataclass(frozen=True)
+class DeadLetter:
+    """An `on_error` that skips a record and writes it to `path`."""
+
+    path: str
+
+    def __repr__(self) -> str:
+        return f"dead_letter({self.path!r})"
+
+
+OnError: TypeAlias = Literal["raise", "skip"] | DeadLetter
+
+
+def dead_letter(path: str | os.PathLike[str]) -> DeadLetter:
+    """For `on_error`: skip the records that fail, and write them to `path` as JSON Lines.
+
+    Each line holds `step`, `path`, `line`, `record` and `error`. A record that JSON cannot hold
+    is written as its `repr`.
+    """
+    name = os.fspath(path) if isinstance(path, str | os.PathLike) else None
+    if not isinstance(name, str) or not name:
+        raise ConfigError(f"dead_letter takes the path of a file, not {path!r}")
+    if name == "-" or "://" in name:
+        return DeadLetter(name)
+    return DeadLetter(os.path.abspath(os.path.expanduser(name)))
+
+
+def check_on_error(step: object, on_error: object) -> None:
+    if not isinstance(on_error, DeadLetter) and on_error not in ("raise", "skip"):
+        raise ConfigError(
+            f'{step}: on_error must be "raise", "skip" or fm.dead_letter(path), not {on_error!r}'
+        )
+
+
+def skip(
+    context: Context,
+    on_error: OnError,
+    step: str,
+    record: Any,
+    error: BaseException | str,
+    location: Location | None = None,
+) -> None:
+    """Pass over a record. Only a `DeadLetter` looks at the last three arguments."""
+    context.tally.skipped[step] += 1
+    if isinstance(on_error, DeadLetter):
+        path, line = location or (None, None)
+        cause = error if isinstance(error, str) else summary(error)
+        letter = {"step": step, "path": path, "line": line, "record": record, "error": cause}
+        context.tally.dead_letters.append((on_error.path, _line(letter)))
+
+
+def _line(letter: dict[str, Any]) -> bytes:
+    # Unlike orjson, this keeps huge integers and lone surrogates, and refuses NaN.
+    import json
+
+    try:
+        text = json.dumps(letter, ensure_ascii=False, allow_nan=False, default=repr)
+    except (TypeError, ValueError):
+        text = json.dumps(letter | {"record": repr(letter["record"])}, ensure_ascii=False)
+    return text.encode("utf-8", "backslashreplace") + b"\n"
