@@ -1,0 +1,95 @@
+"""Bytes into text.
+
+UTF-8 and one-byte encodings can be cut at any line feed, and decoded a block at a time. Any other
+encoding is turned into UTF-8 as it is read, so that the code above sees only those two kinds.
+"""
+
+from __future__ import annotations
+
+import codecs
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from flowmr.errors import ConfigError, InputError
+
+# Gives at most about so many bytes, and none only at the end.
+Read: TypeAlias = Callable[[int], bytes]
+
+_ASCII = [chr(byte) for byte in range(128)]
+
+
+@dataclass(frozen=True)
+class Encoding:
+    # The codec's own name for itself.
+    name: str
+    errors: str
+    transcoded: bool
+
+    @classmethod
+    def of(cls, name: str, errors: str = "strict") -> Encoding:
+        try:
+            "".encode(name)
+            codecs.lookup_error(errors)
+        except (LookupError, TypeError) as error:
+            raise ConfigError(
+                f"encoding={name!r}, errors={errors!r} cannot be used ({error}). "
+                "They take the same values as in open()."
+            ) from None
+        codec = codecs.lookup(name)
+        if codec.name in ("utf-8", "utf-8-sig"):
+            return cls(codec.name, errors, transcoded=False)
+        alone = [codec.incrementaldecoder("replace").decode(bytes([byte])) for byte in range(256)]
+        return cls(codec.name, errors, transcoded=alone[:128] != _ASCII or not all(alone))
+
+    @property
+    def utf8(self) -> bool:
+        """Whether blocks are in UTF-8."""
+        return self.transcoded or self.name.startswith("utf-8")
+
+    def decode(self, block: bytes, errors: str | None = None) -> str:
+        if self.transcoded:
+            return block.decode("utf-8", "surrogatepass")
+        return block.decode("utf-8" if self.utf8 else self.name, errors or self.errors)
+
+    def complaint(self, error: UnicodeError) -> str:
+        what = str(error)
+        if isinstance(error, UnicodeDecodeError):
+            what = f"byte 0x{error.object[error.start]:02x}: {error.reason}"
+        return (
+            f"this is not {self.name.removesuffix('-sig')} text ({what}). Give the file's own "
+            'encoding, such as encoding="cp1252" or encoding="utf-16".'
+        )
+
+
+class Transcoder:
+    """Reads text in another encoding as UTF-8. The text before a bad byte comes first."""
+
+    def __init__(self, read: Read, encoding: Encoding, name: str) -> None:
+        self._read = read
+        self._encoding = encoding
+        self._name = name
+        self._decoder = codecs.getincrementaldecoder(encoding.name)(encoding.errors)
+        self._line = 1
+        self._error: UnicodeError | None = None
+
+    def read(self, size: int) -> bytes:
+        while self._error is None:
+            data = self._read(size)
+            text = self._decode(data)
+            self._line += text.count("\n")
+            if text or not (data or self._error):
+                return text.encode("utf-8", "surrogatepass")
+        raise InputError(self._encoding.complaint(self._error), self._name, self._line)
+
+    def _decode(self, data: bytes) -> str:
+        state = self._decoder.getstate()
+        try:
+            return self._decoder.decode(data, final=not data)
+        except UnicodeError as error:
+            self._error = error
+        if not isinstance(self._error, UnicodeDecodeError):
+            return ""
+        bad = len(self._error.object) - self._error.start
+        self._decoder.setstate(state)
+        return self._decoder.decode(data[: max(0, len(data) - bad)])
