@@ -24,6 +24,13 @@ def _unpack(items: Any, count: int) -> tuple[Any, ...]:
     return values
 
 
+def _immutable(value: Any) -> Any:
+    """The left of `+=`, which means `+` only if it cannot be changed in place."""
+    if isinstance(value, list | dict | set):
+        raise TypeError("a mutable value")
+    return value
+
+
 def _from(
     owner: object, names: str, least: int, most: int, prefix: str = ""
 ) -> dict[str, Operation]:
@@ -40,6 +47,7 @@ OPERATIONS: dict[str, Operation] = {
     **_from(operator, "eq ne lt le gt ge contains getitem", 2, 2),
     **_from(operator, "neg pos invert not_", 1, 1),
     "is_none": Operation(lambda value: value is None, 1, 1),
+    "immutable": Operation(_immutable, 1, 1),
     # A bound that was left out is `Constant(None)`.
     "slice": Operation(lambda value, start, stop: value[start:stop], 3, 3),
     # The count is always a constant.

@@ -145,7 +145,7 @@ class Fallback:
 
 @dataclass(frozen=True, slots=True)
 class Generator:
-    """A result that is good only for iterating over `items`, as `flat_map` does. Always the root."""
+    """A result that is good only for iterating over `items`, as in `flat_map`. Always the root."""
 
     items: Expression
 

@@ -1,0 +1,396 @@
+"""The effect of each instruction on a frame. A `Machine` lasts for one instruction."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any, Protocol
+
+from flowmr.compiler import calling
+from flowmr.compiler.frames import Frame
+from flowmr.compiler.joins import list_of
+from flowmr.compiler.library import Keywords
+from flowmr.compiler.semantics import Semantics
+from flowmr.compiler.tree import Constant, Expression
+from flowmr.compiler.values import (
+    NONE,
+    Atom,
+    Captured,
+    Closure,
+    Cursor,
+    Fresh,
+    Items,
+    Lazy,
+    Method,
+    Raises,
+    Slice,
+    Spread,
+    Unsupported,
+    Value,
+    dict_of,
+    known,
+    lift,
+    pairs_of,
+)
+
+
+class Reader(Protocol):
+    """What the machine needs of whoever drives it."""
+
+    # The origins of the fresh objects that have been used, and changed, in order.
+    used: list[object]
+    changed: list[object]
+
+    def finish(self, on: Semantics, result: Value) -> Expression: ...
+
+    def summarise_loop(self, machine: Machine, source: Atom) -> None: ...
+
+
+class Machine:
+    def __init__(self, reader: Reader, on: Semantics, frame: Frame) -> None:
+        self.reader, self.on, self.frame = reader, on, frame
+        self.position = frame.position
+        self.target = frame.instruction.target or 0
+
+    def step(self) -> None:
+        name, arguments, _, _ = self.frame.instruction
+        self.frame.position += 1
+        getattr(self, name)(*arguments)
+
+    # The stack
+
+    def push(self, value: Value | None) -> None:
+        self.frame.stack.append(value)
+
+    def take(self) -> Value:
+        """Pop a value in order to use it."""
+        return self.settle(self.frame.stack.pop())
+
+    def take_many(self, count: int) -> list[Value]:
+        return [self.take() for _ in range(count)][::-1]
+
+    def settle(self, value: Value | None) -> Value:
+        """Once a fresh object is used, others may refer to it, and it can no longer change."""
+        assert value is not None
+        if not isinstance(value, Fresh):
+            return value
+        self.reader.used.append(value.origin)
+        settled: Value = value.content
+        if any(isinstance(each, Spread) for each in value.content.values):
+            settled = self.on.path.bind(self.list_expression(value.content.values))
+        self.frame.substitute(value, settled)
+        return settled
+
+    def list_expression(self, values: tuple[Value, ...]) -> Expression:
+        return list_of([v if isinstance(v, Spread) else self.on.expression(v) for v in values])
+
+    def push_null(self) -> None:
+        self.push(None)
+
+    def pop(self) -> None:
+        self.frame.stack.pop()
+
+    def copy(self, depth: int) -> None:
+        self.push(self.frame.stack[-depth])
+
+    def swap(self, depth: int) -> None:
+        stack = self.frame.stack
+        stack[-1], stack[-depth] = stack[-depth], stack[-1]
+
+    # Names
+
+    def constant(self, value: Any) -> None:
+        self.push(lift(value))
+
+    def load(self, slot: int) -> None:
+        if self.frame.slots[slot] is None:
+            name = self.frame.listing.slots[slot]
+            raise Unsupported(f"{name}, which is unset here, or set in a loop over a row's items")
+        self.push(self.frame.slots[slot])
+
+    def set_aside(self, slot: int) -> None:
+        self.push(self.frame.slots[slot])
+        self.frame.slots[slot] = None
+
+    def store(self, slot: int) -> None:
+        self.frame.slots[slot] = self.frame.stack.pop()
+        self.on.captures.note_slots(self.frame)
+
+    def store_cell(self, slot: int) -> None:
+        if (name := self.frame.listing.slots[slot]) in self.frame.enclosed:
+            raise Unsupported(f"an assignment to {name} after an inner function has captured it")
+        self.store(slot)
+
+    def load_global(self, name: str) -> None:
+        self.push(self.on.captures.global_(self.frame.namespace, name))
+
+    def attribute(self, name: str) -> None:
+        self.push(calling.attribute(self.on, self.take(), name, called=False))
+
+    def method(self, name: str) -> None:
+        if isinstance(owner := self.frame.stack[-1], Fresh) and name in ("append", "extend"):
+            self.frame.stack[-1] = Method(owner, name)
+        else:
+            self.push(calling.attribute(self.on, self.take(), name, called=True))
+
+    # Operators
+
+    def operate(self, operation: str, count: int) -> None:
+        self.push(self.on.operate(operation, *self.take_many(count)))
+
+    def operate_in_place(self, operation: str) -> None:
+        if isinstance(self.frame.stack[-2], Fresh) and operation == "add":
+            return self.list_extend(1)
+        left, right = self.take_many(2)
+        # These three change a list or a dict where it is, which its other names would show.
+        if operation in ("add", "mul", "or"):
+            left = self.on.immutable(left)
+        return self.push(self.on.operate(operation, left, right))
+
+    def identical(self) -> None:
+        match self.take_many(2):
+            case [value, Constant(None)] | [Constant(None), value]:
+                self.push(self.on.operate("is_none", value))
+            case [Captured(first), Captured(second)]:
+                self.push(Constant(first is second))
+            case _:
+                raise Unsupported("`is` with anything but None")
+
+    def unpack(self, count: int) -> None:
+        self.frame.stack += reversed(self.on.unpack(self.take(), count))
+
+    def unpack_starred(self, before: int, after: int) -> None:
+        self.frame.stack += reversed(self.on.unpack_starred(self.take(), before, after))
+
+    # Displays
+
+    def build_tuple(self, count: int) -> None:
+        self.push(Items(tuple, tuple(self.take_many(count))))
+
+    def build_list(self, count: int) -> None:
+        self.push(Fresh(Items(list, tuple(self.take_many(count)))))
+
+    def build_set(self, count: int) -> None:
+        members = [known(each, "a member of a set") for each in self.take_many(count)]
+        self.push(lift(set(members)))
+
+    def set_update(self, depth: int) -> None:
+        members = self.take()
+        match self.frame.stack[-depth], members:
+            case Captured(first), Captured(frozenset(rest)) if type(rest) is frozenset:
+                self.frame.stack[-depth] = lift({*first, *rest})
+            case _:
+                raise Unsupported("a set display with *")
+
+    def build_dict(self, count: int) -> None:
+        values = self.take_many(2 * count)
+        keys = [known(key, "a dict key") for key in values[::2]]
+        self.push(Fresh(dict_of(dict(zip(keys, values[1::2], strict=True)))))
+
+    def build_keyed_dict(self, count: int) -> None:
+        keys = [known(key, "a dict key") for key in self.on.unpack(self.take(), count)]
+        self.push(Fresh(dict_of(dict(zip(keys, self.take_many(count), strict=True)))))
+
+    def build_slice(self, count: int) -> None:
+        start, stop, *step = self.take_many(count)
+        if step not in ([], [NONE]):
+            raise Unsupported("a slice with a step")
+        self.push(Slice(start, stop))
+
+    def build_string(self, count: int) -> None:
+        self.push(self.on.concat(self.take_many(count)))
+
+    def list_to_tuple(self) -> None:
+        items = self.take()
+        if not isinstance(items, Items):
+            raise Unsupported("* of something whose length varies")
+        self.push(Items(tuple, items.values))
+
+    # Changes to fresh objects
+
+    def grow(self, target: Value | None, values: tuple[Value, ...]) -> None:
+        target = self._changeable(target, list)
+        self.frame.substitute(
+            target, Fresh(Items(list, target.content.values + values), target.origin)
+        )
+
+    def _extend(self, target: Value | None, more: Value) -> None:
+        items = self.on.listed(more)
+        self.grow(target, items.values if isinstance(items, Items) else (Spread(items),))
+
+    def _update(self, target: Value | None, pairs: dict[Any, Value]) -> None:
+        target = self._changeable(target, dict)
+        self.frame.substitute(
+            target, Fresh(dict_of(pairs_of(target.content) | pairs), target.origin)
+        )
+
+    def _changeable(self, target: Value | None, kind: type) -> Fresh:
+        current = isinstance(target, Fresh) and self.frame.fresh().get(target.origin) is target
+        if not (current and isinstance(target, Fresh) and target.content.kind is kind):
+            raise Unsupported("a change to something other than a new, unused list or dict")
+        self.reader.changed.append(target.origin)
+        return target
+
+    def list_append(self, depth: int) -> None:
+        item = self.take()
+        self.grow(self.frame.stack[-depth], (item,))
+
+    def list_extend(self, depth: int) -> None:
+        more = self.take()
+        self._extend(self.frame.stack[-depth], more)
+
+    def dict_add(self, depth: int) -> None:
+        key, value = self.take_many(2)
+        self.push(dict_of({known(key, "a dict key"): value}))
+        self.dict_update(depth)
+
+    def dict_update(self, depth: int) -> None:
+        more, target = self.on.written_out(self.take()), self.frame.stack[-depth]
+        if isinstance(more, Items) and more.kind is dict and isinstance(target, Fresh):
+            self._update(target, pairs_of(more))
+        else:
+            self.frame.stack[-depth] = self.on.operate("or", self.settle(target), more)
+
+    def store_item(self) -> None:
+        self.swap(2)
+        self.swap(3)
+        key, value = self.take_many(2)
+        if not isinstance(target := self.frame.stack.pop(), Fresh):
+            raise Unsupported(
+                "an assignment to an item of something that the function did not make"
+            )
+        self._update(target, {known(key, "a dict key"): value})
+
+    def yield_(self) -> None:
+        item = self.take()
+        self.grow(self.frame.slots[-1], (item,))
+        self.push(NONE)
+
+    def yield_from(self) -> None:
+        more = self.take()
+        self._extend(self.frame.slots[-1], more)
+        self.push(NONE)
+
+    # Control
+
+    def jump(self) -> None:
+        _go(self.frame, self.position, self.target)
+
+    def branch(self, when: bool) -> None:
+        condition = self.take()
+        truth = self.on.truth(condition)
+        if truth is None:
+            assert isinstance(condition, Atom)
+            jumped = self.frame.copy()
+            _go(jumped, self.position, self.target)
+            sides = (jumped, self.frame) if when else (self.frame, jumped)
+            self.on.path.fork(condition, *sides)
+        elif truth == when:
+            self.jump()
+
+    def iterate(self) -> None:
+        self.push(Cursor(self.on.iterate(self.take())))
+
+    def turn(self) -> None:
+        """The head of a loop. A loop over known items is unrolled."""
+        stack = self.frame.stack
+        place = len(stack) - (1 if stack[-1] is not None else 2)
+        cursor = stack[place]
+        if isinstance(cursor, Lazy):
+            cursor = Cursor(self.on.iterate(cursor))
+        assert isinstance(cursor, Cursor)
+        if not isinstance(cursor.source, tuple):
+            self.reader.summarise_loop(self, cursor.source)
+        elif cursor.turn < len(cursor.source):
+            stack[place] = Cursor(cursor.source, self.position, cursor.turn + 1)
+            return self.push(cursor.source[cursor.turn])
+        del stack[place:]
+        return self.jump()
+
+    def raise_(self) -> None:
+        raise Raises("a raise statement")
+
+    def refuse(self, construct: str) -> None:
+        raise Unsupported(construct)
+
+    # Functions
+
+    def make_function(self) -> None:
+        code = self.take()
+        assert isinstance(code, Captured)
+        self.frame.enclosed |= set(code.value.co_freevars)
+        self.push(Closure(code.value, self.frame.namespace))
+
+    def equip_function(self, flag: int) -> None:
+        """Give a new function its defaults (1), keyword defaults (2) or cells (8)."""
+        function, part = self.take(), self.on.written_out(self.take())
+        assert isinstance(function, Closure)
+        if flag in (1, 2, 8):
+            if not isinstance(part, Items):
+                raise Unsupported("an inner function with this many defaults")
+            if flag == 2:
+                function = replace(function, keyword_defaults=pairs_of(part))
+            elif flag == 1:
+                function = replace(function, defaults=part.values)
+            else:
+                function = replace(function, cells=part.values)
+        self.push(function)
+
+    def name_arguments(self) -> None:
+        names = self.take()
+        assert isinstance(names, Captured)
+        self.frame.keywords = names.value
+
+    def call(self, count: int) -> None:
+        values = self.take_many(count)
+        callee, *bound = self._take_callee()
+        names, self.frame.keywords = self.frame.keywords, ()
+        split = count - len(names)
+        self.invoke(callee, bound + values[:split], dict(zip(names, values[split:], strict=True)))
+
+    def call_starred(self) -> None:
+        if self.frame.stack.pop() is not None:
+            raise Unsupported("a call with * and keywords")
+        values = self.take()
+        (callee,) = self._take_callee()
+        self.invoke(callee, calling.spread(self.on, callee, values), {})
+
+    def _take_callee(self) -> list[Value]:
+        """A callable shares two places with a NULL, in either order, or with its first argument."""
+        second, first = self.frame.stack.pop(), self.frame.stack.pop()
+        return [self.settle(each) for each in (first, second) if each is not None]
+
+    def invoke(self, callee: Value, values: list[Value], keywords: Keywords) -> None:
+        match callee, values:
+            case Method(Fresh() as target, "append"), [item] if not keywords:
+                self.grow(target, (item,))
+                return self.push(NONE)
+            case Method(Fresh() as target, "extend"), [more] if not keywords:
+                self._extend(target, more)
+                return self.push(NONE)
+        outcome = calling.call(self.on, callee, values, keywords)
+        if not isinstance(outcome, calling.Entry):
+            return self.push(outcome)
+        self.frame.position = self.position
+        self.on.path.end = entered = Frame.enter(*outcome, self.frame)
+        return self.on.captures.note_slots(entered)
+
+    def return_(self) -> None:
+        frame, result = self.frame, self.take()
+        if frame.loop:
+            raise Unsupported("a return from a loop over a row's items")
+        if frame.listing.is_generator:
+            if result != NONE:
+                raise Unsupported("a generator that returns a value")
+            result = Lazy(self.settle(frame.slots[-1]), self.on.depth)
+        if frame.caller is None:
+            self.on.path.end = self.reader.finish(self.on, result)
+        else:
+            self.on.path.end = caller = frame.caller.copy()
+            caller.position += 1
+            caller.stack.append(result)
+
+
+def _go(frame: Frame, origin: int, target: int) -> None:
+    if target <= origin and frame.listing.instructions[target].name != "turn":
+        raise Unsupported("a while loop")
+    frame.position = target
