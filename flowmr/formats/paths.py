@@ -20,6 +20,8 @@ from flowmr.extras import require
 PathArgument: TypeAlias = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
 STDIN = "-"
+# A writer keeps this file in a directory while it replaces the parts one at a time.
+INCOMPLETE = "_INCOMPLETE"
 # These name something else in each process, or report no true size.
 _PER_PROCESS = ("/dev/stdin", "/dev/fd/", "/proc/")
 # A web server may ignore a range, and `memory://` is private to the driver.
@@ -140,6 +142,8 @@ class Paths:
         elif children is None:
             raise InputError("this is no regular file. To read a pipe, give its own path.", name)
         elif (node := (status.st_dev, status.st_ino)) not in above:
+            if INCOMPLETE in children:
+                raise _half_written(name)
             for child in filter(_is_data, children):
                 yield from self._walk(os.path.join(name, child), above | {node})
 
@@ -190,6 +194,14 @@ def reading(name: str) -> Iterator[None]:
         raise InputError(f"this cannot be read: {cause}", name) from error
 
 
+def _half_written(name: str) -> InputError:
+    return InputError(
+        f"a writer has not finished replacing these files (see {INCOMPLETE}), so they may mix two "
+        "runs. Wait for it or, if it was stopped, run it again.",
+        name,
+    )
+
+
 def _is_data(name: str) -> bool:
     return not name.startswith(("_", "."))
 
@@ -208,6 +220,8 @@ def _match_remote(url: str) -> Iterator[File]:
             continue
         for child, details in system.find(path, detail=True).items():
             below = child.removeprefix(path.rstrip("/")).split("/")
+            if below[-1] == INCOMPLETE and all(map(_is_data, below[:-1])):
+                raise _half_written(url)
             if all(map(_is_data, below)) and not child.endswith("/"):
                 yield _remote_file(url, system, child, details)
 
