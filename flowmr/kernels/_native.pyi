@@ -77,3 +77,32 @@ class Vector:
 
     def compact(self) -> Vector:
         """The same rows in memory of their own, which pins nothing else."""
+
+# arrow_unpack.c
+
+def unpack_arrow(
+    layout: str,
+    offset: int,
+    length: int,
+    validity: Buffer | None,
+    values: Buffer,
+    content: Buffer | Vector | None,
+    /,
+) -> Vector | None:
+    """Copy an Arrow array. `content` is the text of strings, or the items of just these lists.
+
+    None if a vector cannot hold the values, or the buffers do not hold what they should.
+    """
+
+# arrow_pack.c
+
+def pack_arrow(vector: Vector, /) -> tuple[bytes | None, ...]:
+    """The buffers of the Arrow array of the same kind, not counting those of its children."""
+
+# spelling.c
+
+def spell_lines(vector: Vector, /) -> bytes | None:
+    """`str(row)` and a line feed for each row. None for a line end in a row, or nested rows."""
+
+def spell_csv(columns: Sequence[Vector], delimiter: str, escape_formulas: bool, /) -> bytes | None:
+    """Rows of CSV. None for nested cells, or a delimiter that is not plain ASCII punctuation."""

@@ -6,6 +6,9 @@
     X(block)        \
     X(vector_type)  \
     X(ring)         \
+    X(arrow_unpack) \
+    X(arrow_pack)   \
+    X(spelling)     \
     /* end */
 
 #define DECLARE(family) int add_##family(PyObject *module);
