@@ -10,6 +10,7 @@ import codecs
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TypeAlias
 
 from flowmr.batch import Batch
@@ -17,6 +18,7 @@ from flowmr.demand import Demand
 from flowmr.errors import InputError
 from flowmr.formats.decoding import Encoding
 from flowmr.formats.feeds import Feed
+from flowmr.kernels._native import Block
 from flowmr.operators.context import Context
 
 MAX_RECORD = 128 << 20
@@ -26,12 +28,26 @@ BOM = codecs.BOM_UTF8
 Cutter: TypeAlias = Callable[[bytes], int]
 
 
-@dataclass(slots=True)
-class Block:
-    data: bytes
+@dataclass
+class TextBlock:
+    # Left apart, so that they are copied just once, into whichever form the parser wants.
+    parts: list[bytes | memoryview]
     path: str
     # Only errors ask, since it may have to count the lines above.
     first_line: Callable[[], int]
+
+    @cached_property
+    def data(self) -> bytes:
+        return b"".join(self.parts)
+
+    def padded(self) -> Block:
+        """A copy that vectors can point into."""
+        block = Block(sum(map(len, self.parts)))
+        room = memoryview(block)
+        for part in self.parts:
+            room[: len(part)] = part
+            room = room[len(part) :]
+        return block
 
 
 class Format(ABC):
@@ -60,7 +76,7 @@ class Parser(ABC):
         return lambda chunk: chunk.rfind(b"\n") + 1
 
     @abstractmethod
-    def parse(self, block: Block, context: Context, demand: Demand) -> Iterator[Batch]: ...
+    def parse(self, block: TextBlock, context: Context, demand: Demand) -> Iterator[Batch]: ...
 
     def oversized(self, path: str, line: int) -> InputError:
         limit = f"{MAX_RECORD >> 20} MB"
@@ -84,7 +100,7 @@ class Blocks:
         self._cut = parser.cutter()
         self._unfinished: list[bytes] = []
 
-    def take(self, size: int) -> Block | None:
+    def take(self, size: int) -> TextBlock | None:
         """About `size` bytes, or one record if that is longer. None at the end."""
         path, first_line = self._feed.file.name, self._next_line()
         parts, held = self._unfinished, self._feed.offset - self.offset
@@ -96,12 +112,12 @@ class Blocks:
             held += len(chunk)
             if held > MAX_RECORD:
                 raise self._parser.oversized(path, first_line())
-        data = b"".join([*parts, memoryview(chunk)[:end]])
+        block = TextBlock([*parts, memoryview(chunk)[:end]], path, first_line)
         self._unfinished = [chunk[end:]] if end < len(chunk) else []
-        self.offset += len(data)
+        self.offset += held + end
         if self._line_at is None:
-            self._line += data.count(self._parser.newline)
-        return Block(data, path, first_line) if data else None
+            self._line += block.data.count(self._parser.newline)
+        return block if held + end else None
 
     def _next_line(self) -> Callable[[], int]:
         line_at, offset, line = self._line_at, self.offset, self._line

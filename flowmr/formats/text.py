@@ -4,16 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
-from flowmr.batch import Batch, Location
+from flowmr.batch import Batch, Location, Records
 from flowmr.demand import Demand
 from flowmr.errors import InputError
-from flowmr.formats.blocks import BOM, Block, Format, Parser
+from flowmr.formats.blocks import BOM, Format, Parser, TextBlock
 from flowmr.formats.decoding import Encoding
 from flowmr.formats.feeds import Feed
 from flowmr.formats.lines import LineSource
 from flowmr.formats.paths import PathArgument
+from flowmr.kernels._native import Vector, split_lines
 from flowmr.operators.context import Context
 
 
@@ -42,21 +42,36 @@ class Text(Format, Parser):
             feed.drop(BOM)
         return self
 
-    def parse(self, block: Block, context: Context, demand: Demand) -> Iterator[Batch]:
+    def parse(self, block: TextBlock, context: Context, demand: Demand) -> Iterator[Batch]:
+        if context.options.native and self.encoding.utf8 and (lines := split_lines(block.padded())):
+            yield self._batch(block, lines)
+            return
         try:
             text = self.encoding.decode(block.data)
         except UnicodeDecodeError as error:
             good = block.data[: block.data.rfind(b"\n", 0, error.start) + 1]
             if good:
-                yield self._batch(block, self.encoding.decode(good))
+                yield self._batch(block, _split(self.encoding.decode(good)))
             line = block.first_line() + good.count(b"\n")
             raise InputError(self.encoding.complaint(error), block.path, line) from None
-        yield self._batch(block, text)
+        yield self._batch(block, _split(text))
 
-    def _batch(self, block: Block, text: str) -> Batch:
-        lines: list[Any] = (text.replace("\r\n", "\n") if "\r" in text else text).split("\n")
-        if not lines[-1]:
-            lines.pop()
-        if self.with_path:
-            lines = [(block.path, line) for line in lines]
-        return Batch(lines, lambda row: Location(block.path, block.first_line() + row))
+    def _batch(self, block: TextBlock, lines: Records) -> Batch:
+        path, first_line = block.path, block.first_line
+        records = _with_path(path, lines) if self.with_path else lines
+        return Batch(records, lambda row: Location(path, first_line() + row))
+
+
+def _split(text: str) -> list[str]:
+    lines = (text.replace("\r\n", "\n") if "\r" in text else text).split("\n")
+    if not lines[-1]:
+        lines.pop()
+    return lines
+
+
+def _with_path(path: str, lines: Records) -> Records:
+    if isinstance(lines, Vector):
+        if paths := Vector.constant(path, len(lines)):
+            return Vector.tuple_of([paths, lines])
+        lines = lines.to_list()
+    return [(path, line) for line in lines]

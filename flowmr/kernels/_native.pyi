@@ -15,6 +15,36 @@ class Ring:
     def read_into(self, target: Buffer, /) -> tuple[int, bool]:
         """Copy out what is there. Gives the count, and whether the writer must be woken."""
 
+# lines.c
+
+def split_lines(text: Block, /) -> Vector | None:
+    """The lines without their LF or CRLF, or None if the text is not UTF-8."""
+
+# csv_edges.c
+
+def csv_last_row_end(
+    chunk: bytes, syntax: tuple[bytes, bytes, bytes], newline: bytes, state: int = ..., /
+) -> tuple[int, int]:
+    """The offset past the last row end, or 0, and the state in which to scan the next chunk.
+
+    `syntax` is the delimiter, the quote and the comment prefix; the last two may be empty.
+    """
+
+# csv_columns.c
+
+def csv_columns(
+    text: Block,
+    syntax: tuple[bytes, bytes, bytes],
+    width: int,
+    requests: tuple[tuple[int, object], ...],
+    /,
+) -> tuple[int, list[Vector]] | None:
+    """The number of rows and the columns asked for, or None if Python must read the block.
+
+    A request is a column's index and its type. Only `int` and `float` are converted, and only if
+    every cell is plain; any other column comes as text.
+    """
+
 # simd.c
 
 def use_simd(wanted: bool, /) -> bool:

@@ -9,6 +9,9 @@
     X(arrow_unpack) \
     X(arrow_pack)   \
     X(spelling)     \
+    X(lines)        \
+    X(csv_edges)    \
+    X(csv_columns)  \
     /* end */
 
 #define DECLARE(family) int add_##family(PyObject *module);

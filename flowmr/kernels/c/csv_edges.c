@@ -1,0 +1,74 @@
+/* Where the rows of a CSV file end, so that it can be cut without parsing it. */
+#include "csv_scan.h"
+
+int syntax_from_tuple(PyObject *tuple, Syntax *syntax) {
+    const char *quote;
+    Py_ssize_t quote_size;
+    if (!PyArg_Parse(tuple, "(cy#y#)", &syntax->delimiter, &quote, &quote_size, &syntax->comment,
+                     &syntax->comment_size)) {
+        return 0;
+    }
+    syntax->quoting = quote_size > 0;
+    syntax->quote = syntax->quoting ? quote[0] : 0;
+    return 1;
+}
+
+typedef struct {
+    Py_ssize_t end; /* just past the last row end, or 0 */
+    int state;
+} Edge;
+
+ALWAYS_INLINE Edge scan(Syntax syntax, char newline, Text text, Edge edge, Match match) {
+    Carry carry = carry_of(edge.state);
+    for (Py_ssize_t at = edge.end; at < text.size; at += WINDOW) {
+        Structure found = scan_window(&syntax, &carry, text.data + at, text.size - at, match);
+        uint64_t ends = newline == '\n' ? found.line_feeds : found.returns;
+        Py_ssize_t last = at + WINDOW - __builtin_clzll(ends | 1);
+        edge.end = ends ? last : edge.end;
+    }
+    return (Edge){edge.end, state_of(carry)};
+}
+
+static Edge scan_portable(Syntax syntax, char newline, Text text, Edge edge) {
+    return scan(syntax, newline, text, edge, match_portable);
+}
+
+#if HAVE_AVX2
+AVX2 static Edge scan_avx2(Syntax syntax, char newline, Text text, Edge edge) {
+    return scan(syntax, newline, text, edge, match_avx2);
+}
+#endif
+
+static Edge last_edge(Syntax syntax, char newline, Text text, int state) {
+    Edge edge = {0, state};
+    /* With no quote about, every newline ends a row, and only what follows the last one matters. */
+    if (state != QUOTED && !(syntax.quoting && memchr(text.data, syntax.quote, text.size))) {
+        edge.end = text.size;
+        while (edge.end && text.data[edge.end - 1] != newline) edge.end--;
+        if (edge.end) edge.state = ROW_START;
+    }
+    return WITH_SIMD(scan_avx2, scan_portable)(syntax, newline, text, edge);
+}
+
+static PyObject *csv_last_row_end(PyObject *module, PyObject *args) {
+    Text text;
+    Syntax syntax;
+    char newline;
+    int state = ROW_START;
+    if (!PyArg_ParseTuple(args, "y#O&c|i", &text.data, &text.size, syntax_from_tuple, &syntax,
+                          &newline, &state)) {
+        return NULL;
+    }
+    if (state < 0 || state >= ROW_START + Py_MAX(1, syntax.comment_size)) {
+        return PyErr_Format(PyExc_ValueError, "%d is not the state of a scan", state);
+    }
+    Edge edge;
+    Py_BEGIN_ALLOW_THREADS
+    edge = last_edge(syntax, newline, text, state);
+    Py_END_ALLOW_THREADS
+    return Py_BuildValue("ni", edge.end, edge.state);
+}
+
+static PyMethodDef functions[] = {{"csv_last_row_end", csv_last_row_end, METH_VARARGS}, {0}};
+
+int add_csv_edges(PyObject *module) { return PyModule_AddFunctions(module, functions); }
