@@ -136,3 +136,25 @@ def spell_lines(vector: Vector, /) -> bytes | None:
 
 def spell_csv(columns: Sequence[Vector], delimiter: str, escape_formulas: bool, /) -> bytes | None:
     """Rows of CSV. None for nested cells, or a delimiter that is not plain ASCII punctuation."""
+
+# sort.c
+
+def sort_order(keys: Vector, ranks: Vector, reverse: bool, /) -> Vector | None:
+    """The row numbers by key (NaN last), then by rising rank. None unless `is_sort_key(keys)`."""
+
+# sort_key.c
+
+def is_sort_key(keys: object, /) -> bool:
+    """Whether this is a vector of numbers, strings or tuples of them, with no None."""
+
+def sort_places(
+    ordered: Vector, ordered_ranks: Vector, keys: Vector, ranks: Vector, reverse: bool, /
+) -> Vector | None:
+    """For each key, how many ordered ones go before it. None unless both have one sortable shape."""
+
+def rows_by_place(places: Vector, count: int, /) -> list[Vector]:
+    """For each place below `count`, the numbers of the rows that have it."""
+
+def consecutive(first: int, count: int, /) -> Vector: ...
+def run_starts(texts: Vector, /) -> Vector:
+    """The rows whose string differs from the one before."""

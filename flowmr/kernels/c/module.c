@@ -12,6 +12,8 @@
     X(lines)        \
     X(csv_edges)    \
     X(csv_columns)  \
+    X(sort)         \
+    X(sort_key)     \
     /* end */
 
 #define DECLARE(family) int add_##family(PyObject *module);
