@@ -108,6 +108,29 @@ class Vector:
     def compact(self) -> Vector:
         """The same rows in memory of their own, which pins nothing else."""
 
+# kernel.c
+
+def run_kernel(operation: str, fates: bytearray, /, *operands: Vector) -> Vector:
+    """The operation's result for each row. Rows that it cannot answer for are marked as tripped."""
+
+# fates.c
+
+def rows_where(fates: bytearray, condition: Vector, wanted: bool, /) -> Vector:
+    """The live rows whose bool is `wanted`."""
+
+def pass_fates(outer: bytearray, inner: bytearray, rows: Vector, passed: int, /) -> None:
+    """Add the bits of `inner[i] & passed` to `outer[rows[i]]`."""
+
+def merging_order(length: int, first: Vector, second: Vector, /) -> Vector:
+    """The place of each row in two lists of rows, end to end; 0 for a row that is in neither."""
+
+def count_items(lists: Vector, /) -> int: ...
+def rows_of_items(lists: Vector, /) -> Vector:
+    """The row that each of `lists.flatten()` belongs to."""
+
+def regroup(lists: Vector, items: Vector, fates: bytearray, /) -> Vector:
+    """`lists`, with `items` in place of those of its own items whose fate is to live."""
+
 # arrow_unpack.c
 
 def unpack_arrow(

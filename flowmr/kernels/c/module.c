@@ -5,6 +5,8 @@
     X(simd)         \
     X(block)        \
     X(vector_type)  \
+    X(kernel)       \
+    X(fates)        \
     X(ring)         \
     X(arrow_unpack) \
     X(arrow_pack)   \

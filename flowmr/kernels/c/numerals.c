@@ -6,7 +6,7 @@
  */
 #include <math.h>
 
-#include "vector.h"
+#include "kernel.h"
 
 #define LARGEST_EXACT_POWER 22
 #define LONGEST_FLOAT 64
@@ -139,4 +139,28 @@ Py_ssize_t format_float(char *target, double value) {
     memcpy(target, repr, size);
     PyMem_Free(repr);
     return size;
+}
+
+bool round_scaled(double value, int64_t decimals, double *whole, double *scale) {
+    if (decimals < 0 || decimals > 15) return false;
+    *scale = POWERS_OF_TEN[decimals];
+    double product = value * *scale;
+    if (!(fabs(product) < 0x1p51)) return false;
+    *whole = rint(product);
+    /* Rounding the product cannot carry it across a half, but can carry it onto one. */
+    if (UNLIKELY(fabs(product - *whole) == 0.5)) {
+        double error = fma(value, *scale, -product);
+        if (error != 0) *whole = copysign(product + copysign(0.5, error), value);
+    }
+    return true;
+}
+
+Py_ssize_t format_fixed(char *target, double value, int decimals) {
+    double whole, scale;
+    if (!round_scaled(fabs(value), decimals, &whole, &scale)) return 0;
+    *target = '-';
+    char *end = write_digits(target + (signbit(value) != 0), (uint64_t)whole / (uint64_t)scale, 1);
+    if (decimals == 0) return end - target;
+    *end++ = '.';
+    return write_digits(end, (uint64_t)whole % (uint64_t)scale, decimals) - target;
 }

@@ -1,0 +1,101 @@
+/* Case, and classes of characters. ASCII is handled here, eight bytes at a time; any other string
+ * is given to Python's own method, which knows Unicode's rules.
+ */
+#include "kernel.h"
+#include "text.h"
+
+#define EACH_BYTE(value) (UINT64_C(0x0101010101010101) * (value))
+
+/* The top bit of each ASCII byte that is from `first` to `last`. No sum leaves its byte. */
+static inline uint64_t bytes_within(uint64_t word, char first, char last) {
+    return (word + EACH_BYTE(0x80 - first)) & ~(word + EACH_BYTE(0x7F - last)) & EACH_BYTE(0x80);
+}
+
+static PyObject *ask_python(Text text, const char *method) {
+    PyObject *object = text_to_object(text);
+    PyObject *answer = object ? PyObject_CallMethod(object, method, NULL) : NULL;
+    Py_XDECREF(object);
+    return answer;
+}
+
+/* The variant is the first of the letters that change. */
+static int change_case(Call *call) {
+    const Vector texts = *call->operands[0];
+    char first = call->variant;
+    Arena arena = {call->result};
+    call->result->ascii = true;
+    EACH_ROW(call) {
+        Text text = text_at(&texts, row);
+        if (UNLIKELY(!starts_ascii(&texts, text, text.size))) {
+            PyObject *changed = ask_python(text, first == 'A' ? "lower" : "upper");
+            if (store_str(call, &arena, row, changed) < 0) return -1;
+            continue;
+        }
+        char *room = arena_reserve(&arena, text.size);
+        if (!room) return -1;
+        Py_ssize_t at = 0;
+        do {
+            uint64_t word = load_word(text.data + at);
+            word ^= bytes_within(word, first, first + 25) >> 2;
+            memcpy(room + at, &word, 8);
+        } while ((at += 8) < text.size);
+        call->result->texts[row] = arena_commit(&arena, text.size);
+    }
+    return 0;
+}
+
+enum { LOWER = 1, UPPER = 2, DIGIT = 4, SPACE = 8, OTHER = 16, NOT_ASCII = 32 };
+
+/* A string passes if it has a character of a `needed` class, and all are of `allowed` classes. */
+typedef struct {
+    const char *method;
+    int needed, allowed;
+} Test;
+
+enum { IS_DIGIT, IS_ALPHA, IS_ALNUM, IS_SPACE, IS_LOWER, IS_UPPER };
+
+static const Test TESTS[] = {
+    [IS_DIGIT] = {"isdigit", DIGIT, DIGIT},
+    [IS_ALPHA] = {"isalpha", LOWER | UPPER, LOWER | UPPER},
+    [IS_ALNUM] = {"isalnum", LOWER | UPPER | DIGIT, LOWER | UPPER | DIGIT},
+    [IS_SPACE] = {"isspace", SPACE, SPACE},
+    [IS_LOWER] = {"islower", LOWER, ~UPPER},
+    [IS_UPPER] = {"isupper", UPPER, ~LOWER},
+};
+
+static int class_of(uint8_t byte) {
+    if (byte >= 128) return NOT_ASCII;
+    if (Py_ISALPHA(byte)) return Py_ISLOWER(byte) ? LOWER : UPPER;
+    return Py_ISDIGIT(byte) ? DIGIT : is_ascii_space(byte) ? SPACE : OTHER;
+}
+
+static int test_classes(Call *call) {
+    uint8_t classes[256];
+    for (int byte = 0; byte < 256; byte++) classes[byte] = class_of(byte);
+    Test test = TESTS[call->variant];
+    EACH_ROW(call) {
+        Text text = text_at(call->operands[0], row);
+        int seen = 0;
+        for (Py_ssize_t i = 0; i < text.size; i++) seen |= classes[(uint8_t)text.data[i]];
+        call->result->bools[row] = (seen & test.needed) && !(seen & ~test.allowed);
+        if (UNLIKELY(seen & NOT_ASCII)) {
+            PyObject *answer = ask_python(text, test.method);
+            if (!answer) return -1;
+            call->result->bools[row] = answer == Py_True;
+            Py_DECREF(answer);
+        }
+    }
+    return 0;
+}
+
+const Kernel LETTER_KERNELS[] = {
+    {"str.lower", "s>s", change_case, 'A'},
+    {"str.upper", "s>s", change_case, 'a'},
+    {"str.isdigit", "s>b", test_classes, IS_DIGIT},
+    {"str.isalpha", "s>b", test_classes, IS_ALPHA},
+    {"str.isalnum", "s>b", test_classes, IS_ALNUM},
+    {"str.isspace", "s>b", test_classes, IS_SPACE},
+    {"str.islower", "s>b", test_classes, IS_LOWER},
+    {"str.isupper", "s>b", test_classes, IS_UPPER},
+    {NULL},
+};
