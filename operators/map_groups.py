@@ -37,11 +37,13 @@ class _GroupMapper:
         self._label = verb.label
         self._function = verb.function
         self._tally = context.tally
-        self._sort_by = verb.sort_by and Caller(verb.label, verb.sort_by, context)
+        self._sort_by = Caller(verb.label, verb.sort_by, context) if verb.sort_by else None
         self._grouper = Grouper(verb.label, context, ordered=bool(verb.sort_by))
 
     def add(self, batch: Batch) -> None:
-        sort_keys = self._sort_by and self._sort_by.results(batch.derive(values_of(batch.records)))
+        sort_keys = None
+        if self._sort_by:
+            sort_keys = self._sort_by.results(batch.derive(values_of(batch.records)))
         self._grouper.add(batch.records, sort_keys)
 
     def save(self) -> Iterator[Batch]:
@@ -102,7 +104,7 @@ class _Rest:
             raise
 
     def close(self) -> None:
-        """The function has returned. If reading failed, that stands, though the function caught it."""
+        """The function has returned. A failure to read stands, even if the function caught it."""
         self._closed = True
         if self.failure:
             raise self.failure

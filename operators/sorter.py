@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections import defaultdict, deque
 from collections.abc import Hashable, Iterable, Iterator
-from itertools import islice
+from itertools import chain, islice
 
 from flowmr.batch import Records
 from flowmr.kernels._native import Vector
@@ -55,8 +55,7 @@ class Sorter:
 
     def __iter__(self) -> Iterator[Rows]:
         """Give all the rows, in no order, and keep them."""
-        for held in (*self._runs, *self._piles.values()):
-            yield from held
+        return chain(*self._runs, *self._piles.values())
 
     def drain(self) -> Iterator[Rows]:
         """Give the rows in order, a block at a time."""

@@ -53,11 +53,11 @@ class SortBy:
         return Ranges(order, [sample[bisect_left(totals, step)][:2] for step in steps])
 
     def open(self, context: Context) -> Callable[[Batch], Records]:
-        caller = self.function and Caller(self.label, self.function, context)
+        caller = Caller(self.label, self.function, context) if self.function else None
 
         def entries(batch: Batch) -> Records:
             # The next stage stamps new ranks on its batches, so these go in the records.
-            rows = Rows.ranked(batch.rank, batch.records, caller and caller.results(batch))
+            rows = Rows.ranked(batch.rank, batch.records, caller.results(batch) if caller else None)
             return (rows.vectorized() if context.options.native else rows).entries()
 
         return entries
