@@ -84,20 +84,20 @@ class Account:
             self.native += weight
         return weight
 
-    def refund(self, weight: int) -> None:
+    def refund(self, records: Records, weight: int) -> None:
         """Stop counting records that `charge` gave this weight for."""
-        from_python = min(weight, self.python)
-        self.python -= from_python
-        self.native = max(self.native - (weight - from_python), 0)
+        if isinstance(records, list):
+            self.python -= weight
+        else:
+            self.native -= weight
 
     def full(self) -> bool:
         """Whether this state must go now. It takes some microseconds: ask once for a batch."""
         budget = self.budget
-        growth = budget.measure()
         if self.python:
-            self._growth = max(self._growth + growth, 0)
+            self._growth = max(self._growth + budget.measure(), 0)
         held = max(self.native + self.python, self._growth)
-        return held > budget.guarantee() and budget.used() > budget.limit
+        return budget.used() > budget.limit and held > budget.guarantee()
 
     def clear(self) -> None:
         """The state has been let go."""

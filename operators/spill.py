@@ -170,6 +170,6 @@ class Backlog:
         yield from self._spilled.drain()
         while self._held:
             batch, weight = self._held.popleft()
-            self._account.refund(weight)
+            self._account.refund(batch.records, weight)
             yield batch
         self._account.clear()
