@@ -52,6 +52,10 @@ class Encoding:
             return block.decode("utf-8", "surrogatepass")
         return block.decode("utf-8" if self.utf8 else self.name, errors or self.errors)
 
+    def encode(self, text: str) -> bytes:
+        """As a block would hold it."""
+        return text.encode("utf-8" if self.utf8 else self.name, "surrogateescape")
+
     def complaint(self, error: UnicodeError) -> str:
         what = str(error)
         if isinstance(error, UnicodeDecodeError):

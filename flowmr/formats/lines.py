@@ -13,58 +13,35 @@ from __future__ import annotations
 import threading
 from typing import Any
 
-from flowmr.errors import ConfigError, InputError
+from flowmr.errors import ConfigError
 from flowmr.formats.blocks import Format
-from flowmr.formats.compression import compression_of
 from flowmr.formats.feeds import is_plain
-from flowmr.formats.paths import File, PathArgument, Paths
+from flowmr.formats.file_source import MAX_BUNDLE, FileSource
+from flowmr.formats.paths import File, PathArgument
 from flowmr.formats.pieces import Bundle, WholeFile
-from flowmr.formats.protocols import Cursor, Source, Split
+from flowmr.formats.protocols import Cursor, Split
 from flowmr.formats.slicers import RangeSlicer, StreamSlicer
 from flowmr.settings import Options
 
-MAX_BUNDLE = 256
 _MAX_OPENING = 64 << 10
 # Even the smallest input is cut into so many splits for each mapper, in case its records are slow.
 _OPENING_SHARES = 8
-# What text commonly shrinks by.
-_COMPRESSION_RATIO = 4
 
 
-class LineSource(Source):
+class LineSource(FileSource):
     def __init__(self, verb: str, paths: PathArgument, format: Format, **arguments: object) -> None:
-        """`arguments` are the subclass's own; those that differ from their defaults are shown."""
-        self.paths = Paths.of(paths)
+        super().__init__(verb, paths, **arguments)
         self.format = format
-        self.live = self.paths.has_pipe()
-        self.rewinds = not self.live
-        defaults = type(self).__init__.__kwdefaults__ or {}
-        shown = [
-            f"{name}={value!r}" for name, value in arguments.items() if value != defaults[name]
-        ]
-        self._call = f"{verb}({', '.join([str(self.paths), *shown])})"
-        self._spent: set[str] = set()
 
     def open(self, options: Options) -> Cursor:
-        return LineCursor(self.paths.expand(), self.format, options, self._spent)
-
-    def describe(self) -> str:
-        return self._call
-
-    def estimate(self) -> int | None:
-        files = self.paths.expand()
-        if any(file.streamed for file in files):
-            return None
-        ratios = (_COMPRESSION_RATIO if compression_of(file.path) else 1 for file in files)
-        return sum(file.size * ratio for file, ratio in zip(files, ratios, strict=True))
+        return LineCursor(self, options)
 
 
 class LineCursor(Cursor):
-    def __init__(self, files: list[File], format: Format, options: Options, spent: set[str]):
-        """`spent` holds the pipes that any pass over the source has read from."""
-        self._files = files
-        self._format = format
-        self._spent = spent
+    def __init__(self, source: LineSource, options: Options) -> None:
+        self._source = source
+        self._files = files = source.paths.expand()
+        self._format = format = source.format
         self._index = self._offset = 0
         self._slicer: RangeSlicer | StreamSlicer | None = None
         self._taking = threading.Lock()
@@ -99,7 +76,7 @@ class LineCursor(Cursor):
             )
 
     def identity(self) -> Any:
-        return [[file.name, file.size, file.stamp] for file in self._files]
+        return [file.identity() for file in self._files]
 
     def close(self) -> None:
         self._closed = True
@@ -140,11 +117,7 @@ class LineCursor(Cursor):
         return split
 
     def _slice(self, file: File) -> RangeSlicer | StreamSlicer:
-        if file.pipe:
-            if file.path in self._spent:
-                message = "a pipe can be read only once. To use its records again, call .cache()."
-                raise InputError(message, file.name)
-            self._spent.add(file.path)
+        self._source.claim(file)
         if is_plain(file, self._format.encoding):
             ranges = RangeSlicer(file, self._format, self._offset)
             # Scanning a remote file for its record ends would fetch it twice.

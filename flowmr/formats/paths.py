@@ -50,6 +50,9 @@ class File:
         """Only the driver can read it, and only from start to end."""
         return self.pipe or self.path.startswith(_STREAMED_URLS)
 
+    def identity(self) -> list[str | int]:
+        return [self.name, self.size, self.stamp]
+
     def open(self, **settings: Any) -> BinaryIO:
         """The file's bytes as they are stored. `settings` are for fsspec."""
         with reading(self.name):
@@ -77,7 +80,7 @@ class Paths:
     @classmethod
     def of(cls, paths: PathArgument) -> Paths:
         many = isinstance(paths, Iterable) and not isinstance(paths, str | bytes | os.PathLike)
-        given = list(cast(Iterable[Any], paths)) if many else [paths]
+        given: list[Any] = list(cast(Iterable[Any], paths)) if many else [paths]
         if not given or not all(isinstance(path, str | os.PathLike) and path for path in given):
             raise ConfigError(
                 "paths must be a path, a glob, a directory, a URL, '-' for standard input, "

@@ -1,0 +1,175 @@
+"""Blocks of CSV as dicts: natively, as columns, where a block is regular, and else row by row."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from flowmr.batch import Batch, Location, Records
+from flowmr.demand import Demand
+from flowmr.formats.blocks import Cutter, Parser, TextBlock
+from flowmr.formats.csv_header import Header
+from flowmr.formats.csv_syntax import Row
+from flowmr.formats.csv_types import Converter, Types
+from flowmr.formats.decoding import Encoding
+from flowmr.formats.faults import BadRecord, Faults
+from flowmr.kernels._native import Vector, csv_columns, csv_last_row_end
+from flowmr.operators.context import Context
+
+# Dicts take some twenty times the room of their text.
+_PYTHON_BATCH = 1024
+
+
+@dataclass
+class CsvParser(Parser):
+    header: Header
+    encoding: Encoding
+    types: Types
+    faults: Faults
+
+    block_size = 512 << 10
+    too_long = "Check that no quote is left open; if quotes are ordinary text, use quote=None."
+
+    def __post_init__(self) -> None:
+        syntax = self.header.syntax
+        self.newline, self.first_line = self.header.newline, self.header.first_line
+        self.line_records = syntax.quote is None and self.newline == b"\n"
+        encode = self.encoding.encode
+        self._syntax = (
+            encode(syntax.delimiter),
+            encode(syntax.quote or ""),
+            encode(syntax.comment or ""),
+        )
+
+    def cutter(self) -> Cutter:
+        state: list[int] = []
+
+        def cut(chunk: bytes) -> int:
+            end, after = csv_last_row_end(chunk, self._syntax, self.newline, *state)
+            state[:] = [after]
+            return end
+
+        return cut
+
+    def parse(self, block: TextBlock, context: Context, demand: Demand) -> Iterator[Batch]:
+        converters = self.types.converters(context)
+        native = context.options.native and (self.encoding.utf8 or block.data.isascii())
+        records = self._by_columns(block, converters, demand) if native else None
+        if records is None:
+            yield from self._by_rows(block, converters, context)
+        elif len(records):
+            yield Batch(records, self._origin(block))
+
+    def _by_columns(
+        self, block: TextBlock, converters: dict[str, Converter], demand: Demand
+    ) -> Records | None:
+        """None if anything in the block is amiss. Reading it row by row will then say what."""
+        names, width = self.header.names, self.header.width
+        # A record that lacks a column is shown whole in the error that follows.
+        pruned = (
+            demand.columns if demand.columns is not None and demand.columns <= {*names} else names
+        )
+        built = [name for name in names if name in pruned or name in converters]
+        types = (converters[name].native_type if name in converters else str for name in built)
+        requests = [*zip(map(names.index, built), types, strict=True)]
+        requests += [(spare, str) for spare in range(len(names), width)]
+        table = csv_columns(block.padded(), self._syntax, width, tuple(requests))
+        if table is None or any(any(spare.to_list()) for spare in table[1][len(built) :]):
+            return None
+        count, columns = table[0], dict[str, Records](zip(built, table[1], strict=False))
+        for name, convert in converters.items():
+            column = columns[name]
+            if isinstance(column, Vector) and column.kind == "str":
+                try:
+                    values = [convert(cell) for cell in column.to_list()]
+                except Exception:
+                    return None
+                columns[name] = Vector.from_list(values) or values
+        return _dicts({name: columns[name] for name in built if name in pruned}, count)
+
+    def _by_rows(
+        self, block: TextBlock, converters: dict[str, Converter], context: Context
+    ) -> Iterator[Batch]:
+        text, damaged = self._decode(block)
+
+        def outcomes() -> Iterator[tuple[int, Any]]:
+            for line, row in self._numbered(text):
+                try:
+                    if damaged:
+                        self._check_bytes(text[row.start : row.stop])
+                    yield line, self._record(row, converters)
+                except BadRecord as fault:
+                    fault.text = text[row.start : row.stop].rstrip("\r\n")
+                    # If a broken quote has swallowed lines, they may have held many rows.
+                    fault.fatal = bool(row.fault) and re.search("[\r\n]", fault.text) is not None
+                    yield line, fault
+
+        return self.faults.batches(outcomes(), block, context, _PYTHON_BATCH)
+
+    def _decode(self, block: TextBlock) -> tuple[str, bool]:
+        try:
+            return self.encoding.decode(block.data), False
+        except UnicodeDecodeError:
+            return self.encoding.decode(block.data, "surrogateescape"), True
+
+    def _check_bytes(self, text: str) -> None:
+        try:
+            self.encoding.decode(self.encoding.encode(text))
+        except UnicodeDecodeError as error:
+            raise BadRecord(self.encoding.complaint(error)) from None
+
+    def _numbered(self, text: str) -> Iterator[tuple[int, Row]]:
+        """The rows that are not blank, each with the number of lines above it."""
+        newline, line, counted = self.newline.decode(), 0, 0
+        for row in self.header.syntax.rows(text):
+            misfit = len(row.cells) not in (self.header.width, len(self.header.names))
+            if misfit and not row.fault and not "".join(row.cells).strip():
+                continue
+            line += text.count(newline, counted, row.start)
+            counted = row.start
+            yield line, row
+
+    def _record(self, row: Row, converters: dict[str, Converter]) -> dict[str, Any]:
+        names, cells = self.header.names, row.cells
+        if len(cells) != len(names) and (
+            len(cells) != self.header.width or any(cells[len(names) :])
+        ):
+            raise BadRecord(row.fault or self._misfit(len(cells)))
+        record: dict[str, Any] = dict(zip(names, cells, strict=False))
+        for name, convert in converters.items():
+            try:
+                record[name] = convert(record[name])
+            except Exception as error:
+                raise BadRecord(convert.complaint(record[name], error)) from error
+        return record
+
+    def _misfit(self, count: int) -> str:
+        names, delimiter = self.header.names, self.header.syntax.delimiter
+        if count > len(names):
+            advice = f"Quote any cell that holds {delimiter!r}. For a title, use skip_rows=."
+        else:
+            advice = "For a remark, use comment=; for another delimiter, delimiter=."
+        return (
+            f"this row has {count} cell{'s' * (count != 1)} where the header has {len(names)}: "
+            f"{list(names)!r:.200}. {advice}"
+        )
+
+    def _origin(self, block: TextBlock) -> Callable[[int], Location]:
+        @cache
+        def lines() -> list[int]:
+            return [line for line, _ in self._numbered(self.encoding.decode(block.data))]
+
+        return lambda row: Location(block.path, block.first_line() + lines()[row])
+
+
+def _dicts(columns: dict[str, Records], count: int) -> Records:
+    vectors = [column for column in columns.values() if isinstance(column, Vector)]
+    if not columns:
+        return Vector.constant({}, count) or [{} for _ in range(count)]
+    if len(vectors) == len(columns):
+        return Vector.dict_of(list(columns), vectors)
+    lists = (Batch(column).objects() for column in columns.values())
+    return [dict(zip(columns, row, strict=True)) for row in zip(*lists, strict=True)]

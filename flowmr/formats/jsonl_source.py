@@ -1,0 +1,145 @@
+"""JSON Lines: what `json.loads` gives for each line, at the speed of orjson.
+
+orjson silently makes a float of an integer beyond 64 bits, and refuses NaN and lone surrogates,
+which `json` writes. So `json` reads any line that might hold the first, or that orjson refuses.
+"""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import accumulate
+from operator import itemgetter
+from typing import Any
+
+import orjson
+
+from flowmr.batch import Batch, Location, Records
+from flowmr.demand import Demand
+from flowmr.errors import InputError
+from flowmr.formats.blocks import BOM, Format, Parser, TextBlock
+from flowmr.formats.decoding import Encoding
+from flowmr.formats.faults import BadRecord, Faults
+from flowmr.formats.feeds import Feed
+from flowmr.formats.lines import LineSource
+from flowmr.formats.paths import PathArgument
+from flowmr.kernels._native import Vector
+from flowmr.operators.context import Context
+from flowmr.operators.skipping import OnError
+
+# Deeper values could not be pickled, compared or written within Python's recursion limit.
+MAX_DEPTH = 200
+
+_ZEROED = bytes.maketrans(b"123456789", b"0" * 9)
+_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
+_NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
+_STEPS = {ord("["): 1, ord("{"): 1, ord("]"): -1, ord("}"): -1}
+
+
+class JsonlSource(LineSource):
+    prunes = True
+
+    def __init__(
+        self, paths: PathArgument, *, encoding: str = "utf-8-sig", on_error: OnError = "raise"
+    ) -> None:
+        lines = JsonLines(Encoding.of(encoding), Faults.of("read_jsonl", on_error))
+        super().__init__("read_jsonl", paths, lines, encoding=encoding, on_error=on_error)
+
+
+@dataclass
+class JsonLines(Format, Parser):
+    encoding: Encoding
+    faults: Faults
+
+    too_long = "JSON Lines has one value on each line; `jq -c '.[]'` turns an array into that."
+
+    def begin(self, feed: Feed) -> Parser:
+        if (
+            self.encoding.utf8
+            and not feed.drop(BOM)
+            and (feed.drop(b"\xff\xfe") or feed.drop(b"\xfe\xff"))
+        ):
+            # Otherwise `on_error` would pass over every line of such a file.
+            cause = UnicodeError("it begins with the mark of UTF-16")
+            raise InputError(self.encoding.complaint(cause), feed.file.name, 1)
+        return self
+
+    def parse(self, block: TextBlock, context: Context, demand: Demand) -> Iterator[Batch]:
+        lines = block.data.removesuffix(b"\n").split(b"\n")
+        values = self._all_at_once(block.data, lines)
+        if values is None:
+            yield from self.faults.batches(self._one_by_one(lines), block, context, len(lines))
+            return
+        path, first_line = block.path, block.first_line
+        records = _only(demand.columns, values) if context.options.native else values
+        yield Batch(records, lambda row: Location(path, first_line() + row))
+
+    def _all_at_once(self, data: bytes, lines: list[bytes]) -> list[Any] | None:
+        if not (self.encoding.utf8 or data.isascii()) or _may_overflow(data):
+            return None
+        if any(_too_deep(line) for line in lines if len(line) > 2 * MAX_DEPTH):
+            return None
+        try:
+            return list(map(orjson.loads, lines))
+        except orjson.JSONDecodeError:
+            return None
+
+    def _one_by_one(self, lines: list[bytes]) -> Iterator[tuple[int, Any]]:
+        for number, line in enumerate(lines):
+            if not line.strip():
+                continue
+            try:
+                yield number, self._value(line)
+            except BadRecord as fault:
+                fault.text = self.encoding.decode(line, "backslashreplace").removesuffix("\r")
+                yield number, fault
+
+    def _value(self, line: bytes) -> Any:
+        if len(line) > MAX_DEPTH and _too_deep(line):
+            raise BadRecord(f"this value is nested deeper than the limit of {MAX_DEPTH} levels.")
+        try:
+            text = self.encoding.decode(line)
+            if not _may_overflow(line):
+                try:
+                    return orjson.loads(text)
+                except orjson.JSONDecodeError:
+                    pass
+            return json.loads(text)
+        except UnicodeDecodeError as error:
+            raise BadRecord(self.encoding.complaint(error)) from None
+        except json.JSONDecodeError as error:
+            near = text[max(0, error.pos - 30) : error.pos + 30]
+            raise BadRecord(
+                f"this is not one JSON value ({error.msg}: column {error.pos + 1}, near {near!r}). "
+                "JSON Lines has one whole value on each line; `jq -c` rewrites other JSON so."
+            ) from None
+        except ValueError as error:
+            raise BadRecord(f"a number cannot be read ({error}).") from None
+
+
+def _may_overflow(data: bytes) -> bool:
+    """Whether there is a run of digits that could be outside -2**63 to 2**64."""
+    zeroed = data.translate(_ZEROED)
+    return b"0" * 19 in zeroed and (b"0" * 20 in zeroed or b"-" + b"0" * 19 in zeroed)
+
+
+def _too_deep(line: bytes) -> bool:
+    if line.count(b"[") + line.count(b"{") <= MAX_DEPTH:
+        return False
+    brackets = _STRING.sub(b"", line).translate(None, _NOT_BRACKETS)
+    return any(map(MAX_DEPTH.__lt__, accumulate(map(_STEPS.__getitem__, brackets))))
+
+
+def _only(columns: frozenset[str] | None, values: list[Any]) -> Records:
+    """The fields in use as a vector, if every value has them and they fit one."""
+    if not columns:
+        return values
+    names = sorted(columns)
+    try:
+        fields = [Vector.from_list(list(map(itemgetter(name), values))) for name in names]
+    except (KeyError, TypeError):
+        return values
+    vectors = [field for field in fields if field is not None]
+    return Vector.dict_of(names, vectors) if len(vectors) == len(names) else values
