@@ -2,7 +2,7 @@
 
 Two keys have one encoding if and only if a dict takes them for one key, except that all NaNs are
 one key. Encodings are self-delimiting, so they can be joined. Routing hashes them and checkpoints
-keep what was routed, so they must never change; kernels/c/route.c writes the same bytes.
+keep what was routed, so they must never change; key_encoding.c writes the same bytes.
 
 A value is encoded by the class that defines its equality. So a subclass that inherits `__eq__` is
 its base, and a class with an `__eq__` that is not known here is refused rather than guessed at.
@@ -13,7 +13,7 @@ from __future__ import annotations
 import math
 import struct
 import sys
-from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from enum import Enum
 from functools import lru_cache
 from itertools import chain
@@ -23,10 +23,11 @@ _Encode: TypeAlias = Callable[[Any], bytes]
 # A rule is given a value, and the function that encodes the value's parts.
 _Rule: TypeAlias = Callable[[Any, _Encode], bytes]
 
-_sized = struct.Struct("<cI").pack
 _int64 = struct.Struct("<cq").pack
 _float64 = struct.Struct("<cd").pack
 _NAN = b"f" + b"\xff" * 8
+_LONG_SIZE = 255
+_BYTES = [bytes([size]) for size in range(256)]
 _DIGITS = 10_000
 _ATOMS = frozenset({str, int, bool, bytes, type(None)})
 _PLAIN = _ATOMS | {float, tuple}
@@ -68,33 +69,18 @@ def are_plain(keys: Collection[Any]) -> bool:
 
 
 class StandIns:
-    """Gives each key an object that a dict can hold for it.
+    """Gives each key the object that a dict must hold for it, so that NaNs are one key.
 
-    That is the key itself, unless it holds a NaN: then it is the first equal key that was seen,
-    which a dict finds by identity. With `by_value`, an unhashable key gets a hashable copy.
+    That is the key itself, unless it holds a NaN: then it is the first such key that was seen,
+    which a dict finds by identity.
     """
 
-    def __init__(self, *, by_value: bool = False) -> None:
-        self._by_value = by_value
+    def __init__(self) -> None:
         self._with_nan: dict[bytes, Any] = {}
 
     def __call__(self, key: Any) -> Any:
-        if self._by_value:
-            encoded, key = encode_value(key), _hashable(key)
-        else:
-            encoded = encode(key)
+        encoded = encode(key)
         return self._with_nan.setdefault(encoded, key) if _NAN in encoded else key
-
-
-def _hashable(value: Any) -> Hashable:
-    if isinstance(value, tuple):
-        return tuple(map(_hashable, value))
-    if isinstance(value, set):
-        return frozenset(value)
-    if isinstance(value, bytearray):
-        return bytes(value)
-    # The function marks these bytes as no key of the user's.
-    return value if isinstance(value, Hashable) else (_hashable, encode_value(value))
 
 
 # Choosing a rule
@@ -144,7 +130,8 @@ def _value_rule(cls: type) -> _Rule:
 def _compared_fields(cls: type) -> list[str] | None:
     """The attributes that a dataclass compares, unless its author wrote `__eq__`."""
     code = getattr(cls.__eq__, "__code__", None)
-    if "__dataclass_fields__" not in vars(cls) or not code or code.co_filename != "<string>":
+    generated = code is not None and code.co_qualname.startswith("__create_fn__.")
+    if not generated or "__dataclass_fields__" not in vars(cls):
         return None
     from dataclasses import fields
 
@@ -157,6 +144,10 @@ def _name(cls: type) -> str:
 
 
 # The rules
+
+
+def _sized(tag: bytes, size: int) -> bytes:
+    return tag + (_BYTES[size] if size < _LONG_SIZE else _int64(_BYTES[_LONG_SIZE], size))
 
 
 def _joined(tag: bytes, parts: list[bytes]) -> bytes:
@@ -181,8 +172,11 @@ def _integer(value: int, part: _Encode = encode) -> bytes:
     try:
         return _int64(b"i", value)
     except struct.error:
-        size = value.bit_length() // 8 + 1
-        return _sized(b"I", size) + value.to_bytes(size, "little", signed=True)
+        pass
+    if abs(value) <= sys.float_info.max and float(value) == value:
+        return _float64(b"f", value)
+    size = value.bit_length() // 8 + 1
+    return _sized(b"I", size) + value.to_bytes(size, "little", signed=True)
 
 
 def _float(value: float, part: _Encode = encode) -> bytes:

@@ -5,14 +5,18 @@ A pair is a tuple or a list of two items. Nothing else that has two items is one
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from operator import itemgetter
-from typing import Any
+from typing import Any, TypeAlias, TypeVar
 
 from flowmr.batch import Batch, Records
-from flowmr.kernels._native import Vector
+from flowmr.kernels._native import Vector, first_non_pair
 from flowmr.operators.function import Label
-from flowmr.operators.keys import StandIns, UnusableKeyError, are_plain, encode
+from flowmr.operators.keys import UnusableKeyError, are_plain, encode, encode_value
+
+T = TypeVar("T")
+# What a KeyTable takes: a vector that `key_vector` gave, or the encodings of keys.
+KernelKeys: TypeAlias = Vector | list[bytes]
 
 _ADVICE = "Make pairs first, with key_by(...) or map(lambda record: (key, value))."
 _KEY, _VALUE = itemgetter(0), itemgetter(1)
@@ -20,32 +24,34 @@ _KEY, _VALUE = itemgetter(0), itemgetter(1)
 
 def check_pairs(label: Label, batch: Batch) -> None:
     """Raise a StepError for the first record that is no pair. Keys are not looked at."""
-    if _columns(batch.records):
+    if columns(batch.records):
         return
     records = batch.objects()
-    if set(map(type, records)) <= {tuple, list} and set(map(len, records)) <= {2}:
-        return
-    for row, record in enumerate(records):
-        if not isinstance(record, tuple | list):
-            found = f"a {type(record).__name__}"
-        elif len(record) != 2:
-            found = f"a {type(record).__name__} of length {len(record)}"
-        else:
-            continue
-        error = TypeError(f"expected a (key, value) pair, not {found}")
+    if (row := first_non_pair(records)) is not None:
+        found = type(records[row]).__name__
+        if isinstance(records[row], tuple | list):
+            found += f" of length {len(records[row])}"
+        error = TypeError(f"expected a (key, value) pair, got {found}")
         raise label.failure(error, batch, row, _ADVICE)
+
+
+def columns(records: Records) -> tuple[Vector, ...] | None:
+    """The keys and the values, if `records` is a vector of pairs."""
+    if isinstance(records, list) or records.kind != "tuple" or records.has_nulls:
+        return None
+    return records.children if len(records.children) == 2 else None
 
 
 def keys_of(pairs: Records) -> Records:
     """The keys of checked pairs."""
-    columns = _columns(pairs)
-    return columns[0] if columns else list(map(_KEY, objects(pairs)))
+    both = columns(pairs)
+    return both[0] if both else list(map(_KEY, objects(pairs)))
 
 
 def values_of(pairs: Records) -> Records:
     """The values of checked pairs."""
-    columns = _columns(pairs)
-    return columns[1] if columns else list(map(_VALUE, objects(pairs)))
+    both = columns(pairs)
+    return both[1] if both else list(map(_VALUE, objects(pairs)))
 
 
 def unzip(label: Label, batch: Batch) -> tuple[Records, Records]:
@@ -61,10 +67,36 @@ def zipped(keys: Records, values: Records) -> Records:
     return list(zip(objects(keys), objects(values), strict=True))
 
 
+def objects(records: Records) -> list[Any]:
+    return records if isinstance(records, list) else records.to_list()
+
+
+def vectorised(records: Records) -> Records:
+    """The records as a vector, if they fit one."""
+    return (isinstance(records, list) and Vector.from_list(records)) or records
+
+
+def taken(records: Records, rows: Vector) -> Records:
+    if isinstance(records, Vector):
+        return records.take(rows)
+    return list(map(records.__getitem__, rows.to_list()))
+
+
+def repeated(value: int | None, like: Records) -> Records:
+    """`value` for each row of `like`, and in the same form."""
+    return (isinstance(like, Vector) and Vector.constant(value, len(like))) or [value] * len(like)
+
+
 def check_keys(label: Label, batch: Batch, keys: Records, *, by_value: bool = False) -> None:
     """Raise a StepError for the first row of `batch` whose key, given in `keys`, is unusable."""
-    if not is_native_key(keys, by_value=by_value):
-        dict_keys(label, batch, keys, StandIns(by_value=True) if by_value else encode)
+    if not (isinstance(keys, list) and are_plain(keys)):
+        kernel_keys(label, batch, keys, by_value=by_value)
+
+
+def kernel_keys(label: Label, batch: Batch, keys: Records, *, by_value: bool = False) -> KernelKeys:
+    """The keys of `batch`, checked, as a KeyTable takes them."""
+    vector = key_vector(keys, by_value=by_value)
+    return vector or _converted(label, batch, objects(keys), encode_value if by_value else encode)
 
 
 def dict_keys(
@@ -72,30 +104,33 @@ def dict_keys(
 ) -> list[Any]:
     """The keys of `batch`, checked, as objects for a dict. `stand_in` is that dict's `StandIns`."""
     found = objects(keys)
-    if are_plain(found):
-        return found
-    standing: list[Any] = []
+    return found if are_plain(found) else _converted(label, batch, found, stand_in)
+
+
+def key_vector(keys: Records, *, by_value: bool = False) -> Vector | None:
+    """The keys as a vector that the kernels encode as Python does, if there is one."""
+    vector = vectorised(keys)
+    if isinstance(vector, list) or (vector.kind in ("dict", "list") and not by_value):
+        return None
+    parts = [key_vector(child, by_value=by_value) for child in vector.children]
+    fields = [part for part in parts if part is not None]
+    names = vector.names
+    if len(fields) < len(parts) or not all(map(str.isprintable, names)):
+        return None
+    order = sorted(range(len(names)), key=lambda place: encode(names[place]))
+    if fields == list(vector.children) and order == sorted(order):
+        return vector
+    if vector.has_nulls or vector.kind == "list":
+        return None
+    if vector.kind == "tuple":
+        return Vector.tuple_of(fields)
+    return Vector.dict_of([names[place] for place in order], [fields[place] for place in order])
+
+
+def _converted(label: Label, batch: Batch, keys: list[Any], convert: Callable[[Any], T]) -> list[T]:
+    converted: list[T] = []
     try:
-        standing.extend(map(stand_in, found))
+        converted.extend(map(convert, keys))
     except (UnusableKeyError, RecursionError) as error:
-        raise label.failure(error, batch, len(standing)) from error
-    return standing
-
-
-def is_native_key(keys: Records, *, by_value: bool = False) -> bool:
-    """Whether this is a vector that the hash kernels take as keys."""
-    if not isinstance(keys, Vector):
-        return False
-    if keys.kind == "tuple" or (keys.kind == "dict" and by_value):
-        return all(is_native_key(child, by_value=by_value) for child in keys.children)
-    return keys.kind not in ("dict", "list")
-
-
-def objects(records: Records) -> list[Any]:
-    return records if isinstance(records, list) else records.to_list()
-
-
-def _columns(records: Records) -> tuple[Vector, ...] | None:
-    if isinstance(records, Vector) and records.kind == "tuple" and len(records.children) == 2:
-        return records.children
-    return None
+        raise label.failure(error, batch, len(converted)) from error
+    return converted

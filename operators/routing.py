@@ -1,4 +1,4 @@
-"""Which share a key belongs to: MurmurHash3 of its canonical encoding, the same in every process."""
+"""Which share a key belongs to: MurmurHash3 of its canonical encoding, the same in any process."""
 
 from __future__ import annotations
 
@@ -6,17 +6,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from mmh3 import mmh3_32_uintdigest
-
-from flowmr.batch import Batch
+from flowmr.batch import Batch, Records
+from flowmr.kernels._native import Vector, rows_by_share, shares_of
 from flowmr.operators.keys import encode, encode_value
-from flowmr.operators.pairs import keys_of, objects
-
-
-def share_of(key: Any, shares: int, *, seed: int = 0, by_value: bool = False) -> int:
-    """The share, from 0 up to `shares`, that `key` belongs to."""
-    encoded = encode_value(key) if by_value else encode(key)
-    return mmh3_32_uintdigest(encoded, seed) * shares >> 32
+from flowmr.operators.pairs import key_vector, keys_of, objects, taken
 
 
 @dataclass(frozen=True)
@@ -30,9 +23,24 @@ class ByKey:
         if reducers == 1:
             yield 0, batch
             return
-        shares: list[list[Any]] = [[] for _ in range(reducers)]
-        for pair, key in zip(batch.objects(), objects(keys_of(batch.records)), strict=True):
-            shares[share_of(key, reducers, seed=self.seed, by_value=self.by_value)].append(pair)
-        for reducer, pairs in enumerate(shares):
-            if pairs:
-                yield reducer, Batch(pairs, rank=batch.rank, side=batch.side)
+        shares = self._shares(keys_of(batch.records), reducers)
+        for reducer, rows in enumerate(rows_by_share(shares, reducers)):
+            if rows:
+                yield reducer, batch.derive(taken(batch.records, rows), rows.__getitem__)
+
+    def share_of(self, key: Any, count: int) -> int:
+        """The share, from 0 up to `count`, that `key` belongs to."""
+        return self._python_shares([key], count)[0]
+
+    def _shares(self, keys: Records, count: int) -> Vector:
+        if vector := key_vector(keys, by_value=self.by_value):
+            return shares_of(vector, count, self.seed)
+        shares = Vector.from_list(self._python_shares(objects(keys), count))
+        assert shares is not None
+        return shares
+
+    def _python_shares(self, keys: list[Any], count: int) -> list[int]:
+        from mmh3 import mmh3_32_uintdigest as murmur3
+
+        encodings = map(encode_value if self.by_value else encode, keys)
+        return [murmur3(encoding, self.seed) * count >> 32 for encoding in encodings]

@@ -45,6 +45,73 @@ def csv_columns(
     every cell is plain; any other column comes as text.
     """
 
+# row_numbers.c
+
+def count_from(first: int, count: int, /) -> Vector: ...
+def rows_by_share(shares: Vector, count: int, /) -> list[Vector]:
+    """For each of `count` shares, the rows that name it, in order."""
+
+def rows_found(groups: Vector, found: bool, /) -> Vector:
+    """The rows for which `KeyTable.find` found a group, or those for which it did not."""
+
+def first_non_pair(records: list[Any], /) -> int | None: ...
+
+# route.c
+
+def shares_of(keys: Vector, count: int, seed: int, /) -> Vector: ...
+
+# key_table.c
+
+class KeyTable:
+    """Numbers keys as it first sees them. Keys are a vector, or a list of their encodings."""
+
+    def __new__(cls, seed: bytes, /) -> KeyTable: ...
+    def __len__(self) -> int: ...
+    @property
+    def nbytes(self) -> int: ...
+    def insert(self, keys: Vector | list[bytes], /) -> tuple[Vector, Vector]:
+        """Each key's group, and the rows whose keys were new."""
+
+    def find(self, keys: Vector | list[bytes], /) -> Vector:
+        """Each key's group, or -1."""
+
+# accumulator.c
+
+class Accumulator:
+    def __new__(cls, operation: Literal["add", "min", "max"], /) -> Accumulator: ...
+    @property
+    def nbytes(self) -> int: ...
+    def accepts(self, values: Vector, /) -> bool: ...
+    def add(self, groups: Vector, values: Vector, /) -> None: ...
+    def values(self, start: int, stop: int, /) -> Vector | list[int]:
+        """The values of these groups: a list if a sum has outgrown 64 bits."""
+
+# leaders.c
+
+class Leaders:
+    @property
+    def nbytes(self) -> int: ...
+    def offer(self, groups: Vector, ranks: Vector, /) -> Vector:
+        """The rows that take the lead in their groups. Each gets the next ticket."""
+
+    def still_leading(self, start: int, stop: int, /) -> Vector:
+        """Which of these tickets, counted from `start`, have not been overtaken."""
+
+# postings.c
+
+class Postings:
+    def __new__(cls, groups: Vector, group_count: int, /) -> Postings: ...
+    @property
+    def nbytes(self) -> int: ...
+    def matches(
+        self, groups: Vector, place: tuple[int, int], limit: int, /
+    ) -> tuple[Vector, Vector, tuple[int, int]]:
+        """Up to `limit` matches from `place` on: probed rows, built rows, and the next place."""
+
+    def meet(self, groups: Vector, /) -> None: ...
+    def rows_met(self, met: bool, /) -> Vector:
+        """The rows whose groups were given to `meet`, or those whose groups were not."""
+
 # simd.c
 
 def use_simd(wanted: bool, /) -> bool:

@@ -7,6 +7,12 @@
     X(vector_type)  \
     X(kernel)       \
     X(fates)        \
+    X(row_numbers)  \
+    X(route)        \
+    X(key_table)    \
+    X(accumulator)  \
+    X(leaders)      \
+    X(postings)     \
     X(ring)         \
     X(arrow_unpack) \
     X(arrow_pack)   \

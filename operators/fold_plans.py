@@ -1,0 +1,101 @@
+"""Recognising the reducers that the kernels can fold: sums, minima, maxima, and tuples of them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+from flowmr.compiler import tree
+from flowmr.compiler.reading import read_function
+from flowmr.compiler.tree import Argument, Call, Constant, Expression, Field, If, Let, Refusal
+from flowmr.settings import Options
+
+Operation: TypeAlias = Literal["add", "min", "max"]
+
+_OPERATIONS: dict[str, Operation] = {"add": "add", "min": "min", "max": "max"}
+# What `a if a <comparison> b else b` and `b if a <comparison> b else a` come to.
+_CHOICES: dict[str, tuple[Operation, Operation]] = {
+    "lt": ("min", "max"),
+    "le": ("min", "max"),
+    "gt": ("max", "min"),
+    "ge": ("max", "min"),
+}
+
+
+class Items(NamedTuple):
+    """A tuple, or an instance of `named`, whose items each have a fold of their own."""
+
+    plans: tuple[Plan, ...]
+    named: type | None
+
+
+Plan: TypeAlias = Operation | Items
+# The way from the result to one of its items: each tuple, and the position within it.
+_Path: TypeAlias = tuple[tuple[tree.Tuple, int], ...]
+
+
+def plan_for(reducer: Callable[[Any, Any], Any], options: Options) -> Plan | Refusal:
+    """What `reducer` does to its two arguments, or why it stays in Python."""
+    if not options.native:
+        return Refusal("native=False")
+    expression = read_function(reducer, 2)
+    if isinstance(expression, Refusal):
+        return expression
+    plan = _plan(_inline(expression, {}), ())
+    return plan or Refusal("it is not a sum, a minimum, a maximum, or a tuple of them")
+
+
+def describe(plan: object) -> str:
+    return f"Python: {plan.reason}" if isinstance(plan, Refusal) else "native"
+
+
+def _inline(node: Expression, bound: dict[Expression, Expression]) -> Expression:
+    """`node` without its variables. One that nothing uses stays, since its value could raise."""
+    if isinstance(node, tree.Variable):
+        return bound.get(node, node)
+    if isinstance(node, Let) and node.variable in tree.walk(node.body):
+        value = _inline(node.value, bound)
+        if _is_small(value):
+            return _inline(node.body, bound | {node.variable: value})
+    return tree.rewrite(node, lambda child: _inline(child, bound))
+
+
+def _is_small(node: Expression) -> bool:
+    # Variables that each use the last one twice would otherwise grow without bound.
+    return sum(1 for _ in tree.walk(node)) < 256
+
+
+def _plan(node: Expression, path: _Path) -> Plan | None:
+    match node:
+        case tree.Tuple(items, named) if items:
+            plans = [_plan(item, (*path, (node, place))) for place, item in enumerate(items)]
+            return Items(tuple(filter(None, plans)), named) if all(plans) else None
+        case Call(name, (one, other)) if _are_operands(one, other, path):
+            return _OPERATIONS.get(name)
+        case If(Call(name, (one, other)), then, otherwise) if name in _CHOICES:
+            if _are_operands(one, other, path) and _are_operands(then, otherwise, path):
+                return _CHOICES[name][_argument(one, path) != _argument(then, path)]
+    return None
+
+
+def _are_operands(one: Expression, other: Expression, path: _Path) -> bool:
+    return {_argument(one, path), _argument(other, path)} == {0, 1}
+
+
+def _argument(node: Expression, path: _Path) -> int | None:
+    """The argument whose item at `path` is `node`, if there is one."""
+    if not path:
+        return node.index if isinstance(node, Argument) else None
+    result, place = path[-1]
+    size = len(result.items)
+    match node:
+        case Call("getitem", (whole, index)) if index in (Constant(place), Constant(place - size)):
+            pass
+        case Field(whole, name) if name in getattr(result.named, "_fields", ())[place : place + 1]:
+            pass
+        case _:
+            return None
+    match whole:
+        case Call("unpack", (unpacked, count)) if count == Constant(size):
+            whole = unpacked
+    return _argument(whole, path[:-1])
