@@ -30,7 +30,7 @@ def test_lines(values):
     escape=st.booleans(),
 )
 def test_csv(table, delimiter, escape):
-    _, expected = Csv(None, delimiter, escape).encode(list(zip(*table, strict=True)))
+    expected = Csv(None, delimiter, escape).spell(table)
     assert spell_csv(list(map(Vector.from_list, table)), delimiter, escape) == expected
 
 

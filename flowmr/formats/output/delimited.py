@@ -59,11 +59,18 @@ class Csv(Format):
             raise OutputError("write_csv: the first record has no keys. Give names=.")
         return self._rows([[name] for name in known]) if isinstance(known, tuple) else b""
 
+    def spell(self, columns: list[list[Any]]) -> bytes:
+        """The rows of these columns. `spell_csv` is a shortcut to the same bytes."""
+        return self._join(list(map(self._cells, columns)))
+
     def _rows(self, columns: Sequence[Records]) -> bytes:
-        vectors = [column for column in columns if isinstance(column, Vector)]
-        if vectors and (data := spell_csv(vectors, self.delimiter, self.escape_formulas)):
-            return data
-        return self._join([self._cells(objects(column)) for column in columns])
+        converted = (
+            each if isinstance(each, Vector) else Vector.from_list(each) for each in columns
+        )
+        vectors = [vector for vector in converted if vector is not None]
+        fits = len(vectors) == len(columns)
+        data = spell_csv(vectors, self.delimiter, self.escape_formulas) if fits else None
+        return data or self.spell(list(map(objects, columns)))
 
     def _cells(self, values: list[Any]) -> list[str]:
         kinds = set(map(type, values))

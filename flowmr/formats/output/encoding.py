@@ -9,16 +9,15 @@ from __future__ import annotations
 import io
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from typing import Any, BinaryIO, NamedTuple
 
 from flowmr.batch import Batch, Records
 from flowmr.errors import OutputError, place
 from flowmr.formats.compression import compress, decompressing
-from flowmr.formats.rows import fields_of
+from flowmr.formats.output.partitions import partition
 from flowmr.operators.context import Context
-from flowmr.operators.pairs import objects
 
 PART_BYTES = 1 << 20
 
@@ -112,32 +111,8 @@ class Encoder:
             raise self._blame(batch, error) from None
 
     def _encode(self, records: Records) -> list[Piece]:
-        groups = self._partition(records) if self.partition_by else [("", records)]
+        groups = partition(records, self.partition_by) if self.partition_by else [("", records)]
         return [Piece(directory, *self.format.encode(rows)) for directory, rows in groups]
-
-    def _partition(self, records: Records) -> Iterator[tuple[str, Records]]:
-        from flowmr.formats.hive import directory_of
-
-        # Equal values may be spelled differently, as 1 and True are, so their `repr` groups them.
-        groups: dict[str, tuple[list[Any], list[int]]] = {}
-        for row, values in enumerate(self._partition_values(records)):
-            groups.setdefault(repr(values), (values, []))[1].append(row)
-        directories: defaultdict[str, list[int]] = defaultdict(list)
-        for values, rows in groups.values():
-            directories[directory_of(self.partition_by, values)] += rows
-        for directory, rows in directories.items():
-            rows.sort()
-            if isinstance(records, list):
-                yield directory, [records[row] for row in rows]
-            else:
-                yield directory, records.take(rows)
-
-    def _partition_values(self, records: Records) -> Iterator[list[Any]]:
-        for record in objects(records):
-            fields = fields_of(record) or {}
-            if missing := [name for name in self.partition_by if name not in fields]:
-                raise OutputError(f"partition_by needs a dict with the key {missing[0]!r}")
-            yield [fields[name] for name in self.partition_by]
 
     def _blame(self, batch: Batch, error: OutputError) -> OutputError:
         """The error of the first record that spoils the batch, with its place in the input."""
