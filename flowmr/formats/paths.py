@@ -7,8 +7,10 @@ from __future__ import annotations
 
 import glob
 import os
+import posixpath
 import re
 import stat
+import weakref
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -59,7 +61,10 @@ class File:
             if not self.remote:
                 return open(self.path, "rb", buffering=0)
             system, path = filesystem(self.path)
-            return cast(BinaryIO, system.open(path, "rb", **settings))
+            stream = system.open(path, "rb", **settings)
+            # The file system of an archive closes it when collected, so it must outlive this.
+            weakref.finalize(stream, lambda: system)
+            return cast(BinaryIO, stream)
 
     def read(self, start: int, stop: int) -> bytes:
         """A range of the stored bytes, in one request."""
@@ -91,17 +96,19 @@ class Paths:
         return cls(tuple(map(os.fsdecode, given)), os.getcwd())
 
     def __str__(self) -> str:
-        return repr(self.patterns[0] if len(self.patterns) == 1 else list(self.patterns))
+        shown = list(map(_without_password, self.patterns))
+        return repr(shown[0] if len(shown) == 1 else shown)
 
     def expand(self) -> list[File]:
         """The files of each pattern in natural order, and the patterns in the order given."""
         files: list[File] = []
         for pattern in self.patterns:
-            with reading(pattern):
+            shown = _without_password(pattern)
+            with reading(shown):
                 found = _match_remote(pattern) if is_url(pattern) else self._match(pattern)
                 unique = {file.name: file for file in found}
             if not unique and not self._is_empty_output(pattern):
-                raise InputError(self._nothing_matches(pattern), pattern)
+                raise InputError(self._nothing_matches(pattern), shown)
             files += (unique[name] for name in sorted(unique, key=natural_key))
         return files
 
@@ -219,30 +226,26 @@ def _match_remote(url: str) -> Iterator[File]:
         matches = system.glob(pattern, detail=True) if glob.has_magic(pattern) else {}
     for path, details in matches.items():
         if details["type"] != "directory":
-            yield _remote_file(url, system, path, details)
+            yield _remote_file(url, pattern, path, details)
             continue
         for child, details in system.find(path, detail=True).items():
             below = child.removeprefix(path.rstrip("/")).split("/")
             if below[-1] == INCOMPLETE and all(map(_is_data, below[:-1])):
                 raise _half_written(url)
             if all(map(_is_data, below)) and not child.endswith("/"):
-                yield _remote_file(url, system, child, details)
+                yield _remote_file(url, pattern, child, details)
 
 
-def _remote_file(url: str, system: Any, path: str, details: dict[str, Any]) -> File:
-    """The file at `path`, with the host and the chained file systems that `url` gave."""
-    first, chain, rest = url.partition("::")
-    if "://" not in first:
-        first, chain, rest = url, "", ""
-    root = re.match(r".*?://[^/]*", first)
-    assert root is not None
-    has_host = not chain and not system._strip_protocol(root[0] + "/").strip("/")
-    if "://" in path:
-        full = path
-    elif has_host:
-        full = f"{root[0]}/{path.lstrip('/')}"
-    else:
-        full = f"{first.partition('://')[0]}://{path}{chain}{rest}"
+def _remote_file(url: str, pattern: str, path: str, details: dict[str, Any]) -> File:
+    """`url` with `path` in place of `pattern`, so that it keeps its host and its chain."""
+    if "://" not in path:
+        link = next(link for link in url.split("::") if "://" in link)
+        scheme, _, rest = link.partition("://")
+        host = "/" if scheme in ("file", "local") else rest.rpartition(pattern.strip("/") or "/")[0]
+        path = url.replace(link, f"{scheme}://{posixpath.join(host, path.lstrip('/'))}", 1)
     stamp = next((str(details[key]) for key in _STAMPS if key in details), "")
-    name = re.sub(r"(?<=://)[^/@]*@", "", full)
-    return File(full, name, details.get("size") or 0, stamp)
+    return File(path, _without_password(path), details.get("size") or 0, stamp)
+
+
+def _without_password(url: str) -> str:
+    return re.sub(r"(://[^/:@]*):[^/@]*@", r"\1@", url)
