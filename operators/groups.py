@@ -11,10 +11,18 @@ from flowmr.operators.budget import weigh
 from flowmr.operators.context import Context
 from flowmr.operators.function import Label
 from flowmr.operators.grouping import Grouper
-from flowmr.operators.pairs import check_keys, keys_of, objects, unzip, values_of, zipped
+from flowmr.operators.pairs import (
+    check_keys,
+    check_pairs,
+    keys_of,
+    objects,
+    repeated,
+    values_of,
+    vectorised,
+    zipped,
+)
 from flowmr.operators.protocols import Combiner, Route
 from flowmr.operators.routing import ByKey
-from flowmr.operators.rows import vectorize
 from flowmr.settings import Options
 
 # A list of values for each input.
@@ -30,25 +38,26 @@ class Grouping:
     label: Label
 
     def combiner(self, context: Context, side: int) -> Combiner:
-        return _Checker(self.label, context.options.native)
+        return _Checker(self.label, side, context.options.native)
 
     def route(self, context: Context) -> Route:
         return ByKey()
 
     def explain(self, options: Options) -> str:
-        return f"{self.label}: shuffles every pair, and groups by sorting"
+        return f"{self.label}  [grouped by sorting]"
 
 
 @dataclass(frozen=True)
 class _Checker:
     label: Label
+    side: int
     native: bool
 
     def add(self, batch: Batch) -> Iterable[Batch]:
-        if self.native:
-            batch = batch.derive(vectorize(batch.records))
-        check_keys(self.label, batch, unzip(self.label, batch)[0])
-        return [batch]
+        check_pairs(self.label, batch)
+        pairs = vectorised(batch.records) if self.native else batch.records
+        check_keys(self.label, batch, keys_of(pairs))
+        return [Batch(pairs, batch.origin, batch.rank, self.side)]
 
     def flush(self) -> Iterable[Batch]:
         return ()
@@ -101,8 +110,7 @@ class _ListsBySide(_Lists):
 
     def add(self, batch: Batch) -> None:
         keys, values = keys_of(batch.records), values_of(batch.records)
-        sides = vectorize([batch.side] * len(batch))
-        self._grouper.add(zipped(keys, zipped(sides, values)))
+        self._grouper.add(zipped(keys, zipped(repeated(batch.side, values), values)))
 
     def drain(self) -> Iterator[Batch]:
         for keys, lists, more in self._grouper.drain():

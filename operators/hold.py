@@ -60,7 +60,7 @@ class Hold:
         return Holder(context, _Sample(self.prepare.key_of) if self.prepare else None)
 
     def explain(self, options: Options) -> str:
-        return f"{self.label}: holds its input, to {'sample' if self.prepare else 'measure'} it"
+        return f"{self.label}  [held, to be {'sampled' if self.prepare else 'measured'}]"
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ Keys in a vector are ordered by the kernels, and all others by Python, which giv
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from heapq import nlargest, nsmallest
@@ -15,9 +15,9 @@ from operator import ne
 from typing import Any
 
 from flowmr.batch import Records
-from flowmr.kernels._native import Vector, rows_by_place, sort_order, sort_places
+from flowmr.kernels._native import Vector, rows_by_share, sort_order, sort_places
 from flowmr.operators.function import Label
-from flowmr.operators.pairs import objects
+from flowmr.operators.pairs import objects, vectorised
 from flowmr.operators.rows import Rows
 
 _NEVER_NAN = frozenset({str, int, bytes, bool})
@@ -60,15 +60,11 @@ class Order:
         with self._comparing():
             return list(self._bisect(ordered, probes))
 
-    def divide(self, rows: Rows, bounds: Rows) -> Sequence[Records]:
+    def divide(self, rows: Rows, bounds: Rows) -> list[Vector]:
         """The numbers of the rows up to the first bound, then up to the second, and so on."""
-        places = self.places(bounds, rows)
-        if isinstance(places, Vector):
-            return rows_by_place(places, len(bounds) + 1)
-        shares: list[list[int]] = [[] for _ in range(len(bounds) + 1)]
-        for row, place in enumerate(places):
-            shares[place].append(row)
-        return shares
+        places = vectorised(self.places(bounds, rows))
+        assert isinstance(places, Vector)
+        return rows_by_share(places, len(bounds) + 1)
 
     def _bisect(self, ordered: Rows, probes: Rows) -> Iterator[int]:
         keys, ranks, reverse = self._comparable(ordered), ordered.ranks, self.reverse

@@ -76,10 +76,10 @@ def vectorised(records: Records) -> Records:
     return (isinstance(records, list) and Vector.from_list(records)) or records
 
 
-def taken(records: Records, rows: Vector) -> Records:
+def taken(records: Records, rows: Records) -> Records:
     if isinstance(records, Vector):
         return records.take(rows)
-    return list(map(records.__getitem__, rows.to_list()))
+    return list(map(records.__getitem__, objects(rows)))
 
 
 def repeated(value: int | None, like: Records) -> Records:

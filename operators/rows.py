@@ -11,9 +11,9 @@ from itertools import chain
 from typing import Any
 
 from flowmr.batch import Records
-from flowmr.kernels._native import Vector, consecutive, is_sort_key
+from flowmr.kernels._native import Vector, count_from, is_sort_key
 from flowmr.operators.budget import weigh
-from flowmr.operators.pairs import objects
+from flowmr.operators.pairs import objects, taken, vectorised
 
 
 class Rows:
@@ -25,7 +25,7 @@ class Rows:
     @classmethod
     def ranked(cls, first: int, records: Records, keys: Records | None = None) -> Rows:
         """Records whose ranks count up from `first`. With no `keys`, each is its own."""
-        ranks = consecutive(first, len(records))
+        ranks = count_from(first, len(records))
         return cls((ranks, records) if keys is None else (ranks, keys, records))
 
     @classmethod
@@ -71,9 +71,9 @@ class Rows:
             return keys, ranks
         return None
 
-    def vectorized(self) -> Rows:
+    def vectorised(self) -> Rows:
         """The same rows, with a vector for each column that fits one."""
-        return Rows(map(vectorize, self.columns))
+        return Rows(map(vectorised, self.columns))
 
     def compact(self) -> Rows:
         """The same rows, pinning no other memory."""
@@ -85,17 +85,7 @@ class Rows:
     def take(self, numbers: Records, start: int = 0, stop: int | None = None) -> Rows:
         """The rows whose numbers are `numbers[start:stop]`."""
         chosen = _slice(numbers, start, len(numbers) if stop is None else stop)
-        return Rows([take(column, chosen) for column in self.columns])
-
-
-def vectorize(column: Records) -> Records:
-    return column if isinstance(column, Vector) else Vector.from_list(column) or column
-
-
-def take(column: Records, numbers: Records) -> Records:
-    if isinstance(column, Vector):
-        return column.take(numbers)
-    return [column[number] for number in objects(numbers)]
+        return Rows([taken(column, chosen) for column in self.columns])
 
 
 def _slice(column: Records, start: int, stop: int) -> Records:

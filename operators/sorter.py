@@ -74,7 +74,7 @@ class Sorter:
         """Copy rows to memory of their own, in the form that they will be sorted in."""
         if len(self._piles) >= _MOST_PILES and _shapes(rows) not in self._piles:
             return Rows(map(objects, rows.columns))
-        if not (self._context.options.native and rows.native_key()):
+        if not rows.native_key():
             ranks, keys, *records = rows.columns
             rows = Rows((objects(ranks), objects(keys), *records))
         return rows.compact()

@@ -20,9 +20,9 @@ from flowmr.operators.context import Context
 from flowmr.operators.function import Function, Label
 from flowmr.operators.hold import Hold, Summary
 from flowmr.operators.ordering import Order
-from flowmr.operators.pairs import objects
+from flowmr.operators.pairs import objects, taken
 from flowmr.operators.protocols import Combiner, Route
-from flowmr.operators.rows import Rows, take
+from flowmr.operators.rows import Rows
 from flowmr.operators.sorter import Sorter
 from flowmr.settings import Options
 
@@ -58,7 +58,7 @@ class SortBy:
         def entries(batch: Batch) -> Records:
             # The next stage stamps new ranks on its batches, so these go in the records.
             rows = Rows.ranked(batch.rank, batch.records, caller.results(batch) if caller else None)
-            return (rows.vectorized() if context.options.native else rows).entries()
+            return (rows.vectorised() if context.options.native else rows).entries()
 
         return entries
 
@@ -66,7 +66,7 @@ class SortBy:
         return held[1]
 
     def explain(self, options: Options) -> str:
-        return f"{self.label}: sorts in ranges"
+        return f"{self.label}  [sorted in ranges]"
 
 
 @dataclass(frozen=True)
@@ -91,7 +91,7 @@ class Ranges:
             shares = self.order.divide(_rows(batch.records, context, fields=2), bounds(reducers))
             for reducer, numbers in enumerate(shares):
                 if len(numbers):
-                    yield reducer, Batch(take(batch.records, numbers), rank=batch.rank)
+                    yield reducer, Batch(taken(batch.records, numbers), rank=batch.rank)
 
         return by_range
 
@@ -99,7 +99,7 @@ class Ranges:
         return _Range(self.order, context)
 
     def explain(self, options: Options) -> str:
-        return f"{self.order.label}: sorts in ranges"
+        return f"{self.order.label}  [sorted in ranges]"
 
 
 class _Relay:
@@ -128,4 +128,4 @@ class _Range:
 
 def _rows(entries: Records, context: Context, fields: int = 3) -> Rows:
     rows = Rows(Rows.from_entries(entries).columns[:fields])
-    return rows.vectorized() if context.options.native else rows
+    return rows.vectorised() if context.options.native else rows

@@ -240,11 +240,12 @@ def is_sort_key(keys: object, /) -> bool:
 def sort_places(
     ordered: Vector, ordered_ranks: Vector, keys: Vector, ranks: Vector, reverse: bool, /
 ) -> Vector | None:
-    """For each key, how many ordered ones go before it. None unless both have one sortable shape."""
+    """How many ordered keys go before each key. None unless both have one sortable shape."""
 
-def rows_by_place(places: Vector, count: int, /) -> list[Vector]:
-    """For each place below `count`, the numbers of the rows that have it."""
+# grouping.c
 
-def consecutive(first: int, count: int, /) -> Vector: ...
+def group_names(keys: Vector | list[bytes], /) -> Vector:
+    """A string for each key, or encoding of one. Only equal keys have the same string."""
+
 def run_starts(texts: Vector, /) -> Vector:
     """The rows whose string differs from the one before."""

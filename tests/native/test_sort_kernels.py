@@ -10,13 +10,14 @@ import pytest
 
 from flowmr.kernels._native import (
     Vector,
-    consecutive,
+    count_from,
+    group_names,
     is_sort_key,
-    rows_by_place,
     run_starts,
     sort_order,
     sort_places,
 )
+from flowmr.operators.keys import encode
 
 INTS = [0, 1, -1, 2**63 - 1, -(2**63), 2**32, 255, 256]
 FLOATS = [0.0, -0.0, 5e-324, -5e-324, 1.5, -1.5, math.inf, -math.inf]
@@ -53,14 +54,11 @@ def test_places_are_those_of_bisect(kind):
     )
     expected = [bisect_left(bounds, row) for row in rows]
     assert places.to_list() == expected
-    assert [share.to_list() for share in rows_by_place(places, 10)] == [
-        [row for row, place in enumerate(expected) if place == share] for share in range(10)
-    ]
 
 
 def test_keys_that_each_extend_the_last_do_not_exhaust_the_stack():
     keys = ["a" * 7 * size + "b" for size in range(1500)]
-    order = sort_order(Vector.from_list(keys), consecutive(0, len(keys)), False)
+    order = sort_order(Vector.from_list(keys), count_from(0, len(keys)), False)
     assert order.to_list() == list(reversed(range(1500)))
 
 
@@ -84,8 +82,17 @@ def test_other_keys_are_left_to_python(key):
 
 
 def test_keys_of_two_shapes_are_left_to_python():
-    ranks = consecutive(0, 1)
+    ranks = count_from(0, 1)
     assert sort_places(Vector.from_list([1]), ranks, Vector.from_list([1.0]), ranks, False) is None
+
+
+@pytest.mark.parametrize("kind", KEYS)
+def test_a_group_is_named_by_its_keys_encoding(kind):
+    rng = random.Random(kind)
+    keys = [KEYS[kind](rng) for _ in range(600)]
+    expected = [encode(key).decode("latin-1") for key in keys]
+    assert group_names(Vector.from_list(keys)).to_list() == expected
+    assert group_names([encode(key) for key in keys]).to_list() == expected
 
 
 def test_run_starts_are_where_the_text_changes():
@@ -96,8 +103,6 @@ def test_wrong_arguments_are_refused_and_leak_nothing():
     keys = Vector.from_list([3, 1, 2])
     references = sys.getrefcount(keys)
     with pytest.raises(ValueError, match="rank"):
-        sort_order(keys, consecutive(0, 2), False)
-    with pytest.raises(ValueError, match="below 3"):
-        rows_by_place(keys, 3)
+        sort_order(keys, count_from(0, 2), False)
     assert sort_order(keys, keys, False).to_list() == [1, 2, 0]
     assert sys.getrefcount(keys) == references

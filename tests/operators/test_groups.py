@@ -42,7 +42,7 @@ def run(exchange, *sides, restore=False, **options):
         for start in range(0, len(pairs), 100):
             part = pairs[start : start + 100]
             records = (Vector.from_list(part) if start % 200 else None) or part
-            for batch in combiner.add(Batch(records, side=side)):
+            for batch in combiner.add(Batch(records)):
                 for share, routed in route(batch, len(reducers)):
                     reducers[share].add(routed)
     if restore:

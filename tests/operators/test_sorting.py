@@ -189,7 +189,7 @@ context = Context(Options(memory=1000))
 sorter, numbers = Sorter(Order(Label("sort_by")), context), random.sample(range(30_000), 30_000)
 for start in range(0, len(numbers), 100):
     before = context.tally.spilled_bytes
-    sorter.add(Rows.ranked(start, numbers[start : start + 100]).vectorized())
+    sorter.add(Rows.ranked(start, numbers[start : start + 100]).vectorised())
     assert context.tally.spilled_bytes > before
 print([n for rows in sorter.drain() for n in rows.records.to_list()] == sorted(numbers))
 """

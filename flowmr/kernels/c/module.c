@@ -22,6 +22,7 @@
     X(csv_columns)  \
     X(sort)         \
     X(sort_key)     \
+    X(grouping)     \
     /* end */
 
 #define DECLARE(family) int add_##family(PyObject *module);

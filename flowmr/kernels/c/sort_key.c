@@ -90,70 +90,9 @@ static PyObject *sort_places(PyObject *module, PyObject *args) {
     return (PyObject *)places;
 }
 
-static PyObject *rows_by_place(PyObject *module, PyObject *args) {
-    Vector *places;
-    Py_ssize_t count;
-    if (!PyArg_ParseTuple(args, "O!n", &VectorType, &places, &count)) return NULL;
-    bool valid = places->kind == KIND_INT && count > 0;
-    for (Py_ssize_t row = 0; valid && row < places->length; row++) {
-        valid = (uint64_t)int_at(places, row) < (uint64_t)count;
-    }
-    if (!valid) return PyErr_Format(PyExc_ValueError, "expected places below %zd", count);
-
-    Py_ssize_t *sizes = PyMem_Calloc(count, sizeof *sizes);
-    if (!sizes) return PyErr_NoMemory();
-    for (Py_ssize_t row = 0; row < places->length; row++) sizes[int_at(places, row)]++;
-    PyObject *shares = PyList_New(count);
-    for (Py_ssize_t place = 0; shares && place < count; place++) {
-        Vector *share = vector_new(KIND_INT, sizes[place]);
-        PyList_SET_ITEM(shares, place, (PyObject *)share);
-        if (!share) Py_CLEAR(shares);
-    }
-    for (Py_ssize_t row = places->length; shares && row-- > 0;) {
-        int64_t place = int_at(places, row);
-        ((Vector *)PyList_GET_ITEM(shares, place))->ints[--sizes[place]] = row;
-    }
-    PyMem_Free(sizes);
-    return shares;
-}
-
-static PyObject *consecutive(PyObject *module, PyObject *args) {
-    long long first;
-    Py_ssize_t count;
-    if (!PyArg_ParseTuple(args, "Ln", &first, &count)) return NULL;
-    if (count < 0 || count > PY_SSIZE_T_MAX / 8 || first > INT64_MAX - count) {
-        return PyErr_Format(PyExc_OverflowError, "cannot count %zd from %lld", count, first);
-    }
-    Vector *ranks = vector_new(KIND_INT, count);
-    for (Py_ssize_t row = 0; ranks && row < count; row++) ranks->ints[row] = first + row;
-    return (PyObject *)ranks;
-}
-
-static PyObject *run_starts(PyObject *module, PyObject *object) {
-    const Vector *v = (Vector *)object;
-    if (!is_vector(object) || v->kind != KIND_STR) {
-        return PyErr_Format(PyExc_TypeError, "expected a vector of strings");
-    }
-    Vector *starts = vector_new(KIND_INT, v->length);
-    if (!starts) return NULL;
-    starts->length = 0;
-    Text previous = {NO_BYTES, -1};
-    for (Py_ssize_t row = 0; row < v->length; row++) {
-        Text text = text_at(v, row);
-        if (text.size != previous.size || memcmp(text.data, previous.data, text.size)) {
-            starts->ints[starts->length++] = row;
-        }
-        previous = text;
-    }
-    return (PyObject *)starts;
-}
-
 static PyMethodDef functions[] = {
     {"is_sort_key", is_sort_key, METH_O},
     {"sort_places", sort_places, METH_VARARGS},
-    {"rows_by_place", rows_by_place, METH_VARARGS},
-    {"consecutive", consecutive, METH_VARARGS},
-    {"run_starts", run_starts, METH_O},
     {NULL},
 };
 
