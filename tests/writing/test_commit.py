@@ -84,6 +84,7 @@ def visible():
     [
         (csv_sink, "data/out.csv.gz", None, "bounded"),
         (parquet_sink, "data/out.parquet", None, "bounded"),
+        (csv_sink, "file://{}/data/out.csv", None, "remote"),
         (text_sink, "data/out/", None, "bounded"),
         (parquet_sink, "data/out/", "k", "bounded"),
         (csv_sink, "data/out/", "k", "mounted"),
@@ -133,7 +134,7 @@ def test_a_kill_at_any_point_resumes_exactly(fuse, monkeypatch, writer, path, pa
         assert run(second, parts, manifest, endless) == 6
         second.close(endless)
         assert visible() == expected, changes
-        assert not [name for name in tree(".") if "staging" in name or "_uploading" in name]
+        assert not [name for name in tree(".") if "staging" in name or "uploading" in name]
         assert path.endswith("/") == os.path.exists("data/out/_SUCCESS")
     assert changes > 8
 

@@ -25,6 +25,10 @@ Point = namedtuple("Point", "x y")
 Colour = enum.Enum("Colour", {"RED": "red"})
 
 
+class Moment(datetime.datetime):
+    pass
+
+
 @dataclasses.dataclass
 class Account:
     _id: int
@@ -75,6 +79,7 @@ def test_parts_stay_near_a_megabyte():
         (Account(7, 0.5), {"_id": 7, "balance": Decimal("0.5")}),
         ([Decimal("0.10000000000000000001")], [Decimal("0.10000000000000000001")]),
         ([numpy.int64(3), numpy.float64(0.5), numpy.arange(2)], [3, Decimal("0.5"), [0, 1]]),
+        (Moment(2020, 1, 2, 3), "2020-01-02T03:00:00"),
         ([datetime.date(2020, 1, 2), None], ["2020-01-02", None]),
     ],
 )

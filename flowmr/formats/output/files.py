@@ -19,8 +19,9 @@ from typing import Any
 
 from flowmr.errors import ConfigError, OutputError, PlanError
 from flowmr.formats.output.encoding import Encoder, Part
+from flowmr.formats.output.remote import RemoteTarget
 from flowmr.formats.output.staging import Staging, writing
-from flowmr.formats.output.targets import PART, SUCCESS, LocalTarget, RemoteTarget, Target
+from flowmr.formats.output.targets import PART, SUCCESS, LocalTarget, Target
 from flowmr.formats.paths import is_url
 from flowmr.settings import Options
 

@@ -87,8 +87,10 @@ class JsonLines(Format):
 
 def _plain(value: Any) -> Any:
     """`value` in the types that orjson writes exactly."""
-    if value is None or isinstance(value, str | bool | datetime.date | datetime.time):
+    if value is None or isinstance(value, str | bool):
         return value
+    if isinstance(value, datetime.date | datetime.time):
+        return value.isoformat()
     if isinstance(value, enum.Enum):
         return _plain(value.value)
     if isinstance(value, int):

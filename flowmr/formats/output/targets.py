@@ -1,4 +1,4 @@
-"""The places where output is committed: a local path, or a URL.
+"""The places where output is committed, and the one that is a local path.
 
 A commit moves a finished *tree* of local files into place. Each may be repeated after a crash at
 any point. A file, or a local directory, changes by renaming. A directory that cannot be renamed (in
@@ -11,19 +11,19 @@ from __future__ import annotations
 import os
 import re
 import shutil
-import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 from flowmr.errors import OutputError
 from flowmr.formats.output.staging import EARLIER, PREFIX, Staging
-from flowmr.formats.paths import INCOMPLETE, filesystem
+from flowmr.formats.paths import INCOMPLETE
 from flowmr.settings import Options
 
 SUCCESS = "_SUCCESS"
 PART = re.compile(r"(?:[^/]+=[^/]*/)*part-(\d{5,})(\.(jsonl|csv|parquet))?(\.(gz|bz2|xz|zst))?")
-_UPLOADS = "_uploading/"
+# Where the parts wait, in a directory that changes a file at a time.
+UPLOADS = "_uploading/"
 
 
 class Target(ABC):
@@ -44,7 +44,7 @@ class Target(ABC):
             raise OutputError(f"{self.path} is a file, so it cannot be a directory of parts")
         names = []
         for name in self._files() if kind == "directory" else ():
-            if not PART.fullmatch(name.removeprefix(_UPLOADS)) and name not in (
+            if not PART.fullmatch(name.removeprefix(UPLOADS)) and name not in (
                 SUCCESS,
                 INCOMPLETE,
             ):
@@ -171,62 +171,3 @@ def _is_mount(path: str) -> bool:
     with suppress(OSError), open("/proc/self/mountinfo", "rb") as mounts:
         return any(line.split(b" ")[4] == spelled for line in mounts)
     return os.path.ismount(path)
-
-
-class RemoteTarget(Target):
-    """It relies on an upload or a copy appearing whole, as in S3 and GCS, and on nothing more."""
-
-    def __init__(self, url: str, directory: bool) -> None:
-        super().__init__(re.sub(r"(?<=://)[^/@]*@", "", url), directory)
-        self._system, root = filesystem(url)
-        self._root: str = root.rstrip("/")
-
-    def stage(self, options: Options) -> Staging:
-        parent = options.checkpoint or options.temp_dir or tempfile.gettempdir()
-        return Staging(parent, self.path, options.checkpoint)
-
-    def replace(self, staging: Staging, tree: str, names: list[str]) -> None:
-        try:
-            super().replace(staging, tree, names)
-        finally:
-            with suppress(OSError):
-                self._system.rm(self._key(_UPLOADS).rstrip("/"), recursive=True)
-
-    def put(self, staging: Staging, file: str, name: str) -> None:
-        self._upload(file, name)
-        os.unlink(file)
-
-    def remove(self, name: str) -> None:
-        with suppress(FileNotFoundError):
-            self._system.rm_file(self._key(name))
-
-    def _bring_near(self, file: str, name: str) -> None:
-        self._upload(file, _UPLOADS + name)
-
-    def _show(self, staging: Staging, file: str, name: str) -> None:
-        self._system.cp_file(self._key(_UPLOADS + name), self._make_room(name))
-
-    def _upload(self, file: str, name: str) -> None:
-        self._system.put_file(file, self._make_room(name))
-
-    def _make_room(self, name: str) -> str:
-        key = self._key(name)
-        # Object stores have no directories, and would make a mistyped bucket instead.
-        if not self._system.async_impl:
-            self._system.makedirs(key.rpartition("/")[0] or "/", exist_ok=True)
-        return key
-
-    def _key(self, name: str) -> str:
-        return f"{self._root}/{name}" if name else self._root
-
-    def _kind(self) -> str | None:
-        self._system.invalidate_cache()
-        try:
-            return str(self._system.info(self._root)["type"])
-        except FileNotFoundError:
-            return None
-
-    def _files(self) -> Iterator[str]:
-        for key in self._system.find(self._root):
-            if not key.endswith("/") and key != self._root:
-                yield key.removeprefix(self._root + "/")
