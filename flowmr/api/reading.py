@@ -83,6 +83,7 @@ def read_csv(
         types: a callable for each column to convert. An empty cell in such a column is None.
         names: the columns of files that have no header.
         delimiter: by default, whichever of `,` `;` tab and `|` fits each file's first rows.
+            With a space after it, as in ", ", spaces at the start of a cell are dropped.
         quote: the character that quotes a cell, or None if quotes are ordinary text.
         comment: what a line to pass over begins with.
         skip_rows: the number of lines above each file's header.

@@ -56,7 +56,7 @@ class Layout:
         while len(data) <= MAX_RECORD:
             more = feed.read(max(_SAMPLE_BYTES, min(3 * len(data), MAX_RECORD + 1 - len(data))))
             data += more
-            if more and not _may_hold_rows(more):
+            if more and b"\n" not in more and b"\r" not in more:
                 continue
             top = _Top(self, feed.file.name, data.decode("latin-1"), whole=not more)
             if top.is_enough():
@@ -69,10 +69,6 @@ class Layout:
             feed.file.name,
             1,
         )
-
-
-def _may_hold_rows(data: bytes) -> bool:
-    return b"\n" in data or b"\r" in data
 
 
 class _Top:
@@ -104,15 +100,16 @@ class _Top:
     def is_enough(self) -> bool:
         """Whether the first record is here. A pipe is not waited on for more than that."""
         needed = 1 if self._layout.names else 2
-        return (
-            self._whole
-            or any(len(rows) >= needed and not rows[0].fault for rows in self._rows.values())
-            or all(len(rows) >= needed for rows in self._rows.values())
-        )
+        enough = [rows for rows in self._rows.values() if len(rows) >= needed]
+        sound = any(not rows[0].fault for rows in enough)
+        return self._whole or sound or len(enough) == len(self._rows)
 
     def header(self) -> tuple[Header, int]:
         """The header, and the size of all that comes before the first row."""
         layout, delimiter = self._layout, self._choose_delimiter()
+        if self._is_padded(delimiter):
+            delimiter += " "
+            self._rows = {delimiter: self._sample(delimiter)}
         syntax, rows = Syntax(delimiter, layout.quote, layout.comment), self._rows[delimiter]
         if not rows:
             return Header(syntax, layout.names or (), 0), len(self._text)
@@ -159,6 +156,13 @@ class _Top:
             message = f"more than one delimiter fits the first rows. Say which it is: {choices}."
             raise self._error(message, self._rows[best[0]][0])
         return best[0] if best else self._default
+
+    def _is_padded(self, delimiter: str) -> bool:
+        """Whether a space follows every delimiter, in the header and in most rows."""
+        rows = self._rows[delimiter]
+        padded = [len(row.cells) > 1 and all(x[:1] == " " for x in row.cells[1:]) for row in rows]
+        guessing = not (self._layout.delimiter or self._layout.names)
+        return guessing and any(padded[:1]) and 2 * sum(padded[1:]) >= len(padded[1:])
 
     def _names(self, row: Row) -> tuple[str, ...]:
         encoding = self._layout.encoding

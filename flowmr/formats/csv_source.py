@@ -107,6 +107,8 @@ def _column_names(names: Sequence[str]) -> tuple[str, ...]:
 
 
 def _check_marks(delimiter: object, quote: object, comment: object) -> None:
+    if isinstance(delimiter, str) and delimiter[1:] == " " and delimiter[0] != " ":
+        delimiter = delimiter[0]
     for argument, mark in ("delimiter", delimiter), ("quote", quote):
         single = isinstance(mark, str) and len(mark) == 1 and mark.isascii()
         if mark is not None and (not single or mark in ("\r", "\n", "\0")):

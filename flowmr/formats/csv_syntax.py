@@ -28,6 +28,7 @@ class Row(NamedTuple):
 
 @dataclass(frozen=True)
 class Syntax:
+    # One character. With a space after it, spaces at the start of a cell are padding.
     delimiter: str
     quote: str | None
     comment: str | None
@@ -38,7 +39,8 @@ class Syntax:
         lines = io.StringIO(text, newline="")
         reader = csv.reader(
             lines,
-            delimiter=self.delimiter,
+            delimiter=self.delimiter[0],
+            skipinitialspace=len(self.delimiter) > 1,
             quotechar=self.quote,
             quoting=csv.QUOTE_MINIMAL if self.quote else csv.QUOTE_NONE,
             strict=True,
@@ -54,5 +56,5 @@ class Syntax:
                     [], start, lines.tell(), UNCLOSED if "end of" in str(error) else _TRAILING
                 )
                 continue
-            if any(cells) or text[start : lines.tell()].strip(self.delimiter + "\r\n"):
+            if any(cells) or text[start : lines.tell()].strip(self.delimiter[0] + "\r\n"):
                 yield Row(cells, start, lines.tell())

@@ -110,6 +110,8 @@ class JsonLines(Format, Parser):
         except UnicodeDecodeError as error:
             raise BadRecord(self.encoding.complaint(error)) from None
         except json.JSONDecodeError as error:
+            if error.msg == "Extra data" and text[error.pos - 1] == "\r":
+                raise BadRecord("lines end in a lone CR. Save the file with LF or CRLF.") from None
             near = text[max(0, error.pos - 30) : error.pos + 30]
             raise BadRecord(
                 f"this is not one JSON value ({error.msg}: column {error.pos + 1}, near {near!r}). "

@@ -27,7 +27,8 @@ def csv_last_row_end(
 ) -> tuple[int, int]:
     """The offset past the last row end, or 0, and the state in which to scan the next chunk.
 
-    `syntax` is the delimiter, the quote and the comment prefix; the last two may be empty.
+    `syntax` is the delimiter, the quote and the comment prefix; the last two may be empty. A space
+    after the delimiter means `skipinitialspace`.
     """
 
 # csv_columns.c

@@ -36,7 +36,7 @@ def noise(rng, pieces, most):
     return "".join(rng.choices(pieces, weights, k=rng.randrange(most)))
 
 
-def table(rng, width):
+def table(rng, width, delimiter=","):
     """Mostly well-formed rows, with every kind of cell."""
     lines = []
     for _ in range(rng.randrange(1, 25)):
@@ -46,7 +46,7 @@ def table(rng, width):
                 cells[index] = '"' + noise(rng, ["abc", '""', ",", "\n", "\r", "\r\n"], 6) + '"'
             elif rng.random() < 0.02:
                 cells[index] += '5" nail'
-        lines.append(",".join(cells) + rng.choice(["\n", "\n", "\r\n", "\n\n", "\r\n\r\n"]))
+        lines.append(delimiter.join(cells) + rng.choice(["\n", "\n", "\r\n", "\n\n", "\r\n\r\n"]))
     text = "".join(lines)
     return text.rstrip("\r\n") if rng.random() < 0.3 else text
 
@@ -71,15 +71,18 @@ def test_utf8_is_valid_exactly_when_python_says_so(rng):
 def test_row_ends_are_where_the_csv_module_finds_them(rng):
     for _ in range(1500):
         quote, comment = rng.choice(['"', '"', None]), rng.choice([None, "#", "#!"])
-        text = rng.choice([table(rng, 3), ""])
-        text += noise(rng, ["a", "bcdefghij", ",", '"', ',"', '",', "\n", "\r", "#", "\n#!"], 120)
+        delimiter = rng.choice([",", ", "])
+        text = rng.choice([table(rng, 3, delimiter), ""])
+        text += noise(
+            rng, ["a", "bcdefghij", " ", ",", '"', ',"', '",', "\n", "\r", "#", "\n#!"], 120
+        )
         inside = set()
-        for row in Syntax(",", quote, comment).rows(text):
+        for row in Syntax(delimiter, quote, comment).rows(text):
             inside.update(range(row.start, row.stop - (row.fault != UNCLOSED)))
         ends = [at + 1 for at, char in enumerate(text) if char == "\n" and at not in inside]
 
         data, state, start = text.encode("latin-1"), (), 0
-        marks = b",", (quote or "").encode(), (comment or "").encode()
+        marks = delimiter.encode(), (quote or "").encode(), (comment or "").encode()
         while start < len(data):
             stop = start + rng.choice([1, 5, 64, 130, 1000])
             end, *state = csv_last_row_end(data[start:stop], marks, b"\n", *state)
@@ -89,19 +92,21 @@ def test_row_ends_are_where_the_csv_module_finds_them(rng):
 
 def test_columns_are_the_csv_modules_or_are_declined(rng):
     for _ in range(2000):
-        width = rng.randrange(1, 6)
-        text, damaged = table(rng, width), rng.random() < 0.5
+        width, delimiter = rng.randrange(1, 6), rng.choice([",", ", "])
+        text, damaged = table(rng, width, delimiter), rng.random() < 0.5
         if damaged:
             at = rng.randrange(len(text) + 1)
             text = text[:at] + rng.choice(['"', ",", "\n", "\r", "\n#", ""]) + text[at + 1 :]
         requests = tuple((column, str) for column in range(width))
         comment = rng.choice(["", "#"])
-        found = csv_columns(padded(text.encode()), (b",", b'"', comment.encode()), width, requests)
+        found = csv_columns(
+            padded(text.encode()), (delimiter.encode(), b'"', comment.encode()), width, requests
+        )
         if found is None:
             assert damaged or not text
             continue
         rows = [list(row) for row in zip(*(column.to_list() for column in found[1]), strict=True)]
-        assert rows == [row.cells for row in Syntax(",", '"', comment).rows(text)], text
+        assert rows == [row.cells for row in Syntax(delimiter, '"', comment).rows(text)], text
 
 
 def test_whole_files_are_dictreaders(rng, tmp_path):

@@ -59,6 +59,7 @@ def test_quoted_cells_are_what_dictreader_gives_wherever_chunks_end(put, load):
         (" id ,\tname \n" + BODY, {}),
         (PLAIN.replace("\n", ",,\n"), {}),
         ("id,name,\n" + BODY, {}),
+        (PLAIN.replace(",", ", ").replace("Zoë", '"Zoë"'), {}),
         ("id,name\n" + BODY.replace("\n", ",\n"), {}),
         ('The "Big Report\n\n' + PLAIN, {"skip_rows": 2}),
         ('// a,"b\n' + PLAIN.replace("ë\n", 'ë\n// c,"d\n'), {"comment": "//"}),
@@ -109,6 +110,7 @@ def test_files_with_little_in_them(rows):
     assert rows('a\n1\n""\n \n') == [{"a": "1"}, {"a": ""}, {"a": " "}]
     assert rows("a\nx;y\n", delimiter=",") == [{"a": "x;y"}]
     assert rows("a\n1,5\n2,5\n", decimal=",", types={"a": float}) == [{"a": 1.5}, {"a": 2.5}]
+    assert rows("a, b\n1, 2\n", delimiter=",") == [{"a": "1", "b": " 2"}]
     assert rows(",a\n0,x\n") == [{"": "0", "a": "x"}]
     assert rows('a\tb\n"x\t"y" z\n', quote=None) == [{"a": '"x', "b": '"y" z'}]
 

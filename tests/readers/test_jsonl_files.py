@@ -37,6 +37,11 @@ def test_a_bad_line_is_an_error_after_the_lines_above_it(put, bad):
     assert (caught.value.path, caught.value.line) == ("a.jsonl", 3)
 
 
+def test_lone_returns_are_named(put):
+    with pytest.raises(InputError, match="lone CR"):
+        read(JsonlSource(put("a.jsonl", "1\r2\r")))
+
+
 def test_nesting_has_a_limit_that_ignores_brackets_in_strings(put):
     deepest = "[" * MAX_DEPTH + '"\\"[[[["' + "]" * MAX_DEPTH
     assert read(JsonlSource(put("a.jsonl", deepest))) == [json.loads(deepest)]

@@ -89,7 +89,8 @@ static bool find_rows(Table *table) {
 static inline Text cell_at(const Table *table, Py_ssize_t row, Py_ssize_t column, bool *quoted) {
     Py_ssize_t before = table->firsts[row] + column;
     Text cell = between(table, before, before + 1, column == table->width - 1);
-    *quoted = table->syntax.quoting && cell.size && cell.data[0] == table->syntax.quote;
+    while (table->syntax.padded && cell.size && cell.data[0] == ' ') cell.data++, cell.size--;
+    *quoted = table->syntax.quote && cell.size && cell.data[0] == table->syntax.quote;
     return (Text){cell.data + *quoted, cell.size - 2 * *quoted};
 }
 

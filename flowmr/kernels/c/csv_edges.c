@@ -2,14 +2,13 @@
 #include "csv_scan.h"
 
 int syntax_from_tuple(PyObject *tuple, Syntax *syntax) {
-    const char *quote;
-    Py_ssize_t quote_size;
-    if (!PyArg_Parse(tuple, "(cy#y#)", &syntax->delimiter, &quote, &quote_size, &syntax->comment,
-                     &syntax->comment_size)) {
+    const char *delimiter, *quote;
+    if (!PyArg_Parse(tuple, "(yyy#)", &delimiter, &quote, &syntax->comment, &syntax->comment_size)) {
         return 0;
     }
-    syntax->quoting = quote_size > 0;
-    syntax->quote = syntax->quoting ? quote[0] : 0;
+    syntax->delimiter = delimiter[0];
+    syntax->padded = delimiter[0] && delimiter[1] == ' ';
+    syntax->quote = quote[0];
     return 1;
 }
 
@@ -42,7 +41,7 @@ AVX2 static Edge scan_avx2(Syntax syntax, char newline, Text text, Edge edge) {
 static Edge last_edge(Syntax syntax, char newline, Text text, int state) {
     Edge edge = {0, state};
     /* With no quote about, every newline ends a row, and only what follows the last one matters. */
-    if (state != QUOTED && !(syntax.quoting && memchr(text.data, syntax.quote, text.size))) {
+    if (state != QUOTED && !(syntax.quote && memchr(text.data, syntax.quote, text.size))) {
         edge.end = text.size;
         while (edge.end && text.data[edge.end - 1] != newline) edge.end--;
         if (edge.end) edge.state = ROW_START;

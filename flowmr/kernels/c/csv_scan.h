@@ -11,8 +11,8 @@
 
 typedef struct {
     char delimiter;
-    bool quoting;
-    char quote;
+    bool padded; /* spaces at the start of a cell are no part of it */
+    char quote;  /* or 0, if there is none */
     /* What a comment line begins with. It holds no delimiter, quote or line end. */
     const char *comment;
     Py_ssize_t comment_size;
@@ -28,13 +28,16 @@ enum {
 };
 
 static inline int csv_step(const Syntax *syntax, int state, char byte) {
-    bool quote = syntax->quoting && byte == syntax->quote;
+    bool quote = syntax->quote && byte == syntax->quote;
     if (state == QUOTED) return quote ? AFTER_QUOTE : QUOTED;
     if (byte == '\n' || byte == '\r') return ROW_START;
     if (state == IGNORING) return IGNORING;
     if (byte == syntax->delimiter) return CELL_START;
     if (quote && (state == ROW_START || state == CELL_START || state == AFTER_QUOTE)) return QUOTED;
     if (state == AFTER_QUOTE) return IGNORING;
+    if (syntax->padded && byte == ' ' && (state == ROW_START || state == CELL_START)) {
+        return CELL_START;
+    }
     if (state >= ROW_START && syntax->comment_size && byte == syntax->comment[state - ROW_START]) {
         return state - ROW_START + 1 == syntax->comment_size ? IGNORING : state + 1;
     }
@@ -53,7 +56,7 @@ static inline Structure scan_bytes(const Syntax *syntax, int *state, const char 
     for (int i = 0; i < size; i++) {
         int before = *state;
         *state = csv_step(syntax, before, at[i]);
-        found.delimiters |= (uint64_t)(*state == CELL_START) << i;
+        found.delimiters |= (uint64_t)(*state == CELL_START && at[i] == syntax->delimiter) << i;
         found.line_feeds |= (uint64_t)(*state == ROW_START && at[i] == '\n') << i;
         found.returns |= (uint64_t)(*state == ROW_START && at[i] == '\r') << i;
         found.escapes |= (uint64_t)(*state == QUOTED && before == AFTER_QUOTE) << i;
@@ -93,7 +96,7 @@ ALWAYS_INLINE Structure scan_window(const Syntax *syntax, Carry *carry, const ch
                                     Py_ssize_t left, Match match) {
     if (LIKELY(left >= WINDOW && !carry->unusual)) {
         Structure found = {match(at, syntax->delimiter), match(at, '\n'), match(at, '\r')};
-        uint64_t quotes = syntax->quoting ? match(at, syntax->quote) : 0;
+        uint64_t quotes = syntax->quote ? match(at, syntax->quote) : 0;
         uint64_t inside = 0, closers = 0, irregular = 0;
         if (quotes | carry->quoted | carry->closed) {
             inside = running_parity(quotes) ^ carry->quoted;
@@ -111,6 +114,7 @@ ALWAYS_INLINE Structure scan_window(const Syntax *syntax, Carry *carry, const ch
         if (syntax->comment_size) {
             irregular |= match(at, syntax->comment[0]) & (line_ends << 1 | carry->line_end);
         }
+        if (syntax->padded) irregular |= at[WINDOW - 1] == ' ';
         if (LIKELY(!irregular)) {
             *carry = (Carry){-(inside >> 63), closers >> 63, found.delimiters >> 63, line_ends >> 63};
             return found;
