@@ -18,6 +18,7 @@ UNDERSTOOD = sys.implementation.name == "cpython" and (3, 11) <= VERSION <= (3, 
 
 # From 3.15 an iterator has an index above it on the stack.
 ITERATOR_SLOTS = 2 if VERSION >= (3, 15) else 1
+_COMMON_CONSTANTS: list[Any] = getattr(dis, "_common_constants", [])
 
 
 class Instruction(NamedTuple):
@@ -71,6 +72,7 @@ def _translate(code: CodeType, identity: int) -> Listing:
     cells = tuple(name for name in code.co_cellvars if name not in code.co_varnames)
     slots = code.co_varnames + cells + code.co_freevars
     raw = [each for each in dis.get_instructions(code) if each.opname != "EXTENDED_ARG"]
+    raw = _without_unrolled_builtins(raw)
 
     pieces: list[tuple[_Piece, dis.Instruction, int]] = []
     line = code.co_firstlineno
@@ -197,6 +199,17 @@ _CONSTRUCTS = {
 }
 
 
+def _without_unrolled_builtins(raw: list[dis.Instruction]) -> list[dis.Instruction]:
+    """From 3.14, `any(x for ...)` and the like are compiled twice. Keep only the plain call."""
+    unrolled: set[int] = set()
+    for copy, load, test, jump in zip(raw, raw[1:], raw[2:], raw[3:], strict=False):
+        names = copy.opname, load.opname, test.opname, jump.opname
+        guard = names == ("COPY", "LOAD_COMMON_CONSTANT", "IS_OP", "POP_JUMP_IF_FALSE")
+        if guard and callable(_COMMON_CONSTANTS[load.arg or 0]):
+            unrolled.update(range(copy.offset, jump.argval))
+    return [each for each in raw if each.offset not in unrolled]
+
+
 def _is_redundant(before: str, name: str, after: str) -> bool:
     """Whether the neighbours do this opcode's work: `branch` tests truth, and `turn` tidies up."""
     if name == "TO_BOOL":
@@ -234,11 +247,7 @@ def _variable(
         case "RETURN_CONST":
             return [("constant", code.co_consts[number]), ("return_",)]
         case "LOAD_COMMON_CONSTANT":
-            value = vars(dis)["_common_constants"][number]
-            # A builtin is loaded only to choose an unrolled `any(...)` over the plain call that
-            # follows it. A stand-in that is no builtin chooses the call.
-            builtin = callable(value) and value not in (AssertionError, NotImplementedError)
-            return [("constant", object if builtin else value)]
+            return [("constant", _COMMON_CONSTANTS[number])]
         case "LOAD_GLOBAL":
             load: list[_Piece] = [("load_global", raw.argval)]
             null: list[_Piece] = [("push_null",)] * (number & 1)

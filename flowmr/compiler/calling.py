@@ -7,6 +7,7 @@ from types import BuiltinMethodType, FunctionType, MethodType
 from typing import Any, NamedTuple
 
 from flowmr.compiler import library
+from flowmr.compiler.captures import has_plain_attributes
 from flowmr.compiler.library import Keywords
 from flowmr.compiler.semantics import Semantics
 from flowmr.compiler.tree import Constant, Field
@@ -37,7 +38,7 @@ def call(on: Semantics, callee: Value, values: list[Value], keywords: Keywords) 
         case Closure():
             return Entry(callee, values, keywords)
         case Method(Captured(cls), "_make") if is_namedtuple(cls) and len(values) == 1:
-            return library.construct(on, cls, [*on.unpack(values[0], len(cls._fields))], keywords)
+            return library.construct(cls, [*on.unpack(values[0], len(cls._fields))], keywords)
         case Method(Captured(real) as owner, name) if type(real) not in CONTAINERS:
             return _call_member(on, owner, name, values, keywords)
         case Method(receiver, name):
@@ -55,7 +56,7 @@ def attribute(on: Semantics, owner: Value, name: str, *, called: bool) -> Value:
         case Captured():
             return on.captures.attribute(owner, name) or Method(owner, name)
         case Items(kind, values) if name in getattr(kind, "_fields", ()):
-            return values[vars(kind)["_fields"].index(name)]
+            return dict(zip(vars(kind)["_fields"], values, strict=True))[name]
     if isinstance(owner, Atom) and not (called or isinstance(owner, Constant)):
         return on.path.bind(Field(owner, name))
     if not called and not (isinstance(owner, Constant) and hasattr(owner.value, name)):
@@ -105,7 +106,7 @@ def _call_captured(
             items = [attribute(on, values[0], name, called=False) for name in keys]
         return items[0] if len(items) == 1 else Items(tuple, tuple(items))
     if is_namedtuple(real):
-        return library.construct(on, real, values, keywords)
+        return library.construct(real, values, keywords)
     if isinstance(real, type) and issubclass(real, BaseException):
         raise Raises("a raise statement")
     if type(inspect.getattr_static(kind, "__call__", None)) is FunctionType:
@@ -119,7 +120,7 @@ def _call_member(
     """A method that the class of a captured object defines in Python."""
     kind, full_name = type(owner.value), f"{owner.name}.{name}"
     member = inspect.getattr_static(kind, name, None)
-    if type(member) is not FunctionType or kind.__getattribute__ is not object.__getattribute__:
+    if type(member) is not FunctionType or not has_plain_attributes(owner.value):
         raise Unsupported(f"a call to {full_name}")
     return call(on, Captured(member, full_name, owner.shared), [owner, *values], keywords)
 

@@ -64,7 +64,9 @@ class Captures:
             with suppress(ValueError):
                 cells[index] = lift(cell.cell_contents, code.co_freevars[index], shared)
         self._names.update(code.co_freevars)
-        defaults = tuple(lift(value, "", shared) for value in function.__defaults__ or ())
+        positional = function.__defaults__ or ()
+        names = code.co_varnames[: code.co_argcount][-len(positional) :]
+        defaults = tuple(lift(v, k, shared) for k, v in zip(names, positional, strict=False))
         named = {k: lift(value, k, shared) for k, value in (function.__kwdefaults__ or {}).items()}
         return Closure(code, function.__globals__, tuple(cells), defaults, named)
 
@@ -84,9 +86,8 @@ class Captures:
             return lift(vars(value)[name], full_name, shared=True)
         if is_namedtuple(type(value)) and name in value._fields:
             return lift(getattr(value, name), full_name, owner.shared)
-        plain = type(value).__getattribute__ is object.__getattribute__
         computed = inspect.isdatadescriptor(inspect.getattr_static(type(value), name, None))
-        if plain and not computed and name in getattr(value, "__dict__", ()):
+        if has_plain_attributes(value) and not computed and name in getattr(value, "__dict__", ()):
             self.rely_on(owner)
             return lift(vars(value)[name], full_name, owner.shared)
         return None
@@ -166,6 +167,10 @@ class Captures:
                     yield from self._held[listing, arguments[0]]
                 elif name == "constant" and isinstance(arguments[0], CodeType):
                     yield Closure(arguments[0], namespace)
+
+
+def has_plain_attributes(value: object) -> bool:
+    return inspect.getattr_static(type(value), "__getattribute__") is object.__getattribute__
 
 
 def _is_importable(namespace: dict[str, Any]) -> bool:

@@ -27,6 +27,7 @@ from flowmr.compiler.values import (
     describe,
     dict_of,
     known,
+    lift,
     pairs_of,
 )
 
@@ -48,11 +49,11 @@ def call_method(on: Semantics, name: str, values: list[Value], keywords: Keyword
     return _checked(f".{name}()", handler, on, values, keywords)
 
 
-def construct(on: Semantics, cls: Any, values: list[Value], keywords: Keywords) -> Value:
+def construct(cls: Any, values: list[Value], keywords: Keywords) -> Value:
     """An instance of the namedtuple class `cls`."""
     given = dict(zip(cls._fields, values, strict=False))
-    defaults = on.written_out(Captured(cls._field_defaults, cls.__name__))
-    fields = (pairs_of(defaults) if isinstance(defaults, Items) else {}) | given | keywords
+    defaults = {name: lift(value, name, shared=True) for name, value in cls._field_defaults.items()}
+    fields = defaults | given | keywords
     if len(values) > len(given) or given.keys() & keywords or fields.keys() != set(cls._fields):
         raise Raises(f"a call that does not fit the fields of {cls.__name__}")
     return Items(cls, tuple(fields[name] for name in cls._fields))
@@ -154,6 +155,11 @@ def _range(on: Semantics, first: Value, /, *rest: Value) -> Value:
     return Captured(numbers, "a range")
 
 
+def _itemgetter(on: Semantics, first: Value, /, *rest: Value) -> Value:
+    keys = [known(key, "a key for itemgetter") for key in (first, *rest)]
+    return Captured(operator.itemgetter(*keys), "an itemgetter")
+
+
 def _split(
     name: str, on: Semantics, text: Value, /, sep: Value = NONE, maxsplit: Value | None = None
 ) -> Value:
@@ -230,6 +236,7 @@ _HANDLERS: dict[Any, Callable[..., Value]] = {
     tuple: lambda on, values, /: Items(tuple, _known_items(on, values, "a tuple")),
     format: lambda on, value, spec=None, /: on.operate("format", value, spec or Constant("")),
     operator.truth: _operation("bool"),
+    operator.itemgetter: _itemgetter,
     dict: _dict,
     enumerate: _enumerate,
     range: _range,

@@ -192,7 +192,8 @@ def _locate(problem: Unsupported, frame: Frame, position: int) -> str:
         if frame.namespace is not vars(library):
             name = frame.listing.code.co_qualname
             construct = f"a call to {frame.namespace.get('__name__')}.{name}"
-        frame, position = frame.caller, frame.caller.position
+        frame = frame.caller
+        position = frame.position
     name = frame.listing.code.co_name
     within = f", in {name}" if frame.caller and name.isidentifier() else ""
     return f"line {frame.listing.instructions[position].line}{within}: {construct}"
