@@ -52,7 +52,7 @@ def _tree_of(step: Any) -> Expression | None:
     """The step's function, if nothing else sees the step's records."""
     if not hasattr(step, "function") or step.label.verb not in ("map", "flat_map", "filter"):
         return None
-    reading = read(step.function.load())
+    reading = read(step.function.load(), owner=step.label.verb != "filter")
     return None if isinstance(reading, Refusal) or not reading.complete else reading.tree
 
 

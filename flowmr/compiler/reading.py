@@ -10,13 +10,25 @@ import sys
 from itertools import count
 from typing import NamedTuple
 
-from flowmr.compiler import bytecode, calling, library
-from flowmr.compiler.captures import Captures
-from flowmr.compiler.frames import Frame
-from flowmr.compiler.joins import join
-from flowmr.compiler.machine import Machine
-from flowmr.compiler.paths import Path, concatenation, express
-from flowmr.compiler.semantics import Semantics
+from flowmr.compiler.symbolic import bytecode, calling, library
+from flowmr.compiler.symbolic.captures import Captures
+from flowmr.compiler.symbolic.frames import Frame
+from flowmr.compiler.symbolic.joins import join
+from flowmr.compiler.symbolic.machine import Machine
+from flowmr.compiler.symbolic.paths import Path, concatenation, express
+from flowmr.compiler.symbolic.semantics import Semantics
+from flowmr.compiler.symbolic.stack import Journal
+from flowmr.compiler.symbolic.values import (
+    NONE,
+    Atom,
+    Fresh,
+    Lazy,
+    Raises,
+    Spread,
+    Unsupported,
+    Value,
+    lift,
+)
 from flowmr.compiler.tree import (
     Argument,
     Constant,
@@ -27,12 +39,12 @@ from flowmr.compiler.tree import (
     Refusal,
     children,
 )
-from flowmr.compiler.values import NONE, Atom, Lazy, Raises, Spread, Unsupported, Value, lift
 
 MOST_INSTRUCTIONS = 10_000
 MOST_PATHS = 100
 MOST_DEPTH = 150
 
+_OTHER_LOOP = "a loop over a row's items that does not just build one list"
 _LIBRARIES = (os.path.dirname(os.__file__), "<frozen")
 
 
@@ -43,18 +55,22 @@ class Reading(NamedTuple):
     complete: bool
 
 
-def read_function(function: object, arity: int = 1) -> Expression | Refusal:
-    """What `function` computes from `arity` positional arguments, or why that cannot be said."""
-    reading = read(function, arity)
+def read_function(function: object, arity: int = 1, *, owner: bool = False) -> Expression | Refusal:
+    """What `function` computes from `arity` positional arguments, or why that cannot be said.
+
+    `owner` if nothing sees the record after the call, as in `map` but not `filter`. Only then can
+    `row["total"] = ...` be read, as making a new record.
+    """
+    reading = read(function, arity, owner=owner)
     return reading if isinstance(reading, Refusal) else reading.tree
 
 
-def read(function: object, arity: int = 1) -> Reading | Refusal:
+def read(function: object, arity: int = 1, *, owner: bool = False) -> Reading | Refusal:
     if not bytecode.UNDERSTOOD:
         version = ".".join(map(str, bytecode.VERSION))
         return Refusal(f"the bytecode of {sys.implementation.name} {version} is not known")
     try:
-        return _Reader().read(function, arity)
+        return _Reader().read(function, arity, owner)
     except Unsupported as problem:
         return Refusal(str(problem))
     except (_TooLong, RecursionError):
@@ -71,19 +87,20 @@ class _Located(Unsupported):
 
 class _Reader:
     def __init__(self) -> None:
-        self.used: list[object] = []
-        self.changed: list[object] = []
+        self.journal = Journal()
         self._captures = Captures()
         self._instructions = count()
         self._generator = False
 
-    def read(self, function: object, arity: int) -> Reading:
+    def read(self, function: object, arity: int, owner: bool) -> Reading:
         root = Path(NONE, count())
         on = Semantics(root, self._captures, depth=0)
         callee = lift(function, calling.name_of(function))
         outcome = calling.call(on, callee, [Argument(index) for index in range(arity)], {})
         if isinstance(outcome, calling.Entry):
             root.end = frame = Frame.enter(*outcome, None)
+            if owner and any(each.name == "store_item" for each in frame.listing.instructions):
+                _own_the_record(frame)
             self._captures.note_slots(frame)
             self._explore(root, depth=0)
         else:
@@ -112,7 +129,7 @@ class _Reader:
             name, arguments, _, _ = frame.listing.instructions[position]
             if name in ("store", "store_cell"):
                 frame.slots[arguments[0]] = None
-        before, used, changed = frame.fresh(), len(self.used), len(self.changed)
+        before, used, changed = frame.fresh(), len(self.journal.used), len(self.journal.changed)
 
         item, turn = on.path.variable(), frame.copy()
         turn.loop = loop
@@ -120,18 +137,17 @@ class _Reader:
         body = on.path.sequel(turn)
         self._explore(body, on.depth + 1)
 
-        grown = before.keys() & self.changed[changed:]
-        if len(grown) != 1 or grown & set(self.used[used:]):
-            raise Unsupported("a loop over a row's items that does not just build one list")
+        grown = before.keys() & self.journal.changed[changed:]
+        if len(grown) != 1 or grown & set(self.journal.used[used:]):
+            raise Unsupported(_OTHER_LOOP)
         target = before[grown.pop()]
         for leaf in body.leaves():
             if isinstance(leaf.end, Frame):
-                added = leaf.end.fresh().get(target.origin)
-                if added is None or target.content.kind is not list:
-                    raise Unsupported("a loop over a row's items that does not just build one list")
-                values = added.content.values[len(target.content.values) :]
-                leaf.end = machine.list_expression(values)
-        for origin in before.keys() & self.used[used:]:
+                after = leaf.end.fresh().get(target.origin)
+                if after is None or after.list_items is None or target.list_items is None:
+                    raise Unsupported(_OTHER_LOOP)
+                leaf.end = machine.list_expression(after.list_items[len(target.list_items) :])
+        for origin in before.keys() & self.journal.used[used:]:
             machine.settle(before[origin])
         machine.grow(target, (Spread(on.path.bind(concatenation(item, source, express(body)))),))
 
@@ -160,6 +176,12 @@ class _Reader:
             raises, reason = min(problems, key=lambda problem: problem[0])
             if not any(_is_worthwhile(leaf, raises) for leaf in root.leaves()):
                 raise _Located(reason)
+
+
+def _own_the_record(frame: Frame) -> None:
+    """Let the record change, unless it has been gathered into `*args`."""
+    record = Argument(0)
+    frame.slots = [Fresh(record) if value == record else value for value in frame.slots]
 
 
 def _furthest_behind(root: Path) -> dict[Path, Frame]:

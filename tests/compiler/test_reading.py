@@ -15,8 +15,8 @@ import pytest
 from native.plain_trees import Tripped, evaluate, exactly
 
 from flowmr import pickling
-from flowmr.compiler import bytecode
 from flowmr.compiler.reading import read_function
+from flowmr.compiler.symbolic import bytecode
 from flowmr.compiler.tree import Argument, Call, Constant, Fallback, Generator, Refusal, Tuple, walk
 
 LINES = ["", "a b", "GET /a 200", " The  the, 7 ", "1,2", "é É 3", "# 1 2 3", "x,y"]
@@ -202,6 +202,23 @@ def test_adding_in_place_trips_on_a_list_that_has_another_name():
     tree = read_function(script("def f(pair):\n a, b = pair\n a += b\n return pair, a"))
     assert evaluate(tree, [(1, 2)]) == ((1, 2), 3)
     assert native_outcome(tree, ([1], [2])) == "raises"
+
+
+def test_only_its_owner_can_change_a_record():
+    source = """
+def f(row):
+    row["total"] = row["price"] * row.get("count", 1)
+    if row["total"] > 5:
+        row["price"] -= 1
+    return row
+"""
+    function = script(source)
+    tree = read_function(function, owner=True)
+    for row in {"price": 2}, {"count": 3, "price": 2}:
+        assert exactly(evaluate(tree, [row])) == exactly(function(dict(row)))
+    assert "line 3: a change to a list or dict" in read_function(function).reason
+    aliased = script("def f(row):\n pair = (row, 1)\n row['a'] = 1\n return pair")
+    assert "line 3: a change to a list or dict" in read_function(aliased, owner=True).reason
 
 
 def test_a_reducer_is_read_in_its_plainest_form():

@@ -214,6 +214,8 @@ class _Writer:
         self.depth = min(self.depth, 2)
         names = dict(names)
         leave = "yield <result>" if style == "generator" else "return <result>"
+        if "x['f']" in names and self.rng.random() < 0.4:
+            leave = leave.replace("<result>", self.rng.choice(["x", "{**x, 'i': <any>}"]))
         lines = self.block(names, self.rng.randint(1, 4), leave, nesting=2)
         if style == "generator":
             lines += "\n" + self.loop(names, "yield <pair>", "yield from <list>")
@@ -234,6 +236,9 @@ class _Writer:
         )
         if style == "nested" and nesting:
             return self.compound(names, leave, nesting - 1)
+        if style == "change" and "x['f']" in names and rng.random() < 0.5:
+            forms = ["x['f'] = <float>", "x['f'] += <int>", "x['new'] = <any>", "x['m'] = None"]
+            return self.fill(rng.choice(forms), names)
         if style == "change" and own:
             name = rng.choice(own)
             kind = names[name]

@@ -38,7 +38,7 @@ def in_python(verb, function, record):
 
 def check_tree(seed, rows):
     source, function, records = random_case(seed)
-    tree = read_function(function)
+    tree = read_function(function, owner=True)
     verb = "flat_map" if isinstance(tree, Generator) or "yield" in source else "map"
     for record in records:
         expected = in_python(verb, function, record)

@@ -6,12 +6,11 @@ from functools import partial
 from types import BuiltinMethodType, FunctionType, MethodType
 from typing import Any, NamedTuple
 
-from flowmr.compiler import library
-from flowmr.compiler.captures import has_plain_attributes
-from flowmr.compiler.library import Keywords
-from flowmr.compiler.semantics import Semantics
-from flowmr.compiler.tree import Constant, Field
-from flowmr.compiler.values import (
+from flowmr.compiler.symbolic import library
+from flowmr.compiler.symbolic.captures import has_plain_attributes
+from flowmr.compiler.symbolic.library import Keywords
+from flowmr.compiler.symbolic.semantics import Semantics
+from flowmr.compiler.symbolic.values import (
     CONTAINERS,
     Atom,
     Captured,
@@ -25,6 +24,7 @@ from flowmr.compiler.values import (
     is_namedtuple,
     lift,
 )
+from flowmr.compiler.tree import Constant, Field
 
 
 class Entry(NamedTuple):

@@ -7,11 +7,10 @@ evaluated for every row that comes this way, whether or not its result is used.
 from dataclasses import dataclass
 from typing import Any
 
-from flowmr.compiler.captures import Captures
 from flowmr.compiler.operations import OPERATIONS
-from flowmr.compiler.paths import Path
-from flowmr.compiler.tree import Call, Constant, Dict, Expression, List, Table, Tuple
-from flowmr.compiler.values import (
+from flowmr.compiler.symbolic.captures import Captures
+from flowmr.compiler.symbolic.paths import Path
+from flowmr.compiler.symbolic.values import (
     CONTAINERS,
     NONE,
     Atom,
@@ -24,11 +23,13 @@ from flowmr.compiler.values import (
     Unsupported,
     Value,
     describe,
+    dict_of,
     is_namedtuple,
     known,
     lift,
     pairs_of,
 )
+from flowmr.compiler.tree import Call, Constant, Dict, Expression, List, Table, Tuple
 
 # The most items that a constant can have and still be written out, or looped over.
 MOST_ITEMS = 64
@@ -88,7 +89,7 @@ class Semantics:
             return value
         if not isinstance(value, Atom):
             raise Unsupported(f"an assignment that changes {describe(value)} in place")
-        sure = self.path.operation_of(value) in _IMMUTABLES
+        sure = self.path.results_from(value, _IMMUTABLES)
         return value if sure else self._call("immutable", value)
 
     def expression(self, value: Value) -> Expression:
@@ -159,7 +160,7 @@ class Semantics:
         items = self.iterate(value)
         if isinstance(items, tuple):
             return Items(list, items)
-        sure = isinstance(value, Lazy) or self.path.operation_of(items) in _LISTS
+        sure = isinstance(value, Lazy) or self.path.results_from(items, _LISTS)
         return items if sure else self._call("list", items)
 
     def unpack(self, value: Value, count: int) -> tuple[Value, ...]:
@@ -189,13 +190,34 @@ class Semantics:
 
     def get(self, container: Value, key: Value, default: Value = NONE) -> Value:
         """`container.get(key, default)`."""
+        container = self._holder(container, key)
         if isinstance(container, Items) and container.kind is dict and isinstance(key, Constant):
             return pairs_of(container).get(key.value, default)
         source = self._source(container, dict)
         rest = (key,) if default == NONE else (key, default)
         return self._call("dict.get", source, *map(self.expression, rest))
 
+    def merge(self, first: Value, second: Value) -> Items | Atom:
+        """`{**first, **second}`."""
+        first, second = self.written_out(first), self.written_out(second)
+        if (
+            isinstance(first, Items)
+            and isinstance(second, Items)
+            and first.kind is second.kind is dict
+        ):
+            return dict_of(pairs_of(first) | pairs_of(second))
+        return self._call("or", self.expression(first), self.expression(second))
+
+    def _holder(self, container: Value, key: Value) -> Value:
+        """The dict that `container` has `key` from, if it is that dict with other keys added."""
+        match self.path.source_of(container), key:
+            case Call("or", (base, Dict(keys))), Constant(name) if name not in keys:
+                if isinstance(base, Atom):
+                    return self._holder(base, key)
+        return container
+
     def _subscript(self, container: Value, key: Value) -> Value:
+        container = self._holder(container, key)
         if isinstance(key, Slice):
             return self._slice(self.written_out(container), key)
         if isinstance(key, Constant) and isinstance(container, Constant):

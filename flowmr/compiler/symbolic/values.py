@@ -49,11 +49,18 @@ class Fresh:
     """A list or dict that the function has made and not yet used, so that it can still grow.
 
     Only its frame's stack and slots refer to it, so a change replaces it there, and no alias is
-    missed. Each version of one object has the same `origin`.
+    missed. Each version of one object has the same `origin`. A record that the function owns is
+    fresh too, with an atom for its content.
     """
 
-    content: Items
+    content: Items | Atom
     origin: object = field(default_factory=object)
+
+    @property
+    def list_items(self) -> tuple[Value, ...] | None:
+        """What it holds, if it is a list."""
+        content = self.content
+        return content.values if isinstance(content, Items) and content.kind is list else None
 
 
 @dataclass(frozen=True, eq=False)

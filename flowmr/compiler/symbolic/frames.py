@@ -11,8 +11,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from flowmr.compiler.bytecode import Instruction, Listing, translate
-from flowmr.compiler.values import (
+from flowmr.compiler.symbolic.bytecode import Instruction, Listing, translate
+from flowmr.compiler.symbolic.values import (
     Closure,
     Cursor,
     Fresh,

@@ -10,7 +10,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from flowmr.compiler.frames import Frame
+from flowmr.compiler.symbolic.frames import Frame
+from flowmr.compiler.symbolic.values import Atom, Value
 from flowmr.compiler.tree import (
     Call,
     Comprehension,
@@ -25,7 +26,6 @@ from flowmr.compiler.tree import (
     children,
     rewrite,
 )
-from flowmr.compiler.values import Atom
 
 
 class Binding(NamedTuple):
@@ -62,10 +62,14 @@ class Path:
             self.bindings.append(Binding(variable, value, required))
         return self.computed[value]
 
-    def operation_of(self, value: Atom) -> str | None:
+    def source_of(self, value: Value) -> Call | None:
         """The operation whose result `value` is, if it is one's."""
-        calls = (call for call, result in self.computed.items() if result == value)
-        return next((call.operation for call in calls if isinstance(call, Call)), None)
+        sources = (source for source, result in self.computed.items() if result == value)
+        return next((source for source in sources if isinstance(source, Call)), None)
+
+    def results_from(self, value: Value, operations: tuple[str, ...]) -> bool:
+        source = self.source_of(value)
+        return source is not None and source.operation in operations
 
     def unite(self, value: Expression, variables: list[Variable], *, required: bool) -> None:
         """Bind `variables` to the items of the tuple `value`, or a lone one to `value` itself."""

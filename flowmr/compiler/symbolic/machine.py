@@ -5,13 +5,12 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any, Protocol
 
-from flowmr.compiler import calling
-from flowmr.compiler.frames import Frame
-from flowmr.compiler.joins import list_of
-from flowmr.compiler.library import Keywords
-from flowmr.compiler.semantics import Semantics
-from flowmr.compiler.tree import Constant, Expression
-from flowmr.compiler.values import (
+from flowmr.compiler.symbolic import calling
+from flowmr.compiler.symbolic.frames import Frame
+from flowmr.compiler.symbolic.library import Keywords
+from flowmr.compiler.symbolic.semantics import Semantics
+from flowmr.compiler.symbolic.stack import Journal, Stack
+from flowmr.compiler.symbolic.values import (
     NONE,
     Atom,
     Captured,
@@ -22,32 +21,28 @@ from flowmr.compiler.values import (
     Lazy,
     Method,
     Raises,
-    Slice,
-    Spread,
     Unsupported,
     Value,
-    dict_of,
-    known,
     lift,
     pairs_of,
 )
+from flowmr.compiler.tree import Constant, Expression
 
 
 class Reader(Protocol):
     """What the machine needs of whoever drives it."""
 
-    # The origins of the fresh objects that have been used, and changed, in order.
-    used: list[object]
-    changed: list[object]
+    journal: Journal
 
     def finish(self, on: Semantics, result: Value) -> Expression: ...
 
     def summarise_loop(self, machine: Machine, source: Atom) -> None: ...
 
 
-class Machine:
+class Machine(Stack):
     def __init__(self, reader: Reader, on: Semantics, frame: Frame) -> None:
-        self.reader, self.on, self.frame = reader, on, frame
+        super().__init__(on, frame, reader.journal)
+        self.reader = reader
         self.position = frame.position
         self.target = frame.instruction.target or 0
 
@@ -55,46 +50,6 @@ class Machine:
         name, arguments, _, _ = self.frame.instruction
         self.frame.position += 1
         getattr(self, name)(*arguments)
-
-    # The stack
-
-    def push(self, value: Value | None) -> None:
-        self.frame.stack.append(value)
-
-    def take(self) -> Value:
-        """Pop a value in order to use it."""
-        return self.settle(self.frame.stack.pop())
-
-    def take_many(self, count: int) -> list[Value]:
-        return [self.take() for _ in range(count)][::-1]
-
-    def settle(self, value: Value | None) -> Value:
-        """Once a fresh object is used, others may refer to it, and it can no longer change."""
-        assert value is not None
-        if not isinstance(value, Fresh):
-            return value
-        self.reader.used.append(value.origin)
-        settled: Value = value.content
-        if any(isinstance(each, Spread) for each in value.content.values):
-            settled = self.on.path.bind(self.list_expression(value.content.values))
-        self.frame.substitute(value, settled)
-        return settled
-
-    def list_expression(self, values: tuple[Value, ...]) -> Expression:
-        return list_of([v if isinstance(v, Spread) else self.on.expression(v) for v in values])
-
-    def push_null(self) -> None:
-        self.push(None)
-
-    def pop(self) -> None:
-        self.frame.stack.pop()
-
-    def copy(self, depth: int) -> None:
-        self.push(self.frame.stack[-depth])
-
-    def swap(self, depth: int) -> None:
-        stack = self.frame.stack
-        stack[-1], stack[-depth] = stack[-depth], stack[-1]
 
     # Names
 
@@ -130,15 +85,19 @@ class Machine:
         if isinstance(owner := self.frame.stack[-1], Fresh) and name in ("append", "extend"):
             self.frame.stack[-1] = Method(owner, name)
         else:
-            self.push(calling.attribute(self.on, self.take(), name, called=True))
+            owner = self.take_to_look_into() if name == "get" else self.take()
+            self.push(calling.attribute(self.on, owner, name, called=True))
 
     # Operators
 
     def operate(self, operation: str, count: int) -> None:
-        self.push(self.on.operate(operation, *self.take_many(count)))
+        rest = self.take_many(count - 1)
+        first = self.take_to_look_into() if operation in ("getitem", "contains") else self.take()
+        self.push(self.on.operate(operation, first, *rest))
 
     def operate_in_place(self, operation: str) -> None:
-        if isinstance(self.frame.stack[-2], Fresh) and operation == "add":
+        target = self.frame.stack[-2]
+        if isinstance(target, Fresh) and target.list_items is not None and operation == "add":
             return self.list_extend(1)
         left, right = self.take_many(2)
         # These three change a list or a dict where it is, which its other names would show.
@@ -160,115 +119,6 @@ class Machine:
 
     def unpack_starred(self, before: int, after: int) -> None:
         self.frame.stack += reversed(self.on.unpack_starred(self.take(), before, after))
-
-    # Displays
-
-    def build_tuple(self, count: int) -> None:
-        self.push(Items(tuple, tuple(self.take_many(count))))
-
-    def build_list(self, count: int) -> None:
-        self.push(Fresh(Items(list, tuple(self.take_many(count)))))
-
-    def build_set(self, count: int) -> None:
-        members = [known(each, "a member of a set") for each in self.take_many(count)]
-        self.push(lift(set(members)))
-
-    def set_update(self, depth: int) -> None:
-        members = self.take()
-        match self.frame.stack[-depth], members:
-            case Captured(first), Captured(frozenset(rest)) if type(rest) is frozenset:
-                self.frame.stack[-depth] = lift({*first, *rest})
-            case _:
-                raise Unsupported("a set display with *")
-
-    def build_dict(self, count: int) -> None:
-        values = self.take_many(2 * count)
-        keys = [known(key, "a dict key") for key in values[::2]]
-        self.push(Fresh(dict_of(dict(zip(keys, values[1::2], strict=True)))))
-
-    def build_keyed_dict(self, count: int) -> None:
-        keys = [known(key, "a dict key") for key in self.on.unpack(self.take(), count)]
-        self.push(Fresh(dict_of(dict(zip(keys, self.take_many(count), strict=True)))))
-
-    def build_slice(self, count: int) -> None:
-        start, stop, *step = self.take_many(count)
-        if step not in ([], [NONE]):
-            raise Unsupported("a slice with a step")
-        self.push(Slice(start, stop))
-
-    def build_string(self, count: int) -> None:
-        self.push(self.on.concat(self.take_many(count)))
-
-    def list_to_tuple(self) -> None:
-        items = self.take()
-        if not isinstance(items, Items):
-            raise Unsupported("* of something whose length varies")
-        self.push(Items(tuple, items.values))
-
-    # Changes to fresh objects
-
-    def grow(self, target: Value | None, values: tuple[Value, ...]) -> None:
-        target = self._changeable(target, list)
-        self.frame.substitute(
-            target, Fresh(Items(list, target.content.values + values), target.origin)
-        )
-
-    def _extend(self, target: Value | None, more: Value) -> None:
-        items = self.on.listed(more)
-        self.grow(target, items.values if isinstance(items, Items) else (Spread(items),))
-
-    def _update(self, target: Value | None, pairs: dict[Any, Value]) -> None:
-        target = self._changeable(target, dict)
-        self.frame.substitute(
-            target, Fresh(dict_of(pairs_of(target.content) | pairs), target.origin)
-        )
-
-    def _changeable(self, target: Value | None, kind: type) -> Fresh:
-        current = isinstance(target, Fresh) and self.frame.fresh().get(target.origin) is target
-        if not (current and isinstance(target, Fresh) and target.content.kind is kind):
-            raise Unsupported("a change to something other than a new, unused list or dict")
-        self.reader.changed.append(target.origin)
-        return target
-
-    def list_append(self, depth: int) -> None:
-        item = self.take()
-        self.grow(self.frame.stack[-depth], (item,))
-
-    def list_extend(self, depth: int) -> None:
-        more = self.take()
-        self._extend(self.frame.stack[-depth], more)
-
-    def dict_add(self, depth: int) -> None:
-        key, value = self.take_many(2)
-        self.push(dict_of({known(key, "a dict key"): value}))
-        self.dict_update(depth)
-
-    def dict_update(self, depth: int) -> None:
-        more, target = self.on.written_out(self.take()), self.frame.stack[-depth]
-        if isinstance(more, Items) and more.kind is dict and isinstance(target, Fresh):
-            self._update(target, pairs_of(more))
-        else:
-            self.frame.stack[-depth] = self.on.operate("or", self.settle(target), more)
-
-    def store_item(self) -> None:
-        self.swap(2)
-        self.swap(3)
-        key, value = self.take_many(2)
-        if not isinstance(target := self.frame.stack.pop(), Fresh):
-            raise Unsupported(
-                "an assignment to an item of something that the function did not make"
-            )
-        self._update(target, {known(key, "a dict key"): value})
-
-    def yield_(self) -> None:
-        item = self.take()
-        self.grow(self.frame.slots[-1], (item,))
-        self.push(NONE)
-
-    def yield_from(self) -> None:
-        more = self.take()
-        self._extend(self.frame.slots[-1], more)
-        self.push(NONE)
 
     # Control
 
@@ -365,7 +215,7 @@ class Machine:
                 self.grow(target, (item,))
                 return self.push(NONE)
             case Method(Fresh() as target, "extend"), [more] if not keywords:
-                self._extend(target, more)
+                self.extend(target, more)
                 return self.push(NONE)
         outcome = calling.call(self.on, callee, values, keywords)
         if not isinstance(outcome, calling.Entry):

@@ -15,10 +15,9 @@ from contextlib import suppress
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-from flowmr.compiler.bytecode import Listing
-from flowmr.compiler.frames import Frame
-from flowmr.compiler.tree import Table
-from flowmr.compiler.values import (
+from flowmr.compiler.symbolic.bytecode import Listing
+from flowmr.compiler.symbolic.frames import Frame
+from flowmr.compiler.symbolic.values import (
     SCALARS,
     Captured,
     Closure,
@@ -29,6 +28,7 @@ from flowmr.compiler.values import (
     is_namedtuple,
     lift,
 )
+from flowmr.compiler.tree import Table
 
 # Past this many objects, the Python paths are assumed to reach everything.
 _MOST_OBJECTS = 200_000

@@ -7,10 +7,19 @@ their values have the same shapes: after `pair = (a, b) if ok else None`, the tw
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
-from flowmr.compiler.frames import Frame
-from flowmr.compiler.paths import Fork, Path, express
+from flowmr.compiler.symbolic.frames import Frame
+from flowmr.compiler.symbolic.paths import Fork, Path, express
+from flowmr.compiler.symbolic.values import (
+    NONE,
+    Atom,
+    Captured,
+    Cursor,
+    Fresh,
+    Items,
+    Spread,
+    Value,
+)
 from flowmr.compiler.tree import Call, Constant, Expression, Fallback, List, Tuple, Variable
-from flowmr.compiler.values import NONE, Atom, Captured, Cursor, Fresh, Items, Spread, Value
 
 
 def join(root: Path, arrivals: dict[Path, Frame]) -> None:
@@ -36,7 +45,7 @@ def _shape(value: Value | None) -> Hashable:
     match value:
         case Items():
             return value.kind, tuple(map(Constant, value.keys)), tuple(map(_shape, value.values))
-        case Fresh(content) if content.kind is list and all(map(_is_plain, content.values)):
+        case Fresh(list_items=tuple(items)) if all(map(_is_plain, items)):
             return value.origin
         case Fresh(content):
             return value.origin, _shape(content)
@@ -135,9 +144,11 @@ class _Join:
             return first
         if isinstance(first, Fresh):
             contents = [value.content for value in values if isinstance(value, Fresh)]
-            if _shape(first) is first.origin:
-                return replace(first, content=self._merge_lists(contents, joined))
-            return replace(first, content=self._merge_items(contents, joined))
+            each = [content for content in contents if isinstance(content, Items)]
+            if not each:
+                return replace(first, content=self._differ(tuple(map(_plain, contents)), joined))
+            merge = self._merge_lists if _shape(first) is first.origin else self._merge_items
+            return replace(first, content=merge(each, joined))
         if isinstance(first, Items):
             return self._merge_items([each for each in values if isinstance(each, Items)], joined)
         if isinstance(first, Atom):
@@ -162,6 +173,8 @@ class _Join:
         return Items(list, (*each[0].values[:common], Spread(self._differ(tails, joined))))
 
     def _differ(self, column: tuple[Expression, ...], joined: Path) -> Atom:
+        if len(set(column)) == 1 and isinstance(column[0], Atom):
+            return column[0]
         return self._differences.setdefault(column, joined.variable())
 
     def _arrival(self, path: Path) -> Path:

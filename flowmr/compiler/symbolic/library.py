@@ -13,9 +13,8 @@ from inspect import signature
 from typing import Any, TypeAlias
 
 from flowmr.compiler.operations import OPERATIONS
-from flowmr.compiler.semantics import MOST_ITEMS, Semantics
-from flowmr.compiler.tree import Constant
-from flowmr.compiler.values import (
+from flowmr.compiler.symbolic.semantics import MOST_ITEMS, Semantics
+from flowmr.compiler.symbolic.values import (
     NONE,
     Atom,
     Captured,
@@ -28,8 +27,8 @@ from flowmr.compiler.values import (
     dict_of,
     known,
     lift,
-    pairs_of,
 )
+from flowmr.compiler.tree import Constant
 
 Keywords: TypeAlias = dict[str, Value]
 
@@ -116,10 +115,8 @@ def _round(on: Semantics, /, number: Value, ndigits: Value = NONE) -> Value:
 
 def _dict(on: Semantics, source: Value | None = None, /, **keywords: Value) -> Value:
     source = dict_of({}) if source is None else on.written_out(source)
-    if isinstance(source, Items) and source.kind is dict:
-        return dict_of(pairs_of(source) | keywords)
-    if isinstance(source, Atom):
-        return on.operate("or", source, dict_of(keywords))
+    if isinstance(source, Atom) or (isinstance(source, Items) and source.kind is dict):
+        return on.merge(source, dict_of(keywords))
     pairs = [on.unpack(pair, 2) for pair in _known_items(on, source, "a dict")]
     return dict_of({known(key, "a dict key"): value for key, value in pairs} | keywords)
 
