@@ -1,4 +1,4 @@
-/* Turning a run of keys into probes. Each loop here is free of the table's cache misses. */
+/* Turning a run of keys into probes. Their slots are fetched while later keys are hashed. */
 #include "key_probe.h"
 
 /* Sixteen bytes read from `HEAD - size` onwards keep the first `size` bytes of a head. */
@@ -61,22 +61,35 @@ static bool is_int_pair(const Vector *v) {
            is_bare(child_at(v, 1), KIND_INT);
 }
 
-int prepare_probes(Probes *run, Seed seed, PyObject *keys, Py_ssize_t start, Py_ssize_t count) {
+ALWAYS_INLINE void launch(Probe *target, Slots slots, Probe probe) {
+    *target = probe;
+    __builtin_prefetch(home_of(slots, probe.hash));
+}
+
+int prepare_probes(Probes *run, Slots slots, PyObject *keys, Py_ssize_t start, Py_ssize_t count) {
     const Vector *v = is_vector(keys) ? (Vector *)keys : NULL;
     Probe *probes = run->probes;
     if (is_bare(v, KIND_STR)) {
         const Text *texts = run->texts = v->texts + start;
-        for (Py_ssize_t i = 0; i < count; i++) probes[i] = text_probe(seed, texts[i], FORM_TEXT);
+        for (Py_ssize_t i = 0; i < count; i++) {
+            launch(&probes[i], slots, text_probe(slots.seed, texts[i], FORM_TEXT));
+        }
     } else if (is_bare(v, KIND_INT)) {
         const int64_t *ints = v->ints + start;
-        for (Py_ssize_t i = 0; i < count; i++) probes[i] = int_probe(seed, ints[i]);
+        for (Py_ssize_t i = 0; i < count; i++) {
+            launch(&probes[i], slots, int_probe(slots.seed, ints[i]));
+        }
     } else if (is_int_pair(v)) {
-        const int64_t *firsts = child_at(v, 0)->ints + start, *seconds = child_at(v, 1)->ints + start;
-        for (Py_ssize_t i = 0; i < count; i++) probes[i] = int_pair_probe(seed, firsts[i], seconds[i]);
+        const int64_t *firsts = child_at(v, 0)->ints, *seconds = child_at(v, 1)->ints;
+        for (Py_ssize_t i = 0, row = start; i < count; i++, row++) {
+            launch(&probes[i], slots, int_pair_probe(slots.seed, firsts[row], seconds[row]));
+        }
     } else {
         if (encode_run(&run->encodings, keys, start, count) < 0) return -1;
         Text *texts = run->encodings.rows;
-        for (Py_ssize_t i = 0; i < count; i++) probes[i] = encoded_probe(seed, &texts[i]);
+        for (Py_ssize_t i = 0; i < count; i++) {
+            launch(&probes[i], slots, encoded_probe(slots.seed, &texts[i]));
+        }
         run->texts = texts;
     }
     return 0;

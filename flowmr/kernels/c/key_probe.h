@@ -24,6 +24,17 @@ typedef struct {
 } Seed;
 
 typedef struct {
+    uint32_t hash;
+    uint32_t key; /* one more than the group, or 0 if the slot is free */
+} Slot;
+
+typedef struct {
+    Seed seed;
+    Slot *first;
+    int bits; /* there are 2 ** bits slots */
+} Slots;
+
+typedef struct {
     Probe probes[RUN_ROWS];
     const Text *texts; /* the whole of each key that is LONG */
     Encodings encodings;
@@ -31,7 +42,11 @@ typedef struct {
 
 static inline bool is_long(uint64_t mark) { return (mark & SIZE_BITS) == LONG; }
 
-/* Replaces the probes by those for a run of `keys`, which are as `encode_run` takes them. */
-int prepare_probes(Probes *run, Seed seed, PyObject *keys, Py_ssize_t start, Py_ssize_t count);
+ALWAYS_INLINE Slot *home_of(Slots slots, uint32_t hash) {
+    return &slots.first[hash >> (32 - slots.bits)];
+}
+
+/* Makes the probes for a run of `keys`, given as to `encode_run`, and prefetches their homes. */
+int prepare_probes(Probes *run, Slots slots, PyObject *keys, Py_ssize_t start, Py_ssize_t count);
 
 #endif

@@ -6,86 +6,85 @@
 #include "key_probe.h"
 
 #define FIRST_SLOT_BITS 10
-/* Up to here the table stays in cache, and is kept sparse so that branches are predictable. */
-#define CACHED_SLOT_BITS 18
+/* A table smaller than this stays in cache anyway, and is kept sparser. */
+#define CACHED_SLOT_BITS 17
 #define MOST_SLOT_BITS 32
 #define MARK_BITS 8
 
 typedef struct {
-    uint32_t hash;
-    uint32_t taken; /* one more than the group, or 0 if the slot is free */
-} Slot;
-
-typedef struct {
     uint64_t head[2];
-    uint64_t tail; /* the mark; above it, where a LONG key's size and rest are in `overflow` */
+    /* The mark. Above it, for a LONG key, one more than the place of its rest in `overflow`. */
+    uint64_t tail;
 } Key;
 
 typedef struct {
     PyObject_HEAD
-    Seed seed;
-    Slot *slots;
-    int slot_bits;
-    Key *keys;
+    Slots slots;
+    Key *keys; /* key 0 equals no other; key `g + 1` is that of group `g` */
     Py_ssize_t count, key_capacity;
-    char *overflow;
+    char *overflow; /* for each LONG key, its size and the bytes after its head */
     Py_ssize_t overflow_size, overflow_capacity;
 } KeyTable;
 
-static size_t slot_count(const KeyTable *table) { return (size_t)1 << table->slot_bits; }
+static size_t slot_count(Slots slots) { return (size_t)1 << slots.bits; }
 
-ALWAYS_INLINE size_t home_of(uint32_t hash, int slot_bits) { return hash >> (32 - slot_bits); }
-
-/* Earlier groups take the places nearest home: they are likelier to be the frequent keys. */
-static void place(Slot *slots, int slot_bits, Slot slot) {
-    size_t mask = ((size_t)1 << slot_bits) - 1, at = home_of(slot.hash, slot_bits);
-    for (; slots[at].taken; at = (at + 1) & mask) {
-        if (slots[at].taken < slot.taken) continue;
-        Slot later = slots[at];
-        slots[at] = slot;
-        slot = later;
-    }
-    slots[at] = slot;
+ALWAYS_INLINE Slot *after(Slots slots, Slot *slot) {
+    return slot + 1 == slots.first + slot_count(slots) ? slots.first : slot + 1;
 }
 
-static int resize(KeyTable *table, int slot_bits) {
-    Slot *slots = slot_bits > MOST_SLOT_BITS ? NULL : PyMem_RawCalloc((size_t)1 << slot_bits, sizeof(Slot));
-    if (!slots) {
+/* Earlier keys take the places nearest home: they are likelier to be the frequent ones. */
+static void place(Slots slots, Slot moving) {
+    Slot *slot = home_of(slots, moving.hash);
+    for (; slot->key; slot = after(slots, slot)) {
+        if (slot->key < moving.key) continue;
+        Slot later = *slot;
+        *slot = moving;
+        moving = later;
+    }
+    *slot = moving;
+}
+
+static int resize(KeyTable *table, int bits) {
+    Slots old = table->slots, slots = {old.seed, NULL, bits};
+    if (bits > MOST_SLOT_BITS || !(slots.first = PyMem_RawCalloc(slot_count(slots), sizeof(Slot)))) {
         PyErr_NoMemory();
         return -1;
     }
-    for (size_t at = 0; table->slots && at < slot_count(table); at++) {
-        if (table->slots[at].taken) place(slots, slot_bits, table->slots[at]);
+    prefer_huge_pages(slots.first, slot_count(slots) * sizeof(Slot));
+    for (size_t at = 0; old.first && at < slot_count(old); at++) {
+        if (old.first[at].key) place(slots, old.first[at]);
     }
-    PyMem_RawFree(table->slots);
+    PyMem_RawFree(old.first);
     table->slots = slots;
-    table->slot_bits = slot_bits;
     return 0;
 }
 
 static int make_room(KeyTable *table, Py_ssize_t more) {
     size_t needed = table->count + more;
-    size_t most = slot_count(table) / (table->slot_bits < CACHED_SLOT_BITS ? 4 : 2);
-    if (needed > most && resize(table, table->slot_bits + 1) < 0) return -1;
-    return reserve_items(&table->keys, &table->key_capacity, needed, sizeof(Key));
+    size_t most = slot_count(table->slots) / (table->slots.bits < CACHED_SLOT_BITS ? 4 : 2);
+    if (needed > most && resize(table, table->slots.bits + 1) < 0) return -1;
+    return reserve_items(&table->keys, &table->key_capacity, needed + 1, sizeof(Key));
+}
+
+ALWAYS_INLINE uint64_t heads_differ(const Key *key, const Probe *probe) {
+    return (key->head[0] ^ probe->head[0]) | (key->head[1] ^ probe->head[1]);
 }
 
 static bool has_rest(const KeyTable *table, const Key *key, Text text) {
-    const char *stored = table->overflow + (key->tail >> MARK_BITS);
-    return word_at(stored) == (uint64_t)text.size && !memcmp(stored + 8, text.data + HEAD, text.size - HEAD);
+    const char *stored = table->overflow + (key->tail >> MARK_BITS) - 1;
+    return word_at(stored) == (uint64_t)text.size &&
+           !memcmp(stored + 8, text.data + HEAD, text.size - HEAD);
 }
 
 /* The slot that holds the key of probe `i`, or else the free one where it belongs. */
 ALWAYS_INLINE Slot *seek(const KeyTable *table, const Probes *run, Py_ssize_t i) {
     const Probe *probe = &run->probes[i];
-    for (size_t at = home_of(probe->hash, table->slot_bits);; at = (at + 1) & (slot_count(table) - 1)) {
-        Slot *slot = &table->slots[at];
-        if (UNLIKELY(!slot->taken)) return slot;
-        if (UNLIKELY(slot->hash != probe->hash)) continue;
-        const Key *key = &table->keys[slot->taken - 1];
-        uint64_t heads_differ = (key->head[0] ^ probe->head[0]) | (key->head[1] ^ probe->head[1]);
-        if (UNLIKELY(heads_differ | (uint8_t)(key->tail ^ probe->mark))) continue;
-        if (LIKELY(!is_long(probe->mark)) || has_rest(table, key, run->texts[i])) return slot;
+    for (Slot *slot = home_of(table->slots, probe->hash);; slot = after(table->slots, slot)) {
+        if (!slot->key) return slot;
+        if (slot->hash != probe->hash) continue;
+        const Key *key = &table->keys[slot->key];
+        if (heads_differ(key, probe) || (uint8_t)key->tail != probe->mark) continue;
+        if (!is_long(probe->mark) || has_rest(table, key, run->texts[i])) return slot;
     }
 }
 
@@ -99,23 +98,33 @@ static int occupy(KeyTable *table, Slot *slot, const Probes *run, Py_ssize_t i) 
         memcpy(table->overflow + start, &text.size, 8);
         memcpy(table->overflow + start + 8, text.data + HEAD, text.size - HEAD);
         table->overflow_size = end;
-        key.tail |= (uint64_t)start << MARK_BITS;
+        key.tail |= (uint64_t)(start + 1) << MARK_BITS;
     }
-    table->keys[table->count++] = key;
+    table->keys[++table->count] = key;
     *slot = (Slot){probe->hash, table->count};
     return 0;
 }
 
-/* Starts a whole run's cache misses at once: first the slots, then the keys that they point to. */
-static void prefetch(const KeyTable *table, const Probe *probes, Py_ssize_t count) {
-    if (table->slot_bits <= CACHED_SLOT_BITS) return;
+/* Settles the keys that are short and in their home slots, and lists the other probes in order.
+ *
+ * Nothing here branches on what it loads, so a whole run's cache misses overlap.
+ */
+static Py_ssize_t try_homes(const KeyTable *table, const Probe *probes, Py_ssize_t count,
+                            int64_t *restrict groups, int *restrict unsettled) {
+    const Slots slots = table->slots;
+    const Key *keys = table->keys;
     for (Py_ssize_t i = 0; i < count; i++) {
-        __builtin_prefetch(&table->slots[home_of(probes[i].hash, table->slot_bits)]);
+        Slot slot = *home_of(slots, probes[i].hash);
+        groups[i] = slot.key & -(uint32_t)(slot.hash == probes[i].hash);
+        __builtin_prefetch(&keys[groups[i]]);
     }
+    Py_ssize_t left = 0;
     for (Py_ssize_t i = 0; i < count; i++) {
-        Slot slot = table->slots[home_of(probes[i].hash, table->slot_bits)];
-        __builtin_prefetch(&table->keys[(slot.taken - 1) & -(uint32_t)(slot.hash == probes[i].hash && slot.taken)]);
+        const Key *key = &keys[groups[i]--];
+        unsettled[left] = i;
+        left += (heads_differ(key, &probes[i]) | (key->tail ^ probes[i].mark)) != 0;
     }
+    return left;
 }
 
 /* Gives each key's group. With `fresh`, adds the keys that are new, and notes their rows there. */
@@ -128,16 +137,18 @@ ALWAYS_INLINE Vector *look_up(KeyTable *table, PyObject *keys, Py_ssize_t length
     for (Py_ssize_t start = 0; start < length; start += RUN_ROWS) {
         Py_ssize_t count = Py_MIN(RUN_ROWS, length - start);
         int64_t *found = groups->ints + start;
-        if (prepare_probes(&run, table->seed, keys, start, count) < 0) goto fail;
         if (fresh && make_room(table, count) < 0) goto fail;
-        prefetch(table, run.probes, count);
-        for (Py_ssize_t i = 0; i < count; i++) {
+        if (prepare_probes(&run, table->slots, keys, start, count) < 0) goto fail;
+        int unsettled[RUN_ROWS];
+        Py_ssize_t left = try_homes(table, run.probes, count, found, unsettled);
+        for (Py_ssize_t next = 0; next < left; next++) {
+            Py_ssize_t i = unsettled[next];
             Slot *slot = seek(table, &run, i);
-            if (fresh && UNLIKELY(!slot->taken)) {
+            if (fresh && !slot->key) {
                 if (occupy(table, slot, &run, i) < 0) goto fail;
                 fresh->ints[fresh->length++] = start + i;
             }
-            found[i] = (int64_t)slot->taken - 1;
+            found[i] = (int64_t)slot->key - 1;
         }
     }
     PyMem_RawFree(run.encodings.data);
@@ -168,13 +179,14 @@ static PyObject *table_new(PyTypeObject *type, PyObject *args, PyObject *keyword
     if (size != sizeof(Seed)) return PyErr_Format(PyExc_ValueError, "a seed is 16 bytes");
     KeyTable *table = (KeyTable *)type->tp_alloc(type, 0);
     if (!table) return NULL;
-    memcpy(&table->seed, seed, size);
-    if (resize(table, FIRST_SLOT_BITS) < 0) Py_CLEAR(table);
+    memcpy(&table->slots.seed, seed, size);
+    if (resize(table, FIRST_SLOT_BITS) < 0 || make_room(table, 1) < 0) Py_CLEAR(table);
+    if (table) table->keys[0] = (Key){.tail = UINT64_MAX};
     return (PyObject *)table;
 }
 
 static void table_dealloc(KeyTable *table) {
-    PyMem_RawFree(table->slots);
+    PyMem_RawFree(table->slots.first);
     PyMem_RawFree(table->keys);
     PyMem_RawFree(table->overflow);
     Py_TYPE(table)->tp_free(table);
@@ -183,7 +195,8 @@ static void table_dealloc(KeyTable *table) {
 static Py_ssize_t length(KeyTable *table) { return table->count; }
 
 static PyObject *get_nbytes(KeyTable *table, void *unused) {
-    return PyLong_FromSize_t(slot_count(table) * sizeof(Slot) + table->count * sizeof(Key) + table->overflow_size);
+    size_t slot_bytes = slot_count(table->slots) * sizeof(Slot);
+    return PyLong_FromSize_t(slot_bytes + table->count * sizeof(Key) + table->overflow_size);
 }
 
 static PyTypeObject KeyTableType = {

@@ -28,8 +28,12 @@ Py_ssize_t count_keys(PyObject *keys);
 
 /* A Vector of ints without nulls, with a slot for each row; else a TypeError. */
 Vector *dense_ints(PyObject *object);
+/* growth.c */
+
 /* Makes `*array` hold at least `needed` items, keeping those that it has. */
 int reserve_items(void *array, Py_ssize_t *capacity, Py_ssize_t needed, size_t item_size);
+/* Asks that a large allocation be backed by huge pages, which fault in faster. */
+void prefer_huge_pages(void *memory, size_t size);
 
 static inline uint64_t word_at(const char *data) {
     uint64_t word;

@@ -9,20 +9,6 @@ Vector *dense_ints(PyObject *object) {
     return NULL;
 }
 
-int reserve_items(void *array, Py_ssize_t *capacity, Py_ssize_t needed, size_t item_size) {
-    if (needed <= *capacity) return 0;
-    Py_ssize_t enough = Py_MAX(needed, *capacity + *capacity / 2);
-    void *items;
-    memcpy(&items, array, sizeof items);
-    if (!(items = PyMem_RawRealloc(items, enough * item_size))) {
-        PyErr_NoMemory();
-        return -1;
-    }
-    memcpy(array, &items, sizeof items);
-    *capacity = enough;
-    return 0;
-}
-
 static Vector *count_from(PyObject *module, PyObject *args) {
     long long first;
     Py_ssize_t count;
