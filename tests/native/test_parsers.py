@@ -121,8 +121,8 @@ def test_whole_files_are_dictreaders(rng, tmp_path):
 
 @pytest.mark.parametrize("number", [int, float])
 def test_numbers_are_pythons_or_are_left_as_text(rng, number):
-    for _ in range(3000):
-        cell = noise(rng, ["1", "0", "987654321", ".", "-", "e", " ", "_", "inf"], 7)
+    for _ in range(6000):
+        cell = noise(rng, [*"0179..-e _/:*&", "987", "654321", "inf"], 9)
         _, (column,) = csv_columns(padded(f"x,{cell}\r\n".encode()), MARKS, 2, ((1, number),))
         expected = cell if column.kind == "str" else number(cell) if cell else None
         assert repr(column[0]) == repr(expected)

@@ -5,6 +5,7 @@
  * lone carriage return, bad UTF-8) declines the block, and Python reads it and names the fault.
  */
 #include "csv_scan.h"
+#include "short_decimal.h"
 
 /* Cells seldom end more often than this in one window. */
 #define STRIDE 8
@@ -133,8 +134,8 @@ static PyObject *number_column(const Table table, Py_ssize_t column, Kind kind) 
         Text cell = cell_at(&table, row, column, &quoted);
         if (UNLIKELY(cell.size == 0)) {
             if (vector_set_null(numbers, row) < 0) Py_CLEAR(numbers);
-        } else if (kind == KIND_INT ? !parse_int(cell.data, cell.size, &numbers->ints[row])
-                                    : !parse_float(cell.data, cell.size, &numbers->floats[row])) {
+        } else if (kind == KIND_INT ? !parse_padded_int(cell, &numbers->ints[row])
+                                    : !parse_padded_float(cell, &numbers->floats[row])) {
             Py_DECREF(numbers);
             return text_column(table, column);
         }
@@ -186,6 +187,7 @@ static PyObject *csv_columns(PyObject *module, PyObject *args) {
     Validity validity = check_utf8(text->data, text->size);
     if (validity == NOT_UTF8 || text->size == 0 || table.width < 1) Py_RETURN_NONE;
     table.ascii = validity == ASCII;
+    if (!memchr(text->data, table.syntax.quote, text->size)) table.syntax.quote = 0;
 
     Block *bounds = offsets_new(text->size);
     if (!bounds) return NULL;

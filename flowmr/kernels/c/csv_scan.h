@@ -51,7 +51,9 @@ typedef struct {
     bool ignored;     /* some of it is a comment or malformed */
 } Structure;
 
-static inline Structure scan_bytes(const Syntax *syntax, int *state, const char *at, int size) {
+/* Not inlined, so that the loops that seldom call it keep their registers. */
+__attribute__((noinline, cold)) static Structure scan_bytes(const Syntax *syntax, int *state,
+                                                            const char *at, int size) {
     Structure found = {0};
     for (int i = 0; i < size; i++) {
         int before = *state;
@@ -96,9 +98,9 @@ ALWAYS_INLINE Structure scan_window(const Syntax *syntax, Carry *carry, const ch
                                     Py_ssize_t left, Match match) {
     if (LIKELY(left >= WINDOW && !carry->unusual)) {
         Structure found = {match(at, syntax->delimiter), match(at, '\n'), match(at, '\r')};
-        uint64_t quotes = syntax->quote ? match(at, syntax->quote) : 0;
         uint64_t inside = 0, closers = 0, irregular = 0;
-        if (quotes | carry->quoted | carry->closed) {
+        if (syntax->quote) {
+            uint64_t quotes = match(at, syntax->quote);
             inside = running_parity(quotes) ^ carry->quoted;
             closers = quotes & ~inside;
             uint64_t openers = quotes & inside;
@@ -121,7 +123,8 @@ ALWAYS_INLINE Structure scan_window(const Syntax *syntax, Carry *carry, const ch
         }
     }
     int state = state_of(*carry);
-    Structure found = scan_bytes(syntax, &state, at, Py_MIN(left, WINDOW));
+    Syntax copy = *syntax;
+    Structure found = scan_bytes(&copy, &state, at, Py_MIN(left, WINDOW));
     *carry = carry_of(state);
     return found;
 }

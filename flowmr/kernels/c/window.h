@@ -47,7 +47,7 @@ ALWAYS_INLINE uint32_t *append_offsets(uint32_t *out, uint32_t base, uint64_t ma
     uint32_t *end = out + __builtin_popcountll(mask);
     do {
         for (int i = 0; i < stride; i++, mask &= mask - 1) {
-            out[i] = base + (mask ? __builtin_ctzll(mask) : WINDOW);
+            out[i] = base + __builtin_ctzll(mask | UINT64_C(1) << 63);
         }
         out += stride;
     } while (mask);
