@@ -7,47 +7,46 @@ does not depend on where the cuts fell.
 from __future__ import annotations
 
 import codecs
+import io
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
-from typing import TypeAlias
+from functools import cache, cached_property
 
 from flowmr.batch import Batch
 from flowmr.demand import Demand
 from flowmr.errors import InputError
 from flowmr.formats.decoding import Encoding
 from flowmr.formats.feeds import Feed
-from flowmr.kernels._native import Block
+from flowmr.formats.paths import File
+from flowmr.kernels._native import Block, last_record_end
 from flowmr.operators.context import Context
 
 MAX_RECORD = 128 << 20
 BOM = codecs.BOM_UTF8
 
-# Takes consecutive chunks, and gives the offset just past each one's last record end, or 0.
-Cutter: TypeAlias = Callable[[bytes], int]
-
 
 @dataclass
 class TextBlock:
-    # Left apart, so that they are copied just once, into whichever form the parser wants.
-    parts: list[bytes | memoryview]
+    # Its bytes are the first `size` of `memory`, which vectors may point into.
+    memory: Block
+    size: int
     path: str
     # Only errors ask, since it may have to count the lines above.
     first_line: Callable[[], int]
 
     @cached_property
     def data(self) -> bytes:
-        return b"".join(self.parts)
+        return bytes(memoryview(self.memory)[: self.size])
 
-    def padded(self) -> Block:
-        """A copy that vectors can point into."""
-        block = Block(sum(map(len, self.parts)))
-        room = memoryview(block)
-        for part in self.parts:
-            room[: len(part)] = part
-            room = room[len(part) :]
-        return block
+    def divide(self, parser: Parser, size: int) -> Iterator[TextBlock]:
+        def line_at(offset: int) -> int:
+            return self.first_line() + self.data.count(parser.newline, 0, offset)
+
+        feed = Feed(io.BytesIO(self.data).readinto, File(self.path, self.path))
+        blocks = Blocks(feed, parser, cache(line_at))
+        while block := blocks.take(size):
+            yield block
 
 
 class Format(ABC):
@@ -68,12 +67,14 @@ class Parser(ABC):
     newline = b"\n"
     # The line on which the records begin.
     first_line = 1
-    # Every newline ends a record, so a cutter may start anywhere.
-    line_records = True
+    # The delimiter, quote and comment prefix, which tell a record's end from a newline within it.
+    marks = b"", b"", b""
     too_long = "Check that this is a text file, whose lines end in LF or CRLF."
 
-    def cutter(self) -> Cutter:
-        return lambda chunk: chunk.rfind(b"\n") + 1
+    @property
+    def line_records(self) -> bool:
+        """Every newline ends a record, so a cutter may start anywhere."""
+        return not self.marks[1]
 
     @abstractmethod
     def parse(self, block: TextBlock, context: Context, demand: Demand) -> Iterator[Batch]: ...
@@ -85,6 +86,19 @@ class Parser(ABC):
         )
 
 
+class Cutter:
+    """Takes consecutive chunks, and gives the offset just past each one's last record end, or 0."""
+
+    def __init__(self, parser: Parser) -> None:
+        self._parser = parser
+        self._state: int | None = None
+
+    def __call__(self, chunk: bytes | memoryview) -> int:
+        marks, newline = self._parser.marks, self._parser.newline
+        end, self._state = last_record_end(chunk, marks, newline, self._state)
+        return end
+
+
 class Blocks:
     """Cuts a feed. `offset` is where the next block begins; `line_at` numbers an offset."""
 
@@ -94,30 +108,37 @@ class Blocks:
         """Without `line_at`, lines are counted as they pass, from `line`."""
         self.offset = feed.offset
         self._feed = feed
-        self._parser = parser
+        self.parser = parser
         self._line_at = line_at
         self._line = line
-        self._cut = parser.cutter()
-        self._unfinished: list[bytes] = []
+        self._cut = Cutter(parser)
+        self._unfinished = b""
 
     def take(self, size: int) -> TextBlock | None:
-        """About `size` bytes, or one record if that is longer. None at the end."""
+        """Up to `size` bytes, or more if one record needs it. None at the end."""
         path, first_line = self._feed.file.name, self._next_line()
-        parts, held = self._unfinished, self._feed.offset - self.offset
-        end = 0
-        while chunk := self._feed.read(min(max(size - held, held), MAX_RECORD + 1 - held)):
-            if end := self._cut(chunk):
-                break
-            parts.append(chunk)
-            held += len(chunk)
+        text: bytes | memoryview = self._unfinished
+        memory, held, end = Block(0), len(text), 0
+        while not end:
             if held > MAX_RECORD:
-                raise self._parser.oversized(path, first_line())
-        block = TextBlock([*parts, memoryview(chunk)[:end]], path, first_line)
-        self._unfinished = [chunk[end:]] if end < len(chunk) else []
-        self.offset += held + end
+                raise self.parser.oversized(path, first_line())
+            if held >= len(memory):
+                memory = Block(min(max(size, 2 * held), MAX_RECORD + 1))
+                memoryview(memory)[:held] = text[:held]
+                text = memoryview(memory)
+            count = self._feed.read_into(memoryview(memory)[held:])
+            if not count:
+                end = held
+                break
+            if found := self._cut(text[held : held + count]):
+                end = held + found
+            held += count
+        self._unfinished = bytes(text[end:held])
+        self.offset += end
+        block = TextBlock(memory, end, path, first_line)
         if self._line_at is None:
-            self._line += block.data.count(self._parser.newline)
-        return block if held + end else None
+            self._line += block.data.count(self.parser.newline)
+        return block if end else None
 
     def _next_line(self) -> Callable[[], int]:
         line_at, offset, line = self._line_at, self.offset, self._line

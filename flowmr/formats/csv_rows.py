@@ -3,24 +3,24 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
 from flowmr.batch import Batch, Location, Records
 from flowmr.demand import Demand
-from flowmr.formats.blocks import Cutter, Parser, TextBlock
+from flowmr.formats.blocks import Parser, TextBlock
 from flowmr.formats.csv_header import Header
 from flowmr.formats.csv_syntax import Row
 from flowmr.formats.csv_types import Converter, Types
 from flowmr.formats.decoding import Encoding
 from flowmr.formats.faults import BadRecord, Faults
-from flowmr.kernels._native import Vector, csv_columns, csv_last_row_end
+from flowmr.kernels._native import Vector, csv_columns
 from flowmr.operators.context import Context
 
 # Dicts take some twenty times the room of their text.
-_PYTHON_BATCH = 1024
+_PYTHON_BLOCK = 32 << 10
 
 
 @dataclass
@@ -36,37 +36,31 @@ class CsvParser(Parser):
     def __post_init__(self) -> None:
         syntax = self.header.syntax
         self.newline, self.first_line = self.header.newline, self.header.first_line
-        self.line_records = syntax.quote is None and self.newline == b"\n"
         encode = self.encoding.encode
-        self._syntax = (
+        self.marks = (
             encode(syntax.delimiter),
             encode(syntax.quote or ""),
             encode(syntax.comment or ""),
         )
 
-    def cutter(self) -> Cutter:
-        state: list[int] = []
-
-        def cut(chunk: bytes) -> int:
-            end, after = csv_last_row_end(chunk, self._syntax, self.newline, *state)
-            state[:] = [after]
-            return end
-
-        return cut
-
     def parse(self, block: TextBlock, context: Context, demand: Demand) -> Iterator[Batch]:
         converters = self.types.converters(context)
-        native = context.options.native and (self.encoding.utf8 or block.data.isascii())
-        records = self._by_columns(block, converters, demand) if native else None
-        if records is None:
-            yield from self._by_rows(block, converters, context)
-        elif len(records):
-            yield Batch(records, self._origin(block))
+        if (records := self._by_columns(block, converters, context, demand)) is not None:
+            yield from self._batch(records, block)
+            return
+        # One odd row should not send half a megabyte of its neighbours through Python.
+        for part in block.divide(self, _PYTHON_BLOCK):
+            if (records := self._by_columns(part, converters, context, demand)) is not None:
+                yield from self._batch(records, part)
+            else:
+                yield from self._by_rows(part, converters, context)
 
     def _by_columns(
-        self, block: TextBlock, converters: dict[str, Converter], demand: Demand
+        self, block: TextBlock, converters: dict[str, Converter], context: Context, demand: Demand
     ) -> Records | None:
         """None if anything in the block is amiss. Reading it row by row will then say what."""
+        if not (context.options.native and (self.encoding.utf8 or block.data.isascii())):
+            return None
         names, width = self.header.names, self.header.width
         # A record that lacks a column is shown whole in the error that follows.
         pruned = (
@@ -76,7 +70,7 @@ class CsvParser(Parser):
         types = (converters[name].native_type if name in converters else str for name in built)
         requests = [*zip(map(names.index, built), types, strict=True)]
         requests += [(spare, str) for spare in range(len(names), width)]
-        table = csv_columns(block.padded(), self._syntax, width, tuple(requests))
+        table = csv_columns(block.memory, block.size, self.marks, width, tuple(requests))
         if table is None or any(any(spare.to_list()) for spare in table[1][len(built) :]):
             return None
         count, columns = table[0], dict[str, Records](zip(built, table[1], strict=False))
@@ -107,7 +101,7 @@ class CsvParser(Parser):
                     fault.fatal = bool(row.fault) and re.search("[\r\n]", fault.text) is not None
                     yield line, fault
 
-        return self.faults.batches(outcomes(), block, context, _PYTHON_BATCH)
+        return self.faults.batches(outcomes(), block, context)
 
     def _decode(self, block: TextBlock) -> tuple[str, bool]:
         try:
@@ -157,12 +151,15 @@ class CsvParser(Parser):
             f"{list(names)!r:.200}. {advice}"
         )
 
-    def _origin(self, block: TextBlock) -> Callable[[int], Location]:
+    def _batch(self, records: Records, block: TextBlock) -> Iterator[Batch]:
         @cache
         def lines() -> list[int]:
             return [line for line, _ in self._numbered(self.encoding.decode(block.data))]
 
-        return lambda row: Location(block.path, block.first_line() + lines()[row])
+        if len(records):
+            yield Batch(
+                records, lambda row: Location(block.path, block.first_line() + lines()[row])
+            )
 
 
 def _dicts(columns: dict[str, Records], count: int) -> Records:

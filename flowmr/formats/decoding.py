@@ -7,15 +7,17 @@ encoding is turned into UTF-8 as it is read, so that the code above sees only th
 from __future__ import annotations
 
 import codecs
+import io
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeAlias
 
 from flowmr.errors import ConfigError, InputError
 
-# Gives at most about so many bytes, and none only at the end.
-Read: TypeAlias = Callable[[int], bytes]
+# Fills the start of a buffer and gives the count, which is zero only at the end.
+ReadInto: TypeAlias = Callable[[memoryview], int]
 
+_LEAST_STEP, _GREATEST_STEP = 64 << 10, 4 << 20
 _ASCII = [chr(byte) for byte in range(128)]
 
 
@@ -69,17 +71,24 @@ class Encoding:
 class Transcoder:
     """Reads text in another encoding as UTF-8. The text before a bad byte comes first."""
 
-    def __init__(self, read: Read, encoding: Encoding, name: str) -> None:
-        self._read = read
+    def __init__(self, read_into: ReadInto, encoding: Encoding, name: str) -> None:
+        self._read_into = read_into
         self._encoding = encoding
         self._name = name
         self._decoder = codecs.getincrementaldecoder(encoding.name)(encoding.errors)
+        self._ready = io.BytesIO()
         self._line = 1
         self._error: UnicodeError | None = None
 
-    def read(self, size: int) -> bytes:
+    def read_into(self, target: memoryview) -> int:
+        if not (count := self._ready.readinto(target)):
+            self._ready = io.BytesIO(self._transcode(len(target)))
+        return count or self._ready.readinto(target)
+
+    def _transcode(self, size: int) -> bytes:
+        buffer = memoryview(bytearray(min(max(size, _LEAST_STEP), _GREATEST_STEP)))
         while self._error is None:
-            data = self._read(size)
+            data = bytes(buffer[: self._read_into(buffer)])
             text = self._decode(data)
             self._line += text.count("\n")
             if text or not (data or self._error):

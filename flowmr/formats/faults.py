@@ -34,7 +34,7 @@ class Faults:
         return cls(str(Label.here(verb)), on_error)
 
     def batches(
-        self, outcomes: Iterable[tuple[int, Any]], block: TextBlock, context: Context, size: int
+        self, outcomes: Iterable[tuple[int, Any]], block: TextBlock, context: Context
     ) -> Iterator[Batch]:
         """`outcomes` are records and BadRecords, each with the lines above it in `block`."""
         records: list[Any] = []
@@ -45,7 +45,7 @@ class Faults:
                 records.append(outcome)
                 lines.append(line)
             stops = bad and (outcome.fatal or self.on_error == "raise")
-            if records and (stops or len(records) == size):
+            if records and stops:
                 yield _batch(records, lines, block)
                 records, lines = [], []
             if stops:

@@ -5,34 +5,36 @@ from __future__ import annotations
 import io
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from typing import BinaryIO
+from typing import BinaryIO, cast
 
 from flowmr.errors import InputError, summary
 from flowmr.formats.compression import compression_of, decompressing
-from flowmr.formats.decoding import Encoding, Read, Transcoder
+from flowmr.formats.decoding import Encoding, ReadInto, Transcoder
 from flowmr.formats.paths import File, reading
+from flowmr.kernels._native import Block
 
 
 class Feed:
     """Reads, and takes back what was read too soon. `offset` counts the bytes that were kept."""
 
-    def __init__(self, read: Read, file: File, offset: int = 0) -> None:
+    def __init__(self, read_into: ReadInto, file: File, offset: int = 0) -> None:
         self.file = file
         self.offset = offset
-        self._read = read
-        self._returned = memoryview(b"")
+        self._read_into = read_into
+        self._returned = io.BytesIO()
+
+    def read_into(self, target: memoryview) -> int:
+        count = self._returned.readinto(target) or self._read_into(target)
+        self.offset += count
+        return count
 
     def read(self, size: int) -> bytes:
         """At most `size` bytes, and none only at the end."""
-        if self._returned:
-            data, self._returned = bytes(self._returned[:size]), self._returned[size:]
-        elif len(data := self._read(size)) > size:
-            data, self._returned = data[:size], memoryview(data)[size:]
-        self.offset += len(data)
-        return data
+        buffer = memoryview(Block(size))
+        return bytes(buffer[: self.read_into(buffer)])
 
     def unread(self, data: bytes) -> None:
-        self._returned = memoryview(data + self._returned)
+        self._returned = io.BytesIO(data + self._returned.read())
         self.offset -= len(data)
 
     def drop(self, prefix: bytes) -> bool:
@@ -64,12 +66,12 @@ def open_feed(
         suffix = compression_of(file.path)
         if suffix and (file.size or file.streamed):
             stream = stack.enter_context(decompressing(stream, suffix))
-            read = _decompress(stream, file, suffix)
+            read_into = _decompress(stream, file, suffix)
         else:
-            read = _guarded(stream, file)
+            read_into = _guarded(stream, file)
         if encoding and encoding.transcoded:
-            read = Transcoder(read, encoding, file.name).read
-        yield Feed(read, file)
+            read_into = Transcoder(read_into, encoding, file.name).read_into
+        yield Feed(read_into, file)
 
 
 @contextmanager
@@ -81,33 +83,33 @@ def open_range(file: File, start: int, stop: int, content: bytes | None = None) 
         stream.seek(start if content is None else 0)
         read_stored, left = _guarded(stream, file), stop - start
 
-        def read(size: int) -> bytes:
+        def read_into(target: memoryview) -> int:
             nonlocal left
-            data = read_stored(min(size, left))
-            if left and not data:
+            count = read_stored(target[:left])
+            if left and not count:
                 raise shrunk(file)
-            left -= len(data)
-            return data
+            left -= count
+            return count
 
-        yield Feed(read, file, start)
+        yield Feed(read_into, file, start)
 
 
 def shrunk(file: File) -> InputError:
     return InputError("this file became shorter while it was read. Run the job again.", file.name)
 
 
-def _guarded(stream: BinaryIO, file: File) -> Read:
-    def read(size: int) -> bytes:
+def _guarded(stream: BinaryIO, file: File) -> ReadInto:
+    def read_into(target: memoryview) -> int:
         with reading(file.name):
-            return stream.read(size)
+            return cast(io.BufferedIOBase, stream).readinto(target)
 
-    return read
+    return read_into
 
 
-def _decompress(stream: BinaryIO, file: File, suffix: str) -> Read:
-    def read(size: int) -> bytes:
+def _decompress(stream: BinaryIO, file: File, suffix: str) -> ReadInto:
+    def read_into(target: memoryview) -> int:
         try:
-            return stream.read(size)
+            return cast(io.BufferedIOBase, stream).readinto(target)
         except (InputError, MemoryError):
             raise
         except EOFError as error:
@@ -120,4 +122,4 @@ def _decompress(stream: BinaryIO, file: File, suffix: str) -> Read:
                 file.name,
             ) from error
 
-    return read
+    return read_into

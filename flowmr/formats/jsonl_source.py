@@ -70,7 +70,7 @@ class JsonLines(Format, Parser):
         lines = block.data.removesuffix(b"\n").split(b"\n")
         values = self._all_at_once(block.data, lines)
         if values is None:
-            yield from self.faults.batches(self._one_by_one(lines), block, context, len(lines))
+            yield from self.faults.batches(self._one_by_one(lines), block, context)
             return
         path, first_line = block.path, block.first_line
         records = _only(demand.columns, values) if context.options.native else values

@@ -13,7 +13,7 @@ from typing import Any
 from flowmr.batch import Batch
 from flowmr.demand import Demand
 from flowmr.errors import ConfigError
-from flowmr.formats.lines import MAX_BUNDLE
+from flowmr.formats.file_source import MAX_BUNDLE
 from flowmr.formats.parquet_partitions import text_columns
 from flowmr.formats.paths import File, PathArgument, Paths, reading
 from flowmr.formats.pieces import Bundle

@@ -44,9 +44,8 @@ class WholeFile(Split):
         ) as feed:
             parser = self.format.begin(feed)
             line_at = LineNumbers(file, parser.newline).at if plain else None
-            yield from _parse(
-                Blocks(feed, parser, line_at, parser.first_line), parser, context, demand
-            )
+            blocks = Blocks(feed, parser, line_at, parser.first_line)
+            yield from _parse(blocks, self.size if plain else 8 * self.size, context, demand)
 
     async def load(self) -> Split:
         return replace(self, stored=await fetch(self.file, 0, self.file.size))
@@ -78,7 +77,7 @@ class Extent(Split):
                 blocks = Blocks(feed, self.parser, numbers.at)
             else:
                 blocks = Blocks(feed, self.parser, None, self.line)
-            yield from _parse(blocks, self.parser, context, demand)
+            yield from _parse(blocks, self.size, context, demand)
 
     async def load(self) -> Split:
         if self.content is not None:
@@ -143,6 +142,9 @@ async def fetch(file: File, start: int, stop: int) -> bytes:
     return data
 
 
-def _parse(blocks: Blocks, parser: Parser, context: Context, demand: Demand) -> Iterator[Batch]:
-    while block := blocks.take(parser.block_size):
-        yield from parser.parse(block, context, demand)
+def _parse(blocks: Blocks, expected: int, context: Context, demand: Demand) -> Iterator[Batch]:
+    # A vector pins its whole block, so a small input starts with a small one.
+    size = min(expected + 1, blocks.parser.block_size)
+    while block := blocks.take(size):
+        yield from blocks.parser.parse(block, context, demand)
+        size = min(max(size, 2 * block.size), blocks.parser.block_size)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from contextlib import ExitStack
 from typing import BinaryIO, cast
 
-from flowmr.formats.blocks import MAX_RECORD, Blocks, Format
+from flowmr.formats.blocks import MAX_RECORD, Blocks, Cutter, Format
 from flowmr.formats.feeds import Feed, open_feed, shrunk
 from flowmr.formats.paths import File, reading
 from flowmr.formats.pieces import Extent
@@ -24,11 +24,12 @@ class RangeSlicer:
         self._file = file
         head = 0
 
-        def read_head(size: int) -> bytes:
+        def read_head(target: memoryview) -> int:
             nonlocal head
-            data = file.read(head, min(head + size, file.size))
+            data = file.read(head, min(head + len(target), file.size))
+            target[: len(data)] = data
             head += len(data)
-            return data
+            return len(data)
 
         feed = Feed(read_head, file)
         self.parser = format.begin(feed)
@@ -49,7 +50,7 @@ class RangeSlicer:
 
     def _record_end(self, start: int, target: int) -> int:
         """The last record end up to `target`, or else one soon after it."""
-        file, cut = self._file, self.parser.cutter()
+        file, cut = self._file, Cutter(self.parser)
         if target >= file.size:
             return file.size
         begun = position = max(start, target - _PROBE) if self.parser.line_records else start

@@ -43,7 +43,11 @@ class Text(Format, Parser):
         return self
 
     def parse(self, block: TextBlock, context: Context, demand: Demand) -> Iterator[Batch]:
-        if context.options.native and self.encoding.utf8 and (lines := split_lines(block.padded())):
+        if (
+            context.options.native
+            and self.encoding.utf8
+            and (lines := split_lines(block.memory, block.size))
+        ):
             yield self._batch(block, lines)
             return
         try:

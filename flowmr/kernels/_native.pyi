@@ -17,17 +17,17 @@ class Ring:
 
 # lines.c
 
-def split_lines(text: Block, /) -> Vector | None:
+def split_lines(text: Block, size: int, /) -> Vector | None:
     """The lines without their LF or CRLF, or None if the text is not UTF-8."""
 
-# csv_edges.c
+# record_ends.c
 
-def csv_last_row_end(
-    chunk: bytes, syntax: tuple[bytes, bytes, bytes], newline: bytes, state: int = ..., /
+def last_record_end(
+    chunk: Buffer, syntax: tuple[bytes, bytes, bytes], newline: bytes, state: int | None, /
 ) -> tuple[int, int]:
-    """The offset past the last row end, or 0, and the state in which to scan the next chunk.
+    """The offset past the last record end, or 0, and the state in which to scan the next chunk.
 
-    `syntax` is the delimiter, the quote and the comment prefix; the last two may be empty. A space
+    `syntax` is the delimiter, the quote and the comment prefix; each may be empty. A space
     after the delimiter means `skipinitialspace`.
     """
 
@@ -35,6 +35,7 @@ def csv_last_row_end(
 
 def csv_columns(
     text: Block,
+    size: int,
     syntax: tuple[bytes, bytes, bytes],
     width: int,
     requests: tuple[tuple[int, object], ...],

@@ -10,7 +10,7 @@ from sources import read
 
 from flowmr.formats.csv_source import CsvSource
 from flowmr.formats.csv_syntax import UNCLOSED, Syntax
-from flowmr.kernels._native import Block, csv_columns, csv_last_row_end, split_lines, use_simd
+from flowmr.kernels._native import Block, csv_columns, last_record_end, split_lines, use_simd
 
 MARKS = b",", b'"', b""
 EDGE_BYTES = (
@@ -26,9 +26,10 @@ def rng(request):
 
 
 def padded(data):
-    block = Block(len(data))
-    memoryview(block)[:] = data
-    return block
+    """The arguments for a kernel. What lies past the text would mislead one that looked at it."""
+    block = Block(len(data) + 4)
+    memoryview(block)[:] = data + b'\n",9'
+    return block, len(data)
 
 
 def noise(rng, pieces, most):
@@ -56,7 +57,7 @@ def test_lines_are_pythons(rng):
         text = noise(rng, ["a", "word " * 9, "\n", "\r\n", "\r", "é", "漢", "😀"], 150)
         expected = text.replace("\r\n", "\n").split("\n")
         expected = expected if expected[-1] else expected[:-1]
-        assert split_lines(padded(text.encode())).to_list() == expected
+        assert split_lines(*padded(text.encode())).to_list() == expected
 
 
 def test_utf8_is_valid_exactly_when_python_says_so(rng):
@@ -65,7 +66,7 @@ def test_utf8_is_valid_exactly_when_python_says_so(rng):
         data = b"a" * rng.choice([0, 1, 252, 253, 254, 255, 256, 510]) + odd
         data += b"z" * rng.choice([0, 1, 300])
         valid = data.decode(errors="ignore").encode() == data
-        assert (split_lines(padded(data)) is not None) == valid, data
+        assert (split_lines(*padded(data)) is not None) == valid, data
 
 
 def test_row_ends_are_where_the_csv_module_finds_them(rng):
@@ -81,11 +82,11 @@ def test_row_ends_are_where_the_csv_module_finds_them(rng):
             inside.update(range(row.start, row.stop - (row.fault != UNCLOSED)))
         ends = [at + 1 for at, char in enumerate(text) if char == "\n" and at not in inside]
 
-        data, state, start = text.encode("latin-1"), (), 0
+        data, state, start = text.encode("latin-1"), None, 0
         marks = delimiter.encode(), (quote or "").encode(), (comment or "").encode()
         while start < len(data):
             stop = start + rng.choice([1, 5, 64, 130, 1000])
-            end, *state = csv_last_row_end(data[start:stop], marks, b"\n", *state)
+            end, state = last_record_end(data[start:stop], marks, b"\n", state)
             assert end == max((at - start for at in ends if start < at <= stop), default=0), text
             start = stop
 
@@ -100,7 +101,7 @@ def test_columns_are_the_csv_modules_or_are_declined(rng):
         requests = tuple((column, str) for column in range(width))
         comment = rng.choice(["", "#"])
         found = csv_columns(
-            padded(text.encode()), (delimiter.encode(), b'"', comment.encode()), width, requests
+            *padded(text.encode()), (delimiter.encode(), b'"', comment.encode()), width, requests
         )
         if found is None:
             assert damaged or not text
@@ -123,15 +124,18 @@ def test_whole_files_are_dictreaders(rng, tmp_path):
 def test_numbers_are_pythons_or_are_left_as_text(rng, number):
     for _ in range(6000):
         cell = noise(rng, [*"0179..-e _/:*&", "987", "654321", "inf"], 9)
-        _, (column,) = csv_columns(padded(f"x,{cell}\r\n".encode()), MARKS, 2, ((1, number),))
+        _, (column,) = csv_columns(*padded(f"x,{cell}\r\n".encode()), MARKS, 2, ((1, number),))
         expected = cell if column.kind == "str" else number(cell) if cell else None
         assert repr(column[0]) == repr(expected)
 
 
 def test_the_text_is_let_go_with_its_vectors():
-    block = padded(b'1,"a""b",x\n')
+    block, size = padded(b'1,"a""b",x\n')
     before = sys.getrefcount(block)
-    vectors = split_lines(block), csv_columns(block, MARKS, 3, ((0, int), (1, str), (2, float)))
+    vectors = (
+        split_lines(block, size),
+        csv_columns(block, size, MARKS, 3, ((0, int), (1, str), (2, float))),
+    )
     assert sys.getrefcount(block) > before
     del vectors
     assert sys.getrefcount(block) == before

@@ -163,6 +163,14 @@ def test_skipped_rows_are_counted_and_lettered(put, size):
     assert context.tally.skipped.total() == 4
 
 
+def test_an_odd_row_leaves_the_rest_of_a_large_block_in_order_and_numbered(put):
+    lines = [f'{number},"x"\n' if number != 9000 else "odd\n" for number in range(2, 20_000)]
+    source = CsvSource(put("a.csv", "n,s\n" + "".join(lines)), types={"n": int}, on_error="skip")
+    expected = [number for number in range(2, 20_000) if number != 9000]
+    assert [row["n"] for row in read(source)] == expected
+    assert [line for _, line in origins(source)] == expected
+
+
 def test_good_rows_come_before_an_error(put):
     found = batches(CsvSource(put("a.csv", PLAIN + "7\n")))
     assert next(found).objects() == CLEAN

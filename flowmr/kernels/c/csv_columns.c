@@ -13,6 +13,7 @@
 typedef struct {
     Syntax syntax;
     Block *text;
+    Py_ssize_t size;
     bool ascii, escapes;
     /* bounds[0] is -1, and the rest are the offsets of the delimiters and line feeds. */
     int32_t *bounds;
@@ -25,7 +26,7 @@ typedef struct {
 ALWAYS_INLINE bool find_cells(Table *table, Match match) {
     const Syntax syntax = table->syntax;
     const char *data = table->text->data;
-    Py_ssize_t size = table->text->size, lines = 0;
+    Py_ssize_t size = table->size, lines = 0;
     uint32_t *start = (uint32_t *)table->bounds + 1, *next = start;
     uint64_t unusual = 0, escapes = 0, after_return = 0;
     Carry carry = carry_of(ROW_START);
@@ -63,7 +64,7 @@ static inline Text between(const Table *table, Py_ssize_t first, Py_ssize_t last
 
 static inline bool ends_line(const Table *table, Py_ssize_t bound) {
     int32_t offset = table->bounds[bound];
-    return offset == table->text->size || table->text->data[offset] == '\n';
+    return offset == table->size || table->text->data[offset] == '\n';
 }
 
 /* Each turn finds one line end. If the turns add up to all of them, no row hides a second. */
@@ -179,17 +180,18 @@ static PyObject *read_table(Table *table, PyObject *requests) {
 static PyObject *csv_columns(PyObject *module, PyObject *args) {
     Table table = {0};
     PyObject *requests;
-    if (!PyArg_ParseTuple(args, "O!O&nO!", &BlockType, &table.text, syntax_from_tuple,
-                          &table.syntax, &table.width, &PyTuple_Type, &requests)) {
+    if (!PyArg_ParseTuple(args, "O!nO&nO!", &BlockType, &table.text, &table.size, syntax_from_tuple,
+                          &table.syntax, &table.width, &PyTuple_Type, &requests) ||
+        !holds(table.text, table.size)) {
         return NULL;
     }
     Block *text = table.text;
-    Validity validity = check_utf8(text->data, text->size);
-    if (validity == NOT_UTF8 || text->size == 0 || table.width < 1) Py_RETURN_NONE;
+    Validity validity = check_utf8(text->data, table.size);
+    if (validity == NOT_UTF8 || table.size == 0 || table.width < 1) Py_RETURN_NONE;
     table.ascii = validity == ASCII;
-    if (!memchr(text->data, table.syntax.quote, text->size)) table.syntax.quote = 0;
+    if (!memchr(text->data, table.syntax.quote, table.size)) table.syntax.quote = 0;
 
-    Block *bounds = offsets_new(text->size);
+    Block *bounds = offsets_new(table.size);
     if (!bounds) return NULL;
     table.bounds = (int32_t *)bounds->data;
     PyObject *result = read_table(&table, requests);

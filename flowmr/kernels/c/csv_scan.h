@@ -129,7 +129,7 @@ ALWAYS_INLINE Structure scan_window(const Syntax *syntax, Carry *carry, const ch
     return found;
 }
 
-/* csv_edges.c. A converter for "O&", from a tuple of bytes: delimiter, quote and comment. */
+/* record_ends.c. A converter for "O&", from a tuple of bytes: delimiter, quote and comment. */
 int syntax_from_tuple(PyObject *tuple, Syntax *syntax);
 
 #endif

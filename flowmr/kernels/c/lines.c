@@ -22,8 +22,8 @@ AVX2 static Py_ssize_t find_ends_avx2(const char *data, Py_ssize_t size, uint32_
 }
 #endif
 
-static Vector *lines_of(Block *block, const uint32_t *ends, Py_ssize_t count) {
-    const char *start = block->data, *stop = start + block->size;
+static Vector *lines_of(Block *block, Py_ssize_t text_size, const uint32_t *ends, Py_ssize_t count) {
+    const char *start = block->data, *stop = start + text_size;
     bool unended = start < stop && stop[-1] != '\n';
     Vector *lines = vector_new(KIND_STR, count + unended);
     if (!lines) return NULL;
@@ -40,14 +40,15 @@ static Vector *lines_of(Block *block, const uint32_t *ends, Py_ssize_t count) {
 
 static PyObject *split_lines(PyObject *module, PyObject *args) {
     Block *block;
-    if (!PyArg_ParseTuple(args, "O!", &BlockType, &block)) return NULL;
-    Validity validity = check_utf8(block->data, block->size);
+    Py_ssize_t size;
+    if (!PyArg_ParseTuple(args, "O!n", &BlockType, &block, &size) || !holds(block, size)) return NULL;
+    Validity validity = check_utf8(block->data, size);
     if (validity == NOT_UTF8) Py_RETURN_NONE;
-    Block *offsets = offsets_new(block->size);
+    Block *offsets = offsets_new(size);
     if (!offsets) return NULL;
     uint32_t *ends = (uint32_t *)offsets->data;
-    Py_ssize_t count = WITH_SIMD(find_ends_avx2, find_ends_portable)(block->data, block->size, ends);
-    Vector *lines = lines_of(block, ends, count);
+    Py_ssize_t count = WITH_SIMD(find_ends_avx2, find_ends_portable)(block->data, size, ends);
+    Vector *lines = lines_of(block, size, ends, count);
     Py_DECREF(offsets);
     if (lines) lines->ascii = validity == ASCII;
     return (PyObject *)lines;

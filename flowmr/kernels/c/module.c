@@ -18,7 +18,7 @@
     X(arrow_pack)   \
     X(spelling)     \
     X(lines)        \
-    X(csv_edges)    \
+    X(record_ends)  \
     X(csv_columns)  \
     X(sort)         \
     X(sort_key)     \

@@ -60,6 +60,12 @@ static inline Block *offsets_new(Py_ssize_t size) {
     return block_new((size + WINDOW) * sizeof(uint32_t));
 }
 
+/* Whether `block` has `size` bytes. If not, an exception is set. */
+static inline bool holds(const Block *block, Py_ssize_t size) {
+    if (size < 0 || size > block->size) PyErr_SetString(PyExc_ValueError, "size out of range");
+    return size >= 0 && size <= block->size;
+}
+
 /* utf8.c */
 
 typedef enum { NOT_UTF8, UTF8, ASCII } Validity;

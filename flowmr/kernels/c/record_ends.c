@@ -1,4 +1,5 @@
-/* Where the rows of a CSV file end, so that it can be cut without parsing it. */
+/* Where records end, so that a file can be cut without parsing it. Plain lines are the case of
+ * CSV with no quote. */
 #include "csv_scan.h"
 
 int syntax_from_tuple(PyObject *tuple, Syntax *syntax) {
@@ -49,25 +50,27 @@ static Edge last_edge(Syntax syntax, char newline, Text text, int state) {
     return WITH_SIMD(scan_avx2, scan_portable)(syntax, newline, text, edge);
 }
 
-static PyObject *csv_last_row_end(PyObject *module, PyObject *args) {
-    Text text;
+static PyObject *last_record_end(PyObject *module, PyObject *args) {
+    Py_buffer chunk;
     Syntax syntax;
     char newline;
-    int state = ROW_START;
-    if (!PyArg_ParseTuple(args, "y#O&c|i", &text.data, &text.size, syntax_from_tuple, &syntax,
-                          &newline, &state)) {
+    PyObject *earlier;
+    if (!PyArg_ParseTuple(args, "y*O&cO", &chunk, syntax_from_tuple, &syntax, &newline, &earlier)) {
         return NULL;
     }
+    long state = earlier == Py_None ? ROW_START : PyLong_AsLong(earlier);
     if (state < 0 || state >= ROW_START + Py_MAX(1, syntax.comment_size)) {
-        return PyErr_Format(PyExc_ValueError, "%d is not the state of a scan", state);
+        PyBuffer_Release(&chunk);
+        return PyErr_Format(PyExc_ValueError, "this is not the state of a scan");
     }
     Edge edge;
     Py_BEGIN_ALLOW_THREADS
-    edge = last_edge(syntax, newline, text, state);
+    edge = last_edge(syntax, newline, (Text){chunk.buf, chunk.len}, state);
     Py_END_ALLOW_THREADS
+    PyBuffer_Release(&chunk);
     return Py_BuildValue("ni", edge.end, edge.state);
 }
 
-static PyMethodDef functions[] = {{"csv_last_row_end", csv_last_row_end, METH_VARARGS}, {0}};
+static PyMethodDef functions[] = {{"last_record_end", last_record_end, METH_VARARGS}, {0}};
 
-int add_csv_edges(PyObject *module) { return PyModule_AddFunctions(module, functions); }
+int add_record_ends(PyObject *module) { return PyModule_AddFunctions(module, functions); }
