@@ -113,6 +113,18 @@ def _add(frame: Frame, left: Vector, right: Vector) -> Vector | None:
     return None
 
 
+def _union(frame: Frame, left: Vector, right: Vector) -> Vector | None:
+    if not left.kind == right.kind == "dict":
+        return None
+    names, values = left.names + right.names, _fields(frame, left) + _fields(frame, right)
+    fields = dict(zip(names, values, strict=True))
+    return build_dict(frame, list(fields), list(fields.values()))
+
+
+def _immutable(frame: Frame, values: Vector) -> Vector:
+    return frame.trip() if values.kind in ("list", "dict") else values
+
+
 def _unpack(frame: Frame, iterables: Vector, counts: Vector) -> Vector:
     count: int = counts[0]
     if iterables.kind == "tuple":
@@ -124,7 +136,9 @@ def _unpack(frame: Frame, iterables: Vector, counts: Vector) -> Vector:
     return build_tuple(frame, items)
 
 
-def _extreme(name: str, beats: str, frame: Frame, first: Vector, second: Vector | None = None) -> Vector:
+def _extreme(
+    name: str, beats: str, frame: Frame, first: Vector, second: Vector | None = None
+) -> Vector:
     """`min` or `max`. Of two equal values, which may differ in type, the first is kept."""
     if second is None:
         return frame.run(name, as_list(frame, first))
@@ -144,10 +158,12 @@ _RULES: dict[str, Callable[..., Vector | None]] = {
     "contains": _contains,
     "dict.get": _get,
     "getitem": _getitem,
+    "immutable": _immutable,
     "len": _length,
     "list": as_list,
     "max": partial(_extreme, "max", "gt"),
     "min": partial(_extreme, "min", "lt"),
+    "or": _union,
     "slice": _slice,
     "str.endswith": partial(_affix, "str.endswith"),
     "str.startswith": partial(_affix, "str.startswith"),

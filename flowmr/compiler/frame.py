@@ -18,7 +18,7 @@ Branch = Callable[["Frame"], Vector]
 
 
 class Frame:
-    """Every vector of a frame has a value for each row, which means nothing unless the row lives."""
+    """A frame's vectors have a value for each row, which means nothing unless the row lives."""
 
     def __init__(self, length: int) -> None:
         self.length = length
@@ -53,7 +53,9 @@ class Frame:
             self.trip_where(self.run("is_none", vector))
 
     def truth(self, vector: Vector) -> Vector:
-        return vector if vector.kind == "bool" and not vector.has_nulls else self.run("bool", vector)
+        return (
+            vector if vector.kind == "bool" and not vector.has_nulls else self.run("bool", vector)
+        )
 
     @property
     def all_live(self) -> bool:
@@ -95,7 +97,9 @@ class Frame:
     def choose(self, condition: Vector, then: Vector, otherwise: Vector) -> Vector:
         """Each row's value from one of two vectors."""
         return self.branch(
-            condition, lambda rows: rows.narrow(then, self), lambda rows: rows.narrow(otherwise, self)
+            condition,
+            lambda rows: rows.narrow(then, self),
+            lambda rows: rows.narrow(otherwise, self),
         )
 
     def narrow(self, vector: Vector, owner: Frame) -> Vector:
@@ -127,5 +131,7 @@ class InnerFrame(Frame):
 
     def report(self, fates: int) -> None:
         """Let the outer rows share these fates of the rows that stand for them."""
-        if any(fate & fates and fate in self.fates for fate in (TRIPPED, SKIPPED, TRIPPED | SKIPPED)):
+        if any(
+            fate & fates and fate in self.fates for fate in (TRIPPED, SKIPPED, TRIPPED | SKIPPED)
+        ):
             pass_fates(self._outer.fates, self.fates, self.rows, fates)

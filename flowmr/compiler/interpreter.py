@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from flowmr.compiler import containers, tree
 from flowmr.compiler.frame import TRIPPED, Frame, InnerFrame
+from flowmr.compiler.lookups import Lookup
 from flowmr.compiler.tree import Expression
 from flowmr.kernels._native import Vector, count_items, regroup, rows_of_items
 
@@ -22,6 +23,10 @@ def as_it_is(frame: Frame, vector: Vector) -> Vector:
 
 
 class Interpreter:
+    def __init__(self) -> None:
+        # By the identity of the container, which the tree keeps alive.
+        self._lookups: dict[int, Lookup] = {}
+
     def evaluate(self, node: Expression, frame: Frame, use: Use = as_it_is) -> Vector:
         match node:
             case tree.Let():
@@ -61,6 +66,9 @@ class Interpreter:
 
     def _call(self, node: tree.Call, frame: Frame) -> Vector:
         first = node.operands[0]
+        if isinstance(first, tree.Table):
+            lookup = self._lookups.setdefault(id(first.value), Lookup(first))
+            return lookup.apply(frame, node.operation, *self._each(node.operands[1:], frame))
         if node.operation in ("bool", "not"):
             return frame.run(node.operation, self.evaluate(first, frame, Frame.truth))
         return containers.apply(frame, node.operation, self._each(node.operands, frame))

@@ -17,7 +17,19 @@ FLOATS = [0.0, -0.0, 1.0, -1.0, 0.1, 0.5, 2.5, -7.25, 2.675, 3.0, 1e16, 2.0**53,
 FLOATS += [-(2.0**63), 1e308, 5e-324, math.inf, -math.inf, math.nan]
 ASCII = ["", " ", "a", "A", "ab", "aa", "aaa", ",", "a,b,,c,", " a  b\tc\n", "\x1c\0", "12", "-3.5"]
 ASCII += ["Az@[`{ 09", "abcdefgh", "abcdefghi", "abcdefghj", "word " * 13, "x" * 64, "a," * 70]
-UNICODE = ["é", "aé", "éa é", "ΟΔΟΣ", "ß", "İ", "²", "٣", "😀a😀", "\xa0a\u2003b\x85", "中, 文\u3000"]
+UNICODE = [
+    "é",
+    "aé",
+    "éa é",
+    "ΟΔΟΣ",
+    "ß",
+    "İ",
+    "²",
+    "٣",
+    "😀a😀",
+    "\xa0a\u2003b\x85",
+    "中, 文\u3000",
+]
 COLUMNS = [
     [None],
     [True, False],
@@ -91,7 +103,9 @@ def random_texts(alphabet, count=600, longest=200):
     return [("".join(chance.choices(alphabet, k=chance.randrange(longest))),) for _ in range(count)]
 
 
-@pytest.mark.parametrize("alphabet", ["ab ", "abbbbbbbbbbbbbbbbbbbbb ", "aB\t\n\x1f!", "ab é\u2003😀"])
+@pytest.mark.parametrize(
+    "alphabet", ["ab ", "abbbbbbbbbbbbbbbbbbbbb ", "aB\t\n\x1f!", "ab é\u2003😀"]
+)
 @pytest.mark.parametrize(
     "call",
     [
@@ -150,7 +164,8 @@ def test_rounding_is_of_the_exact_value(decimals):
 
 
 @pytest.mark.parametrize(
-    "spec", ["d", "02d", "5d", "05", "0", "007.2f", "8.1f", ".12f", ",", ">6", "é^9", "x", ".1%", "?"]
+    "spec",
+    ["d", "02d", "5d", "05", "0", "007.2f", "8.1f", ".12f", ",", ">6", "é^9", "x", ".1%", "?"],
 )
 def test_formats_are_pythons_own(spec):
     tripped = [check("format", [(value,) for value in column], spec) for column in COLUMNS]
