@@ -35,7 +35,9 @@ static inline Order likeness_of_texts(Text a, Text b) {
     return a.size == b.size && same_bytes(a.data, b.data, a.size) ? EQUAL : UNLIKE;
 }
 
-static inline bool is_number(const Vector *v) { return v->kind >= KIND_BOOL && v->kind <= KIND_FLOAT; }
+static inline bool is_number(const Vector *v) {
+    return v->kind >= KIND_BOOL && v->kind <= KIND_FLOAT;
+}
 
 static inline int64_t whole_at(const Vector *v, Py_ssize_t row) {
     return v->kind == KIND_BOOL ? bool_at(v, row) : int_at(v, row);
@@ -61,7 +63,8 @@ static Order order_of_tuples(const Vector *a, Py_ssize_t i, const Vector *b, Py_
 static Order order_of_lists(const Vector *a, Py_ssize_t i, const Vector *b, Py_ssize_t j) {
     Span left = span_at(a, i), right = span_at(b, j);
     for (Py_ssize_t k = 0; k < Py_MIN(left.size, right.size); k++) {
-        Order order = order_of_items(child_at(a, 0), left.start + k, child_at(b, 0), right.start + k);
+        Order order =
+            order_of_items(child_at(a, 0), left.start + k, child_at(b, 0), right.start + k);
         if (!(order & (EQUAL | SAME))) return order;
     }
     return order_of_ints(left.size, right.size);
@@ -88,11 +91,12 @@ Order order_of_items(const Vector *a, Py_ssize_t i, const Vector *b, Py_ssize_t 
 #define IS_EQUAL (EQUAL | SAME)
 #define IS_UNEQUAL (LESS | GREATER | UNORDERED | UNLIKE)
 
-#define COMPARISON(name, order, read_a, read_b)                                               \
-    static void name(Call *call) {                                                            \
-        const Vector a = *call->operands[0], b = *call->operands[1], result = *call->result;  \
-        int wanted = call->variant;                                                           \
-        EACH_ROW(call) result.bools[row] = (order(read_a(&a, row), read_b(&b, row)) & wanted) != 0; \
+#define COMPARISON(name, order, read_a, read_b)                                              \
+    static void name(Call *call) {                                                           \
+        const Vector a = *call->operands[0], b = *call->operands[1], result = *call->result; \
+        int wanted = call->variant;                                                          \
+        EACH_ROW(call)                                                                       \
+            result.bools[row] = (order(read_a(&a, row), read_b(&b, row)) & wanted) != 0;     \
     }
 
 COMPARISON(compare_ints, order_of_ints, int_at, int_at)

@@ -125,12 +125,8 @@ static int format_scalars(Call *call) {
 }
 
 const Kernel CONVERSION_KERNELS[] = {
-    {"bool", "x>b", test_truth, true},
-    {"not", "x>b", test_truth, false},
-    {"is_none", "x>b", test_none},
-    {"int", "s>i", read_ints},
-    {"float", "s>d", read_floats},
-    {"str", "x", write_scalars},
-    {"format", "xs>s", format_scalars},
-    {NULL},
+    {"bool", "x>b", test_truth, true},  {"not", "x>b", test_truth, false},
+    {"is_none", "x>b", test_none},      {"int", "s>i", read_ints},
+    {"float", "s>d", read_floats},      {"str", "x", write_scalars},
+    {"format", "xs>s", format_scalars}, {NULL},
 };

@@ -28,7 +28,8 @@ static Vector *rows_where(PyObject *module, PyObject *args) {
     Fates fates;
     Vector *given;
     int wanted;
-    if (!PyArg_ParseTuple(args, "O&O!p", to_fates, &fates, &VectorType, &given, &wanted)) return NULL;
+    if (!PyArg_ParseTuple(args, "O&O!p", to_fates, &fates, &VectorType, &given, &wanted))
+        return NULL;
     if (given->kind != KIND_BOOL || given->length != fates.length) return mismatch();
     Vector *rows = vector_new(KIND_INT, fates.length);
     if (!rows) return NULL;
@@ -70,7 +71,8 @@ static bool number_rows(Vector *order, const Vector *rows, Py_ssize_t first) {
 static Vector *merging_order(PyObject *module, PyObject *args) {
     Py_ssize_t length;
     Vector *first, *second;
-    if (!PyArg_ParseTuple(args, "nO!O!", &length, &VectorType, &first, &VectorType, &second)) return NULL;
+    if (!PyArg_ParseTuple(args, "nO!O!", &length, &VectorType, &first, &VectorType, &second))
+        return NULL;
     Vector *order = vector_new(KIND_INT, length);
     if (!order) return NULL;
     memset(order->ints, 0, length * sizeof(int64_t));
@@ -105,7 +107,8 @@ static Vector *rows_of_items(PyObject *module, Vector *lists) {
 static Vector *regroup(PyObject *module, PyObject *args) {
     Vector *lists, *items;
     Fates fates;
-    if (!PyArg_ParseTuple(args, "O!O!O&", &VectorType, &lists, &VectorType, &items, to_fates, &fates)) {
+    if (!PyArg_ParseTuple(args, "O!O!O&", &VectorType, &lists, &VectorType, &items, to_fates,
+                          &fates)) {
         return NULL;
     }
     if (lists->kind != KIND_LIST || total_items(lists) != fates.length) return mismatch();

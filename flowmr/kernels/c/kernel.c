@@ -60,7 +60,9 @@ static bool takes(char letter, Kind kind) {
     }
 }
 
-static const char *next_letter(const char *letter) { return letter[1] == '*' ? letter : letter + 1; }
+static const char *next_letter(const char *letter) {
+    return letter[1] == '*' ? letter : letter + 1;
+}
 
 static bool fits(const char *letter, Vector *const *operands, Py_ssize_t count) {
     for (Py_ssize_t i = 0; i < count; i++, letter = next_letter(letter)) {
@@ -103,7 +105,9 @@ static int prepare_operands(Call *call, const char *letter, Vector *const *given
             EACH_ROW(call) call->fates[row] |= null_at(v, row);
         }
         char plain = Py_TOLOWER(*letter);
-        call->operands[i] = widened(v, plain == 'i' ? KIND_INT : plain == 'f' ? KIND_FLOAT : v->kind);
+        call->operands[i] = widened(v, plain == 'i'   ? KIND_INT
+                                       : plain == 'f' ? KIND_FLOAT
+                                                      : v->kind);
         if (!call->operands[i]) return -1;
     }
     return 0;
@@ -132,7 +136,8 @@ static bool are_operands(PyObject *const *objects, Py_ssize_t count, Py_ssize_t 
 static PyObject *run_kernel(PyObject *module, PyObject *const *args, Py_ssize_t arg_count) {
     if (arg_count < 3 || !PyByteArray_Check(args[1]) ||
         !are_operands(args + 2, arg_count - 2, PyByteArray_GET_SIZE(args[1]))) {
-        PyErr_SetString(PyExc_TypeError, "expected an operation, fates, and vectors of their length");
+        PyErr_SetString(PyExc_TypeError,
+                        "expected an operation, fates, and vectors of their length");
         return NULL;
     }
     const char *operation = PyUnicode_AsUTF8(args[0]);
@@ -157,6 +162,7 @@ static PyObject *run_kernel(PyObject *module, PyObject *const *args, Py_ssize_t 
 }
 
 int add_kernel(PyObject *module) {
-    static PyMethodDef functions[] = {{"run_kernel", (PyCFunction)run_kernel, METH_FASTCALL}, {NULL}};
+    static PyMethodDef functions[] = {{"run_kernel", (PyCFunction)run_kernel, METH_FASTCALL},
+                                      {NULL}};
     return PyModule_AddFunctions(module, functions);
 }

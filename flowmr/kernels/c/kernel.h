@@ -47,33 +47,34 @@ int identity(Call *call);
 
 /* Trips the row if the pending exception is the fault of its values. Else gives -1. */
 int trip_on_error(Call *call, Py_ssize_t row);
-/* Stores what Python worked out for a row of the arena's vector. Steals `text`, which may be NULL. */
+/* Stores what Python worked out for a row of the arena's vector. Steals `text`, which may be NULL.
+ */
 int store_str(Call *call, Arena *arena, Py_ssize_t row, PyObject *text);
 
 #define RULE static inline bool
 
 /* Defines a kernel from a rule for one row: `bool rule(a, [b,] &result)`, false to trip. The
  * operands are copied so that the compiler knows that no store changes them. */
-#define UNARY_KERNEL(name, rule, read, slots)                                         \
-    static int name(Call *call) {                                                     \
-        const Vector a = *call->operands[0], result = *call->result;                  \
-        EACH_ROW(call) {                                                              \
-            result.slots[row] = 0;                                                    \
-            if (UNLIKELY(!rule(read(&a, row), &result.slots[row]))) trip(call, row);  \
-        }                                                                             \
-        return 0;                                                                     \
+#define UNARY_KERNEL(name, rule, read, slots)                                        \
+    static int name(Call *call) {                                                    \
+        const Vector a = *call->operands[0], result = *call->result;                 \
+        EACH_ROW(call) {                                                             \
+            result.slots[row] = 0;                                                   \
+            if (UNLIKELY(!rule(read(&a, row), &result.slots[row]))) trip(call, row); \
+        }                                                                            \
+        return 0;                                                                    \
     }
 
-#define BINARY_KERNEL(name, rule, read_a, read_b, slots)                                       \
-    static int name(Call *call) {                                                              \
-        const Vector a = *call->operands[0], b = *call->operands[1], result = *call->result;   \
-        EACH_ROW(call) {                                                                       \
-            result.slots[row] = 0;                                                             \
-            if (UNLIKELY(!rule(read_a(&a, row), read_b(&b, row), &result.slots[row]))) {       \
-                trip(call, row);                                                               \
-            }                                                                                  \
-        }                                                                                      \
-        return 0;                                                                              \
+#define BINARY_KERNEL(name, rule, read_a, read_b, slots)                                     \
+    static int name(Call *call) {                                                            \
+        const Vector a = *call->operands[0], b = *call->operands[1], result = *call->result; \
+        EACH_ROW(call) {                                                                     \
+            result.slots[row] = 0;                                                           \
+            if (UNLIKELY(!rule(read_a(&a, row), read_b(&b, row), &result.slots[row]))) {     \
+                trip(call, row);                                                             \
+            }                                                                                \
+        }                                                                                    \
+        return 0;                                                                            \
     }
 
 /* Python's rule for a bound of a slice. */

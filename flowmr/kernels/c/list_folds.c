@@ -3,7 +3,8 @@
 
 #include "kernel.h"
 
-#define EACH_ITEM(span) for (Py_ssize_t item = (span).start; item < (span).start + (span).size; item++)
+#define EACH_ITEM(span) \
+    for (Py_ssize_t item = (span).start; item < (span).start + (span).size; item++)
 
 /* From 3.12 on, Python's `sum` keeps what each addition of floats loses (Neumaier's method). */
 #define SUM_IS_COMPENSATED (PY_VERSION_HEX >= 0x030C0000)

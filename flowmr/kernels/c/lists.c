@@ -7,7 +7,8 @@ static int measure(Call *call) {
 }
 
 static int slice(Call *call) {
-    const Vector *lists = call->operands[0], *starts = call->operands[1], *stops = call->operands[2];
+    const Vector *lists = call->operands[0], *starts = call->operands[1],
+                 *stops = call->operands[2];
     if (!(call->result = vector_of_lists(call->length, child_at(lists, 0)))) return -1;
     EACH_ROW(call) {
         Span span = span_at(lists, row);
@@ -72,7 +73,8 @@ static int interleave(Call *call, Vector *const *sources, bool are_lists) {
             }
             call->result->spans[row] = (Span){first, placed - first};
         }
-        Py_SETREF(call->result->children, Py_BuildValue("(N)", vector_take(pool, order->ints, placed)));
+        Py_SETREF(call->result->children,
+                  Py_BuildValue("(N)", vector_take(pool, order->ints, placed)));
         status = call->result->children ? 0 : -1;
     }
     Py_DECREF(pool);
@@ -114,12 +116,8 @@ static int chain(Call *call) {
 }
 
 const Kernel LIST_KERNELS[] = {
-    {"len", "l>i", measure},
-    {"slice", "lII", slice},
-    {"getitem", "li", pick_by_index},
-    {"list", "l", identity},
-    {"list_of", "x*", build},
-    {"add", "ll", concatenate},
-    {"flatten", "l", chain},
-    {NULL},
+    {"len", "l>i", measure},          {"slice", "lII", slice},
+    {"getitem", "li", pick_by_index}, {"list", "l", identity},
+    {"list_of", "x*", build},         {"add", "ll", concatenate},
+    {"flatten", "l", chain},          {NULL},
 };

@@ -37,7 +37,10 @@ static inline bool is_continuation(char byte) { return (byte & 0xC0) == 0x80; }
 
 /* The bytes in the code point that starts with `byte`. */
 static inline int point_size(char byte) {
-    return LIKELY((uint8_t)byte < 0x80) ? 1 : (uint8_t)byte < 0xE0 ? 2 : (uint8_t)byte < 0xF0 ? 3 : 4;
+    return LIKELY((uint8_t)byte < 0x80) ? 1
+           : (uint8_t)byte < 0xE0       ? 2
+           : (uint8_t)byte < 0xF0       ? 3
+                                        : 4;
 }
 
 /* The start of the code point that ends at `end`. */

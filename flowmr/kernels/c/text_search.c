@@ -87,7 +87,8 @@ static inline bool has_affix(Text text, Text affix, Side side) {
 static int test_affix(Call *call) {
     const Vector texts = *call->operands[0], affixes = *call->operands[1], result = *call->result;
     Side side = call->variant;
-    EACH_ROW(call) result.bools[row] = has_affix(text_at(&texts, row), text_at(&affixes, row), side);
+    EACH_ROW(call)
+        result.bools[row] = has_affix(text_at(&texts, row), text_at(&affixes, row), side);
     return 0;
 }
 
@@ -105,9 +106,9 @@ static int remove_affix(Call *call) {
 
 static int partition(Call *call) {
     const Vector *texts = call->operands[0];
-    PyObject *parts = Py_BuildValue("NNN", vector_of_views(texts, call->length),
-                                    vector_of_views(texts, call->length),
-                                    vector_of_views(texts, call->length));
+    PyObject *parts =
+        Py_BuildValue("NNN", vector_of_views(texts, call->length),
+                      vector_of_views(texts, call->length), vector_of_views(texts, call->length));
     call->result = parts ? vector_of_fields(call->length, parts, NULL, NULL) : NULL;
     Py_XDECREF(parts);
     if (!call->result) return -1;

@@ -120,9 +120,11 @@ static int cut_at_text_backwards(Parts *parts, Text text, Text separator, int64_
     return add_part(parts, text.data, end_of(text));
 }
 
-static int cut_by_searching(Parts *parts, Text text, const Text *separator, int64_t limit, Side side) {
+static int cut_by_searching(Parts *parts, Text text, const Text *separator, int64_t limit,
+                            Side side) {
     if (side == FROM_LEFT) {
-        return separator ? cut_at_text(parts, text, *separator, limit) : cut_at_spaces(parts, text, limit);
+        return separator ? cut_at_text(parts, text, *separator, limit)
+                         : cut_at_spaces(parts, text, limit);
     }
     Py_ssize_t first = parts->count;
     int status = separator ? cut_at_text_backwards(parts, text, *separator, limit)
@@ -140,7 +142,8 @@ ALWAYS_INLINE int cut_rows(Call *call, Parts *parts, Marker mark) {
     const Vector *texts = call->operands[0], *separators = call->operands[1];
     const Vector *limits = call->operands[2];
     EACH_ROW(call) {
-        Text text = text_at(texts, row), separator = separators ? text_at(separators, row) : EMPTY_TEXT;
+        Text text = text_at(texts, row),
+             separator = separators ? text_at(separators, row) : EMPTY_TEXT;
         int64_t limit = limits ? Py_MAX(int_at(limits, row), -1) : -1;
         Py_ssize_t first = parts->count;
         int status = 0;
@@ -151,7 +154,8 @@ ALWAYS_INLINE int cut_rows(Call *call, Parts *parts, Marker mark) {
         } else if (separators && separator.size == 0) {
             trip(call, row);
         } else {
-            status = cut_by_searching(parts, text, separators ? &separator : NULL, limit, call->variant);
+            status =
+                cut_by_searching(parts, text, separators ? &separator : NULL, limit, call->variant);
         }
         if (status < 0) return -1;
         call->result->spans[row] = (Span){first, parts->count - first};
@@ -159,7 +163,9 @@ ALWAYS_INLINE int cut_rows(Call *call, Parts *parts, Marker mark) {
     return 0;
 }
 
-static int cut_rows_portable(Call *call, Parts *parts) { return cut_rows(call, parts, mark_portable); }
+static int cut_rows_portable(Call *call, Parts *parts) {
+    return cut_rows(call, parts, mark_portable);
+}
 
 #if HAVE_AVX2
 AVX2 static inline uint64_t mark_avx2(const char *chunk, char first, int count) {
@@ -212,10 +218,7 @@ static int split_into_characters(Call *call) {
 }
 
 const Kernel SPLIT_KERNELS[] = {
-    {"str.split", "sS", split, FROM_LEFT},
-    {"str.split", "sSi", split, FROM_LEFT},
-    {"str.rsplit", "sS", split, FROM_RIGHT},
-    {"str.rsplit", "sSi", split, FROM_RIGHT},
-    {"list", "s", split_into_characters},
-    {NULL},
+    {"str.split", "sS", split, FROM_LEFT},   {"str.split", "sSi", split, FROM_LEFT},
+    {"str.rsplit", "sS", split, FROM_RIGHT}, {"str.rsplit", "sSi", split, FROM_RIGHT},
+    {"list", "s", split_into_characters},    {NULL},
 };

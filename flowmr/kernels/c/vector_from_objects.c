@@ -23,8 +23,8 @@ static Outcome convert(PyObject *const *objects, Py_ssize_t count, Tally *tally,
 /* Whether instances are nothing more than tuples with named fields. */
 static bool is_plain_namedtuple(PyTypeObject *type) {
     static const char *const behaviours[] = {
-        "__eq__",       "__ne__",   "__lt__",  "__le__",   "__gt__",      "__ge__",
-        "__hash__",     "__iter__", "__len__", "__bool__", "__getitem__", "__getattribute__",
+        "__eq__",       "__ne__",   "__lt__",   "__le__",   "__gt__",      "__ge__",
+        "__hash__",     "__iter__", "__len__",  "__bool__", "__getitem__", "__getattribute__",
         "__contains__", "__add__",  "__radd__", "__dict__", "__del__",
     };
     if (type->tp_base != &PyTuple_Type || PyTuple_GET_SIZE(type->tp_bases) != 1) return false;

@@ -29,7 +29,10 @@ static int least_width(Numbers numbers) {
         memcpy(&number, numbers.first + i * numbers.stride, 8);
         magnitudes |= number ^ (number >> 63);
     }
-    return magnitudes <= INT8_MAX ? 1 : magnitudes <= INT16_MAX ? 2 : magnitudes <= INT32_MAX ? 4 : 8;
+    return magnitudes <= INT8_MAX    ? 1
+           : magnitudes <= INT16_MAX ? 2
+           : magnitudes <= INT32_MAX ? 4
+                                     : 8;
 }
 
 ALWAYS_INLINE void narrow(char *packed, Numbers numbers, int width) {
@@ -47,15 +50,16 @@ ALWAYS_INLINE void widen(const char *packed, Numbers numbers, int width) {
     }
 }
 
-#define AT_WIDTH(convert, packed, numbers, width)  \
-    ((width) == 1   ? convert(packed, numbers, 1)  \
-     : (width) == 2 ? convert(packed, numbers, 2)  \
-     : (width) == 4 ? convert(packed, numbers, 4)  \
+#define AT_WIDTH(convert, packed, numbers, width) \
+    ((width) == 1   ? convert(packed, numbers, 1) \
+     : (width) == 2 ? convert(packed, numbers, 2) \
+     : (width) == 4 ? convert(packed, numbers, 4) \
                     : convert(packed, numbers, 8))
 
 static PyObject *pack_numbers(const Vector *v) {
     if (slot_size(v->kind) < 8) {
-        return PyBytes_FromStringAndSize(v->values, slot_size(v->kind) * (is_constant(v) ? 1 : v->length));
+        return PyBytes_FromStringAndSize(v->values,
+                                         slot_size(v->kind) * (is_constant(v) ? 1 : v->length));
     }
     Numbers numbers = numbers_of(v);
     int width = least_width(numbers);
@@ -86,10 +90,10 @@ static PyObject *pack_children(Vector *v) {
 PyObject *vector_reduce(Vector *v, PyObject *unused) {
     PyObject *shape = v->names ? v->names : v->record_class ? v->record_class : Py_None;
     const char *nulls = v->null_block ? (const char *)v->nulls : "";
-    return Py_BuildValue("N(iniiy#NNNO)", PyObject_GetAttrString((PyObject *)&VectorType, "_restore"),
-                         (int)v->kind, v->length, (int)is_constant(v), (int)v->ascii, nulls,
-                         v->null_block ? v->length : 0, pack_numbers(v), pack_text(v),
-                         pack_children(v), shape);
+    return Py_BuildValue(
+        "N(iniiy#NNNO)", PyObject_GetAttrString((PyObject *)&VectorType, "_restore"), (int)v->kind,
+        v->length, (int)is_constant(v), (int)v->ascii, nulls, v->null_block ? v->length : 0,
+        pack_numbers(v), pack_text(v), pack_children(v), shape);
 }
 
 static int damaged(void) {
@@ -105,7 +109,8 @@ static int restore_numbers(Vector *v, Text packed) {
         memcpy(v->bools, packed.data, packed.size);
         return 0;
     }
-    if (v->kind == KIND_BOOL || (width != 1 && width != 2 && width != 4 && width != 8)) return damaged();
+    if (v->kind == KIND_BOOL || (width != 1 && width != 2 && width != 4 && width != 8))
+        return damaged();
     AT_WIDTH(widen, packed.data, numbers_of(v), width);
     return 0;
 }
@@ -131,10 +136,12 @@ static int restore_children(Vector *v, PyObject *children, PyObject *shape) {
         if (has_fields(v) && child_at(v, i)->length != v->length) return damaged();
     }
     if (v->kind == KIND_DICT) {
-        if (!PyTuple_CheckExact(shape) || PyTuple_GET_SIZE(shape) != child_count(v)) return damaged();
+        if (!PyTuple_CheckExact(shape) || PyTuple_GET_SIZE(shape) != child_count(v))
+            return damaged();
         v->names = Py_NewRef(shape);
     } else if (v->kind == KIND_TUPLE && shape != Py_None) {
-        if (!PyType_Check(shape) || !PyType_IsSubtype((PyTypeObject *)shape, &PyTuple_Type)) return damaged();
+        if (!PyType_Check(shape) || !PyType_IsSubtype((PyTypeObject *)shape, &PyTuple_Type))
+            return damaged();
         v->record_class = Py_NewRef(shape);
     } else if (v->kind == KIND_LIST) {
         if (child_count(v) != 1) return damaged();

@@ -3,7 +3,8 @@
 
 PyObject *text_to_object(Text text) {
     /* The decoder also knows the shared objects for the shortest strings. */
-    if (text.size < 2 || !text_is_ascii(text)) return PyUnicode_DecodeUTF8(text.data, text.size, NULL);
+    if (text.size < 2 || !text_is_ascii(text))
+        return PyUnicode_DecodeUTF8(text.data, text.size, NULL);
     PyObject *object = PyUnicode_New(text.size, 127);
     if (object) memcpy(PyUnicode_DATA(object), text.data, text.size);
     return object;
@@ -46,7 +47,8 @@ static PyObject *tuple_at(const Vector *v, PyObject *columns, Py_ssize_t row) {
     if (!nested && child_count(v)) PyObject_GC_UnTrack(tuple);
     if (!v->record_class) return tuple;
     PyObject *args = PyTuple_Pack(1, tuple);
-    PyObject *record = args ? PyTuple_Type.tp_new((PyTypeObject *)v->record_class, args, NULL) : NULL;
+    PyObject *record =
+        args ? PyTuple_Type.tp_new((PyTypeObject *)v->record_class, args, NULL) : NULL;
     Py_XDECREF(args);
     Py_DECREF(tuple);
     return record;

@@ -92,7 +92,8 @@ static PyObject *dict_of(PyObject *type, PyObject *args) {
 static PyObject *concat(PyObject *type, PyObject *sequence) {
     PyObject *parts = vectors_in(sequence);
     if (!parts) return NULL;
-    PyObject *whole = vector_concat((Vector **)PySequence_Fast_ITEMS(parts), PyTuple_GET_SIZE(parts));
+    PyObject *whole =
+        vector_concat((Vector **)PySequence_Fast_ITEMS(parts), PyTuple_GET_SIZE(parts));
     Py_DECREF(parts);
     return whole;
 }
@@ -143,7 +144,8 @@ static PyObject *item(Vector *v, Py_ssize_t row) {
 }
 
 static PyObject *get_kind(Vector *v, void *unused) {
-    static const char *const names[] = {"none", "bool", "int", "float", "str", "tuple", "dict", "list"};
+    static const char *const names[] = {"none", "bool",  "int",  "float",
+                                        "str",  "tuple", "dict", "list"};
     return PyUnicode_FromString(names[v->kind]);
 }
 
@@ -160,12 +162,17 @@ static PyObject *get_record_class(Vector *v, void *unused) {
 }
 
 static PyObject *get_has_nulls(Vector *v, void *unused) {
-    return PyBool_FromLong(v->length && v->nulls && memchr(v->nulls, 1, is_constant(v) ? 1 : v->length));
+    return PyBool_FromLong(v->length && v->nulls &&
+                           memchr(v->nulls, 1, is_constant(v) ? 1 : v->length));
 }
 
-static PyObject *get_is_constant(Vector *v, void *unused) { return PyBool_FromLong(is_constant(v)); }
+static PyObject *get_is_constant(Vector *v, void *unused) {
+    return PyBool_FromLong(is_constant(v));
+}
 
-static PyObject *get_nbytes(Vector *v, void *unused) { return PyLong_FromSsize_t(vector_nbytes(v)); }
+static PyObject *get_nbytes(Vector *v, void *unused) {
+    return PyLong_FromSsize_t(vector_nbytes(v));
+}
 
 static PyMethodDef methods[] = {
     {"from_list", from_list, METH_O | METH_CLASS},
@@ -184,14 +191,10 @@ static PyMethodDef methods[] = {
 };
 
 static PyGetSetDef properties[] = {
-    {"kind", (getter)get_kind},
-    {"children", (getter)get_children},
-    {"names", (getter)get_names},
-    {"record_class", (getter)get_record_class},
-    {"has_nulls", (getter)get_has_nulls},
-    {"is_constant", (getter)get_is_constant},
-    {"nbytes", (getter)get_nbytes},
-    {NULL},
+    {"kind", (getter)get_kind},           {"children", (getter)get_children},
+    {"names", (getter)get_names},         {"record_class", (getter)get_record_class},
+    {"has_nulls", (getter)get_has_nulls}, {"is_constant", (getter)get_is_constant},
+    {"nbytes", (getter)get_nbytes},       {NULL},
 };
 
 PyTypeObject VectorType = {
@@ -199,7 +202,8 @@ PyTypeObject VectorType = {
     .tp_basicsize = sizeof(Vector),
     .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_DISALLOW_INSTANTIATION,
     .tp_dealloc = (destructor)vector_dealloc,
-    .tp_as_sequence = &(PySequenceMethods){.sq_length = (lenfunc)length, .sq_item = (ssizeargfunc)item},
+    .tp_as_sequence =
+        &(PySequenceMethods){.sq_length = (lenfunc)length, .sq_item = (ssizeargfunc)item},
     .tp_methods = methods,
     .tp_getset = properties,
 };
