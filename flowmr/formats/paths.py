@@ -25,7 +25,7 @@ STDIN = "-"
 # A writer keeps this file in a directory while it replaces the parts one at a time.
 INCOMPLETE = "_INCOMPLETE"
 # These name something else in each process, or report no true size.
-_PER_PROCESS = ("/dev/stdin", "/dev/fd/", "/proc/")
+_PER_PROCESS = ("/dev/stdin", "/dev/fd/", "/proc/", "/sys/")
 # A web server may ignore a range, and `memory://` is private to the driver.
 _STREAMED_URLS = ("http://", "https://", "memory://")
 _STAMPS = ("ETag", "etag", "mtime", "LastModified", "last_modified", "updated", "created")
@@ -71,7 +71,8 @@ class File:
         with reading(self.name):
             if self.remote:
                 system, path = filesystem(self.path)
-                return cast(bytes, system.cat_file(path, start, stop)) if start < stop else b""
+                # By keyword: s3fs takes a version in second place.
+                return bytes(system.cat_file(path, start=start, end=stop)) if start < stop else b""
             with open(self.path, "rb") as file:
                 file.seek(start)
                 return file.read(stop - start)
@@ -126,12 +127,10 @@ class Paths:
 
     def _match(self, pattern: str) -> Iterator[File]:
         if self._is_pipe(pattern):
-            path = self._absolute(pattern)
-            yield (
-                File(STDIN, "<stdin>", pipe=True)
-                if pattern == STDIN
-                else File(path, pattern, pipe=True)
+            path, name = (
+                (STDIN, "<stdin>") if pattern == STDIN else (self._absolute(pattern), pattern)
             )
+            yield File(path, name, pipe=True)
             return
         pattern = os.path.expanduser(pattern)
         # A file may well be called "sales [2024].csv".

@@ -80,6 +80,18 @@ def test_urls_are_globbed_and_read_in_ranges(tmp_path, load):
         assert all(split.content is None for split in splits(TextSource(url), 4))
 
 
+def test_a_range_is_asked_for_by_keyword_as_s3_needs():
+    class Versioned(fsspec.AbstractFileSystem):
+        def info(self, path):
+            return {"type": "file", "size": 8}
+
+        def cat_file(self, path, version_id=None, start=None, end=None):
+            return b"one\ntwo\n"[start:end]
+
+    fsspec.register_implementation("versioned", Versioned, clobber=True)
+    assert read(TextSource("versioned://bucket/key"), 4) == ["one", "two"]
+
+
 def test_file_and_memory_urls(put, tmp_path):
     put("d/a.txt", "local\n")
     assert read(TextSource(f"file://{tmp_path}/d/*.txt")) == ["local"]
