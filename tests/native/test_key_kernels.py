@@ -16,6 +16,7 @@ from flowmr.kernels._native import (
     Vector,
     rows_by_share,
     shares_of,
+    use_simd,
 )
 from flowmr.operators.keys import encode, encode_value
 from flowmr.operators.pairs import key_vector
@@ -60,6 +61,19 @@ def test_the_native_router_agrees_with_mmh3(keys, seed):
     if vector := key_vector(keys, by_value=True):
         expected = [route.share_of(key, count) for key in keys]
         assert shares_of(vector, count, seed).to_list() == expected
+
+
+@pytest.mark.parametrize("simd", [False, True])
+def test_ints_and_their_pairs_are_routed_as_their_encodings_are(simd):
+    rng, route = random.Random(0), ByKey(seed=5)
+    numbers = [rng.randrange(-(2**63), 2**63) >> rng.randrange(64) for _ in range(201)]
+    use_simd(simd)
+    try:
+        for keys in (numbers, list(zip(numbers, reversed(numbers), strict=True))):
+            expected = [route.share_of(key, 1000) for key in keys]
+            assert shares_of(Vector.from_list(keys), 1000, 5).to_list() == expected
+    finally:
+        use_simd(True)
 
 
 @settings(max_examples=100, derandomize=True, deadline=None)

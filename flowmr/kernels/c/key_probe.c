@@ -52,15 +52,6 @@ ALWAYS_INLINE Probe encoded_probe(Seed seed, Text *encoding) {
     return text_probe(seed, *encoding, FORM_TEXT);
 }
 
-static bool is_bare(const Vector *v, Kind kind) {
-    return v && v->kind == kind && !v->nulls && !is_constant(v);
-}
-
-static bool is_int_pair(const Vector *v) {
-    return is_bare(v, KIND_TUPLE) && child_count(v) == 2 && is_bare(child_at(v, 0), KIND_INT) &&
-           is_bare(child_at(v, 1), KIND_INT);
-}
-
 ALWAYS_INLINE void launch(Probe *target, Slots slots, Probe probe) {
     *target = probe;
     __builtin_prefetch(home_of(slots, probe.hash));

@@ -35,6 +35,16 @@ int reserve_items(void *array, Py_ssize_t *capacity, Py_ssize_t needed, size_t i
 /* Asks that a large allocation be backed by huge pages, which fault in faster. */
 void prefer_huge_pages(void *memory, size_t size);
 
+/* Whether there is a vector, and its rows can be read straight from its array. */
+static inline bool is_bare(const Vector *v, Kind kind) {
+    return v && v->kind == kind && !v->nulls && !is_constant(v);
+}
+
+static inline bool is_int_pair(const Vector *v) {
+    return is_bare(v, KIND_TUPLE) && child_count(v) == 2 && is_bare(child_at(v, 0), KIND_INT) &&
+           is_bare(child_at(v, 1), KIND_INT);
+}
+
 static inline uint64_t word_at(const char *data) {
     uint64_t word;
     memcpy(&word, data, 8);
