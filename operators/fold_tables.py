@@ -33,8 +33,8 @@ from flowmr.operators.pairs import (
     vectorised,
     zipped,
 )
-from flowmr.operators.tables import BATCH_ROWS
 
+_PAIRS_PER_BATCH = 4096
 _SAMPLE = 8
 # Weighing a sample costs as much as folding hundreds of rows.
 _BATCHES_PER_SAMPLE = 16
@@ -102,7 +102,14 @@ class Fold:
         return self._native.nbytes if self._native else 0, len(self._values) * self._entry_weight
 
     def _fold_natively(self, pairs: Records) -> bool:
-        if self._native is None or not (both := columns(vectorised(pairs))):
+        if self._native is None:
+            return False
+        if isinstance(pairs, list):
+            # One row shows most values that the kernels refuse, before all of them are converted.
+            first = columns(vectorised(pairs[:1]))
+            if not (first and self._native.accepts(first[1])):
+                return False
+        if not (both := columns(vectorised(pairs))):
             return False
         keys = key_vector(both[0])
         return keys is not None and self._native.add(keys, both[1])
@@ -159,7 +166,7 @@ class Fold:
 
     def _python_pairs(self) -> Iterator[Batch]:
         remaining = iter(self._values.items())
-        while pairs := list(islice(remaining, BATCH_ROWS)):
+        while pairs := list(islice(remaining, _PAIRS_PER_BATCH)):
             yield Batch(pairs)
 
 

@@ -18,10 +18,9 @@ from flowmr.operators.context import Context
 from flowmr.operators.function import Label
 from flowmr.operators.keys import are_plain
 from flowmr.operators.pairs import kernel_keys, keys_of, objects, taken, unzip, values_of, zipped
-from flowmr.operators.tables import BATCH_ROWS, new_key_table
+from flowmr.operators.tables import BATCH_BYTES, BATCH_ROWS, new_key_table
 
 LEFT, RIGHT = 0, 1
-_BATCH_BYTES = 4 << 20
 
 
 class _Column:
@@ -73,7 +72,7 @@ class JoinIndex:
         repeats = len(self._table) < len(self._keys)
         column = _Column([values]) if repeats else None
         weight = self._row_weight + (weigh(values) // len(batch) if repeats else 0)
-        limit = min(_BATCH_BYTES // weight + 1, BATCH_ROWS)
+        limit = _batch_rows(weight)
         place = (0, 0)
         while place[0] < len(batch):
             probed, built, place = self._postings.matches(groups, place, limit)
@@ -93,9 +92,9 @@ class JoinIndex:
 
     def pairs(self, *, met: bool) -> Iterator[Batch]:
         """This side's pairs whose keys were met, or those whose keys were not."""
-        rows = self._postings.rows_met(met)
-        for start in range(0, len(rows), BATCH_ROWS):
-            some = rows.slice(start, start + BATCH_ROWS)
+        rows, limit = self._postings.rows_met(met), _batch_rows(self._row_weight)
+        for start in range(0, len(rows), limit):
+            some = rows.slice(start, start + limit)
             yield Batch(zipped(taken(self._keys, some), taken(self._values.records, some)))
 
 
@@ -104,6 +103,10 @@ def pairs_found(batch: Batch, groups: Vector, *, found: bool) -> Batch:
     rows = rows_found(groups, found)
     keys, values = keys_of(batch.records), values_of(batch.records)
     return batch.derive(zipped(taken(keys, rows), taken(values, rows)), rows.__getitem__)
+
+
+def _batch_rows(row_weight: int) -> int:
+    return min(BATCH_BYTES // row_weight + 1, BATCH_ROWS)
 
 
 def _ints(parts: list[Vector]) -> Vector:

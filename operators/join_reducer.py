@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
-from flowmr.batch import Batch
+from flowmr.batch import Batch, Records
 from flowmr.kernels._native import Vector
 from flowmr.operators.budget import weigh
 from flowmr.operators.context import Context
@@ -18,8 +18,11 @@ from flowmr.operators.join_index import LEFT, RIGHT, JoinIndex, pairs_found
 from flowmr.operators.join_kinds import Kind
 from flowmr.operators.routing import ByKey
 from flowmr.operators.spill import Backlog, Spill
+from flowmr.operators.tables import BATCH_BYTES, rebatched
 
 _MOST_PARTITIONS = 64
+# A waiting vector may pin the whole block that it was read from.
+_MOST_WAITING = 16
 # Dividing a side that is smaller than this would save less than it costs.
 _LEAST_ROOM = 256 << 10
 # What an index adds to each row, and how much larger a vector's rows are as objects.
@@ -28,29 +31,51 @@ _OBJECT_FACTOR = 6
 
 
 class _Side:
-    """A backlog that knows about how much memory its index would take."""
+    """A backlog that knows about how much memory its index would take.
 
-    def __init__(self, context: Context) -> None:
-        self.backlog = Backlog(context)
+    Small vectors are joined on their way in, since a shuffle or a division cuts batches up.
+    """
+
+    def __init__(self, context: Context, side: int) -> None:
+        self._side = side
+        self._backlog = Backlog(context)
+        self._waiting: list[Records] = []
+        self._waiting_bytes = 0
+        self._patience = min(context.memory // (4 * _MOST_PARTITIONS), BATCH_BYTES // 2)
         self._vector_bytes = 0
-        # One row of each vector so far would fit a vector of this shape.
+        # A row of the shape that all the batches share, or None if no one vector could hold them.
         self._shape: Vector | None = Vector.from_list([])
 
-    def append(self, batch: Batch) -> None:
-        before = self.backlog.weight
-        self.backlog.append(batch)
-        if isinstance(batch.records, list):
-            self._shape = None
-            return
-        self._vector_bytes += self.backlog.weight - before
-        if self._shape is not None:
-            both = Vector.concat([self._shape, batch.records.slice(0, 1)])
-            self._shape = both and both.slice(0, 1).compact()
+    def append(self, records: Records) -> None:
+        self._waiting.append(records)
+        self._waiting_bytes += weigh(records)
+        if self._waiting_bytes > self._patience or len(self._waiting) >= _MOST_WAITING:
+            self._settle()
+
+    @property
+    def backlog(self) -> Backlog:
+        self._settle()
+        return self._backlog
 
     @property
     def cost(self) -> int:
+        backlog = self.backlog
         copies = self._vector_bytes * (_OBJECT_FACTOR if self._shape is None else 1)
-        return self.backlog.weight + copies + self.backlog.records * _INDEX_BYTES
+        return backlog.weight + copies + backlog.records * _INDEX_BYTES
+
+    def _settle(self) -> None:
+        for records in rebatched(self._waiting):
+            before = self._backlog.weight
+            self._backlog.append(Batch(records, side=self._side))
+            if isinstance(records, list):
+                self._shape = None
+                continue
+            self._vector_bytes += self._backlog.weight - before
+            both = (
+                None if self._shape is None else Vector.concat([self._shape, records.slice(0, 1)])
+            )
+            self._shape = both and both.slice(0, 1).compact()
+        self._waiting, self._waiting_bytes = [], 0
 
 
 class JoinReducer:
@@ -59,12 +84,11 @@ class JoinReducer:
         self._kind = kind
         self._context = context
         self._depth = depth
-        self._sides = _Side(context), _Side(context)
+        self._sides = _Side(context, LEFT), _Side(context, RIGHT)
         self._room = max(context.memory * 2 // 3, _LEAST_ROOM)
 
     def add(self, batch: Batch) -> None:
-        if batch:
-            self._sides[batch.side].append(batch)
+        self._sides[batch.side].append(batch.records)
 
     def save(self) -> Iterator[Batch]:
         for side in self._sides:
@@ -89,16 +113,19 @@ class JoinReducer:
 
     def _join_by_partitions(self, cost: int) -> Iterator[Batch]:
         count = min(2 * cost // self._room + 1, _MOST_PARTITIONS)
-        partitions = [Spill[Batch](self._context) for _ in range(count)]
-        divide = ByKey(seed=self._depth + 1)
+        depth = self._depth + 1
+        reducers = [
+            JoinReducer(self._label, self._kind, self._context, depth) for _ in range(count)
+        ]
         for side in self._sides:
-            for batch in side.backlog.drain():
-                for partition, part in divide(batch, count):
-                    partitions[partition].append(part)
-        for spill in partitions:
-            reducer = JoinReducer(self._label, self._kind, self._context, self._depth + 1)
-            for batch in spill.drain():
-                reducer.add(batch)
+            side.backlog.spill()
+        for side in (LEFT, RIGHT):
+            for batch in self._sides[side].backlog.drain():
+                for partition, part in ByKey(seed=depth)(batch, count):
+                    reducers[partition].add(part)
+            for reducer in reducers:
+                reducer._sides[side].backlog.spill()
+        for reducer in reducers:
             hot = reducer._sides[reducer._smaller()].cost > max(cost * 0.9, self._room)
             yield from reducer._join_in_blocks() if hot else reducer.drain()
 

@@ -90,7 +90,7 @@ class StandIns:
 def _key_rule(cls: type) -> _Rule:
     if cls.__hash__ is None:
         raise UnusableKeyError(
-            f"a {cls.__name__} cannot be a key, since it can change. Use {_lasting_form(cls)}."
+            f"a key cannot be of type {cls.__name__}, which can change. Use {_lasting_form(cls)}."
         )
     return _value_rule(cls)
 
@@ -100,6 +100,8 @@ def _lasting_form(cls: type) -> str:
         return "a tuple of its values, or tuple(sorted(key.items()))"
     if issubclass(cls, set):
         return "frozenset(key)"
+    if issubclass(cls, bytearray):
+        return "bytes(key)"
     if hasattr(cls, "__dataclass_fields__"):
         return "@dataclass(frozen=True), or a tuple of its fields"
     return "a tuple: tuple(key)" if issubclass(cls, Iterable) else "a tuple of its fields"
@@ -119,10 +121,10 @@ def _value_rule(cls: type) -> _Rule:
         return _member
     if owner is object and issubclass(cls, type):
         return lambda value, part: _named(_name(value))
-    if names := _compared_fields(owner):
+    if (names := _compared_fields(owner)) is not None:
         return lambda value, part: _named(_name(cls), *(part(getattr(value, n)) for n in names))
     raise UnusableKeyError(
-        f"a {cls.__name__} cannot be a key, since it has no hash that is the same in every process."
+        f"a key cannot be of type {cls.__name__}, whose hash is not the same in every process."
         " Use a string, a number, a tuple of its fields, or a frozen dataclass."
     )
 
@@ -135,7 +137,7 @@ def _compared_fields(cls: type) -> list[str] | None:
         return None
     from dataclasses import fields
 
-    return ["__class__", *(field.name for field in fields(cls) if field.compare)]
+    return [field.name for field in fields(cls) if field.compare]
 
 
 def _name(cls: type) -> str:

@@ -70,9 +70,12 @@ class NativeFold:
     def nbytes(self) -> int:
         return self._table.nbytes + self._accumulator.nbytes + self._key_bytes
 
+    def accepts(self, values: Vector) -> bool:
+        return self._accumulator.accepts(values)
+
     def add(self, keys: Vector, values: Vector) -> bool:
         """Fold all of these rows, or else none."""
-        if not self._accumulator.accepts(values):
+        if not self.accepts(values):
             return False
         groups, fresh = self._table.insert(keys)
         self._accumulator.add(groups, values)

@@ -110,15 +110,26 @@ def dict_keys(
 def key_vector(keys: Records, *, by_value: bool = False) -> Vector | None:
     """The keys as a vector that the kernels encode as Python does, if there is one."""
     vector = vectorised(keys)
-    if isinstance(vector, list) or (vector.kind in ("dict", "list") and not by_value):
+    if isinstance(vector, list):
         return None
-    parts = [key_vector(child, by_value=by_value) for child in vector.children]
-    fields = [part for part in parts if part is not None]
-    names = vector.names
-    if len(fields) < len(parts) or not all(map(str.isprintable, names)):
+    if _is_hashable(vector):
+        return vector
+    return _with_fields_sorted(vector) if by_value else None
+
+
+def _is_hashable(vector: Vector) -> bool:
+    return vector.kind not in ("dict", "list") and all(map(_is_hashable, vector.children))
+
+
+def _with_fields_sorted(vector: Vector) -> Vector | None:
+    """`vector`, with the fields of its dicts in the order of their encodings."""
+    names, parts = vector.names, map(_with_fields_sorted, vector.children)
+    fields = tuple(part for part in parts if part is not None)
+    # A name that is not printable might hold a surrogate, which is not UTF-8.
+    if len(fields) < len(vector.children) or not all(map(str.isprintable, names)):
         return None
     order = sorted(range(len(names)), key=lambda place: encode(names[place]))
-    if fields == list(vector.children) and order == sorted(order):
+    if fields == vector.children and order == sorted(order):
         return vector
     if vector.has_nulls or vector.kind == "list":
         return None

@@ -13,8 +13,9 @@ from typing import Protocol
 from flowmr.batch import Batch, Records
 from flowmr.kernels._native import KeyTable, Vector
 
-# The most rows in a batch that a keyed operator makes.
-BATCH_ROWS = 8192
+# The batches that keyed operators make keep to these, as far as they can.
+BATCH_ROWS = 1 << 15
+BATCH_BYTES = 1 << 20
 
 
 class Table(Protocol):
@@ -44,16 +45,16 @@ def new_key_table() -> KeyTable:
 def rebatched(parts: Iterable[Records]) -> Iterator[Records]:
     """The same rows in order, with small vectors joined where their shapes allow."""
     run: list[Vector] = []
-    rows = 0
+    rows = size = 0
     for part in filter(None, parts):
-        if isinstance(part, list) or rows + len(part) > BATCH_ROWS:
+        if isinstance(part, list) or rows + len(part) > BATCH_ROWS or size > BATCH_BYTES:
             yield from _joined(run)
-            run, rows = [], 0
+            run, rows, size = [], 0, 0
         if isinstance(part, list):
             yield part
         else:
             run.append(part)
-            rows += len(part)
+            rows, size = rows + len(part), size + part.nbytes
     yield from _joined(run)
 
 
