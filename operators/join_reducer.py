@@ -117,8 +117,8 @@ class JoinReducer:
         reducers = [
             JoinReducer(self._label, self._kind, self._context, depth) for _ in range(count)
         ]
-        for side in self._sides:
-            side.backlog.spill()
+        for held in self._sides:
+            held.backlog.spill()
         for side in (LEFT, RIGHT):
             for batch in self._sides[side].backlog.drain():
                 for partition, part in ByKey(seed=depth)(batch, count):
