@@ -20,8 +20,12 @@ from flowmr.formats.feeds import Feed
 _DELIMITERS = ",;\t|"
 _SAMPLE_BYTES = 16 << 10
 _SAMPLE_ROWS = 30
-_LINE = re.compile(r"[^\r\n]*(?:\r*\n|\r)")
-_EXCEL_HINT = re.compile(r'[\r\n]*"?sep=([,;\t|:^~ ])"?[,;\t|]*(?:\r*\n|\r)', re.IGNORECASE)
+# Past this, the header is judged without the row after it.
+_PATIENCE = 1 << 20
+# CR CR LF is what Windows makes of CRLF written in text mode.
+_CRLF = r"\r?\r?\n"
+_LINE = re.compile(rf"[^\r\n]*+(?:{_CRLF}|\r)")
+_EXCEL_HINT = re.compile(rf'[\r\n]*+"?sep=([,;\t|:^~ ])"?[,;\t|]*(?:{_CRLF}|\r)', re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -78,6 +82,7 @@ class _Top:
         self._layout = layout
         self._path = path
         self._whole = whole
+        self._rows_needed = 1 if layout.names or len(text) > _PATIENCE else 2
         if not whole:
             # A last return may be half of a CRLF.
             text = text[: max(text.rfind("\n"), text.rstrip("\r").rfind("\r")) + 1]
@@ -99,8 +104,7 @@ class _Top:
 
     def is_enough(self) -> bool:
         """Whether the first record is here. A pipe is not waited on for more than that."""
-        needed = 1 if self._layout.names else 2
-        enough = [rows for rows in self._rows.values() if len(rows) >= needed]
+        enough = [rows for rows in self._rows.values() if len(rows) >= self._rows_needed]
         sound = any(not rows[0].fault for rows in enough)
         return self._whole or sound or len(enough) == len(self._rows)
 
@@ -123,10 +127,9 @@ class _Top:
         width = len(names) if layout.names else len(first.cells)
         if body and all(len(row.cells) == width + 1 and not row.cells[-1] for row in body):
             width += 1
-        lone_return = self._text.startswith("\r", first.stop - 1) and not re.match(
-            r"\r*\n", self._text[first.stop : first.stop + 8]
-        )
-        newline = "\r" if lone_return else "\n"
+        ends_in_return = self._text.startswith("\r", first.stop - 1)
+        lone = ends_in_return and not self._text.startswith(("\n", "\r\n"), first.stop)
+        newline = "\r" if lone else "\n"
         line, first_line = (1 + self._text.count(newline, 0, at) for at in (first.start, size))
         return Header(syntax, names, width, newline.encode(), line, first_line), size
 
@@ -184,23 +187,13 @@ class _Top:
         if self._layout.names or any(len(row.cells) == len(names) > 1 for row in body):
             return
         for delimiter, rows in self._rows.items():
-            if len(rows) < 2 or (delimiter != chosen and delimiter == self._layout.decimal):
-                continue
-            widths = [_filled_width(row) for row in rows]
-            widest = Counter(widths[1:]).most_common(1)[0][0]
-            index = widths.index(widest)
-            steady = all(len(row.cells) >= widest for row in rows[index:])
-            if (
-                index
-                and widest > len(names)
-                and steady
-                and (len(names) == 1 or widths[index + 1 :])
-            ):
-                line = self._line(rows[index])
+            table = _wider_table(rows, len(names))
+            if table and (delimiter == chosen or delimiter != self._layout.decimal):
+                line, width = self._line(table[0]), _filled_width(table[0])
                 other_way = "" if delimiter == chosen else f" If not, use delimiter={chosen!r}."
                 raise self._error(
                     f"the header has {len(names)} name{'s' * (len(names) > 1)}, but from line "
-                    f"{line} rows have {widest} cells, split at {delimiter!r}. If a title stands "
+                    f"{line} rows have {width} cells, split at {delimiter!r}. If a title stands "
                     f"above the header, use skip_rows={line - 1}.{other_way}",
                     rows[0],
                 )
@@ -216,10 +209,22 @@ class _Top:
             )
 
     def _line(self, row: Row) -> int:
-        return 1 + len(re.findall(r"\r*\n|\r", self._text[: row.start]))
+        return 1 + len(_LINE.findall(self._text, 0, row.start))
 
     def _error(self, message: str, row: Row) -> InputError:
         return InputError(message, self._path, self._line(row))
+
+
+def _wider_table(rows: list[Row], width: int) -> list[Row]:
+    """The rows from some line on, if nearly all of those have one width that is above `width`."""
+    widths = [_filled_width(row) for row in rows]
+    for usual, _ in Counter(each for each in widths[1:] if each > width).most_common(1):
+        table = rows[widths.index(usual, 1) :]
+        steady = 4 * sum(len(row.cells) >= usual for row in table) >= 3 * len(table)
+        # One wide row at the end is no table, unless it is all that follows a lone word.
+        if steady and (len(table) > 1 or (len(rows), width) == (2, 1)):
+            return table
+    return []
 
 
 def _is_space(row: Row) -> bool:

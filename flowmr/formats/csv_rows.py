@@ -62,13 +62,13 @@ class CsvParser(Parser):
         if not (context.options.native and (self.encoding.utf8 or block.data.isascii())):
             return None
         names, width = self.header.names, self.header.width
-        # A record that lacks a column is shown whole in the error that follows.
-        pruned = (
-            demand.columns if demand.columns is not None and demand.columns <= {*names} else names
-        )
-        built = [name for name in names if name in pruned or name in converters]
-        types = (converters[name].native_type if name in converters else str for name in built)
-        requests = [*zip(map(names.index, built), types, strict=True)]
+        wanted = frozenset(names)
+        # If a column in demand is missing, the error that follows should show the whole record.
+        if demand.columns is not None and demand.columns <= wanted:
+            wanted = demand.columns
+        types = dict.fromkeys(wanted, str) | {name: c.native_type for name, c in converters.items()}
+        built = [name for name in names if name in types]
+        requests = [(index, types[name]) for index, name in enumerate(names) if name in types]
         requests += [(spare, str) for spare in range(len(names), width)]
         table = csv_columns(block.memory, block.size, self.marks, width, tuple(requests))
         if table is None or any(any(spare.to_list()) for spare in table[1][len(built) :]):
@@ -82,7 +82,7 @@ class CsvParser(Parser):
                 except Exception:
                     return None
                 columns[name] = Vector.from_list(values) or values
-        return _dicts({name: columns[name] for name in built if name in pruned}, count)
+        return _dicts({name: columns[name] for name in built if name in wanted}, count)
 
     def _by_rows(
         self, block: TextBlock, converters: dict[str, Converter], context: Context
@@ -119,18 +119,18 @@ class CsvParser(Parser):
         """The rows that are not blank, each with the number of lines above it."""
         newline, line, counted = self.newline.decode(), 0, 0
         for row in self.header.syntax.rows(text):
-            misfit = len(row.cells) not in (self.header.width, len(self.header.names))
-            if misfit and not row.fault and not "".join(row.cells).strip():
+            if not (self._fits(row) or row.fault or "".join(row.cells).strip()):
                 continue
             line += text.count(newline, counted, row.start)
             counted = row.start
             yield line, row
 
+    def _fits(self, row: Row) -> bool:
+        return len(row.cells) in (self.header.width, len(self.header.names))
+
     def _record(self, row: Row, converters: dict[str, Converter]) -> dict[str, Any]:
         names, cells = self.header.names, row.cells
-        if len(cells) != len(names) and (
-            len(cells) != self.header.width or any(cells[len(names) :])
-        ):
+        if not self._fits(row) or any(cells[len(names) :]):
             raise BadRecord(row.fault or self._misfit(len(cells)))
         record: dict[str, Any] = dict(zip(names, cells, strict=False))
         for name, convert in converters.items():
@@ -156,10 +156,11 @@ class CsvParser(Parser):
         def lines() -> list[int]:
             return [line for line, _ in self._numbered(self.encoding.decode(block.data))]
 
+        def origin(row: int) -> Location:
+            return Location(block.path, block.first_line() + lines()[row])
+
         if len(records):
-            yield Batch(
-                records, lambda row: Location(block.path, block.first_line() + lines()[row])
-            )
+            yield Batch(records, origin)
 
 
 def _dicts(columns: dict[str, Records], count: int) -> Records:

@@ -72,8 +72,9 @@ class Csv(Format):
 
     def begin(self, feed: Feed) -> Parser:
         header = self.layout.read_header(feed)
+        names = frozenset(header.names)
         for column in self.types.columns:
-            if header.names and column not in header.names:
+            if names and column not in names:
                 raise InputError(_no_such_column(column, header), feed.file.name, header.line)
         return CsvParser(header, self.encoding, self.types, self.faults)
 

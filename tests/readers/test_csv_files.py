@@ -78,6 +78,7 @@ def test_a_file_as_people_save_it_gives_the_clean_rows(rows, content, arguments)
     [
         ("Report\n\n" + PLAIN, {}, 1, "skip_rows=2"),
         ("Report\n" + PLAIN.replace(",", ";"), {"on_error": "skip"}, 1, "skip_rows=1"),
+        ("Report\n" + "note\n" * 9 + "a;b\n1;2\n3;4\n5;6\nEnd\n", {}, 1, "skip_rows=10"),
         ("Report,\n" + PLAIN, {}, 1, "skip_rows=1"),
         ("Report,,\nMay,,\na,b,c\n1,2,3\n", {}, 1, "skip_rows=2"),
         ("Report, May\na;b;c\n1;2;3\n", {}, 1, "skip_rows=1"),
@@ -113,6 +114,11 @@ def test_files_with_little_in_them(rows):
     assert rows("a, b\n1, 2\n", delimiter=",") == [{"a": "1", "b": " 2"}]
     assert rows(",a\n0,x\n") == [{"": "0", "a": "x"}]
     assert rows('a\tb\n"x\t"y" z\n', quote=None) == [{"a": '"x', "b": '"y" z'}]
+
+
+def test_a_very_wide_file(rows):
+    record = {f"column{number}": str(number) for number in range(20_000)}
+    assert rows(",".join(record) + "\n" + ",".join(record.values())) == [record]
 
 
 def test_types_take_any_callable_and_empty_cells_are_none(rows):
