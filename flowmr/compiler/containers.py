@@ -14,34 +14,35 @@ from flowmr.compiler.frame import Frame
 from flowmr.kernels._native import Vector
 
 _VARIES = object()
-# What iterates over its one operand, or over its last.
-_CONSUMERS = frozenset({"all", "any", "sum", "str.join"})
 
 
-def apply(frame: Frame, operation: str, operands: list[Vector]) -> Vector:
-    if operation in _CONSUMERS:
-        operands[-1] = as_list(frame, operands[-1])
+def rule_for(operation: str) -> Callable[..., Vector]:
+    """The function of a frame and some operands that carries out an operation."""
     rule = _RULES.get(operation)
-    result = rule(frame, *operands) if rule else None
-    return frame.run(operation, *operands) if result is None else result
+
+    def apply(frame: Frame, *operands: Vector) -> Vector:
+        result = rule(frame, *operands) if rule else None
+        return frame.run(operation, *operands) if result is None else result
+
+    return apply
 
 
-def build_tuple(frame: Frame, items: Sequence[Vector], named: type | None = None) -> Vector:
+def build_tuple(frame: Frame, *items: Vector, named: type | None = None) -> Vector:
     return Vector.tuple_of(items, named) if items else frame.constant(named() if named else ())
 
 
-def build_list(frame: Frame, items: Sequence[Vector]) -> Vector:
+def build_list(frame: Frame, *items: Vector) -> Vector:
     return frame.run("list_of", *items) if items else frame.constant([])
 
 
-def build_dict(frame: Frame, keys: Sequence[str], items: Sequence[Vector]) -> Vector:
+def build_dict(frame: Frame, *items: Vector, keys: Sequence[str]) -> Vector:
     return Vector.dict_of(keys, items) if items else frame.constant({})
 
 
 def as_list(frame: Frame, iterables: Vector) -> Vector:
     """What iterating gives."""
     if iterables.kind == "tuple":
-        return build_list(frame, _fields(frame, iterables))
+        return build_list(frame, *_fields(frame, iterables))
     if iterables.kind == "dict":
         frame.trip_nulls(iterables)
         return frame.constant(list(iterables.names))
@@ -104,12 +105,12 @@ def _slice(frame: Frame, tuples: Vector, starts: Vector, stops: Vector) -> Vecto
     start, stop = _value_of(starts), _value_of(stops)
     if not (isinstance(start, int | None) and isinstance(stop, int | None)):
         return None
-    return build_tuple(frame, _fields(frame, tuples)[start:stop])
+    return build_tuple(frame, *_fields(frame, tuples)[start:stop])
 
 
 def _add(frame: Frame, left: Vector, right: Vector) -> Vector | None:
     if left.kind == right.kind == "tuple":
-        return build_tuple(frame, _fields(frame, left) + _fields(frame, right))
+        return build_tuple(frame, *_fields(frame, left), *_fields(frame, right))
     return None
 
 
@@ -118,7 +119,7 @@ def _union(frame: Frame, left: Vector, right: Vector) -> Vector | None:
         return None
     names, values = left.names + right.names, _fields(frame, left) + _fields(frame, right)
     fields = dict(zip(names, values, strict=True))
-    return build_dict(frame, list(fields), list(fields.values()))
+    return build_dict(frame, *fields.values(), keys=list(fields))
 
 
 def _immutable(frame: Frame, values: Vector) -> Vector:
@@ -129,11 +130,16 @@ def _unpack(frame: Frame, iterables: Vector, counts: Vector) -> Vector:
     count: int = counts[0]
     if iterables.kind == "tuple":
         fields = _fields(frame, iterables)
-        return build_tuple(frame, fields) if len(fields) == count else frame.trip()
+        return build_tuple(frame, *fields) if len(fields) == count else frame.trip()
     lists = as_list(frame, iterables)
     frame.trip_where(frame.run("ne", frame.run("len", lists), counts))
     items = [frame.run("getitem", lists, frame.constant(index)) for index in range(count)]
-    return build_tuple(frame, items)
+    return build_tuple(frame, *items)
+
+
+def _iterating(name: str, frame: Frame, *operands: Vector) -> Vector:
+    """An operation that takes any iterable as its last operand."""
+    return frame.run(name, *operands[:-1], as_list(frame, operands[-1]))
 
 
 def _extreme(
@@ -141,7 +147,9 @@ def _extreme(
 ) -> Vector:
     """`min` or `max`. Of two equal values, which may differ in type, the first is kept."""
     if second is None:
-        return frame.run(name, as_list(frame, first))
+        return _iterating(name, frame, first)
+    if first.kind == second.kind and first.kind in ("int", "float"):
+        return frame.run(name, first, second)
     return frame.choose(frame.run(beats, second, first), second, first)
 
 
@@ -150,10 +158,11 @@ def _affix(name: str, frame: Frame, texts: Vector, affixes: Vector) -> Vector | 
     if affixes.kind != "tuple" or not affixes.children:
         return None
     tests = [frame.run(name, texts, affix) for affix in _fields(frame, affixes)]
-    return frame.run("any", build_list(frame, tests))
+    return frame.run("any", build_list(frame, *tests))
 
 
 _RULES: dict[str, Callable[..., Vector | None]] = {
+    **{name: partial(_iterating, name) for name in ("all", "any", "sum", "str.join")},
     "add": _add,
     "contains": _contains,
     "dict.get": _get,

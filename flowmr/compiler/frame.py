@@ -8,13 +8,13 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from flowmr.compiler.tree import Argument, Variable
 from flowmr.kernels._native import Vector, merging_order, pass_fates, rows_where, run_kernel
 
 # A row's fate, as kernel.h has it. A skipped row is an item that a comprehension leaves out.
 LIVE, TRIPPED, SKIPPED = 0, 1, 2
+_ENDS = (TRIPPED, SKIPPED, TRIPPED | SKIPPED)
 
-Branch = Callable[["Frame"], Vector]
+Evaluator = Callable[["Frame"], Vector]
 
 
 class Frame:
@@ -23,10 +23,16 @@ class Frame:
     def __init__(self, length: int) -> None:
         self.length = length
         self.fates = bytearray(length)
-        self.variables: dict[Argument | Variable, Vector] = {}
+        self.slots: dict[int, Vector | None] = {}
 
-    def read(self, name: Argument | Variable) -> Vector:
-        return self.variables[name]
+    def read(self, slot: int) -> Vector:
+        vector = self.slots.get(slot)
+        if vector is None:
+            vector = self.slots[slot] = self._inherit(slot)
+        return vector
+
+    def _inherit(self, slot: int) -> Vector:
+        raise KeyError(slot)
 
     def run(self, operation: str, *operands: Vector) -> Vector:
         return run_kernel(operation, self.fates, *operands)
@@ -53,9 +59,8 @@ class Frame:
             self.trip_where(self.run("is_none", vector))
 
     def truth(self, vector: Vector) -> Vector:
-        return (
-            vector if vector.kind == "bool" and not vector.has_nulls else self.run("bool", vector)
-        )
+        settled = vector.kind == "bool" and not vector.has_nulls
+        return vector if settled else self.run("bool", vector)
 
     @property
     def all_live(self) -> bool:
@@ -73,7 +78,7 @@ class Frame:
             rows.append(row)
         return rows
 
-    def branch(self, condition: Vector, then: Branch, otherwise: Branch) -> Vector:
+    def branch(self, condition: Vector, then: Evaluator, otherwise: Evaluator) -> Vector:
         """Evaluate each branch for the live rows that take it, and merge their values."""
         true_rows = rows_where(self.fates, condition, True)
         false_rows = rows_where(self.fates, condition, False)
@@ -81,18 +86,25 @@ class Frame:
             return then(self)
         if not true_rows:
             return otherwise(self)
-        frames = (
+        sides = (
             InnerFrame(self, len(true_rows), lambda: true_rows),
             InnerFrame(self, len(false_rows), lambda: false_rows),
         )
-        values = [then(frames[0]), otherwise(frames[1])]
-        while (merged := Vector.concat(values)) is None:
+        return self._merge({sides[0]: then(sides[0]), sides[1]: otherwise(sides[1])})
+
+    def _merge(self, values: dict[InnerFrame, Vector]) -> Vector:
+        living = [side for side in values if LIVE in side.fates]
+        merged = Vector.concat([values[side] for side in living]) if living else None
+        if living and merged is None:
             # One vector cannot hold both shapes, such as floats and the int 0: the rarer gives way.
-            rarer = min((1, 0), key=lambda side: frames[side].fates.count(LIVE))
-            values[rarer] = frames[rarer].trip()
-        for frame in frames:
-            frame.report(TRIPPED | SKIPPED)
-        return merged.take(merging_order(self.length, true_rows, false_rows))
+            living.sort(key=lambda side: side.fates.count(LIVE), reverse=True)
+            living.pop().trip()
+            merged = values[living[0]]
+        for side in values:
+            side.report(TRIPPED | SKIPPED)
+        if merged is None:
+            return self.constant(None)
+        return merged.take(merging_order(self.length, *[side.rows for side in living]))
 
     def choose(self, condition: Vector, then: Vector, otherwise: Vector) -> Vector:
         """Each row's value from one of two vectors."""
@@ -121,17 +133,13 @@ class InnerFrame(Frame):
             self._rows = self._find_rows()
         return self._rows
 
-    def read(self, name: Argument | Variable) -> Vector:
-        if name not in self.variables:
-            self.variables[name] = self._outer.read(name).take(self.rows)
-        return self.variables[name]
+    def _inherit(self, slot: int) -> Vector:
+        return self._outer.read(slot).take(self.rows)
 
     def narrow(self, vector: Vector, owner: Frame) -> Vector:
         return vector if owner is self else vector.take(self.rows)
 
     def report(self, fates: int) -> None:
         """Let the outer rows share these fates of the rows that stand for them."""
-        if any(
-            fate & fates and fate in self.fates for fate in (TRIPPED, SKIPPED, TRIPPED | SKIPPED)
-        ):
+        if any(fate in self.fates for fate in _ENDS if fate & fates):
             pass_fates(self._outer.fates, self.fates, self.rows, fates)

@@ -1,11 +1,15 @@
-"""Evaluates an expression tree over vectors, one node at a time for all the rows of a frame."""
+"""Evaluates an expression tree over vectors, one node at a time for all the rows of a frame.
+
+The tree is walked once, into nested functions, so that a batch pays only for its kernels.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 
 from flowmr.compiler import containers, tree
-from flowmr.compiler.frame import TRIPPED, Frame, InnerFrame
+from flowmr.compiler.frame import TRIPPED, Evaluator, Frame, InnerFrame
 from flowmr.compiler.lookups import Lookup
 from flowmr.compiler.tree import Expression
 from flowmr.kernels._native import Vector, count_items, regroup, rows_of_items
@@ -18,78 +22,80 @@ MOST_ITEMS = 1 << 22
 Use = Callable[[Frame, Vector], Vector]
 
 
-def as_it_is(frame: Frame, vector: Vector) -> Vector:
-    return vector
+def prepare(node: Expression, use: Use | None = None) -> Evaluator:
+    match node:
+        case tree.Let():
+            return _binding(node.variable, prepare(node.value), prepare(node.body, use))
+        case tree.If():
+            condition = prepare(node.condition, Frame.truth)
+            then, otherwise = prepare(node.then, use), prepare(node.otherwise, use)
+            return lambda frame: frame.branch(condition(frame), then, otherwise)
+        case tree.Skip():
+            return Frame.skip
+    value = _value(node)
+    return value if use is None else lambda frame: use(frame, value(frame))
 
 
-class Interpreter:
-    def __init__(self) -> None:
-        # By the identity of the container, which the tree keeps alive.
-        self._lookups: dict[int, Lookup] = {}
+def slot_of(name: tree.Argument | tree.Variable) -> int:
+    """Where a frame keeps an argument or a variable."""
+    return name.number if isinstance(name, tree.Variable) else ~name.index
 
-    def evaluate(self, node: Expression, frame: Frame, use: Use = as_it_is) -> Vector:
-        match node:
-            case tree.Let():
-                return self._evaluate_let(node, frame, use)
-            case tree.If():
-                return frame.branch(
-                    self.evaluate(node.condition, frame, Frame.truth),
-                    lambda rows: self.evaluate(node.then, rows, use),
-                    lambda rows: self.evaluate(node.otherwise, rows, use),
-                )
-            case tree.Skip():
-                return frame.skip()
-        return use(frame, self._compute(node, frame))
 
-    def _compute(self, node: Expression, frame: Frame) -> Vector:
-        match node:
-            case tree.Call():
-                return self._call(node, frame)
-            case tree.Argument() | tree.Variable():
-                return frame.read(node)
-            case tree.Constant():
-                return frame.constant(node.value)
-            case tree.Tuple():
-                return containers.build_tuple(frame, self._each(node.items, frame), node.named)
-            case tree.List():
-                return containers.build_list(frame, self._each(node.items, frame))
-            case tree.Dict():
-                return containers.build_dict(frame, node.keys, self._each(node.items, frame))
-            case tree.Field():
-                return containers.named_field(frame, self.evaluate(node.value, frame), node.name)
-            case tree.Comprehension():
-                return self._comprehend(node, frame)
-        return frame.trip()
+def _value(node: Expression) -> Evaluator:
+    match node:
+        case tree.Argument() | tree.Variable():
+            slot = slot_of(node)
+            return lambda frame: frame.read(slot)
+        case tree.Constant(value):
+            return lambda frame: frame.constant(value)
+        case tree.Call(operation, (tree.Table() as table, *operands)):
+            return _applying(partial(Lookup(table).apply, operation), *map(prepare, operands))
+        case tree.Call("bool" | "not" as operation, (operand,)):
+            return _applying(containers.rule_for(operation), prepare(operand, Frame.truth))
+        case tree.Call(operation, arguments):
+            return _applying(containers.rule_for(operation), *map(prepare, arguments))
+        case tree.Tuple(items, named):
+            return _applying(partial(containers.build_tuple, named=named), *map(prepare, items))
+        case tree.List(items):
+            return _applying(containers.build_list, *map(prepare, items))
+        case tree.Dict(keys, items):
+            return _applying(partial(containers.build_dict, keys=keys), *map(prepare, items))
+        case tree.Field(records, name):
+            return _applying(partial(containers.named_field, name=name), prepare(records))
+        case tree.Comprehension(variable, source, body):
+            return _comprehension(variable, prepare(source, containers.as_list), prepare(body))
+    # A fallback, or a generator that is wanted as a value.
+    return Frame.trip
 
-    def _each(self, nodes: tuple[Expression, ...], frame: Frame) -> list[Vector]:
-        return [self.evaluate(node, frame) for node in nodes]
 
-    def _call(self, node: tree.Call, frame: Frame) -> Vector:
-        first = node.operands[0]
-        if isinstance(first, tree.Table):
-            lookup = self._lookups.setdefault(id(first.value), Lookup(first))
-            return lookup.apply(frame, node.operation, *self._each(node.operands[1:], frame))
-        if node.operation in ("bool", "not"):
-            return frame.run(node.operation, self.evaluate(first, frame, Frame.truth))
-        return containers.apply(frame, node.operation, self._each(node.operands, frame))
+def _applying(rule: Callable[..., Vector], *operands: Evaluator) -> Evaluator:
+    return lambda frame: rule(frame, *[operand(frame) for operand in operands])
 
-    def _evaluate_let(self, node: tree.Let, frame: Frame, use: Use) -> Vector:
-        hidden = frame.variables.get(node.variable)
-        frame.variables[node.variable] = self.evaluate(node.value, frame)
-        result = self.evaluate(node.body, frame, use)
-        del frame.variables[node.variable]
-        if hidden is not None:
-            frame.variables[node.variable] = hidden
+
+def _binding(variable: tree.Variable, value: Evaluator, body: Evaluator) -> Evaluator:
+    slot = slot_of(variable)
+
+    def evaluate(frame: Frame) -> Vector:
+        hidden = frame.slots.get(slot)
+        frame.slots[slot] = value(frame)
+        result = body(frame)
+        frame.slots[slot] = hidden
         return result
 
-    def _comprehend(self, node: tree.Comprehension, frame: Frame) -> Vector:
-        lists = self.evaluate(node.source, frame, containers.as_list)
+    return evaluate
+
+
+def _comprehension(variable: tree.Variable, source: Evaluator, body: Evaluator) -> Evaluator:
+    def evaluate(frame: Frame) -> Vector:
+        lists = source(frame)
         if lists.kind != "list" or (count := count_items(lists)) > MOST_ITEMS:
             return frame.trip()
         if count == 0:
             return frame.constant([])
         items = InnerFrame(frame, count, lambda: rows_of_items(lists))
-        items.variables[node.variable] = lists.flatten()
-        results = self.evaluate(node.body, items)
+        items.slots[slot_of(variable)] = lists.flatten()
+        results = body(items)
         items.report(TRIPPED)
         return regroup(lists, items.live_values(results), items.fates)
+
+    return evaluate

@@ -24,7 +24,7 @@ class Lookup:
         self._container = table.value
 
     def apply(
-        self, frame: Frame, operation: str, keys: Vector, default: Vector | None = None
+        self, operation: str, frame: Frame, keys: Vector, default: Vector | None = None
     ) -> Vector:
         if operation == "getitem" and isinstance(self._container, list | tuple):
             return self._values_at(frame, keys)

@@ -8,10 +8,11 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 from flowmr.compiler.containers import as_list
-from flowmr.compiler.frame import Frame
-from flowmr.compiler.interpreter import Interpreter, Use, as_it_is
+from flowmr.compiler.frame import Evaluator, Frame
+from flowmr.compiler.interpreter import prepare, slot_of
 from flowmr.compiler.reading import read_function
 from flowmr.compiler.tree import Argument, Expression, Generator, Refusal
 from flowmr.kernels._native import Vector, rows_of_items, rows_where
@@ -30,24 +31,22 @@ class Outcome:
 class Program:
     def __init__(self, tree: Expression) -> None:
         self.tree = tree
-        self._interpreter = Interpreter()
 
     def map(self, *arguments: Vector) -> Outcome:
         """The function's result for each row."""
-        frame, results = self._evaluate(self.tree, arguments)
+        frame, results = _evaluate(self._results, *arguments)
         return Outcome(frame.live_values(results), frame.tripped_rows(), frame.live_rows)
 
     def filter(self, records: Vector) -> Outcome:
         """The records for which the function's result is true."""
-        frame, verdicts = self._evaluate(self.tree, (records,), Frame.truth)
+        frame, verdicts = _evaluate(self._verdicts, records)
         rows = rows_where(frame.fates, frame.truth(verdicts), True)
         kept = records if len(rows) == len(records) else records.take(rows)
         return Outcome(kept, frame.tripped_rows(), lambda: rows)
 
     def flat_map(self, records: Vector) -> Outcome:
         """The items of the function's result for each row."""
-        tree = self.tree.items if isinstance(self.tree, Generator) else self.tree
-        frame, results = self._evaluate(tree, (records,), as_list)
+        frame, results = _evaluate(self._items, records)
         lists = frame.live_values(results if results.kind == "list" else frame.constant([]))
         return Outcome(
             lists.flatten(),
@@ -55,14 +54,24 @@ class Program:
             lambda: frame.live_rows().take(rows_of_items(lists)),
         )
 
-    def _evaluate(
-        self, tree: Expression, arguments: tuple[Vector, ...], use: Use = as_it_is
-    ) -> tuple[Frame, Vector]:
-        frame = Frame(len(arguments[0]))
-        if not frame.length:
-            return frame, frame.constant(None)
-        frame.variables.update({Argument(i): vector for i, vector in enumerate(arguments)})
-        return frame, self._interpreter.evaluate(tree, frame, use)
+    @cached_property
+    def _results(self) -> Evaluator:
+        return prepare(self.tree)
+
+    @cached_property
+    def _verdicts(self) -> Evaluator:
+        return prepare(self.tree, Frame.truth)
+
+    @cached_property
+    def _items(self) -> Evaluator:
+        return prepare(self.tree.items if isinstance(self.tree, Generator) else self.tree, as_list)
+
+
+def _evaluate(evaluator: Evaluator, *arguments: Vector) -> tuple[Frame, Vector]:
+    frame = Frame(len(arguments[0]))
+    for index, vector in enumerate(arguments):
+        frame.slots[slot_of(Argument(index))] = vector
+    return frame, evaluator(frame) if frame.length else frame.constant(None)
 
 
 def compile_function(function: object, arity: int = 1) -> Program | Refusal:

@@ -190,8 +190,8 @@ def rows_where(fates: bytearray, condition: Vector, wanted: bool, /) -> Vector:
 def pass_fates(outer: bytearray, inner: bytearray, rows: Vector, passed: int, /) -> None:
     """Add the bits of `inner[i] & passed` to `outer[rows[i]]`."""
 
-def merging_order(length: int, first: Vector, second: Vector, /) -> Vector:
-    """The place of each row in two lists of rows, end to end; 0 for a row that is in neither."""
+def merging_order(length: int, first: Vector, second: Vector = ..., /) -> Vector:
+    """The place of each row in these lists of rows, end to end; 0 for a row that is in neither."""
 
 def count_items(lists: Vector, /) -> int: ...
 def rows_of_items(lists: Vector, /) -> Vector:

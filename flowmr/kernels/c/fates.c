@@ -28,8 +28,9 @@ static Vector *rows_where(PyObject *module, PyObject *args) {
     Fates fates;
     Vector *given;
     int wanted;
-    if (!PyArg_ParseTuple(args, "O&O!p", to_fates, &fates, &VectorType, &given, &wanted))
+    if (!PyArg_ParseTuple(args, "O&O!p", to_fates, &fates, &VectorType, &given, &wanted)) {
         return NULL;
+    }
     if (given->kind != KIND_BOOL || given->length != fates.length) return mismatch();
     Vector *rows = vector_new(KIND_INT, fates.length);
     if (!rows) return NULL;
@@ -70,13 +71,16 @@ static bool number_rows(Vector *order, const Vector *rows, Py_ssize_t first) {
 
 static Vector *merging_order(PyObject *module, PyObject *args) {
     Py_ssize_t length;
-    Vector *first, *second;
-    if (!PyArg_ParseTuple(args, "nO!O!", &length, &VectorType, &first, &VectorType, &second))
+    Vector *first, *second = NULL;
+    if (!PyArg_ParseTuple(args, "nO!|O!", &length, &VectorType, &first, &VectorType, &second)) {
         return NULL;
+    }
     Vector *order = vector_new(KIND_INT, length);
     if (!order) return NULL;
     memset(order->ints, 0, length * sizeof(int64_t));
-    if (number_rows(order, first, 0) && number_rows(order, second, first->length)) return order;
+    if (number_rows(order, first, 0) && (!second || number_rows(order, second, first->length))) {
+        return order;
+    }
     Py_DECREF(order);
     return mismatch();
 }

@@ -45,6 +45,18 @@ RULE power(double base, double exponent, double *result) {
     return isfinite(base) && isfinite(exponent) && isfinite(*result);
 }
 
+/* Unless the second is strictly better the first is kept, which decides NaNs and signed zeros. */
+
+RULE least(double a, double b, double *result) {
+    *result = b < a ? b : a;
+    return true;
+}
+
+RULE greatest(double a, double b, double *result) {
+    *result = b > a ? b : a;
+    return true;
+}
+
 RULE negation(double a, double *result) {
     *result = -a;
     return true;
@@ -85,6 +97,8 @@ BINARY_KERNEL(true_divide, quotient, float_at, float_at, floats)
 BINARY_KERNEL(floor_divide, floor_quotient, float_at, float_at, floats)
 BINARY_KERNEL(modulo, modulus, float_at, float_at, floats)
 BINARY_KERNEL(exponentiate, power, float_at, float_at, floats)
+BINARY_KERNEL(minimum, least, float_at, float_at, floats)
+BINARY_KERNEL(maximum, greatest, float_at, float_at, floats)
 BINARY_KERNEL(round_to_decimals, rounded, float_at, int_at, floats)
 UNARY_KERNEL(negate, negation, float_at, floats)
 UNARY_KERNEL(absolute, magnitude, float_at, floats)
@@ -102,6 +116,8 @@ const Kernel FLOAT_KERNELS[] = {
     {"floordiv", "ff>d", floor_divide},
     {"mod", "ff>d", modulo},
     {"pow", "ff>d", exponentiate},
+    {"min", "dd>d", minimum},
+    {"max", "dd>d", maximum},
     {"neg", "d>d", negate},
     {"abs", "d>d", absolute},
     {"math.sqrt", "f>d", take_root},

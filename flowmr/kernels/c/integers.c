@@ -60,6 +60,16 @@ RULE negation(int64_t a, int64_t *result) { return difference(0, a, result); }
 RULE inversion(int64_t a, int64_t *result) { return difference(-1, a, result); }
 RULE magnitude(int64_t a, int64_t *result) { return product(a, a < 0 ? -1 : 1, result); }
 
+RULE least(int64_t a, int64_t b, int64_t *result) {
+    *result = Py_MIN(a, b);
+    return true;
+}
+
+RULE greatest(int64_t a, int64_t b, int64_t *result) {
+    *result = Py_MAX(a, b);
+    return true;
+}
+
 /* Rounding an int to tens or hundreds is left to Python. */
 RULE rounded(int64_t a, int64_t decimals, int64_t *result) {
     *result = a;
@@ -75,6 +85,8 @@ BINARY_KERNEL(true_divide, true_quotient, int_at, int_at, floats)
 BINARY_KERNEL(exponentiate, power, int_at, int_at, ints)
 BINARY_KERNEL(shift_left, shifted_left, int_at, int_at, ints)
 BINARY_KERNEL(shift_right, shifted_right, int_at, int_at, ints)
+BINARY_KERNEL(minimum, least, int_at, int_at, ints)
+BINARY_KERNEL(maximum, greatest, int_at, int_at, ints)
 BINARY_KERNEL(round_to_decimals, rounded, int_at, int_at, ints)
 UNARY_KERNEL(negate, negation, int_at, ints)
 UNARY_KERNEL(invert, inversion, int_at, ints)
@@ -110,6 +122,8 @@ const Kernel INTEGER_KERNELS[] = {
     {"pow", "ii>i", exponentiate},
     {"lshift", "ii>i", shift_left},
     {"rshift", "ii>i", shift_right},
+    {"min", "ii>i", minimum},
+    {"max", "ii>i", maximum},
     {"and", "bb>b", combine_bools, '&'},
     {"or", "bb>b", combine_bools, '|'},
     {"xor", "bb>b", combine_bools, '^'},

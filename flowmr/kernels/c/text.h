@@ -12,15 +12,9 @@ static inline Text text_between(const char *start, const char *end) {
 
 static inline const char *end_of(Text text) { return text.data + text.size; }
 
-static inline uint64_t load_word(const char *data) {
-    uint64_t word;
-    memcpy(&word, data, 8);
-    return word;
-}
-
 /* The first `size` bytes at `data`, or the first eight, and zeros. */
 static inline uint64_t load_head(const char *data, Py_ssize_t size) {
-    return load_word(data) & (size >= 8 ? UINT64_MAX : (UINT64_C(1) << 8 * size) - 1);
+    return load_word(data) & head_mask(Py_MIN(size, 8), 0);
 }
 
 static inline bool same_bytes(const char *a, const char *b, Py_ssize_t size) {

@@ -4,8 +4,6 @@
 #include "kernel.h"
 #include "text.h"
 
-#define EACH_BYTE(value) (UINT64_C(0x0101010101010101) * (value))
-
 /* The top bit of each ASCII byte that is from `first` to `last`. No sum leaves its byte. */
 static inline uint64_t bytes_within(uint64_t word, char first, char last) {
     return (word + EACH_BYTE(0x80 - first)) & ~(word + EACH_BYTE(0x7F - last)) & EACH_BYTE(0x80);
@@ -35,16 +33,16 @@ static int change_case(Call *call) {
         if (!room) return -1;
         Py_ssize_t at = 0;
         do {
-            uint64_t word = load_word(text.data + at);
-            word ^= bytes_within(word, first, first + 25) >> 2;
-            memcpy(room + at, &word, 8);
-        } while ((at += 8) < text.size);
+            uint64_t words[2] = {load_word(text.data + at), load_word(text.data + at + 8)};
+            for (int i = 0; i < 2; i++) words[i] ^= bytes_within(words[i], first, first + 25) >> 2;
+            memcpy(room + at, words, 16);
+        } while ((at += 16) < text.size);
         call->result->texts[row] = arena_commit(&arena, text.size);
     }
     return 0;
 }
 
-enum { LOWER = 1, UPPER = 2, DIGIT = 4, SPACE = 8, OTHER = 16, NOT_ASCII = 32 };
+enum { LOWER = 1, UPPER = 2, DIGIT = 4, SPACE = 8, OTHER = 16 };
 
 /* A string passes if it has a character of a `needed` class, and all are of `allowed` classes. */
 typedef struct {
@@ -63,27 +61,33 @@ static const Test TESTS[] = {
     [IS_UPPER] = {"isupper", UPPER, ~LOWER},
 };
 
-static int class_of(uint8_t byte) {
-    if (byte >= 128) return NOT_ASCII;
-    if (Py_ISALPHA(byte)) return Py_ISLOWER(byte) ? LOWER : UPPER;
-    return Py_ISDIGIT(byte) ? DIGIT : is_ascii_space(byte) ? SPACE : OTHER;
+/* The classes of the bytes of `word` that `mask` covers. */
+static inline int classes_in(uint64_t word, uint64_t mask) {
+    uint64_t lower = bytes_within(word, 'a', 'z'), upper = bytes_within(word, 'A', 'Z');
+    uint64_t digit = bytes_within(word, '0', '9');
+    uint64_t space = bytes_within(word, '\t', '\r') | bytes_within(word, 0x1C, ' ');
+    uint64_t other = EACH_BYTE(0x80) & ~(lower | upper | digit | space);
+    return !!(lower & mask) * LOWER | !!(upper & mask) * UPPER | !!(digit & mask) * DIGIT |
+           !!(space & mask) * SPACE | !!(other & mask) * OTHER;
 }
 
 static int test_classes(Call *call) {
-    uint8_t classes[256];
-    for (int byte = 0; byte < 256; byte++) classes[byte] = class_of(byte);
+    const Vector texts = *call->operands[0];
     Test test = TESTS[call->variant];
     EACH_ROW(call) {
-        Text text = text_at(call->operands[0], row);
-        int seen = 0;
-        for (Py_ssize_t i = 0; i < text.size; i++) seen |= classes[(uint8_t)text.data[i]];
-        call->result->bools[row] = (seen & test.needed) && !(seen & ~test.allowed);
-        if (UNLIKELY(seen & NOT_ASCII)) {
+        Text text = text_at(&texts, row);
+        if (UNLIKELY(!starts_ascii(&texts, text, text.size))) {
             PyObject *answer = ask_python(text, test.method);
             if (!answer) return -1;
             call->result->bools[row] = answer == Py_True;
             Py_DECREF(answer);
+            continue;
         }
+        int seen = 0;
+        for (Py_ssize_t at = 0; at < text.size && !(seen & ~test.allowed); at += 8) {
+            seen |= classes_in(load_word(text.data + at), head_mask(Py_MIN(text.size - at, 8), 0));
+        }
+        call->result->bools[row] = ((seen & test.needed) != 0) & !(seen & ~test.allowed);
     }
     return 0;
 }

@@ -4,16 +4,20 @@
 
 static int measure(Call *call) {
     const Vector texts = *call->operands[0], result = *call->result;
+    Text previous = EMPTY_TEXT;
+    Py_ssize_t length = 0;
     EACH_ROW(call) {
         Text text = text_at(&texts, row);
-        result.ints[row] = texts.ascii ? text.size : count_points(text);
+        if (!same_view(text, previous)) length = texts.ascii ? text.size : count_points(text);
+        result.ints[row] = length;
+        previous = text;
     }
     return 0;
 }
 
 static int slice(Call *call) {
-    const Vector texts = *call->operands[0], *starts = call->operands[1],
-                 *stops = call->operands[2];
+    const Vector texts = *call->operands[0];
+    const Vector *starts = call->operands[1], *stops = call->operands[2];
     EACH_ROW(call) {
         Text text = text_at(&texts, row);
         const char *start = starts ? text_bound(&texts, text, int_at(starts, row)) : text.data;
@@ -48,8 +52,9 @@ typedef struct {
 
 static void list_unwanted(Unwanted *unwanted, Text listed) {
     unwanted->listed = listed;
-    for (int byte = 0; byte < 128; byte++)
+    for (int byte = 0; byte < 128; byte++) {
         unwanted->ascii[byte] = !listed.data && is_ascii_space(byte);
+    }
     for (Py_ssize_t i = 0; i < listed.size; i++) {
         if ((uint8_t)listed.data[i] < 128) unwanted->ascii[(uint8_t)listed.data[i]] = true;
     }
@@ -67,13 +72,15 @@ static int strip(Call *call) {
     bool varies = characters && !is_constant(characters);
     Unwanted unwanted;
     EACH_ROW(call) {
-        if (row == 0 || varies)
+        if (row == 0 || varies) {
             list_unwanted(&unwanted, characters ? text_at(characters, row) : (Text){0});
+        }
         Text text = text_at(&texts, row);
         const char *start = text.data, *end = end_of(text);
         while (left && start < end && is_unwanted(&unwanted, start)) start += point_size(*start);
-        while (right && start < end && is_unwanted(&unwanted, point_before(end)))
+        while (right && start < end && is_unwanted(&unwanted, point_before(end))) {
             end = point_before(end);
+        }
         call->result->texts[row] = text_between(start, end);
     }
     return 0;

@@ -142,8 +142,8 @@ ALWAYS_INLINE int cut_rows(Call *call, Parts *parts, Marker mark) {
     const Vector *texts = call->operands[0], *separators = call->operands[1];
     const Vector *limits = call->operands[2];
     EACH_ROW(call) {
-        Text text = text_at(texts, row),
-             separator = separators ? text_at(separators, row) : EMPTY_TEXT;
+        Text text = text_at(texts, row);
+        Text separator = separators ? text_at(separators, row) : EMPTY_TEXT;
         int64_t limit = limits ? Py_MAX(int_at(limits, row), -1) : -1;
         Py_ssize_t first = parts->count;
         int status = 0;
@@ -218,7 +218,10 @@ static int split_into_characters(Call *call) {
 }
 
 const Kernel SPLIT_KERNELS[] = {
-    {"str.split", "sS", split, FROM_LEFT},   {"str.split", "sSi", split, FROM_LEFT},
-    {"str.rsplit", "sS", split, FROM_RIGHT}, {"str.rsplit", "sSi", split, FROM_RIGHT},
-    {"list", "s", split_into_characters},    {NULL},
+    {"str.split", "sS", split, FROM_LEFT},
+    {"str.split", "sSi", split, FROM_LEFT},
+    {"str.rsplit", "sS", split, FROM_RIGHT},
+    {"str.rsplit", "sSi", split, FROM_RIGHT},
+    {"list", "s", split_into_characters},
+    {NULL},
 };

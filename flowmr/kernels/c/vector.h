@@ -154,6 +154,10 @@ static inline Text arena_commit(Arena *arena, Py_ssize_t size) {
     return text;
 }
 
+/* A comprehension repeats a view for each of its items. What is done once for the run of them costs
+ * what it does in Python, where they are one object. */
+static inline bool same_view(Text a, Text b) { return a.data == b.data && a.size == b.size; }
+
 /* Copies padded text to padded room, and gives the end of the copy. */
 static inline char *copy_text(char *target, Text text) {
     if (LIKELY(text.size <= 32)) {
@@ -164,17 +168,30 @@ static inline char *copy_text(char *target, Text text) {
     return target + text.size;
 }
 
+#define EACH_BYTE(value) (UINT64_C(0x0101010101010101) * (value))
+
+static inline uint64_t load_word(const char *data) {
+    uint64_t word;
+    memcpy(&word, data, 8);
+    return word;
+}
+
+/* Word `index` (0 or 1) of a mask for the first `size` bytes (0 to 16). A table spares a branch on
+ * the size, which varies too much to be predicted. */
+static inline uint64_t head_mask(Py_ssize_t size, int index) {
+    static const uint64_t ones_then_zeros[] = {UINT64_MAX, UINT64_MAX, 0, 0};
+    return load_word((const char *)ones_then_zeros + 16 - size + 8 * index);
+}
+
 /* Whether padded text is all ASCII. */
 static inline bool text_is_ascii(Text text) {
-    uint64_t word, seen = 0;
-    Py_ssize_t at = 0;
-    for (; at + 8 <= text.size; at += 8) {
-        memcpy(&word, text.data + at, 8);
-        seen |= word;
+    uint64_t seen = 0;
+    for (; text.size > 16; text.data += 16, text.size -= 16) {
+        seen |= load_word(text.data) | load_word(text.data + 8);
     }
-    memcpy(&word, text.data + at, 8);
-    seen |= word & ((UINT64_C(1) << 8 * (text.size - at)) - 1);
-    return !(seen & UINT64_C(0x8080808080808080));
+    seen |= load_word(text.data) & head_mask(text.size, 0);
+    seen |= load_word(text.data + 8) & head_mask(text.size, 1);
+    return !(seen & EACH_BYTE(0x80));
 }
 
 /* vector_rows.c. Rows and bounds must be in range. */

@@ -109,8 +109,9 @@ static int restore_numbers(Vector *v, Text packed) {
         memcpy(v->bools, packed.data, packed.size);
         return 0;
     }
-    if (v->kind == KIND_BOOL || (width != 1 && width != 2 && width != 4 && width != 8))
+    if (v->kind == KIND_BOOL || (width != 1 && width != 2 && width != 4 && width != 8)) {
         return damaged();
+    }
     AT_WIDTH(widen, packed.data, numbers_of(v), width);
     return 0;
 }
@@ -136,12 +137,14 @@ static int restore_children(Vector *v, PyObject *children, PyObject *shape) {
         if (has_fields(v) && child_at(v, i)->length != v->length) return damaged();
     }
     if (v->kind == KIND_DICT) {
-        if (!PyTuple_CheckExact(shape) || PyTuple_GET_SIZE(shape) != child_count(v))
+        if (!PyTuple_CheckExact(shape) || PyTuple_GET_SIZE(shape) != child_count(v)) {
             return damaged();
+        }
         v->names = Py_NewRef(shape);
     } else if (v->kind == KIND_TUPLE && shape != Py_None) {
-        if (!PyType_Check(shape) || !PyType_IsSubtype((PyTypeObject *)shape, &PyTuple_Type))
+        if (!PyType_Check(shape) || !PyType_IsSubtype((PyTypeObject *)shape, &PyTuple_Type)) {
             return damaged();
+        }
         v->record_class = Py_NewRef(shape);
     } else if (v->kind == KIND_LIST) {
         if (child_count(v) != 1) return damaged();

@@ -3,8 +3,9 @@
 
 PyObject *text_to_object(Text text) {
     /* The decoder also knows the shared objects for the shortest strings. */
-    if (text.size < 2 || !text_is_ascii(text))
+    if (text.size < 2 || !text_is_ascii(text)) {
         return PyUnicode_DecodeUTF8(text.data, text.size, NULL);
+    }
     PyObject *object = PyUnicode_New(text.size, 127);
     if (object) memcpy(PyUnicode_DATA(object), text.data, text.size);
     return object;
@@ -20,9 +21,14 @@ static inline PyObject *scalar_at(const Vector *v, Py_ssize_t row) {
     }
 }
 
+static inline bool repeats_previous(const Vector *v, Py_ssize_t row) {
+    if (row == 0 || is_constant(v)) return row > 0;
+    return v->kind == KIND_STR && v->texts[row].size && same_view(v->texts[row], v->texts[row - 1]);
+}
+
 static int fill_scalars(PyObject **objects, const Vector *v) {
     for (Py_ssize_t row = 0; row < v->length; row++) {
-        objects[row] = row && is_constant(v) ? Py_NewRef(objects[0]) : scalar_at(v, row);
+        objects[row] = repeats_previous(v, row) ? Py_NewRef(objects[row - 1]) : scalar_at(v, row);
         if (!objects[row]) return -1;
     }
     return 0;

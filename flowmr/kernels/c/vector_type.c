@@ -191,10 +191,14 @@ static PyMethodDef methods[] = {
 };
 
 static PyGetSetDef properties[] = {
-    {"kind", (getter)get_kind},           {"children", (getter)get_children},
-    {"names", (getter)get_names},         {"record_class", (getter)get_record_class},
-    {"has_nulls", (getter)get_has_nulls}, {"is_constant", (getter)get_is_constant},
-    {"nbytes", (getter)get_nbytes},       {NULL},
+    {"kind", (getter)get_kind},
+    {"children", (getter)get_children},
+    {"names", (getter)get_names},
+    {"record_class", (getter)get_record_class},
+    {"has_nulls", (getter)get_has_nulls},
+    {"is_constant", (getter)get_is_constant},
+    {"nbytes", (getter)get_nbytes},
+    {NULL},
 };
 
 PyTypeObject VectorType = {
