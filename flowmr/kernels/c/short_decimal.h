@@ -7,8 +7,6 @@
 
 #include "vector.h"
 
-#define EACH_BYTE(byte) (UINT64_C(0x0101010101010101) * (byte))
-
 typedef struct {
     int32_t digits; /* as a number, without the point */
     int decimals;
