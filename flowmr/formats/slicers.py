@@ -10,8 +10,9 @@ from flowmr.formats.feeds import Feed, open_feed, shrunk
 from flowmr.formats.paths import File, reading
 from flowmr.formats.pieces import Extent
 from flowmr.formats.pipes import Pipe
+from flowmr.kernels._native import settled_record_end
 
-# How far before a split's intended end the search for a line's end begins.
+# How far before a split's intended end the search for a record's end begins.
 _PROBE = 4 << 10
 # Scanned in steps that stay in the processor's cache.
 _STEP = 256 << 10
@@ -50,10 +51,13 @@ class RangeSlicer:
 
     def _record_end(self, start: int, target: int) -> int:
         """The last record end up to `target`, or else one soon after it."""
-        file, cut = self._file, Cutter(self.parser)
+        file, parser, cut = self._file, self.parser, Cutter(self.parser)
         if target >= file.size:
             return file.size
-        begun = position = max(start, target - _PROBE) if self.parser.line_records else start
+        probe = max(start, target - _PROBE)
+        if found := settled_record_end(file.read(probe, target), parser.marks, parser.newline):
+            return probe + found
+        begun = position = probe if parser.line_records else start
         end = start
         while position < target or end == start:
             if position - max(end, begun) > MAX_RECORD:

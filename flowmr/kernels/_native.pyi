@@ -31,6 +31,9 @@ def last_record_end(
     after the delimiter means `skipinitialspace`.
     """
 
+def settled_record_end(chunk: bytes, syntax: tuple[bytes, bytes, bytes], newline: bytes, /) -> int:
+    """The offset past the last record end, if nothing before the chunk could change it; else 0."""
+
 # csv_columns.c
 
 def csv_columns(

@@ -10,7 +10,14 @@ from sources import read
 
 from flowmr.formats.csv_source import CsvSource
 from flowmr.formats.csv_syntax import UNCLOSED, Syntax
-from flowmr.kernels._native import Block, csv_columns, last_record_end, split_lines, use_simd
+from flowmr.kernels._native import (
+    Block,
+    csv_columns,
+    last_record_end,
+    settled_record_end,
+    split_lines,
+    use_simd,
+)
 
 MARKS = b",", b'"', b""
 EDGE_BYTES = (
@@ -88,6 +95,7 @@ def test_row_ends_are_where_the_csv_module_finds_them(rng):
             stop = start + rng.choice([1, 5, 64, 130, 1000])
             end, state = last_record_end(data[start:stop], marks, b"\n", state)
             assert end == max((at - start for at in ends if start < at <= stop), default=0), text
+            assert settled_record_end(data[start:stop], marks, b"\n") in (0, end)
             start = stop
 
 

@@ -116,10 +116,9 @@ static PyObject *text_column(const Table table, Py_ssize_t column) {
     for (Py_ssize_t row = 0; row < table.rows; row++) {
         bool quoted;
         cells[row] = cell_at(&table, row, column, &quoted);
-        if (table.escapes && quoted && memchr(cells[row].data, table.syntax.quote, cells[row].size) &&
-            unescape(&arena, &cells[row], table.syntax.quote) < 0) {
-            goto failed;
-        }
+        char quote = table.syntax.quote;
+        bool escaped = table.escapes && quoted && memchr(cells[row].data, quote, cells[row].size);
+        if (escaped && unescape(&arena, &cells[row], quote) < 0) goto failed;
     }
     return (PyObject *)texts;
 failed:
@@ -148,7 +147,9 @@ static PyObject *build_column(const Table *table, PyObject *request) {
     Py_ssize_t column;
     PyTypeObject *type;
     if (!PyArg_Parse(request, "(nO)", &column, &type)) return NULL;
-    if (column < 0 || column >= table->width) return PyErr_Format(PyExc_IndexError, "no such column");
+    if (column < 0 || column >= table->width) {
+        return PyErr_Format(PyExc_IndexError, "no such column");
+    }
     if (type == &PyLong_Type) return number_column(*table, column, KIND_INT);
     if (type == &PyFloat_Type) return number_column(*table, column, KIND_FLOAT);
     return text_column(*table, column);

@@ -2,7 +2,8 @@
  *
  * `csv_step` is the definition: a state machine that takes one byte. `scan_window` gives the same
  * answer for 64 bytes at once by taking the parity of the quotes. Parity is right only where each
- * quote opens or closes a cell, which it checks; a window with a `5" nail` goes through the machine.
+ * quote opens or closes a cell, which it checks; a window that holds a `5" nail` goes through
+ * the machine.
  */
 #ifndef FLOWMR_CSV_SCAN_H
 #define FLOWMR_CSV_SCAN_H
@@ -118,7 +119,8 @@ ALWAYS_INLINE Structure scan_window(const Syntax *syntax, Carry *carry, const ch
         }
         if (syntax->padded) irregular |= at[WINDOW - 1] == ' ';
         if (LIKELY(!irregular)) {
-            *carry = (Carry){-(inside >> 63), closers >> 63, found.delimiters >> 63, line_ends >> 63};
+            *carry = (Carry){-(inside >> 63), closers >> 63, found.delimiters >> 63,
+                             line_ends >> 63};
             return found;
         }
     }

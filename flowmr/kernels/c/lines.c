@@ -22,8 +22,8 @@ AVX2 static Py_ssize_t find_ends_avx2(const char *data, Py_ssize_t size, uint32_
 }
 #endif
 
-static Vector *lines_of(Block *block, Py_ssize_t text_size, const uint32_t *ends, Py_ssize_t count) {
-    const char *start = block->data, *stop = start + text_size;
+static Vector *lines_of(Block *block, Py_ssize_t bytes, const uint32_t *ends, Py_ssize_t count) {
+    const char *start = block->data, *stop = start + bytes;
     bool unended = start < stop && stop[-1] != '\n';
     Vector *lines = vector_new(KIND_STR, count + unended);
     if (!lines) return NULL;
@@ -41,7 +41,8 @@ static Vector *lines_of(Block *block, Py_ssize_t text_size, const uint32_t *ends
 static PyObject *split_lines(PyObject *module, PyObject *args) {
     Block *block;
     Py_ssize_t size;
-    if (!PyArg_ParseTuple(args, "O!n", &BlockType, &block, &size) || !holds(block, size)) return NULL;
+    if (!PyArg_ParseTuple(args, "O!n", &BlockType, &block, &size)) return NULL;
+    if (!holds(block, size)) return NULL;
     Validity validity = check_utf8(block->data, size);
     if (validity == NOT_UTF8) Py_RETURN_NONE;
     Block *offsets = offsets_new(size);

@@ -2,9 +2,12 @@
  * CSV with no quote. */
 #include "csv_scan.h"
 
+#define TAIL 4096
+
 int syntax_from_tuple(PyObject *tuple, Syntax *syntax) {
     const char *delimiter, *quote;
-    if (!PyArg_Parse(tuple, "(yyy#)", &delimiter, &quote, &syntax->comment, &syntax->comment_size)) {
+    if (!PyArg_Parse(tuple, "(yyy#)", &delimiter, &quote, &syntax->comment,
+                     &syntax->comment_size)) {
         return 0;
     }
     syntax->delimiter = delimiter[0];
@@ -39,15 +42,46 @@ AVX2 static Edge scan_avx2(Syntax syntax, char newline, Text text, Edge edge) {
 }
 #endif
 
+static Edge scan_from(Syntax syntax, char newline, Text text, Edge edge) {
+    return WITH_SIMD(scan_avx2, scan_portable)(syntax, newline, text, edge);
+}
+
+/* The last edge, if the tail of the text settles it whatever came before; else its end is 0.
+ * After a newline a scan is either at a row's start or within quotes. Where the scans from both
+ * come to the same row end, so does the true one. A quoted cell or two is usually enough. */
+static Edge settled_edge(Syntax syntax, char newline, Text text) {
+    Py_ssize_t tail = Py_MIN(text.size, TAIL);
+    const char *first = memchr(text.data + text.size - tail, newline, tail);
+    if (!first) return (Edge){0};
+    Py_ssize_t start = first + 1 - text.data;
+    Edge outside = scan_from(syntax, newline, text, (Edge){start, ROW_START});
+    if (!syntax.quote) return outside;
+    Edge inside = scan_from(syntax, newline, text, (Edge){start, QUOTED});
+    return outside.end == inside.end && inside.end > start ? outside : (Edge){0};
+}
+
 static Edge last_edge(Syntax syntax, char newline, Text text, int state) {
-    Edge edge = {0, state};
+    Edge edge = settled_edge(syntax, newline, text);
+    if (edge.end) return edge;
+    edge.state = state;
     /* With no quote about, every newline ends a row, and only what follows the last one matters. */
     if (state != QUOTED && !(syntax.quote && memchr(text.data, syntax.quote, text.size))) {
         edge.end = text.size;
         while (edge.end && text.data[edge.end - 1] != newline) edge.end--;
         if (edge.end) edge.state = ROW_START;
     }
-    return WITH_SIMD(scan_avx2, scan_portable)(syntax, newline, text, edge);
+    return scan_from(syntax, newline, text, edge);
+}
+
+static PyObject *settled_record_end(PyObject *module, PyObject *args) {
+    Text text;
+    Syntax syntax;
+    char newline;
+    if (!PyArg_ParseTuple(args, "y#O&c", &text.data, &text.size, syntax_from_tuple, &syntax,
+                          &newline)) {
+        return NULL;
+    }
+    return PyLong_FromSsize_t(settled_edge(syntax, newline, text).end);
 }
 
 static PyObject *last_record_end(PyObject *module, PyObject *args) {
@@ -71,6 +105,10 @@ static PyObject *last_record_end(PyObject *module, PyObject *args) {
     return Py_BuildValue("ni", edge.end, edge.state);
 }
 
-static PyMethodDef functions[] = {{"last_record_end", last_record_end, METH_VARARGS}, {0}};
+static PyMethodDef functions[] = {
+    {"last_record_end", last_record_end, METH_VARARGS},
+    {"settled_record_end", settled_record_end, METH_VARARGS},
+    {0},
+};
 
 int add_record_ends(PyObject *module) { return PyModule_AddFunctions(module, functions); }
