@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections import Counter
 from contextlib import AsyncExitStack
 from contextvars import ContextVar
@@ -9,6 +10,9 @@ from dataclasses import dataclass, field, fields
 from typing import Any
 
 from flowmr.settings import Options
+
+# Held to change `Tally.counters`, which functions also do from threads.
+counting = threading.Lock()
 
 
 @dataclass
@@ -35,8 +39,9 @@ class Tally:
 
     def take(self) -> Tally:
         """Hand over the counts so far, and start again from nothing."""
-        taken = Tally(**{each.name: getattr(self, each.name) for each in fields(self)})
-        vars(self).update(vars(Tally()))
+        with counting:
+            taken = Tally(**{each.name: getattr(self, each.name) for each in fields(self)})
+            vars(self).update(vars(Tally()))
         return taken
 
 

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import inspect
 import os
 import reprlib
 import sys
 import traceback
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from flowmr import pickling
@@ -60,10 +62,21 @@ class Function:
     """A callable or a Job, with the values that it captured. Each `load` is a separate copy."""
 
     pickled: bytes
+    # Declared with `async def`. Other functions may still turn out to give awaitables.
+    is_async: bool = False
 
     @classmethod
     def bind(cls, function: object, label: Label) -> Function:
-        return cls(pickling.dumps(function, refresh_classes=True))
+        return cls(pickling.dumps(function, refresh_classes=True), _is_async(function))
 
     def load(self) -> Any:
         return pickling.loads(self.pickled)
+
+
+def _is_async(function: object) -> bool:
+    while isinstance(function, partial):
+        function = function.func
+    return any(
+        inspect.iscoroutinefunction(each) or inspect.isasyncgenfunction(each)
+        for each in (function, type(function).__call__)
+    )

@@ -3,6 +3,10 @@ from typing import Any, Literal, final
 
 from typing_extensions import Buffer
 
+# awaitables.c
+
+def has_awaitable(values: list[Any], /) -> bool: ...
+
 # ring.c
 
 class Ring:

@@ -23,6 +23,7 @@
     X(sort)         \
     X(sort_key)     \
     X(grouping)     \
+    X(awaitables)   \
     /* end */
 
 #define DECLARE(family) int add_##family(PyObject *module);

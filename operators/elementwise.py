@@ -1,0 +1,129 @@
+"""The element-wise verbs: what each makes of a batch, given its function's results."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from bisect import bisect_right
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+from itertools import accumulate, compress
+from typing import Any
+
+from flowmr.batch import Batch, Records
+from flowmr.errors import StepError
+from flowmr.operators.applying import Applying
+from flowmr.operators.calls import Caller
+from flowmr.operators.context import Context
+from flowmr.operators.expansion import Expander
+from flowmr.operators.function import Label
+from flowmr.operators.pairs import check_pairs, keys_of, objects, values_of, zipped
+from flowmr.operators.protocols import Transform
+from flowmr.operators.streams import closed_after
+from flowmr.settings import Options
+
+
+class Map(Applying):
+    can_skip = True
+
+    def combine(self, batch: Batch, results: Records) -> Batch:
+        return batch.derive(results)
+
+
+class Filter(Applying):
+    can_skip = True
+
+    def combine(self, batch: Batch, results: Records) -> Batch:
+        return select(batch, objects(results))
+
+
+class FlatMap(Applying):
+    can_skip = True
+
+    def caller(self, context: Context) -> Caller:
+        return Expander(self.label, self.function, context, skipping=self.on_error != "raise")
+
+    def combine(self, batch: Batch, results: Records) -> Batch:
+        groups = objects(results)
+        records: list[Any] = []
+        for group in groups:
+            records += group
+        ends = list(accumulate(map(len, groups)))
+        return batch.derive(records, lambda row: bisect_right(ends, row))
+
+
+class KeyBy(Applying):
+    def combine(self, batch: Batch, results: Records) -> Batch:
+        return batch.derive(zipped(results, batch.records))
+
+
+class MapValues(Applying):
+    def open(self, context: Context) -> Transform:
+        transform = super().open(context)
+        return lambda batches: transform(_pairs(self.label, batches))
+
+    def arguments(self, batch: Batch) -> Records:
+        return values_of(batch.records)
+
+    def combine(self, batch: Batch, results: Records) -> Batch:
+        return batch.derive(zipped(keys_of(batch.records), results))
+
+
+@dataclass(frozen=True)
+class _Half(ABC):
+    """One side of each pair."""
+
+    label: Label
+
+    @abstractmethod
+    def side(self, pairs: Records) -> Records: ...
+
+    def open(self, context: Context) -> Transform:
+        return self._transform
+
+    def explain(self, options: Options) -> str:
+        return f"{self.label}  [{'native' if options.native else 'Python'}]"
+
+    async def _transform(self, batches: AsyncIterator[Batch]) -> AsyncIterator[Batch]:
+        async with closed_after(_pairs(self.label, batches)) as checked:
+            async for batch in checked:
+                yield batch.derive(self.side(batch.records))
+
+
+class Keys(_Half):
+    def side(self, pairs: Records) -> Records:
+        return keys_of(pairs)
+
+
+class Values(_Half):
+    def side(self, pairs: Records) -> Records:
+        return values_of(pairs)
+
+
+def select(batch: Batch, verdicts: list[Any]) -> Batch:
+    """The rows whose verdict is true."""
+
+    def parent(row: int) -> int:
+        return list(compress(range(len(verdicts)), verdicts))[row]
+
+    return batch.derive(list(compress(batch.objects(), verdicts)), parent)
+
+
+async def _pairs(label: Label, batches: AsyncIterator[Batch]) -> AsyncIterator[Batch]:
+    """The same rows, up to the first that is no pair."""
+    async with closed_after(batches):
+        async for batch in batches:
+            if _are_pairs(label, batch):
+                yield batch
+                continue
+            for row in range(len(batch)):
+                single = batch.slice(row, row + 1)
+                check_pairs(label, single)
+                yield single
+
+
+def _are_pairs(label: Label, batch: Batch) -> bool:
+    try:
+        check_pairs(label, batch)
+    except StepError:
+        return False
+    return True
