@@ -35,7 +35,8 @@ static bool has_null(const Vector *v) {
 
 static bool fits(const Accumulator *self, const Vector *v) {
     if (has_null(v) || (self->kind != KIND_NONE && v->kind != self->kind)) return false;
-    return v->kind == KIND_INT || v->kind == KIND_FLOAT || (v->kind == KIND_STR && self->operation != ADD);
+    if (v->kind == KIND_STR) return self->operation != ADD;
+    return v->kind == KIND_INT || v->kind == KIND_FLOAT;
 }
 
 static PyObject *accepts(Accumulator *self, Vector *values) {
@@ -94,15 +95,16 @@ ALWAYS_INLINE int fold(Accumulator *self, const int64_t *groups, const Vector *v
         } else if (kind == KIND_FLOAT) {
             cell->real = COMBINED(operation, cell->real, float_at(&v, row));
         } else {
-            Text text = text_at(&v, row);
-            bool better = operation == MIN ? precedes(text, cell->text) : precedes(cell->text, text);
+            Text text = text_at(&v, row), kept = cell->text;
+            bool better = operation == MIN ? precedes(text, kept) : precedes(kept, text);
             if (better && keep_text(self, cell, text) < 0) return -1;
         }
     }
     return 0;
 }
 
-ALWAYS_INLINE int fold_kind(Accumulator *self, const int64_t *groups, const Vector *values, Kind kind) {
+ALWAYS_INLINE int fold_kind(Accumulator *self, const int64_t *groups, const Vector *values,
+                            Kind kind) {
     switch (self->operation) {
     case ADD: return fold(self, groups, values, kind, ADD);
     case MIN: return fold(self, groups, values, kind, MIN);
@@ -190,7 +192,7 @@ static void accumulator_dealloc(Accumulator *self) {
     for (Py_ssize_t group = 0; self->kind == KIND_STR && group < self->count; group++) {
         PyMem_Free((char *)self->cells[group].text.data);
     }
-    PyMem_RawFree(self->cells);
+    array_free(self->cells);
     Py_TYPE(self)->tp_free(self);
 }
 

@@ -33,7 +33,7 @@ static Vector *group_names(PyObject *module, PyObject *keys) {
             Py_CLEAR(names);
         }
     }
-    PyMem_RawFree(run.data);
+    array_free(run.data);
     return names;
 }
 

@@ -14,10 +14,8 @@ _Static_assert(PY_LITTLE_ENDIAN, "encodings are little-endian");
 /* Room for `size` more bytes, and for padding after them. */
 ALWAYS_INLINE char *room(Encodings *run, Py_ssize_t size) {
     Py_ssize_t needed = run->size + size + PADDING;
-    if (UNLIKELY(needed > run->capacity) && reserve_items(&run->data, &run->capacity, needed, 1) < 0) {
-        return NULL;
-    }
-    return run->data + run->size;
+    if (LIKELY(needed <= run->capacity)) return run->data + run->size;
+    return reserve_items(&run->data, &run->capacity, needed, 1) < 0 ? NULL : run->data + run->size;
 }
 
 ALWAYS_INLINE char *put_word(char *next, char tag, uint64_t word) {
@@ -55,14 +53,15 @@ static int write_name(Encodings *run, PyObject *name) {
 static int write_parts(Encodings *run, const Vector *v, Py_ssize_t row);
 
 ALWAYS_INLINE int write_value(Encodings *run, const Vector *v, Py_ssize_t row) {
-    char *next = room(run, HEADER + (v->kind == KIND_STR ? text_at(v, row).size : 0));
+    Text text = v->kind == KIND_STR ? text_at(v, row) : EMPTY_TEXT;
+    char *next = room(run, HEADER + text.size);
     if (!next) return -1;
     switch (null_at(v, row) ? KIND_NONE : v->kind) {
     case KIND_NONE: *next++ = 'N'; break;
     case KIND_BOOL: next = put_word(next, 'i', bool_at(v, row)); break;
     case KIND_INT: next = put_word(next, 'i', int_at(v, row)); break;
     case KIND_FLOAT: next = put_float(next, float_at(v, row)); break;
-    case KIND_STR: next = copy_text(put_size(next, 's', text_at(v, row).size), text_at(v, row)); break;
+    case KIND_STR: next = copy_text(put_size(next, 's', text.size), text); break;
     default: return write_parts(run, v, row);
     }
     run->size = next - run->data;

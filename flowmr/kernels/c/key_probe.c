@@ -26,7 +26,9 @@ static uint32_t hash_long(Seed seed, Text text) {
 
 ALWAYS_INLINE Probe text_probe(Seed seed, Text text, uint32_t form) {
     uint64_t first = word_at(text.data), second = word_at(text.data + 8);
-    if (UNLIKELY(text.size > HEAD)) return (Probe){{first, second}, hash_long(seed, text), form + LONG};
+    if (UNLIKELY(text.size > HEAD)) {
+        return (Probe){{first, second}, hash_long(seed, text), form + LONG};
+    }
     const char *mask = (const char *)MASKS + HEAD - text.size;
     return short_probe(seed, first & word_at(mask), second & word_at(mask + 8), form + text.size);
 }

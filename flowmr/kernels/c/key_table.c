@@ -46,15 +46,15 @@ static void place(Slots slots, Slot moving) {
 
 static int resize(KeyTable *table, int bits) {
     Slots old = table->slots, slots = {old.seed, NULL, bits};
-    if (bits > MOST_SLOT_BITS || !(slots.first = PyMem_RawCalloc(slot_count(slots), sizeof(Slot)))) {
-        PyErr_NoMemory();
+    if (bits > MOST_SLOT_BITS) {
+        PyErr_SetString(PyExc_OverflowError, "too many keys for one table");
         return -1;
     }
-    prefer_huge_pages(slots.first, slot_count(slots) * sizeof(Slot));
+    if (!(slots.first = array_new(slot_count(slots), sizeof(Slot)))) return -1;
     for (size_t at = 0; old.first && at < slot_count(old); at++) {
         if (old.first[at].key) place(slots, old.first[at]);
     }
-    PyMem_RawFree(old.first);
+    array_free(old.first);
     table->slots = slots;
     return 0;
 }
@@ -151,10 +151,10 @@ ALWAYS_INLINE Vector *look_up(KeyTable *table, PyObject *keys, Py_ssize_t length
             found[i] = (int64_t)slot->key - 1;
         }
     }
-    PyMem_RawFree(run.encodings.data);
+    array_free(run.encodings.data);
     return groups;
 fail:
-    PyMem_RawFree(run.encodings.data);
+    array_free(run.encodings.data);
     Py_DECREF(groups);
     return NULL;
 }
@@ -186,9 +186,9 @@ static PyObject *table_new(PyTypeObject *type, PyObject *args, PyObject *keyword
 }
 
 static void table_dealloc(KeyTable *table) {
-    PyMem_RawFree(table->slots.first);
-    PyMem_RawFree(table->keys);
-    PyMem_RawFree(table->overflow);
+    array_free(table->slots.first);
+    array_free(table->keys);
+    array_free(table->overflow);
     Py_TYPE(table)->tp_free(table);
 }
 

@@ -12,7 +12,8 @@
 
 /* key_encoding.c */
 
-/* The canonical encodings of a run of keys, each followed by padding. Start with `{0}`. */
+/* The canonical encodings of a run of keys, each followed by padding. Start with `{0}`, and
+ * end with `array_free(data)`. */
 typedef struct {
     char *data;
     Py_ssize_t size, capacity;
@@ -30,10 +31,11 @@ Py_ssize_t count_keys(PyObject *keys);
 Vector *dense_ints(PyObject *object);
 /* growth.c */
 
+/* An array of zeros. */
+void *array_new(size_t count, size_t item_size);
 /* Makes `*array` hold at least `needed` items, keeping those that it has. */
 int reserve_items(void *array, Py_ssize_t *capacity, Py_ssize_t needed, size_t item_size);
-/* Asks that a large allocation be backed by huge pages, which fault in faster. */
-void prefer_huge_pages(void *memory, size_t size);
+void array_free(void *array);
 
 /* Whether there is a vector, and its rows can be read straight from its array. */
 static inline bool is_bare(const Vector *v, Kind kind) {

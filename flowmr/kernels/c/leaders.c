@@ -71,8 +71,8 @@ static Vector *still_leading(Leaders *self, PyObject *args) {
 }
 
 static void leaders_dealloc(Leaders *self) {
-    PyMem_RawFree(self->leaders);
-    PyMem_RawFree(self->overtaken);
+    array_free(self->leaders);
+    array_free(self->overtaken);
     Py_TYPE(self)->tp_free(self);
 }
 

@@ -21,11 +21,9 @@ static int fill(Postings *self, const Vector *groups) {
         PyErr_SetString(PyExc_OverflowError, "too many rows for one index");
         return -1;
     }
-    self->starts = PyMem_RawCalloc(self->group_count + 1, sizeof(uint32_t));
-    self->rows = PyMem_RawMalloc(self->row_count * sizeof(uint32_t));
-    self->met = PyMem_RawCalloc(self->group_count, sizeof(bool));
-    if (!self->starts || !self->rows || !self->met) {
-        PyErr_NoMemory();
+    if (!(self->starts = array_new((size_t)self->group_count + 1, sizeof(uint32_t))) ||
+        !(self->rows = array_new(self->row_count, sizeof(uint32_t))) ||
+        !(self->met = array_new(self->group_count, sizeof(bool)))) {
         return -1;
     }
     for (Py_ssize_t row = 0; row < self->row_count; row++) {
@@ -70,7 +68,8 @@ static Place list_matches(const Postings *self, const Vector *groups, Place plac
     for (; place.row < groups->length; place = (Place){place.row + 1, 0}) {
         int64_t group = groups->ints[place.row];
         if (!is_group(self, group)) continue;
-        Py_ssize_t first = self->starts[group] + place.given, left = self->starts[group + 1] - first;
+        Py_ssize_t first = self->starts[group] + place.given;
+        Py_ssize_t left = self->starts[group + 1] - first;
         Py_ssize_t taken = Py_MIN(left, limit - count);
         for (Py_ssize_t i = 0; i < taken; i++, count++) {
             probed_rows[count] = place.row;
@@ -125,14 +124,15 @@ static Vector *rows_met(Postings *self, PyObject *wanted) {
 }
 
 static void postings_dealloc(Postings *self) {
-    PyMem_RawFree(self->starts);
-    PyMem_RawFree(self->rows);
-    PyMem_RawFree(self->met);
+    array_free(self->starts);
+    array_free(self->rows);
+    array_free(self->met);
     Py_TYPE(self)->tp_free(self);
 }
 
 static PyObject *get_nbytes(Postings *self, void *unused) {
-    return PyLong_FromSsize_t((self->group_count + self->row_count) * sizeof(uint32_t) + self->group_count);
+    Py_ssize_t numbers = self->group_count + self->row_count;
+    return PyLong_FromSsize_t(numbers * sizeof(uint32_t) + self->group_count * sizeof(bool));
 }
 
 static PyTypeObject PostingsType = {

@@ -3,7 +3,9 @@
 
 /* The 32-bit MurmurHash3, a step at a time. */
 
-ALWAYS_INLINE uint32_t rotate(uint32_t word, int bits) { return word << bits | word >> (32 - bits); }
+ALWAYS_INLINE uint32_t rotate(uint32_t word, int bits) {
+    return word << bits | word >> (32 - bits);
+}
 
 ALWAYS_INLINE uint32_t scramble(uint32_t block) {
     return rotate(block * 0xcc9e2d51, 15) * 0x1b873593;
@@ -55,12 +57,14 @@ ALWAYS_INLINE void route_ints(int64_t *restrict shares, const Vector *keys, uint
 }
 
 #if HAVE_AVX2
-AVX2 static void route_ints_avx2(int64_t *shares, const Vector *keys, uint32_t count, uint32_t seed) {
+AVX2 static void route_ints_avx2(int64_t *shares, const Vector *keys, uint32_t count,
+                                 uint32_t seed) {
     route_ints(shares, keys, count, seed);
 }
 #endif
 
-static void route_ints_portable(int64_t *shares, const Vector *keys, uint32_t count, uint32_t seed) {
+static void route_ints_portable(int64_t *shares, const Vector *keys, uint32_t count,
+                                uint32_t seed) {
     route_ints(shares, keys, count, seed);
 }
 
@@ -74,7 +78,7 @@ static int route_encodings(int64_t *shares, Vector *keys, uint32_t count, uint32
             shares[start + i] = share(hash_encoding(seed, run.rows[i]), count);
         }
     }
-    PyMem_RawFree(run.data);
+    array_free(run.data);
     return status;
 }
 

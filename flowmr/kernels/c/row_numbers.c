@@ -33,7 +33,9 @@ static PyObject *fill_shares(const Vector *shares, Py_ssize_t count, Py_ssize_t 
         next[share] = start;
         start += size;
     }
-    for (Py_ssize_t row = 0; row < shares->length; row++) rows->ints[next[shares->ints[row]]++] = row;
+    for (Py_ssize_t row = 0; row < shares->length; row++) {
+        rows->ints[next[shares->ints[row]]++] = row;
+    }
 
     PyObject *parts = PyList_New(count);
     for (Py_ssize_t share = 0; parts && share < count; share++) {
