@@ -21,7 +21,9 @@ from flowmr.compiler.tree import (
     children,
 )
 from flowmr.demand import Condition, Demand
+from flowmr.operators.elementwise import Filter, FlatMap, Map
 from flowmr.operators.protocols import Step
+from flowmr.operators.skipping import DeadLetter
 from flowmr.settings import Options
 
 Columns = frozenset[str] | None
@@ -48,15 +50,15 @@ def demand_of(steps: Sequence[Step], options: Options, *, whole: bool) -> Demand
     return Demand(_columns(steps, None if whole else frozenset()), _conditions(steps))
 
 
-def _tree_of(step: Any) -> Expression | None:
+def _tree_of(step: Step) -> Expression | None:
     """The step's function, if nothing else sees the step's records."""
-    if not hasattr(step, "function") or step.label.verb not in ("map", "flat_map", "filter"):
+    if not isinstance(step, Map | FlatMap | Filter) or isinstance(step.on_error, DeadLetter):
         return None
-    reading = read(step.function.load(), owner=step.label.verb != "filter")
+    reading = read(step.function.load(), owner=not isinstance(step, Filter))
     return None if isinstance(reading, Refusal) or not reading.complete else reading.tree
 
 
-def _columns(steps: Sequence[Any], last: Columns) -> Columns:
+def _columns(steps: Sequence[Step], last: Columns) -> Columns:
     """The columns that `steps` need, when whatever follows them needs `last`."""
     if not steps:
         return last
@@ -64,9 +66,9 @@ def _columns(steps: Sequence[Any], last: Columns) -> Columns:
     tree = _tree_of(step)
     if tree is None:
         return None
-    passes_on = step.label.verb == "filter"
+    passes_on = isinstance(step, Filter)
     found: set[str] = set()
-    pending = [(tree, step.label.verb == "map")]
+    pending = [(tree, isinstance(step, Map))]
     while pending:
         node, is_result = pending.pop()
         match node:
@@ -92,9 +94,9 @@ def _columns(steps: Sequence[Any], last: Columns) -> Columns:
     return None if later is None else later | found
 
 
-def _conditions(steps: Sequence[Any]) -> tuple[Condition, ...]:
-    tree = _tree_of(steps[0]) if steps else None
-    if tree is None or steps[0].label.verb != "filter":
+def _conditions(steps: Sequence[Step]) -> tuple[Condition, ...]:
+    tree = _tree_of(steps[0]) if steps and isinstance(steps[0], Filter) else None
+    if tree is None:
         return ()
     tests = [*_tests(tree, {}), None]
     return tuple(filter(None, tests[: tests.index(None)]))

@@ -74,6 +74,6 @@ def _evaluate(evaluator: Evaluator, *arguments: Vector) -> tuple[Frame, Vector]:
     return frame, evaluator(frame) if frame.length else frame.constant(None)
 
 
-def compile_function(function: object, arity: int = 1) -> Program | Refusal:
-    tree = read_function(function, arity)
+def compile_function(function: object, arity: int = 1, *, owner: bool = False) -> Program | Refusal:
+    tree = read_function(function, arity, owner=owner)
     return tree if isinstance(tree, Refusal) else Program(tree)

@@ -55,8 +55,9 @@ def check_tree(seed, rows):
 
 def check_program(seed, rows):
     source, function, records = random_case(seed)
-    program, vector = compile_function(function), Vector.from_list(records)
+    vector = Vector.from_list(records)
     for verb in ["flat_map"] if "yield" in source else VERBS:
+        program = compile_function(function, owner=verb != "filter")
         expected = [in_python(verb, function, record) for record in records]
         rows["with a result"] += sum(each != RAISES for each in expected)
         if isinstance(program, Refusal) or vector is None:
@@ -86,4 +87,4 @@ def test_a_row_gets_pythons_own_result_or_trips():
     rows = Counter()
     for seed in SEEDS:
         check_program(seed, rows)
-    assert rows["native"] > 0.6 * rows["with a result"] > 10 * len(SEEDS)
+    assert rows["native"] > 0.65 * rows["with a result"] > 10 * len(SEEDS)
