@@ -13,11 +13,11 @@ from typing import Any
 from flowmr.batch import Batch
 from flowmr.demand import Demand
 from flowmr.errors import ConfigError
-from flowmr.formats.file_source import MAX_BUNDLE
+from flowmr.formats.file_source import MAX_BUNDLE, FileSource
 from flowmr.formats.parquet_partitions import text_columns
-from flowmr.formats.paths import File, PathArgument, Paths, reading
+from flowmr.formats.paths import File, PathArgument, reading
 from flowmr.formats.pieces import Bundle
-from flowmr.formats.protocols import Cursor, Source, Split
+from flowmr.formats.protocols import Cursor, Split
 from flowmr.formats.rows import column_names
 from flowmr.operators.context import Context
 from flowmr.settings import Options
@@ -32,32 +32,28 @@ _MAX_OPENING = 4 << 20
 _EXPANSION = 4
 
 
-class ParquetSource(Source):
+class ParquetSource(FileSource):
     def __init__(self, paths: PathArgument, *, columns: Iterable[str] | None = None) -> None:
-        self._paths = Paths.of(paths)
         self._columns = None if columns is None else column_names(columns, "columns")
-        if self._paths.has_pipe():
+        super().__init__("read_parquet", paths, columns=self._columns)
+        if not self.rewinds:
             raise ConfigError(
                 f"{self.describe()}: Parquet is read from its end, so it cannot come from a pipe. "
                 "Save it to a file first."
             )
 
     def open(self, options: Options) -> Cursor:
-        files = self._paths.expand()
+        files = self.paths.expand()
         return ParquetCursor(files, self._reading(files), options)
-
-    def describe(self) -> str:
-        columns = "" if self._columns is None else f", columns={list(self._columns)!r}"
-        return f"read_parquet({self._paths}{columns})"
 
     def explain(self, options: Options, demand: Demand) -> str:
         from flowmr.formats.parquet_file import ParquetFile
 
         notes = []
         if demand.columns is not None:
-            notes.append(f"reads only {sorted(demand.columns)}" if demand.columns else "no columns")
+            notes.append(f"building columns: {', '.join(sorted(demand.columns)) or 'none'}")
         if demand.conditions:
-            files = self._paths.expand()
+            files = self.paths.expand()
             how = self._reading(files)
             verdicts: list[bool] = []
             for file in files:
@@ -65,11 +61,11 @@ class ParquetSource(Source):
                     names = table.choose(self._columns, demand)
                     verdicts += (table.rules_out(group, demand, names) for group in table.groups)
             tests = " and ".join(f"{a} {b} {c!r}" for a, b, c in demand.conditions)
-            notes.append(f"skips {sum(verdicts):,} of {len(verdicts):,} row groups by {tests}")
-        return self.describe() + (f": {'; '.join(notes)}" if notes else "")
+            notes.append(f"skipping {sum(verdicts):,} of {len(verdicts):,} row groups by {tests}")
+        return self.describe() + (f", {'; '.join(notes)}" if notes else "")
 
     def estimate(self) -> int | None:
-        return _EXPANSION * sum(file.size for file in self._paths.expand())
+        return _EXPANSION * sum(file.size for file in self.paths.expand())
 
     def _reading(self, files: list[File]) -> Reading:
         small = sum(file.size for file in files) <= SMALL_INPUT

@@ -259,8 +259,8 @@ def test_explain_says_what_is_left_out():
         pq.write_table(pa.table({"n": range(50)}), f"t/year={year}/x", row_group_size=10)
     demand = Demand(frozenset({"n", "year"}), (Condition("year", "==", 2), Condition("n", ">", 39)))
     assert ParquetSource("t").explain(Options(), demand) == (
-        "read_parquet('t'): reads only ['n', 'year']; "
-        "skips 9 of 10 row groups by year == 2 and n > 39"
+        "read_parquet('t'), building columns: n, year; "
+        "skipping 9 of 10 row groups by year == 2 and n > 39"
     )
     assert len(read(ParquetSource("t"), demand)) == 10
 
