@@ -162,7 +162,7 @@ def _affix(name: str, frame: Frame, texts: Vector, affixes: Vector) -> Vector | 
 
 
 _RULES: dict[str, Callable[..., Vector | None]] = {
-    **{name: partial(_iterating, name) for name in ("all", "any", "sum", "str.join")},
+    **{name: partial(_iterating, name) for name in ("all", "any", "sorted", "sum", "str.join")},
     "add": _add,
     "contains": _contains,
     "dict.get": _get,

@@ -70,17 +70,19 @@ OPERATIONS: dict[str, Operation] = {
     "max": Operation(max, 1, 2),
     "min": Operation(min, 1, 2),
     "round": Operation(round, 1, 2),
+    "sorted": Operation(sorted, 1, 1),
     "str": Operation(str, 1, 1),
     "sum": Operation(sum, 1, 1),
-    **_from(math, "ceil floor sqrt", 1, 1, "math."),
+    **_from(math, "ceil floor isnan sqrt exp log log2 log10 sin cos", 1, 1, "math."),
     # Methods, with the receiver first. `startswith` and `endswith` of a written-out tuple have
     # become one test for each item.
     "dict.get": Operation(dict.get, 2, 3),
     **_from(str, "lower upper isdigit isalpha isalnum isspace islower isupper", 1, 1, "str."),
+    **_from(str, "casefold capitalize title isdecimal isnumeric isascii", 1, 1, "str."),
     **_from(str, "strip lstrip rstrip", 1, 2, "str."),
     **_from(str, "split rsplit", 1, 3, "str."),
     **_from(str, "startswith endswith removeprefix removesuffix", 2, 2, "str."),
     **_from(str, "partition rpartition count join", 2, 2, "str."),
-    **_from(str, "find rfind", 2, 3, "str."),
+    **_from(str, "find rfind index", 2, 3, "str."),
     **_from(str, "replace", 3, 3, "str."),
 }

@@ -72,7 +72,7 @@ def test_a_step_that_passes_its_record_on_also_needs_what_follows_it():
         step(Map, lambda row: (row["a"], row)),
         step(Map, len),
         step(Map, lambda row: row[row["a"]]),
-        step(Map, lambda row: sorted(row["a"])),
+        step(Map, lambda row: ascii(row["a"])),
         step(Map, recovers),
         step(Map, complains),
         step(Map, lambda row: row["a"], on_error=dead_letter("bad.jsonl")),

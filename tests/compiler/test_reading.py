@@ -115,14 +115,14 @@ def test_a_function_that_compiles_keeps_its_results_and_its_errors(source):
 REFUSALS = {
     "lambda line: re.search('a', line)": "line 1: a call to re.search",
     "R = re.compile('a')\nf = lambda line: R.match(line)": "line 2: a call to R.match",
-    "lambda line: line.title()": "line 1: a call to the method .title()",
+    "lambda line: line.encode()": "line 1: a call to the method .encode()",
     "lambda line: line[::-1]": "line 1: a slice with a step",
     "lambda line: int(line, 16)": "line 1: a call to int with 2 arguments",
     "lambda line: max(line.split(), key=len)": "line 1: a call to max with these arguments",
     "lambda line: list(map(hex, line.split()))": "line 1: a call to hex",
-    "def g(line):\n return sorted(line)\ndef f(line):\n return g(line)": "line 2, in g: a call",
+    "def g(line):\n return ascii(line)\ndef f(line):\n return g(line)": "line 2, in g: a call",
     "def f(line):\n import json\n return line": "line 2: an import",
-    "def f(line):\n if not line: return None\n return sorted(line)": "line 3: a call to sorted",
+    "def f(line):\n if not line: return None\n return ascii(line)": "line 3: a call to ascii",
     "def f(row):\n row.pop('a')\n return row": "line 2: a call to the method .pop()",
     "def f(n):\n return n + f(n - 1)": "line 2: a recursive call to f",
     "def f(line):\n while True:\n  line = line[1:]": "a while loop",
@@ -132,7 +132,7 @@ REFUSALS = {
     # A subclass, or another function of the same name, is not the builtin.
     "T = collections.defaultdict(int)\nf = lambda line: T[line]": "T (a defaultdict)",
     "class S(str): pass\nT = S('a')\nf = lambda line: line == T": "T (a S)",
-    "len = sorted\nf = lambda line: len(line)": "a call to len",
+    "len = ascii\nf = lambda line: len(line)": "a call to len",
     "class P(NamedTuple):\n a: int\n def __len__(s): return 9\nf = lambda x: len(P(x))": "to P",
     # Each of these would be misread if aliases, or the turns of a loop, were taken as separate.
     "def f(line):\n a = []\n pair = (a, 1)\n a.append(line)\n return pair": "line 4",
@@ -180,11 +180,11 @@ def f(line):
     except ValueError:
         return None
     if n == 7:
-        line = line.title()
+        line = line.encode()
     return line in STOP, n
 """
     assert sorted(fallbacks(read_function(script(source)))) == [
-        "line 11: a call to the method .title()",
+        "line 11: a call to the method .encode()",
         "line 5: a raise statement",
     ]
 

@@ -48,6 +48,8 @@ COLUMNS = [
     [[], ["a"], ["b", "", "é"], ["a", None]],
     [[[1], [], [2, 3]], [], [[4], None]],
     [[True, False], [True], []],
+    [[(2, "b"), (1, "z"), (2, "a"), (0, "c"), (1, "y")], [(1, None), (0, "a"), (1, "b")]],
+    [[0.0, 2.0, -0.0, -1.0, 0.0, 1.5, -0.0]],
     [{"a": 1, "ab": "x"}, None],
 ]
 # What an optional third operand is tried with.
@@ -123,6 +125,9 @@ def random_texts(alphabet, count=600, longest=200):
         ("str.replace", "ab", "é" * 20),
         ("str.strip", "ab😀"),
         ("str.upper",),
+        ("str.title",),
+        ("str.islower",),
+        ("sorted",),
         ("slice", 33, -20),
         ("len",),
     ],

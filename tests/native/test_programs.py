@@ -69,6 +69,7 @@ NATIVE = [
     ("filter", lambda line: any(w.isdigit() for w in line.split()), LINES),
     ("filter", lambda n: n is None or n in STOP, [1, None, 12]),
     ("map", grade, NUMBERS),
+    ("map", lambda line: ("".join(sorted(line)), math.log(1 + len(line))), LINES),
     ("map", lambda n: max(n, 1) - min(n, 4, 2), NUMBERS),
     ("map", lambda line: "-".join(w[:2] for w in line.split()[1:]), LINES),
     ("map", lambda line: sum(len(w) for w in line.split()), LINES),
@@ -113,6 +114,13 @@ GUARDED = [
 @pytest.mark.parametrize(("verb", "function", "records", "tripped"), GUARDED)
 def test_only_the_rows_that_need_python_trip(verb, function, records, tripped):
     assert run(verb, function, records) == tripped
+
+
+def test_a_long_text_is_not_copied_for_each_of_its_words():
+    program = compile_function(lambda text: [(text, len(text)) for word in text.split()])
+    pairs = program.flat_map(Vector.from_list(["é " * 1000])).values.to_list()
+    assert pairs == [("é " * 1000, 2000)] * 1000
+    assert len({id(text) for text, _ in pairs}) == 1
 
 
 def test_programs_leak_nothing():

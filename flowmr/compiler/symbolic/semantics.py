@@ -36,7 +36,7 @@ MOST_ITEMS = 64
 # The operations whose result can be far larger than their operands.
 _GROWING = ("mul", "pow", "lshift")
 # Operations that always give a list, and some that never do.
-_LISTS = ("str.split", "str.rsplit", "list", "flatten")
+_LISTS = ("str.split", "str.rsplit", "list", "flatten", "sorted")
 _IMMUTABLES = ("int", "float", "len", "str", "concat", "round", "truediv", "str.strip", "str.lower")
 
 

@@ -1,8 +1,6 @@
 /* Comparing values as Python does: ints with floats exactly, strings by code point (which is the
  * order of their UTF-8), and tuples and lists by their first difference.
  */
-#include <math.h>
-
 #include "kernel.h"
 #include "text.h"
 

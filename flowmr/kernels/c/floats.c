@@ -1,6 +1,4 @@
 /* Arithmetic on floats, with Python's rules for zeros, signs and rounding. */
-#include <math.h>
-
 #include "kernel.h"
 
 RULE sum(double a, double b, double *result) {
@@ -67,9 +65,8 @@ RULE magnitude(double a, double *result) {
     return true;
 }
 
-RULE square_root(double a, double *result) {
-    if (!(a >= 0)) return false;
-    *result = sqrt(a);
+RULE is_nan(double a, uint8_t *result) {
+    *result = a != a;
     return true;
 }
 
@@ -102,11 +99,26 @@ BINARY_KERNEL(maximum, greatest, float_at, float_at, floats)
 BINARY_KERNEL(round_to_decimals, rounded, float_at, int_at, floats)
 UNARY_KERNEL(negate, negation, float_at, floats)
 UNARY_KERNEL(absolute, magnitude, float_at, floats)
-UNARY_KERNEL(take_root, square_root, float_at, floats)
+UNARY_KERNEL(test_nan, is_nan, float_at, bools)
 UNARY_KERNEL(round_to_zero, truncated, float_at, ints)
 UNARY_KERNEL(round_down, rounded_down, float_at, ints)
 UNARY_KERNEL(round_up, rounded_up, float_at, ints)
 UNARY_KERNEL(round_to_even, rounded_to_even, float_at, ints)
+
+enum { SQRT, EXP, LOG, LOG2, LOG10, SIN, COS };
+
+/* `math` calls the same functions of the C library, and raises only where one gives no number. */
+static int apply_function(Call *call) {
+    static double (*const functions[])(double) = {
+        [SQRT] = sqrt,   [EXP] = exp, [LOG] = log, [LOG2] = log2,
+        [LOG10] = log10, [SIN] = sin, [COS] = cos,
+    };
+    EACH_ROW(call) {
+        call->result->floats[row] = functions[call->variant](float_at(call->operands[0], row));
+        if (!isfinite(call->result->floats[row])) trip(call, row);
+    }
+    return 0;
+}
 
 const Kernel FLOAT_KERNELS[] = {
     {"add", "ff>d", add},
@@ -120,7 +132,14 @@ const Kernel FLOAT_KERNELS[] = {
     {"max", "dd>d", maximum},
     {"neg", "d>d", negate},
     {"abs", "d>d", absolute},
-    {"math.sqrt", "f>d", take_root},
+    {"math.isnan", "f>b", test_nan},
+    {"math.sqrt", "f>d", apply_function, SQRT},
+    {"math.exp", "f>d", apply_function, EXP},
+    {"math.log", "f>d", apply_function, LOG},
+    {"math.log2", "f>d", apply_function, LOG2},
+    {"math.log10", "f>d", apply_function, LOG10},
+    {"math.sin", "f>d", apply_function, SIN},
+    {"math.cos", "f>d", apply_function, COS},
     {"int", "d>i", round_to_zero},
     {"math.floor", "d>i", round_down},
     {"math.ceil", "d>i", round_up},

@@ -145,6 +145,7 @@ static PyObject *run_kernel(PyObject *module, PyObject *const *args, Py_ssize_t 
     Vector *const *given = (Vector *const *)args + 2;
     const Kernel *kernel = choose(operation, given, arg_count - 2);
     Call call = {
+        .operation = operation,
         .operands = PyMem_Calloc(arg_count + MOST_OPTIONAL_OPERANDS, sizeof(Vector *)),
         .count = arg_count - 2,
         .length = PyByteArray_GET_SIZE(args[1]),

@@ -22,6 +22,7 @@
 enum { LIVE = 0, TRIPPED = 1, SKIPPED = 2 };
 
 typedef struct {
+    const char *operation;
     Vector **operands;
     Py_ssize_t count;
     Py_ssize_t length;

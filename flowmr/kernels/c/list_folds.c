@@ -1,6 +1,4 @@
 /* One value from each list: `sum`, `min`, `max`, `any` and `all`. */
-#include <math.h>
-
 #include "kernel.h"
 
 #define EACH_ITEM(span) \

@@ -42,6 +42,13 @@ static Py_ssize_t indexed_item(const Call *call, Py_ssize_t row, Span span) {
 
 static int pick_by_index(Call *call) { return pick_items(call, indexed_item); }
 
+/* Rearranges the items of lists that are being built. */
+static int take_items(Vector *lists, const int64_t *order, Py_ssize_t count) {
+    Vector *items = vector_take(child_at(lists, 0), order, count);
+    Py_SETREF(lists->children, Py_BuildValue("(N)", items));
+    return lists->children ? 0 : -1;
+}
+
 /* The items of the operands, end to end; or NULL, with the call's outcome in `status`. */
 static Vector *pool_items(Call *call, Vector *const *sources, int *status) {
     PyObject *pool = vector_concat(sources, call->count);
@@ -73,9 +80,7 @@ static int interleave(Call *call, Vector *const *sources, bool are_lists) {
             }
             call->result->spans[row] = (Span){first, placed - first};
         }
-        Py_SETREF(call->result->children,
-                  Py_BuildValue("(N)", vector_take(pool, order->ints, placed)));
-        status = call->result->children ? 0 : -1;
+        status = take_items(call->result, order->ints, placed);
     }
     Py_DECREF(pool);
     Py_XDECREF(order);
@@ -115,9 +120,50 @@ static int chain(Call *call) {
     return call->result ? 0 : -1;
 }
 
+/* A stable merge sort of row numbers. False if it meets two items that have no order. */
+static bool sort_items(const Vector *items, int64_t *order, int64_t *spare, Py_ssize_t count) {
+    if (count < 2) return true;
+    Py_ssize_t half = count / 2;
+    bool ordered = sort_items(items, order, spare, half) &&
+                   sort_items(items, order + half, spare, count - half);
+    memcpy(spare, order, half * sizeof *order);
+    for (Py_ssize_t left = 0, right = half; left < half;) {
+        Order stands =
+            right < count ? order_of_items(items, order[right], items, spare[left]) : EQUAL;
+        int64_t *next = order + left + right - half;
+        *next = stands == LESS ? order[right++] : spare[left++];
+        ordered &= (stands & (LESS | EQUAL | GREATER)) != 0;
+    }
+    return ordered;
+}
+
+static int sort(Call *call) {
+    Vector *items = vector_flatten(call->operands[0]);
+    Vector *order = items ? vector_new(KIND_INT, 2 * items->length) : NULL;
+    call->result = order ? vector_of_lists(call->length, items) : NULL;
+    int status = -1;
+    if (call->result) {
+        for (Py_ssize_t item = 0; item < items->length; item++) order->ints[item] = item;
+        Py_ssize_t start = 0;
+        EACH_ROW(call) {
+            Py_ssize_t size = span_at(call->operands[0], row).size;
+            if (!sort_items(items, order->ints + start, order->ints + items->length, size)) {
+                trip(call, row);
+            }
+            call->result->spans[row] = (Span){start, size};
+            start += size;
+        }
+        status = take_items(call->result, order->ints, items->length);
+    }
+    Py_XDECREF(items);
+    Py_XDECREF(order);
+    return status;
+}
+
 const Kernel LIST_KERNELS[] = {
     {"len", "l>i", measure},          {"slice", "lII", slice},
     {"getitem", "li", pick_by_index}, {"list", "l", identity},
     {"list_of", "x*", build},         {"add", "ll", concatenate},
+    {"sorted", "l", sort},
     {"flatten", "l", chain},          {NULL},
 };

@@ -4,8 +4,6 @@
  * quotient of the two is correctly rounded (Clinger's fast path). The rest goes to CPython's own
  * conversions.
  */
-#include <math.h>
-
 #include "kernel.h"
 
 #define LARGEST_EXACT_POWER 22

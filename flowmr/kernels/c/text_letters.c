@@ -9,34 +9,45 @@ static inline uint64_t bytes_within(uint64_t word, char first, char last) {
     return (word + EACH_BYTE(0x80 - first)) & ~(word + EACH_BYTE(0x7F - last)) & EACH_BYTE(0x80);
 }
 
-static PyObject *ask_python(Text text, const char *method) {
+static PyObject *ask_python(const Call *call, Text text) {
+    const char *method = call->operation + strlen("str.");
     PyObject *object = text_to_object(text);
     PyObject *answer = object ? PyObject_CallMethod(object, method, NULL) : NULL;
     Py_XDECREF(object);
     return answer;
 }
 
-/* The variant is the first of the letters that change. */
+/* Copies ASCII text, changing the case of the 26 letters from `first` on. */
+static inline void flip_letters(char *room, Text text, char first) {
+    Py_ssize_t at = 0;
+    do {
+        uint64_t words[2] = {load_word(text.data + at), load_word(text.data + at + 8)};
+        for (int i = 0; i < 2; i++) words[i] ^= bytes_within(words[i], first, first + 25) >> 2;
+        memcpy(room + at, words, 16);
+    } while ((at += 16) < text.size);
+}
+
+/* Which letters end up as capitals. */
+enum { NO_LETTER, EVERY_LETTER, FIRST_LETTER, INITIALS };
+
 static int change_case(Call *call) {
     const Vector texts = *call->operands[0];
-    char first = call->variant;
+    int capitals = call->variant;
     Arena arena = {call->result};
     call->result->ascii = true;
     EACH_ROW(call) {
         Text text = text_at(&texts, row);
         if (UNLIKELY(!starts_ascii(&texts, text, text.size))) {
-            PyObject *changed = ask_python(text, first == 'A' ? "lower" : "upper");
-            if (store_str(call, &arena, row, changed) < 0) return -1;
+            if (store_str(call, &arena, row, ask_python(call, text)) < 0) return -1;
             continue;
         }
         char *room = arena_reserve(&arena, text.size);
         if (!room) return -1;
-        Py_ssize_t at = 0;
-        do {
-            uint64_t words[2] = {load_word(text.data + at), load_word(text.data + at + 8)};
-            for (int i = 0; i < 2; i++) words[i] ^= bytes_within(words[i], first, first + 25) >> 2;
-            memcpy(room + at, words, 16);
-        } while ((at += 16) < text.size);
+        flip_letters(room, text, capitals == EVERY_LETTER ? 'a' : 'A');
+        if (capitals == FIRST_LETTER || capitals == INITIALS) room[0] = Py_TOUPPER(room[0]);
+        for (Py_ssize_t at = 1; capitals == INITIALS && at < text.size; at++) {
+            if (!Py_ISALPHA(room[at - 1])) room[at] = Py_TOUPPER(room[at]);
+        }
         call->result->texts[row] = arena_commit(&arena, text.size);
     }
     return 0;
@@ -46,19 +57,18 @@ enum { LOWER = 1, UPPER = 2, DIGIT = 4, SPACE = 8, OTHER = 16 };
 
 /* A string passes if it has a character of a `needed` class, and all are of `allowed` classes. */
 typedef struct {
-    const char *method;
     int needed, allowed;
 } Test;
 
 enum { IS_DIGIT, IS_ALPHA, IS_ALNUM, IS_SPACE, IS_LOWER, IS_UPPER };
 
 static const Test TESTS[] = {
-    [IS_DIGIT] = {"isdigit", DIGIT, DIGIT},
-    [IS_ALPHA] = {"isalpha", LOWER | UPPER, LOWER | UPPER},
-    [IS_ALNUM] = {"isalnum", LOWER | UPPER | DIGIT, LOWER | UPPER | DIGIT},
-    [IS_SPACE] = {"isspace", SPACE, SPACE},
-    [IS_LOWER] = {"islower", LOWER, ~UPPER},
-    [IS_UPPER] = {"isupper", UPPER, ~LOWER},
+    [IS_DIGIT] = {DIGIT, DIGIT},
+    [IS_ALPHA] = {LOWER | UPPER, LOWER | UPPER},
+    [IS_ALNUM] = {LOWER | UPPER | DIGIT, LOWER | UPPER | DIGIT},
+    [IS_SPACE] = {SPACE, SPACE},
+    [IS_LOWER] = {LOWER, ~UPPER},
+    [IS_UPPER] = {UPPER, ~LOWER},
 };
 
 /* The classes of the bytes of `word` that `mask` covers. */
@@ -77,7 +87,7 @@ static int test_classes(Call *call) {
     EACH_ROW(call) {
         Text text = text_at(&texts, row);
         if (UNLIKELY(!starts_ascii(&texts, text, text.size))) {
-            PyObject *answer = ask_python(text, test.method);
+            PyObject *answer = ask_python(call, text);
             if (!answer) return -1;
             call->result->bools[row] = answer == Py_True;
             Py_DECREF(answer);
@@ -92,10 +102,23 @@ static int test_classes(Call *call) {
     return 0;
 }
 
+RULE is_ascii(Text text, uint8_t *result) {
+    *result = text_is_ascii(text);
+    return true;
+}
+
+UNARY_KERNEL(test_ascii, is_ascii, text_at, bools)
+
 const Kernel LETTER_KERNELS[] = {
-    {"str.lower", "s>s", change_case, 'A'},
-    {"str.upper", "s>s", change_case, 'a'},
+    {"str.lower", "s>s", change_case, NO_LETTER},
+    {"str.casefold", "s>s", change_case, NO_LETTER},
+    {"str.upper", "s>s", change_case, EVERY_LETTER},
+    {"str.capitalize", "s>s", change_case, FIRST_LETTER},
+    {"str.title", "s>s", change_case, INITIALS},
+    {"str.isascii", "s>b", test_ascii},
     {"str.isdigit", "s>b", test_classes, IS_DIGIT},
+    {"str.isdecimal", "s>b", test_classes, IS_DIGIT},
+    {"str.isnumeric", "s>b", test_classes, IS_DIGIT},
     {"str.isalpha", "s>b", test_classes, IS_ALPHA},
     {"str.isalnum", "s>b", test_classes, IS_ALNUM},
     {"str.isspace", "s>b", test_classes, IS_SPACE},

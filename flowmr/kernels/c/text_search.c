@@ -78,6 +78,14 @@ static int find(Call *call) {
     return 0;
 }
 
+static int find_or_trip(Call *call) {
+    find(call);
+    EACH_ROW(call) {
+        if (call->result->ints[row] < 0) trip(call, row);
+    }
+    return 0;
+}
+
 static inline bool has_affix(Text text, Text affix, Side side) {
     if (affix.size > text.size) return false;
     const char *place = side == FROM_LEFT ? text.data : end_of(text) - affix.size;
@@ -130,6 +138,7 @@ const Kernel SEARCH_KERNELS[] = {
     {"str.count", "ss>i", count_occurrences},
     {"str.find", "ssI>i", find, FROM_LEFT},
     {"str.rfind", "ssI>i", find, FROM_RIGHT},
+    {"str.index", "ssI>i", find_or_trip, FROM_LEFT},
     {"str.startswith", "ss>b", test_affix, FROM_LEFT},
     {"str.endswith", "ss>b", test_affix, FROM_RIGHT},
     {"str.removeprefix", "ss>v", remove_affix, FROM_LEFT},
