@@ -9,12 +9,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
-from flowmr.operators.calls import Caller
-
 from flowmr.batch import Batch, Records
 from flowmr.compiler.program import compile_function
 from flowmr.kernels._native import Leaders, Vector, count_from
 from flowmr.operators.budget import weigh
+from flowmr.operators.calls import Caller
 from flowmr.operators.combining import TableCombiner, TableReducer
 from flowmr.operators.context import Context
 from flowmr.operators.fold_plans import describe
@@ -39,7 +38,7 @@ class Distinct:
     function: Function | None
 
     def combiner(self, context: Context, side: int) -> TableCombiner:
-        key = self.function and Caller(self.label, self.function, context)
+        key = Caller(self.label, self.function, context) if self.function else None
         return TableCombiner(partial(_FirstRecords, self.label, key, context.options), context)
 
     def route(self, context: Context) -> ByKey:

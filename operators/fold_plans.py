@@ -10,16 +10,16 @@ from flowmr.compiler.reading import read_function
 from flowmr.compiler.tree import Argument, Call, Constant, Expression, Field, If, Let, Refusal
 from flowmr.settings import Options
 
-Operation: TypeAlias = Literal["add", "min", "max"]
+_COMPARISONS = ("lt", "le", "gt", "ge")
 
-_OPERATIONS: dict[str, Operation] = {"add": "add", "min": "min", "max": "max"}
-# What `a if a <comparison> b else b` and `b if a <comparison> b else a` come to.
-_CHOICES: dict[str, tuple[Operation, Operation]] = {
-    "lt": ("min", "max"),
-    "le": ("min", "max"),
-    "gt": ("max", "min"),
-    "ge": ("max", "min"),
-}
+
+class Choice(NamedTuple):
+    """One of the two values: the least or the greatest, as a whole or `by` one of its items."""
+
+    greatest: bool
+    # Whether the second is chosen when they compare equal.
+    takes_ties: bool
+    by: int | str | None = None
 
 
 class Items(NamedTuple):
@@ -29,7 +29,7 @@ class Items(NamedTuple):
     named: type | None
 
 
-Plan: TypeAlias = Operation | Items
+Plan: TypeAlias = Literal["add"] | Choice | Items
 # The way from the result to one of its items: each tuple, and the position within it.
 _Path: TypeAlias = tuple[tuple[tree.Tuple, int], ...]
 
@@ -70,12 +70,35 @@ def _plan(node: Expression, path: _Path) -> Plan | None:
         case tree.Tuple(items, named) if items:
             plans = [_plan(item, (*path, (node, place))) for place, item in enumerate(items)]
             return Items(tuple(filter(None, plans)), named) if all(plans) else None
-        case Call(name, (one, other)) if _are_operands(one, other, path):
-            return _OPERATIONS.get(name)
-        case If(Call(name, (one, other)), then, otherwise) if name in _CHOICES:
-            if _are_operands(one, other, path) and _are_operands(then, otherwise, path):
-                return _CHOICES[name][_argument(one, path) != _argument(then, path)]
+        case Call("add", (one, other)) if _are_operands(one, other, path):
+            return "add"
+        case Call("min" | "max" as name, (one, other)) if _are_operands(one, other, path):
+            return Choice(name == "max", takes_ties=_argument(one, path) == 1)
+        case If(Call(name, (_, _)) as test, then, otherwise) if name in _COMPARISONS:
+            return _choice(test, then, path) if _are_operands(then, otherwise, path) else None
     return None
+
+
+def _choice(test: Call, then: Expression, path: _Path) -> Choice | None:
+    """What a function chooses, if it gives the operand `then` when `test` holds, else the other."""
+    one, other = test.operands
+    by = None
+    if not _are_operands(one, other, path):
+        (one, by), (other, other_by) = _as_item(one), _as_item(other)
+        if by is None or by != other_by or not _are_operands(one, other, path):
+            return None
+    chosen = _argument(then, path)
+    greatest = (test.operation in ("gt", "ge")) == (chosen == _argument(one, path))
+    return Choice(greatest, (test.operation in ("le", "ge")) == (chosen == 1), by)
+
+
+def _as_item(node: Expression) -> tuple[Expression, int | str | None]:
+    match node:
+        case Call("getitem", (whole, Constant(int(index)))):
+            return whole, index
+        case Field(whole, name):
+            return whole, name
+    return node, None
 
 
 def _are_operands(one: Expression, other: Expression, path: _Path) -> bool:

@@ -1,4 +1,4 @@
-"""Folds in the kernels: a table numbers the keys, and each item of the value has an accumulator.
+"""Folds in the kernels: a table numbers the keys, and an accumulator keeps their values.
 
 A batch is taken whole or not at all, so what Python must fold instead is never counted twice.
 """
@@ -8,51 +8,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from flowmr.batch import Records
-from flowmr.kernels._native import Accumulator, Vector
-from flowmr.operators.fold_plans import Items, Plan
-from flowmr.operators.pairs import objects, zipped
+from flowmr.kernels._native import Vector
+from flowmr.operators.accumulators import accumulator_for
+from flowmr.operators.fold_plans import Plan
+from flowmr.operators.pairs import zipped
 from flowmr.operators.tables import new_key_table, rebatched
-
-
-class Accumulators:
-    """The accumulators for the items of a tuple, with the methods of a single one."""
-
-    def __init__(self, plan: Items) -> None:
-        self._named = plan.named
-        self._items = [accumulator_for(item) for item in plan.plans]
-
-    @property
-    def nbytes(self) -> int:
-        return sum(item.nbytes for item in self._items)
-
-    def accepts(self, values: Vector) -> bool:
-        # A key with one value keeps it as it is, so values must already look like results.
-        return (
-            values.kind == "tuple"
-            and values.record_class is self._named
-            and len(values.children) == len(self._items)
-            and not values.has_nulls
-            and all(item.accepts(field) for item, field in self._with_fields(values))
-        )
-
-    def add(self, groups: Vector, values: Vector) -> None:
-        for item, field in self._with_fields(values):
-            item.add(groups, field)
-
-    def values(self, start: int, stop: int) -> Records:
-        fields = [item.values(start, stop) for item in self._items]
-        vectors = [field for field in fields if isinstance(field, Vector)]
-        if len(vectors) == len(fields):
-            return Vector.tuple_of(vectors, self._named)
-        rows = zip(*map(objects, fields), strict=True)
-        return [tuple.__new__(self._named or tuple, row) for row in rows]
-
-    def _with_fields(self, values: Vector) -> Iterator[tuple[Accumulator | Accumulators, Vector]]:
-        return zip(self._items, values.children, strict=True)
-
-
-def accumulator_for(plan: Plan) -> Accumulator | Accumulators:
-    return Accumulators(plan) if isinstance(plan, Items) else Accumulator(plan)
 
 
 class NativeFold:

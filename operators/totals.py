@@ -16,10 +16,10 @@ from typing import Any
 from flowmr.batch import Batch, Records
 from flowmr.compiler.tree import Refusal
 from flowmr.kernels._native import Vector
+from flowmr.operators.accumulators import accumulator_for
 from flowmr.operators.context import Context
 from flowmr.operators.fold_plans import Plan, plan_for
 from flowmr.operators.function import Function, Label
-from flowmr.operators.native_folds import accumulator_for
 from flowmr.operators.protocols import Collector
 from flowmr.settings import Options
 

@@ -87,13 +87,24 @@ class KeyTable:
 # accumulator.c
 
 class Accumulator:
-    def __new__(cls, operation: Literal["add", "min", "max"], /) -> Accumulator: ...
+    def __new__(cls, sums: bool) -> Accumulator: ...
     @property
     def nbytes(self) -> int: ...
     def accepts(self, values: Vector, /) -> bool: ...
     def add(self, groups: Vector, values: Vector, /) -> None: ...
     def values(self, start: int, stop: int, /) -> Vector | list[int]:
         """The values of these groups: a list if a sum has outgrown 64 bits."""
+
+def choose(
+    kept: tuple[Accumulator, ...],
+    groups: Vector,
+    fields: tuple[Vector, ...],
+    compared: int,
+    greatest: bool,
+    takes_ties: bool,
+    /,
+) -> None:
+    """Keep each group's least or greatest row, going by the first `compared` of its fields."""
 
 # leaders.c
 

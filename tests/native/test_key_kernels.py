@@ -14,6 +14,7 @@ from flowmr.kernels._native import (
     Leaders,
     Postings,
     Vector,
+    choose,
     rows_by_share,
     shares_of,
     use_simd,
@@ -116,7 +117,8 @@ def test_matches_resume_where_the_limit_stopped_them():
 def test_numbers_that_are_out_of_range_are_refused():
     wild = Vector.from_list([0, 5])
     for call in (
-        lambda: Accumulator("add").add(wild, wild),
+        lambda: Accumulator(sums=True).add(wild, wild),
+        lambda: choose((Accumulator(sums=False),), wild, (wild,), 1, True, False),
         lambda: Leaders().offer(wild, wild),
         lambda: Postings(wild, 2),
         lambda: rows_by_share(wild, 2),
@@ -129,9 +131,9 @@ def test_the_kernels_leak_nothing():
     keys = Vector.from_list([("long text " * 3, n % 50) for n in range(300)])
 
     def work():
-        table, longest, leaders = KeyTable(SEED), Accumulator("max"), Leaders()
+        table, longest, leaders = KeyTable(SEED), Accumulator(sums=False), Leaders()
         groups, _ = table.insert(keys)
-        longest.add(groups, keys.children[0])
+        choose((longest,), groups, keys.children[:1], 1, True, True)
         longest.values(0, 50)
         leaders.offer(groups, groups)
         leaders.still_leading(0, 50)

@@ -49,6 +49,10 @@ NATIVE = [
     (lambda a, b: b if a >= b else a, float),
     (lambda a, b: (a[0] + b[0], max(a[1], b[-1])), lambda n: (1, n)),
     (lambda a, b: Stats(min(a.low, b.low), max(a.high, b[1])), lambda n: Stats(n, n)),
+    (max, lambda n: (n % 5, str(n), n / 2)),
+    (lambda a, b: a if a[-1] < b[-1] else b, lambda n: (str(n), n)),
+    (lambda a, b: b if b.high > a.high else a, lambda n: Stats(-n, n)),
+    (lambda a, b: (a[0] + b[0], min(a[1], b[1])), lambda n: (1, (n % 3, n))),
     (unpacking, lambda n: (n, (n / 2, str(n)))),
     (operator.add, lambda n: n * 2**56),
     (lambda a, b: (a[0] + b[0], a[1] + b[1]), lambda n: (-n * 2**56, n)),
@@ -60,7 +64,9 @@ PYTHON = [
     (operator.add, lambda n: n if n % 10 else n / 2),
     (operator.add, lambda n: "a"),
     (operator.add, lambda n: (1, 1)),
-    (max, lambda n: (n % 5, n)),
+    (max, lambda n: (n % 5, (n,))),
+    (min, lambda n: ()),
+    (lambda a, b: a if a[0] > b[0] else b, lambda n: str(n % 10)),
     (lambda a, b: a * b % 1009, int),
     (lambda a, b: (a[0] + b[0],), lambda n: (n, n)),
     (lambda a, b: (min(a[0], b[0]), max(a[1], b[1])), lambda n: Stats(n, n)),
@@ -90,6 +96,7 @@ def test_a_lookalike_is_not_taken_for_a_fold():
         return a + b
 
     lookalikes = [may_raise, lambda a, b: a + a, lambda a, b: (a[0] + b[1], a[1] + b[0])]
+    lookalikes += [lambda a, b: a if a[0] < b[1] else b]
     lookalikes += [lambda a, b: a if a < b else a, lambda a, b: a if a == b else b]  # noqa: RUF034
     assert all(isinstance(plan_for(each, Options()), Refusal) for each in lookalikes)
 

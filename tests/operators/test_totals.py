@@ -59,6 +59,17 @@ async def test_reduce_is_pythons_and_keeps_order(function, records, native):
     assert repr(result) == repr(functools.reduce(function, records))
 
 
+@pytest.mark.parametrize("test", ["<", "<=", ">", ">="])
+@pytest.mark.parametrize("operands", ["abab", "abba", "baab", "baba"])
+async def test_a_native_choice_breaks_ties_as_its_function_does(test, operands):
+    then, otherwise, one, other = operands
+    function = eval(f"lambda a, b: {then} if {one}[1] {test} {other}[1] else {otherwise}")
+    records = [(n, (0, 1, 1, 2, 2, 0)[n % 6] if 6 <= n < 18 else 1) for n in range(20)]
+    assert await total(Reduce(LABEL, bind(function)), records) == functools.reduce(
+        function, records
+    )
+
+
 async def test_reduce_of_nothing_is_a_clear_error():
     with pytest.raises(StepError, match="nothing to reduce"):
         await total(Reduce(LABEL, bind(max)), [])

@@ -1,4 +1,4 @@
-/* One running sum, minimum or maximum for each group of a KeyTable.
+/* One running value for each group of a KeyTable: a sum, or a field of the row chosen so far.
  *
  * Nothing can go wrong in the middle of a batch: `accepts` looks at the values first, and ints
  * are added in 128 bits, which no possible number of rows can overflow.
@@ -6,8 +6,6 @@
 #include "keys.h"
 
 #include <math.h>
-
-typedef enum { ADD, MIN, MAX } Operation;
 
 typedef union {
     __int128_t whole;
@@ -17,11 +15,13 @@ typedef union {
 
 typedef struct {
     PyObject_HEAD
-    Operation operation;
+    bool sums;
     Kind kind; /* KIND_NONE until the first values come */
     Cell *cells;
     Py_ssize_t count, capacity, text_bytes;
 } Accumulator;
+
+static PyTypeObject AccumulatorType;
 
 static bool has_nan(const Vector *v) {
     bool found = false;
@@ -35,24 +35,22 @@ static bool has_null(const Vector *v) {
 
 static bool fits(const Accumulator *self, const Vector *v) {
     if (has_null(v) || (self->kind != KIND_NONE && v->kind != self->kind)) return false;
-    if (v->kind == KIND_STR) return self->operation != ADD;
+    if (v->kind == KIND_STR) return !self->sums;
     return v->kind == KIND_INT || v->kind == KIND_FLOAT;
 }
 
 static PyObject *accepts(Accumulator *self, Vector *values) {
     if (!is_vector(values)) return PyErr_Format(PyExc_TypeError, "expected a vector");
     /* Which of a NaN and a number is kept depends on just how the function was written. */
-    bool ordered = self->operation == ADD || values->kind != KIND_FLOAT || !has_nan(values);
+    bool ordered = self->sums || values->kind != KIND_FLOAT || !has_nan(values);
     return PyBool_FromLong(fits(self, values) && ordered);
 }
 
-/* UTF-8 sorts by its bytes as Python sorts by code points. */
-static bool precedes(Text a, Text b) {
-    int order = memcmp(a.data, b.data, Py_MIN(a.size, b.size));
-    return order ? order < 0 : a.size < b.size;
-}
-
-static int keep_text(Accumulator *self, Cell *cell, Text text) {
+static int store(Accumulator *self, Cell *cell, const Vector *values, Py_ssize_t row) {
+    if (self->kind == KIND_INT) cell->whole = int_at(values, row);
+    if (self->kind == KIND_FLOAT) cell->real = float_at(values, row);
+    if (self->kind != KIND_STR) return 0;
+    Text text = text_at(values, row);
     char *copy = PyMem_Realloc((char *)cell->text.data, text.size);
     if (!copy) {
         PyErr_NoMemory();
@@ -63,71 +61,113 @@ static int keep_text(Accumulator *self, Cell *cell, Text text) {
     return 0;
 }
 
-static int open_group(Accumulator *self, int64_t group, const Vector *values, Py_ssize_t row) {
-    if (group != self->count) {
+/* Makes a row the value of `group`, which may be the next new one. */
+static int put(Accumulator *self, int64_t group, const Vector *values, Py_ssize_t row) {
+    if ((uint64_t)group > (uint64_t)self->count) {
         PyErr_SetString(PyExc_IndexError, "groups must first appear in order");
         return -1;
     }
-    if (reserve_items(&self->cells, &self->capacity, group + 1, sizeof(Cell)) < 0) return -1;
-    Cell *cell = &self->cells[group];
-    cell->whole = self->kind == KIND_INT ? int_at(values, row) : 0;
-    if (self->kind == KIND_FLOAT) cell->real = float_at(values, row);
-    if (self->kind == KIND_STR && keep_text(self, cell, text_at(values, row)) < 0) return -1;
-    self->count++;
+    if (group == self->count) {
+        if (reserve_items(&self->cells, &self->capacity, group + 1, sizeof(Cell)) < 0) return -1;
+        self->cells[self->count++].whole = 0;
+    }
+    return store(self, &self->cells[group], values, row);
+}
+
+/* Checks what Python gave, and settles the accumulator's kind. */
+static int admit(Accumulator *self, Vector *values, const Vector *groups, bool sums) {
+    if (!Py_IS_TYPE(self, &AccumulatorType) || self->sums != sums || !is_vector(values) ||
+        values->length != groups->length || !fits(self, values)) {
+        PyErr_SetString(PyExc_ValueError, "expected accepted values, one for each group");
+        return -1;
+    }
+    self->kind = values->kind;
     return 0;
 }
 
-#define COMBINED(operation, a, b) \
-    ((operation) == ADD ? (a) + (b) : ((operation) == MIN ? (b) < (a) : (b) > (a)) ? (b) : (a))
-
-/* Inlined with a constant kind and operation, so that each has a loop of its own. */
-ALWAYS_INLINE int fold(Accumulator *self, const int64_t *groups, const Vector *values, Kind kind,
-                       Operation operation) {
+/* Inlined with a constant kind, so that each has a loop of its own. */
+ALWAYS_INLINE int add_rows(Accumulator *self, const int64_t *groups, Vector *values, Kind kind) {
     const Vector v = *values; /* a copy, which the stores below cannot alias */
     for (Py_ssize_t row = 0; row < v.length; row++) {
         if (UNLIKELY((uint64_t)groups[row] >= (uint64_t)self->count)) {
-            if (open_group(self, groups[row], values, row) < 0) return -1;
-            continue;
-        }
-        Cell *cell = &self->cells[groups[row]];
-        if (kind == KIND_INT) {
-            cell->whole = COMBINED(operation, cell->whole, int_at(&v, row));
-        } else if (kind == KIND_FLOAT) {
-            cell->real = COMBINED(operation, cell->real, float_at(&v, row));
+            if (put(self, groups[row], values, row) < 0) return -1;
+        } else if (kind == KIND_INT) {
+            self->cells[groups[row]].whole += int_at(&v, row);
         } else {
-            Text text = text_at(&v, row), kept = cell->text;
-            bool better = operation == MIN ? precedes(text, kept) : precedes(kept, text);
-            if (better && keep_text(self, cell, text) < 0) return -1;
+            self->cells[groups[row]].real += float_at(&v, row);
         }
     }
     return 0;
-}
-
-ALWAYS_INLINE int fold_kind(Accumulator *self, const int64_t *groups, const Vector *values,
-                            Kind kind) {
-    switch (self->operation) {
-    case ADD: return fold(self, groups, values, kind, ADD);
-    case MIN: return fold(self, groups, values, kind, MIN);
-    default: return fold(self, groups, values, kind, MAX);
-    }
 }
 
 static PyObject *add(Accumulator *self, PyObject *args) {
     PyObject *given;
     Vector *values;
-    if (!PyArg_ParseTuple(args, "OO!", &given, &VectorType, &values)) return NULL;
+    if (!PyArg_ParseTuple(args, "OO", &given, &values)) return NULL;
     Vector *groups = dense_ints(given);
-    if (!groups) return NULL;
-    int status = -1;
-    if (groups->length != values->length || !fits(self, values)) {
-        PyErr_SetString(PyExc_ValueError, "expected accepted values, one for each group");
-    } else {
-        self->kind = values->kind;
-        status = self->kind == KIND_INT     ? fold_kind(self, groups->ints, values, KIND_INT)
-                 : self->kind == KIND_FLOAT ? fold_kind(self, groups->ints, values, KIND_FLOAT)
-                                            : fold_kind(self, groups->ints, values, KIND_STR);
+    int status = groups ? admit(self, values, groups, true) : -1;
+    if (status == 0) {
+        status = self->kind == KIND_INT ? add_rows(self, groups->ints, values, KIND_INT)
+                                        : add_rows(self, groups->ints, values, KIND_FLOAT);
     }
-    Py_DECREF(groups);
+    Py_XDECREF(groups);
+    return status < 0 ? NULL : Py_NewRef(Py_None);
+}
+
+#define ORDER(a, b) (((a) > (b)) - ((a) < (b)))
+
+/* Whether a row is above (1) or below (-1) a group's value. UTF-8 sorts as its code points do. */
+ALWAYS_INLINE int compare(const Accumulator *self, int64_t group, const Vector *v, Py_ssize_t row) {
+    const Cell *cell = &self->cells[group];
+    if (self->kind == KIND_INT) return ORDER(int_at(v, row), (int64_t)cell->whole);
+    if (self->kind == KIND_FLOAT) return ORDER(float_at(v, row), cell->real);
+    Text text = text_at(v, row);
+    int order = memcmp(text.data, cell->text.data, Py_MIN(text.size, cell->text.size));
+    return order ? ORDER(order, 0) : ORDER(text.size, cell->text.size);
+}
+
+typedef struct {
+    Accumulator **kept;
+    Vector **fields;
+    Py_ssize_t width, compared;
+    int greatest, takes_ties;
+} Choice;
+
+static int choose_rows(Choice choice, const Vector *groups) {
+    for (Py_ssize_t i = 0; i < choice.width; i++) {
+        if (admit(choice.kept[i], choice.fields[i], groups, false) < 0) return -1;
+    }
+    for (Py_ssize_t row = 0; row < groups->length; row++) {
+        int64_t group = groups->ints[row];
+        int order = 0, winning = choice.greatest ? 1 : -1;
+        for (Py_ssize_t i = 0; !order && i < choice.compared; i++) {
+            bool known = (uint64_t)group < (uint64_t)choice.kept[i]->count;
+            order = known ? compare(choice.kept[i], group, choice.fields[i], row) : winning;
+        }
+        if (order ? order != winning : !choice.takes_ties) continue;
+        for (Py_ssize_t i = 0; i < choice.width; i++) {
+            if (put(choice.kept[i], group, choice.fields[i], row) < 0) return -1;
+        }
+    }
+    return 0;
+}
+
+static PyObject *choose(PyObject *module, PyObject *args) {
+    PyObject *kept, *given, *fields;
+    Choice choice;
+    if (!PyArg_ParseTuple(args, "O!OO!npp", &PyTuple_Type, &kept, &given, &PyTuple_Type, &fields,
+                          &choice.compared, &choice.greatest, &choice.takes_ties)) {
+        return NULL;
+    }
+    choice.kept = (Accumulator **)PySequence_Fast_ITEMS(kept);
+    choice.fields = (Vector **)PySequence_Fast_ITEMS(fields);
+    choice.width = PyTuple_GET_SIZE(kept);
+    if (PyTuple_GET_SIZE(fields) != choice.width || choice.compared > choice.width) {
+        return PyErr_Format(PyExc_ValueError, "expected an accumulator for each field");
+    }
+    Vector *groups = dense_ints(given);
+    int status = groups ? choose_rows(choice, groups) : -1;
+    Py_XDECREF(groups);
     return status < 0 ? NULL : Py_NewRef(Py_None);
 }
 
@@ -176,16 +216,13 @@ static PyObject *values(Accumulator *self, PyObject *args) {
 }
 
 static PyObject *accumulator_new(PyTypeObject *type, PyObject *args, PyObject *keywords) {
-    static const char *const names[] = {[ADD] = "add", [MIN] = "min", [MAX] = "max"};
-    const char *name;
-    if (!PyArg_ParseTuple(args, "s", &name)) return NULL;
-    for (Operation operation = ADD; operation <= MAX; operation++) {
-        if (strcmp(name, names[operation])) continue;
-        Accumulator *self = (Accumulator *)type->tp_alloc(type, 0);
-        if (self) self->operation = operation;
-        return (PyObject *)self;
+    int sums;
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "p", (char *[]){"sums", NULL}, &sums)) {
+        return NULL;
     }
-    return PyErr_Format(PyExc_ValueError, "no such operation: %s", name);
+    Accumulator *self = (Accumulator *)type->tp_alloc(type, 0);
+    if (self) self->sums = sums;
+    return (PyObject *)self;
 }
 
 static void accumulator_dealloc(Accumulator *self) {
@@ -217,4 +254,9 @@ static PyTypeObject AccumulatorType = {
     .tp_getset = (PyGetSetDef[]){{"nbytes", (getter)get_nbytes}, {NULL}},
 };
 
-int add_accumulator(PyObject *module) { return PyModule_AddType(module, &AccumulatorType); }
+static PyMethodDef functions[] = {{"choose", choose, METH_VARARGS}, {NULL}};
+
+int add_accumulator(PyObject *module) {
+    if (PyModule_AddFunctions(module, functions) < 0) return -1;
+    return PyModule_AddType(module, &AccumulatorType);
+}
