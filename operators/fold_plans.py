@@ -8,6 +8,8 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 from flowmr.compiler import tree
 from flowmr.compiler.reading import read_function
 from flowmr.compiler.tree import Argument, Call, Constant, Expression, Field, If, Let, Refusal
+from flowmr.errors import PlanError
+from flowmr.operators.function import Function, Label
 from flowmr.settings import Options
 
 _COMPARISONS = ("lt", "le", "gt", "ge")
@@ -43,6 +45,14 @@ def plan_for(reducer: Callable[[Any, Any], Any], options: Options) -> Plan | Ref
         return expression
     plan = _plan(_inline(expression, {}), ())
     return plan or Refusal("it is not a sum, a minimum, a maximum, or a tuple of them")
+
+
+def refuse_async(label: Label, *functions: Function) -> None:
+    if any(function.is_async for function in functions):
+        raise PlanError(
+            f"{label} cannot take an async function, since a fold never waits.\n"
+            "  Await in a map(...) before this step, and fold its results with a plain function."
+        )
 
 
 def describe(plan: object) -> str:

@@ -12,7 +12,7 @@ from flowmr.compiler.program import Program, compile_function
 from flowmr.compiler.tree import Refusal
 from flowmr.operators.combining import TableCombiner, TableReducer
 from flowmr.operators.context import Context, Tally
-from flowmr.operators.fold_plans import Plan, describe, plan_for
+from flowmr.operators.fold_plans import Plan, describe, plan_for, refuse_async
 from flowmr.operators.fold_tables import Adder, Aggregation, Counts, Fold, Merger
 from flowmr.operators.function import Function, Label
 from flowmr.operators.routing import ByKey
@@ -51,6 +51,9 @@ class _Folding(ABC):
 class ReduceByKey(_Folding):
     function: Function
 
+    def __post_init__(self) -> None:
+        refuse_async(self.label, self.function)
+
     def _plan(self, options: Options) -> Plan | Refusal:
         return plan_for(self.function.load(), options)
 
@@ -66,6 +69,9 @@ class AggregateByKey(_Folding):
     zero: Function
     add: Function
     merge: Function
+
+    def __post_init__(self) -> None:
+        refuse_async(self.label, self.zero, self.add, self.merge)
 
     def _plan(self, options: Options) -> Plan | Refusal:
         plan = plan_for(self.merge.load(), options)

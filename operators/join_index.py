@@ -71,7 +71,7 @@ class JoinIndex:
         keys, values = keys_of(batch.records), values_of(batch.records)
         repeats = len(self._table) < len(self._keys)
         column = _Column([values]) if repeats else None
-        weight = self._row_weight + (weigh(values) // len(batch) if repeats else 0)
+        weight = self._row_weight + (weigh(values) // max(len(batch), 1) if repeats else 0)
         limit = _batch_rows(weight)
         place = (0, 0)
         while place[0] < len(batch):

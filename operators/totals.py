@@ -18,7 +18,7 @@ from flowmr.compiler.tree import Refusal
 from flowmr.kernels._native import Vector
 from flowmr.operators.accumulators import accumulator_for
 from flowmr.operators.context import Context
-from flowmr.operators.fold_plans import Plan, plan_for
+from flowmr.operators.fold_plans import Plan, plan_for, refuse_async
 from flowmr.operators.function import Function, Label
 from flowmr.operators.protocols import Collector
 from flowmr.settings import Options
@@ -86,6 +86,7 @@ class Reduce(_Total):
     """The function must be associative. It need not be commutative."""
 
     def __init__(self, label: Label, function: Function) -> None:
+        refuse_async(label, function)
         self.label = label
         self.function = function
 

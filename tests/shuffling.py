@@ -22,6 +22,7 @@ def context_of(**options):
 
 def batches_of(records, size, side=0):
     """Ranked batches of copies. Two in three are vectors, where the records fit one."""
+    yield Batch([], side=side)
     for number, start in enumerate(range(0, len(records), size)):
         some = pickling.loads(pickling.dumps(records[start : start + size]))
         yield Batch((number % 3 and Vector.from_list(some)) or some, rank=start, side=side)

@@ -10,7 +10,7 @@ from shuffling import LABEL, bag, bind, context_of, shuffle
 
 from flowmr.batch import Batch
 from flowmr.compiler.tree import Refusal
-from flowmr.errors import StepError
+from flowmr.errors import PlanError, StepError
 from flowmr.kernels._native import Vector
 from flowmr.operators.fold_plans import plan_for
 from flowmr.operators.folds import AggregateByKey, CountByKey, Frequencies, ReduceByKey
@@ -88,6 +88,14 @@ def test_sums_minima_and_maxima_run_natively(function, value_of):
     pairs = [(n % 10, value_of(n)) for n in range(100)]
     shuffle(ReduceByKey(LABEL, bind(function)), pairs, context=context)
     assert (context.tally.native_calls, context.tally.python_calls) == (90, 0)
+
+
+def test_an_async_reducer_is_refused():
+    async def add(a, b):
+        return a + b
+
+    with pytest.raises(PlanError, match="async"):
+        ReduceByKey(LABEL, bind(add))
 
 
 def test_a_lookalike_is_not_taken_for_a_fold():
