@@ -80,6 +80,7 @@ class Frame:
 
     def branch(self, condition: Vector, then: Evaluator, otherwise: Evaluator) -> Vector:
         """Evaluate each branch for the live rows that take it, and merge their values."""
+        condition = self.truth(condition)
         true_rows = rows_where(self.fates, condition, True)
         false_rows = rows_where(self.fates, condition, False)
         if not false_rows:

@@ -108,6 +108,7 @@ GUARDED = [
     ("filter", lambda row: int(row["n"]) > 1, ROWS, [1]),
     ("flat_map", lambda line: [int(w) for w in line.split() if w != "-"], ["1 -", "2 x", "3"], [1]),
     ("flat_map", lambda n: n, [1], [0]),
+    ("map", lambda n: 1 if (n[0] if n else n[1]) else 2, [0, 1], [0, 1]),
 ]
 
 
