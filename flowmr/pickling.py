@@ -29,11 +29,11 @@ _unfilled: WeakSet[type] = WeakSet()
 def dumps(value: object, *, refresh_classes: bool = False) -> bytes:
     """Pickle `value`. With `refresh_classes`, loading it updates earlier copies of its classes."""
     file = io.BytesIO()
-    _Pickler(file, refresh_classes).dump(value)
+    Pickler(file, refresh_classes).dump(value)
     return file.getvalue()
 
 
-class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def __init__(self, file: io.BytesIO, refresh_classes: bool) -> None:
         super().__init__(file, protocol=5)
         self._refresh = refresh_classes

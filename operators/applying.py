@@ -17,9 +17,11 @@ from time import perf_counter
 from typing import ClassVar, TypeGuard
 
 from flowmr.batch import Batch, Records
+from flowmr.compiler.tree import Refusal
 from flowmr.errors import ConfigError
-from flowmr.operators.calls import Caller, Outcome
+from flowmr.operators.calls import Caller, Outcome, take
 from flowmr.operators.context import Context
+from flowmr.operators.expansion import Expander
 from flowmr.operators.flights import Launcher
 from flowmr.operators.function import Function, Label
 from flowmr.operators.limits import DEFAULT_CONCURRENCY, Limits
@@ -27,6 +29,7 @@ from flowmr.operators.overlap import Overlap
 from flowmr.operators.pacing import TURN
 from flowmr.operators.pairs import objects
 from flowmr.operators.protocols import Transform
+from flowmr.operators.shortcut import Use, read_for
 from flowmr.operators.skipping import DeadLetter, OnError, check_on_error, skip
 from flowmr.operators.streams import closed_after
 from flowmr.settings import Options
@@ -42,6 +45,8 @@ class Applying(ABC):
     concurrency: int | None = None
     rate: float | None = None
 
+    # What a compiled function must give. With None, it is never compiled.
+    use: ClassVar[Use | None] = Use.KEY
     # Whether the verb has an `on_error` argument to recommend.
     can_skip: ClassVar[bool] = False
 
@@ -63,7 +68,8 @@ class Applying(ABC):
         """The records that these rows and results make. It may be repeated on fewer rows."""
 
     def caller(self, context: Context) -> Caller:
-        return Caller(self.label, self.function, context, skipping=self.on_error != "raise")
+        kind = Expander if self.use is Use.ITEMS else Caller
+        return kind(self.label, self.function, context, self.use, skipping=self.on_error != "raise")
 
     @property
     def waits(self) -> bool:
@@ -78,7 +84,10 @@ class Applying(ABC):
 
     def _manner(self, options: Options) -> str:
         if not self.waits:
-            return "Python"
+            if not (options.native and self.use):
+                return "Python"
+            reading = read_for(self.function.load(), self.use)
+            return f"Python: {reading.reason}" if isinstance(reading, Refusal) else "native"
         notes = []
         if self.function.is_async:
             notes.append(f"async, {self.concurrency or DEFAULT_CONCURRENCY} at a time")
@@ -125,7 +134,7 @@ class _Application:
             batch = await anext(batches, None)
             if batch is None:
                 return
-            for outcome in self._caller.outcomes(batch, self._step.arguments(batch)):
+            for outcome in self._caller.outcomes(batch, self._step.arguments):
                 if outcome.pending:
                     begun, self._overlaps = outcome, True
                     break
@@ -146,13 +155,14 @@ class _Application:
         good = [row for row in range(fatal) if row not in outcome.failures]
         if fatal < len(batch) and self._launcher.expands and not self._caller.skipping:
             good.append(fatal)  # What a generator gave before it failed.
-        records, values = batch.objects(), objects(results)
-        survivors = batch.derive([records[row] for row in good], good.__getitem__)
-        yield from self._combine(survivors, [values[row] for row in good])
+        survivors = batch.derive(take(batch.records, good), good.__getitem__)
+        yield from self._combine(survivors, take(results, good))
         for row, error in outcome.failures.items():
             self._fail(error, batch, row)
 
     def _combine(self, batch: Batch, results: Records) -> Iterator[Batch]:
+        if not batch:
+            return
         try:
             combined = self._step.combine(batch, results)
         except Exception as error:

@@ -27,6 +27,8 @@ class ArrowConversions(NamedTuple):
 
 @dataclass(frozen=True, init=False)
 class MapBatches(Applying):
+    use = None
+
     size: int | None = field(kw_only=True)
     format: str = field(kw_only=True)
     arrow: ArrowConversions | None = field(kw_only=True)
@@ -51,7 +53,7 @@ class MapBatches(Applying):
         return lambda batches: _flatten(transform(_chunks(batches, self.size)))
 
     def caller(self, context: Context) -> Caller:
-        caller = Caller(self.label, self.function, context)
+        caller = super().caller(context)
         function = caller.function
         prepare = self.arrow.to_arrow if self.arrow and self.format == "arrow" else objects
 

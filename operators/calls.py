@@ -1,19 +1,26 @@
-"""Calling a user's function on the rows of a batch, one after another."""
+"""Calling a user's function on the rows of a batch: natively where it can, else in turn."""
 
 from __future__ import annotations
 
 from asyncio import isfuture
-from collections.abc import Coroutine, Iterator
+from collections.abc import Callable, Coroutine, Iterator
 from dataclasses import dataclass, field
+from itertools import chain
+from operator import attrgetter
 from time import perf_counter
 from typing import Any
 
 from flowmr.batch import Batch, Records
-from flowmr.kernels._native import has_awaitable
+from flowmr.compiler.tree import Refusal
+from flowmr.kernels._native import Vector, has_awaitable
 from flowmr.operators.context import Context
 from flowmr.operators.function import Function, Label
 from flowmr.operators.pacing import Pace
 from flowmr.operators.pairs import objects
+from flowmr.operators.shortcut import Shortcut, Use, interleave, is_mutable, read_for
+
+# Native rows between two that no vector can hold are worth a batch of their own from this many.
+_SHORTEST_RUN = 128
 
 
 @dataclass(slots=True)
@@ -34,10 +41,19 @@ class Outcome:
 
 
 class Caller:
-    """One worker's copy of a function. Unless `skipping`, it stops at the first failure."""
+    """One worker's copy of a function. Unless `skipping`, it stops at the first failure.
+
+    With no `use`, it is never compiled.
+    """
 
     def __init__(
-        self, label: Label, function: Function, context: Context, *, skipping: bool = False
+        self,
+        label: Label,
+        function: Function,
+        context: Context,
+        use: Use | None = Use.KEY,
+        *,
+        skipping: bool = False,
     ) -> None:
         self.label = label
         self.function = function.load()
@@ -46,21 +62,79 @@ class Caller:
         self.skipping = skipping
         self._name = str(label)
         self._pace = Pace()
+        self._shortcut = None
+        if use and context.options.native:
+            reading = read_for(self.function, use)
+            self._shortcut = None if isinstance(reading, Refusal) else Shortcut(reading, use)
 
     def results(self, batch: Batch) -> Records:
         """The function's result for each row, or a StepError. For callers that cannot wait."""
-        outcome = self._call(batch, 0, batch.objects())
-        if outcome.pending:
-            abandon(objects(outcome.results))
-            error = TypeError("this verb cannot await its function's result")
-            raise self.label.failure(error, advice="Await it in a map(...) before this step.")
-        for row, failure in outcome.failures.items():
-            raise self.label.failure(failure, batch, row)
-        return outcome.results
+        parts = []
+        for outcome in self.outcomes(batch, attrgetter("records")):
+            if outcome.pending:
+                abandon(objects(outcome.results))
+                error = TypeError("this verb cannot await its function's result")
+                raise self.label.failure(error, advice="Await it in a map(...) before this step.")
+            for row, failure in outcome.failures.items():
+                raise self.label.failure(failure, batch, outcome.start + row)
+            parts.append(outcome.results)
+        if len(parts) == 1:
+            return parts[0]
+        vectors = [part for part in parts if isinstance(part, Vector)]
+        whole = Vector.concat(vectors) if parts and len(vectors) == len(parts) else None
+        return list(chain.from_iterable(map(objects, parts))) if whole is None else whole
 
-    def outcomes(self, batch: Batch, arguments: Records) -> Iterator[Outcome]:
-        """Call the function on one argument for each row, a slice at a time."""
-        rows, start = objects(arguments), 0
+    def outcomes(self, batch: Batch, arguments: Callable[[Batch], Records]) -> Iterator[Outcome]:
+        """The function's results for the `arguments` of a batch's rows, a slice at a time."""
+        shortcut = self._shortcut
+        if shortcut and (vector := shortcut.vector_of(batch.records)):
+            columnar = batch if vector is batch.records else batch.derive(vector)
+            inputs = arguments(columnar)
+            if isinstance(inputs, Vector) and (native := shortcut.evaluate(inputs)):
+                self.context.tally.native_calls += len(native.values)
+                if not native.tripped:
+                    return iter([Outcome(columnar, 0, native.values)])
+                if shortcut.may_change_records and is_mutable(vector):
+                    columnar = as_objects(batch)
+                rows = objects(take(arguments(columnar), native.tripped))
+                return self._mix(shortcut, columnar, native.values, native.tripped, rows)
+        batch = as_objects(batch)
+        return self._in_python(batch, objects(arguments(batch)))
+
+    def _mix(
+        self, shortcut: Shortcut, batch: Batch, values: Vector, tripped: list[int], rows: list[Any]
+    ) -> Iterator[Outcome]:
+        """Run the `rows` that `tripped` in Python, and put their results among the `values`."""
+        start = 0
+        for part in self._in_python(batch, rows):
+            if not part.results:
+                yield Outcome(batch, start, [])
+                continue
+            # A long generator's row comes more than once.
+            start, stop = min(start, tripped[part.start]), tripped[part.stop - 1] + 1
+            places = [row - start for row in tripped[part.start : part.stop]]
+            native, results = (
+                values.slice(start - part.start, stop - part.stop),
+                objects(part.results),
+            )
+            failures = {places[index]: error for index, error in part.failures.items()}
+            woven = None if part.pending else shortcut.weave(native, places, results)
+            runs = interleave(native, places, results)
+            if woven is not None:
+                yield Outcome(batch, start, woven, failures)
+            elif len(native) >= _SHORTEST_RUN * len(places) and not part.pending:
+                for run, place in runs:
+                    failure = {0: failures[place]} if place in failures else {}
+                    yield Outcome(batch, start + place, run, failure)
+            else:
+                mixed = list(chain.from_iterable(objects(run) for run, _ in runs))
+                yield Outcome(batch, start, mixed, failures, part.pending)
+            start = stop
+        if start < len(batch):
+            yield Outcome(batch, start, values.slice(start - len(tripped), len(values)))
+
+    def _in_python(self, batch: Batch, rows: list[Any]) -> Iterator[Outcome]:
+        start = 0
         while start < len(rows):
             outcome = self._call(batch, start, rows[start : start + self._pace.size])
             start = outcome.stop
@@ -96,6 +170,15 @@ class Caller:
         tally = self.context.tally
         tally.python_calls += calls
         tally.python_seconds[self._name] += seconds  # type: ignore[assignment]
+
+
+def as_objects(batch: Batch) -> Batch:
+    """The batch as a list, so that what a function does to a record stays done."""
+    return batch if isinstance(batch.records, list) else batch.derive(batch.objects())
+
+
+def take(records: Records, rows: list[int]) -> Records:
+    return records.take(rows) if isinstance(records, Vector) else [records[row] for row in rows]
 
 
 def abandon(results: list[Any]) -> None:

@@ -4,25 +4,27 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from bisect import bisect_right
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
+from functools import cached_property, partial
 from itertools import accumulate, compress
 from typing import Any
 
 from flowmr.batch import Batch, Records
 from flowmr.errors import StepError
+from flowmr.kernels._native import Vector, rows_of_items, rows_where
 from flowmr.operators.applying import Applying
-from flowmr.operators.calls import Caller
 from flowmr.operators.context import Context
-from flowmr.operators.expansion import Expander
 from flowmr.operators.function import Label
 from flowmr.operators.pairs import check_pairs, keys_of, objects, values_of, zipped
 from flowmr.operators.protocols import Transform
+from flowmr.operators.shortcut import Use
 from flowmr.operators.streams import closed_after
 from flowmr.settings import Options
 
 
 class Map(Applying):
+    use = Use.RECORD
     can_skip = True
 
     def combine(self, batch: Batch, results: Records) -> Batch:
@@ -30,24 +32,29 @@ class Map(Applying):
 
 
 class Filter(Applying):
+    use = Use.VERDICT
     can_skip = True
 
     def combine(self, batch: Batch, results: Records) -> Batch:
+        if isinstance(results, Vector) and isinstance(batch.records, Vector):
+            rows = rows_where(bytearray(len(results)), results, True)
+            if len(rows) == len(batch):
+                return batch
+            return batch.derive(batch.records.take(rows), rows.__getitem__)
         return select(batch, objects(results))
 
 
 class FlatMap(Applying):
+    use = Use.ITEMS
     can_skip = True
 
-    def caller(self, context: Context) -> Caller:
-        return Expander(self.label, self.function, context, skipping=self.on_error != "raise")
-
     def combine(self, batch: Batch, results: Records) -> Batch:
-        groups = objects(results)
+        if isinstance(results, Vector):
+            return batch.derive(results.flatten(), _Parents(partial(rows_of_items, results)))
         records: list[Any] = []
-        for group in groups:
+        for group in results:
             records += group
-        ends = list(accumulate(map(len, groups)))
+        ends = list(accumulate(map(len, results)))
         return batch.derive(records, lambda row: bisect_right(ends, row))
 
 
@@ -57,6 +64,8 @@ class KeyBy(Applying):
 
 
 class MapValues(Applying):
+    use = Use.RECORD
+
     def open(self, context: Context) -> Transform:
         transform = super().open(context)
         return lambda batches: transform(_pairs(self.label, batches))
@@ -101,11 +110,22 @@ class Values(_Half):
 
 def select(batch: Batch, verdicts: list[Any]) -> Batch:
     """The rows whose verdict is true."""
+    parents = _Parents(lambda: list(compress(range(len(verdicts)), verdicts)))
+    return batch.derive(list(compress(batch.objects(), verdicts)), parents)
 
-    def parent(row: int) -> int:
-        return list(compress(range(len(verdicts)), verdicts))[row]
 
-    return batch.derive(list(compress(batch.objects(), verdicts)), parent)
+class _Parents:
+    """The row that each record came from, worked out only if an error asks."""
+
+    def __init__(self, compute: Callable[[], list[int] | Vector]) -> None:
+        self._compute = compute
+
+    @cached_property
+    def _rows(self) -> list[int] | Vector:
+        return self._compute()
+
+    def __call__(self, row: int) -> int:
+        return int(self._rows[row])
 
 
 async def _pairs(label: Label, batches: AsyncIterator[Batch]) -> AsyncIterator[Batch]:

@@ -12,7 +12,7 @@ from itertools import islice
 from time import perf_counter
 from typing import Any
 
-from flowmr.batch import Batch, Records
+from flowmr.batch import Batch
 from flowmr.operators.calls import Caller, Outcome
 from flowmr.operators.pairs import objects
 
@@ -20,8 +20,7 @@ from flowmr.operators.pairs import objects
 class Expander(Caller):
     """A caller that is paced by the records that come out, as well as by those that go in."""
 
-    def outcomes(self, batch: Batch, arguments: Records) -> Iterator[Outcome]:
-        rows = objects(arguments)
+    def _in_python(self, batch: Batch, rows: list[Any]) -> Iterator[Outcome]:
         remaining, start = iter(rows), 0
         while start < len(rows):
             outcome, unfinished = self._expand(batch, start, remaining)

@@ -13,7 +13,8 @@ from typing import Any
 
 from flowmr import pickling
 from flowmr.batch import Batch
-from flowmr.errors import StepError, place, summary
+from flowmr.errors import PlanError, StepError, place, summary
+from flowmr.operators import capture
 
 _brief = reprlib.Repr()
 _brief.maxstring = _brief.maxother = 200
@@ -51,6 +52,7 @@ class Label:
                 lines[0] += f" on {place(*location)}"
             lines.append(f"record: {_brief.repr(record)}")
         lines += [summary(error), advice]
+        _start_at_user(error)
         text = "".join(traceback.format_exception(error))
         failure = StepError("\n  ".join(filter(None, lines)), str(self), record, text)
         failure.__cause__ = error
@@ -67,10 +69,38 @@ class Function:
 
     @classmethod
     def bind(cls, function: object, label: Label) -> Function:
-        return cls(pickling.dumps(function, refresh_classes=True), _is_async(function))
+        """Freeze a callable. Anything else is a PlanError."""
+        if not callable(function):
+            hint = "Pass the function itself, without calling it."
+            if isinstance(function, str):
+                hint = f"For a column, write lambda row: row[{function!r}]."
+            raise PlanError(f"{label} needs a function, not {_brief.repr(function)}. {hint}")
+        return cls.freeze(function, label)
+
+    @classmethod
+    def freeze(cls, value: object, label: Label) -> Function:
+        """Freeze a Job, or anything else that holds functions."""
+        try:
+            return cls(capture.freeze(value), _is_async(value))
+        except Exception as error:
+            name, part = capture.culprit(value)
+            subject = f"`{name}`" if name else "its function"
+            raise PlanError(
+                f"{label} cannot be sent to the workers, because of {subject} "
+                f"({type(part).__name__})\n  {summary(error)}\n"
+                "  Let each worker make its own: handle = fm.resource(lambda: ...), "
+                "then handle.get() in the function."
+            ) from error
 
     def load(self) -> Any:
         return pickling.loads(self.pickled)
+
+
+def _start_at_user(error: BaseException) -> None:
+    entry = error.__traceback__
+    while entry and entry.tb_frame.f_globals.get("__name__", "").startswith("flowmr."):
+        entry = entry.tb_next
+    error.__traceback__ = entry
 
 
 def _is_async(function: object) -> bool:

@@ -13,7 +13,7 @@ from functools import partial
 from typing import Any
 
 from flowmr.batch import Batch, Records
-from flowmr.operators.calls import Outcome, abandon
+from flowmr.operators.calls import Outcome, abandon, as_objects
 from flowmr.operators.flights import Flight, Launcher
 from flowmr.operators.limits import Slots
 from flowmr.operators.pacing import LARGEST
@@ -62,11 +62,12 @@ class Overlap:
 
     async def _feed(self, batches: AsyncIterator[Batch], begun: Outcome | None) -> None:
         if begun:
+            first = as_objects(begun.batch)
             for position in range(len(begun.results)):
-                await self._launch(begun.batch, begun.start + position, _replay(begun, position))
-            await self._launch_rows(begun.batch, begun.stop)
+                await self._launch(first, begun.start + position, _replay(begun, position))
+            await self._launch_rows(first, begun.stop)
         async for batch in batches:
-            await self._launch_rows(batch, 0)
+            await self._launch_rows(as_objects(batch), 0)
 
     async def _launch_rows(self, batch: Batch, start: int) -> None:
         launcher = self._launcher

@@ -37,6 +37,18 @@ class Program:
         frame, results = _evaluate(self._results, *arguments)
         return Outcome(frame.live_values(results), frame.tripped_rows(), frame.live_rows)
 
+    def verdicts(self, records: Vector) -> Outcome:
+        """The truth of the function's result for each row."""
+        frame, verdicts = _evaluate(self._verdicts, records)
+        truths = frame.live_values(frame.truth(verdicts))
+        return Outcome(truths, frame.tripped_rows(), frame.live_rows)
+
+    def lists(self, records: Vector) -> Outcome:
+        """The function's result for each row, as a list."""
+        frame, results = _evaluate(self._items, records)
+        lists = frame.live_values(results if results.kind == "list" else frame.constant([]))
+        return Outcome(lists, frame.tripped_rows(), frame.live_rows)
+
     def filter(self, records: Vector) -> Outcome:
         """The records for which the function's result is true."""
         frame, verdicts = _evaluate(self._verdicts, records)
@@ -46,12 +58,10 @@ class Program:
 
     def flat_map(self, records: Vector) -> Outcome:
         """The items of the function's result for each row."""
-        frame, results = _evaluate(self._items, records)
-        lists = frame.live_values(results if results.kind == "list" else frame.constant([]))
+        outcome = self.lists(records)
+        lists = outcome.values
         return Outcome(
-            lists.flatten(),
-            frame.tripped_rows(),
-            lambda: frame.live_rows().take(rows_of_items(lists)),
+            lists.flatten(), outcome.tripped, lambda: outcome.parents().take(rows_of_items(lists))
         )
 
     @cached_property

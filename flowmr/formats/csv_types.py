@@ -35,7 +35,7 @@ class Types:
                 'read_csv: bool would read "false" and "0" as True. Say what is true instead, '
                 'as in types={"paid": lambda cell: cell == "true"}.'
             )
-        frozen = Function.bind(dict(types), Label.here("read_csv"))
+        frozen = Function.freeze(dict(types), Label.here("read_csv"))
         return cls(tuple(types), frozen, decimal, thousands)
 
     def converters(self, context: Context) -> dict[str, Converter]:

@@ -52,9 +52,9 @@ class Worker:
         return taken[:count]
 
 
-@pytest.fixture
-def worker():
-    return Worker()
+@pytest.fixture(params=["python", "native"])
+def worker(request):
+    return Worker(native=request.param == "native")
 
 
 @pytest.fixture

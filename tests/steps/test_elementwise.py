@@ -40,8 +40,7 @@ def step(request, worker):
 
 
 def breaks_half_way(n):
-    for i in range(n):
-        yield i
+    yield from range(n)
     if n % 2:
         raise ValueError(n)
 

@@ -1,0 +1,177 @@
+"""Freezing what a function captures, and naming the variable when that cannot be done.
+
+A function from one of the user's modules travels by name, so a worker would see that module's
+globals as importing it leaves them. The plain data that the function names travels beside it.
+"""
+
+from __future__ import annotations
+
+import dis
+import io
+import pickle
+import sys
+import sysconfig
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import cache, lru_cache, partial
+from pkgutil import resolve_name
+from types import CodeType, FunctionType, MethodType
+from typing import Any
+
+from flowmr import pickling
+
+_CACHED: type = type(cache(len))
+
+
+def freeze(value: object) -> bytes:
+    file = io.BytesIO()
+    _Freezer(file, refresh_classes=True).dump(value)
+    return file.getvalue()
+
+
+def culprit(value: object) -> tuple[str, object]:
+    """The innermost variable that keeps `value` from being frozen, such as `self.lock`."""
+    path, seen = "", {id(value)}
+    while True:
+        for name, part in _parts(value):
+            if id(part) not in seen and not _freezes(part):
+                seen.add(id(part))
+                path, value = (path or "self") + name if name[0] in ".[" else name, part
+                break
+        else:
+            return path, value
+
+
+class _Freezer(pickling.Pickler):
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, _CACHED) and not _is_importable(value):
+            parameters = value.cache_parameters()  # type: ignore[attr-defined]
+            return _cached, (value.__wrapped__, parameters)  # type: ignore[attr-defined]
+        recipe = super().reducer_override(value)
+        if recipe is NotImplemented and isinstance(value, FunctionType) and _is_users(value):
+            named = _reach(value).items()
+            if data := {name: each for name, each in named if _is_plain(each)}:
+                return _restore, (_address(value), data)
+        return recipe
+
+
+def _cached(function: Callable[..., Any], parameters: dict[str, Any]) -> Callable[..., Any]:
+    return lru_cache(**parameters)(function)
+
+
+def _restore(address: str, data: dict[str, Any]) -> FunctionType:
+    """The function at `address`; or, if its module holds other data, a copy that sees `data`."""
+    function: FunctionType = resolve_name(address)
+    module = function.__globals__
+    changed = {
+        name: value
+        for name, value in data.items()
+        if not (name in module and _is_same_data(module[name], value))
+    }
+    if not changed:
+        return function
+    namespace = module | changed
+    for name, value in _reach(function).items():
+        if isinstance(value, FunctionType) and value.__globals__ is module:
+            namespace[name] = _rehoused(value, namespace)
+    return _rehoused(function, namespace)
+
+
+def _rehoused(function: FunctionType, namespace: dict[str, Any]) -> FunctionType:
+    twin = FunctionType(
+        function.__code__, namespace, None, function.__defaults__, function.__closure__
+    )
+    twin.__kwdefaults__ = function.__kwdefaults__
+    vars(twin).update(vars(function))
+    return twin
+
+
+def _reach(function: FunctionType) -> dict[str, Any]:
+    """The globals that a function names, itself or through other functions of its module."""
+    module, found, pending = function.__globals__, {}, [function]
+    while pending:
+        for name in _global_names(pending.pop().__code__):
+            if name in module and name not in found:
+                value = found[name] = module[name]
+                if isinstance(value, FunctionType) and value.__globals__ is module:
+                    pending.append(value)
+    return found
+
+
+def _global_names(code: CodeType) -> Iterator[str]:
+    yield from (each.argval for each in dis.get_instructions(code) if each.opname == "LOAD_GLOBAL")
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _global_names(constant)
+
+
+def _address(function: Any) -> str:
+    return f"{function.__module__}:{function.__qualname__}"
+
+
+def _is_importable(function: Any) -> bool:
+    with suppress(ImportError, AttributeError, ValueError):
+        return function.__module__ != "__main__" and resolve_name(_address(function)) is function
+    return False
+
+
+def _is_users(function: FunctionType) -> bool:
+    module = sys.modules.get(function.__module__)
+    file = function.__code__.co_filename
+    installed = file.startswith((sysconfig.get_path("stdlib"), "<frozen")) or "-packages" in file
+    return (
+        not installed
+        and function.__module__.partition(".")[0] != "flowmr"
+        and function.__globals__ is getattr(module, "__dict__", None)
+        and _is_importable(function)
+    )
+
+
+class _PlainPickler(pickle.Pickler):
+    # It is asked only about what is not exactly a number, text, bytes or a built-in container.
+    def reducer_override(self, value: object) -> Any:
+        raise pickle.PicklingError
+
+
+def _is_plain(value: object) -> bool:
+    try:
+        _PlainPickler(io.BytesIO(), protocol=5).dump(value)
+    except (pickle.PicklingError, RecursionError):
+        return False
+    return True
+
+
+def _is_same_data(one: object, other: object) -> bool:
+    return type(one) is type(other) and _is_plain(one) and one == other
+
+
+def _freezes(value: object) -> bool:
+    try:
+        freeze(value)
+    except Exception:
+        return False
+    return True
+
+
+def _parts(value: Any) -> Iterator[tuple[str, object]]:
+    """What a value holds: under a variable's name, or under a suffix for the holder's name."""
+    if isinstance(value, FunctionType):
+        for name, cell in zip(value.__code__.co_freevars, value.__closure__ or (), strict=True):
+            with suppress(ValueError):  # The cell is empty.
+                yield name, cell.cell_contents
+        yield from _reach(value).items()
+        positional = value.__code__.co_varnames[: value.__code__.co_argcount]
+        yield from zip(positional[::-1], (value.__defaults__ or ())[::-1], strict=False)
+        yield from (value.__kwdefaults__ or {}).items()
+    elif isinstance(value, MethodType):
+        yield from (("self", value.__self__), (value.__name__, value.__func__))
+    elif isinstance(value, partial):
+        yield from (("func", value.func), ("args", value.args), *value.keywords.items())
+    elif isinstance(value, dict):
+        yield from ((f"[{key!r}]", item) for key, item in value.items())
+    elif isinstance(value, list | tuple):
+        yield from ((f"[{index}]", item) for index, item in enumerate(value))
+    elif not isinstance(value, io.IOBase):
+        yield from ((f".{name}", item) for name, item in getattr(value, "__dict__", {}).items())
+        if not isinstance(value, type):
+            yield type(value).__name__, type(value)
