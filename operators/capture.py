@@ -44,6 +44,9 @@ def culprit(value: object) -> tuple[str, object]:
 
 class _Freezer(pickling.Pickler):
     def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, CodeType):
+            # cloudpickle drops the file's name, which tracebacks, pdb and coverage need.
+            return _in_file, (*self.dispatch_table[CodeType](value), value.co_filename)
         if isinstance(value, _CACHED) and not _is_importable(value):
             parameters = value.cache_parameters()  # type: ignore[attr-defined]
             return _cached, (value.__wrapped__, parameters)  # type: ignore[attr-defined]
@@ -55,7 +58,11 @@ class _Freezer(pickling.Pickler):
         return recipe
 
 
-def _cached(function: Callable[..., Any], parameters: dict[str, Any]) -> Callable[..., Any]:
+def _in_file(create: Callable[..., CodeType], arguments: tuple[Any, ...], name: str) -> CodeType:
+    return create(*arguments).replace(co_filename=name)
+
+
+def _cached(function: Callable[..., Any], parameters: dict[str, Any]) -> Any:
     return lru_cache(**parameters)(function)
 
 

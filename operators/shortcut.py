@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from enum import Enum, auto
-from typing import Any
+from typing import Any, TypeVar
 
 from flowmr.batch import Records
 from flowmr.compiler.program import Outcome, Program
@@ -14,6 +14,11 @@ from flowmr.kernels._native import Vector
 
 # After repeated disappointments, the native way is tried on one batch in about this many.
 _LONGEST_REST = 64
+
+# Types whose truth can be taken without running anyone's code.
+_PLAIN_VERDICTS = {bool, int, float, str, type(None)}
+
+R = TypeVar("R", list[Any], Vector)
 
 
 class Use(Enum):
@@ -82,10 +87,7 @@ class Shortcut:
         self._last_rest = min(2 * self._last_rest + 1, _LONGEST_REST)
 
 
-_PLAIN_VERDICTS = {bool, int, float, str, type(None)}
-
-
-def interleave(native: Vector, places: list[int], patch: Records) -> Iterator[tuple[Records, int]]:
+def interleave(native: Vector, places: list[int], patch: R) -> Iterator[tuple[Vector | R, int]]:
     """Runs of `native` and single rows of `patch`, each with its place. `patch` has the last."""
     start = 0
     for index, place in enumerate(places):
