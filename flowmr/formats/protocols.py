@@ -9,6 +9,7 @@ from typing import Any
 from flowmr.batch import Batch
 from flowmr.demand import Demand
 from flowmr.operators.context import Context
+from flowmr.operators.skipping import OnError
 from flowmr.settings import Options
 
 
@@ -69,6 +70,9 @@ class Source(ABC):
     live = False
     # It never ends by itself.
     endless = False
+    # Its input may grow, so a checkpoint outlives the run and the next one goes on from there.
+    follows = False
+    on_error: OnError = "raise"
 
     @abstractmethod
     def open(self, options: Options) -> Cursor: ...

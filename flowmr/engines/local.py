@@ -1,0 +1,108 @@
+"""The default engine: a warm pool of worker processes on this machine."""
+
+from __future__ import annotations
+
+import asyncio
+import signal
+import subprocess
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+
+from flowmr.engines.envelopes import opened, post_over
+from flowmr.engines.pool import Pool, borrow, give_back
+from flowmr.engines.surroundings import Surroundings
+from flowmr.runtime.crew import Crew, WorkerDied
+from flowmr.settings import Options
+
+# When a run ends, a function that is still going is interrupted after the first of these, and
+# its process killed after the second. A run that went well waits for its resources to exit.
+_INTERRUPT_SECONDS = 0.2
+_KILL_SECONDS = 2.0
+
+
+@asynccontextmanager
+async def local(options: Options) -> AsyncIterator[Crew]:
+    session = _Session(borrow(options), options)
+    patience: float | None = _KILL_SECONDS
+    try:
+        yield session.crew
+        patience = _KILL_SECONDS if session.crew.abandoned else None
+    finally:
+        await session.end(patience)
+
+
+class _Session:
+    """One attempt's use of a pool."""
+
+    def __init__(self, pool: Pool, options: Options) -> None:
+        self._pool, self._run = pool, next(pool.runs)
+        self._loop = asyncio.get_running_loop()
+        self._died: asyncio.Future[WorkerDied] = self._loop.create_future()
+        workers = pool.shape.workers
+        self._post = post_over(pool.mesh, workers, self._run)
+        pool.mesh.attach(self._on_message)
+        beginning = options, Surroundings.current()
+        for worker, lifeline in enumerate(pool.lifelines):
+            self._loop.add_reader(lifeline.fileno(), self._on_death, worker)
+            self._post.send(worker, ("begin", None, beginning))
+        self.crew = Crew(self._post, workers, [process.pid for process in pool.processes])
+
+    async def end(self, patience: float | None) -> None:
+        finishing, reusable = asyncio.ensure_future(self._finish()), False
+        either: list[asyncio.Future[object]] = [finishing, self._died]  # type: ignore[list-item]
+        try:
+            done, _ = await asyncio.wait(
+                either, timeout=patience and _INTERRUPT_SECONDS, return_when="FIRST_COMPLETED"
+            )
+            reusable = finishing in done and not finishing.exception()
+            if not done:
+                self._pool.interrupt()
+                await asyncio.wait(either, timeout=patience, return_when="FIRST_COMPLETED")
+            elif not reusable and patience is None:
+                raise finishing.exception() if finishing in done else self._died.result()  # type: ignore[misc]
+        finally:
+            finishing.cancel()
+            self._pool.mesh.detach()
+            for lifeline in self._pool.lifelines:
+                self._loop.remove_reader(lifeline.fileno())
+            if reusable:
+                give_back(self._pool)
+            else:
+                self._pool.kill()
+
+    async def _finish(self) -> None:
+        await self.crew.finish()
+        for modules in await self.crew.everyone("newly_loaded"):
+            self._pool.modules |= modules
+
+    def _on_message(self, peer: int, data: bytearray) -> None:
+        try:
+            run, message = opened(data)
+            if run == self._run:
+                self._post.deliver(peer, message)
+        except Exception as error:
+            self.crew.fail(error)
+
+    def _on_death(self, worker: int) -> None:
+        self._loop.remove_reader(self._pool.lifelines[worker].fileno())
+        if not self._died.done():
+            death = WorkerDied(f"worker {worker} {self._fate(worker)}{self._last_work(worker)}")
+            self._died.set_result(death)
+            self.crew.fail(death)
+
+    def _fate(self, worker: int) -> str:
+        process = self._pool.processes[worker]
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(0.5)
+        if process.returncode is None or process.returncode >= 0:
+            return f"exited with status {process.returncode}"
+        name = next((s.name for s in signal.Signals if s == -process.returncode), "a signal")
+        hint = " (often for using too much memory)" if name == "SIGKILL" else ""
+        return f"was killed by {name}{hint}"
+
+    def _last_work(self, worker: int) -> str:
+        tasks = [task for its_worker, task in self.crew.running.values() if its_worker == worker]
+        if not tasks:
+            return " between splits"
+        steps = [self.crew.names[step] for step in tasks[0].steps]
+        return f"\n  in: {', '.join([*steps, tasks[0].stage])}\n  split: {tasks[0].split}"

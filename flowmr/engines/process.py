@@ -1,0 +1,97 @@
+"""The life of a worker process: it serves one run after another, and dies with its driver."""
+
+from __future__ import annotations
+
+import asyncio
+import gc
+import io
+import os
+import signal
+import sys
+import threading
+import traceback
+from types import FrameType
+from typing import Any
+
+import uvloop
+
+from flowmr.channels.mesh import Mesh, Wiring
+from flowmr.channels.post import Post
+from flowmr.engines.envelopes import opened, post_over
+from flowmr.engines.surroundings import Imports, Surroundings
+from flowmr.operators.context import Context
+from flowmr.runtime.tasks import Report
+from flowmr.runtime.worker import Worker
+from flowmr.settings import Options
+
+# Batches make many objects that live briefly and hold no cycles, so looking often finds nothing.
+_GC_THRESHOLD = 100_000
+
+
+class _ProcessWorker(Worker):
+    imports: Imports
+
+    async def finish(self) -> Report:
+        try:
+            return await super().finish()
+        finally:
+            sys.stdout.flush()
+            sys.stderr.flush()
+
+    async def newly_loaded(self) -> Any:
+        return self.imports.newly_loaded()
+
+
+class _Host:
+    def __init__(self, wiring: Wiring, node: int) -> None:
+        self._mesh = Mesh(wiring, node)
+        self._node, self._workers = node, len(wiring.bells) - 1
+        self._imports = Imports()
+        self._run = -1
+        self._post: Post | None = None
+
+    async def serve(self) -> None:
+        self._mesh.attach(self._on_message)
+        await asyncio.Event().wait()
+
+    def _on_message(self, peer: int, data: bytearray) -> None:
+        try:
+            run, message = opened(data)
+            if message[0] == "begin":
+                self._begin(run, *message[2])
+            elif self._post and run == self._run:
+                self._post.deliver(peer, message)
+        except BaseException:
+            # Somebody waits for the answer to this message. A death is noticed; silence is not.
+            traceback.print_exc()
+            os._exit(1)
+
+    def _begin(self, run: int, options: Options, surroundings: Surroundings) -> None:
+        surroundings.adopt()
+        self._run, self._post = run, post_over(self._mesh, self._node, run)
+        worker = _ProcessWorker(Context(options, self._node, self._workers), self._post)
+        worker.imports = self._imports
+
+
+def main(node: int, lifeline: int, wiring: dict[str, Any]) -> None:
+    for descriptor in (lifeline, *Wiring(**wiring).needed_by(node)):
+        os.set_inheritable(descriptor, False)
+    threading.Thread(target=_die_with_driver, args=(lifeline,), daemon=True).start()
+    signal.signal(signal.SIGUSR1, _interrupt_function)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # Whole lines, so that what workers print does not mingle.
+        sys.stdout.reconfigure(line_buffering=True, write_through=False)
+    gc.freeze()
+    gc.set_threshold(_GC_THRESHOLD)
+    uvloop.run(_Host(Wiring(**wiring), node).serve())
+
+
+def _die_with_driver(lifeline: int) -> None:
+    os.read(lifeline, 1)
+    os.killpg(0, signal.SIGKILL)  # The worker leads a group, which holds any programs it started.
+
+
+def _interrupt_function(number: int, frame: FrameType | None) -> None:
+    """The run is over, and a function is still holding the loop."""
+    if asyncio.current_task():
+        raise asyncio.CancelledError

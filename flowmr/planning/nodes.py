@@ -1,0 +1,181 @@
+"""The nodes of a plan. A node is immutable, and a Flow that is used twice is one node."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+from flowmr.errors import PlanError
+from flowmr.formats.protocols import Source
+from flowmr.operators.function import Function, Label
+from flowmr.operators.protocols import Exchange, Step
+from flowmr.operators.sorting import SortBy
+from flowmr.operators.skipping import OnError
+from flowmr.settings import Options
+
+
+@dataclass(frozen=True)
+class Traits:
+    """What is known of a node's output without running it."""
+
+    # Its order is specified.
+    ordered: bool = True
+    # Its records arrive over time; `endless` if they never stop.
+    live: bool = False
+    endless: bool = False
+    # It follows an input that may grow, and a later run can go on where this one stopped.
+    follows: bool = False
+    # A reducer makes it, so the driver cannot choose which worker has it.
+    pinned: bool = False
+
+
+class Node:
+    """`call` is the verb and its arguments, as the user gave them. Checkpoints depend on it."""
+
+    # Epochs can save all of its state.
+    savable = True
+    on_error: OnError = "raise"
+
+    def __init__(self, call: tuple[Any, ...], *inputs: Node) -> None:
+        self.call = call
+        self.inputs = inputs
+        traits = [each.traits for each in inputs]
+        self.traits = Traits(
+            ordered=all(each.ordered for each in traits),
+            live=any(each.live for each in traits),
+            endless=any(each.endless for each in traits),
+            follows=any(each.follows for each in traits),
+            pinned=any(each.pinned for each in traits),
+        )
+
+    def explain(self, options: Options) -> str:
+        verb, *arguments = self.call
+        return f"{verb}({', '.join(map(repr, arguments))})"
+
+    def _change(self, **traits: bool) -> None:
+        self.traits = replace(self.traits, **traits)
+
+    def _need_an_end(self, verb: object, advice: str = "Put limit(n) before it.") -> None:
+        if self.traits.endless:
+            raise PlanError(f"{verb} could never finish, because its input is endless. {advice}")
+        self._change(live=False, follows=False)
+
+
+class Read(Node):
+    def __init__(self, source: Source) -> None:
+        super().__init__((source.describe(),))
+        self.source = source
+        self.on_error = source.on_error
+        self._change(live=source.live, endless=source.endless, follows=source.follows)
+
+
+class Apply(Node):
+    """An element-wise verb. With `by_position`, its batches are ranked by place in the flow."""
+
+    def __init__(
+        self, call: tuple[Any, ...], upstream: Node, step: Step, by_position: bool = False
+    ) -> None:
+        super().__init__(call, upstream)
+        self.step = step
+        self.savable = getattr(step, "savable", True)
+        self.on_error = getattr(step, "on_error", "raise")
+        self.cap: int | None = getattr(step, "concurrency", None)
+        self.waits: bool = getattr(step, "waits", False)
+        # A cap on calls is divided among the workers that the driver picks.
+        capped = self.cap or getattr(step, "rate", None)
+        self.relayed = by_position or bool(capped and upstream.traits.pinned)
+        if self.relayed:
+            self._change(pinned=False)
+
+    def explain(self, options: Options) -> str:
+        return self.step.explain(options)
+
+
+class Shuffle(Node):
+    """A keyed verb that gives its results when its inputs have ended."""
+
+    def __init__(self, call: tuple[Any, ...], label: Label, exchange: Exchange, *inputs: Node):
+        super().__init__(call, *inputs)
+        self.label = label
+        self.exchange = exchange
+        self._need_an_end(label, "Put window(...) or limit(n) before it.")
+        self._change(ordered=False, pinned=True)
+
+    def explain(self, options: Options) -> str:
+        return self.exchange.explain(options)
+
+
+class Joined(Shuffle):
+    """A join, which becomes a broadcast if one side proves small."""
+
+
+class Sorted(Node):
+    def __init__(self, call: tuple[Any, ...], upstream: Node, label: Label, sort: SortBy) -> None:
+        super().__init__(call, upstream)
+        self.label = label
+        self.sort = sort
+        self._need_an_end(label)
+        self._change(ordered=True, pinned=True)
+
+    def explain(self, options: Options) -> str:
+        return self.sort.explain(options)
+
+
+class Through(Node):
+    savable = False
+
+    def __init__(self, upstream: Node, label: Label, job: Function) -> None:
+        super().__init__(("through", job), upstream)
+        self.label = label
+        self.job = job
+        self._change(ordered=False, pinned=True)
+
+    def explain(self, options: Options) -> str:
+        return f"{self.label}  [Python: a Job's own actors]"
+
+
+class Limit(Node):
+    def __init__(self, upstream: Node, count: int) -> None:
+        super().__init__(("limit", count), upstream)
+        self.count = count
+        self._change(endless=False, follows=False, pinned=False)
+
+
+class Union(Node):
+    def __init__(self, *inputs: Node) -> None:
+        super().__init__(("union",), *inputs)
+        if any(each.traits.endless for each in inputs[:-1]):
+            raise PlanError(
+                "union gives its flows one after the other, so only the last may be endless. "
+                "To follow several logs at once, give follow a list of paths."
+            )
+
+
+class Cache(Node):
+    """The one node that changes: once it is filled, it lets go of its input."""
+
+    def __init__(self, upstream: Node) -> None:
+        super().__init__(("cache",), upstream)
+        self.content: Any = None
+        self._need_an_end("cache()")
+        self._change(pinned=False)
+
+    def fill(self, content: Any, digest: str | None) -> None:
+        self.content, self.call, self.inputs = content, ("cached", digest), ()
+
+    def explain(self, options: Options) -> str:
+        return "cache()" + ("" if self.inputs else "  [filled]")
+
+
+def walk(root: Node) -> Iterator[Node]:
+    """Every node once, inputs first."""
+    seen: set[Node] = set()
+    stack = [(root, False)]
+    while stack:
+        node, expanded = stack.pop()
+        if expanded:
+            yield node
+        elif node not in seen:
+            seen.add(node)
+            stack += [(node, True), *((each, False) for each in reversed(node.inputs))]

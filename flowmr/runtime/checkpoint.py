@@ -1,0 +1,146 @@
+"""A checkpoint directory: one manifest, and the spools that it names.
+
+docs/guarantees.md describes the format. A release reads every format that an earlier one wrote.
+"""
+
+from __future__ import annotations
+
+import fcntl
+import hashlib
+import json
+import os
+import sys
+from collections import defaultdict
+from contextlib import suppress
+from typing import IO, Any
+
+from flowmr.errors import ConfigError, OutputError
+
+FORMAT = 1
+_MANIFEST, _DRAFT, _SPOOL = "manifest", "manifest.draft", ".spool"
+_PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
+
+# The jobs that this process has finished in each directory. A script that is killed in its third
+# action is run again from its first, and those two are no strangers to the checkpoint.
+_finished: defaultdict[str, list[str]] = defaultdict(list)
+
+
+class Checkpoint:
+    """Holds the directory's lock from when it is made until `close`."""
+
+    def __init__(self, path: str, job: str, inputs: str) -> None:
+        self.path = path
+        self._identity = {"format": FORMAT, "python": _PYTHON, "job": job, "inputs": inputs}
+        try:
+            os.makedirs(path, 0o700, exist_ok=True)
+            self._directory = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
+        except OSError as error:
+            raise ConfigError(f"checkpoint={path!r} cannot be used: {error.strerror}") from None
+        try:
+            self._check_private(self._directory)
+            fcntl.flock(self._directory, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BaseException as error:
+            self.close()
+            if isinstance(error, BlockingIOError):
+                raise ConfigError(
+                    f"Another run is using the checkpoint in {path}. "
+                    "Wait for it to end, or give this one a directory of its own."
+                ) from None
+            raise
+
+    def belongs_to_later_action(self) -> bool:
+        manifest = self._read_manifest()
+        done = _finished[self.path]
+        ours = [*done, self._identity["job"]]
+        return manifest is not None and manifest[0]["after"][: len(ours)] == ours
+
+    def load(self) -> bytes | None:
+        """The state at the last epoch, if there was one."""
+        manifest = self._read_manifest()
+        if manifest is None:
+            return None
+        header, state = manifest
+        changes = {
+            "python": f"was made by Python {header['python']}, and this is {_PYTHON}",
+            "job": "belongs to another job: the verbs, their code or their captured values differ",
+            "inputs": "was made from other input: a file or an item has changed",
+        }
+        for name, change in changes.items():
+            if header[name] != self._identity[name]:
+                raise self.refusal(change)
+        return state
+
+    def commit(self, state: bytes, spools: set[str]) -> None:
+        """The spools are synced already. The rename is the moment of the commit."""
+        body = json.dumps(self._identity | {"after": _finished[self.path]}).encode() + b"\n" + state
+        first_line = f"flowmr checkpoint {FORMAT} {hashlib.sha256(body).hexdigest()}\n"
+        try:
+            with open(self._open(_DRAFT, os.O_CREAT | os.O_TRUNC), "wb") as draft:
+                draft.write(first_line.encode() + body)
+                draft.flush()
+                os.fsync(draft.fileno())
+            os.fsync(self._directory)
+            os.replace(_DRAFT, _MANIFEST, src_dir_fd=self._directory, dst_dir_fd=self._directory)
+            os.fsync(self._directory)
+        except OSError as error:
+            raise OutputError(f"cannot write the checkpoint in {self.path}: {error}") from error
+        self._remove_spools(keep=spools)
+
+    def spool_file(self, name: str) -> IO[bytes]:
+        return open(self._open(name + _SPOOL, os.O_CREAT), "r+b", buffering=0)
+
+    def clear(self) -> None:
+        for name in (_MANIFEST, _DRAFT):
+            with suppress(FileNotFoundError):
+                os.unlink(name, dir_fd=self._directory)
+        os.fsync(self._directory)
+        self._remove_spools(keep=set())
+
+    def note_finished(self) -> None:
+        _finished[self.path].append(str(self._identity["job"]))
+
+    def close(self) -> None:
+        os.close(self._directory)
+
+    def refusal(self, problem: str) -> ConfigError:
+        return ConfigError(
+            f"The checkpoint in {self.path} {problem}. "
+            "Delete the directory to start again, or choose another."
+        )
+
+    def _read_manifest(self) -> tuple[dict[str, Any], bytes] | None:
+        try:
+            with open(self._open(_MANIFEST, 0), "rb") as file:
+                first_line, body = file.readline().split(), file.read()
+        except FileNotFoundError:
+            return None
+        version = first_line[2] if first_line[:2] == [b"flowmr", b"checkpoint"] else b""
+        if version.isdigit() and int(version) > FORMAT:
+            raise self.refusal(f"has format {int(version)}, which needs a later flowmr")
+        if not version or first_line[3:] != [hashlib.sha256(body).hexdigest().encode()]:
+            raise self.refusal("is damaged: its manifest does not match its checksum")
+        header, _, state = body.partition(b"\n")
+        return json.loads(header), state
+
+    def _open(self, name: str, flags: int) -> int:
+        descriptor = os.open(name, flags | os.O_RDWR | os.O_NOFOLLOW, 0o600, dir_fd=self._directory)
+        try:
+            self._check_private(descriptor)
+        except ConfigError:
+            os.close(descriptor)
+            raise
+        return descriptor
+
+    def _check_private(self, descriptor: int) -> None:
+        status = os.fstat(descriptor)
+        if status.st_uid != os.geteuid() or status.st_mode & 0o022:
+            raise ConfigError(
+                f"Another user could have written to the checkpoint in {self.path}, and loading "
+                "it would run their code. Use a directory that only you can write to (chmod 700)."
+            )
+
+    def _remove_spools(self, keep: set[str]) -> None:
+        for name in os.listdir(self.path):
+            if name.startswith("node-") and name.endswith(_SPOOL):
+                if name.removesuffix(_SPOOL) not in keep:
+                    os.unlink(name, dir_fd=self._directory)

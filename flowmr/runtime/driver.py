@@ -1,0 +1,234 @@
+"""One action, from its first split to its commit.
+
+    sources ─► stages ─► sink        An epoch: a barrier passes through them all, the reducers are
+       └─────────┴────────┴► ledger  saved, the sink prepares, and the ledger commits the lot.
+
+When a worker dies, the driver discards every worker, rolls the ledger back, and tries again.
+"""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable
+from contextlib import AsyncExitStack, aclosing
+from time import monotonic
+from typing import Any
+
+from flowmr.channels.codec import Block
+from flowmr.errors import PlanError, WorkerError
+from flowmr.operators.context import Tally
+from flowmr.operators.protocols import Sink
+from flowmr.operators.skipping import DeadLetter
+from flowmr.planning import nodes
+from flowmr.planning.nodes import Node
+from flowmr.planning.plan import Plan
+from flowmr.runtime.attempt import Attempt
+from flowmr.runtime.crew import Engine, WorkerDied
+from flowmr.runtime.epochs import SHORTEST_SECONDS, Epochs
+from flowmr.runtime.evaluation import Evaluation
+from flowmr.runtime.feed import Feed
+from flowmr.runtime.ledger import Ledger
+from flowmr.runtime.letters import Letters
+from flowmr.runtime.meters import Meters
+from flowmr.runtime.spool import Allowance
+from flowmr.runtime.stage import Stage
+from flowmr.runtime.tasks import Report, ToDriver
+from flowmr.runtime.threads import SideThread
+from flowmr.runtime.work import Barrier
+from flowmr.settings import Options
+
+# The driver keeps this part of `memory` in its spools, at most, and spills the rest.
+_SPOOL_PART = 16
+_SPOOL_BYTES = 64 << 20
+
+
+class Driver:
+    def __init__(self, plan: Plan, sink: Sink, options: Options, engine: Engine) -> None:
+        self.plan, self.options = plan, options
+        self.meters = Meters()
+        self.retries = 0
+        self.attempt: Attempt | None = None
+        self._sink, self._engine = sink, engine
+        traits = plan.root.traits
+        # Output is committed epoch by epoch, and the run may be stopped and taken up again.
+        self.continuous = traits.endless or (traits.follows and getattr(sink, "continues", False))
+        self._savable = not self.continuous or all(node.savable for node in plan.nodes)
+        if options.checkpoint and not self._savable:
+            raise PlanError(
+                "checkpoint cannot be used on an endless flow through a Job or pipe, whose state "
+                "cannot be saved. Use map_with_state or window, or run without checkpoint."
+            )
+        spool_bytes = min(options.memory // _SPOOL_PART, _SPOOL_BYTES)
+        self._allowance = Allowance(spool_bytes, options.temp_dir)
+        self._letters = Letters(_dead_letter_paths(plan))
+        self._ledger = Ledger(self._allowance, None)
+        self._feeds: dict[Node, Feed] = {}
+        self._digest: Callable[[Node], str] | None = None
+        self._epochs: Epochs | None = None
+
+    @property
+    def tally(self) -> Tally:
+        tally = Tally(spilled_bytes=self._allowance.spilled_bytes)
+        tally.add(self._ledger.tally)
+        return tally
+
+    def stop(self) -> None:
+        """Have a continuous run take no more input, commit, and end."""
+        if self._epochs and not self._epochs.stopping.done():
+            self._epochs.stopping.set_result(None)
+
+    async def run(self) -> Any:
+        async with AsyncExitStack() as stack:
+            await self._open_feeds(stack)
+            clear = await self._open_checkpoint(stack) if self.options.checkpoint else None
+            one_shot = any(not node.source.rewinds for node in self._reads())
+            needed = self._digest or self.continuous or (one_shot and self.options.worker_retries)
+            self._epochs = Epochs(bool(needed) and self._savable, self.continuous)
+            stack.callback(self._ledger.close)
+            stack.callback(self._letters.close)
+            self._thread = SideThread()
+            stack.callback(self._thread.shutdown)
+            try:
+                await self._attempt_until_done()
+                result = await self._thread.call(self._sink.finish)
+            except BaseException:
+                keep = self._digest is not None and self._ledger.has_epoch
+                await self._thread.call(self._sink.close, keep)
+                raise
+            if clear and not self.continuous:
+                clear()
+            await self._thread.call(self._sink.close, bool(clear) and self.continuous)
+            return result
+
+    def _reads(self) -> list[nodes.Read]:
+        return [node for node in self.plan.nodes if isinstance(node, nodes.Read)]
+
+    async def _open_feeds(self, stack: AsyncExitStack) -> None:
+        tape = self._savable and self.options.worker_retries > 0
+        for node in self._reads():
+            feed = self._feeds[node] = Feed(node.source, self.options, self._allowance, tape)
+            stack.callback(feed.close)
+            await feed.open()
+
+    async def _open_checkpoint(self, stack: AsyncExitStack) -> Callable[[], None] | None:
+        """Gives what to call when the job is done, unless it runs without the checkpoint."""
+        from flowmr.planning.identity import Identity, digest_of
+        from flowmr.runtime.checkpoint import Checkpoint
+
+        assert self.options.checkpoint
+        inputs = {node: await feed.identity() for node, feed in self._feeds.items()}
+        identity = Identity(self.plan, inputs)
+        job = digest_of((identity.code(), self._sink.explain(), getattr(self._sink, "call", ())))
+        checkpoint = Checkpoint(self.options.checkpoint, job, identity.inputs())
+        stack.callback(checkpoint.close)
+        stack.push(lambda kind, *_: None if kind else checkpoint.note_finished())
+        self._digest = identity.of
+        if checkpoint.belongs_to_later_action():
+            return None
+        self._ledger = Ledger(self._allowance, checkpoint)
+        return checkpoint.clear
+
+    async def _attempt_until_done(self) -> None:
+        while True:
+            self._ledger.roll_back()
+            marks = self._ledger.marks
+            await self._thread.call(self._sink.open, self.options, marks.get("sink"), self.continuous)
+            self._letters.open(marks.get("letters", {}))
+            try:
+                return None if marks.get("finished") else await self._attempt()
+            except WorkerDied as death:
+                if self.retries == self.options.worker_retries or not self._savable:
+                    raise WorkerError(self._obituary(death)) from None
+                self.retries += 1
+
+    def _obituary(self, death: WorkerDied) -> str:
+        if not self._savable:
+            return f"{death}\n  An endless flow through a Job or pipe cannot be taken up again."
+        return (
+            f"{death}\n  That is death {self.retries + 1} of this run, and worker_retries is "
+            f'{self.options.worker_retries}. To debug a function, use engine="inline".'
+        )
+
+    async def _attempt(self) -> None:
+        assert self._epochs
+        patient = getattr(self._sink, "patient", False) or any(
+            isinstance(node, nodes.Limit) for node in self.plan.nodes
+        )
+        async with self._engine(self.options) as crew:
+            attempt = self.attempt = Attempt(
+                self.options, crew, self._ledger, self._epochs, self._allowance, self._absorb, patient
+            )
+            try:
+                main = attempt.spawn(self._deliver(attempt))
+                await asyncio.wait([main, crew.failure], return_when="FIRST_COMPLETED")
+                if not main.done():
+                    raise crew.failure.result()
+                stopped = main.result()
+            finally:
+                await attempt.cancel()
+        for report in crew.last_reports:
+            self._absorb(report)
+        if not stopped and (self._digest or self.continuous):
+            self._ledger.marks["finished"] = not self.continuous
+            await self._commit()
+
+    async def _deliver(self, attempt: Attempt) -> bool:
+        """Pass the flow's parts to the sink. Gives whether it stopped short, at an epoch."""
+        resumable = self.continuous and self._digest is not None
+        evaluation = Evaluation(attempt, self.plan, self._feeds, self._digest, resumable)
+        stage = Stage(attempt, "sink", self._sink.explain(), ToDriver(self._sink.collector))
+        if not self._savable:
+            attempt.spawn(self._publish_regularly())
+        async with aclosing(stage.run(evaluation.works(self.plan.root, "sink"))) as events:
+            async for event in events:
+                if isinstance(event, Block):
+                    await self._thread.call(self._accept, event)
+                elif isinstance(event, Barrier):
+                    await self._epoch(attempt)
+                    if event.last:
+                        return True
+        return False
+
+    def _accept(self, part: Block) -> None:
+        self._sink.accept(part.decode())
+
+    def _absorb(self, report: Report) -> None:
+        self._letters.write(report.tally.dead_letters)
+        report.tally.dead_letters = []
+        self._ledger.tally.add(report.tally)
+        self.meters.add(report.meters)
+
+    async def _epoch(self, attempt: Attempt) -> None:
+        started = monotonic()
+        for stateful in list(attempt.stateful):
+            await stateful.save()
+        await attempt.gather_reports("report")
+        # A death must not cut the commit in two: the feeds have to know whether it happened.
+        commit = asyncio.ensure_future(self._commit())
+        try:
+            await asyncio.shield(commit)
+        finally:
+            await commit
+            for feed in self._feeds.values():
+                feed.note_epoch(attempt)
+        attempt.epochs.note_epoch(monotonic() - started)
+
+    async def _commit(self) -> None:
+        def commit() -> None:
+            self._ledger.marks["sink"] = self._sink.prepare()
+            self._ledger.marks["letters"] = self._letters.lengths(sync=self._digest is not None)
+            self._ledger.commit()
+            self._sink.publish()
+
+        await self._thread.call(commit)
+
+    async def _publish_regularly(self) -> None:
+        """With no epochs, an endless flow's output is still shown as it comes."""
+        while True:
+            await asyncio.sleep(SHORTEST_SECONDS)
+            await self._commit()
+
+
+def _dead_letter_paths(plan: Plan) -> set[str]:
+    policies = (node.on_error for node in plan.nodes)
+    return {policy.path for policy in policies if isinstance(policy, DeadLetter)}

@@ -1,0 +1,190 @@
+"""Turns a plan into work. Each node is a generator, which runs the stages behind it as it goes.
+
+A node keeps its progress in the ledger, and starts from what it finds there. So the same code
+begins a run, retries one, and resumes one from a checkpoint.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import aclosing
+from functools import singledispatchmethod
+
+from flowmr.planning import nodes
+from flowmr.planning.nodes import Node
+from flowmr.planning.plan import Plan
+from flowmr.runtime.attempt import Attempt
+from flowmr.runtime.feed import Feed
+from flowmr.runtime.joining import joined
+from flowmr.runtime.reducers import Reducers
+from flowmr.runtime.relay import Blocks, dealt, gathered, replayed, stored
+from flowmr.runtime.spool import Allowance, Spool
+from flowmr.runtime.stage import Stage
+from flowmr.runtime.tasks import Share, ToJob
+from flowmr.runtime.work import Barrier, Work, Works
+
+# A cache keeps this part of `memory` in memory, and spills the rest.
+_CACHE_PART = 8
+
+
+class Evaluation:
+    def __init__(
+        self,
+        attempt: Attempt,
+        plan: Plan,
+        feeds: dict[Node, Feed],
+        digest: Callable[[Node], str] | None,
+        resumable: bool,
+    ) -> None:
+        """There is a `digest` if and only if there is a checkpoint."""
+        self.attempt, self._plan, self._feeds = attempt, plan, feeds
+        self._digest, self._resumable = digest, resumable
+
+    def works(self, node: Node, use: str) -> Works:
+        """A node's records, for the consumer that `use` names."""
+        if node in self._plan.shared or self._stored_for_epochs(node):
+            return self._from_store(node, use)
+        return self._once(node)
+
+    def input(self, node: Node, slot: int = 0) -> Works:
+        return self.works(self._plan.inputs[node][slot], f"{self.key(node)}-input-{slot}")
+
+    def key(self, node: Node) -> str:
+        return f"node-{self._plan.numbers[node]}"
+
+    def _stored_for_epochs(self, node: Node) -> bool:
+        """Epochs cannot come inside these nodes' output, but can inside a stored copy of it."""
+        kinds = nodes.Shuffle | nodes.Sorted | nodes.Through | nodes.Limit | nodes.Cache
+        return bool(self._digest) and isinstance(node, kinds) and not node.traits.live
+
+    async def _from_store(self, node: Node, use: str) -> Works:
+        attempt, key = self.attempt, f"{self.key(node)}-output"
+        blocks = gathered(attempt, key, f"storing {node.call[0]}", self._once(node))
+        async for barrier in stored(attempt, key, blocks):
+            yield barrier
+        async for work in replayed(attempt, use, attempt.ledger.spool(key)):
+            yield work
+
+    async def _once(self, node: Node) -> Works:
+        marks, done = self.attempt.ledger.marks, f"{self.key(node)}:done"
+        if not marks.get(done):
+            async with aclosing(self._evaluate(node)) as works:
+                async for work in works:
+                    yield work
+            marks[done] = True
+
+    def _relayed(self, node: Node, most: int | None = None) -> Blocks:
+        name = str(node.call[0])
+        return gathered(self.attempt, f"{self.key(node)}-relay", name, self.input(node), most)
+
+    @singledispatchmethod
+    def _evaluate(self, node: Node) -> Works:
+        raise NotImplementedError
+
+    @_evaluate.register
+    def _read(self, node: nodes.Read) -> Works:
+        resumable = self._resumable and node.traits.follows
+        return self._feeds[node].works(self.attempt, self.key(node), resumable)
+
+    @_evaluate.register
+    async def _apply(self, node: nodes.Apply) -> Works:
+        chain = [node]
+        while not node.relayed and isinstance(before := self._plan.inputs[node][0], nodes.Apply):
+            if before in self._plan.shared:
+                break
+            chain.insert(0, node := before)
+        steps = [(self.attempt.crew.define(each.step), each.cap, each.waits) for each in chain]
+        works = self.input(node)
+        if node.relayed:
+            works = dealt(self.attempt, self.key(node), self._relayed(node))
+        async for work in works:
+            for step in steps:
+                work = work.then(*step) if isinstance(work, Work) else work
+            yield work
+
+    @_evaluate.register
+    async def _union(self, node: nodes.Union) -> Works:
+        for slot in range(len(self._plan.inputs[node])):
+            async for work in self.input(node, slot):
+                yield work
+
+    @_evaluate.register
+    def _limit(self, node: nodes.Limit) -> Works:
+        return dealt(self.attempt, self.key(node), self._relayed(node, node.count))
+
+    @_evaluate.register
+    def _cache(self, node: nodes.Cache) -> Works:
+        if self._plan.inputs[node]:
+            return dealt(self.attempt, self.key(node), self._filling(node))
+        return self._cached(node)
+
+    async def _cached(self, node: nodes.Cache) -> Works:
+        # A later run may have filled the cache in another order, so no epoch may point into it.
+        with self.attempt.epochs.paused():
+            async for work in replayed(self.attempt, self.key(node), node.content):
+                yield work
+
+    async def _filling(self, node: nodes.Cache) -> Blocks:
+        options = self.attempt.options
+        allowance = Allowance(options.memory // _CACHE_PART, options.temp_dir)
+        content = Spool(allowance)
+        whole = f"{self.key(node)}:position" not in self.attempt.ledger.marks
+        async for event in self._relayed(node):
+            if not isinstance(event, Barrier):
+                content.append(event)
+            yield event
+        self.attempt.ledger.tally.spilled_bytes += allowance.spilled_bytes
+        if whole and not self.attempt.epochs.stopping.done():
+            node.fill(content, self._digest(node) if self._digest else None)
+
+    @_evaluate.register
+    async def _shuffle(self, node: nodes.Shuffle) -> Works:
+        async with Reducers(self.attempt, self.key(node), str(node.label), node.exchange) as reducers:
+            for side in range(len(self._plan.inputs[node])):
+                async for barrier in reducers.fill(self.input(node, side), side):
+                    yield barrier
+            async for work in reducers.drain():
+                yield work
+
+    @_evaluate.register
+    def _join(self, node: nodes.Joined) -> Works:
+        sizes = [self._plan.estimate(each) for each in self._plan.inputs[node]]
+        return joined(self.attempt, self.key(node), node, sizes, lambda n: self.input(node, n))
+
+    @_evaluate.register
+    async def _sort(self, node: nodes.Sorted) -> Works:
+        attempt, key, name = self.attempt, self.key(node), str(node.label)
+        marks, held = attempt.ledger.marks, self.input(node)
+        if f"{key}:summaries" not in marks:
+            hold = Reducers(attempt, f"{key}-hold", name, node.sort.hold(), attempt.crew.workers)
+            async with hold:
+                async for barrier in hold.fill(held):
+                    yield barrier
+                marks[f"{key}:summaries"], held = await hold.ask("summary"), hold.shares()
+        ranges = node.sort.ranges(marks[f"{key}:summaries"])
+        async with Reducers(attempt, key, f"{name}, merging", ranges) as reducers:
+            async for barrier in reducers.fill(held):
+                yield barrier
+            async for work in reducers.drain():
+                yield work
+
+    @_evaluate.register
+    async def _through(self, node: nodes.Through) -> Works:
+        attempt, crew = self.attempt, self.attempt.crew
+        job = crew.define((node.label, node.job))
+
+        async def feed() -> None:
+            stage = Stage(attempt, self.key(node), f"input of {node.label}", ToJob(job))
+            async for _ in stage.run(self.input(node)):
+                pass
+            await crew.everyone("end_job_input", job)
+
+        with attempt.epochs.paused():
+            await crew.everyone("host_job", job)
+            feeder, actors = attempt.spawn(feed()), attempt.spawn(crew.everyone("run_job", job))
+            try:
+                yield Work(tuple(Share(job, n, "stream") for n in range(attempt.options.reducers)))
+                await actors
+            finally:
+                feeder.cancel()
+                actors.cancel()

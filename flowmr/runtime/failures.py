@@ -1,0 +1,93 @@
+"""Carries an error to the driver, however awkward its cause and its record are to pickle."""
+
+from __future__ import annotations
+
+import traceback
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from flowmr import pickling
+from flowmr.errors import FlowError, StepError, summary
+
+
+class WorkerTraceback(Exception):
+    """Shows the worker's traceback above an exception that was raised there."""
+
+    def __str__(self) -> str:
+        return f"\n{self.args[0].rstrip()}"
+
+
+@dataclass(frozen=True)
+class Failure:
+    error: bytes
+    cause: bytes | None
+    record: bytes | None
+    traceback: str
+
+    @classmethod
+    def of(cls, error: BaseException) -> Failure:
+        if not isinstance(error, FlowError):
+            return cls(_exception(error), None, None, _trace(error))
+        record = None
+        if isinstance(error, StepError):
+            record = _faithful(error.record) or pickling.dumps(object.__repr__(error.record))
+            error.record = None
+        cause = error.__cause__
+        if cause is None:
+            return cls(_exception(error), None, record, "")
+        return cls(_exception(error), _exception(cause), record, _trace(cause))
+
+    def rebuild(self) -> BaseException:
+        error: BaseException = pickling.loads(self.error)
+        if self.record and isinstance(error, StepError):
+            error.record = pickling.loads(self.record)
+        innermost = error
+        if self.cause:
+            innermost = error.__cause__ = pickling.loads(self.cause)
+        if self.traceback:
+            innermost.__cause__ = WorkerTraceback(self.traceback)
+        return error
+
+
+def _trace(error: BaseException) -> str:
+    return "".join(traceback.format_exception(error))
+
+
+def _faithful(value: object) -> bytes | None:
+    """A pickle that loads, and as an exception still says the same."""
+    with suppress(Exception):
+        data = pickling.dumps(value)
+        copy = pickling.loads(data)
+        if not isinstance(value, BaseException) or summary(copy) == summary(value):
+            return data
+    return None
+
+
+def _exception(error: BaseException) -> bytes:
+    """The exception itself; else one of its class, built without its constructor; else its text."""
+    if data := _faithful(error):
+        return data
+    arguments = error.args if _faithful(error.args) else (str(error),)
+    state = {name: value for name, value in vars(error).items() if _faithful(value)}
+    bare = _Bare(type(error), arguments, state)
+    return _faithful(bare) or pickling.dumps(Exception(summary(error)))
+
+
+@dataclass
+class _Bare:
+    kind: type[BaseException]
+    arguments: tuple[Any, ...]
+    state: dict[str, Any]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _bare_exception, (self.kind, self.arguments, self.state)
+
+
+def _bare_exception(
+    kind: type[BaseException], arguments: tuple[Any, ...], state: dict[str, Any]
+) -> BaseException:
+    error = kind.__new__(kind)
+    error.args = arguments
+    vars(error).update(state)
+    return error

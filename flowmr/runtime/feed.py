@@ -1,0 +1,107 @@
+"""Cuts one source into work. A feed outlives attempts, since its source may not rewind."""
+
+from __future__ import annotations
+
+import asyncio
+from typing import Any
+
+from flowmr.channels.codec import Block
+from flowmr.errors import InputError
+from flowmr.formats.protocols import Cursor, Source, Split
+from flowmr.runtime.attempt import Attempt
+from flowmr.runtime.spool import Allowance, Spool
+from flowmr.runtime.threads import SideThread
+from flowmr.runtime.work import Barrier, Pace, Work, Works
+from flowmr.settings import Options
+
+
+class Feed:
+    def __init__(self, source: Source, options: Options, allowance: Allowance, tape: bool) -> None:
+        self._source, self._options = source, options
+        self._thread = SideThread()
+        self._cursor: Cursor | None = None
+        self._started = self._ended = False
+        self._pending: asyncio.Future[tuple[Split | None, Any]] | None = None
+        # The splits since the last epoch, each with the position after it.
+        self._tape = Spool(allowance) if tape and not source.rewinds else None
+        self._caught_up_in: Attempt | None = None
+
+    async def open(self) -> None:
+        self._cursor = await self._thread.call(self._source.open, self._options)
+
+    async def identity(self) -> Any:
+        assert self._cursor
+        return await self._thread.call(self._cursor.identity)
+
+    async def works(self, attempt: Attempt, key: str, resumable: bool) -> Works:
+        """If `resumable`, the run stops where this source ends, and a later one goes on."""
+        marks, epochs = attempt.ledger.marks, attempt.epochs
+        cursor = await self._cursor_at(marks.get(f"{key}:position"))
+        pace = Pace(cursor.opening, attempt.options.mappers, cursor.total)
+        pace.issued = pace.done = marks.get(f"{key}:size", 0)
+
+        def issue(split: Split, position: Any) -> Work:
+            pace.issued += split.size
+            marks[f"{key}:position"], marks[f"{key}:size"] = position, pace.issued
+            epochs.note_progress()
+            return Work((split,), pace=pace)
+
+        for block in self._tape or ():
+            yield issue(*block.decode())
+        self._caught_up_in = attempt
+        while not self._ended and not epochs.stopping.done():
+            if epochs.due():
+                yield Barrier()
+            size = pace.next_size(cursor.ceiling)
+            self._pending = self._pending or self._thread.call(_take, cursor, size)
+            waits: list[asyncio.Future[Any]] = [self._pending, epochs.stopping]
+            await asyncio.wait(waits, timeout=epochs.seconds_left(), return_when="FIRST_COMPLETED")
+            if not self._pending.done():
+                continue
+            (split, position), self._pending = self._pending.result(), None
+            if split is None:
+                self._ended = True
+                break
+            if self._tape is not None:
+                self._tape.append(Block.of((split, position)))
+            if self._options.reader == "multiplex":
+                split = await split.load()
+            yield issue(split, position)
+        if resumable:
+            yield Barrier(last=True)
+
+    def note_epoch(self, attempt: Attempt) -> None:
+        if self._tape and self._caught_up_in is attempt:
+            self._tape.truncate(0)
+
+    def close(self) -> None:
+        if self._pending:
+            self._pending.cancel()
+        if self._cursor:
+            self._cursor.close()
+        if self._tape is not None:
+            self._tape.close()
+        self._thread.shutdown()
+
+    async def _cursor_at(self, position: Any) -> Cursor:
+        assert self._cursor
+        if self._started and not self._source.rewinds:
+            return self._cursor
+        if self._started:
+            before = await self.identity()
+            self._cursor.close()
+            self._pending, self._ended = None, False
+            await self.open()
+            if await self.identity() != before:
+                raise InputError(
+                    f"A worker died, and {self._source.describe()} cannot be read again, "
+                    "because it has changed since the run began."
+                )
+        self._started = True
+        if position is not None:
+            await self._thread.call(self._cursor.seek, position)
+        return self._cursor
+
+
+def _take(cursor: Cursor, size: int) -> tuple[Split | None, Any]:
+    return cursor.take(size), cursor.position()

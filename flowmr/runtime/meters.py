@@ -1,0 +1,107 @@
+"""Where each actor's time goes: working, waiting for input, or waiting for room."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+from time import perf_counter
+from typing import Any, NamedTuple, TypeVar
+
+from flowmr.batch import Batch
+from flowmr.channels.queue import Sender
+
+T = TypeVar("T")
+
+# An await that is ready does not yield to the loop, so an actor does when it has run this long.
+_TURN_SECONDS = 0.0005
+
+
+class Actor(NamedTuple):
+    stage: str
+    kind: str
+    number: int
+
+
+@dataclass
+class Meter:
+    records: int = 0
+    bytes: int = 0
+    busy: float = 0.0
+    starved: float = 0.0
+    blocked: float = 0.0
+    # How many batches it sent, and the sum of its channel's fill at each.
+    sends: int = 0
+    fill: float = 0.0
+
+
+class Meters(dict[Actor, Meter]):
+    def __missing__(self, actor: Actor) -> Meter:
+        meter = self[actor] = Meter()
+        return meter
+
+    def add(self, other: Meters) -> None:
+        for actor, meter in other.items():
+            totals = vars(self[actor])
+            for name, value in vars(meter).items():
+                totals[name] += value
+
+    def take(self) -> Meters:
+        """Hand over the readings so far, and start again from nothing."""
+        taken = Meters(self)
+        self.clear()
+        return taken
+
+
+class Stopwatch:
+    """Times one actor. The actor is busy, except while it waits through these methods."""
+
+    def __init__(self, meters: Meters, actor: Actor) -> None:
+        self._meters, self._actor = meters, actor
+        self._since = self._yielded = perf_counter()
+
+    @property
+    def meter(self) -> Meter:
+        return self._meters[self._actor]
+
+    def count(self, batch: Batch) -> None:
+        meter, records = self.meter, batch.records
+        meter.records += len(records)
+        meter.bytes += 0 if isinstance(records, list) else records.nbytes
+
+    async def receive(self, items: AsyncIterator[T]) -> AsyncIterator[T]:
+        while True:
+            await self.breathe()
+            self.stop()
+            try:
+                item = await anext(items)
+            except StopAsyncIteration:
+                return
+            finally:
+                self.meter.starved += self._lap()
+            yield item
+
+    async def wait_for_room(self, sender: Sender[Any]) -> None:
+        await self.breathe()
+        meter, fill = self.meter, sender.fill
+        meter.sends += 1
+        meter.fill += fill
+        if fill == 1:
+            self.stop()
+            await sender.wait_for_room()
+            self.meter.blocked += self._lap()
+
+    async def breathe(self) -> None:
+        """Let the other actors run, if it is their turn."""
+        if perf_counter() - self._yielded > _TURN_SECONDS:
+            self.stop()
+            await asyncio.sleep(0)
+            self._lap()
+            self._yielded = self._since
+
+    def stop(self) -> None:
+        self.meter.busy += self._lap()
+
+    def _lap(self) -> float:
+        before, self._since = self._since, perf_counter()
+        return self._since - before
