@@ -74,13 +74,15 @@ FORMS = {
         sum(<$int> for w in <list>) | sum(1 for w in <list> if <$bool>) | math.floor(<float>)
         math.ceil(<float>) | max(len(w) for w in <list>) | sum(map(len, <list>)) | <maybe> or 0
         divmod(<int>, <int>)[1] | Point(<str>, size=<int>).size | operator.add(<int>, <int>)
+        <str>.index(<sep>)
     """,
     "float": """
         <float> + <float> | <float> - <int> | <int> * <float> | <float> * <float> | <int> / <int>
         <float> / <float> | <float> // <float> | <float> % <float> | <float> % <int> | -<float>
         <float> ** 2 | abs(<float>) | float(<str>) | float(<int>) | round(<float>, <index>)
         min(<float>, <float>) | max(<float>, <float>) | max(<int>, <float>) | math.sqrt(<float>)
-        sum(<$float> for w in <list>) | <int> / <float>
+        sum(<$float> for w in <list>) | <int> / <float> | math.log(<float>) | math.log10(<int>)
+        math.log2(<int>) | math.exp(<float>) | math.sin(<float>) | math.cos(<int>)
     """,
     "str": """
         <str> + <str> | <str>.lower() | <str>.upper() | <str>.strip() | <str>.lstrip()
@@ -92,6 +94,7 @@ FORMS = {
         str(<float>) | str(<bool>) | str(<maybe>) | <pair>[0] | min(<str>, <str>) | str.lower(<str>)
         NAMES.get(<int>, "many") | NAMES[<maybe>] | DAYS[<int>] | <str> * <small> | <fstring>
         <fstring> | "{}-{}".format(<str>, <int>) | "%s=%s" % (<str>, <int>) | max(<list>)
+        <str>.casefold() | <str>.capitalize() | <str>.title()
     """,
     "bool": """
         <int> <compare> <int> | <float> <compare> <float> | <int> <compare> <float> | not <any>
@@ -103,7 +106,8 @@ FORMS = {
         <str>.isdigit() | <str>.isalpha() | <str>.isalnum() | <str>.isspace() | <str>.islower()
         <str>.isupper() | any(<$bool> for w in <list>) | all(<$any> for w in <list>)
         any(w in <str> for w in DAYS) | <bool> & <bool> | <pair> <compare> <pair> | not not <any>
-        <str> in (<str>, <str>)
+        <str> in (<str>, <str>) | <str>.isdecimal() | <str>.isnumeric() | <str>.isascii()
+        math.isnan(<float>)
     """,
     "maybe": "PRICES.get(<str>) | <int> if <bool> else None | <int>",
     "list": """
@@ -112,7 +116,7 @@ FORMS = {
         <list>[<index>:] | <list>[:<index>] | [<$str> for w in <list>] | [<str>, <str>]
         [w for w in <list> if <$any>] | <list> + <list> | list(long_words(<str>)) | [*<list>, <str>]
         list(filter(None, <list>)) | [v for w in <list> for v in w.split(<sep>)]
-        list(map(lambda w: <$str>, <list>)) | [w for w in DAYS if <$bool>]
+        list(map(lambda w: <$str>, <list>)) | [w for w in DAYS if <$bool>] | sorted(<list>)
     """,
     "pair": """
         (<str>, <int>) | Point(<str>, <int>) | halves(<str>) | halves(<str>, sep=<sep>)
@@ -121,7 +125,7 @@ FORMS = {
     "result": """
         <any> | <any> | <list> | <pair> | (<any>, <any>) | ((<str>, <int>), <float>)
         {"k": <any>, "v": <any>} | dict(k=<any>) | {**{"k": <int>}, "v": <any>} | [<int>, <int>]
-        [(w, <$any>) for w in <list>]
+        [(w, <$any>) for w in <list>] | sorted(<$any> for w in <list>) | sorted((<any>, <any>))
     """,
 }
 CHOICES = {

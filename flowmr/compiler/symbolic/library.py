@@ -229,6 +229,7 @@ _HANDLERS: dict[Any, Callable[..., Value]] = {
     **{function: partial(_extreme, function.__name__) for function in (min, max)},
     **{function: partial(_quantifier, function.__name__) for function in (any, all)},
     sum: lambda on, values, /: on.operate("sum", _iterable(on, values)),
+    sorted: lambda on, values, /: on.operate("sorted", _iterable(on, values)),
     list: lambda on, values=None, /: on.listed(values) if values else Items(list, ()),
     tuple: lambda on, values, /: Items(tuple, _known_items(on, values, "a tuple")),
     format: lambda on, value, spec=None, /: on.operate("format", value, spec or Constant("")),
