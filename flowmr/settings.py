@@ -49,51 +49,54 @@ def _directory(value: object) -> str:
     return os.path.abspath(os.path.expanduser(value))
 
 
-def _about(parse: Callable[[object], object], meaning: str) -> dict[str, Any]:
-    return {"parse": parse, "meaning": meaning}
+def _option(default: Any, parse: Callable[[object], object], takes: str, meaning: str) -> Any:
+    """`takes` and `meaning` are what `--help` shows."""
+    return field(default=default, metadata={"parse": parse, "takes": takes, "meaning": meaning})
 
 
 @dataclass(frozen=True)
 class Options:
     """The options of one run. `flowmr.configuration` fills in those that depend on the machine."""
 
-    parallelism: int = field(default=1, metadata=_about(_whole(1), "worker processes"))
-    mappers: int = field(default=1, metadata=_about(_whole(1), "mapper actors"))
-    reducers: int = field(default=1, metadata=_about(_whole(1), "reducer actors"))
-    buffer: int = field(
-        default=4096,
-        metadata=_about(_whole(1), "records that a channel holds before its sender waits"),
+    parallelism: int = _option(1, _whole(1), "N", "worker processes (default: the usable CPUs)")
+    mappers: int = _option(1, _whole(1), "N", "mapper actors (default: one for each worker)")
+    reducers: int = _option(1, _whole(1), "N", "reducer actors (default: one for each worker)")
+    buffer: int = _option(
+        4096, _whole(1), "N", "records that a channel holds before its sender waits (default: 4096)"
     )
-    chunk_size: int = field(
-        default=32 << 20,
-        metadata=_about(_size, "the most that a reader takes as one piece of work"),
+    chunk_size: int = _option(
+        32 << 20, _size, "SIZE", "the most that a reader takes as one piece of work (default: 32MB)"
     )
-    reader: str = field(
-        default="parallel",
-        metadata=_about(
-            _one_of("parallel", "multiplex"),
-            "parallel: each mapper has a reader; multiplex: one reader deals to all",
-        ),
+    reader: str = _option(
+        "parallel",
+        _one_of("parallel", "multiplex"),
+        "KIND",
+        "parallel (default): each mapper has a reader; multiplex: one reader deals to all",
     )
-    memory: int = field(
-        default=1 << 30,
-        metadata=_about(_size, "for the whole job's buffers and state; past it, state spills"),
+    memory: int = _option(
+        1 << 30,
+        _size,
+        "SIZE",
+        "for the job's buffers and state; past it, state spills (default: half of what is usable)",
     )
-    temp_dir: str | None = field(default=None, metadata=_about(_directory, "where state spills"))
-    worker_retries: int = field(
-        default=2, metadata=_about(_whole(0), "worker deaths that a run survives")
+    temp_dir: str | None = _option(
+        None, _directory, "DIR", "where state spills (default: the system's)"
     )
-    checkpoint: str | None = field(
-        default=None,
-        metadata=_about(_directory, "a directory; the same job, run again, goes on from there"),
+    worker_retries: int = _option(
+        2, _whole(0), "N", "worker deaths that a run survives (default: 2)"
     )
-    engine: str = field(
-        default="local",
-        metadata=_about(_one_of("local", "inline", "ray"), "local, inline (for pdb) or ray"),
+    checkpoint: str | None = _option(
+        None, _directory, "DIR", "save progress here; the same job, run again, goes on from it"
     )
-    native: bool = field(
-        default=True, metadata=_about(switch, "run functions as vector kernels where they compile")
+    engine: str = _option(
+        "local",
+        _one_of("local", "inline", "ray"),
+        "KIND",
+        "local (default), inline (in this process, for pdb and coverage) or ray",
     )
-    progress: bool | None = field(
-        default=None, metadata=_about(switch, "show progress bars (default: on a terminal)")
+    native: bool = _option(
+        True, switch, "", "run functions as vector kernels where they compile (default: yes)"
+    )
+    progress: bool | None = _option(
+        None, switch, "", "show progress bars (default: on a terminal or in Jupyter)"
     )

@@ -1,0 +1,29 @@
+"""`flowmr explain`."""
+
+from flowmr.api import running
+from flowmr.cli.script import Stop, parse, script_parser
+from flowmr.configuration import in_force
+from flowmr.operators.protocols import Sink
+from flowmr.planning.explain import explain
+from flowmr.planning.plan import Plan
+
+_DESCRIPTION = "Run a script up to its first action, print that action's plan, and stop."
+_EXAMPLES = """\
+  flowmr explain wordcount.py books/
+  flowmr explain --no-native wordcount.py books/"""
+
+
+def main(arguments: list[str]) -> int:
+    script, _ = parse(script_parser("explain", _DESCRIPTION, _EXAMPLES), arguments)
+    plans: list[str] = []
+
+    def stop(plan: Plan, sink: Sink) -> Sink:
+        plans.append(explain(plan, in_force(), sink))
+        raise Stop
+
+    running.interceptors.append(stop)
+    script.run_until_stopped()
+    if not plans:
+        raise script.ran_no_action()
+    print(plans[0])
+    return 0

@@ -1,0 +1,33 @@
+"""Tells of an error in the user's own terms: their frames, and none of flowmr's."""
+
+import os
+import sys
+import traceback
+from types import TracebackType
+
+from flowmr.errors import FlowError, StepError, summary
+
+_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+
+
+def explain_error(error: Exception) -> None:
+    frames = _from_the_script(error.__traceback__)
+    if isinstance(error, StepError):
+        print(error.traceback, summary(error), sep="", file=sys.stderr)
+    elif isinstance(error, FlowError):
+        theirs = [each for each in traceback.extract_tb(frames) if not _is_ours(each.filename)]
+        print(*traceback.format_list(theirs[-1:]), summary(error), sep="", file=sys.stderr)
+    else:
+        # Either the script's own error, or a fault in flowmr, whose report needs every frame.
+        frames = frames or (None if isinstance(error, SyntaxError) else error.__traceback__)
+        sys.excepthook(type(error), error.with_traceback(frames), frames)
+
+
+def _from_the_script(entry: TracebackType | None) -> TracebackType | None:
+    while entry and entry.tb_frame.f_globals is not vars(sys.modules["__main__"]):
+        entry = entry.tb_next
+    return entry
+
+
+def _is_ours(filename: str) -> bool:
+    return filename.startswith(_PACKAGE) or os.path.basename(filename) == "contextlib.py"
