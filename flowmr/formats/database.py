@@ -1,0 +1,172 @@
+"""One DB-API connection, and all that differs between drivers.
+
+A connection is opened, used and closed on one thread, since SQLite allows nothing else.
+"""
+
+from __future__ import annotations
+
+import json
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from itertools import groupby
+from typing import Any, TypeAlias
+
+from flowmr.errors import ConfigError, OutputError
+
+Connect: TypeAlias = Callable[[], Any]
+Parameters: TypeAlias = Sequence[Any] | Mapping[str, Any]
+# The names of some of a table's columns, and a list of values for each.
+Load: TypeAlias = tuple[tuple[str, ...], list[list[Any]]]
+
+_PLACEHOLDERS = {"qmark": "?", "numeric": ":{}", "named": ":p{}", "format": "%s", "pyformat": "%s"}
+_BACKTICKS = {"pymysql", "MySQLdb", "mysql.connector", "mariadb"}
+_POSTGRESQL = {"psycopg", "psycopg2"}
+# These begin no transaction by themselves, or not under every setting.
+_EXPLICIT = {"sqlite3", "duckdb"}
+# PostgreSQL's numbers for json and jsonb.
+_JSON_TYPES = (114, 3802)
+
+
+def check_connect(verb: str, connect: object) -> None:
+    if not callable(connect) or hasattr(connect, "cursor"):
+        raise ConfigError(
+            f"{verb} needs a function that opens a new connection, not a "
+            f'{type(connect).__name__}. For example: lambda: sqlite3.connect("shop.db")'
+        )
+
+
+@contextmanager
+def connected(connect: Connect) -> Iterator[Database]:
+    """What has not been committed when the block ends is rolled back."""
+    connection = connect()
+    if not hasattr(connection, "cursor"):
+        raise ConfigError(f"connect gave a {type(connection).__name__}, not a DB-API connection")
+    try:
+        yield Database(connection)
+    finally:
+        # A broken connection must not hide the error that broke it.
+        with suppress(Exception):
+            connection.rollback()
+        with suppress(Exception):
+            connection.close()
+
+
+class Database:
+    def __init__(self, connection: Any) -> None:
+        self._connection = connection
+        self._cursor = connection.cursor()
+        self.driver, self._style = _driver_of(self._cursor, connection)
+        if callable(getattr(connection, "autocommit", None)):
+            connection.autocommit(False)
+        elif getattr(connection, "autocommit", None) is True:
+            connection.autocommit = False
+
+    def quote(self, *parts: str) -> str:
+        mark = "`" if self.driver in _BACKTICKS else '"'
+        return ".".join(mark + part.replace(mark, mark * 2) + mark for part in parts)
+
+    def escape(self, text: str) -> str:
+        """`text` as it has to be spelled in a statement that has parameters."""
+        return text.replace("%", "%%") if self._style in ("format", "pyformat") else text
+
+    def stream(self, query: str, params: Parameters) -> Any:
+        """A cursor on the query's rows, which stay in the database until they are fetched."""
+        cursor = self._cursor
+        if self.driver in _POSTGRESQL:
+            # Or a scan would begin where an abandoned one stopped, and give another order.
+            cursor.execute("SET LOCAL synchronize_seqscans = off")
+            cursor.execute("SET LOCAL cursor_tuple_fraction = 1")
+            cursor = self._connection.cursor("flowmr")
+        # Without parameters, drivers take "%" literally.
+        cursor.execute(query, params) if params else cursor.execute(query)
+        return cursor
+
+    def interrupt(self) -> None:
+        """Stop the running statement, if the driver can. Any thread may call this."""
+        with suppress(Exception):
+            if self.driver in _POSTGRESQL:
+                self._connection.cancel()
+            else:
+                getattr(self._cursor, "connection", self._cursor).interrupt()
+
+    def run(self, *pieces: str | tuple[Any]) -> list[Sequence[Any]]:
+        """Execute pieces of SQL, between which each one-item tuple is a bound value."""
+        values = [piece[0] for piece in pieces if isinstance(piece, tuple)]
+        marks = iter(self._placeholders(len(values)))
+        if values:
+            words = (self.escape(each) if isinstance(each, str) else next(marks) for each in pieces)
+            self._cursor.execute(" ".join(words), next(self._bound([values])))
+        else:
+            self._cursor.execute(" ".join(map(str, pieces)))
+        return as_sequences(self._cursor.fetchall()) if self._cursor.description else []
+
+    def columns(self, table: str) -> dict[str, Any]:
+        """The names of a quoted table's columns, and the driver's codes for their types."""
+        self.run(f"SELECT * FROM {table} WHERE 1 = 0")
+        return {column[0]: column[1] for column in self._cursor.description}
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        explicit = self.driver in _EXPLICIT
+        if explicit and not getattr(self._connection, "in_transaction", False):
+            # SQLite waits for another writer only if the transaction has not read yet.
+            self.run("BEGIN IMMEDIATE" if self.driver == "sqlite3" else "BEGIN")
+        yield
+        self.run("COMMIT") if explicit else self._connection.commit()
+
+    def insert(self, table: str, loads: Iterable[Load]) -> None:
+        types = self.columns(table)
+        for names, run in groupby(loads, key=lambda load: load[0]):
+            target = f"{table} ({', '.join(map(self.quote, names))})"
+            batches = (
+                zip(*(self._fit(n, types[n], c) for n, c in zip(*load, strict=True)), strict=True)
+                for load in run
+            )
+            if self.driver == "psycopg":
+                with self._cursor.copy(f"COPY {target} FROM STDIN") as copy:
+                    for rows in batches:
+                        for row in rows:
+                            copy.write_row(row)
+                continue
+            marks = ", ".join(self._placeholders(len(names)))
+            statement = f"INSERT INTO {self.escape(target)} VALUES ({marks})"
+            for rows in batches:
+                self._cursor.executemany(statement, list(self._bound(rows)))
+
+    def _fit(self, name: str, kind: Any, values: list[Any]) -> list[Any]:
+        if self.driver in _POSTGRESQL and kind in _JSON_TYPES:
+            return [json.dumps(each) if isinstance(each, dict | list) else each for each in values]
+        if self.driver == "sqlite3" and any(each != each for each in values):
+            raise OutputError(
+                f"SQLite would store the NaN in column {name!r} as NULL. If that is what you "
+                "want, map it to None first."
+            )
+        return values
+
+    def _placeholders(self, count: int) -> list[str]:
+        return [_PLACEHOLDERS[self._style].format(number + 1) for number in range(count)]
+
+    def _bound(self, rows: Iterable[Sequence[Any]]) -> Iterator[Parameters]:
+        if self._style != "named":
+            return map(tuple, rows)
+        return ({f"p{number}": value for number, value in enumerate(row, 1)} for row in rows)
+
+
+def as_sequences(rows: Sequence[Any]) -> list[Sequence[Any]]:
+    """Fetched rows by position, whatever row factory the connection has."""
+    by_name = bool(rows) and isinstance(rows[0], Mapping)
+    return [tuple(row.values()) for row in rows] if by_name else list(rows)
+
+
+def _driver_of(*objects: object) -> tuple[str, str]:
+    """The driver's name and paramstyle. A pool wraps connections, but seldom their cursors."""
+    for kind in (kind for each in objects for kind in type(each).__mro__):
+        parts = kind.__module__.split(".")
+        for name in (".".join(parts[: depth + 1]) for depth in range(len(parts))):
+            if (style := getattr(sys.modules.get(name), "paramstyle", None)) in _PLACEHOLDERS:
+                return name.lstrip("_"), str(style)
+    raise ConfigError(
+        f"connect gave a {type(objects[-1]).__name__}, whose module has no DB-API paramstyle. "
+        "Return the driver's own connection."
+    )
