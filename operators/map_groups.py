@@ -8,16 +8,15 @@ from itertools import chain, islice
 from time import perf_counter
 from typing import Any
 
-from flowmr.operators.calls import Caller
-from flowmr.operators.pacing import Pace
-
 from flowmr.batch import Batch
 from flowmr.errors import FlowError
 from flowmr.operators.budget import weigh
+from flowmr.operators.calls import Caller
 from flowmr.operators.context import Context
 from flowmr.operators.function import Function
 from flowmr.operators.grouping import Grouper
 from flowmr.operators.groups import Grouping
+from flowmr.operators.pacing import Pace
 from flowmr.operators.pairs import values_of
 
 _BATCH_BYTES = 512 << 10

@@ -84,8 +84,13 @@ class Sink(Protocol):
     Its methods are called on one thread, and may block.
     """
 
-    @property
-    def collector(self) -> Collector: ...
+    collector: Collector
+    # It can take an endless flow, and show its output epoch by epoch.
+    continues: bool = False
+    # The caller may stop early, so an error must wait for its place in the order.
+    patient: bool = False
+    # The user's functions that it applies. A checkpoint's identity includes them.
+    functions: tuple[object, ...] = ()
 
     def explain(self) -> str:
         """The action and its arguments. A checkpoint's identity includes this."""
@@ -105,6 +110,7 @@ class Sink(Protocol):
 
     def publish(self) -> None:
         """The manifest now names what was prepared: an endless flow's sink shows it."""
+        return
 
     def finish(self) -> Any:
         """Commit, and give the action's result.
@@ -114,3 +120,4 @@ class Sink(Protocol):
 
     def close(self, keep: bool) -> None:
         """Always called last. Remove what is staged, unless a checkpoint must `keep` it."""
+        return

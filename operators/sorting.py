@@ -13,9 +13,8 @@ from functools import cache
 from itertools import accumulate
 from typing import Any
 
-from flowmr.operators.calls import Caller
-
 from flowmr.batch import Batch, Records
+from flowmr.operators.calls import Caller
 from flowmr.operators.context import Context
 from flowmr.operators.function import Function, Label
 from flowmr.operators.hold import Hold, Summary

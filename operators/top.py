@@ -9,13 +9,13 @@ from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from typing import Any
 
-from flowmr.operators.calls import Caller
-
 from flowmr.batch import Batch, Records
+from flowmr.operators.calls import Caller
 from flowmr.operators.context import Context
 from flowmr.operators.function import Function, Label
 from flowmr.operators.ordering import Order
 from flowmr.operators.pairs import objects
+from flowmr.operators.protocols import Sink
 from flowmr.operators.rows import Rows
 from flowmr.settings import Options
 
@@ -81,11 +81,12 @@ class _TopOfSplit:
         yield leaders.best()
 
 
-class Top:
+class Top(Sink):
     """The sink of `top(count, key=function)`."""
 
     def __init__(self, label: Label, count: int, function: Function | None = None) -> None:
-        self.collector = _TopOfSplit(label, max(count, 0), function)
+        self.collector: _TopOfSplit = _TopOfSplit(label, max(count, 0), function)
+        self.functions = (function,)
 
     def explain(self) -> str:
         return f"top({self.collector.count})"
@@ -101,11 +102,5 @@ class Top:
     def prepare(self) -> Part:
         return self._leaders.best()
 
-    def publish(self) -> None:
-        pass
-
     def finish(self) -> list[Any]:
         return objects(self._leaders.best()[1])
-
-    def close(self, keep: bool) -> None:
-        pass

@@ -20,11 +20,11 @@ from flowmr.operators.accumulators import accumulator_for
 from flowmr.operators.context import Context
 from flowmr.operators.fold_plans import Plan, plan_for, refuse_async
 from flowmr.operators.function import Function, Label
-from flowmr.operators.protocols import Collector
+from flowmr.operators.protocols import Sink
 from flowmr.settings import Options
 
 
-class _Total(ABC):
+class _Total(Sink, ABC):
     """A sink whose whole state is the merge of the parts so far."""
 
     # Empty until there is a part.
@@ -39,14 +39,8 @@ class _Total(ABC):
     def prepare(self) -> Any:
         return self._total
 
-    def publish(self) -> None:  # noqa: B027
-        pass
-
     def finish(self) -> Any:
         return self._total[0] if self._total else self._of_nothing()
-
-    def close(self, keep: bool) -> None:  # noqa: B027
-        pass
 
     @abstractmethod
     def _merge(self, total: Any, part: Any) -> Any: ...
@@ -56,9 +50,8 @@ class _Total(ABC):
 
 
 class Count(_Total):
-    @property
-    def collector(self) -> Collector:
-        return _count
+    def __init__(self) -> None:
+        self.collector = Counting()
 
     def explain(self) -> str:
         return "count()"
@@ -70,10 +63,7 @@ class Count(_Total):
 class Sum(_Total):
     def __init__(self, label: Label) -> None:
         self.label = label
-
-    @property
-    def collector(self) -> Collector:
-        return _Summing(self.label)
+        self.collector = _Summing(label)
 
     def explain(self) -> str:
         return "sum()"
@@ -89,10 +79,8 @@ class Reduce(_Total):
         refuse_async(label, function)
         self.label = label
         self.function = function
-
-    @property
-    def collector(self) -> Collector:
-        return _Reducing(self.label, self.function)
+        self.functions = (function,)
+        self.collector = _Reducing(label, function)
 
     def explain(self) -> str:
         return f"reduce({self.label.argument})"
@@ -111,13 +99,16 @@ class Reduce(_Total):
         )
 
 
-async def _count(
-    batches: AsyncIterator[Batch], context: Context, share: int | None, /
-) -> AsyncIterator[int]:
-    count = 0
-    async for batch in batches:
-        count += len(batch)
-    yield count
+class Counting:
+    """The one collector that looks inside no record."""
+
+    async def __call__(
+        self, batches: AsyncIterator[Batch], context: Context, share: int | None, /
+    ) -> AsyncIterator[int]:
+        count = 0
+        async for batch in batches:
+            count += len(batch)
+        yield count
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ import uvloop
 
 from flowmr.api.stats import remember, stats_of
 from flowmr.configuration import in_force
-from flowmr.engines.choice import engine_for
+from flowmr.engines.choice import driver_for
 from flowmr.errors import FlowError
 from flowmr.formats.iterables import caller_loop
 from flowmr.operators.context import current
@@ -52,7 +52,7 @@ class Run:
             sink = intercept(plan, sink)
         self.outcome: Future[Any] = Future()
         self.outcome.set_running_or_notify_cancel()
-        self._driver = Driver(plan, sink, options, engine_for(options, plan))
+        self._driver = driver_for(plan, sink, options)
         self._started = perf_counter()
         self._seconds: float | None = None
         self._loop = uvloop.new_event_loop()
@@ -113,7 +113,10 @@ class Run:
     @contextmanager
     def _stopped_by_signals(self) -> Iterator[None]:
         """An endless flow answers Ctrl-C and SIGTERM by committing first. A second is obeyed."""
-        defaults = {signal.SIGINT: signal.default_int_handler, signal.SIGTERM: signal.SIG_DFL}
+        defaults: dict[int, Any] = {
+            signal.SIGINT: signal.default_int_handler,
+            signal.SIGTERM: signal.SIG_DFL,
+        }
         received: list[int] = []
 
         def restore() -> None:
@@ -135,7 +138,9 @@ class Run:
             with suppress(ValueError):  # An abandoned iterator can be collected on any thread.
                 restore()
         if received:
-            raise KeyboardInterrupt if received[0] == signal.SIGINT else SystemExit(128 + received[0])
+            raise (
+                KeyboardInterrupt if received[0] == signal.SIGINT else SystemExit(128 + received[0])
+            )
 
     def _conclude(self) -> None:
         if self._seconds is None:
@@ -152,7 +157,9 @@ class Run:
 def _depth() -> int:
     """The stack level of the user's call, as `warnings` counts from this function's caller."""
     frame, level = sys._getframe(1), 1
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith(("flowmr.", "contextlib")):
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith(
+        ("flowmr.", "contextlib")
+    ):
         frame, level = frame.f_back, level + 1
     return level
 
@@ -160,8 +167,7 @@ def _depth() -> int:
 def result(node: Node, sink: Sink) -> Any:
     run = Run(node, sink)
     with run.attended():
-        return_value = run.outcome.result()
-    return return_value
+        return run.outcome.result()
 
 
 async def awaited_result(node: Node, sink: Sink) -> Any:

@@ -1,4 +1,4 @@
-"""Joins a run's post to the mesh. Each message names its run, so a late one is known and dropped."""
+"""Joins a run's post to the mesh. Each message names its run, so a late one is dropped."""
 
 from __future__ import annotations
 

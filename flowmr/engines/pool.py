@@ -61,7 +61,8 @@ class Pool:
         except OSError as error:
             self.kill()
             raise WorkerError(
-                f"cannot start {shape.workers} workers: {error}. Lower parallelism, or raise the limit."
+                f"cannot start {shape.workers} workers: {error}. "
+                "Lower parallelism, or raise the limit."
             ) from error
 
     def is_fit(self) -> bool:

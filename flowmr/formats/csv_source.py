@@ -37,6 +37,7 @@ class CsvSource(LineSource):
         encoding: str = "utf-8-sig",
         on_error: OnError = "raise",
     ) -> None:
+        self.on_error = on_error
         _check_marks(delimiter, quote, comment)
         _check_numbers(skip_rows, decimal, thousands)
         columns = None if names is None else _column_names(names)

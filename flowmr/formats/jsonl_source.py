@@ -44,6 +44,7 @@ class JsonlSource(LineSource):
     def __init__(
         self, paths: PathArgument, *, encoding: str = "utf-8-sig", on_error: OnError = "raise"
     ) -> None:
+        self.on_error = on_error
         lines = JsonLines(Encoding.of(encoding), Faults.of("read_jsonl", on_error))
         super().__init__("read_jsonl", paths, lines, encoding=encoding, on_error=on_error)
 

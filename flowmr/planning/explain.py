@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from flowmr.operators.protocols import Sink, Step
 from flowmr.operators.pushdown import demand_of
+from flowmr.operators.totals import Count
 from flowmr.planning import nodes
 from flowmr.planning.nodes import Node
 from flowmr.planning.plan import Plan
@@ -23,7 +24,9 @@ def explain(plan: Plan, options: Options, sink: Sink | None = None) -> str:
         else:
             behind = " and ".join(str(stage_of[each] + 1) for each in inputs)
             stage_of[node] = len(stages)
-            stages.append([f"stage {len(stages) + 1}" + (f", from {behind}" if behind else ""), line])
+            stages.append(
+                [f"stage {len(stages) + 1}" + (f", from {behind}" if behind else ""), line]
+            )
         if node in plan.shared:
             stages[stage_of[node]].append("stored, since it is used more than once")
     if sink:
@@ -34,6 +37,18 @@ def explain(plan: Plan, options: Options, sink: Sink | None = None) -> str:
         f"reducers={options.reducers} reader={options.reader}"
     )
     return "\n".join([heading, *("\n  ".join(lines) for lines in stages)])
+
+
+def outline(node: Node, depth: int = 12) -> str:
+    """The last few verbs on one line, as they were chained. It opens no file."""
+    if not depth:
+        return "..."
+    first, *others = [
+        outline(each, depth - 1 if not n else min(depth - 1, 2))
+        for n, each in enumerate(node.inputs)
+    ] or [""]
+    text = f"{node.call[0]}({', '.join(others)})" if others else node.brief()
+    return f"{first}.{text}" if first else text
 
 
 def _describe(
@@ -48,5 +63,5 @@ def _describe(
             break
         steps.append(after.step)
         last = after
-    counts = last is plan.root and sink is not None and getattr(sink.collector, "counts", False)
+    counts = last is plan.root and isinstance(sink, Count)
     return node.source.explain(options, demand_of(steps, options, whole=not counts))

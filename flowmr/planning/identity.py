@@ -104,7 +104,9 @@ class _Walk:
 
 def _function_parts(function: FunctionType) -> list[Any]:
     names = sorted(_names(function.__code__))
-    captured = [(name, function.__globals__[name]) for name in names if name in function.__globals__]
+    captured = [
+        (name, function.__globals__[name]) for name in names if name in function.__globals__
+    ]
     for _, module in list(captured):
         if isinstance(module, ModuleType) and not _is_installed(module):
             captured += [(name, vars(module)[name]) for name in names if name in vars(module)]

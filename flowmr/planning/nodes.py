@@ -10,8 +10,8 @@ from flowmr.errors import PlanError
 from flowmr.formats.protocols import Source
 from flowmr.operators.function import Function, Label
 from flowmr.operators.protocols import Exchange, Step
-from flowmr.operators.sorting import SortBy
 from flowmr.operators.skipping import OnError
+from flowmr.operators.sorting import SortBy
 from flowmr.settings import Options
 
 
@@ -36,12 +36,13 @@ class Node:
     # Epochs can save all of its state.
     savable = True
     on_error: OnError = "raise"
+    label: Label | None = None
 
     def __init__(self, call: tuple[Any, ...], *inputs: Node) -> None:
         self.call = call
         self.inputs = inputs
         traits = [each.traits for each in inputs]
-        self.traits = Traits(
+        self.traits: Traits = Traits(
             ordered=all(each.ordered for each in traits),
             live=any(each.live for each in traits),
             endless=any(each.endless for each in traits),
@@ -49,9 +50,14 @@ class Node:
             pinned=any(each.pinned for each in traits),
         )
 
-    def explain(self, options: Options) -> str:
+    def brief(self) -> str:
+        """The call, with its function by name."""
         verb, *arguments = self.call
-        return f"{verb}({', '.join(map(repr, arguments))})"
+        shown = self.label.argument if self.label else ", ".join(map(repr, arguments))
+        return f"{verb}({shown})"
+
+    def explain(self, options: Options) -> str:
+        return self.brief()
 
     def _change(self, **traits: bool) -> None:
         self.traits = replace(self.traits, **traits)
@@ -69,6 +75,9 @@ class Read(Node):
         self.on_error = source.on_error
         self._change(live=source.live, endless=source.endless, follows=source.follows)
 
+    def brief(self) -> str:
+        return self.source.describe()
+
 
 class Apply(Node):
     """An element-wise verb. With `by_position`, its batches are ranked by place in the flow."""
@@ -78,6 +87,7 @@ class Apply(Node):
     ) -> None:
         super().__init__(call, upstream)
         self.step = step
+        self.label = getattr(step, "label", None)
         self.savable = getattr(step, "savable", True)
         self.on_error = getattr(step, "on_error", "raise")
         self.cap: int | None = getattr(step, "concurrency", None)
@@ -97,7 +107,7 @@ class Shuffle(Node):
 
     def __init__(self, call: tuple[Any, ...], label: Label, exchange: Exchange, *inputs: Node):
         super().__init__(call, *inputs)
-        self.label = label
+        self.label: Label = label
         self.exchange = exchange
         self._need_an_end(label, "Put window(...) or limit(n) before it.")
         self._change(ordered=False, pinned=True)
@@ -113,7 +123,7 @@ class Joined(Shuffle):
 class Sorted(Node):
     def __init__(self, call: tuple[Any, ...], upstream: Node, label: Label, sort: SortBy) -> None:
         super().__init__(call, upstream)
-        self.label = label
+        self.label: Label = label
         self.sort = sort
         self._need_an_end(label)
         self._change(ordered=True, pinned=True)
@@ -127,7 +137,7 @@ class Through(Node):
 
     def __init__(self, upstream: Node, label: Label, job: Function) -> None:
         super().__init__(("through", job), upstream)
-        self.label = label
+        self.label: Label = label
         self.job = job
         self._change(ordered=False, pinned=True)
 
@@ -163,6 +173,9 @@ class Cache(Node):
 
     def fill(self, content: Any, digest: str | None) -> None:
         self.content, self.call, self.inputs = content, ("cached", digest), ()
+
+    def brief(self) -> str:
+        return "cache()"
 
     def explain(self, options: Options) -> str:
         return "cache()" + ("" if self.inputs else "  [filled]")

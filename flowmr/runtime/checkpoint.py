@@ -141,6 +141,6 @@ class Checkpoint:
 
     def _remove_spools(self, keep: set[str]) -> None:
         for name in os.listdir(self.path):
-            if name.startswith("node-") and name.endswith(_SPOOL):
-                if name.removesuffix(_SPOOL) not in keep:
-                    os.unlink(name, dir_fd=self._directory)
+            ours = name.startswith("node-") and name.endswith(_SPOOL)
+            if ours and name.removesuffix(_SPOOL) not in keep:
+                os.unlink(name, dir_fd=self._directory)

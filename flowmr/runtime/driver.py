@@ -50,8 +50,13 @@ class Driver:
         self.attempt: Attempt | None = None
         self._sink, self._engine = sink, engine
         traits = plan.root.traits
+        if traits.endless and not sink.continues:
+            raise PlanError(
+                f"{sink.explain()} could never finish, because the flow is endless. Iterate over "
+                'it, write it to a directory (a path that ends in "/"), or put limit(n) before it.'
+            )
         # Output is committed epoch by epoch, and the run may be stopped and taken up again.
-        self.continuous = traits.endless or (traits.follows and getattr(sink, "continues", False))
+        self.continuous = traits.endless or (traits.follows and sink.continues)
         self._savable = not self.continuous or all(node.savable for node in plan.nodes)
         if options.checkpoint and not self._savable:
             raise PlanError(
@@ -118,7 +123,7 @@ class Driver:
         assert self.options.checkpoint
         inputs = {node: await feed.identity() for node, feed in self._feeds.items()}
         identity = Identity(self.plan, inputs)
-        job = digest_of((identity.code(), self._sink.explain(), getattr(self._sink, "call", ())))
+        job = digest_of((identity.code(), self._sink.explain(), self._sink.functions))
         checkpoint = Checkpoint(self.options.checkpoint, job, identity.inputs())
         stack.callback(checkpoint.close)
         stack.push(lambda kind, *_: None if kind else checkpoint.note_finished())
@@ -132,7 +137,9 @@ class Driver:
         while True:
             self._ledger.roll_back()
             marks = self._ledger.marks
-            await self._thread.call(self._sink.open, self.options, marks.get("sink"), self.continuous)
+            await self._thread.call(
+                self._sink.open, self.options, marks.get("sink"), self.continuous
+            )
             self._letters.open(marks.get("letters", {}))
             try:
                 return None if marks.get("finished") else await self._attempt()
@@ -151,12 +158,18 @@ class Driver:
 
     async def _attempt(self) -> None:
         assert self._epochs
-        patient = getattr(self._sink, "patient", False) or any(
+        patient = self._sink.patient or any(
             isinstance(node, nodes.Limit) for node in self.plan.nodes
         )
         async with self._engine(self.options) as crew:
             attempt = self.attempt = Attempt(
-                self.options, crew, self._ledger, self._epochs, self._allowance, self._absorb, patient
+                self.options,
+                crew,
+                self._ledger,
+                self._epochs,
+                self._allowance,
+                self._absorb,
+                patient,
             )
             try:
                 main = attempt.spawn(self._deliver(attempt))

@@ -139,7 +139,9 @@ class Evaluation:
 
     @_evaluate.register
     async def _shuffle(self, node: nodes.Shuffle) -> Works:
-        async with Reducers(self.attempt, self.key(node), str(node.label), node.exchange) as reducers:
+        async with Reducers(
+            self.attempt, self.key(node), str(node.label), node.exchange
+        ) as reducers:
             for side in range(len(self._plan.inputs[node])):
                 async for barrier in reducers.fill(self.input(node, side), side):
                     yield barrier

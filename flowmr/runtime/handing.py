@@ -10,13 +10,14 @@ from typing import Any
 from flowmr.batch import Batch
 from flowmr.channels.codec import Block
 from flowmr.errors import WorkerError
+from flowmr.operators.protocols import Sink
 from flowmr.runtime.relay import Gather
 from flowmr.settings import Options
 
 _QUEUED_BATCHES = 2
 
 
-class Collect:
+class Collect(Sink):
     collector = Gather()
 
     def __init__(self) -> None:
@@ -46,17 +47,11 @@ class Collect:
         self._saved_count = len(self._records)
         return self._saved_count, self._saved
 
-    def publish(self) -> None:
-        pass
-
     def finish(self) -> list[Any]:
         return self._records
 
-    def close(self, keep: bool) -> None:
-        pass
 
-
-class Handoff:
+class Handoff(Sink):
     """Passes records to a caller that iterates, on whatever thread or loop it is.
 
     After a worker's death, the records that the caller already has are made again, and dropped.
@@ -126,13 +121,7 @@ class Handoff:
                     raise WorkerError("The caller stopped iterating.")
         return self._position
 
-    def publish(self) -> None:
-        pass
-
     def finish(self) -> None:
-        pass
-
-    def close(self, keep: bool) -> None:
         pass
 
     def _answer(self) -> None:

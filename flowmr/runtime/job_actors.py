@@ -22,7 +22,9 @@ class JobActors:
     def __init__(self, station: Station, number: int, label: Label, job: Function) -> None:
         self._station, self._number, self._label, self._job = station, number, label, job
         options, listen = station.context.options, station.post.listen
-        self._map_inboxes = {n: listen(((number, "map"), n)) for n in station.local(options.mappers)}
+        self._map_inboxes = {
+            n: listen(((number, "map"), n)) for n in station.local(options.mappers)
+        }
         self._reduce_inboxes = {
             n: listen((number, n), options.mappers) for n in station.local(options.reducers)
         }

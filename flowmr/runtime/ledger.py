@@ -49,15 +49,15 @@ class Ledger:
 
     def roll_back(self) -> None:
         """Go back to the last epoch, else to the beginning."""
-        state = {"marks": {}, "tally": {}, "spools": {}}
+        state: dict[str, Any] = {"marks": {}, "tally": {}, "spools": {}}
         if self._committed:
             state = pickling.loads(self._committed)
         self.marks, self.tally = state["marks"], Tally(**state["tally"])
         self._keep_only(state["spools"])
         for name, length in state["spools"].items():
-            if self._checkpoint and name not in self._spools:
-                if not self.spool(name).reopen(length):
-                    raise self._checkpoint.refusal(f"is damaged: {name}.spool is not whole")
+            known = name in self._spools
+            if self._checkpoint and not known and not self.spool(name).reopen(length):
+                raise self._checkpoint.refusal(f"is damaged: {name}.spool is not whole")
             self._spools[name].truncate(length)
 
     def close(self) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager
+from functools import partial
 from typing import Any, cast
 
 from flowmr.batch import POSITION_BITS, Batch
@@ -55,7 +56,7 @@ async def mapper(
     """The batches that the steps make of split `number`. Leaving stops every step at once."""
     async with AsyncExitStack() as stack:
         batches = arrivals(inbox, watch)
-        for transform in (*transforms, lambda last: _ranked(last, number, watch)):
+        for transform in (*transforms, partial(_ranked, number=number, watch=watch)):
             batches = await stack.enter_async_context(aclosing(cast(Any, transform(batches))))
         yield batches
     watch.stop()

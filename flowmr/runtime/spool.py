@@ -121,7 +121,9 @@ class Spool:
         directory = self._allowance.temp_dir
         try:
             file = self._file or self._adopt(tempfile.TemporaryFile(dir=directory, buffering=0))  # noqa: SIM115
-            rest = memoryview((_header(block) if self._durable else bytes(HEADER.size)) + block.data)
+            rest = memoryview(
+                (_header(block) if self._durable else bytes(HEADER.size)) + block.data
+            )
             file.seek(self._end)
             while rest:
                 rest = rest[file.write(rest) :]

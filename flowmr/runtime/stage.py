@@ -13,6 +13,7 @@ from contextlib import aclosing
 from flowmr.channels.codec import Block
 from flowmr.channels.queue import Receiver, Sender, channel
 from flowmr.errors import FlowError
+from flowmr.operators.limits import DEFAULT_CONCURRENCY
 from flowmr.runtime.attempt import Attempt
 from flowmr.runtime.spool import Spool
 from flowmr.runtime.tasks import Outlet, Share, Task, ToDriver
@@ -20,7 +21,6 @@ from flowmr.runtime.work import Barrier, Done, Work, Works
 
 # Splits for each mapper: issued but not yet taken; in its hands; in its hands if they wait.
 _WINDOW, _DEPTH, _WAITING_DEPTH = 6, 2, 4
-_DEFAULT_CONCURRENCY = 64
 # How long an error waits for an earlier one, when the whole flow is wanted.
 _ERROR_SECONDS = 0.25
 
@@ -136,7 +136,7 @@ class Stage:
         while True:
             waits = self._waits or work.waits
             if waits and work.pace:
-                calls = 2 * (work.cap or _DEFAULT_CONCURRENCY)
+                calls = 2 * (work.cap or DEFAULT_CONCURRENCY)
                 work.pace.floor = calls // (len(able) * _WAITING_DEPTH)
             mapper = min(able, key=self._loads.__getitem__)
             if self._loads[mapper] < (_WAITING_DEPTH if waits else _DEPTH):

@@ -2,16 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from flowmr.batch import Batch
-from flowmr.channels.codec import Block
-from flowmr.demand import Demand
 from flowmr.formats.protocols import Split
 from flowmr.formats.stored import Stored
-from flowmr.operators.context import Context, Tally
+from flowmr.operators.context import Tally
 from flowmr.operators.protocols import Collector
 from flowmr.runtime.meters import Meters
 

@@ -1,8 +1,8 @@
 """One worker's part in one run. The driver calls the public methods.
 
-          reader ─► mapper ─► partitioner ═╦═► reducer ─► (the reader of the next stage)
-                       │                   ╚═► the reducers of other workers
-                       ╚═► the driver
+reader ─► mapper ─► partitioner ═╦═► reducer ─► (the reader of the next stage)
+             │                   ╚═► the reducers of other workers
+             ╚═► the driver
 """
 
 from __future__ import annotations
@@ -22,6 +22,7 @@ from flowmr.demand import Demand
 from flowmr.operators.context import Context, current
 from flowmr.operators.protocols import Reducer, Transform
 from flowmr.operators.pushdown import demand_of
+from flowmr.operators.totals import Counting
 from flowmr.runtime import mapping
 from flowmr.runtime.calls import Server
 from flowmr.runtime.job_actors import JobActors, JobInlet
@@ -154,7 +155,7 @@ class Worker:
         key = task.steps, task.outlet
         if key not in self._demands:
             outlet = self._item(task.outlet)
-            counts = isinstance(outlet, ToDriver) and getattr(outlet.collector, "counts", False)
+            counts = isinstance(outlet, ToDriver) and isinstance(outlet.collector, Counting)
             steps = [self._item(step) for step in task.steps]
             self._demands[key] = demand_of(steps, self._context.options, whole=not counts)
         return self._demands[key]

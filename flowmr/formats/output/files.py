@@ -23,6 +23,7 @@ from flowmr.formats.output.remote import RemoteTarget
 from flowmr.formats.output.staging import Staging, writing
 from flowmr.formats.output.targets import PART, SUCCESS, LocalTarget, Target
 from flowmr.formats.paths import is_url
+from flowmr.operators.protocols import Sink
 from flowmr.settings import Options
 
 # A directory's part is full past this many staged bytes.
@@ -56,12 +57,12 @@ class _Progress:
     growing: dict[str, int] = field(default_factory=dict)
 
 
-class FileSink:
+class FileSink(Sink):
     def __init__(self, call: str, path: str, directory: bool, encoder: Encoder) -> None:
         self.collector = encoder
         self._call = call
         self._path = path
-        self._directory = directory
+        self._directory = self.continues = directory
         self._staging: Staging | None = None
         self._progress = _Progress(encoder.format.shape)
         self._unsynced: set[str] = set()

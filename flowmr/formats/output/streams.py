@@ -16,6 +16,7 @@ from typing import Any, BinaryIO, cast
 from flowmr.errors import PlanError, WorkerError
 from flowmr.formats.output.encoding import Encoder, Part
 from flowmr.formats.output.staging import writing
+from flowmr.operators.protocols import Sink
 from flowmr.settings import Options
 
 _STDOUT = ("-", "/dev/stdout")
@@ -33,7 +34,9 @@ def is_stream(path: str) -> bool:
     return not stat.S_ISREG(mode) and not stat.S_ISDIR(mode)
 
 
-class StreamSink:
+class StreamSink(Sink):
+    continues = True
+
     def __init__(self, call: str, path: str, encoder: Encoder) -> None:
         self.collector = encoder
         self._call = call

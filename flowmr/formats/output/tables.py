@@ -14,6 +14,7 @@ from flowmr.errors import ConfigError, PlanError
 from flowmr.formats.arrow import pa, to_record_batch, to_stream
 from flowmr.formats.arrow_types import fit, widen_schema
 from flowmr.formats.output.encoding import Encoder, Format, Part
+from flowmr.operators.protocols import Sink
 from flowmr.settings import Options
 
 
@@ -53,7 +54,7 @@ def _shape_of(schema: Any) -> bytes:
     return bytes(schema.serialize())
 
 
-class TableSink:
+class TableSink(Sink):
     def __init__(self) -> None:
         self.collector = Encoder("to_arrow", ArrowStreams())
         self._shape: bytes | None = None
@@ -76,9 +77,6 @@ class TableSink:
 
     def prepare(self) -> list[bytes | None]:
         return [self._shape, *self._pieces]
-
-    def publish(self) -> None:
-        pass
 
     def finish(self) -> Any:
         schema = schema_of(self._shape)

@@ -1,0 +1,120 @@
+"""The actions. Each picks a sink, and runs the flow into it."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterator, Callable, Iterator
+from typing import Any
+
+from flowmr.api import running
+from flowmr.api.base import Base, T_co, bound, bound_if_given, count_of
+from flowmr.configuration import in_force
+from flowmr.formats import writing
+from flowmr.formats.writing import Names, Path
+from flowmr.operators.function import Label
+from flowmr.operators.protocols import Sink
+from flowmr.operators.top import Top
+from flowmr.operators.totals import Count, Reduce, Sum
+from flowmr.planning.explain import explain
+from flowmr.planning.nodes import Limit
+from flowmr.planning.plan import Plan
+from flowmr.runtime.handing import Collect
+
+
+class Actions(Base[T_co]):
+    __slots__ = ()
+
+    def _run(self, sink: Sink) -> Any:
+        return running.result(self._node, sink)
+
+    def collect(self) -> list[T_co]:
+        """`list(flow)`"""
+        return self._run(Collect())
+
+    def take(self, n: int) -> list[T_co]:
+        """`list(itertools.islice(flow, n))`. The work stops once there are `n` records."""
+        return self._then(Limit(self._node, count_of("take", n))).collect()
+
+    def count(self) -> int:
+        """`sum(1 for _ in flow)`"""
+        return self._run(Count())
+
+    def sum(self) -> T_co:
+        """`sum(flow)`"""
+        return self._run(Sum(Label.here("sum")))
+
+    def reduce(self, fn: Callable[[T_co, T_co], T_co]) -> T_co:
+        """`functools.reduce(fn, flow)`, for an associative `fn`. An empty flow is an error."""
+        return self._run(Reduce(*bound("reduce", fn)))
+
+    def top(self, n: int, key: Callable[[T_co], Any] | None = None) -> list[T_co]:
+        """`heapq.nlargest(n, flow, key=key)`. NaN is least.
+
+        >>> import flowmr as fm
+        >>> fm.from_iterable(["fig", "quince", "plum"]).top(2, key=len)
+        ['quince', 'plum']
+        """
+        label, function = bound_if_given("top", key)
+        return self._run(Top(label, count_of("top", n), function))
+
+    def to_arrow(self) -> Any:
+        """A pyarrow Table of the records, which are dicts. It needs `flowmr[arrow]`."""
+        return self._run(writing.arrow_sink())
+
+    def write_text(self, path: Path, *, partition_by: Names = None) -> int:
+        """Write each record as a line, and give the number of records.
+
+        For every writer, `path` names a file; or, ending in "/", a directory of parts; or, as "-",
+        standard output. The output appears whole or not at all. `partition_by` names the columns
+        that become `name=value` directories.
+
+        >>> import flowmr as fm
+        >>> fm.from_iterable(["one", "two"]).write_text("lines.txt.gz")
+        2
+        """
+        return self._run(writing.text_sink(path, partition_by=partition_by))
+
+    def write_jsonl(self, path: Path, *, partition_by: Names = None) -> int:
+        """Write each record as a line of JSON. The arguments are as in `write_text`."""
+        return self._run(writing.jsonl_sink(path, partition_by=partition_by))
+
+    def write_csv(
+        self,
+        path: Path,
+        *,
+        names: Names = None,
+        delimiter: str = ",",
+        escape_formulas: bool = False,
+        partition_by: Names = None,
+    ) -> int:
+        """Write dicts, or tuples under `names`, as CSV. See also `write_text`.
+
+        With `escape_formulas`, text that a spreadsheet would run as a formula stays text.
+        """
+        sink = writing.csv_sink(
+            path,
+            names=names,
+            delimiter=delimiter,
+            escape_formulas=escape_formulas,
+            partition_by=partition_by,
+        )
+        return self._run(sink)
+
+    def write_parquet(self, path: Path, *, schema: Any = None, partition_by: Names = None) -> int:
+        """Write dicts as Parquet, under a pyarrow `schema` if given. See also `write_text`."""
+        return self._run(writing.parquet_sink(path, schema=schema, partition_by=partition_by))
+
+    def write_database(self, connect: Callable[[], Any], table: str) -> int:
+        """Insert dicts into a table in one transaction. `connect` gives a DB-API connection."""
+        from flowmr.formats.database_sink import DatabaseSink
+
+        return self._run(DatabaseSink(connect, table))
+
+    def explain(self) -> str:
+        """The plan as text: its stages, and how each step will run. Nothing is run."""
+        return explain(Plan(self._node), in_force())
+
+    def __iter__(self) -> Iterator[T_co]:
+        return running.records(self._node)
+
+    def __aiter__(self) -> AsyncIterator[T_co]:
+        return running.awaited_records(self._node)

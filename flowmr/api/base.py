@@ -1,0 +1,67 @@
+"""What every family of verbs is built on: a node of the plan, and the two ways to extend it."""
+
+from __future__ import annotations
+
+from numbers import Integral
+from typing import Any, Generic, TypeVar
+
+from flowmr.errors import ConfigError, PlanError
+from flowmr.operators.applying import Applying
+from flowmr.operators.function import Function, Label
+from flowmr.operators.protocols import Exchange, Step
+from flowmr.planning.nodes import Apply, Node, Shuffle
+
+T_co = TypeVar("T_co", covariant=True)
+
+
+class Base(Generic[T_co]):
+    __slots__ = ("_node",)
+
+    def __init__(self, node: Node) -> None:
+        if not isinstance(node, Node):
+            raise PlanError("A Flow begins at a source, such as fm.from_iterable(items).")
+        self._node = node
+
+    def _then(self, node: Node) -> Any:
+        return type(self)(node)
+
+    def _apply(self, label: Label, step: Step, *arguments: object) -> Any:
+        """`arguments` are those that affect the result, apart from the step's function."""
+        if isinstance(step, Applying):
+            arguments = (step.function, step.on_error, *arguments)
+        return self._then(Apply((label.verb, *arguments), self._node, step))
+
+    def _shuffle(
+        self,
+        label: Label,
+        exchange: Exchange,
+        *arguments: object,
+        other: Node | None = None,
+        kind: type[Shuffle] = Shuffle,
+    ) -> Any:
+        inputs = (self._node, other) if other else (self._node,)
+        return self._then(kind((label.verb, *arguments), label, exchange, *inputs))
+
+
+def bound(verb: str, function: object) -> tuple[Label, Function]:
+    """A verb's label, and its function with the values that it captures now."""
+    label = Label.here(verb, function)
+    return label, Function.bind(function, label)
+
+
+def bound_if_given(verb: str, function: object) -> tuple[Label, Function | None]:
+    return (Label.here(verb), None) if function is None else bound(verb, function)
+
+
+def node_of(verb: str, flow: object) -> Node:
+    if not isinstance(flow, Base):
+        raise PlanError(
+            f"{verb} needs a Flow, not {type(flow).__name__}. Make one with fm.from_iterable(...)."
+        )
+    return flow._node
+
+
+def count_of(verb: str, n: object) -> int:
+    if not isinstance(n, Integral) or isinstance(n, bool) or int(n) < 0:
+        raise ConfigError(f"{verb}: n must be a whole number, 0 or more, not {n!r}")
+    return int(n)

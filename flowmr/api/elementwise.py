@@ -1,0 +1,187 @@
+"""The verbs that look at one record at a time. All of them keep order."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterable, Awaitable, Callable, Iterable
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
+
+from flowmr.api.base import Base, T_co, bound
+from flowmr.operators.batching import ArrowConversions, MapBatches
+from flowmr.operators.elementwise import Filter, FlatMap, KeyBy, Keys, Map, MapValues, Values
+from flowmr.operators.function import Function, Label
+from flowmr.operators.keys import fingerprint
+from flowmr.operators.sampling import SampleByKey, SampleByPosition
+from flowmr.operators.skipping import OnError
+from flowmr.operators.sorting import SortBy
+from flowmr.planning.nodes import Apply, Sorted
+
+if TYPE_CHECKING:
+    from flowmr.api.flow import Flow
+
+K = TypeVar("K")
+U = TypeVar("U")
+V = TypeVar("V")
+
+
+class ElementVerbs(Base[T_co]):
+    __slots__ = ()
+
+    @overload
+    def map(
+        self,
+        fn: Callable[[T_co], Awaitable[U]],
+        *,
+        on_error: OnError = ...,
+        concurrency: int | None = ...,
+        rate: float | None = ...,
+    ) -> Flow[U]: ...
+    @overload
+    def map(
+        self,
+        fn: Callable[[T_co], U],
+        *,
+        on_error: OnError = ...,
+        concurrency: int | None = ...,
+        rate: float | None = ...,
+    ) -> Flow[U]: ...
+    def map(
+        self,
+        fn: Callable[[T_co], Any],
+        *,
+        on_error: OnError = "raise",
+        concurrency: int | None = None,
+        rate: float | None = None,
+    ) -> Flow[Any]:
+        """`(fn(x) for x in flow)`. A result that is awaitable is awaited.
+
+        Args:
+            on_error: "raise", "skip" or `dead_letter(path)`, for the records on which `fn` raises.
+            concurrency: the most calls in flight across the job; 64 for async functions. A plain
+                function that is given one runs in threads.
+            rate: the most calls a second across the job.
+
+        >>> import flowmr as fm
+        >>> fm.from_iterable(["4", "2"]).map(int).collect()
+        [4, 2]
+        """
+        label, function = bound("map", fn)
+        return self._apply(label, Map(label, function, on_error, concurrency, rate))
+
+    def flat_map(
+        self,
+        fn: Callable[[T_co], Iterable[U] | AsyncIterable[U] | Awaitable[Iterable[U]]],
+        *,
+        on_error: OnError = "raise",
+        concurrency: int | None = None,
+        rate: float | None = None,
+    ) -> Flow[U]:
+        """`(y for x in flow for y in fn(x))`. `fn` may be an async generator. Options as in `map`.
+
+        >>> import flowmr as fm
+        >>> fm.from_iterable(["to be", "or not"]).flat_map(str.split).collect()
+        ['to', 'be', 'or', 'not']
+        """
+        label, function = bound("flat_map", fn)
+        return self._apply(label, FlatMap(label, function, on_error, concurrency, rate))
+
+    def filter(
+        self,
+        fn: Callable[[T_co], object],
+        *,
+        on_error: OnError = "raise",
+        concurrency: int | None = None,
+        rate: float | None = None,
+    ) -> Flow[T_co]:
+        """`(x for x in flow if fn(x))`. Options as in `map`.
+
+        >>> import flowmr as fm
+        >>> fm.from_iterable(range(7)).filter(lambda n: n % 3 == 0).collect()
+        [0, 3, 6]
+        """
+        label, function = bound("filter", fn)
+        return self._apply(label, Filter(label, function, on_error, concurrency, rate))
+
+    def map_batches(
+        self,
+        fn: Callable[[Any], Any],
+        *,
+        size: int | None = None,
+        format: Literal["list", "arrow"] = "list",
+        concurrency: int | None = None,
+    ) -> Flow[Any]:
+        """`(y for batch in batches for y in fn(batch))`, where a batch has at most `size` records.
+
+        A batch is a list, or with `format="arrow"` a RecordBatch. `fn` returns either kind.
+
+        >>> import flowmr as fm
+        >>> fm.from_iterable([1, 2, 3]).map_batches(lambda ns: [-n for n in ns], size=2).collect()
+        [-1, -2, -3]
+        """
+        from flowmr.formats.arrow import records_in, to_record_batch
+
+        label, function = bound("map_batches", fn)
+        arrow = ArrowConversions(to_record_batch, records_in)
+        step = MapBatches(label, function, size, format, concurrency, arrow)
+        return self._apply(label, step, size, format)
+
+    def sample(
+        self, fraction: float, *, seed: int = 0, key: Callable[[T_co], object] | None = None
+    ) -> Flow[T_co]:
+        """`(x for i, x in enumerate(flow) if uniform_hash(seed, key(x) if key else i) < fraction)`.
+
+        The same records are chosen under any options.
+
+        >>> import flowmr as fm
+        >>> 50 < fm.from_iterable(range(1000)).sample(0.1).count() < 150
+        True
+        """
+        if key is not None:
+            label, function = bound("sample", key)
+            return self._apply(label, SampleByKey(label, function, fraction, seed), fraction, seed)
+        step, node = SampleByPosition(fraction, seed), self._node
+        if not node.traits.ordered and not node.traits.endless:
+            # Positions mean nothing until the records have an order.
+            label = Label.here("sample")
+            order = SortBy(label, Function.bind(fingerprint, label))
+            node = Sorted(("order for sample",), node, label, order)
+        return self._then(Apply(("sample", fraction, seed), node, step, by_position=True))
+
+    @overload
+    def key_by(self, fn: Callable[[T_co], Awaitable[K]]) -> Flow[tuple[K, T_co]]: ...
+    @overload
+    def key_by(self, fn: Callable[[T_co], K]) -> Flow[tuple[K, T_co]]: ...
+    def key_by(self, fn: Callable[[T_co], Any]) -> Flow[tuple[Any, T_co]]:
+        """`((fn(x), x) for x in flow)`
+
+        >>> import flowmr as fm
+        >>> fm.from_iterable(["fig", "plum"]).key_by(len).collect()
+        [(3, 'fig'), (4, 'plum')]
+        """
+        label, function = bound("key_by", fn)
+        return self._apply(label, KeyBy(label, function))
+
+    @overload
+    def map_values(
+        self: ElementVerbs[tuple[K, V]], fn: Callable[[V], Awaitable[U]]
+    ) -> Flow[tuple[K, U]]: ...
+    @overload
+    def map_values(self: ElementVerbs[tuple[K, V]], fn: Callable[[V], U]) -> Flow[tuple[K, U]]: ...
+    def map_values(self, fn: Callable[[Any], Any]) -> Flow[tuple[Any, Any]]:
+        """`((key, fn(value)) for key, value in flow)`
+
+        >>> import flowmr as fm
+        >>> fm.from_iterable([("a", -1)]).map_values(abs).collect()
+        [('a', 1)]
+        """
+        label, function = bound("map_values", fn)
+        return self._apply(label, MapValues(label, function))
+
+    def keys(self: ElementVerbs[tuple[K, Any]]) -> Flow[K]:
+        """`(key for key, _ in flow)`"""
+        label = Label.here("keys")
+        return self._apply(label, Keys(label))
+
+    def values(self: ElementVerbs[tuple[Any, V]]) -> Flow[V]:
+        """`(value for _, value in flow)`"""
+        label = Label.here("values")
+        return self._apply(label, Values(label))

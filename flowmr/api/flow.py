@@ -1,0 +1,93 @@
+"""`Flow`: the families of verbs in one class, and the verbs that concern a flow as a whole."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterable, Callable, Iterable
+from typing import Any, NoReturn, TypeVar
+
+from flowmr.api.actions import Actions
+from flowmr.api.aio import Aio
+from flowmr.api.base import T_co, bound_if_given, count_of, node_of
+from flowmr.api.elementwise import ElementVerbs
+from flowmr.api.keyed import KeyedVerbs
+from flowmr.errors import PlanError
+from flowmr.formats.iterables import IterableSource
+from flowmr.formats.protocols import Source
+from flowmr.operators.function import Function, Label
+from flowmr.operators.sorting import SortBy
+from flowmr.planning import nodes
+from flowmr.planning.explain import outline
+from flowmr.runtime.jobs import Job
+
+U = TypeVar("U")
+
+
+class Flow(ElementVerbs[T_co], KeyedVerbs[T_co], Actions[T_co]):
+    """A plan for making records. It is lazy and immutable, and each action runs it."""
+
+    __module__ = "flowmr"
+    __slots__ = ()
+
+    @classmethod
+    def _read(cls, source: Source) -> Flow[Any]:
+        return cls(nodes.Read(source))
+
+    @property
+    def aio(self) -> Aio[T_co]:
+        """The actions, awaitable and cancellable: `await flow.aio.collect()`."""
+        return Aio(self._node)
+
+    def sort_by(
+        self, key: Callable[[T_co], Any] | None = None, *, reverse: bool = False
+    ) -> Flow[T_co]:
+        """`sorted(flow, key=key, reverse=reverse)`, with NaN last.
+
+        >>> import flowmr as fm
+        >>> fm.from_iterable(["plum", "fig", "pear"]).sort_by(len).collect()
+        ['fig', 'plum', 'pear']
+        """
+        label, function = bound_if_given("sort_by", key)
+        call, sort = ("sort_by", function, bool(reverse)), SortBy(label, function, bool(reverse))
+        return self._then(nodes.Sorted(call, self._node, label, sort))
+
+    def limit(self, n: int) -> Flow[T_co]:
+        """`itertools.islice(flow, n)`. The work upstream stops once there are `n` records."""
+        return self._then(nodes.Limit(self._node, count_of("limit", n)))
+
+    def union(self, *others: Flow[U]) -> Flow[T_co | U]:
+        """`itertools.chain(flow, *others)`"""
+        return self._then(nodes.Union(self._node, *(node_of("union", each) for each in others)))
+
+    def cache(self) -> Flow[T_co]:
+        """The same records, kept from the first complete pass for as long as the new Flow lives.
+
+        What does not fit in memory spills to `temp_dir`.
+        """
+        return self._then(nodes.Cache(self._node))
+
+    def through(self, job: Job) -> Flow[Any]:
+        """The records that a `Job`'s reducers send, when its mappers are given this flow."""
+        if not isinstance(job, Job):
+            is_class = isinstance(job, type)
+            hint = f"Write through({job.__name__}())." if is_class else "Subclass fm.Job."
+            raise PlanError(f"through needs an instance of a Job, not {job!r}. {hint}")
+        label = Label.here("through", job)
+        return self._then(nodes.Through(self._node, label, Function.freeze(job, label)))
+
+    def __repr__(self) -> str:
+        return f"<Flow {outline(self._node)}>"
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a Flow cannot be used inside a function: join it, or collect() it first")
+
+
+def from_iterable(items: Iterable[U] | AsyncIterable[U]) -> Flow[U]:
+    """The items of a sync or async iterable, pulled as they are needed.
+
+    An iterator serves one action; a second is an error.
+
+    >>> import flowmr as fm
+    >>> fm.from_iterable(n * n for n in range(4)).collect()
+    [0, 1, 4, 9]
+    """
+    return Flow._read(IterableSource(items))
