@@ -7,13 +7,14 @@ examples:
   python -m perf wordcount --sweep chunk_size=1MB,32MB --sweep reader=parallel,multiplex
   python -m perf wordcount --peer 'mine=./count --threads {cores} {input}'
 
-To add a case, put it in the CASES of a file in perf/cases/, and name a new file in FAMILIES.
+To add a case, put it in the CASES of a file in perf/cases/.
 """
 
 import argparse
 import importlib
 import importlib.util
 import itertools
+import pkgutil
 import shlex
 import sys
 from dataclasses import fields, replace
@@ -29,23 +30,10 @@ from perf.harness import Harness, Setting
 from perf.process import ROOT
 from perf.store import Store
 
-FAMILIES = [
-    "wordcount",
-    "startup",
-    "ring",
-    "pavlo",
-    "access_log",
-    "triangles",
-    "keys",
-    "sorting",
-    "spilling",
-]
-
 
 def all_cases() -> list[Case]:
-    return [
-        case for name in FAMILIES for case in importlib.import_module(f"perf.cases.{name}").CASES
-    ]
+    families = pkgutil.iter_modules([str(ROOT / "perf/cases")], prefix="perf.cases.")
+    return [case for family in families for case in importlib.import_module(family.name).CASES]
 
 
 def make_parser() -> argparse.ArgumentParser:
