@@ -54,23 +54,37 @@ class JobActors:
     async def _act(self, method: str, n: int, receiver: Receiver[Any], wires: list[Wire]) -> None:
         kind = {"map": "mapper", "partition": "partitioner", "reduce": "reducer"}[method]
         watch = self._station.stopwatch(str(self._label), kind, n)
-        inbox: Inbox[Any] = Inbox(arrivals(receiver, watch), self._station.context.options.buffer)
-        outs: list[Outbox[Any]] = [Outbox(wire, watch) for wire in wires]
-        try:
-            act = getattr(self._job.load(), method)
-            await act(inbox, outs if method == "partition" else outs[0])
-        except FlowError:
-            raise
-        except BaseException as error:
-            task = asyncio.current_task()
-            if isinstance(error, GeneratorExit) or (task and task.cancelling()):
-                raise
-            label = replace(self._label, argument=f"{self._label.argument}.{method}")
-            raise label.failure(error, *inbox._in_hand()) from error
-        for out in outs:
-            out._close()
+        most = self._station.context.options.buffer
+        await act(self._label, self._job, method, receiver, wires, watch, most)
         watch.stop()
         self._station.spawn(self._number, _discard(receiver))
+
+
+async def act(
+    label: Label,
+    job: Function,
+    method: str,
+    receiver: Any,
+    wires: list[Wire],
+    watch: Stopwatch,
+    most: int,
+) -> None:
+    """Run one method of a fresh copy of the job, on the batches that `receiver` brings."""
+    inbox: Inbox[Any] = Inbox(arrivals(receiver, watch), most)
+    outs: list[Outbox[Any]] = [Outbox(wire, watch) for wire in wires]
+    try:
+        actor = getattr(job.load(), method)
+        await actor(inbox, outs if method == "partition" else outs[0])
+    except FlowError:
+        raise
+    except BaseException as error:
+        task = asyncio.current_task()
+        if isinstance(error, GeneratorExit) or (task and task.cancelling()):
+            raise
+        label = replace(label, argument=f"{label.argument}.{method}")
+        raise label.failure(error, *inbox._in_hand()) from error
+    for out in outs:
+        out._close()
 
 
 class JobInlet:

@@ -17,6 +17,11 @@ _BROADCAST_BYTES = 64 << 20
 _PART_OF_MEMORY = 32
 
 
+def broadcast_bytes(memory: int, workers: int) -> int:
+    """The largest side that is broadcast."""
+    return min(memory // (_PART_OF_MEMORY * workers), _BROADCAST_BYTES)
+
+
 async def joined(
     attempt: Attempt,
     key: str,
@@ -38,7 +43,7 @@ async def joined(
             async for barrier in hold.fill(held):
                 yield barrier
             nbytes = sum(summary.nbytes for summary in await hold.ask("summary"))
-        limit = min(attempt.options.memory // (_PART_OF_MEMORY * workers), _BROADCAST_BYTES)
+        limit = broadcast_bytes(attempt.options.memory, workers)
         # No epoch can come between this mark and the end of the hold's draining.
         marks[f"{key}:broadcast"], held = nbytes <= limit, hold.shares()
 
