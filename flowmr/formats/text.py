@@ -55,10 +55,10 @@ class Text(Format, Parser):
         except UnicodeDecodeError as error:
             good = block.data[: block.data.rfind(b"\n", 0, error.start) + 1]
             if good:
-                yield self._batch(block, _split(self.encoding.decode(good)))
+                yield self._batch(block, split_text(self.encoding.decode(good)))
             line = block.first_line() + good.count(b"\n")
             raise InputError(self.encoding.complaint(error), block.path, line) from None
-        yield self._batch(block, _split(text))
+        yield self._batch(block, split_text(text))
 
     def _batch(self, block: TextBlock, lines: Records) -> Batch:
         path, first_line = block.path, block.first_line
@@ -66,7 +66,7 @@ class Text(Format, Parser):
         return Batch(records, lambda row: Location(path, first_line() + row))
 
 
-def _split(text: str) -> list[str]:
+def split_text(text: str) -> list[str]:
     lines = (text.replace("\r\n", "\n") if "\r" in text else text).split("\n")
     if not lines[-1]:
         lines.pop()
