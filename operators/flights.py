@@ -8,8 +8,8 @@ from __future__ import annotations
 
 import asyncio
 import inspect
-from collections.abc import AsyncIterable, Callable, Iterable
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import AsyncIterable, Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 from time import perf_counter
 from typing import Any
@@ -33,11 +33,26 @@ class Launcher:
         # The function is known to give things to await, so it needs the loop and no thread.
         self.awaits = caller.is_async
         self._threads = Threads() if threaded else None
+        self._in_flight, self._timed_until = 0, 0.0
         if self._threads:
             caller.context.exits.callback(self._threads.close)
 
     def thread(self) -> AbstractContextManager[Thread | None]:
         return self._threads.borrow() if self._threads and not self.awaits else nullcontext()
+
+    @contextmanager
+    def timing(self) -> Iterator[None]:
+        """Calls overlap, so the function's time is the time for which any is in flight."""
+        self._in_flight += 1
+        if self._in_flight == 1:
+            self._timed_until = perf_counter()
+        try:
+            yield
+        finally:
+            self._in_flight -= 1
+            began, self._timed_until = self._timed_until, perf_counter()
+            seconds = self.caller.context.tally.python_seconds
+            seconds[str(self.caller.label)] += self._timed_until - began  # type: ignore[assignment]
 
     def call(self, argument: Any) -> Any:
         result = self.caller.function(argument)
@@ -80,12 +95,13 @@ class Flight:
         try:
             await limits.slots.acquire()
             self._has_slot = True
-            if limits.metronome:
-                await limits.metronome.tick()
-            with self._launcher.thread() as thread:
-                result, self.error = await thread.run(call) if thread else attempt(call)
-                if self.error is None:
-                    await self._settle(result, thread)
+            with self._launcher.timing():
+                if limits.metronome:
+                    await limits.metronome.tick()
+                with self._launcher.thread() as thread:
+                    result, self.error = await thread.run(call) if thread else attempt(call)
+                    if self.error is None:
+                        await self._settle(result, thread)
         except BaseException as error:
             # A cancellation that nobody asked of this task is the function's own failure.
             self.error = error

@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from time import perf_counter
 from typing import Any, NamedTuple, TypeVar
 
 from flowmr.batch import Batch
 from flowmr.channels.queue import Sender
+from flowmr.operators.budget import weigh
 
 T = TypeVar("T")
 
 # An await that is ready does not yield to the loop, so an actor does when it has run this long.
 _TURN_SECONDS = 0.0005
+# Weighing Python objects takes a while, so one batch in so many stands for the rest.
+_BATCHES_PER_WEIGHING = 32
 
 
 class Actor(NamedTuple):
@@ -34,8 +38,26 @@ class Meter:
     sends: int = 0
     fill: float = 0.0
 
+    @contextmanager
+    def working(self) -> Iterator[None]:
+        """Times one of the driver's two actors: the source's cursor, or the sink."""
+        began = perf_counter()
+        try:
+            yield
+        finally:
+            self.busy += perf_counter() - began
+
+    def timed(self, function: Callable[..., T], *arguments: Any) -> T:
+        with self.working():
+            return function(*arguments)
+
 
 class Meters(dict[Actor, Meter]):
+    def __init__(self, *readings: Meters) -> None:
+        super().__init__(*readings)
+        # An actor with several splits in hand has several stopwatches, and each moment counts once.
+        self.timed_until: dict[Actor, float] = {}
+
     def __missing__(self, actor: Actor) -> Meter:
         meter = self[actor] = Meter()
         return meter
@@ -45,6 +67,17 @@ class Meters(dict[Actor, Meter]):
             totals = vars(self[actor])
             for name, value in vars(meter).items():
                 totals[name] += value
+
+    def by_stage(self) -> dict[str, Meter]:
+        """For each stage of the workers: the records that it has read, and all of its sends."""
+        totals: dict[str, Meter] = {}
+        for actor, meter in self.items():
+            if meter.records:
+                total = totals.setdefault(actor.stage, Meter())
+                total.records += meter.records if actor.kind == "mapper" else 0
+                total.sends += meter.sends
+                total.fill += meter.fill
+        return totals
 
     def take(self) -> Meters:
         """Hand over the readings so far, and start again from nothing."""
@@ -59,6 +92,8 @@ class Stopwatch:
     def __init__(self, meters: Meters, actor: Actor) -> None:
         self._meters, self._actor = meters, actor
         self._since = self._yielded = perf_counter()
+        self._lists = 0
+        self._record_bytes = 0.0
 
     @property
     def meter(self) -> Meter:
@@ -67,7 +102,13 @@ class Stopwatch:
     def count(self, batch: Batch) -> None:
         meter, records = self.meter, batch.records
         meter.records += len(records)
-        meter.bytes += 0 if isinstance(records, list) else records.nbytes
+        if not isinstance(records, list):
+            meter.bytes += records.nbytes
+        elif records:
+            if self._lists % _BATCHES_PER_WEIGHING == 0:
+                self._record_bytes = weigh(records) / len(records)
+            self._lists += 1
+            meter.bytes += int(len(records) * self._record_bytes)
 
     async def receive(self, items: AsyncIterator[T]) -> AsyncIterator[T]:
         while True:
@@ -96,12 +137,13 @@ class Stopwatch:
         if perf_counter() - self._yielded > _TURN_SECONDS:
             self.stop()
             await asyncio.sleep(0)
-            self._lap()
-            self._yielded = self._since
+            self._yielded = self._since = perf_counter()
 
     def stop(self) -> None:
         self.meter.busy += self._lap()
 
     def _lap(self) -> float:
-        before, self._since = self._since, perf_counter()
+        until = self._meters.timed_until
+        before = max(self._since, until.get(self._actor, 0.0))
+        self._since = until[self._actor] = perf_counter()
         return self._since - before
