@@ -3,12 +3,16 @@
 import os
 from glob import glob
 
-from setuptools import Extension, setup
+from setuptools import Extension, find_packages, setup
 
 SANITIZERS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all", "-O1", "-g"]
 checks = SANITIZERS if os.environ.get("FLOWMR_SANITIZE") else []
 
+# These two are top-level folders, and an archive of the sources may lack the links to them.
+MAPPED = {"flowmr.channels", "flowmr.operators"}
+
 setup(
+    packages=sorted({*find_packages(include=["flowmr", "flowmr.*"]), *MAPPED}),
     ext_modules=[
         Extension(
             "flowmr.kernels._native",
@@ -18,5 +22,5 @@ setup(
             extra_compile_args=["-O3", "-g0", "-ffp-contract=off", "-fvisibility=hidden", *checks],
             extra_link_args=checks,
         )
-    ]
+    ],
 )

@@ -1,0 +1,53 @@
+# Each target works alone on a fresh clone, and installs what it needs into $(VENV).
+
+PYTHON ?= python3
+VENV ?= .venv
+
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/python -m pip install --quiet
+APT = $(if $(filter 0,$(shell id -u)),,sudo) env DEBIAN_FRONTEND=noninteractive apt-get -qq
+APT_INSTALL = $(APT) update && $(APT) install --no-install-recommends
+# A stamp in $(VENV) marks each set of packages as installed.
+STAMP := $(VENV)/installed-
+
+.PHONY: demo test test-all lint postgresql chromium clean
+.NOTPARALLEL:
+
+demo: $(STAMP)flowmr
+	$(BIN)/python examples/demo.py
+
+test: $(STAMP)flowmr $(STAMP)test
+	$(BIN)/pytest -m "not services" --numprocesses=auto --maxprocesses=8 --dist=worksteal
+
+# The tests start their own servers, on loopback.
+test-all: test $(STAMP)services postgresql chromium
+	$(BIN)/pytest -m services
+
+lint: $(STAMP)flowmr $(STAMP)test $(STAMP)lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+postgresql:
+	@command -v initdb || ls /usr/lib/postgresql/*/bin/initdb || { $(APT_INSTALL) $@; }
+
+chromium:
+	@command -v chromium || { $(APT_INSTALL) $@; }
+
+clean:
+	rm -rf $(VENV) build dist flowmr.egg-info flowmr/kernels/*.so
+
+# Dependency groups need pip 25.1.
+$(STAMP)pip:
+	$(PYTHON) -m venv $(VENV)
+	$(INSTALL) "pip>=25.1"
+	@touch $@
+
+$(STAMP)flowmr: $(STAMP)pip pyproject.toml setup.py $(wildcard flowmr/kernels/c/*)
+	$(INSTALL) --editable .
+	@touch $@
+
+$(STAMP)test $(STAMP)services $(STAMP)lint: $(STAMP)%: $(STAMP)pip pyproject.toml
+	$(INSTALL) --group $*
+	@touch $@
