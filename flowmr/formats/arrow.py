@@ -41,8 +41,11 @@ _LAYOUTS = {
 }
 
 
-def to_record_batch(records: Records, schema: Any = None) -> Any:
-    """Dicts, namedtuples or dataclasses as a RecordBatch. With a schema, plain tuples too."""
+def to_record_batch(records: Records, schema: Any = None, *, mixed: bool = False) -> Any:
+    """Dicts, namedtuples or dataclasses as a RecordBatch. With a schema, plain tuples too.
+
+    If `mixed`, integers may share a column with other numbers, whose type must hold them exactly.
+    """
     if not len(records):
         return pa.RecordBatch.from_pylist([], schema)
     names, columns = columns_of(records, None if schema is None else tuple(schema.names))
@@ -51,7 +54,7 @@ def to_record_batch(records: Records, schema: Any = None) -> Any:
     if not names:
         return pa.RecordBatch.from_struct_array(pa.array([{}] * len(records)))
     fields = [None] * len(names) if schema is None else list(schema)
-    arrays = list(map(_to_array, names, columns, fields))
+    arrays = [_to_array(*each, mixed) for each in zip(names, columns, fields, strict=True)]
     return pa.RecordBatch.from_arrays(arrays, names if schema is None else None, schema)
 
 
@@ -150,17 +153,17 @@ def _from_vector(vector: Vector) -> Any:
     return pa.Array.from_buffers(arrow_type, length, buffers, children=children or None)
 
 
-def _to_array(name: str, values: Records, field: Any) -> Any:
+def _to_array(name: str, values: Records, field: Any, mixed: bool) -> Any:
     vector = values if isinstance(values, Vector) else Vector.from_list(values)
     array = None if vector is None else _from_vector(vector)
     if array is None or (field is not None and array.type != field.type):
-        array = _from_objects(name, objects(values), None if field is None else field.type)
+        array = _from_objects(name, objects(values), None if field is None else field.type, mixed)
     if field is not None and not field.nullable and array.null_count:
         raise OutputError(f"column {name!r} is None or missing, which the schema forbids")
     return array
 
 
-def _from_objects(name: str, values: list[Any], wanted: Any) -> Any:
+def _from_objects(name: str, values: list[Any], wanted: Any, mixed: bool) -> Any:
     advice = "Convert its values to one type that Arrow has."
     if wanted is not None:
         advice = f"The schema says {wanted}. Convert the value, or change the schema."
@@ -170,7 +173,7 @@ def _from_objects(name: str, values: list[Any], wanted: Any) -> Any:
     except (pa.ArrowException, TypeError, ValueError, OverflowError) as error:
         raise OutputError(f"column {name!r} cannot hold this: {error}. {advice}") from None
     for given, kept in zip(values, stored, strict=True):
-        if not _is_kept(given, kept, wanted is not None):
+        if not _is_kept(given, kept, mixed or wanted is not None):
             raise OutputError(
                 f"column {name!r} would turn {given!r:.80} into {kept!r:.80}. {advice}"
             )

@@ -1,4 +1,4 @@
-"""One Arrow schema for records that were converted apart. Nulls widen; nothing else changes."""
+"""One Arrow schema for records that were converted apart. Types widen; no value changes."""
 
 from __future__ import annotations
 
@@ -10,12 +10,18 @@ from flowmr.errors import OutputError
 from flowmr.formats.rows import check_known
 
 _DECIMAL128_DIGITS = 38
+_INT64_DIGITS = 19
 
 
 def widen_schema(known: Any, other: Any) -> Any:
     """The columns of `known`, with types that also hold the values of `other`."""
     check_known(other.names, known.names)
-    return pa.schema(_widen_fields(known, other, ""))
+    return pa.schema(_widen_fields(known, other, "", mixed=False))
+
+
+def merge_schemas(known: Any, other: Any) -> Any:
+    """The columns of both. Integers also widen to floats or decimals, as they do in SQL."""
+    return pa.schema(_widen_fields(known, other, "", mixed=True))
 
 
 def fit(batch: Any, schema: Any) -> Any:
@@ -32,15 +38,15 @@ def fit(batch: Any, schema: Any) -> Any:
     return pa.RecordBatch.from_arrays(columns, schema=schema)
 
 
-def _widen_fields(known: Any, other: Any, prefix: str) -> list[tuple[str, Any]]:
+def _widen_fields(known: Any, other: Any, prefix: str, mixed: bool) -> list[tuple[str, Any]]:
     types = {field.name: field.type for field in known}
     for field in other:
         earlier = types.get(field.name, pa.null())
-        types[field.name] = _widen(earlier, field.type, prefix + field.name)
+        types[field.name] = _widen(earlier, field.type, prefix + field.name, mixed)
     return list(types.items())
 
 
-def _widen(known: Any, other: Any, column: str) -> Any:
+def _widen(known: Any, other: Any, column: str, mixed: bool) -> Any:
     def both(test: Any) -> bool:
         return bool(test(known) and test(other))
 
@@ -49,11 +55,16 @@ def _widen(known: Any, other: Any, column: str) -> Any:
     if known == pa.null():
         return other
     if both(pa.types.is_list):
-        return pa.list_(_widen(known.value_type, other.value_type, column))
+        return pa.list_(_widen(known.value_type, other.value_type, column, mixed))
     if both(pa.types.is_struct):
-        return pa.struct(_widen_fields(known, other, column + "."))
+        return pa.struct(_widen_fields(known, other, column + ".", mixed))
     if both(pa.types.is_integer):
         return pa.int64()
+    for whole, rest in (known, other), (other, known):
+        if mixed and pa.types.is_integer(whole) and pa.types.is_floating(rest):
+            return pa.float64()
+        if mixed and pa.types.is_integer(whole) and pa.types.is_decimal(rest):
+            return _widen(pa.decimal128(_INT64_DIGITS), rest, column, mixed)
     if both(pa.types.is_floating):
         return pa.float64()
     if both(pa.types.is_decimal):

@@ -36,6 +36,16 @@ def check_connect(verb: str, connect: object) -> None:
         )
 
 
+def check_query(verb: str, query: object, params: object) -> None:
+    if not isinstance(query, str) or not query.strip():
+        raise ConfigError(f"{verb} needs the text of a query, not {query!r:.200}")
+    if isinstance(params, str | bytes) or not isinstance(params, Sequence | Mapping):
+        raise ConfigError(
+            f"{verb}: params must be a list or a dict, as in params=[{params!r:.80}], "
+            f"not a {type(params).__name__}"
+        )
+
+
 @contextmanager
 def connected(connect: Connect) -> Iterator[Database]:
     """What has not been committed when the block ends is rolled back."""

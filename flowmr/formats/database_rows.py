@@ -44,8 +44,7 @@ class Rows(Format):
 
     extension = ""
 
-    def __init__(self, table: str, columns: Sequence[str]) -> None:
-        self._table = table
+    def __init__(self, columns: Sequence[str]) -> None:
         self._columns = tuple(columns)
 
     def encode(self, records: Records) -> tuple[None, bytes]:
@@ -81,7 +80,7 @@ class Rows(Format):
         return alike[0]
 
     def _describe(self) -> str:
-        return f"the columns of {self._table} are {list(self._columns)!r:.400}"
+        return f"the table's columns are {list(self._columns)!r:.400}"
 
 
 def _by_keys(records: Records) -> list[Records]:

@@ -21,6 +21,7 @@ from flowmr.formats.database_rows import Rows
 from flowmr.formats.output.encoding import Encoder, Part
 from flowmr.formats.output.staging import Staging, writing
 from flowmr.operators.pairs import objects
+from flowmr.operators.protocols import Sink
 from flowmr.settings import Options
 
 MARKERS = "flowmr_epochs"
@@ -40,7 +41,7 @@ class _Progress:
     size: int = 0
 
 
-class DatabaseSink:
+class DatabaseSink(Sink):
     continues = True
 
     def __init__(self, connect: Connect, table: str | Sequence[str]) -> None:
@@ -48,9 +49,8 @@ class DatabaseSink:
         self._table = _parts_of(table)
         self._connect = connect
         self._call = f"write_database({table!r})"
-        # For a checkpoint's identity, so that it cannot go on into another database.
-        self.call = (connect,)
-        self.collector = Encoder(self._call, Rows(repr(table), ()))
+        self.functions = (connect,)
+        self.collector = Encoder(self._call, Rows(()))
         self._staging: Staging | None = None
         self._progress = _Progress()
         self._loaded = 0
@@ -63,8 +63,7 @@ class DatabaseSink:
         self._endless = endless
         self._marked = endless or options.checkpoint is not None
         progress = self._progress = _Progress(**saved or {})
-        rows = Rows(repr(".".join(self._table)), self._columns())
-        self.collector = Encoder(self._call, rows, eager=endless)
+        self.collector = Encoder(self._call, Rows(self._columns()))
         with writing(self._call):
             self._loaded = self._find_marker() if self._marked else 0
             parent = options.checkpoint or options.temp_dir or tempfile.gettempdir()

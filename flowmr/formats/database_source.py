@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import hashlib
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from decimal import Decimal
@@ -26,6 +26,7 @@ from flowmr.formats.database import (
     Parameters,
     as_sequences,
     check_connect,
+    check_query,
     connected,
 )
 from flowmr.formats.database_rows import fetch
@@ -67,16 +68,6 @@ class DatabaseSource(Source):
 
     def describe(self) -> str:
         return str(self._query)
-
-
-def check_query(verb: str, query: object, params: object) -> None:
-    if not isinstance(query, str) or not query.strip():
-        raise ConfigError(f"{verb} needs the text of a query, not {query!r:.200}")
-    if isinstance(params, str | bytes) or not isinstance(params, Sequence | Mapping):
-        raise ConfigError(
-            f"{verb}: params must be a list or a dict, as in params=[{params!r:.80}], "
-            f"not a {type(params).__name__}"
-        )
 
 
 @dataclass(frozen=True)

@@ -34,8 +34,8 @@ _EXPANSION = 4
 
 class ParquetSource(FileSource):
     def __init__(self, paths: PathArgument, *, columns: Iterable[str] | None = None) -> None:
-        self._columns = None if columns is None else column_names(columns, "columns")
-        super().__init__("read_parquet", paths, columns=self._columns)
+        self.columns = None if columns is None else column_names(columns, "columns")
+        super().__init__("read_parquet", paths, columns=self.columns)
         if not self.rewinds:
             raise ConfigError(
                 f"{self.describe()}: Parquet is read from its end, so it cannot come from a pipe. "
@@ -58,7 +58,7 @@ class ParquetSource(FileSource):
             verdicts: list[bool] = []
             for file in files:
                 with ParquetFile(file, how.textual) as table:
-                    names = table.choose(self._columns, demand)
+                    names = table.choose(self.columns, demand)
                     verdicts += (table.rules_out(group, demand, names) for group in table.groups)
             tests = " and ".join(f"{a} {b} {c!r}" for a, b, c in demand.conditions)
             notes.append(f"skipping {sum(verdicts):,} of {len(verdicts):,} row groups by {tests}")
@@ -69,7 +69,7 @@ class ParquetSource(FileSource):
 
     def _reading(self, files: list[File]) -> Reading:
         small = sum(file.size for file in files) <= SMALL_INPUT
-        return Reading(self._columns, text_columns([file.name for file in files]), small)
+        return Reading(self.columns, text_columns([file.name for file in files]), small)
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""The DuckDB behind `sql`: its tables, its query and its results."""
