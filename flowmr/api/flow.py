@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterable, Callable, Iterable
+from collections.abc import AsyncIterable, Callable, Iterable, Sequence
+from os import PathLike
 from typing import Any, NoReturn, TypeVar
 
 from flowmr.api.actions import Actions
@@ -14,6 +15,7 @@ from flowmr.errors import PlanError
 from flowmr.formats.iterables import IterableSource
 from flowmr.formats.protocols import Source
 from flowmr.operators.function import Function, Label
+from flowmr.operators.piping import Pipe
 from flowmr.operators.sorting import SortBy
 from flowmr.planning import nodes
 from flowmr.planning.explain import outline
@@ -64,6 +66,19 @@ class Flow(ElementVerbs[T_co], KeyedVerbs[T_co], Actions[T_co]):
         What does not fit in memory spills to `temp_dir`.
         """
         return self._then(nodes.Cache(self._node))
+
+    def pipe(self, command: Sequence[str | PathLike[str]], *, processes: int = 1) -> Flow[str]:
+        """The lines that a program writes when it reads `str(x)`, a line for each `x` in the flow.
+
+        As in a shell's pipeline, one process sees the whole flow, in order. With more `processes`,
+        each sees some of the lines, and the order is unspecified. Any exit status but 0 is a
+        `StepError`, which holds the end of the program's stderr.
+
+        >>> import flowmr as fm
+        >>> fm.from_iterable([10, 9, 100]).pipe(["sort", "-n"]).collect()
+        ['9', '10', '100']
+        """
+        return self._then(nodes.Piped(self._node, Pipe.of(command, processes)))
 
     def through(self, job: Job) -> Flow[Any]:
         """The records that a `Job`'s reducers send, when its mappers are given this flow."""

@@ -9,6 +9,7 @@ from typing import Any
 from flowmr.errors import PlanError
 from flowmr.formats.protocols import Source
 from flowmr.operators.function import Function, Label
+from flowmr.operators.piping import Pipe
 from flowmr.operators.protocols import Exchange, Step
 from flowmr.operators.skipping import OnError
 from flowmr.operators.sorting import SortBy
@@ -35,6 +36,8 @@ class Node:
 
     # Epochs can save all of its state.
     savable = True
+    # Its output may be stored, and cut into other splits.
+    divisible = True
     on_error: OnError = "raise"
     label: Label | None = None
 
@@ -143,6 +146,19 @@ class Through(Node):
 
     def explain(self, options: Options) -> str:
         return f"{self.label}  [Python: a Job's own actors]"
+
+
+class Piped(Node):
+    savable = False
+
+    def __init__(self, upstream: Node, pipe: Pipe) -> None:
+        super().__init__(("pipe", pipe.command, pipe.processes), upstream)
+        self.label = pipe.label
+        self.pipe = pipe
+        self._change(ordered=self.traits.ordered and pipe.processes == 1, pinned=False)
+
+    def explain(self, options: Options) -> str:
+        return self.pipe.explain()
 
 
 class Limit(Node):

@@ -16,6 +16,7 @@ from flowmr.planning.plan import Plan
 from flowmr.runtime.attempt import Attempt
 from flowmr.runtime.feed import Feed
 from flowmr.runtime.joining import joined
+from flowmr.runtime.piping import piped
 from flowmr.runtime.reducers import Reducers
 from flowmr.runtime.relay import Blocks, dealt, gathered, replayed, stored
 from flowmr.runtime.spool import Allowance, Spool
@@ -55,7 +56,8 @@ class Evaluation:
     def _stored_for_epochs(self, node: Node) -> bool:
         """Epochs cannot come inside these nodes' output, but can inside a stored copy of it."""
         kinds = nodes.Shuffle | nodes.Sorted | nodes.Through | nodes.Limit | nodes.Cache
-        return bool(self._digest) and isinstance(node, kinds) and not node.traits.live
+        storable = isinstance(node, kinds | nodes.Piped) and node.divisible
+        return bool(self._digest) and storable and not node.traits.live
 
     async def _from_store(self, node: Node, use: str) -> Works:
         attempt, key = self.attempt, f"{self.key(node)}-output"
@@ -111,6 +113,11 @@ class Evaluation:
     @_evaluate.register
     def _limit(self, node: nodes.Limit) -> Works:
         return dealt(self.attempt, self.key(node), self._relayed(node, node.count))
+
+    @_evaluate.register
+    def _pipe(self, node: nodes.Piped) -> Works:
+        attempt, key = self.attempt, self.key(node)
+        return dealt(attempt, key, piped(attempt, f"{key}-relay", node.pipe, self.input(node)))
 
     @_evaluate.register
     def _cache(self, node: nodes.Cache) -> Works:
