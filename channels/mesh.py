@@ -48,11 +48,17 @@ class Wiring:
                 os.set_blocking(end, False)
         return cls(ring_bytes, segment, [ear for ear, _ in pipes], [bell for _, bell in pipes])
 
-    def needed_by(self, node: int) -> list[int]:
-        return [self.segment, self.ears[node], *self.bells]
+    @classmethod
+    def of(cls, ring_bytes: int, descriptors: list[int]) -> Wiring:
+        """The wiring again, in a process that has been sent its `descriptors`."""
+        segment, *ends = descriptors
+        return cls(ring_bytes, segment, ends[: len(ends) // 2], ends[len(ends) // 2 :])
+
+    def descriptors(self) -> list[int]:
+        return [self.segment, *self.ears, *self.bells]
 
     def close(self) -> None:
-        for descriptor in (self.segment, *self.ears, *self.bells):
+        for descriptor in self.descriptors():
             os.close(descriptor)
 
 

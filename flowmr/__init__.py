@@ -6,21 +6,30 @@
 [('be', 2), ('to', 2)]
 """
 
-import importlib
-from typing import TYPE_CHECKING, Any
+# `typing` has this name too, but takes a while to import.
+TYPE_CHECKING = False
 
 if TYPE_CHECKING:
     from flowmr.api.public import *  # noqa: F403
     from flowmr.api.public import __all__ as __all__
 else:
 
-    def __getattr__(name: str) -> Any:
-        # A worker imports this package too, and starts sooner without the driver's half of it.
-        public = importlib.import_module("flowmr.api.public")
-        globals().update({each: getattr(public, each) for each in ["__all__", *public.__all__]})
+    def __getattr__(name):
+        """The API loads on first use, and a source is the sign that workers will be needed."""
+        from importlib.machinery import PathFinder
+
+        is_private = name.startswith("_") and name != "__all__"
+        if not is_private and not PathFinder.find_spec(name, globals()["__path__"]):
+            if name.startswith(("read_", "from_", "follow")):
+                from flowmr.engines import nursery
+
+                nursery.prepare()
+            from flowmr.api import public
+
+            globals().update({each: getattr(public, each) for each in ["__all__", *public.__all__]})
         if name not in globals():
             raise AttributeError(f"module 'flowmr' has no attribute {name!r}")
         return globals()[name]
 
-    def __dir__() -> list[str]:
+    def __dir__():
         return list(__getattr__("__all__"))

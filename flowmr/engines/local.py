@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import asyncio
 import signal
-import subprocess
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 
 from flowmr.engines.envelopes import opened, post_over
 from flowmr.engines.pool import Pool, borrow, give_back
@@ -42,10 +41,10 @@ class _Session:
         self._post = post_over(pool.mesh, workers, self._run)
         pool.mesh.attach(self._on_message)
         beginning = options, Surroundings.current()
-        for worker, lifeline in enumerate(pool.lifelines):
-            self._loop.add_reader(lifeline.fileno(), self._on_death, worker)
+        self._loop.add_reader(pool.nursery.line.fileno(), self._on_news)
+        for worker in range(workers):
             self._post.send(worker, ("begin", None, beginning))
-        self.crew = Crew(self._post, workers, [process.pid for process in pool.processes])
+        self.crew = Crew(self._post, workers, pool.pids)
 
     async def end(self, patience: float | None) -> None:
         finishing, reusable = asyncio.ensure_future(self._finish()), False
@@ -63,8 +62,7 @@ class _Session:
         finally:
             finishing.cancel()
             self._pool.mesh.detach()
-            for lifeline in self._pool.lifelines:
-                self._loop.remove_reader(lifeline.fileno())
+            self._loop.remove_reader(self._pool.nursery.line.fileno())
             if reusable:
                 give_back(self._pool)
             else:
@@ -83,22 +81,17 @@ class _Session:
         except Exception as error:
             self.crew.fail(error)
 
-    def _on_death(self, worker: int) -> None:
-        self._loop.remove_reader(self._pool.lifelines[worker].fileno())
-        if not self._died.done():
-            death = WorkerDied(f"worker {worker} {self._fate(worker)}{self._last_work(worker)}")
-            self._died.set_result(death)
-            self.crew.fail(death)
-
-    def _fate(self, worker: int) -> str:
-        process = self._pool.processes[worker]
-        with suppress(subprocess.TimeoutExpired):
-            process.wait(0.5)
-        if process.returncode is None or process.returncode >= 0:
-            return f"exited with status {process.returncode}"
-        name = next((s.name for s in signal.Signals if s == -process.returncode), "a signal")
-        hint = " (often for using too much memory)" if name == "SIGKILL" else ""
-        return f"was killed by {name}{hint}"
+    def _on_news(self) -> None:
+        if not (news := self._pool.death()):
+            return
+        self._loop.remove_reader(self._pool.nursery.line.fileno())
+        worker, status = news
+        if worker is None:
+            death = WorkerDied(f"the workers' parent process {_fate(status)}")
+        else:
+            death = WorkerDied(f"worker {worker} {_fate(status)}{self._last_work(worker)}")
+        self._died.set_result(death)
+        self.crew.fail(death)
 
     def _last_work(self, worker: int) -> str:
         tasks = [task for its_worker, task in self.crew.running.values() if its_worker == worker]
@@ -106,3 +99,11 @@ class _Session:
             return " between splits"
         steps = [self.crew.names[step] for step in tasks[0].steps]
         return f"\n  in: {', '.join([*steps, tasks[0].stage])}\n  split: {tasks[0].split}"
+
+
+def _fate(status: int) -> str:
+    if status >= 0:
+        return f"exited with status {status}"
+    name = next((each.name for each in signal.Signals if each == -status), "a signal")
+    hint = " (often for using too much memory)" if name == "SIGKILL" else ""
+    return f"was killed by {name}{hint}"

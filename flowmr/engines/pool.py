@@ -5,15 +5,14 @@ from __future__ import annotations
 import atexit
 import itertools
 import os
+import selectors
 import signal
-import socket
-import subprocess
-import sys
 import threading
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from typing import Any, NamedTuple
 
 from flowmr.channels.mesh import Mesh, Wiring
+from flowmr.engines import nursery
 from flowmr.engines.surroundings import has_changed
 from flowmr.errors import WorkerError
 from flowmr.settings import Options
@@ -21,10 +20,6 @@ from flowmr.settings import Options
 _RING_PART_OF_MEMORY = 16
 _SMALLEST_RING, _LARGEST_RING = 16 << 10, 1 << 20
 _IDLE_POOLS = 2
-_BOOT = (
-    "import sys; sys.path[:] = {path!r}; "
-    "from flowmr.engines.process import main; main({node}, {lifeline}, {wiring!r})"
-)
 
 
 class Shape(NamedTuple):
@@ -40,70 +35,63 @@ class Shape(NamedTuple):
         rings = (options.parallelism + 1) ** 2
         ring_bytes = options.memory // (_RING_PART_OF_MEMORY * rings)
         ring_bytes = min(max(ring_bytes, _SMALLEST_RING), _LARGEST_RING)
-        return cls(options.parallelism, ring_bytes, (_file_behind(1), _file_behind(2)))
+        return cls(options.parallelism, ring_bytes, nursery.streams())
 
 
 class Pool:
     def __init__(self, shape: Shape) -> None:
         self.shape = shape
         self.runs = itertools.count()
-        self.processes: list[subprocess.Popen[bytes]] = []
-        # A lifeline carries nothing. Its end closing tells either side that the other has died.
-        self.lifelines: list[socket.socket] = []
+        # The workers' process ids, once they are known.
+        self.pids: list[int] = []
         self.modules: dict[str, Any] = {}
-        self._wiring: Wiring | None = None
+        with ExitStack() as undo:
+            try:
+                self.nursery = nursery.take()
+                undo.callback(self.nursery.kill)
+                wiring = Wiring.create(shape.workers + 1, shape.ring_bytes)
+                undo.callback(wiring.close)
+                self.nursery.order(wiring.ring_bytes, wiring.descriptors())
+                self.mesh = Mesh(wiring, shape.workers)
+            except OSError as error:
+                raise WorkerError(
+                    f"cannot start {shape.workers} workers: {error}. "
+                    "Lower parallelism, or raise the limit."
+                ) from error
+            self._undo = undo.pop_all()
         _alive.add(self)
-        try:
-            self._wiring = Wiring.create(shape.workers + 1, shape.ring_bytes)
-            for node in range(shape.workers):
-                self._start(node, self._wiring)
-            self.mesh = Mesh(self._wiring, shape.workers)
-        except OSError as error:
-            self.kill()
-            raise WorkerError(
-                f"cannot start {shape.workers} workers: {error}. "
-                "Lower parallelism, or raise the limit."
-            ) from error
+
+    def death(self) -> tuple[int | None, int] | None:
+        """Which worker has died, if any, and its exit status. None stands for the nursery."""
+        with selectors.PollSelector() as selector:
+            selector.register(self.nursery.line, selectors.EVENT_READ)
+            while selector.select(0):
+                news = self.nursery.news()
+                if news is None:
+                    return None, self.nursery.process.wait()
+                died, worker, number = news
+                if died:
+                    return worker, number
+                self.pids.append(number)
+        return None
 
     def is_fit(self) -> bool:
-        if any(process.poll() is not None for process in self.processes):
-            return False
-        return not [name for name, loaded in self.modules.items() if has_changed(name, *loaded)]
+        changed = [name for name, loaded in self.modules.items() if has_changed(name, *loaded)]
+        return not changed and not self.death()
 
     def interrupt(self) -> None:
-        for process in self.processes:
-            process.send_signal(signal.SIGUSR1)
+        self.nursery.process.send_signal(signal.SIGUSR1)
 
     def kill(self) -> None:
         with _lock:
             if self not in _alive:
                 return
             _alive.remove(self)
-        for process in self.processes:
+        self._undo.close()
+        # Without their nursery, workers whose functions hold the interpreter cannot end themselves.
+        for pid in self.pids if self.nursery.process.returncode else ():
             with suppress(ProcessLookupError, PermissionError):
-                os.killpg(process.pid, signal.SIGKILL)
-        for process in self.processes:
-            process.wait()
-        for lifeline in self.lifelines:
-            lifeline.close()
-        if self._wiring:
-            self._wiring.close()
-
-    def _start(self, node: int, wiring: Wiring) -> None:
-        ours, theirs = socket.socketpair()
-        self.lifelines.append(ours)
-        with theirs:
-            path = [os.path.dirname(os.path.dirname(os.path.dirname(__file__)))]
-            path = [*map(str, sys.path), *path]
-            boot = _BOOT.format(path=path, node=node, lifeline=theirs.fileno(), wiring=vars(wiring))
-            process = subprocess.Popen(
-                [sys.executable, *["-O"] * sys.flags.optimize, "-c", boot],
-                stdin=subprocess.DEVNULL,
-                pass_fds=[theirs.fileno(), *wiring.needed_by(node)],
-                # Out of the terminal's reach: Ctrl-C is for the driver alone.
-                start_new_session=True,
-            )
-        self.processes.append(process)
+                os.killpg(pid, signal.SIGKILL)
 
 
 _lock = threading.RLock()
@@ -138,18 +126,9 @@ def _kill_all() -> None:
 def _disown_all() -> None:
     """In a forked child: the workers are the parent's, and must still die with it."""
     for pool in _alive:
-        for lifeline in pool.lifelines:
-            lifeline.close()
+        pool.nursery.disown()
     _alive.clear()
     _idle.clear()
 
 
 os.register_at_fork(after_in_child=_disown_all)
-
-
-def _file_behind(descriptor: int) -> tuple[int, int] | None:
-    try:
-        status = os.fstat(descriptor)
-    except OSError:
-        return None
-    return status.st_dev, status.st_ino

@@ -73,22 +73,20 @@ class _Host:
         worker.imports = self._imports
 
 
-def main(node: int, lifeline: int, wiring: dict[str, Any]) -> None:
-    for descriptor in (lifeline, *Wiring(**wiring).needed_by(node)):
-        os.set_inheritable(descriptor, False)
+def main(node: int, lifeline: int, wiring: Wiring) -> None:
     threading.Thread(target=_die_with_driver, args=(lifeline,), daemon=True).start()
     signal.signal(signal.SIGUSR1, _interrupt_function)
     if isinstance(sys.stdout, io.TextIOWrapper):
         # Whole lines, so that what workers print does not mingle.
         sys.stdout.reconfigure(line_buffering=True, write_through=False)
-    gc.freeze()
     gc.set_threshold(_GC_THRESHOLD)
-    uvloop.run(_Host(Wiring(**wiring), node).serve())
+    uvloop.run(_Host(wiring, node).serve())
 
 
 def _die_with_driver(lifeline: int) -> None:
+    """The nursery sees to this too, unless it has been killed."""
     os.read(lifeline, 1)
-    os.killpg(0, signal.SIGKILL)  # The worker leads a group, which holds any programs it started.
+    os.killpg(0, signal.SIGKILL)
 
 
 def _interrupt_function(number: int, frame: FrameType | None) -> None:
