@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 from operator import length_hint
+from time import perf_counter
 from typing import Any, NoReturn
 
 from flowmr.batch import Batch, Records
@@ -50,6 +51,10 @@ class Merger:
     plan: Plan | None
     tally: Tally
 
+    def note_python(self, calls: int, began: float) -> None:
+        self.tally.python_calls += calls
+        self.tally.python_seconds[str(self.label)] += perf_counter() - began  # type: ignore[assignment]
+
 
 class Fold:
     """Takes pairs, and merges the values of each key."""
@@ -72,8 +77,9 @@ class Fold:
         if self._fold_natively(batch.records):
             tally.native_calls += rows - len(self)
         else:
+            began = perf_counter()
             self._merge(batch)
-            tally.python_calls += rows - len(self)
+            self._merger.note_python(rows - len(self), began)
 
     def alone(self, batch: Batch) -> Batch:
         check_pairs(self._label, batch)
@@ -229,6 +235,7 @@ class Aggregation(Fold):
         if (started := self._start_natively(batch)) and self._fold_natively(started):
             self._merger.tally.native_calls += len(batch)
             return
+        began = perf_counter()
         values, zero, add = self._values, self._adder.zero, self._adder.add
         known, remaining = len(values), iter(batch.objects())
         try:
@@ -237,7 +244,7 @@ class Aggregation(Fold):
         except (Exception, SystemExit) as error:
             self._fail(error, batch, len(batch) - length_hint(remaining) - 1)
         self._admit_keys(known, batch)
-        self._merger.tally.python_calls += len(batch)
+        self._merger.note_python(len(batch), began)
 
     def alone(self, batch: Batch) -> Batch:
         check_pairs(self._label, batch)
@@ -247,12 +254,13 @@ class Aggregation(Fold):
             return batch.derive(started)
         zero, add = self._adder.zero, self._adder.add
         pairs: list[Any] = []
+        began = perf_counter()
         try:
             for key, value in batch.objects():
                 pairs.append((key, add(zero(), value)))
         except (Exception, SystemExit) as error:
             self._fail(error, batch, len(pairs))
-        self._merger.tally.python_calls += len(batch)
+        self._merger.note_python(len(batch), began)
         return batch.derive(pairs)
 
     def _start_natively(self, batch: Batch) -> Vector | None:

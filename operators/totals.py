@@ -11,6 +11,7 @@ from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
 from functools import cached_property
 from operator import length_hint
+from time import perf_counter
 from typing import Any
 
 from flowmr.batch import Batch, Records
@@ -150,7 +151,9 @@ class _Reducing:
             if not total:
                 total, batch = batch.slice(0, 1).objects(), batch.slice(1, len(batch))
             if batch:
+                began = perf_counter()
                 total = [_fold(self.label, function, total[0], batch)]
+                context.tally.python_seconds[str(self.label)] += perf_counter() - began  # type: ignore[assignment]
                 context.tally.python_calls += len(batch)
         for part in total:
             yield part
