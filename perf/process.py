@@ -82,6 +82,8 @@ def _environment(task: Task, options: Mapping[str, str], scratch: Path) -> dict[
     return {
         **os.environ,
         "PYTHONPATH": os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")])),
+        # As when installed, no program compiles its libraries again at each start.
+        "PYTHONDONTWRITEBYTECODE": "",
         "TMPDIR": str(scratch),
         "POLARS_MAX_THREADS": str(task.cores),
         "FLOWMR_PARALLELISM": str(task.cores),
