@@ -91,6 +91,9 @@ class Sink(Protocol):
     patient: bool = False
     # The user's functions that it applies. A checkpoint's identity includes them.
     functions: tuple[object, ...] = ()
+    # Set before `open` if the checkpoint shows that an earlier run of the script finished this
+    # action. A sink that adds to its output must then add nothing.
+    done_before: bool = False
 
     def explain(self) -> str:
         """The action and its arguments. A checkpoint's identity includes this."""

@@ -1,5 +1,6 @@
 """Everything that `flowmr` exports. Nothing else is public."""
 
+from flowmr.api.databases import read_database, sql
 from flowmr.api.flow import Flow, from_iterable
 from flowmr.api.reading import read_csv, read_files, read_jsonl, read_text
 from flowmr.api.stats import Stats, last_run
@@ -39,9 +40,11 @@ __all__ = [
     "last_run",
     "options",
     "read_csv",
+    "read_database",
     "read_files",
     "read_jsonl",
     "read_parquet",
     "read_text",
     "resource",
+    "sql",
 ]

@@ -179,7 +179,7 @@ async def awaited_result(node: Node, sink: Sink) -> Any:
 
 
 def records(node: Node) -> Iterator[Any]:
-    handoff = Handoff(node.traits.ordered)
+    handoff = Handoff(node.traits.ordered and node.traits.repeats)
     run = Run(node, handoff)
     run.outcome.add_done_callback(lambda _: handoff.hang_up())
     with run.attended():
@@ -192,7 +192,7 @@ def records(node: Node) -> Iterator[Any]:
 
 
 async def awaited_records(node: Node) -> AsyncIterator[Any]:
-    handoff = Handoff(node.traits.ordered)
+    handoff = Handoff(node.traits.ordered and node.traits.repeats)
     run = Run(node, handoff, asyncio.get_running_loop())
     run.outcome.add_done_callback(lambda _: handoff.hang_up())
     try:

@@ -66,6 +66,8 @@ class Source(ABC):
     # False if a second cursor cannot give the same records. The runtime then keeps the splits,
     # which must hold their content, until they are committed.
     rewinds = True
+    # False if its records come in no set order.
+    ordered = True
     # Records arrive over time, so windows close by the times seen so far.
     live = False
     # It never ends by itself.

@@ -22,6 +22,8 @@ class Traits:
 
     # Its order is specified.
     ordered: bool = True
+    # That order has no ties that another attempt might break differently.
+    repeats: bool = True
     # Its records arrive over time; `endless` if they never stop.
     live: bool = False
     endless: bool = False
@@ -47,6 +49,7 @@ class Node:
         traits = [each.traits for each in inputs]
         self.traits: Traits = Traits(
             ordered=all(each.ordered for each in traits),
+            repeats=all(each.repeats for each in traits),
             live=any(each.live for each in traits),
             endless=any(each.endless for each in traits),
             follows=any(each.follows for each in traits),
@@ -77,6 +80,7 @@ class Read(Node):
         self.source = source
         self.on_error = source.on_error
         self._change(live=source.live, endless=source.endless, follows=source.follows)
+        self._change(ordered=source.ordered)
 
     def brief(self) -> str:
         return self.source.describe()
@@ -129,7 +133,7 @@ class Sorted(Node):
         self.label: Label = label
         self.sort = sort
         self._need_an_end(label)
-        self._change(ordered=True, pinned=True)
+        self._change(ordered=True, repeats=True, pinned=True)
 
     def explain(self, options: Options) -> str:
         return self.sort.explain(options)

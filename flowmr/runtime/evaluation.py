@@ -13,10 +13,15 @@ from functools import singledispatchmethod
 from flowmr.planning import nodes
 from flowmr.planning.nodes import Node
 from flowmr.planning.plan import Plan
+from flowmr.planning.query import Query
 from flowmr.runtime.attempt import Attempt
 from flowmr.runtime.feed import Feed
 from flowmr.runtime.joining import joined
+<<<<<<< ours
 from flowmr.runtime.piping import piped
+=======
+from flowmr.runtime.querying import queried
+>>>>>>> theirs
 from flowmr.runtime.reducers import Reducers
 from flowmr.runtime.relay import Blocks, dealt, gathered, replayed, stored
 from flowmr.runtime.spool import Allowance, Spool
@@ -159,6 +164,12 @@ class Evaluation:
     def _join(self, node: nodes.Joined) -> Works:
         sizes = [self._plan.estimate(each) for each in self._plan.inputs[node]]
         return joined(self.attempt, self.key(node), node, sizes, lambda n: self.input(node, n))
+
+    @_evaluate.register
+    def _query(self, node: Query) -> Works:
+        return queried(
+            self.attempt, self.key(node), node, self._plan, lambda n: self.input(node, n)
+        )
 
     @_evaluate.register
     async def _sort(self, node: nodes.Sorted) -> Works:
