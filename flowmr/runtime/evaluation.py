@@ -17,11 +17,8 @@ from flowmr.planning.query import Query
 from flowmr.runtime.attempt import Attempt
 from flowmr.runtime.feed import Feed
 from flowmr.runtime.joining import joined
-<<<<<<< ours
 from flowmr.runtime.piping import piped
-=======
 from flowmr.runtime.querying import queried
->>>>>>> theirs
 from flowmr.runtime.reducers import Reducers
 from flowmr.runtime.relay import Blocks, dealt, gathered, replayed, stored
 from flowmr.runtime.spool import Allowance, Spool
