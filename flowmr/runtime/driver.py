@@ -29,7 +29,7 @@ from flowmr.runtime.evaluation import Evaluation
 from flowmr.runtime.feed import Feed
 from flowmr.runtime.ledger import Ledger
 from flowmr.runtime.letters import Letters
-from flowmr.runtime.meters import Meters
+from flowmr.runtime.meters import Actor, Meters
 from flowmr.runtime.spool import Allowance
 from flowmr.runtime.stage import Stage
 from flowmr.runtime.tasks import Report, ToDriver
@@ -48,7 +48,7 @@ class Driver:
         self.meters = Meters()
         self.retries = 0
         self.attempt: Attempt | None = None
-        self._sink, self._engine = sink, engine
+        self.sink, self._engine = sink, engine
         traits = plan.root.traits
         if traits.endless and not sink.continues:
             raise PlanError(
@@ -65,7 +65,7 @@ class Driver:
             )
         spool_bytes = min(options.memory // _SPOOL_PART, _SPOOL_BYTES)
         self._allowance = Allowance(spool_bytes, options.temp_dir)
-        self._letters = Letters(_dead_letter_paths(plan))
+        self.letters = Letters(_dead_letter_paths(plan))
         self._ledger = Ledger(self._allowance, None)
         self._feeds: dict[Node, Feed] = {}
         self._digest: Callable[[Node], str] | None = None
@@ -84,25 +84,28 @@ class Driver:
 
     async def run(self) -> Any:
         async with AsyncExitStack() as stack:
-            await self._open_feeds(stack)
+            inputs = await stack.enter_async_context(AsyncExitStack())
+            await self._open_feeds(inputs)
             clear = await self._open_checkpoint(stack) if self.options.checkpoint else None
             one_shot = any(not node.source.rewinds for node in self._reads())
             needed = self._digest or self.continuous or (one_shot and self.options.worker_retries)
             self._epochs = Epochs(bool(needed) and self._savable, self.continuous)
             stack.callback(self._ledger.close)
-            stack.callback(self._letters.close)
+            stack.callback(self.letters.close)
             self._thread = SideThread()
             stack.callback(self._thread.shutdown)
             try:
                 await self._attempt_until_done()
-                result = await self._thread.call(self._sink.finish)
+                # A source that a limit cut short may hold a lock that the commit needs.
+                await inputs.aclose()
+                result = await self._in_sink(self.sink.finish)
             except BaseException:
                 keep = self._digest is not None and self._ledger.has_epoch
-                await self._thread.call(self._sink.close, keep)
+                await self._thread.call(self.sink.close, keep)
                 raise
             if clear and not self.continuous:
                 clear()
-            await self._thread.call(self._sink.close, bool(clear) and self.continuous)
+            await self._thread.call(self.sink.close, bool(clear) and self.continuous)
             return result
 
     def _reads(self) -> list[nodes.Read]:
@@ -111,7 +114,8 @@ class Driver:
     async def _open_feeds(self, stack: AsyncExitStack) -> None:
         tape = self._savable and self.options.worker_retries > 0
         for node in self._reads():
-            feed = self._feeds[node] = Feed(node.source, self.options, self._allowance, tape)
+            meter = self.meters[Actor(node.source.describe(), "source", 0)]
+            feed = self._feeds[node] = Feed(node.source, self.options, self._allowance, tape, meter)
             stack.callback(feed.close)
             await feed.open()
 
@@ -123,12 +127,13 @@ class Driver:
         assert self.options.checkpoint
         inputs = {node: await feed.identity() for node, feed in self._feeds.items()}
         identity = Identity(self.plan, inputs)
-        job = digest_of((identity.code(), self._sink.explain(), self._sink.functions))
+        job = digest_of((identity.code(), self.sink.explain(), self.sink.functions))
         checkpoint = Checkpoint(self.options.checkpoint, job, identity.inputs())
         stack.callback(checkpoint.close)
         stack.push(lambda kind, *_: None if kind else checkpoint.note_finished())
         self._digest = identity.of
         if checkpoint.belongs_to_later_action():
+            self.sink.done_before = True
             return None
         self._ledger = Ledger(self._allowance, checkpoint)
         return checkpoint.clear
@@ -138,9 +143,9 @@ class Driver:
             self._ledger.roll_back()
             marks = self._ledger.marks
             await self._thread.call(
-                self._sink.open, self.options, marks.get("sink"), self.continuous
+                self.sink.open, self.options, marks.get("sink"), self.continuous
             )
-            self._letters.open(marks.get("letters", {}))
+            self.letters.open(marks.get("letters", {}))
             try:
                 return None if marks.get("finished") else await self._attempt()
             except WorkerDied as death:
@@ -158,7 +163,7 @@ class Driver:
 
     async def _attempt(self) -> None:
         assert self._epochs
-        patient = self._sink.patient or any(
+        patient = self.sink.patient or any(
             isinstance(node, nodes.Limit) for node in self.plan.nodes
         )
         async with self._engine(self.options) as crew:
@@ -189,24 +194,28 @@ class Driver:
         """Pass the flow's parts to the sink. Gives whether it stopped short, at an epoch."""
         resumable = self.continuous and self._digest is not None
         evaluation = Evaluation(attempt, self.plan, self._feeds, self._digest, resumable)
-        stage = Stage(attempt, "sink", self._sink.explain(), ToDriver(self._sink.collector))
+        stage = Stage(attempt, "sink", self.sink.explain(), ToDriver(self.sink.collector))
         if not self._savable:
             attempt.spawn(self._publish_regularly())
         async with aclosing(stage.run(evaluation.works(self.plan.root, "sink"))) as events:
             async for event in events:
                 if isinstance(event, Block):
-                    await self._thread.call(self._accept, event)
+                    await self._in_sink(self._accept, event)
                 elif isinstance(event, Barrier):
                     await self._epoch(attempt)
                     if event.last:
                         return True
         return False
 
+    def _in_sink(self, function: Callable[..., Any], *arguments: Any) -> asyncio.Future[Any]:
+        meter = self.meters[Actor(self.sink.explain(), "sink", 0)]
+        return self._thread.call(meter.timed, function, *arguments)
+
     def _accept(self, part: Block) -> None:
-        self._sink.accept(part.decode())
+        self.sink.accept(part.decode())
 
     def _absorb(self, report: Report) -> None:
-        self._letters.write(report.tally.dead_letters)
+        self.letters.write(report.tally.dead_letters)
         report.tally.dead_letters = []
         self._ledger.tally.add(report.tally)
         self.meters.add(report.meters)
@@ -228,10 +237,10 @@ class Driver:
 
     async def _commit(self) -> None:
         def commit() -> None:
-            self._ledger.marks["sink"] = self._sink.prepare()
-            self._ledger.marks["letters"] = self._letters.lengths(sync=self._digest is not None)
+            self._ledger.marks["sink"] = self.sink.prepare()
+            self._ledger.marks["letters"] = self.letters.lengths(sync=self._digest is not None)
             self._ledger.commit()
-            self._sink.publish()
+            self.sink.publish()
 
         await self._thread.call(commit)
 

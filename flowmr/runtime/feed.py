@@ -9,6 +9,7 @@ from flowmr.channels.codec import Block
 from flowmr.errors import InputError
 from flowmr.formats.protocols import Cursor, Source, Split
 from flowmr.runtime.attempt import Attempt
+from flowmr.runtime.meters import Meter
 from flowmr.runtime.spool import Allowance, Spool
 from flowmr.runtime.threads import SideThread
 from flowmr.runtime.work import Barrier, Pace, Work, Works
@@ -16,8 +17,10 @@ from flowmr.settings import Options
 
 
 class Feed:
-    def __init__(self, source: Source, options: Options, allowance: Allowance, tape: bool) -> None:
-        self._source, self._options = source, options
+    def __init__(
+        self, source: Source, options: Options, allowance: Allowance, tape: bool, meter: Meter
+    ) -> None:
+        self._source, self._options, self._meter = source, options, meter
         self._thread = SideThread()
         self._cursor: Cursor | None = None
         self._started = self._ended = False
@@ -27,7 +30,7 @@ class Feed:
         self._caught_up_in: Attempt | None = None
 
     async def open(self) -> None:
-        self._cursor = await self._thread.call(self._source.open, self._options)
+        self._cursor = await self._thread.call(self._meter.timed, self._source.open, self._options)
 
     async def identity(self) -> Any:
         assert self._cursor
@@ -53,7 +56,9 @@ class Feed:
             if epochs.due():
                 yield Barrier()
             size = pace.next_size(cursor.ceiling)
-            self._pending = self._pending or self._thread.call(_take, cursor, size)
+            self._pending = self._pending or self._thread.call(
+                self._meter.timed, _take, cursor, size
+            )
             waits: list[asyncio.Future[Any]] = [self._pending, epochs.stopping]
             await asyncio.wait(waits, timeout=epochs.seconds_left(), return_when="FIRST_COMPLETED")
             if not self._pending.done():
@@ -65,7 +70,8 @@ class Feed:
             if self._tape is not None:
                 self._tape.append(Block.of((split, position)))
             if self._options.reader == "multiplex":
-                split = await split.load()
+                with self._meter.working():
+                    split = await split.load()
             yield issue(split, position)
         if resumable:
             yield Barrier(last=True)
