@@ -8,6 +8,7 @@ a round trip or a restart, and the script's class is never overwritten by a retu
 import io
 import itertools
 import pickle
+import sys
 import threading
 from collections.abc import Callable
 from functools import partial
@@ -74,13 +75,22 @@ def _register(cls: type, name: str) -> None:
 
 def _find_class(name: str, create: Callable[..., type], arguments: tuple[Any, ...]) -> type:
     with _lock:
-        cls = _classes.get(name)
+        cls = _classes.get(name) or _adopt(name)
         if cls is None:
             cls = create(*arguments)
             _register(cls, name)
             _copies.add(cls)
             _unfilled.add(cls)
         return cls
+
+
+def _adopt(name: str) -> type | None:
+    """The script's own class, when a checkpoint names it before this process has pickled it."""
+    cls = getattr(sys.modules["__main__"], name.removeprefix("__main__.").removesuffix("#0"), None)
+    if not isinstance(cls, type) or cls in _names:
+        return None
+    _register(cls, name)
+    return cls
 
 
 def _settle(fill: Callable[[type, Any], object], refresh: bool, cls: type, state: Any) -> None:

@@ -1,7 +1,7 @@
 """What the sources that read `paths` as bytes have in common."""
 
 from flowmr.demand import Demand
-from flowmr.errors import InputError
+from flowmr.errors import ConfigError, InputError
 from flowmr.formats.compression import compression_of
 from flowmr.formats.paths import File, PathArgument, Paths
 from flowmr.formats.protocols import Source
@@ -51,3 +51,13 @@ class FileSource(Source):
             raise InputError(message, file.name)
         if file.pipe:
             self._spent.add(file.path)
+
+
+def refuse_pipes(passed: list[File]) -> None:
+    """For a seek past these files: nothing shows that a pipe would have given the same again."""
+    for file in passed:
+        if file.pipe:
+            raise ConfigError(
+                f"{file.name} is a pipe, so it cannot go on from a checkpoint. "
+                "Remove the checkpoint to start again, or read from a file."
+            )

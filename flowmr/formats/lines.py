@@ -13,10 +13,9 @@ from __future__ import annotations
 import threading
 from typing import Any
 
-from flowmr.errors import ConfigError
 from flowmr.formats.blocks import Format
 from flowmr.formats.feeds import is_plain
-from flowmr.formats.file_source import MAX_BUNDLE, FileSource
+from flowmr.formats.file_source import MAX_BUNDLE, FileSource, refuse_pipes
 from flowmr.formats.paths import File, PathArgument
 from flowmr.formats.pieces import Bundle, WholeFile
 from flowmr.formats.protocols import Cursor, Split
@@ -69,11 +68,7 @@ class LineCursor(Cursor):
 
     def seek(self, position: Any) -> None:
         self._index, self._offset = position
-        if self._offset and self._files[self._index].pipe:
-            raise ConfigError(
-                f"{self._files[self._index].name} is a pipe, so it cannot go on from a checkpoint. "
-                "Remove the checkpoint to start again, or read from a file."
-            )
+        refuse_pipes(self._files[: self._index + bool(self._offset)])
 
     def identity(self) -> Any:
         return [file.identity() for file in self._files]

@@ -12,7 +12,7 @@ from flowmr.demand import Demand
 from flowmr.errors import InputError
 from flowmr.formats.compression import compression_of
 from flowmr.formats.feeds import open_feed
-from flowmr.formats.file_source import MAX_BUNDLE, FileSource
+from flowmr.formats.file_source import MAX_BUNDLE, FileSource, refuse_pipes
 from flowmr.formats.paths import File, PathArgument, reading
 from flowmr.formats.pieces import fetch
 from flowmr.formats.pipes import Pipe
@@ -59,6 +59,7 @@ class FilesCursor(Cursor):
 
     def seek(self, position: Any) -> None:
         self._index = position
+        refuse_pipes(self._files[:position])
 
     def identity(self) -> Any:
         return [file.identity() for file in self._files]

@@ -9,6 +9,7 @@ import fcntl
 import hashlib
 import json
 import os
+import stat
 import sys
 from collections import defaultdict
 from contextlib import suppress
@@ -20,9 +21,9 @@ FORMAT = 1
 _MANIFEST, _DRAFT, _SPOOL = "manifest", "manifest.draft", ".spool"
 _PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
 
-# The jobs that this process has finished in each directory. A script that is killed in its third
-# action is run again from its first, and those two are no strangers to the checkpoint.
-_finished: defaultdict[str, list[str]] = defaultdict(list)
+# The jobs and inputs that this process has finished in each directory. A script that is killed in
+# its third action is run again from its first, and those two are no strangers to the checkpoint.
+_finished: defaultdict[str, list[list[str]]] = defaultdict(list)
 
 
 class Checkpoint:
@@ -30,9 +31,10 @@ class Checkpoint:
 
     def __init__(self, path: str, job: str, inputs: str) -> None:
         self.path = path
-        self._identity = {"format": FORMAT, "python": _PYTHON, "job": job, "inputs": inputs}
+        self._identity = {"python": _PYTHON, "job": job, "inputs": inputs}
+        self._action = [job, inputs]
         try:
-            os.makedirs(path, 0o700, exist_ok=True)
+            _make_directory(path)
             self._directory = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
         except OSError as error:
             raise ConfigError(f"checkpoint={path!r} cannot be used: {error.strerror}") from None
@@ -50,8 +52,7 @@ class Checkpoint:
 
     def belongs_to_later_action(self) -> bool:
         manifest = self._read_manifest()
-        done = _finished[self.path]
-        ours = [*done, self._identity["job"]]
+        ours = [*_finished[self.path], self._action]
         return manifest is not None and manifest[0]["after"][: len(ours)] == ours
 
     def load(self) -> bytes | None:
@@ -65,6 +66,9 @@ class Checkpoint:
             "job": "belongs to another job: the verbs, their code or their captured values differ",
             "inputs": "was made from other input: a file or an item has changed",
         }
+        earlier = header["after"][len(_finished[self.path]) :]
+        if earlier and earlier[0][0] == self._identity["job"]:
+            raise self.refusal(changes["inputs"])
         for name, change in changes.items():
             if header[name] != self._identity[name]:
                 raise self.refusal(change)
@@ -97,9 +101,12 @@ class Checkpoint:
         self._remove_spools(keep=set())
 
     def note_finished(self) -> None:
-        _finished[self.path].append(str(self._identity["job"]))
+        _finished[self.path].append(self._action)
 
     def close(self) -> None:
+        # A process that the script has forked would otherwise go on holding the lock.
+        with suppress(OSError):
+            fcntl.flock(self._directory, fcntl.LOCK_UN)
         os.close(self._directory)
 
     def refusal(self, problem: str) -> ConfigError:
@@ -114,18 +121,28 @@ class Checkpoint:
                 first_line, body = file.readline().split(), file.read()
         except FileNotFoundError:
             return None
-        version = first_line[2] if first_line[:2] == [b"flowmr", b"checkpoint"] else b""
+        version = b"".join(first_line[2:3]) if first_line[:2] == [b"flowmr", b"checkpoint"] else b""
         if version.isdigit() and int(version) > FORMAT:
             raise self.refusal(f"has format {int(version)}, which needs a later flowmr")
-        if not version or first_line[3:] != [hashlib.sha256(body).hexdigest().encode()]:
+        if not version.isdigit() or first_line[3:] != [hashlib.sha256(body).hexdigest().encode()]:
             raise self.refusal("is damaged: its manifest does not match its checksum")
         header, _, state = body.partition(b"\n")
         return json.loads(header), state
 
     def _open(self, name: str, flags: int) -> int:
-        descriptor = os.open(name, flags | os.O_RDWR | os.O_NOFOLLOW, 0o600, dir_fd=self._directory)
+        flags |= os.O_RDWR | os.O_NOFOLLOW
+        try:
+            descriptor = os.open(name, flags, 0o600, dir_fd=self._directory)
+        except OSError as error:
+            if isinstance(error, FileNotFoundError) and not flags & os.O_CREAT:
+                raise
+            raise ConfigError(
+                f"cannot open {name} in the checkpoint in {self.path}: {error.strerror}"
+            ) from None
         try:
             self._check_private(descriptor)
+            if not stat.S_ISREG(os.fstat(descriptor).st_mode):
+                raise self.refusal(f"is damaged: {name} is not a file")
         except ConfigError:
             os.close(descriptor)
             raise
@@ -140,7 +157,20 @@ class Checkpoint:
             )
 
     def _remove_spools(self, keep: set[str]) -> None:
-        for name in os.listdir(self.path):
+        for name in os.listdir(self._directory):
             ours = name.startswith("node-") and name.endswith(_SPOOL)
             if ours and name.removesuffix(_SPOOL) not in keep:
                 os.unlink(name, dir_fd=self._directory)
+
+
+def _make_directory(path: str) -> None:
+    """Each new directory is synced into its parent, so that a loss of power keeps it."""
+    if os.path.isdir(path):
+        return
+    _make_directory(os.path.dirname(path))
+    os.makedirs(path, 0o700, exist_ok=True)
+    parent = os.open(os.path.dirname(path), os.O_RDONLY)
+    try:
+        os.fsync(parent)
+    finally:
+        os.close(parent)

@@ -11,7 +11,7 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Callable
 from contextlib import AsyncExitStack, aclosing
-from time import monotonic
+from dataclasses import replace
 from typing import Any
 
 from flowmr.channels.codec import Block
@@ -63,6 +63,13 @@ class Driver:
                 "checkpoint cannot be used on an endless flow through a Job or pipe, whose state "
                 "cannot be saved. Use map_with_state or window, or run without checkpoint."
             )
+        unions = (node for node in plan.nodes if isinstance(node, nodes.Union))
+        leading = (each for union in unions for each in plan.inputs[union][:-1])
+        if options.checkpoint and self.continuous and any(n.traits.follows for n in leading):
+            raise PlanError(
+                "With checkpoint, a run ends where follow does, so only the last flow of a union "
+                "may follow. To follow several logs at once, give follow a list of paths."
+            )
         spool_bytes = min(options.memory // _SPOOL_PART, _SPOOL_BYTES)
         self._allowance = Allowance(spool_bytes, options.temp_dir)
         self.letters = Letters(_dead_letter_paths(plan))
@@ -88,8 +95,9 @@ class Driver:
             await self._open_feeds(inputs)
             clear = await self._open_checkpoint(stack) if self.options.checkpoint else None
             one_shot = any(not node.source.rewinds for node in self._reads())
-            needed = self._digest or self.continuous or (one_shot and self.options.worker_retries)
-            self._epochs = Epochs(bool(needed) and self._savable, self.continuous)
+            needed = clear or self.continuous or (one_shot and self.options.worker_retries)
+            enabled = bool(needed) and self._savable
+            self._epochs = Epochs(enabled, self.continuous, self.sink.patient)
             stack.callback(self._ledger.close)
             stack.callback(self.letters.close)
             self._thread = SideThread()
@@ -100,8 +108,7 @@ class Driver:
                 await inputs.aclose()
                 result = await self._in_sink(self.sink.finish)
             except BaseException:
-                keep = self._digest is not None and self._ledger.has_epoch
-                await self._thread.call(self.sink.close, keep)
+                await self._thread.call(self.sink.close, self._ledger.is_on_disk)
                 raise
             if clear and not self.continuous:
                 clear()
@@ -134,13 +141,17 @@ class Driver:
         self._digest = identity.of
         if checkpoint.belongs_to_later_action():
             self.sink.done_before = True
+            self.options = replace(self.options, checkpoint=None)
             return None
-        self._ledger = Ledger(self._allowance, checkpoint)
+        ledger = Ledger(self._allowance, checkpoint)
+        stack.callback(ledger.close)
+        self._ledger = ledger.rolled_back()
+        for node, feed in self._feeds.items():
+            await feed.resume(self._ledger.marks, f"node-{self.plan.numbers[node]}")
         return checkpoint.clear
 
     async def _attempt_until_done(self) -> None:
         while True:
-            self._ledger.roll_back()
             marks = self._ledger.marks
             await self._thread.call(
                 self.sink.open, self.options, marks.get("sink"), self.continuous
@@ -152,6 +163,7 @@ class Driver:
                 if self.retries == self.options.worker_retries or not self._savable:
                     raise WorkerError(self._obituary(death)) from None
                 self.retries += 1
+                self._ledger = self._ledger.rolled_back()
 
     def _obituary(self, death: WorkerDied) -> str:
         if not self._savable:
@@ -163,6 +175,7 @@ class Driver:
 
     async def _attempt(self) -> None:
         assert self._epochs
+        self._epochs.note_attempt()
         patient = self.sink.patient or any(
             isinstance(node, nodes.Limit) for node in self.plan.nodes
         )
@@ -186,13 +199,13 @@ class Driver:
                 await attempt.cancel()
         for report in crew.last_reports:
             self._absorb(report)
-        if not stopped and (self._digest or self.continuous):
+        if not stopped and (self.options.checkpoint or self.continuous):
             self._ledger.marks["finished"] = not self.continuous
             await self._commit()
 
     async def _deliver(self, attempt: Attempt) -> bool:
         """Pass the flow's parts to the sink. Gives whether it stopped short, at an epoch."""
-        resumable = self.continuous and self._digest is not None
+        resumable = self.continuous and self.options.checkpoint is not None
         evaluation = Evaluation(attempt, self.plan, self._feeds, self._digest, resumable)
         stage = Stage(attempt, "sink", self.sink.explain(), ToDriver(self.sink.collector))
         if not self._savable:
@@ -202,7 +215,8 @@ class Driver:
                 if isinstance(event, Block):
                     await self._in_sink(self._accept, event)
                 elif isinstance(event, Barrier):
-                    await self._epoch(attempt)
+                    with attempt.epochs.saving():
+                        await self._epoch(attempt)
                     if event.last:
                         return True
         return False
@@ -221,7 +235,6 @@ class Driver:
         self.meters.add(report.meters)
 
     async def _epoch(self, attempt: Attempt) -> None:
-        started = monotonic()
         for stateful in list(attempt.stateful):
             await stateful.save()
         await attempt.gather_reports("report")
@@ -233,12 +246,11 @@ class Driver:
             await commit
             for feed in self._feeds.values():
                 feed.note_epoch(attempt)
-        attempt.epochs.note_epoch(monotonic() - started)
 
     async def _commit(self) -> None:
         def commit() -> None:
             self._ledger.marks["sink"] = self.sink.prepare()
-            self._ledger.marks["letters"] = self.letters.lengths(sync=self._digest is not None)
+            self._ledger.marks["letters"] = self.letters.lengths(sync=bool(self.options.checkpoint))
             self._ledger.commit()
             self.sink.publish()
 
@@ -246,9 +258,14 @@ class Driver:
 
     async def _publish_regularly(self) -> None:
         """With no epochs, an endless flow's output is still shown as it comes."""
+
+        def publish() -> None:
+            self.sink.prepare()
+            self.sink.publish()
+
         while True:
             await asyncio.sleep(SHORTEST_SECONDS)
-            await self._commit()
+            await self._thread.call(publish)
 
 
 def _dead_letter_paths(plan: Plan) -> set[str]:

@@ -6,7 +6,7 @@ import asyncio
 from typing import Any
 
 from flowmr.channels.codec import Block
-from flowmr.errors import InputError
+from flowmr.errors import ConfigError, InputError
 from flowmr.formats.protocols import Cursor, Source, Split
 from flowmr.runtime.attempt import Attempt
 from flowmr.runtime.meters import Meter
@@ -23,6 +23,7 @@ class Feed:
         self._source, self._options, self._meter = source, options, meter
         self._thread = SideThread()
         self._cursor: Cursor | None = None
+        self._identity: asyncio.Future[Any] | None = None
         self._started = self._ended = False
         self._pending: asyncio.Future[tuple[Split | None, Any]] | None = None
         # The splits since the last epoch, each with the position after it.
@@ -33,8 +34,25 @@ class Feed:
         self._cursor = await self._thread.call(self._meter.timed, self._source.open, self._options)
 
     async def identity(self) -> Any:
+        """That of the input as the run first found it."""
         assert self._cursor
-        return await self._thread.call(self._cursor.identity)
+        self._identity = self._identity or self._thread.call(self._cursor.identity)
+        return await asyncio.shield(self._identity)
+
+    async def resume(self, marks: dict[str, Any], key: str) -> None:
+        """Go to where a checkpoint left off.
+
+        Input that cannot rewind is known only by reading it, so it is checked here even if the
+        run needs no more of it.
+        """
+        assert self._cursor
+        if (position := marks.get(f"{key}:position")) is not None:
+            await self._thread.call(self._cursor.seek, position)
+        if marks.get(f"{key}:ended") and await self._thread.call(self._cursor.take, 1):
+            raise ConfigError(
+                f"{self._source.describe()} has more records than it had when the checkpoint was "
+                "made. Delete the checkpoint to start again."
+            )
 
     async def works(self, attempt: Attempt, key: str, resumable: bool) -> Works:
         """If `resumable`, the run stops where this source ends, and a later one goes on."""
@@ -73,8 +91,11 @@ class Feed:
                 with self._meter.working():
                     split = await split.load()
             yield issue(split, position)
-        if resumable:
+        # What a stop has cut short must not pass for whole, unless no later run will want the rest.
+        unfinished = not self._ended and (self._options.checkpoint or not self._source.live)
+        if resumable or unfinished:
             yield Barrier(last=True)
+        marks[f"{key}:ended"] = not self._source.rewinds and not self._source.follows
 
     def note_epoch(self, attempt: Attempt) -> None:
         if self._tape and self._caught_up_in is attempt:
@@ -91,19 +112,18 @@ class Feed:
 
     async def _cursor_at(self, position: Any) -> Cursor:
         assert self._cursor
-        if self._started and not self._source.rewinds:
+        if not self._started or not self._source.rewinds:
+            self._started = True
             return self._cursor
-        if self._started:
-            before = await self.identity()
-            self._cursor.close()
-            self._pending, self._ended = None, False
-            await self.open()
-            if await self.identity() != before:
-                raise InputError(
-                    f"A worker died, and {self._source.describe()} cannot be read again, "
-                    "because it has changed since the run began."
-                )
-        self._started = True
+        before = await self.identity()
+        self._cursor.close()
+        self._pending, self._ended = None, False
+        await self.open()
+        if await self._thread.call(self._cursor.identity) != before:
+            raise InputError(
+                f"A worker died, and {self._source.describe()} cannot be read again, "
+                "because it has changed since the run began."
+            )
         if position is not None:
             await self._thread.call(self._cursor.seek, position)
         return self._cursor

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import copy
+from collections import Counter
 from typing import Any
 
 from flowmr import pickling
@@ -11,7 +13,10 @@ from flowmr.runtime.spool import Allowance, Spool
 
 
 class Ledger:
-    """`marks` are plain data, under names that begin with a node's number. So do spools' names."""
+    """`marks` are plain data, under names that begin with a node's number. So do spools' names.
+
+    Both are part of the checkpoint format.
+    """
 
     def __init__(self, allowance: Allowance, checkpoint: Checkpoint | None) -> None:
         self.marks: dict[str, Any] = {}
@@ -23,8 +28,9 @@ class Ledger:
         self._committed = checkpoint.load() if checkpoint else None
 
     @property
-    def has_epoch(self) -> bool:
-        return self._committed is not None
+    def is_on_disk(self) -> bool:
+        """A later run can go on from it."""
+        return self._checkpoint is not None and self._committed is not None
 
     def spool(self, name: str) -> Spool:
         if name not in self._spools:
@@ -39,7 +45,8 @@ class Ledger:
     def commit(self) -> None:
         kept = {name: spool for name, spool in self._spools.items() if name not in self._retired}
         lengths = {name: len(spool) for name, spool in kept.items()}
-        state = pickling.dumps({"marks": self.marks, "tally": vars(self.tally), "spools": lengths})
+        counts = {k: dict(v) if isinstance(v, Counter) else v for k, v in vars(self.tally).items()}
+        state = pickling.dumps({"marks": self.marks, "tally": counts, "spools": lengths})
         if self._checkpoint:
             for spool in kept.values():
                 spool.sync()
@@ -47,18 +54,25 @@ class Ledger:
         self._committed = state
         self._keep_only(lengths)
 
-    def roll_back(self) -> None:
-        """Go back to the last epoch, else to the beginning."""
+    def rolled_back(self) -> Ledger:
+        """The ledger of the last epoch, else of the beginning.
+
+        It is another object, since a dead attempt's generators still write to theirs as they close.
+        """
         state: dict[str, Any] = {"marks": {}, "tally": {}, "spools": {}}
         if self._committed:
             state = pickling.loads(self._committed)
-        self.marks, self.tally = state["marks"], Tally(**state["tally"])
         self._keep_only(state["spools"])
         for name, length in state["spools"].items():
             known = name in self._spools
             if self._checkpoint and not known and not self.spool(name).reopen(length):
                 raise self._checkpoint.refusal(f"is damaged: {name}.spool is not whole")
             self._spools[name].truncate(length)
+        ledger = copy.copy(self)
+        ledger.marks, ledger.tally, ledger._retired = state["marks"], Tally(), set()
+        for name, zero in vars(ledger.tally).items():
+            setattr(ledger.tally, name, type(zero)(state["tally"].get(name, zero)))
+        return ledger
 
     def close(self) -> None:
         self._keep_only({})

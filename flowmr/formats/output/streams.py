@@ -36,6 +36,7 @@ def is_stream(path: str) -> bool:
 
 class StreamSink(Sink):
     continues = True
+    patient = True
 
     def __init__(self, call: str, path: str, encoder: Encoder) -> None:
         self.collector = encoder
