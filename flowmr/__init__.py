@@ -15,12 +15,12 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name):
-        """The API loads on first use, and a source is the sign that workers will be needed."""
+        """The API loads on first use, while the workers' nursery loads beside it."""
         from importlib.machinery import PathFinder
 
         is_private = name.startswith("_") and name != "__all__"
         if not is_private and not PathFinder.find_spec(name, globals()["__path__"]):
-            if name.startswith(("read_", "from_", "follow")):
+            if name not in ("__all__", "increment"):
                 from flowmr.engines import nursery
 
                 nursery.prepare()

@@ -8,8 +8,8 @@ from typing import Any, TypeVar
 
 from flowmr.batch import Records
 from flowmr.compiler.program import Outcome, Program
-from flowmr.compiler.reading import Reading, read
-from flowmr.compiler.tree import Expression, Refusal, children
+from flowmr.compiler.reading import read
+from flowmr.compiler.tree import Expression, Reading, Refusal, children
 from flowmr.kernels._native import Vector
 
 # After repeated disappointments, the native way is tried on one batch in about this many.

@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import AsyncIterator, Callable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from flowmr.api import running
 from flowmr.api.base import Base, T_co, bound, bound_if_given, count_of
 from flowmr.configuration import in_force
-from flowmr.formats import writing
-from flowmr.formats.writing import Names, Path
 from flowmr.operators.function import Label
 from flowmr.operators.protocols import Sink
 from flowmr.operators.top import Top
@@ -18,6 +16,9 @@ from flowmr.planning.explain import explain
 from flowmr.planning.nodes import Limit
 from flowmr.planning.plan import Plan
 from flowmr.runtime.handing import Collect
+
+if TYPE_CHECKING:
+    from flowmr.formats.writing import Names, Path
 
 
 class Actions(Base[T_co]):
@@ -58,6 +59,8 @@ class Actions(Base[T_co]):
 
     def to_arrow(self) -> Any:
         """A pyarrow Table of the records, which are dicts. It needs `flowmr[arrow]`."""
+        from flowmr.formats import writing
+
         return self._run(writing.arrow_sink())
 
     def write_text(self, path: Path, *, partition_by: Names = None) -> int:
@@ -71,10 +74,14 @@ class Actions(Base[T_co]):
         >>> fm.from_iterable(["one", "two"]).write_text("lines.txt.gz")
         2
         """
+        from flowmr.formats import writing
+
         return self._run(writing.text_sink(path, partition_by=partition_by))
 
     def write_jsonl(self, path: Path, *, partition_by: Names = None) -> int:
         """Write each record as a line of JSON. The arguments are as in `write_text`."""
+        from flowmr.formats import writing
+
         return self._run(writing.jsonl_sink(path, partition_by=partition_by))
 
     def write_csv(
@@ -90,6 +97,8 @@ class Actions(Base[T_co]):
 
         With `escape_formulas`, text that a spreadsheet would run as a formula stays text.
         """
+        from flowmr.formats import writing
+
         sink = writing.csv_sink(
             path,
             names=names,
@@ -101,6 +110,8 @@ class Actions(Base[T_co]):
 
     def write_parquet(self, path: Path, *, schema: Any = None, partition_by: Names = None) -> int:
         """Write dicts as Parquet, under a pyarrow `schema` if given. See also `write_text`."""
+        from flowmr.formats import writing
+
         return self._run(writing.parquet_sink(path, schema=schema, partition_by=partition_by))
 
     def write_database(self, connect: Callable[[], Any], table: str) -> int:

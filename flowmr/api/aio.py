@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any, Generic
 from flowmr.api import running
 from flowmr.api.actions import Actions
 from flowmr.api.base import T_co
-from flowmr.formats.writing import Names, Path
 from flowmr.operators.protocols import Sink
 
 
@@ -23,6 +22,7 @@ class _Awaited(Actions[Any]):
 
 
 if TYPE_CHECKING:
+    from flowmr.formats.writing import Names, Path
 
     class Aio(Generic[T_co]):
         def __init__(self, node: object) -> None: ...

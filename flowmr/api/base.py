@@ -1,4 +1,7 @@
-"""What every family of verbs is built on: a node of the plan, and the two ways to extend it."""
+"""What every family of verbs is built on: a node of the plan, and the two ways to extend it.
+
+Every job pays for what the API imports, so the less common verbs import their operators on use.
+"""
 
 from __future__ import annotations
 

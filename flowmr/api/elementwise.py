@@ -6,13 +6,10 @@ from collections.abc import AsyncIterable, Awaitable, Callable, Iterable
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
 
 from flowmr.api.base import Base, T_co, bound
-from flowmr.operators.batching import ArrowConversions, MapBatches
 from flowmr.operators.elementwise import Filter, FlatMap, KeyBy, Keys, Map, MapValues, Values
 from flowmr.operators.function import Function, Label
 from flowmr.operators.keys import fingerprint
-from flowmr.operators.sampling import SampleByKey, SampleByPosition
 from flowmr.operators.skipping import OnError
-from flowmr.operators.sorting import SortBy
 from flowmr.planning.nodes import Apply, Sorted
 
 if TYPE_CHECKING:
@@ -118,6 +115,7 @@ class ElementVerbs(Base[T_co]):
         [-1, -2, -3]
         """
         from flowmr.formats.arrow import records_in, to_record_batch
+        from flowmr.operators.batching import ArrowConversions, MapBatches
 
         label, function = bound("map_batches", fn)
         arrow = ArrowConversions(to_record_batch, records_in)
@@ -135,6 +133,9 @@ class ElementVerbs(Base[T_co]):
         >>> 50 < fm.from_iterable(range(1000)).sample(0.1).count() < 150
         True
         """
+        from flowmr.operators.sampling import SampleByKey, SampleByPosition
+        from flowmr.operators.sorting import SortBy
+
         if key is not None:
             label, function = bound("sample", key)
             return self._apply(label, SampleByKey(label, function, fraction, seed), fraction, seed)

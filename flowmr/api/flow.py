@@ -16,7 +16,6 @@ from flowmr.formats.iterables import IterableSource
 from flowmr.formats.protocols import Source
 from flowmr.operators.function import Function, Label
 from flowmr.operators.piping import Pipe
-from flowmr.operators.sorting import SortBy
 from flowmr.planning import nodes
 from flowmr.planning.explain import outline
 from flowmr.runtime.jobs import Job
@@ -48,6 +47,8 @@ class Flow(ElementVerbs[T_co], KeyedVerbs[T_co], Actions[T_co]):
         >>> fm.from_iterable(["plum", "fig", "pear"]).sort_by(len).collect()
         ['fig', 'plum', 'pear']
         """
+        from flowmr.operators.sorting import SortBy
+
         label, function = bound_if_given("sort_by", key)
         call, sort = ("sort_by", function, bool(reverse)), SortBy(label, function, bool(reverse))
         return self._then(nodes.Sorted(call, self._node, label, sort))

@@ -6,12 +6,8 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
 
 from flowmr.api.base import Base, T_co, bound, bound_if_given, node_of
-from flowmr.operators.distinct import Distinct
 from flowmr.operators.folds import AggregateByKey, CountByKey, Frequencies, ReduceByKey
 from flowmr.operators.function import Function, Label
-from flowmr.operators.groups import Cogroup, GroupByKey
-from flowmr.operators.joins import Join
-from flowmr.operators.map_groups import MapGroups
 from flowmr.planning.nodes import Joined
 
 if TYPE_CHECKING:
@@ -80,11 +76,15 @@ class KeyedVerbs(Base[T_co]):
         >>> sorted(fm.from_iterable(["Fig", "fig", "yam"]).distinct(str.lower))
         ['Fig', 'yam']
         """
+        from flowmr.operators.distinct import Distinct
+
         label, function = bound_if_given("distinct", key)
         return self._shuffle(label, Distinct(label, function), function)
 
     def group_by_key(self: KeyedVerbs[tuple[K, V]]) -> Flow[tuple[K, list[V]]]:
         """`(key, list(values))` for each key. For a group larger than memory, use `map_groups`."""
+        from flowmr.operators.groups import GroupByKey
+
         label = Label.here("group_by_key")
         return self._shuffle(label, GroupByKey(label))
 
@@ -104,6 +104,8 @@ class KeyedVerbs(Base[T_co]):
         >>> fm.from_iterable([("ann", 9), ("ann", 7)]).map_groups(earliest, sort_by=int).collect()
         [('ann', 7)]
         """
+        from flowmr.operators.map_groups import MapGroups
+
         label, function = bound("map_groups", fn)
         order = None if sort_by is None else Function.bind(sort_by, label)
         return self._shuffle(label, MapGroups(label, function, order), function, order)
@@ -139,6 +141,8 @@ class KeyedVerbs(Base[T_co]):
         >>> sorted(ages.join(fm.from_iterable([("ann", "Oslo")]), how="left"))
         [('ann', (31, 'Oslo')), ('bo', (45, None))]
         """
+        from flowmr.operators.joins import Join
+
         label = Label.here("join")
         return self._shuffle(
             label, Join(label, how), how, other=node_of("join", other), kind=Joined
@@ -153,5 +157,7 @@ class KeyedVerbs(Base[T_co]):
         >>> sorted(fm.from_iterable([("a", 1)]).cogroup(fm.from_iterable([("b", 2)])))
         [('a', ([1], [])), ('b', ([], [2]))]
         """
+        from flowmr.operators.groups import Cogroup
+
         label = Label.here("cogroup")
         return self._shuffle(label, Cogroup(label), other=node_of("cogroup", other))

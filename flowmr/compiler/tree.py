@@ -14,7 +14,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 
 @dataclass(frozen=True, slots=True)
@@ -167,6 +167,13 @@ Expression: TypeAlias = (
     | Fallback
     | Generator
 )
+
+
+class Reading(NamedTuple):
+    tree: Expression
+    # Whether the tree shows all that the function can do, even for a row that trips. It does not
+    # show a path that runs in Python, or an exception handler.
+    complete: bool
 
 
 def children(node: Expression) -> tuple[Expression, ...]:

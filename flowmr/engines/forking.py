@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import importlib
 import os
 import signal
 import socket
@@ -14,11 +15,28 @@ from typing import NoReturn
 from flowmr.channels.mesh import Wiring
 from flowmr.engines import nursery, process
 
+# What most jobs need. Those that the nursery has time for are imported once, for all the workers.
+_LIKELY = (
+    "compiler.symbolic.reader",
+    "operators.elementwise",
+    "formats.text",
+    "operators.folds",
+    "operators.gathering",
+    "operators.top",
+    "formats.csv_source",
+    "operators.joins",
+    "operators.sorting",
+    "formats.writing",
+)
+
 
 def main(line_descriptor: int, lifeline: int) -> NoReturn:
     line = socket.socket(fileno=line_descriptor)
     nursery.wanted = False
     signal.signal(signal.SIGUSR1, signal.SIG_IGN)
+    for name in _LIKELY:
+        if not nursery.is_readable(line):
+            importlib.import_module(f"flowmr.{name}")
     wiring = _await_order(line)
     for descriptor in (lifeline, *wiring.descriptors()):
         os.set_inheritable(descriptor, False)

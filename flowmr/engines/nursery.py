@@ -12,6 +12,7 @@ from __future__ import annotations
 
 import atexit
 import os
+import select
 import socket
 import struct
 import subprocess
@@ -102,6 +103,12 @@ def take() -> Nursery:
             return spare
         spare.kill()
     return Nursery()
+
+
+def is_readable(line: socket.socket) -> bool:
+    poll = select.poll()
+    poll.register(line, select.POLLIN)
+    return bool(poll.poll(0))
 
 
 def streams() -> tuple[tuple[int, int] | None, ...]:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import atexit
 import itertools
 import os
-import selectors
 import signal
 import threading
 from contextlib import ExitStack, suppress
@@ -63,16 +62,14 @@ class Pool:
 
     def death(self) -> tuple[int | None, int] | None:
         """Which worker has died, if any, and its exit status. None stands for the nursery."""
-        with selectors.PollSelector() as selector:
-            selector.register(self.nursery.line, selectors.EVENT_READ)
-            while selector.select(0):
-                news = self.nursery.news()
-                if news is None:
-                    return None, self.nursery.process.wait()
-                died, worker, number = news
-                if died:
-                    return worker, number
-                self.pids.append(number)
+        while nursery.is_readable(self.nursery.line):
+            news = self.nursery.news()
+            if news is None:
+                return None, self.nursery.process.wait()
+            died, worker, number = news
+            if died:
+                return worker, number
+            self.pids.append(number)
         return None
 
     def is_fit(self) -> bool:

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from flowmr.errors import PlanError
 from flowmr.formats.protocols import Source
 from flowmr.operators.function import Function, Label
-from flowmr.operators.piping import Pipe
 from flowmr.operators.protocols import Exchange, Step
 from flowmr.operators.skipping import OnError
-from flowmr.operators.sorting import SortBy
 from flowmr.settings import Options
+
+if TYPE_CHECKING:
+    from flowmr.operators.piping import Pipe
+    from flowmr.operators.sorting import SortBy
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,8 @@
 """Turns a plan into work. Each node is a generator, which runs the stages behind it as it goes.
 
 A node keeps its progress in the ledger, and starts from what it finds there. So the same code
-begins a run, retries one, and resumes one from a checkpoint.
+begins a run, retries one, and resumes one from a checkpoint. The rarer kinds of node are imported
+when they are met, since every job pays for what is imported here.
 """
 
 from __future__ import annotations
@@ -16,9 +17,6 @@ from flowmr.planning.plan import Plan
 from flowmr.planning.query import Query
 from flowmr.runtime.attempt import Attempt
 from flowmr.runtime.feed import Feed
-from flowmr.runtime.joining import joined
-from flowmr.runtime.piping import piped
-from flowmr.runtime.querying import queried
 from flowmr.runtime.reducers import Reducers
 from flowmr.runtime.relay import Blocks, dealt, gathered, replayed, stored
 from flowmr.runtime.spool import Allowance, Spool
@@ -118,6 +116,8 @@ class Evaluation:
 
     @_evaluate.register
     def _pipe(self, node: nodes.Piped) -> Works:
+        from flowmr.runtime.piping import piped
+
         attempt, key = self.attempt, self.key(node)
         return dealt(attempt, key, piped(attempt, f"{key}-relay", node.pipe, self.input(node)))
 
@@ -159,11 +159,15 @@ class Evaluation:
 
     @_evaluate.register
     def _join(self, node: nodes.Joined) -> Works:
+        from flowmr.runtime.joining import joined
+
         sizes = [self._plan.estimate(each) for each in self._plan.inputs[node]]
         return joined(self.attempt, self.key(node), node, sizes, lambda n: self.input(node, n))
 
     @_evaluate.register
     def _query(self, node: Query) -> Works:
+        from flowmr.runtime.querying import queried
+
         return queried(
             self.attempt, self.key(node), node, self._plan, lambda n: self.input(node, n)
         )

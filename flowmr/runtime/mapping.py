@@ -56,7 +56,8 @@ async def mapper(
     """The batches that the steps make of split `number`. Leaving stops every step at once."""
     async with AsyncExitStack() as stack:
         batches = arrivals(inbox, watch)
-        for transform in (*transforms, partial(_ranked, number=number, watch=watch)):
+        ranked: Transform = partial(_ranked, number=number, watch=watch)
+        for transform in (*transforms, ranked):
             batches = await stack.enter_async_context(aclosing(cast(Any, transform(batches))))
         yield batches
     watch.stop()

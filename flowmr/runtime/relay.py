@@ -5,15 +5,13 @@ That is how a flow is limited, numbered, cached or used twice.
 
 from __future__ import annotations
 
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncGenerator
 from contextlib import aclosing
-from dataclasses import dataclass
 from typing import TypeAlias
 
-from flowmr.batch import Batch
 from flowmr.channels.codec import Block
 from flowmr.formats.stored import Stored
-from flowmr.operators.context import Context
+from flowmr.operators.gathering import Gather as Gather
 from flowmr.runtime.attempt import Attempt
 from flowmr.runtime.spool import Spool
 from flowmr.runtime.stage import Stage
@@ -24,26 +22,6 @@ Blocks: TypeAlias = AsyncGenerator[Block | Barrier, None]
 
 _MOST_RECORDS = 1 << 20
 _MOST_BYTES = 2 << 20
-
-
-@dataclass(frozen=True)
-class Gather:
-    """The collector whose parts are the batches themselves, up to `most` records of a split."""
-
-    most: int | None = None
-
-    async def __call__(
-        self, batches: AsyncIterator[Batch], context: Context, share: int | None, /
-    ) -> AsyncIterator[Batch]:
-        left = self.most
-        async for batch in batches:
-            if left is None:
-                yield batch
-                continue
-            yield batch.slice(0, left)
-            left -= len(batch)
-            if left <= 0:
-                return
 
 
 async def gathered(
