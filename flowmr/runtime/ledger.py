@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import copy
 from collections import Counter
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from flowmr import pickling
 from flowmr.operators.context import Tally
-from flowmr.runtime.checkpoint import Checkpoint
 from flowmr.runtime.spool import Allowance, Spool
+
+if TYPE_CHECKING:
+    from flowmr.runtime.checkpoint import Checkpoint
 
 
 class Ledger:
