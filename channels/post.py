@@ -58,6 +58,10 @@ class Post:
         else:
             self._transmit(peer, message)
 
+    def disconnect(self) -> None:
+        """Drop whatever is sent to other nodes from now on."""
+        self._transmit = lambda peer, message: None
+
     def deliver(self, peer: int, message: Message) -> None:
         kind, name, body = message
         self._handlers[kind](peer, name, body)
