@@ -25,7 +25,7 @@ from flowmr.runtime.worker import Worker
 from flowmr.settings import Options
 
 # Batches make many objects that live briefly and hold no cycles, so looking often finds nothing.
-_GC_THRESHOLD = 100_000
+GC_THRESHOLD = 100_000
 
 
 class _ProcessWorker(Worker):
@@ -79,7 +79,7 @@ def main(node: int, lifeline: int, wiring: Wiring) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # Whole lines, so that what workers print does not mingle.
         sys.stdout.reconfigure(line_buffering=True, write_through=False)
-    gc.set_threshold(_GC_THRESHOLD)
+    gc.set_threshold(GC_THRESHOLD)
     uvloop.run(_Host(wiring, node).serve())
 
 

@@ -10,8 +10,8 @@ from typing import Any
 from flowmr.batch import Batch
 from flowmr.channels.codec import Block
 from flowmr.errors import WorkerError
+from flowmr.operators.gathering import Gather
 from flowmr.operators.protocols import Sink
-from flowmr.runtime.relay import Gather
 from flowmr.settings import Options
 
 _QUEUED_BATCHES = 2
