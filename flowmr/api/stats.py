@@ -1,70 +1,14 @@
-"""What a run did, and how a caller finds its own latest run."""
+"""How a caller finds its own latest run."""
 
 from __future__ import annotations
 
 import threading
 from contextvars import ContextVar
-from dataclasses import asdict, dataclass
 from typing import Any
 
-from flowmr.runtime.driver import Driver
+from flowmr.insight.stats import Stats, stats_of
 
-
-@dataclass(frozen=True)
-class ActorStats:
-    """One actor: what it took in, and its seconds working, awaiting input and awaiting room."""
-
-    stage: str
-    actor: str
-    number: int
-    records: int
-    bytes: int
-    busy: float
-    starved: float
-    blocked: float
-    # How full its outgoing channel ran, on average, from 0 to 1.
-    fill: float
-
-
-@dataclass(frozen=True)
-class Stats:
-    """The figures of one action. `native_fraction` is the share of calls that ran natively."""
-
-    __module__ = "flowmr"
-
-    seconds: float
-    counters: dict[str, int]
-    skipped: int
-    late: int
-    retries: int
-    spilled_bytes: int
-    native_fraction: float
-    stages: list[ActorStats]
-    # The seconds spent in each function that ran as Python.
-    functions: dict[str, float]
-
-    def to_dict(self) -> dict[str, Any]:
-        """The same figures as plain data, ready for JSON."""
-        return asdict(self)
-
-
-def stats_of(driver: Driver, seconds: float) -> Stats:
-    tally = driver.tally
-    stages = [
-        ActorStats(*actor, m.records, m.bytes, m.busy, m.starved, m.blocked, m.fill / (m.sends or 1))
-        for actor, m in driver.meters.items()
-    ]
-    return Stats(
-        seconds=seconds,
-        counters=dict(tally.counters),
-        skipped=tally.skipped.total(),
-        late=tally.late,
-        retries=driver.retries,
-        spilled_bytes=tally.spilled_bytes,
-        native_fraction=tally.native_calls / (tally.native_calls + tally.python_calls or 1),
-        stages=stages,
-        functions=dict(tally.python_seconds),
-    )
+__all__ = ["Stats", "last_run", "remember", "stats_of"]
 
 
 class _Latest:
@@ -88,7 +32,7 @@ def remember(stats: Stats, task: object) -> None:
     _in_thread.stats = stats
 
 
-def last_run() -> Stats:
+def last_run() -> Stats | Any:  # Not `| None`, which every use after an action would have to check.
     """The `Stats` of this thread's or task's latest action; None if there has been none.
 
     >>> import flowmr as fm
@@ -98,5 +42,4 @@ def last_run() -> Stats:
     {'seen': 2}
     """
     latest = _in_task.get()
-    stats: Stats = latest.stats if latest and latest.stats else getattr(_in_thread, "stats", None)  # type: ignore[assignment]
-    return stats
+    return latest.stats if latest and latest.stats else getattr(_in_thread, "stats", None)

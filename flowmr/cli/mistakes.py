@@ -3,6 +3,7 @@
 import os
 import sys
 import traceback
+from itertools import takewhile
 from types import TracebackType
 
 from flowmr.errors import FlowError, StepError, summary
@@ -15,7 +16,7 @@ def explain_error(error: Exception) -> None:
     if isinstance(error, StepError):
         print(error.traceback, summary(error), sep="", file=sys.stderr)
     elif isinstance(error, FlowError):
-        theirs = [each for each in traceback.extract_tb(frames) if not _is_ours(each.filename)]
+        theirs = list(takewhile(_is_theirs, traceback.extract_tb(frames)))
         print(*traceback.format_list(theirs[-1:]), summary(error), sep="", file=sys.stderr)
     else:
         # Either the script's own error, or a fault in flowmr, whose report needs every frame.
@@ -29,5 +30,5 @@ def _from_the_script(entry: TracebackType | None) -> TracebackType | None:
     return entry
 
 
-def _is_ours(filename: str) -> bool:
-    return filename.startswith(_PACKAGE) or os.path.basename(filename) == "contextlib.py"
+def _is_theirs(frame: traceback.FrameSummary) -> bool:
+    return not frame.filename.startswith(_PACKAGE) and not frame.filename.endswith("/contextlib.py")

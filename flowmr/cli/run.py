@@ -1,14 +1,52 @@
 """`flowmr run`."""
 
-from flowmr.cli.script import parse, script_parser
+import os
+import sys
+from functools import partial
+
+from flowmr.cli.script import Script, parse, script_parser
 
 _EXAMPLES = """\
   flowmr run --parallelism 4 --memory 2GB wordcount.py books/
+  flowmr run --stats --report run.html wordcount.py books/
   flowmr run --engine inline wordcount.py books/"""
 
 
 def main(arguments: list[str]) -> int:
     parser = script_parser("run", "Run a script as python would, under these options.", _EXAMPLES)
-    script, _ = parse(parser, arguments)
-    script.run()
+    parser.add_argument(
+        "--stats",
+        action="store_true",
+        help="print where each action's time went, and what to change",
+    )
+    parser.add_argument(
+        "--report", metavar="FILE", help="write the same, with timelines, as .json or .html"
+    )
+    script, parsed = parse(parser, arguments)
+    if parsed.stats or parsed.report is not None:
+        _run_observed(script, parsed.stats, parsed.report)
+    else:
+        script.run()
     return 0
+
+
+def _run_observed(script: Script, stats: bool, path: str | None) -> None:
+    from flowmr.api import running
+    from flowmr.insight.account import Account, accounting
+    from flowmr.insight.report import Report
+    from flowmr.insight.summary import summary_of
+
+    report = None if path is None else Report(path)
+    accounts: list[Account] = []
+    running.observers.append(partial(accounting, accounts))
+    pid = os.getpid()
+    try:
+        script.run()
+    finally:
+        if os.getpid() == pid:  # A child that the script forked comes this way too.
+            if report:
+                report.write(script.argv, accounts)
+            if stats:
+                print(end="", flush=True)  # What the script printed comes first.
+                texts = [summary_of(account) for account in accounts]
+                print(*texts or [f"{script.name} ran no action."], sep="\n\n", file=sys.stderr)

@@ -1,0 +1,85 @@
+"""Runs one action again and again on a sample of its input, under the values that tuning tries."""
+
+from __future__ import annotations
+
+import warnings
+from time import monotonic
+
+from flowmr.api import running
+from flowmr.api.stats import last_run
+from flowmr.configuration import set_flags
+from flowmr.errors import PlanError
+from flowmr.formats.iterables import IterableSource
+from flowmr.insight.diversion import Discard
+from flowmr.insight.sampling import Sample
+from flowmr.insight.stats import Stats
+from flowmr.insight.tuning import Values
+from flowmr.operators.protocols import Sink
+from flowmr.planning.nodes import Node, Read
+from flowmr.planning.plan import Plan
+from flowmr.planning.query import Query
+
+# A trial reads for this part of the budget, which leaves room for a whole search.
+_PART_OF_BUDGET = 1 / 120
+
+
+class Trials:
+    """It changes the plan's nodes for good, so the script must not go on afterwards."""
+
+    def __init__(self, plan: Plan, sink: Sink, budget: float) -> None:
+        self._plan, self._sink = plan, sink
+        self._deadline = monotonic() + budget
+        reads = [node for node in plan.nodes if isinstance(node, Read)]
+        if any(node.source.endless for node in reads):
+            raise PlanError(
+                "tune cannot time an endless flow. Tune the same steps over read_text, or give "
+                "follow an idle_timeout."
+            )
+        # DuckDB would not scan a sample as it does the files themselves.
+        queries = [node for node in plan.nodes if isinstance(node, Query)]
+        scanned = {
+            each.tables[name] for each in queries for name in each.tables if each.files_of(name)
+        }
+        reads = [node for node in reads if node not in scanned]
+        self._samples = [
+            Sample(node.source, budget * _PART_OF_BUDGET / len(reads)) for node in reads
+        ]
+        for node, sample in zip(reads, self._samples, strict=True):
+            node.source = sample
+        # The numbers of workers that the latest trials had. Their pools are warm.
+        self._warm: list[int] = []
+        set_flags({"progress": False, "worker_retries": 0})
+
+    @property
+    def reads_everything(self) -> bool:
+        return all(sample.whole for sample in self._samples)
+
+    def take_sample(self, values: Values) -> Stats:
+        """The first trial, which settles how much the others read."""
+        self._start_workers(values)
+        self._warm = [values["parallelism"]]
+        return self._run(self._plan.root, values)
+
+    def cost(self, values: Values) -> float:
+        """Seconds for each record, since where a sample ends can depend on the values."""
+        workers = values["parallelism"]
+        if workers not in self._warm:
+            self._run(self._plan.root, values)
+        self._warm = [workers, *(each for each in self._warm if each != workers)][:2]
+        stats = self._run(self._plan.root, values)
+        return stats.seconds / max(1, sum(a.records for a in stats.stages if a.actor == "reader"))
+
+    def _start_workers(self, values: Values) -> None:
+        self._run(Read(IterableSource([])), values)
+
+    def _run(self, root: Node, values: Values) -> Stats:
+        if monotonic() >= self._deadline:
+            raise TimeoutError
+        set_flags(values)
+        # A cache that one trial has filled must not spare the next its work.
+        for node in self._plan.nodes:
+            node.inputs, node.call = self._plan.inputs[node], self._plan.calls[node]
+        run = running.Run(root, Discard(self._sink))
+        with warnings.catch_warnings(action="ignore"), run.attended():
+            run.outcome.result(self._deadline - monotonic())
+        return last_run()

@@ -1,0 +1,139 @@
+"""`flowmr tune`. The flags go to standard output, alone, and all else to standard error."""
+
+from __future__ import annotations
+
+import argparse
+import math
+import os
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from flowmr.api import running
+from flowmr.cli.flags import flag
+from flowmr.cli.script import Stop, parse, script_parser
+from flowmr.cli.trials import Trials
+from flowmr.configuration import in_force
+from flowmr.errors import ConfigError
+from flowmr.insight.diversion import Discard, is_writer, leaving_no_trace
+from flowmr.insight.spelling import duration, printable, size_flag
+from flowmr.insight.tuning import ROUNDS, TUNED, Contest, Values, challengers, search
+from flowmr.operators.protocols import Sink
+from flowmr.planning.plan import Plan
+
+_DESCRIPTION = """\
+Time one of a script's actions on a sample of its input, under several values of --parallelism,
+--chunk-size, --buffer and --reader, and print the best. One of these that you give is held fixed.
+flowmr's writers write nothing, and the script stops at that action."""
+_EXAMPLES = """\
+  flowmr tune wordcount.py books/
+  flowmr tune --budget 300 --action 2 --parallelism 8 report.py
+  flowmr run $(flowmr tune wordcount.py books/) wordcount.py books/"""
+
+
+def main(arguments: list[str]) -> int:
+    parser = script_parser("tune", _DESCRIPTION, _EXAMPLES)
+    parser.add_argument(
+        "--budget", type=float, default=60, metavar="SECONDS", help="for the trials (default: 60)"
+    )
+    parser.add_argument(
+        "--action", type=int, default=1, metavar="N", help="which action to tune (default: 1)"
+    )
+    script, parsed = parse(parser, arguments)
+    if not 0 < parsed.budget < math.inf or parsed.action < 1:
+        parser.error("--budget and --action must be numbers above 0")
+    tuner = _Tuner(parsed)
+    running.interceptors.append(tuner.intercept)
+    running.observers.append(leaving_no_trace)
+    with _silenced():
+        script.run_until_stopped()
+    if tuner.failure:
+        raise tuner.failure
+    if not tuner.actions:
+        raise script.ran_no_action()
+    if tuner.best is None:
+        raise ConfigError(
+            f"--action is {parsed.action}, but {script.name} ran only {tuner.actions}"
+        )
+    print(*(_spelled(option, value) for option, value in tuner.best.items()))
+    return 0
+
+
+class _Tuner:
+    def __init__(self, parsed: argparse.Namespace) -> None:
+        self._parsed = parsed
+        self._counting = threading.Lock()
+        self.actions = 0
+        self.best: Values | None = None
+        # Kept from the script, which might catch it and go on.
+        self.failure: Exception | None = None
+
+    def intercept(self, plan: Plan, sink: Sink) -> Sink:
+        if isinstance(sink, Discard):
+            return sink
+        with self._counting:
+            number = self.actions = self.actions + 1
+        if number < self._parsed.action:
+            return Discard(sink) if is_writer(sink) else sink
+        if number == self._parsed.action:
+            try:
+                self.best = self._tune(plan, sink)
+            except Exception as error:
+                self.failure = error
+        raise Stop
+
+    def _tune(self, plan: Plan, sink: Sink) -> Values:
+        options, budget = in_force(), self._parsed.budget
+        if options.engine != "local":
+            raise ConfigError(f"tune is for the local engine, not {options.engine!r}")
+        best = {option: getattr(options, option) for option in TUNED}
+        trials = Trials(plan, sink, budget)
+        try:
+            first = trials.take_sample(best)
+        except TimeoutError:
+            raise ConfigError(f"Not one trial ended within {budget:g} s. Raise --budget.") from None
+        part = "all" if trials.reads_everything else "the beginning"
+        _say(f"Tuning {sink.explain()} on {part} of its input, {duration(first.seconds)} a trial.")
+        free = [each for each in challengers(options) if getattr(self._parsed, each[0]) is None]
+        contests = []
+        for contest in search(best, free, trials.cost):
+            contests.append(contest)
+            _say(f"  {_spelled(contest.option, contest.value):<22}{_verdict(contest)}")
+        gains = [contest.speed for contest in contests if contest.won]
+        if gains:
+            _say(f"These flags were {math.prod(gains):.2f} times as fast as those in force:")
+        else:
+            _say("Nothing beat the values in force by more than noise:")
+        return best
+
+
+def _verdict(contest: Contest) -> str:
+    if contest.cut_short:
+        return "not settled: raise --budget"
+    pairs = len(contest.ratios)
+    outcome = f"kept: faster in all {ROUNDS} pairs" if contest.won else f"no gain in pair {pairs}"
+    return f"{contest.speed:.2f}x  {outcome}"
+
+
+def _spelled(option: str, value: Any) -> str:
+    return f"{flag(option)} {size_flag(value) if option == 'chunk_size' else value}"
+
+
+def _say(line: str) -> None:
+    print(printable(line), file=sys.stderr)
+
+
+@contextmanager
+def _silenced() -> Iterator[None]:
+    """Drop what the script and the workers print to standard output."""
+    saved = os.dup(1)
+    with open(os.devnull, "wb") as nowhere:
+        os.dup2(nowhere.fileno(), 1)
+    try:
+        yield
+    finally:
+        sys.stdout.flush()
+        os.dup2(saved, 1)
+        os.close(saved)

@@ -1,0 +1,1 @@
+"""Seeing inside a run: its figures, progress, diagnosis and report, and trials of options."""

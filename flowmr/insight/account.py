@@ -1,0 +1,65 @@
+"""All that `--stats` and `--report` know of one run. It keeps none of the run's records alive."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from time import perf_counter
+
+from flowmr.errors import summary
+from flowmr.insight.diagnosis import diagnose
+from flowmr.insight.stages import Stages
+from flowmr.insight.stats import Stats, stats_of
+from flowmr.insight.ticking import ticking
+from flowmr.insight.timeline import FIRST_INTERVAL, Moment, Timeline
+from flowmr.operators.context import current
+from flowmr.planning.explain import explain
+from flowmr.runtime.driver import Driver
+from flowmr.settings import Options
+
+
+@dataclass(frozen=True)
+class Account:
+    action: str
+    # What ended the run early, if anything raised.
+    error: str | None
+    options: Options
+    plan: str
+    stats: Stats
+    # For each stage, those whose records it reads.
+    feeders: dict[str, list[str]]
+    bottleneck: str
+    timeline: list[Moment]
+
+
+@contextmanager
+def accounting(accounts: list[Account], driver: Driver) -> Iterator[None]:
+    """An observer, which adds to `accounts` when the run ends, however it ends."""
+    if current.get():  # A function is running a flow of its own, as part of another run.
+        yield
+        return
+    started, timeline, error = perf_counter(), Timeline(driver), None
+    try:
+        with ticking(FIRST_INTERVAL, timeline.read):
+            yield
+    except Exception as failure:
+        error = summary(failure)
+        raise
+    finally:
+        timeline.read()
+        stats = stats_of(driver, perf_counter() - started)
+        plan, options, action = driver.plan, driver.options, driver.sink.explain()
+        stages = Stages(plan, action, [each.stage for each in stats.stages])
+        accounts.append(
+            Account(
+                action=action,
+                error=error,
+                options=options,
+                plan=explain(plan, options, driver.sink),
+                stats=stats,
+                feeders=stages.feeders,
+                bottleneck=diagnose(stats, options, plan, stages),
+                timeline=timeline.moments(),
+            )
+        )

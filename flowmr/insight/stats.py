@@ -1,0 +1,79 @@
+"""What a run did. These classes are public."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from flowmr.insight.stages import KINDS, Stages
+from flowmr.runtime.driver import Driver
+
+
+@dataclass(frozen=True)
+class ActorStats:
+    """One actor of one stage."""
+
+    stage: str
+    # "reader", "mapper", "partitioner" or "reducer"; or one of the two in the calling process,
+    # "source" and "sink", which measure only the time that they are busy.
+    actor: str
+    number: int
+    # What it took in. The bytes are those in memory, estimated from a sample for Python objects.
+    records: int
+    bytes: int
+    # Its seconds working, awaiting input, and awaiting room for its output.
+    busy: float
+    starved: float
+    blocked: float
+    # How full its outgoing channel was when it sent, on average, from 0 to 1.
+    fill: float
+
+
+@dataclass(frozen=True)
+class Stats:
+    """The figures of one action.
+
+    `counters` are those of `increment`. `skipped` records were passed over by `on_error`, and
+    `late` ones by a window. `retries` counts the worker deaths that were survived.
+    `native_fraction` is the share of function calls that ran natively. `stages` has an entry for
+    each actor of each stage, and `functions` the seconds in each step that ran as Python, summed
+    over the workers.
+    """
+
+    __module__ = "flowmr"
+
+    seconds: float
+    counters: dict[str, int]
+    skipped: int
+    late: int
+    retries: int
+    spilled_bytes: int
+    native_fraction: float
+    stages: list[ActorStats]
+    functions: dict[str, float]
+
+    def to_dict(self) -> dict[str, Any]:
+        """The same figures as plain data, ready for JSON."""
+        return asdict(self)
+
+
+def stats_of(driver: Driver, seconds: float) -> Stats:
+    tally = driver.tally
+    actors = [
+        ActorStats(*who, m.records, m.bytes, m.busy, m.starved, m.blocked, m.fill / (m.sends or 1))
+        for who, m in driver.meters.items()
+    ]
+    stages = Stages(driver.plan, driver.sink.explain(), [each.stage for each in actors])
+    places = {name: place for place, name in enumerate(stages.names)}
+    actors.sort(key=lambda each: (places[each.stage], KINDS.index(each.actor), each.number))
+    return Stats(
+        seconds=seconds,
+        counters=dict(tally.counters),
+        skipped=tally.skipped.total(),
+        late=tally.late,
+        retries=driver.retries,
+        spilled_bytes=tally.spilled_bytes,
+        native_fraction=tally.native_calls / (tally.native_calls + tally.python_calls or 1),
+        stages=actors,
+        functions=dict(tally.python_seconds.most_common()),
+    )
