@@ -50,16 +50,17 @@ def set_flags(flags: Mapping[str, Any]) -> None:
     _flags.update(_checked(flags, lambda name: "--" + name.replace("_", "-")))
 
 
-def in_force() -> Options:
+def in_force(cpus: int = 0, memory: int = 0) -> Options:
+    """Defaults are fitted to this machine, unless a cluster's `cpus` and `memory` are given."""
     variables = {name: os.environ.get(_variable(name)) or None for name in _FIELDS}
     code = {**_process, **(_block.get() or {})}
     chosen: dict[str, Any] = {}
     for layer in (_checked(variables, _variable), code, _flags):
         chosen |= {name: value for name, value in layer.items() if value is not None}
-    parallelism = chosen.get("parallelism") or _usable_cpus()
+    parallelism = chosen.get("parallelism") or cpus or _usable_cpus()
     chosen = {"parallelism": parallelism, "mappers": parallelism, "reducers": parallelism} | chosen
     if "memory" not in chosen:
-        chosen["memory"] = _usable_memory() // 2
+        chosen["memory"] = (memory or _usable_memory()) // 2
     if "temp_dir" in chosen and not os.path.isdir(chosen["temp_dir"]):
         try:
             os.makedirs(chosen["temp_dir"], exist_ok=True)

@@ -1,12 +1,25 @@
 """Finds the engine that the options name. Each is imported only when it is chosen."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, TypeAlias
+
 from flowmr.operators.protocols import Sink
 from flowmr.planning.plan import Plan
 from flowmr.runtime.driver import Driver
 from flowmr.settings import Options
 
+if TYPE_CHECKING:
+    from flowmr.engines.cluster.driver import ClusterDriver
 
-def driver_for(plan: Plan, sink: Sink, options: Options) -> Driver:
+AnyDriver: TypeAlias = "Driver | ClusterDriver"
+
+
+def driver_for(plan: Plan, sink: Sink, options: Options) -> AnyDriver:
+    if options.engine == "ray":
+        from flowmr.engines.cluster.driver import ClusterDriver
+
+        return ClusterDriver(plan, sink, options)
     if options.engine == "inline":
         from flowmr.engines.inline import inline
 

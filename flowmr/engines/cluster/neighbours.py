@@ -1,0 +1,115 @@
+"""The script's own modules, which travel with each run, since a node may not have them."""
+
+from __future__ import annotations
+
+import atexit
+import hashlib
+import importlib.util
+import os
+import shutil
+import site
+import sys
+import sysconfig
+import tempfile
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from importlib.machinery import EXTENSION_SUFFIXES
+from pathlib import Path
+
+from flowmr.errors import ConfigError
+
+MOST_BYTES = 64 << 20
+
+# In a worker: the digest of the modules that it took last, and the directories that hold them.
+_adopted: tuple[str, list[str]] = ("", [])
+
+
+@dataclass(frozen=True)
+class Neighbours:
+    # For each entry of `sys.path` that is not Python's own: its source files, by relative name.
+    roots: dict[str, dict[str, bytes]]
+    digest: str
+    directory: str
+    # Only for workers on the driver's machine. Another node has credentials and paths of its own.
+    environment: dict[str, str]
+
+    @classmethod
+    def current(cls, with_environment: bool) -> Neighbours:
+        roots: dict[str, dict[str, bytes]] = {root: {} for root in _own_roots()}
+        digest, room = hashlib.sha256(), MOST_BYTES
+        for root, files in roots.items():
+            for path in _sources(Path(root)):
+                with suppress(OSError):
+                    content = files[str(path.relative_to(root))] = path.read_bytes()
+                    digest.update(b"%b\0%b\0" % (os.fsencode(path), content))
+                    room -= len(content)
+                if room < 0:
+                    raise ConfigError(
+                        f"The Python files in {root} would go to every node, and are over "
+                        f"{MOST_BYTES >> 20} MB. Give the script a directory of its own."
+                    )
+        environment = dict(os.environ) if with_environment else {}
+        return cls(roots, digest.hexdigest(), os.getcwd(), environment)
+
+    def adopt(self) -> None:
+        global _adopted
+        os.environ.update(self.environment)
+        with suppress(OSError):
+            os.chdir(self.directory)
+        if _adopted[0] == self.digest:
+            return
+        _forget(_adopted[1] or list(self.roots))
+        places = [_place(root, files) for root, files in self.roots.items()]
+        sys.path[:] = places + [path for path in sys.path if path not in places + _adopted[1]]
+        importlib.invalidate_caches()
+        _adopted = self.digest, places
+
+
+def _own_roots() -> Iterator[str]:
+    libraries = (sysconfig.get_path("stdlib"), site.getusersitepackages(), *site.getsitepackages())
+    for root in map(os.path.abspath, sys.path):
+        if os.path.isdir(root) and not any(map(Path(root).is_relative_to, libraries)):
+            yield root
+
+
+def _sources(root: Path) -> Iterator[Path]:
+    """Modules and packages. One with compiled parts, as flowmr is, must be installed instead."""
+    for entry in sorted(root.glob("*")):
+        if not entry.stem.isidentifier() or entry.name == "flowmr":
+            continue
+        if entry.suffix == ".py":
+            yield entry
+        elif os.path.exists(entry / "__init__.py") or _is_imported(entry):
+            files = sorted(entry.rglob("*.*"))
+            if not any(file.name.endswith(tuple(EXTENSION_SUFFIXES)) for file in files):
+                yield from (file for file in files if file.suffix == ".py")
+
+
+def _is_imported(directory: Path) -> bool:
+    return str(directory) in getattr(sys.modules.get(directory.name), "__path__", ())
+
+
+def _place(root: str, files: dict[str, bytes]) -> str:
+    """The directory itself if this node has the same, so that data files are beside them too."""
+    with suppress(OSError):
+        if all(Path(root, name).read_bytes() == content for name, content in files.items()):
+            return root
+    copy = tempfile.mkdtemp(prefix="flowmr-modules-")
+    atexit.register(shutil.rmtree, copy, ignore_errors=True)
+    for name, content in files.items():
+        Path(copy, name).parent.mkdir(parents=True, exist_ok=True)
+        Path(copy, name).write_bytes(content)
+    return copy
+
+
+def _forget(places: list[str]) -> None:
+    """Have the modules that came from these directories imported afresh."""
+    sources = {str(path) for place in places for path in _sources(Path(place))}
+    for name, module in list(sys.modules.items()):
+        file = getattr(module, "__dict__", {}).get("__file__")
+        if file in sources and not name.startswith("flowmr."):
+            del sys.modules[name]
+            # Cached bytecode is checked only to the second, which a quick edit can fall within.
+            with suppress(OSError):
+                os.unlink(importlib.util.cache_from_source(file))

@@ -1,0 +1,92 @@
+"""What lies in Ray's object store: tasks' outputs, and the values that the driver sends out.
+
+Ray rebuilds a lost output by running its task again, and assumes that it comes out the same. It
+need not: a function may draw random numbers. A reader that mixed two versions would lose some
+records and repeat others, so each parcel is checked against the digest of its first version.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import mmh3
+
+from flowmr.channels.codec import Block
+from flowmr.errors import summary
+from flowmr.runtime.crew import WorkerDied
+
+# Ray sends a smaller value inside the task's own message.
+_INLINE_BYTES = 64 << 10
+# How many parcels are on their way to a node while it reads one.
+_PREFETCH = 8
+
+
+@dataclass(frozen=True, slots=True)
+class Parcel:
+    """A reference to a list of blocks that a task made."""
+
+    reference: Any
+    records: int
+    digest: int
+
+    def blocks(self) -> list[Block]:
+        blocks: list[Block] = _fetch(self.reference)
+        if digest_of(blocks) != self.digest:
+            raise WorkerDied(
+                "a node was lost, and the records that it held came out differently when they "
+                "were made again"
+            )
+        return blocks
+
+
+@dataclass(frozen=True)
+class Sealed:
+    """A step, a split or an outlet, pickled flowmr's way. A large one reaches each node once."""
+
+    content: Any
+
+    @classmethod
+    def of(cls, value: object) -> Sealed:
+        import ray
+
+        block = Block.of(value)
+        return cls(block if len(block.data) <= _INLINE_BYTES else ray.put(block))
+
+    def load(self) -> Any:
+        block = self.content if isinstance(self.content, Block) else _fetch(self.content)
+        return block.decode()
+
+
+def digest_of(blocks: Iterable[Block]) -> int:
+    hasher = mmh3.mmh3_x64_128()
+    for block in blocks:
+        hasher.update(block.data)
+    return hasher.uintdigest()
+
+
+def unpacked(parcels: Sequence[Parcel]) -> Iterator[Block]:
+    """The blocks in order. Only a few parcels are on this node at a time."""
+    import ray
+
+    for number, parcel in enumerate(parcels):
+        if upcoming := [each.reference for each in parcels[number + 1 : number + _PREFETCH]]:
+            ray.wait(upcoming, num_returns=len(upcoming), timeout=0, fetch_local=True)
+        yield from parcel.blocks()
+
+
+def _fetch(reference: Any) -> Any:
+    import ray
+
+    try:
+        return ray.get(reference)
+    except ray.exceptions.RayError as error:
+        raise WorkerDied(
+            f"Ray lost records, and could not rebuild them\n  {cause(error)}"
+        ) from None
+
+
+def cause(error: BaseException) -> str:
+    """The first line of one of Ray's errors, which run to pages."""
+    return summary(getattr(error, "cause", None) or error).splitlines()[0]

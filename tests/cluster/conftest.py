@@ -1,0 +1,12 @@
+import pytest
+from cluster.nodes import two_nodes
+
+import flowmr as fm
+
+
+@pytest.fixture
+def cluster():
+    """Actions run on two Ray nodes."""
+    nodes = two_nodes()
+    with fm.options(engine="ray"):
+        yield nodes

@@ -1,0 +1,50 @@
+"""A Ray cluster of two nodes on loopback, which the tests of one process share."""
+
+import atexit
+import logging
+import shutil
+import tempfile
+from functools import cache
+
+from flowmr.engines.cluster.connection import RESOURCES, secluded
+
+_NODE = {"num_cpus": 1, "resources": RESOURCES, "object_store_memory": 300 << 20}
+# By default Ray takes half a minute to give a node up for dead.
+_PROMPT = {
+    "health_check_initial_delay_ms": 0,
+    "health_check_period_ms": 500,
+    "health_check_failure_threshold": 4,
+}
+
+
+class TwoNodes:
+    """The driver is on the head."""
+
+    def __init__(self):
+        logs = tempfile.mkdtemp(prefix="ray-", dir="/tmp")  # A socket's path must be short.
+        atexit.register(shutil.rmtree, logs, ignore_errors=True)
+        with secluded() as ray:
+            from ray.cluster_utils import Cluster
+
+            self._cluster = Cluster()
+            self._cluster.add_node(
+                **_NODE, include_dashboard=False, temp_dir=logs, _system_config=_PROMPT
+            )
+            self.address = self._cluster.address
+            ray.init(self.address, logging_level=logging.ERROR)
+        self._add_other()
+
+    def kill_other(self):
+        """Lose the other node, with all that it holds, and start a new one."""
+        self._cluster.remove_node(self._other, allow_graceful=False)
+        self._add_other()
+
+    def _add_other(self):
+        with secluded():
+            self._other = self._cluster.add_node(**_NODE)
+
+
+@cache
+def two_nodes():
+    """Start the cluster and connect to it, once. It ends with the process."""
+    return TwoNodes()
