@@ -23,7 +23,7 @@ from flowmr.operators.tables import BATCH_BYTES, BATCH_ROWS, new_key_table
 LEFT, RIGHT = 0, 1
 
 
-class _Column:
+class Column:
     """Values that can be taken by row number, as often as is wanted."""
 
     def __init__(self, parts: list[Records]) -> None:
@@ -54,7 +54,7 @@ class JoinIndex:
             groups.append(self._table.insert(kernel_keys(label, batch, keys))[0])
             key_parts.append(keys)
             value_parts.append(values)
-        self._keys, self._values = _Column(key_parts).records, _Column(value_parts)
+        self._keys, self._values = Column(key_parts).records, Column(value_parts)
         self._postings = Postings(_ints(groups), len(self._table))
         self._account = Account(context)
         self._account.native = self._table.nbytes + self._postings.nbytes
@@ -70,7 +70,7 @@ class JoinIndex:
         """`(key, (left, right))` for every match, in batches of a bounded size."""
         keys, values = keys_of(batch.records), values_of(batch.records)
         repeats = len(self._table) < len(self._keys)
-        column = _Column([values]) if repeats else None
+        column = Column([values]) if repeats else None
         weight = self._row_weight + (weigh(values) // max(len(batch), 1) if repeats else 0)
         limit = _batch_rows(weight)
         place = (0, 0)

@@ -29,3 +29,15 @@ class Stored(Split):
 
     def __str__(self) -> str:
         return f"records {self.position + 1:,} to {self.position + self.size:,}"
+
+
+class Nothing(Split):
+    """A split with no records, for work that only carries news."""
+
+    size = 0
+
+    def batches(self, context: Context, demand: Demand) -> Iterator[Batch]:
+        return iter(())
+
+    def __str__(self) -> str:
+        return "no records"

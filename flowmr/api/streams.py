@@ -1,0 +1,117 @@
+"""Following logs, and the verbs that give results before their input has ended."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from datetime import timedelta
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
+
+from flowmr.api.base import Base, T_co, bound
+from flowmr.errors import PlanError
+from flowmr.formats.paths import PathArgument
+from flowmr.operators.function import Label
+from flowmr.operators.states import MapWithState
+from flowmr.operators.window_grid import Grid, Window, span
+from flowmr.operators.windows import Timing, Windowing
+from flowmr.planning.nodes import Apply
+from flowmr.planning.streaming import Stateful, Windowed
+
+if TYPE_CHECKING:
+    from flowmr.api.flow import Flow
+
+K = TypeVar("K")
+U = TypeVar("U")
+V = TypeVar("V")
+
+
+class StreamVerbs(Base[T_co]):
+    __slots__ = ()
+
+    def window(
+        self: StreamVerbs[tuple[K, V]],
+        size: float | timedelta,
+        *,
+        time: Callable[[V], Any],
+        every: float | timedelta | None = None,
+        lateness: float | timedelta = 0,
+        idle: float | timedelta | None = None,
+    ) -> Flow[tuple[tuple[K, Window], V]]:
+        """`(((k, w), v) for k, v in flow for w in windows if w.start <= time(v) < w.end)`
+
+        Windows are `size` long, and one starts at each multiple of `every`, counted from the epoch.
+        Over a live flow, the next keyed verb gives each window's results when it closes, and a
+        record for a closed window is dropped and counted in `Stats.late`.
+
+        Args:
+            size: a number if `time` gives seconds, or a timedelta if it gives datetimes.
+            every: `size`, unless the windows should slide.
+            lateness: a window closes when the greatest time so far reaches `end + lateness`.
+            idle: all windows close when no record has come for this long.
+
+        >>> import flowmr as fm
+        >>> visits = fm.from_iterable([("ann", 5), ("ann", 59), ("ann", 60)])
+        >>> sorted(visits.window(60, time=lambda second: second).count_by_key())
+        [(('ann', Window(start=0, end=60)), 2), (('ann', Window(start=60, end=120)), 1)]
+        """
+        label, function = bound("window", time)
+        grid = Grid.of(label, size, every, lateness)
+        silence = None if idle is None else span(label, "idle", idle, dated=False)
+        timing = Timing(label, function, grid=grid)
+        call = "window", function, grid.size, grid.every, grid.lateness, grid.dated
+        if self._node.traits.live:
+            return self._then(Windowed(call, self._node, timing, silence))
+        return self._then(Apply(call, self._node, Windowing(timing)))
+
+    def map_with_state(
+        self: StreamVerbs[tuple[K, V]], fn: Callable[[Any, V], tuple[Any, U]]
+    ) -> Flow[tuple[K, U]]:
+        """`(key, output)` for each pair, where `states[key], output = fn(states.get(key), value)`.
+
+        Each key's values are taken in source order. A state of None is dropped.
+
+        >>> import flowmr as fm
+        >>> def running_total(total, amount):
+        ...     total = (total or 0) + amount
+        ...     return total, total
+        >>> fm.from_iterable([("ann", 5), ("ann", 2)]).map_with_state(running_total).collect()
+        [('ann', 5), ('ann', 7)]
+        """
+        label, function = bound("map_with_state", fn)
+        if function.is_async:
+            raise PlanError(
+                f"{label} cannot take an async function. Await in a map(...) before or after it."
+            )
+        exchange = MapWithState(label, function, self._node.traits.live)
+        if exchange.live:
+            return self._then(Stateful((label.verb, function), self._node, exchange))
+        return self._shuffle(label, exchange, function)
+
+
+def follow(
+    paths: PathArgument,
+    *,
+    start: Literal["beginning", "end"] = "beginning",
+    idle_timeout: float | timedelta | None = None,
+    encoding: str = "utf-8-sig",
+    errors: str = "strict",
+) -> Flow[str]:
+    """The lines of local files as they grow, appear and rotate. A line comes when it is finished.
+
+    Args:
+        start: "end" skips the lines that are there when the run begins.
+        idle_timeout: the flow ends when no file has changed for this many seconds. With None, it
+            is endless.
+
+    >>> import flowmr as fm, pathlib
+    >>> _ = pathlib.Path("app.log").write_text("up\\ndown\\n")
+    >>> fm.follow("app.log").take(2)
+    ['up', 'down']
+    """
+    from flowmr.api.flow import Flow
+    from flowmr.formats.following import FollowSource
+
+    if idle_timeout is not None:
+        idle_timeout = span(Label("follow"), "idle_timeout", idle_timeout, dated=False)
+    return Flow._read(
+        FollowSource(paths, idle_timeout, start=start, encoding=encoding, errors=errors)
+    )

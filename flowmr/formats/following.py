@@ -1,0 +1,188 @@
+"""`follow`. The driver reads the bytes, since a file may move at any time, and workers parse them.
+
+The cursor's unit is bytes. Its position is that of every file that it knows.
+"""
+
+from __future__ import annotations
+
+import glob
+import math
+import os
+import threading
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+from time import monotonic, thread_time
+from typing import Any
+
+from flowmr.batch import Batch, Location
+from flowmr.demand import Demand
+from flowmr.errors import ConfigError, InputError
+from flowmr.formats.blocks import BOM
+from flowmr.formats.compression import compression_of
+from flowmr.formats.decoding import Encoding
+from flowmr.formats.file_source import FileSource
+from flowmr.formats.paths import File, PathArgument, is_url, reading
+from flowmr.formats.pieces import Extent
+from flowmr.formats.protocols import Cursor, Split
+from flowmr.formats.stored import Nothing
+from flowmr.formats.tails import Tail
+from flowmr.formats.text import Text
+from flowmr.formats.watching import Watch
+from flowmr.operators.context import Context
+from flowmr.settings import Options
+
+_MOST_BYTES = 4 << 20
+_PART_OF_MEMORY = 64
+# The pause between two looks is a tenth of the silence so far, within these bounds.
+_SHORTEST_PAUSE, _LONGEST_PAUSE = 0.002, 0.1
+# Scans for new files come at least this far apart, and take at most a part in so many of the time.
+_SCAN_SECONDS, _SCAN_SPACING = 0.09, 400
+
+
+class FollowSource(FileSource):
+    follows = True
+
+    def __init__(
+        self,
+        paths: PathArgument,
+        idle_timeout: float | None,
+        *,
+        start: str = "beginning",
+        encoding: str = "utf-8-sig",
+        errors: str = "strict",
+    ) -> None:
+        # A checkpoint depends on the call, and may serve runs with any `idle_timeout`.
+        super().__init__("follow", paths, start=start, encoding=encoding, errors=errors)
+        self.parser = Text(Encoding.of(encoding, errors), with_path=False)
+        self.start, self.idle_timeout = start, idle_timeout
+        if start not in ("beginning", "end"):
+            raise ConfigError(f'follow: start must be "beginning" or "end", not {start!r}')
+        if self.parser.encoding.transcoded:
+            raise ConfigError(f"follow reads UTF-8 and one-byte encodings, not {encoding!r}")
+        if self.live or any(is_url(each) or compression_of(each) for each in self.paths.patterns):
+            raise ConfigError(
+                f"follow needs plain local files, not {self.paths}. "
+                "For a pipe, a URL or a compressed file, use read_text."
+            )
+        # It does not rewind: files move, and the lines of several would mingle in another way.
+        self.live, self.rewinds, self.endless = True, False, idle_timeout is None
+
+    def open(self, options: Options) -> Cursor:
+        return _FollowCursor(self, options)
+
+    def estimate(self) -> None:
+        return None
+
+
+@dataclass
+class _Unnumbered(Extent):
+    """Lines whose numbers nobody knows, since those above them were skipped."""
+
+    def batches(self, context: Context, demand: Demand) -> Iterator[Batch]:
+        place = Location(self.file.name, None)
+        try:
+            for batch in super().batches(context, demand):
+                yield Batch(batch.records, lambda row: place)
+        except InputError as error:
+            raise InputError(error.args[0], place.path) from None
+
+
+class _FollowCursor(Cursor):
+    def __init__(self, source: FollowSource, options: Options) -> None:
+        self.ceiling = min(options.chunk_size, options.memory // _PART_OF_MEMORY, _MOST_BYTES)
+        self.opening = min(self.ceiling, 4096)
+        self._source, self._durable = source, options.checkpoint is not None
+        self._watch = Watch(source.paths)
+        self._begun = False
+        self._scan_at = 0.0
+        self._taking, self._closed = threading.Lock(), threading.Event()
+
+    def take(self, size: int) -> Split | None:
+        with self._taking:
+            if not self._begun:
+                self._begin()
+                return Nothing()  # So that an epoch records where "the end" was.
+            watch, timeout = self._watch, self._source.idle_timeout or math.inf
+            while not self._closed.is_set():
+                if split := self._read(size):
+                    return split
+                is_over = monotonic() - watch.changed_at >= timeout
+                self._look(thorough=is_over)
+                if watch.wants_scan or any(tail.unread for tail in watch.tails):
+                    continue
+                if is_over:
+                    return self._read(size, ending=True) or self._end()
+                silence = monotonic() - watch.changed_at
+                self._closed.wait(min(max(silence / 10, _SHORTEST_PAUSE), _LONGEST_PAUSE))
+            return None
+
+    def position(self) -> Any:
+        return [tail.position() for tail in self._watch.tails]
+
+    def seek(self, position: Any) -> None:
+        self._watch.tails = [Tail(*each) for each in position]
+        self._begun = True
+
+    def identity(self) -> Any:
+        return self._source.paths.directory
+
+    def close(self) -> None:
+        self._closed.set()
+        with self._taking:
+            self._watch.close()
+
+    def _begin(self) -> None:
+        paths = self._source.paths
+        for pattern in paths.patterns:
+            # A glob may match later, if the directory that it starts from is there.
+            fixed = os.path.expanduser(pattern)
+            while glob.has_magic(fixed):
+                fixed = os.path.dirname(fixed)
+            if not os.path.exists(os.path.join(paths.directory, fixed)):
+                raise InputError(
+                    "no file matches. Check the path; to wait for a file to appear, follow a glob "
+                    "or its directory.",
+                    pattern,
+                )
+        self._begun = True
+        self._look(thorough=True)
+        for tail in list(self._watch.tails) if self._source.start == "end" else ():
+            if self._watch.hold(tail):
+                tail.skip_to_end()
+
+    def _look(self, thorough: bool) -> None:
+        if thorough or self._watch.wants_scan or monotonic() >= self._scan_at:
+            began = thread_time()
+            self._watch.scan()
+            spacing = max(_SCAN_SECONDS, _SCAN_SPACING * (thread_time() - began))
+            self._scan_at = monotonic() + spacing
+        else:
+            self._watch.glance()
+
+    def _read(self, size: int, ending: bool = False) -> Split | None:
+        """Lines from the first file that had any at the last look, so that all files get turns."""
+        watch = self._watch
+        for tail in list(watch.tails):
+            finished = watch.has_expired(tail) or (ending and tail.gone_since is not None)
+            if not (tail.unread or finished) or not watch.hold(tail):
+                continue
+            start, line = tail.offset, tail.line
+            with reading(tail.path):
+                data = tail.read(size, finished)
+            if data is not None and finished and not tail.unread:
+                watch.forget(tail)
+            if data and not start and self._source.parser.encoding.name == "utf-8-sig":
+                data = data.removeprefix(BOM)
+            if data:
+                name = tail.path.removeprefix(os.path.join(self._source.paths.directory, ""))
+                kind, file = _Unnumbered if line is None else Extent, File(tail.path, name)
+                return kind(file, self._source.parser, start, start + len(data), data, line or 1)
+        return None
+
+    def _end(self) -> Split | None:
+        for tail in self._watch.tails:
+            if tail.offset < tail.size and not self._durable:
+                message = f"follow: the last line of {tail.path} has no line end, and was not read"
+                warnings.warn(message, RuntimeWarning, stacklevel=1)
+        return None
