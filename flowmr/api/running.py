@@ -167,6 +167,9 @@ def _depth() -> int:
 def result(node: Node, sink: Sink) -> Any:
     run = Run(node, sink)
     with run.attended():
+        # `Future.result` would add its own frames to the user's traceback.
+        if error := run.outcome.exception():
+            raise error
         return run.outcome.result()
 
 
@@ -188,7 +191,8 @@ def records(node: Node) -> Iterator[Any]:
                 yield from some
         finally:
             handoff.hang_up()
-        run.outcome.result()
+        if error := run.outcome.exception():
+            raise error
 
 
 async def awaited_records(node: Node) -> AsyncIterator[Any]:

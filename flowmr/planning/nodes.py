@@ -134,6 +134,8 @@ class Sorted(Node):
         super().__init__(call, upstream)
         self.label: Label = label
         self.sort = sort
+        # Ties keep the order that they came in, which another attempt might not repeat.
+        self.has_loose_ties = not (upstream.traits.ordered and upstream.traits.repeats)
         self._need_an_end(label)
         self._change(ordered=True, repeats=True, pinned=True)
 

@@ -34,6 +34,7 @@ class Crew:
         self.failure: asyncio.Future[BaseException] = asyncio.get_running_loop().create_future()
         # What each worker has been given and has not finished, by ticket.
         self.running: dict[int, tuple[int, Task]] = {}
+        self.latest_stage = ""
         self.last_reports: list[Report] = []
         self._post = post
         self._client = Client(post)
@@ -44,10 +45,10 @@ class Crew:
         if not self.failure.done():
             self.failure.set_result(error)
 
-    def define(self, item: object) -> int:
+    def define(self, item: object, name: str = "") -> int:
         """Send every worker a step, an exchange or an outlet, and give its number."""
         number, definition = next(self._numbers), Block.of(item)
-        self.names[number] = str(getattr(item, "label", type(item).__name__))
+        self.names[number] = name or str(getattr(item, "label", type(item).__name__))
         for worker in range(self.workers):
             self._client.tell(worker, "define", number, definition)
         return number
@@ -57,7 +58,7 @@ class Crew:
         home = task.split.reducer if isinstance(task.split, Share) else task.mapper
         worker, ticket = home % self.workers, next(self._numbers)
         parts = self._post.listen(ticket)
-        self.running[ticket] = worker, task
+        self.running[ticket], self.latest_stage = (worker, task), task.stage
         call = asyncio.create_task(self._client.call(worker, "run", task, ticket))
         call.add_done_callback(lambda _: parts.end())
         try:

@@ -7,10 +7,11 @@ when they are met, since every job pays for what is imported here.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
 from functools import singledispatchmethod
 
+from flowmr.operators.hold import Summary
 from flowmr.planning import nodes
 from flowmr.planning.nodes import Node
 from flowmr.planning.plan import Plan
@@ -43,9 +44,7 @@ class Evaluation:
 
     def works(self, node: Node, use: str) -> Works:
         """A node's records, for the consumer that `use` names."""
-        if node in self._plan.shared or self._stored_for_epochs(node):
-            return self._from_store(node, use)
-        return self._once(node)
+        return self._from_store(node, use) if self._is_stored(node) else self._once(node)
 
     def input(self, node: Node, slot: int = 0) -> Works:
         return self.works(self._plan.inputs[node][slot], f"{self.key(node)}-input-{slot}")
@@ -53,23 +52,46 @@ class Evaluation:
     def key(self, node: Node) -> str:
         return f"node-{self._plan.numbers[node]}"
 
+    def _is_stored(self, node: Node) -> bool:
+        return node in self._plan.shared or self._stored_for_epochs(node) or self._must_settle(node)
+
+    def _must_settle(self, node: Node) -> bool:
+        """Its order has to be committed before any of it is shown."""
+        loose = isinstance(node, nodes.Sorted) and node.has_loose_ties
+        return loose and self.attempt.epochs.irrevocable and self.attempt.options.worker_retries > 0
+
     def _stored_for_epochs(self, node: Node) -> bool:
         """Epochs cannot come inside these nodes' output, but can inside a stored copy of it."""
-        kinds = nodes.Shuffle | nodes.Sorted | nodes.Through | nodes.Limit | nodes.Cache
-        storable = isinstance(node, kinds | nodes.Piped) and node.divisible
-        return bool(self._digest) and storable and not node.traits.live
+        kinds = nodes.Shuffle | nodes.Sorted | nodes.Through | nodes.Limit | nodes.Piped
+        filled = isinstance(node, nodes.Cache) and not self._plan.inputs[node]
+        storable = (filled or isinstance(node, kinds)) and node.divisible
+        return bool(self.attempt.options.checkpoint) and storable and not node.traits.live
 
-    async def _from_store(self, node: Node, use: str) -> Works:
+    async def _store(self, node: Node) -> AsyncGenerator[Barrier, None]:
         attempt, key = self.attempt, f"{self.key(node)}-output"
         blocks = gathered(attempt, key, f"storing {node.call[0]}", self._once(node))
         async for barrier in stored(attempt, key, blocks):
             yield barrier
-        async for work in replayed(attempt, use, attempt.ledger.spool(key)):
+        if self._must_settle(node):
+            attempt.epochs.insist()
+        if attempt.epochs.due():
+            yield Barrier()
+
+    async def _from_store(self, node: Node, use: str) -> Works:
+        async for barrier in self._store(node):
+            yield barrier
+        spool = self.attempt.ledger.spool(f"{self.key(node)}-output")
+        async for work in replayed(self.attempt, use, spool):
             yield work
 
     async def _once(self, node: Node) -> Works:
         marks, done = self.attempt.ledger.marks, f"{self.key(node)}:done"
         if not marks.get(done):
+            # No epoch comes inside a Job or a pipe, and either may leave its input half read.
+            for each in () if node.savable else nodes.walk(node):
+                if each is not node and self._is_stored(each):
+                    async for barrier in self._store(each):
+                        yield barrier
             async with aclosing(self._evaluate(node)) as works:
                 async for work in works:
                     yield work
@@ -137,13 +159,20 @@ class Evaluation:
         options = self.attempt.options
         allowance = Allowance(options.memory // _CACHE_PART, options.temp_dir)
         content = Spool(allowance)
-        whole = f"{self.key(node)}:position" not in self.attempt.ledger.marks
+        # An attempt that starts from an epoch needs what came before it.
+        key, ledger = f"{self.key(node)}-cache", self.attempt.ledger
+        for block in ledger.spool(key):
+            content.append(block)
         async for event in self._relayed(node):
             if not isinstance(event, Barrier):
                 content.append(event)
+            else:
+                for block in content.blocks(ledger.spool(key).records):
+                    ledger.spool(key).append(block)
             yield event
-        self.attempt.ledger.tally.spilled_bytes += allowance.spilled_bytes
-        if whole and not self.attempt.epochs.stopping.done():
+        ledger.retire(key)
+        ledger.tally.spilled_bytes += allowance.spilled_bytes
+        if not self.attempt.epochs.stopping.done():
             node.fill(content, self._digest(node) if self._digest else None)
 
     @_evaluate.register
@@ -181,8 +210,9 @@ class Evaluation:
             async with hold:
                 async for barrier in hold.fill(held):
                     yield barrier
-                marks[f"{key}:summaries"], held = await hold.ask("summary"), hold.shares()
-        ranges = node.sort.ranges(marks[f"{key}:summaries"])
+                marks[f"{key}:summaries"] = [vars(each) for each in await hold.ask("summary")]
+                held = hold.shares()
+        ranges = node.sort.ranges(Summary(**each) for each in marks[f"{key}:summaries"])
         async with Reducers(attempt, key, f"{name}, merging", ranges) as reducers:
             async for barrier in reducers.fill(held):
                 yield barrier
@@ -192,7 +222,7 @@ class Evaluation:
     @_evaluate.register
     async def _through(self, node: nodes.Through) -> Works:
         attempt, crew = self.attempt, self.attempt.crew
-        job = crew.define((node.label, node.job))
+        job = crew.define((node.label, node.job), str(node.label))
 
         async def feed() -> None:
             stage = Stage(attempt, self.key(node), f"input of {node.label}", ToJob(job))

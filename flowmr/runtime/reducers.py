@@ -25,7 +25,7 @@ class Reducers:
         self._marks = attempt.ledger.marks
         # Keys were routed by the count that the first run had.
         self.count: int = self._marks.setdefault(f"{key}:count", count or attempt.options.reducers)
-        self.exchange = attempt.crew.define(exchange)
+        self.exchange = attempt.crew.define(exchange, name)
 
     async def __aenter__(self) -> Reducers:
         attempt = self._attempt
