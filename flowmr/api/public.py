@@ -3,7 +3,7 @@
 from flowmr.api.databases import read_database, sql
 from flowmr.api.flow import Flow, from_iterable
 from flowmr.api.reading import read_csv, read_files, read_jsonl, read_text
-from flowmr.api.stats import Stats, last_run
+from flowmr.api.stats import last_run
 from flowmr.api.tables import from_arrow, read_parquet
 from flowmr.configuration import configure, options
 from flowmr.errors import (
@@ -15,6 +15,7 @@ from flowmr.errors import (
     StepError,
     WorkerError,
 )
+from flowmr.insight.stats import Stats
 from flowmr.operators.resources import increment, resource
 from flowmr.operators.skipping import dead_letter
 from flowmr.runtime.jobs import Inbox, Job, Outbox

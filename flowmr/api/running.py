@@ -17,11 +17,13 @@ from typing import Any
 
 import uvloop
 
-from flowmr.api.stats import remember, stats_of
+from flowmr.api.stats import remember
 from flowmr.configuration import in_force
 from flowmr.engines.choice import driver_for
 from flowmr.errors import FlowError
 from flowmr.formats.iterables import caller_loop
+from flowmr.insight.progress import progress
+from flowmr.insight.stats import stats_of
 from flowmr.operators.context import current
 from flowmr.operators.protocols import Sink
 from flowmr.planning.nodes import Node
@@ -35,7 +37,7 @@ _CLEAN_UP_SECONDS = 5.0
 # The command line's way in. Each may change the sink, or raise, before an action starts.
 interceptors: list[Callable[[Plan, Sink], Sink]] = []
 # Each is entered, on the driver's loop, for the length of every run.
-observers: list[Callable[[Driver], AbstractContextManager[object]]] = []
+observers: list[Callable[[Driver], AbstractContextManager[object]]] = [progress]
 
 
 class Run:
