@@ -102,14 +102,14 @@ class Program:
         if error:
             raise error
 
-    def check(self) -> None:
+    def check(self, remark: str = "") -> None:
         """After `run`: raise unless it exited with status 0."""
         status = self._process.returncode
         if status > 0:
-            raise self.failure(f"failed with exit status {status}")
+            raise self.failure(f"failed with exit status {status}{remark}")
         if status < 0:
             name = next((each.name for each in signal.Signals if each == -status), "a signal")
-            raise self.failure(f"was killed by {name}")
+            raise self.failure(f"was killed by {name}{remark}")
 
     def failure(self, what: str) -> StepError:
         lines = [f"{self._step}: {os.path.basename(self._command[0])} {what}"]

@@ -262,6 +262,19 @@ def sort_places(
 ) -> Vector | None:
     """How many ordered keys go before each key. None unless both have one sortable shape."""
 
+# key_fields.c
+
+def cut_keys(lines: Vector, marks: Vector, fields: int, /) -> tuple[Vector, Vector]:
+    """Each line's first `fields`, and its key, joiner and value. `marks` is separator, joiner."""
+
+def key_spans(
+    keys: Vector, separator: Vector, first: tuple[int, int], last: tuple[int, int], /
+) -> Vector:
+    """What `-k field.character,field.character` picks; None where it starts past the key's end."""
+
+def hadoop_shares(parts: tuple[Vector, ...], start: int, count: int, /) -> Vector:
+    """Each row's share, by the hash `31 * hash + signed byte` over its parts, from `start`."""
+
 # grouping.c
 
 def group_names(keys: Vector | list[bytes], /) -> Vector:

@@ -74,6 +74,8 @@ class Encoder:
     partition_by: tuple[str, ...] = ()
     # Someone may be watching the output, so no batch waits for the next.
     eager: bool = False
+    # Each share is the part of its own number, however large. One that sends nothing has none.
+    numbered: bool = False
 
     async def __call__(
         self, batches: AsyncIterator[Batch], context: Context, share: int | None, /

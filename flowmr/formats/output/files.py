@@ -100,6 +100,8 @@ class FileSink(Sink):
             progress.share = part.share
             if self._directory and not self.collector.partition_by and not self._endless:
                 progress.growing.clear()
+            if self.collector.numbered:
+                progress.numbers[""] = part.share
         with writing(self._call):
             for piece in part.pieces:
                 progress.shape, data = self.collector.admit(piece, progress.shape)
@@ -182,7 +184,7 @@ class FileSink(Sink):
         progress = self._progress
         if directory in progress.growing:
             file = progress.files[progress.growing[directory]]
-            if file.size < FILE_BYTES or not self._directory:
+            if file.size < FILE_BYTES or not self._directory or self.collector.numbered:
                 return file
         number = progress.numbers.get(directory, 0)
         suffix = self.collector.format.extension + self.collector.compression
@@ -202,10 +204,11 @@ class FileSink(Sink):
         self._unsynced.add(path)
 
     def _commit(self) -> None:
-        if not self._progress.files:
+        if not self._progress.files and not self.collector.numbered:
             self._file_for("")
         tree = self._area / _TREE
         if not os.path.exists(self._area / _SEALED):
+            os.makedirs(tree, exist_ok=True)
             self._seal(self._progress.files)
             open(self._area / _SEALED, "wb").close()
             self._area.sync(self._area.path)

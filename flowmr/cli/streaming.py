@@ -1,0 +1,122 @@
+"""`flowmr streaming`: Hadoop Streaming's flags, its exit codes, and its report of counters."""
+
+import argparse
+import sys
+from itertools import groupby
+from typing import NoReturn
+
+from flowmr.cli.flags import add_flags, apply_flags
+from flowmr.cli.mistakes import explain_error
+from flowmr.errors import ConfigError, FlowError, InputError, OutputError
+from flowmr.hadoop.submitting import OutputExists, Request, submit
+
+_EXAMPLES = """\
+examples:
+  flowmr streaming -input books -output counts -mapper ./map.py -reducer ./reduce.py
+  flowmr streaming -files wc.py -input books -output counts -numReduceTasks 4 \\
+      -mapper 'python wc.py map' -combiner 'python wc.py sum' -reducer 'python wc.py sum'
+
+exit codes: 1 the job failed, 2 bad input, 3 bad configuration, 4 the output exists, 5 other I/O"""
+
+_EXIT_CODES = {InputError: 2, ConfigError: 3, OutputExists: 4, OutputError: 5, OSError: 5}
+# Flags that only set properties: their value's name, their meaning, and the properties.
+_SETTERS = {
+    "numReduceTasks": ("N", "parts, each with a reducer (default 1)", ["mapreduce.job.reduces"]),
+    "partitioner": ("CLASS", "KeyFieldBasedPartitioner", ["mapred.partitioner.class"]),
+    "inputformat": ("CLASS", "KeyValueTextInputFormat", ["mapred.input.format.class"]),
+    "outputformat": ("CLASS", "TextOutputFormat", ["mapred.output.format.class"]),
+    "io": ("text", "text", ["stream.map.output", "stream.reduce.output"]),
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise ConfigError(f"{message}. `flowmr streaming --help` lists what is supported.")
+
+
+def main(arguments: list[str]) -> int:
+    try:
+        parsed = _parser().parse_args(arguments)
+        apply_flags(parsed)
+        counters = submit(_request(parsed))
+    except (FlowError, OSError) as error:
+        explain_error(error)
+        return next((code for kind, code in _EXIT_CODES.items() if isinstance(error, kind)), 1)
+    _report(counters)
+    return 0
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(
+        prog="flowmr streaming",
+        usage="%(prog)s -input PATH -output DIR [-mapper COMMAND] [-reducer COMMAND] [FLAGS...]",
+        description="Run a Hadoop Streaming job on this machine.",
+        epilog=_EXAMPLES,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+        add_help=False,
+    )
+    add = parser.add_argument
+
+    def add_list(*names: str, metavar: str, help: str, required: bool = False) -> None:
+        add(*names, metavar=metavar, help=help, action="extend", nargs="+", required=required)
+
+    add("-h", "-help", "--help", action="help", help="show this text and exit")
+    add_list("-input", metavar="PATH", help="files, directories or globs", required=True)
+    add("-output", metavar="DIR", help="a directory that does not exist yet", required=True)
+    add("-mapper", metavar="COMMAND", help="run once for each split (default: the identity)")
+    add("-combiner", metavar="COMMAND", help="run on each mapper's sorted output")
+    add("-reducer", metavar="COMMAND", help="run once for each part; or NONE, or aggregate")
+    add_list("-files", "-file", "-cacheFile", metavar="PATH[#NAME]", help="link these for tasks")
+    add_list("-archives", "-cacheArchive", metavar="PATH[#NAME]", help="unpack and link these")
+    add_list("-cmdenv", metavar="NAME=VALUE", help="set a variable for the commands")
+    add_list("-D", "-jobconf", metavar="NAME=VALUE", help="set a job property")
+    for name, (takes, meaning, _) in _SETTERS.items():
+        add(f"-{name}", metavar=takes, help=meaning)
+    add("-lazyOutput", action="store_true", help="leave out empty parts")
+    # These cannot change a result.
+    add("-verbose", action="store_true", help=argparse.SUPPRESS)
+    add("-libjars", "-mapdebug", "-reducedebug", help=argparse.SUPPRESS)
+    add("-fs", "-jt", choices=["local", "file:///"], help=argparse.SUPPRESS)
+    add_flags(parser)
+    return parser
+
+
+def _request(parsed: argparse.Namespace) -> Request:
+    if parsed.reducers and parsed.numReduceTasks not in (None, parsed.reducers):
+        raise ConfigError("--reducers and -numReduceTasks mean the same here. Give one of them.")
+    parsed.numReduceTasks = parsed.reducers or parsed.numReduceTasks
+    properties = [*(parsed.D or ()), *["stream.lazy.output=true"] * parsed.lazyOutput]
+    for flag, (_, _, names) in _SETTERS.items():
+        if (value := getattr(parsed, flag)) is not None:
+            properties += [f"{name}={value}" for name in names]
+    return Request(
+        parsed.input,
+        parsed.output,
+        parsed.mapper,
+        parsed.combiner,
+        parsed.reducer,
+        parsed.files or (),
+        parsed.archives or (),
+        dict(map(_variable, parsed.cmdenv or ())),
+        properties,
+    )
+
+
+def _variable(assignment: str) -> tuple[str, str]:
+    kept, _, lost = assignment.partition(" ")
+    name, equals, value = kept.partition("=")
+    if not name or not equals:
+        raise ConfigError(f"-cmdenv needs name=value, not {assignment!r}")
+    if lost:
+        print(f"warning: as in Hadoop, -cmdenv {name} ends at its first space", file=sys.stderr)
+    return name, value
+
+
+def _report(counters: dict[str, int]) -> None:
+    """In the layout of Hadoop's client, which people's scripts read."""
+    rows = sorted((*counter.split(","), amount) for counter, amount in counters.items())
+    lines = [f"Counters: {len(rows)}"]
+    for group, members in groupby(rows, lambda row: row[0]):
+        lines += [f"\t{group}", *(f"\t\t{name}={amount}" for _, name, amount in members)]
+    print(*lines, sep="\n", file=sys.stderr)

@@ -1,0 +1,1 @@
+"""Hadoop Streaming jobs, as plans for the engine."""

@@ -1,0 +1,181 @@
+"""`-input`: the files that it names, and their division among map tasks.
+
+Each task is a process that is told its file, so splits are few and large, and never span files.
+"""
+
+from __future__ import annotations
+
+import glob
+import math
+import os
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import product
+from typing import Any
+
+from flowmr.batch import Batch
+from flowmr.demand import Demand
+from flowmr.errors import InputError
+from flowmr.formats.blocks import BOM, Blocks
+from flowmr.formats.decoding import Encoding
+from flowmr.formats.feeds import is_plain, open_feed, open_range
+from flowmr.formats.paths import File, Paths, is_url
+from flowmr.formats.pieces import LineNumbers
+from flowmr.formats.protocols import Cursor, Source, Split
+from flowmr.formats.slicers import RangeSlicer
+from flowmr.formats.text import Text
+from flowmr.hadoop.lines import with_line_feeds
+from flowmr.hadoop.properties import Properties
+from flowmr.operators.context import Context
+from flowmr.settings import Options
+
+_FORMAT = "mapreduce.input.fileinputformat"
+_BYTES = Text(Encoding.of("latin-1"), with_path=False)
+_BLOCK_BYTES = 256 << 10
+# Below this, starting another process would cost more than it saves.
+_SMALLEST_SPLIT = 1 << 20
+# A split may be this much larger, if that saves a task.
+_SLOP = 0.1
+# Hadoop would decompress these, so their bytes must not pass for text.
+_OTHER_CODECS = (".deflate", ".snappy", ".lz4", ".lzo", ".lzo_deflate")
+
+
+@dataclass
+class MapInput(Split):
+    """One map task's part of one file. Its one record is itself."""
+
+    number: int
+    file: File
+    start: int
+    size: int
+
+    def __str__(self) -> str:
+        if self.size == self.file.size:
+            return self.file.name
+        return f"{self.file.name}, bytes {self.start:,} to {self.start + self.size:,}"
+
+    def batches(self, context: Context, demand: Demand) -> Iterator[Batch]:
+        yield Batch([self])
+
+    def text(self) -> Iterator[bytes]:
+        file, start = self.file, self.start
+        plain = is_plain(file, _BYTES.encoding)
+        with open_range(file, start, start + self.size) if plain else open_feed(file) as feed:
+            if not start:
+                feed.drop(BOM)
+            blocks = Blocks(feed, _BYTES, LineNumbers(file, b"\n").at if plain else None)
+            while block := blocks.take(_BLOCK_BYTES):
+                yield with_line_feeds(block.data)
+
+
+@dataclass
+class Inputs(Source):
+    splits: list[MapInput]
+
+    def open(self, options: Options) -> Cursor:
+        return _InOrder(self.splits)
+
+    def describe(self) -> str:
+        return f"the input of {len(self.splits):,} map tasks"
+
+
+class _InOrder(Cursor):
+    ceiling = 1
+
+    def __init__(self, splits: list[MapInput]) -> None:
+        self._splits, self._next = splits, 0
+        self.total = sum(split.size for split in splits)
+
+    def take(self, size: int) -> Split | None:
+        if self._next == len(self._splits):
+            return None
+        self._next += 1
+        return self._splits[self._next - 1]
+
+    def position(self) -> Any:
+        return self._next
+
+    def seek(self, position: Any) -> None:
+        self._next = position
+
+    def identity(self) -> Any:
+        return [[*split.file.identity(), split.start] for split in self._splits]
+
+
+@dataclass(frozen=True)
+class InputRules:
+    recursive: bool
+    # How many splits to aim for, and the bounds on their size.
+    tasks: int
+    least: int
+    most: int
+
+    @classmethod
+    def of(cls, properties: Properties, options: Options) -> InputRules:
+        tasks = properties.number("mapreduce.job.maps", 0)
+        most = properties.number(f"{_FORMAT}.split.maxsize", options.chunk_size, least=1)
+        least = 1 if tasks else min(most, _SMALLEST_SPLIT)
+        return cls(
+            properties.switch(f"{_FORMAT}.input.dir.recursive", False),
+            tasks or options.mappers,
+            properties.number(f"{_FORMAT}.split.minsize", least),
+            most,
+        )
+
+    def source(self, arguments: Iterable[str]) -> Inputs:
+        patterns = [pattern for argument in arguments for pattern in _patterns(argument)]
+        files = [file for pattern in patterns for file in self._files(pattern)]
+        total = sum(file.size for file in files)
+        # Whole rounds of equal splits, so that the mappers finish together.
+        rounds = max(1, -(-total // (self.tasks * self.most)))
+        size = max(self.least, -(-total // (self.tasks * rounds)), 1)
+        ranges = ((file, *each) for file in files for each in _ranges(file, size))
+        return Inputs([MapInput(number, *each) for number, each in enumerate(ranges)])
+
+    def _files(self, pattern: str) -> list[File]:
+        if not is_url(pattern):
+            pattern = re.sub("/+", "/", os.path.expanduser(pattern))
+        if not pattern or (os.path.isdir(pattern) and not os.listdir(pattern)):
+            return []
+        files, depth = [], pattern.rstrip("/").count("/")
+        for file in Paths.of(pattern).expand():
+            matched, *below = file.name.split("/")[depth:] or [""]
+            if matched.startswith(("_", ".")) and glob.has_magic(pattern):
+                continue
+            if file.pipe or file.path.endswith(_OTHER_CODECS):
+                message = "Streaming reads only files that are plain, .gz, .bz2, .xz or .zst."
+                raise InputError(message, file.name)
+            if len(below) > 1 and not self.recursive:
+                raise InputError(
+                    f"it holds the directory {below[0]}. To read that too, add "
+                    f"-D {_FORMAT}.input.dir.recursive=true.",
+                    pattern,
+                )
+            files.append(file)
+        return files
+
+
+def local_path(path: str) -> str:
+    return re.sub("^file:(//(?=/))?", "", path)
+
+
+def _patterns(argument: str) -> Iterator[str]:
+    """Those of a comma list, with `{a,b}` spelled out. Of such choices, some may be missing."""
+    for pattern in re.split(r",(?![^{]*\})", argument):
+        pieces = re.split(r"\{([^{}]*,[^{}]*)\}", local_path(pattern))
+        options = [piece.split(",") if n % 2 else [piece] for n, piece in enumerate(pieces)]
+        choices = list(dict.fromkeys(map("".join, product(*options))))
+        yield from [each for each in choices if glob.glob(each)] or choices
+
+
+def _ranges(file: File, size: int) -> Iterator[tuple[int, int]]:
+    """The start and the length of each of a file's splits, of about `size` bytes."""
+    count = math.ceil(file.size / size - _SLOP)
+    if count < 2 or not is_plain(file, _BYTES.encoding):
+        yield 0, file.size
+        return
+    slicer = RangeSlicer(file, _BYTES, 0)
+    for left in range(count, 0, -1):
+        if extent := slicer.take(max(1, (file.size - slicer.offset) // left)):
+            yield extent.start, extent.size

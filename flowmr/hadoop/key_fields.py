@@ -1,0 +1,132 @@
+"""Which reducer gets a key, and in what order: Hadoop's defaults, and its `-k` options."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from functools import reduce
+from typing import NamedTuple
+
+from flowmr.errors import ConfigError
+from flowmr.hadoop.lines import vector_of
+from flowmr.hadoop.properties import Properties
+from flowmr.kernels._native import Vector, hadoop_shares, key_spans
+
+_POSITION = r"([0-9]{1,9})(?:\.([0-9]{1,9}))?([nr]*)"
+_KEY = re.compile(rf"-k{_POSITION}(?:,{_POSITION})?")
+_NUMBER = re.compile(r"(-?)0*([0-9]*)(?:\.([0-9]*))?")
+_MIRROR = bytes(reversed(range(256)))
+_PAST_ANY_BYTE = chr(256)
+_SEPARATOR = "mapreduce.map.output.key.field.separator"
+
+
+class Span(NamedTuple):
+    """One `-k`: fields and characters count from 1, and in `last`, 0 means to the end."""
+
+    first: tuple[int, int] = 1, 1
+    last: tuple[int, int] = 0, 0
+    modifiers: str = ""
+
+    def of(self, keys: Vector, separator: str) -> Vector:
+        return key_spans(keys, vector_of([separator]), self.first, self.last)
+
+
+@dataclass(frozen=True)
+class Partitioner:
+    reducers: int
+    # None for the default partitioner.
+    spans: tuple[Span, ...] | None
+    separator: str
+
+    @classmethod
+    def of(cls, properties: Properties, reducers: int) -> Partitioner:
+        classes = "HashPartitioner", "KeyFieldBasedPartitioner"
+        chosen = properties.choice("mapred.partitioner.class", classes[0], classes)
+        spans = _spans(properties, "mapreduce.partition.keypartitioner.options")
+        if "num.key.fields.for.partition" in properties.values:
+            fields = properties.number("num.key.fields.for.partition", 0)
+            spans = (Span(last=(fields, 0)),) if fields else ()
+        return cls(
+            reducers, None if chosen == classes[0] else spans, properties.separator(_SEPARATOR)
+        )
+
+    def shares(self, keys: Vector) -> Vector:
+        if self.spans is None:
+            return hadoop_shares((keys,), 1, self.reducers)
+        if not self.spans:
+            return vector_of([_string_hash(key) % self.reducers for key in keys.to_list()])
+        parts = tuple(span.of(keys, self.separator) for span in self.spans)
+        return hadoop_shares(parts, 0, self.reducers)
+
+
+@dataclass(frozen=True)
+class Comparator:
+    spans: tuple[Span, ...]
+    separator: str
+
+    @classmethod
+    def of(cls, properties: Properties) -> Comparator:
+        classes = "", "Text$Comparator", "KeyFieldBasedComparator"
+        chosen = properties.choice("mapreduce.job.output.key.comparator.class", "", classes)
+        spans = _spans(properties, "mapreduce.partition.keycomparator.options")
+        return cls(spans if chosen == classes[-1] else (), properties.separator(_SEPARATOR))
+
+    def sort_keys(self, keys: Vector) -> Vector:
+        """Text, or tuples of text, whose plain order is this one."""
+        if not self.spans:
+            return keys
+        return Vector.tuple_of([self._column(span, keys) for span in self.spans])
+
+    def _column(self, span: Span, keys: Vector) -> Vector:
+        parts, reverse = span.of(keys, self.separator), "r" in span.modifiers
+        if not span.modifiers and not parts.has_nulls:
+            return parts
+        texts = parts.to_list()
+        # A missing field is less than any other.
+        places = {None: _PAST_ANY_BYTE * 2 if reverse else ""}
+        for text in set(texts) - {None}:
+            if "n" in span.modifiers:
+                places[text] = _numeric(text, reverse)
+            else:
+                places[text] = _descending(text) if reverse else text
+        return vector_of(list(map(places.__getitem__, texts)))
+
+
+def _spans(properties: Properties, name: str) -> tuple[Span, ...]:
+    options = properties.text(name)
+    spans, common = [], ""
+    for word in re.sub(r"-k\s+", "-k", options).split():
+        if re.fullmatch("-[nr]+", word):
+            common += word[1:]
+        elif (key := _KEY.fullmatch(word)) and int(key[1]) and int(key[2] or 1):
+            first, last = (int(key[1]), int(key[2] or 1)), (int(key[4] or 0), int(key[5] or 0))
+            spans.append(Span(first, last, key[3] + (key[6] or "")))
+        else:
+            raise ConfigError(
+                f"{name}: {word!r} is not supported. The options are -n, -r and "
+                "-k FIELD[.CHARACTER][nr][,FIELD[.CHARACTER][nr]], counting from 1."
+            )
+    if common and not spans:
+        spans.append(Span())
+    return tuple(span._replace(modifiers=span.modifiers or common) for span in spans)
+
+
+def _descending(text: str) -> str:
+    return text.encode("latin-1").translate(_MIRROR).decode("latin-1") + _PAST_ANY_BYTE
+
+
+def _numeric(text: str, reverse: bool) -> str:
+    """Text that sorts as the number at the start of `text`, to any precision. None counts as 0."""
+    number = _NUMBER.match(text)
+    assert number
+    digits = number[2] + (number[3] or "").rstrip("0")
+    if not digits:
+        return "1"
+    magnitude = f"{len(number[2]):09}{digits}"
+    return "0" + _descending(magnitude) if bool(number[1]) != reverse else "2" + magnitude
+
+
+def _string_hash(key: str) -> int:
+    """Java's, over UTF-16: the key-field partitioner falls back on it when given no fields."""
+    units = memoryview(key.encode("latin-1").decode(errors="replace").encode("utf-16-le"))
+    return reduce(lambda total, unit: (31 * total + unit) & 0x7FFFFFFF, units.cast("H"), 0)

@@ -1,0 +1,53 @@
+"""Lines of raw bytes, and their keys.
+
+A vector's text must be UTF-8, so bytes travel as *raw text*, in which each is the code point of its
+number. That keeps their order, and leaves ASCII as it is.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from flowmr.batch import Records
+from flowmr.formats.program_output import padded
+from flowmr.kernels._native import Vector, cut_keys, spell_lines, split_lines
+
+
+def with_line_feeds(data: bytes) -> bytes:
+    """Whole lines, each ending in LF. To Hadoop, CRLF and a lone CR end a line too."""
+    if b"\r" in data:
+        data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    return data if data.endswith(b"\n") else data + b"\n"
+
+
+def spelled(lines: Records) -> bytes:
+    data = spell_lines(lines) if isinstance(lines, Vector) else None
+    assert data is not None
+    return data if data.isascii() else data.decode().encode("latin-1")
+
+
+def vector_of(values: list[str] | list[int]) -> Vector:
+    vector = Vector.from_list(values)
+    assert vector is not None
+    return vector
+
+
+class Pairs(NamedTuple):
+    keys: Vector
+    # Each is the key, a joiner and the value.
+    lines: Vector
+
+
+@dataclass(frozen=True)
+class KeyRule:
+    """The key is a line's first `fields`, or the whole line if it has no more than those."""
+
+    separator: str = "\t"
+    fields: int = 1
+
+    def cut(self, data: bytes, joiner: str) -> Pairs:
+        text = data if data.isascii() else data.decode("latin-1").encode()
+        lines = split_lines(padded(text), len(text))
+        assert lines is not None
+        return Pairs(*cut_keys(lines, vector_of([self.separator, joiner]), self.fields))

@@ -1,0 +1,86 @@
+"""A job as parts of a plan: the engine deals the tasks, sorts, spills, retries and commits.
+
+Map tasks are a step, and the shuffle is the second half of `sort_by` with Hadoop's route. The
+tasks that write parts run in the sink's collector, the one place that knows which reducer it
+serves even when that has no records.
+"""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterator, Iterator
+from contextlib import aclosing
+from dataclasses import dataclass, field
+
+from flowmr.batch import Batch
+from flowmr.formats.compression import compress
+from flowmr.formats.output.encoding import Encoder, Part, Piece
+from flowmr.hadoop.job import Job
+from flowmr.hadoop.launching import Task
+from flowmr.kernels._native import Vector, count_from, rows_by_share
+from flowmr.operators.context import Context
+from flowmr.operators.protocols import Route, Transform
+from flowmr.operators.sorting import Ranges
+from flowmr.settings import Options
+
+
+@dataclass(frozen=True)
+class MapTasks:
+    """Gives a reducer's number, a sort key and a line for each pair."""
+
+    job: Job
+
+    def open(self, context: Context) -> Transform:
+        job = self.job
+
+        async def transform(batches: AsyncIterator[Batch]) -> AsyncIterator[Batch]:
+            async with aclosing(job.map_task(await _map_task(batches, context))) as output:
+                async for keys, lines in output:
+                    columns = job.partitioner.shares(keys), job.comparator.sort_keys(keys), lines
+                    yield Batch(Vector.tuple_of(columns))
+
+        return transform
+
+    def explain(self, options: Options) -> str:
+        return "the mapper"
+
+    def __str__(self) -> str:
+        return "the mapper"
+
+
+class Partitions(Ranges):
+    def route(self, context: Context) -> Route:
+        return _by_number
+
+
+@dataclass(frozen=True)
+class PartTasks(Encoder):
+    job: Job = field(kw_only=True)
+    # A task that writes nothing leaves no file.
+    lazy: bool = field(kw_only=True)
+
+    async def __call__(
+        self, batches: AsyncIterator[Batch], context: Context, share: int | None, /
+    ) -> AsyncIterator[Part]:
+        if share is None:
+            text = self.job.map_only_task(task := await _map_task(batches, context))
+        else:
+            text = self.job.reduce_task(task := Task(share, None, context), batches)
+        if not self.lazy:
+            yield Part(task.number, 0, [Piece("", None, b"")])
+        async with aclosing(text):
+            async for data in text:
+                yield Part(task.number, 0, [Piece("", None, compress(data, self.compression))])
+
+
+async def _map_task(batches: AsyncIterator[Batch], context: Context) -> Task:
+    [split] = [record async for batch in batches for record in batch.objects()]
+    return Task(split.number, split, context)
+
+
+def _by_number(batch: Batch, reducers: int, /) -> Iterator[tuple[int, Batch]]:
+    assert isinstance(batch.records, Vector)
+    shares, keys, lines = batch.records.children
+    entries = Vector.tuple_of([count_from(batch.rank, len(batch)), keys, lines])
+    for reducer, rows in enumerate(rows_by_share(shares, reducers)):
+        if rows:
+            yield reducer, Batch(entries.take(rows))
