@@ -7,6 +7,18 @@ from typing_extensions import Buffer
 
 def has_awaitable(values: list[Any], /) -> bool: ...
 
+# windows.c
+
+def open_windows(
+    before: Vector, last: Vector, due: Vector, width: int, closed: int, /
+) -> tuple[Vector, Vector, int, int]:
+    """A row belongs in the windows above `before - width`, up to `last`, and then closes those up
+    to `due - width`. Gives the row and window of each place that is open, how many places were
+    not, and the highest window that is closed by the end.
+    """
+
+def greatest_int(numbers: Vector, /) -> int: ...
+
 # ring.c
 
 class Ring:

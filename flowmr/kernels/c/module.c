@@ -25,6 +25,7 @@
     X(grouping)     \
     X(key_fields)   \
     X(awaitables)   \
+    X(windows)      \
     /* end */
 
 #define DECLARE(family) int add_##family(PyObject *module);
