@@ -19,7 +19,7 @@ import uvloop
 
 from flowmr.api.stats import remember
 from flowmr.configuration import in_force
-from flowmr.engines.choice import driver_for
+from flowmr.engines.choice import AnyDriver, driver_for
 from flowmr.errors import FlowError
 from flowmr.formats.iterables import caller_loop
 from flowmr.insight.progress import progress
@@ -28,7 +28,6 @@ from flowmr.operators.context import current
 from flowmr.operators.protocols import Sink
 from flowmr.planning.nodes import Node
 from flowmr.planning.plan import Plan
-from flowmr.runtime.driver import Driver
 from flowmr.runtime.handing import Handoff
 
 # How long a caller that has given up waits for the run to clean up.
@@ -37,7 +36,7 @@ _CLEAN_UP_SECONDS = 5.0
 # The command line's way in. Each may change the sink, or raise, before an action starts.
 interceptors: list[Callable[[Plan, Sink], Sink]] = []
 # Each is entered, on the driver's loop, for the length of every run.
-observers: list[Callable[[Driver], AbstractContextManager[object]]] = [progress]
+observers: list[Callable[[AnyDriver], AbstractContextManager[object]]] = [progress]
 
 
 class Run:
