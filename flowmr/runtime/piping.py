@@ -6,7 +6,7 @@ and `wc` give, and whether `grep` fails.
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator
 from contextlib import aclosing
 
 from flowmr.batch import Batch
@@ -74,15 +74,24 @@ async def _run(
 ) -> None:
     sender: Sender[Block] = Sender(1, lambda item: output.deliver(item, sender.credit), output.end)
     try:
-        with Program(str(pipe.label), pipe.command, detached=True) as program:
-            async with aclosing(whole_lines(program, chunks)) as pieces:
-                async for data in pieces:
-                    await sender.send(Block.of(_lines(data, native)))
-            program.check()
+        async with aclosing(program_lines(pipe, chunks, native)) as lines:
+            async for batch in lines:
+                await sender.send(Block.of(batch))
     except FlowError as error:
         sender.fail(error)
     else:
         sender.close()
+
+
+async def program_lines(
+    pipe: Pipe, chunks: AsyncIterator[bytes], native: bool
+) -> AsyncGenerator[Batch, None]:
+    """What one process of the program writes when it reads `chunks`."""
+    with Program(str(pipe.label), pipe.command, detached=True) as program:
+        async with aclosing(whole_lines(program, chunks)) as pieces:
+            async for data in pieces:
+                yield _lines(data, native)
+        program.check()
 
 
 def _lines(data: bytes, native: bool) -> Batch:
