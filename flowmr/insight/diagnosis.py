@@ -1,20 +1,19 @@
 """A run's bottleneck in one sentence, with the change that would help.
 
-The actors of a worker share one thread, so time starved or blocked mostly shows that a neighbour
-was running. What counts is time busy. The busiest worker sets the length of the run, unless the
-source or the sink, which run beside the workers, is busier still.
+The rules are tried in order, from the most particular cause to the most general.
 """
 
 from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from dataclasses import dataclass
 
+from flowmr.insight.load import Load, skew
 from flowmr.insight.spelling import duration, size, size_flag
 from flowmr.insight.stages import Stages
-from flowmr.insight.stats import ActorStats, Stats
-from flowmr.planning.nodes import Apply, Piped
+from flowmr.insight.stats import Stats
+from flowmr.planning.nodes import Apply, Joined, Piped, Shuffle, Through
 from flowmr.planning.plan import Plan
 from flowmr.planning.query import Query
 from flowmr.settings import Options
@@ -24,31 +23,24 @@ _IDLE = 0.15
 _START_UP_SECONDS = 1.5
 # One reducer took this many times the mean of records, and this share of the busiest worker's time.
 _HOT_SKEW, _HOT_TIME = 1.5, 0.2
+_HOT_RECORDS = 100
 # A share of the workers' time that makes something the bottleneck.
 _LARGE = 0.4
+# Below these, the cost of each split and each batch shows.
+_SMALL_CHUNK, _SMALL_BUFFER = 256 << 10, 256
 
 
 def diagnose(stats: Stats, options: Options, plan: Plan, stages: Stages) -> str:
-    return _Diagnosis(stats, options, plan, stages).sentence()
+    return _Diagnosis(stats, options, plan, stages, Load(stats, options)).sentence()
 
 
-def skew(actors: Iterable[ActorStats]) -> float:
-    """The most records that one of these actors took, over their mean."""
-    records = [each.records for each in actors]
-    return max(records) * len(records) / sum(records) if any(records) else 1.0
-
-
+@dataclass
 class _Diagnosis:
-    def __init__(self, stats: Stats, options: Options, plan: Plan, stages: Stages) -> None:
-        self._stats, self._options, self._plan, self._stages = stats, options, plan, stages
-        self._workers = 1 if options.engine == "inline" else options.parallelism
-        self._in_driver = [each for each in stats.stages if each.actor in ("source", "sink")]
-        self._in_workers = [each for each in stats.stages if each.actor not in ("source", "sink")]
-        loads = [0.0] * self._workers
-        for each in self._in_workers:
-            loads[each.number % self._workers] += each.busy
-        self._busiest, self._work = max(loads), sum(loads)
-        self._longest = max([self._busiest, *(each.busy for each in self._in_driver)])
+    _stats: Stats
+    _options: Options
+    _plan: Plan
+    _stages: Stages
+    _load: Load
 
     def sentence(self) -> str:
         return (
@@ -64,8 +56,8 @@ class _Diagnosis:
     def _outsider(self) -> str | None:
         """A program and DuckDB have no meters, so theirs is the time that nobody else took."""
         names = [str(node.label) for node in self._plan.nodes if isinstance(node, Piped | Query)]
-        rest = self._stats.seconds - self._longest
-        if not names or rest < max(self._longest, _START_UP_SECONDS):
+        rest = self._stats.seconds - self._load.longest
+        if not names or rest < max(self._load.longest, _START_UP_SECONDS):
             return None
         return (
             f"The bottleneck is outside flowmr's actors, which waited {duration(rest)} for "
@@ -73,7 +65,7 @@ class _Diagnosis:
         )
 
     def _idleness(self) -> str | None:
-        seconds, longest = self._stats.seconds, self._longest
+        seconds, longest = self._stats.seconds, self._load.longest
         if longest > _IDLE * seconds:
             return None
         if seconds < _START_UP_SECONDS:
@@ -88,8 +80,8 @@ class _Diagnosis:
         )
 
     def _source_or_sink(self) -> str | None:
-        slowest = max(self._in_driver, key=lambda each: each.busy, default=None)
-        if slowest is None or slowest.busy < self._busiest:
+        slowest = max(self._load.in_driver, key=lambda each: each.busy, default=None)
+        if slowest is None or slowest.busy < self._load.busiest:
             return None
         share = f"{slowest.busy / self._stats.seconds:.0%} of the run"
         if slowest.actor == "sink" and slowest.stage == "iteration":
@@ -115,19 +107,25 @@ class _Diagnosis:
         )
 
     def _hot_key(self) -> str | None:
-        for stage in self._stages.names:
-            reducers = [e for e in self._in_workers if (e.stage, e.actor) == (stage, "reducer")]
-            if skew(reducers) < _HOT_SKEW:
+        for node in self._plan.nodes:
+            stage = str(node.label)
+            reducers = [
+                e for e in self._load.in_workers if (e.stage, e.actor) == (stage, "reducer")
+            ]
+            if not isinstance(node, Shuffle | Through) or skew(reducers) < _HOT_SKEW:
                 continue
             hot = max(reducers, key=lambda each: each.records)
-            # A reducer's results are worked out as the next stage reads them.
+            # A reducer's results are worked out as the next stage reads them. After a join, that
+            # stage may be reading the large side instead.
             readers = (
                 each
-                for each in self._in_workers
+                for each in self._load.in_workers
                 if (each.actor, each.number) == ("reader", hot.number)
-                and stage in self._stages.feeders[each.stage]
+                and self._stages.feeders[each.stage] == [stage]
+                and not isinstance(node, Joined)
             )
-            if hot.busy + sum(each.busy for each in readers) >= _HOT_TIME * self._busiest:
+            seconds = hot.busy + sum(each.busy for each in readers)
+            if hot.records >= _HOT_RECORDS and seconds >= _HOT_TIME * self._load.busiest:
                 share = hot.records / sum(each.records for each in reducers)
                 return (
                     f"The bottleneck is a hot key in {stage}, where one reducer of {len(reducers)} "
@@ -141,13 +139,13 @@ class _Diagnosis:
         nodes = {str(getattr(node.step, "label", "")): node for node in applied}
         waiting = {name for name, node in nodes.items() if node.waits}
         functions = self._stats.functions
-        large = [name for name, seconds in functions.items() if seconds >= _LARGE * self._work]
+        large = [name for name, seconds in functions.items() if seconds >= _LARGE * self._load.work]
         if not large:
             return None
         # Calls stay in flight while a later step holds the worker, so that step is the slow one.
         name = max(large, key=lambda name: (name not in waiting, functions[name]))
         explained = nodes[name].explain(self._options) if name in nodes else ""
-        if name in waiting:
+        if name in waiting or "an async function" in explained:
             advice = "its calls wait, so raise its concurrency= or rate="
         elif not self._options.native:
             advice = "leave out --no-native, or make the function cheaper"
@@ -160,7 +158,7 @@ class _Diagnosis:
             advice = "it compiles, but many rows fall back to Python, so make their types alike"
         else:
             advice = "make it cheaper, or give it fewer records"
-        share = min(1.0, functions[name] / self._work)
+        share = min(1.0, functions[name] / self._load.work)
         return (
             f"The bottleneck is the function in {name}, which took {share:.0%} of the workers' "
             f"time as Python: {advice}."
@@ -178,21 +176,34 @@ class _Diagnosis:
 
     def _busiest_actors(self) -> str:
         times: Counter[tuple[str, str]] = Counter()
-        for each in self._in_workers:
+        for each in self._load.in_workers:
             times[each.stage, each.actor] += each.busy  # type: ignore[assignment]
         (stage, kind), seconds = times.most_common(1)[0]
-        advice = "more cores, with --parallelism to match, would help"
-        if self._options.engine == "inline":
-            advice = "--engine local would use every core"
-        elif (
-            self._options.reducers if kind == "reducer" else self._options.mappers
-        ) < self._workers:
-            advice = f"use --{'reducers' if kind == 'reducer' else 'mappers'} {self._workers}"
-        elif self._work < self._busiest * (self._workers + 1) / 2:
-            advice = "one worker had far more than its share, so try more files or keys"
-        elif kind == "partitioner":
-            advice = "send less through the shuffle, by dropping fields or records before it"
-        return (
-            f"The bottleneck is the {kind}s of {stage}, which took {seconds / self._work:.0%} of "
-            f"the workers' time: {advice}."
+        feeders, sources = (
+            self._stages.feeders[stage],
+            [each.stage for each in self._load.in_driver],
         )
+        who, advice = f"the {kind}s of {stage}", "use more cores, with --parallelism to match"
+        if kind == "reader" and feeders and set(feeders) <= set(sources):
+            who = f"the reader, {' and '.join(feeders)}"
+            advice = f"read fewer files or columns, or {advice}"
+        elif kind == "reader" and feeders:
+            who = f"giving the results of {' and '.join(feeders)}"
+        elif kind == "partitioner":
+            advice = "drop fields or records before the shuffle"
+        elif any(isinstance(n, Through) and str(n.label) == stage for n in self._plan.nodes):
+            advice = f"a Job runs as Python, so write it with verbs, or {advice}"
+        return (
+            f"The bottleneck is {who}, which took {seconds / self._load.work:.0%} of the workers' "
+            f"time: {self._poor_option(kind) or advice}."
+        )
+
+    def _poor_option(self, kind: str) -> str | None:
+        options, actors = self._options, "reducers" if kind == "reducer" else "mappers"
+        if options.engine == "inline":
+            return "--engine local would use every core"
+        if getattr(options, actors) < self._load.workers:
+            return f"use --{actors} {self._load.workers}"
+        if options.chunk_size < _SMALL_CHUNK:
+            return "raise --chunk-size"
+        return "raise --buffer" if options.buffer < _SMALL_BUFFER else None

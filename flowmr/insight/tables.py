@@ -6,7 +6,7 @@ from dataclasses import fields
 from itertools import groupby
 from typing import NamedTuple
 
-from flowmr.insight.diagnosis import skew
+from flowmr.insight.load import skew
 from flowmr.insight.spelling import count, size
 from flowmr.insight.stats import Stats
 from flowmr.settings import Options

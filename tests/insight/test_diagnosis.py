@@ -55,6 +55,12 @@ def test_a_hot_key(accounts):
     assert "a hot key in map_groups(<lambda>)" in accounts[0].bottleneck
 
 
+def test_a_join_with_a_small_table_has_no_hot_key(accounts):
+    pairs = fm.from_iterable(range(100_000)).map(lambda n: (n, n))
+    pairs.join(fm.from_iterable([(n, 0) for n in range(200)])).count()
+    assert "hot key" not in accounts[0].bottleneck
+
+
 def test_too_little_memory(accounts):
     with fm.options(memory="4MB"):
         fm.from_iterable(range(200_000)).map(lambda n: f"{n * 7919 % 10007:0100}").sort_by().count()
