@@ -9,6 +9,9 @@
 
 typedef union {
     __int128_t whole;
+    struct {
+        uint64_t low, high; /* `whole`, on a little-endian machine */
+    };
     double real;
     Text text; /* in memory of its own */
 } Cell;
@@ -85,16 +88,26 @@ static int admit(Accumulator *self, Vector *values, const Vector *groups, bool s
     return 0;
 }
 
+/* A hot key's additions wait on each other, so the high word is touched only when it changes. */
+ALWAYS_INLINE void add_int(Cell *cell, int64_t value) {
+    bool carry = __builtin_add_overflow(cell->low, (uint64_t)value, &cell->low);
+    if (UNLIKELY(carry != (value < 0))) cell->high += carry - (value < 0);
+}
+
 /* Inlined with a constant kind, so that each has a loop of its own. */
 ALWAYS_INLINE int add_rows(Accumulator *self, const int64_t *groups, Vector *values, Kind kind) {
     const Vector v = *values; /* a copy, which the stores below cannot alias */
+    Cell *cells = self->cells;
+    uint64_t count = self->count;
     for (Py_ssize_t row = 0; row < v.length; row++) {
-        if (UNLIKELY((uint64_t)groups[row] >= (uint64_t)self->count)) {
+        if (UNLIKELY((uint64_t)groups[row] >= count)) {
             if (put(self, groups[row], values, row) < 0) return -1;
+            cells = self->cells;
+            count = self->count;
         } else if (kind == KIND_INT) {
-            self->cells[groups[row]].whole += int_at(&v, row);
+            add_int(&cells[groups[row]], int_at(&v, row));
         } else {
-            self->cells[groups[row]].real += float_at(&v, row);
+            cells[groups[row]].real += float_at(&v, row);
         }
     }
     return 0;
