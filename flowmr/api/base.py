@@ -13,6 +13,7 @@ from flowmr.operators.applying import Applying
 from flowmr.operators.function import Function, Label
 from flowmr.operators.protocols import Exchange, Step
 from flowmr.planning.nodes import Apply, Node, Shuffle
+from flowmr.planning.streaming import Closing, closes_by_window
 
 T_co = TypeVar("T_co", covariant=True)
 
@@ -43,7 +44,8 @@ class Base(Generic[T_co]):
         kind: type[Shuffle] = Shuffle,
     ) -> Any:
         inputs = (self._node, other) if other else (self._node,)
-        return self._then(kind((label.verb, *arguments), label, exchange, *inputs))
+        make = Closing if closes_by_window(inputs) else kind
+        return self._then(make((label.verb, *arguments), label, exchange, *inputs))
 
 
 def bound(verb: str, function: object) -> tuple[Label, Function]:

@@ -11,6 +11,7 @@ from flowmr.api.aio import Aio
 from flowmr.api.base import T_co, bound_if_given, count_of, node_of
 from flowmr.api.elementwise import ElementVerbs
 from flowmr.api.keyed import KeyedVerbs
+from flowmr.api.streams import StreamVerbs
 from flowmr.errors import PlanError
 from flowmr.formats.iterables import IterableSource
 from flowmr.formats.protocols import Source
@@ -23,7 +24,7 @@ from flowmr.runtime.jobs import Job
 U = TypeVar("U")
 
 
-class Flow(ElementVerbs[T_co], KeyedVerbs[T_co], Actions[T_co]):
+class Flow(ElementVerbs[T_co], KeyedVerbs[T_co], StreamVerbs[T_co], Actions[T_co]):
     """A plan for making records. It is lazy and immutable, and each action runs it."""
 
     __module__ = "flowmr"

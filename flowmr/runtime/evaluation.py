@@ -16,13 +16,16 @@ from flowmr.planning import nodes
 from flowmr.planning.nodes import Node
 from flowmr.planning.plan import Plan
 from flowmr.planning.query import Query
+from flowmr.planning.streaming import Closing, Stateful, Windowed
 from flowmr.runtime.attempt import Attempt
 from flowmr.runtime.feed import Feed
 from flowmr.runtime.reducers import Reducers
 from flowmr.runtime.relay import Blocks, dealt, gathered, replayed, stored
 from flowmr.runtime.spool import Allowance, Spool
 from flowmr.runtime.stage import Stage
+from flowmr.runtime.streaming import closing, stateful
 from flowmr.runtime.tasks import Share, ToJob
+from flowmr.runtime.windowing import windowed
 from flowmr.runtime.work import Barrier, Work, Works
 
 # A cache keeps this part of `memory` in memory, and spills the rest.
@@ -192,6 +195,18 @@ class Evaluation:
 
         sizes = [self._plan.estimate(each) for each in self._plan.inputs[node]]
         return joined(self.attempt, self.key(node), node, sizes, lambda n: self.input(node, n))
+
+    @_evaluate.register
+    def _window(self, node: Windowed) -> Works:
+        return windowed(self.attempt, self.key(node), node, self.input(node))
+
+    @_evaluate.register
+    def _closing(self, node: Closing) -> Works:
+        return closing(self.attempt, self.key(node), node, lambda n: self.input(node, n))
+
+    @_evaluate.register
+    def _stateful(self, node: Stateful) -> Works:
+        return stateful(self.attempt, self.key(node), node, self.input(node))
 
     @_evaluate.register
     def _query(self, node: Query) -> Works:
