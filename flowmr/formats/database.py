@@ -5,8 +5,8 @@ A connection is opened, used and closed on one thread, since SQLite allows nothi
 
 from __future__ import annotations
 
+import importlib
 import json
-import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from itertools import groupby
@@ -174,8 +174,11 @@ def _driver_of(*objects: object) -> tuple[str, str]:
     for kind in (kind for each in objects for kind in type(each).__mro__):
         parts = kind.__module__.split(".")
         for name in (".".join(parts[: depth + 1]) for depth in range(len(parts))):
-            if (style := getattr(sys.modules.get(name), "paramstyle", None)) in _PLACEHOLDERS:
-                return name.lstrip("_"), str(style)
+            # A worker that unpickles `sqlite3.connect` imports only the C module behind it.
+            with suppress(ImportError):
+                style = getattr(importlib.import_module(name), "paramstyle", None)
+                if style in _PLACEHOLDERS:
+                    return name.lstrip("_"), str(style)
     raise ConfigError(
         f"connect gave a {type(objects[-1]).__name__}, whose module has no DB-API paramstyle. "
         "Return the driver's own connection."

@@ -97,19 +97,13 @@ class DatabaseSink(Sink):
         path = self._area / str(epoch)
         if self._loaded != epoch - 1 or not os.path.exists(path):
             raise self._lost()
-        with self._database() as database, database.transaction():
-            if self._marked:
-                # The primary key refuses this if a killed run's commit was still on its way.
-                markers, run_id = self._markers(database), self._progress.run_id
-                database.run(f"INSERT INTO {markers} VALUES (", (run_id,), ",", (epoch,), ")")
-                self._drop_markers(database, epoch - 1)
-            database.insert(database.quote(*self._table), _loads_in(path))
+        self._load(path, epoch)
         self._loaded = epoch
         with writing(self._call):
             os.unlink(path)
 
     def finish(self) -> int:
-        if self._progress.size:
+        if self._progress.size and not self.done_before:
             self._complete_file()
             self.publish()
         return self._progress.records
@@ -137,6 +131,15 @@ class DatabaseSink(Sink):
     def _complete_file(self) -> None:
         self._progress.epoch += 1
         self._progress.size = 0
+
+    def _load(self, path: str, epoch: int) -> None:
+        with self._database() as database, database.transaction():
+            if self._marked:
+                # The primary key refuses this if a killed run's commit was still on its way.
+                markers, run_id = self._markers(database), self._progress.run_id
+                database.run(f"INSERT INTO {markers} VALUES (", (run_id,), ",", (epoch,), ")")
+                self._drop_markers(database, epoch - 1)
+            database.insert(database.quote(*self._table), _loads_in(path))
 
     @contextmanager
     def _database(self) -> Iterator[Database]:

@@ -44,6 +44,8 @@ _MOST_ROWS = 8192
 _MOST_BYTES = 2 << 20
 # Without an index, each range costs the database a whole scan, so there are only a few.
 _RANGES_PER_MAPPER = 2
+# Epochs come only between ranges, so a checkpoint needs more.
+_CHECKPOINTED_RANGES = 16
 
 
 class DatabaseSource(Source):
@@ -182,7 +184,8 @@ class _RangeCursor(Cursor):
 
     def __init__(self, query: _Query, options: Options) -> None:
         self._query = query
-        self._count = _RANGES_PER_MAPPER * options.mappers
+        each = _CHECKPOINTED_RANGES if options.checkpoint else _RANGES_PER_MAPPER
+        self._count = each * options.mappers
         self._left: list[tuple[int, int] | None] | None = None
 
     def take(self, size: int) -> Split | None:

@@ -26,13 +26,15 @@ if TYPE_CHECKING:
     from flowmr.formats.sql.tables import ParquetTable, StoredTable
 
 # With less than this for each thread, DuckDB fails instead of spilling.
-_THREAD_BYTES = 32 << 20
+_THREAD_BYTES = 48 << 20
 _MISSING_COLUMN = re.compile(
     r'(?:Referenced column|a column named|Column|Referenced table) "(.+?)"'
     r"(?: not found| does not exist| in EXCLUDE|$)",
     re.MULTILINE,
 )
 _ORDER_BY = re.compile(rb"order\s+by\b", re.IGNORECASE)
+# DESCRIBE and SUMMARIZE count as SELECT, and PIVOT as MULTI.
+_QUERIES = ("SELECT", "MULTI", "EXPLAIN")
 _PLAN_ERRORS = ("Parser Error", "Binder Error", "Catalog Error", "Permission Error")
 _ADVICE = {
     "Permission Error": "A query reads only the tables that it is given, and writes no file.",
@@ -85,9 +87,11 @@ class Session:
             }
             self._connection = self._exits.enter_context(duckdb.connect(config=settings))
             self._connection.execute("SET enable_progress_bar = false")
-            count = len(self._connection.extract_statements(self._statement.text))
-            if count != 1:
-                raise PlanError(f"it needs one statement, not {count}. To name a step, use WITH.")
+            found = self._connection.extract_statements(self._statement.text)
+            if len(found) != 1:
+                raise PlanError(f"it needs one statement, not {len(found)}. Name steps with WITH.")
+            if found[0].type.name not in _QUERIES:
+                raise PlanError("this statement is no query. Use one such as SELECT.")
 
     def start(self, tables: Mapping[str, ParquetTable | StoredTable]) -> None:
         from flowmr.formats.sql.results import records_of
@@ -106,10 +110,7 @@ class Session:
                 f"SET allowed_paths = {literals(paths)}; SET enable_external_access = false; "
                 "SET lock_configuration = true"
             )
-            relation = self._bind()
-            if relation is None:
-                raise PlanError("this statement gives no rows. Use a query, such as a SELECT.")
-            results = cast(Generator[Records, None, None], records_of(relation))
+            results = cast(Generator[Records, None, None], records_of(self._bind()))
             self._results = self._exits.enter_context(closing(results))
 
     def next_block(self) -> Block | None:
