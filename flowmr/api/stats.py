@@ -6,9 +6,7 @@ import threading
 from contextvars import ContextVar
 from typing import Any
 
-from flowmr.insight.stats import Stats, stats_of
-
-__all__ = ["Stats", "last_run", "remember", "stats_of"]
+from flowmr.insight.stats import Stats
 
 
 class _Latest:

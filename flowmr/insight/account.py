@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from time import perf_counter
 
+from flowmr.engines.choice import AnyDriver
 from flowmr.errors import summary
 from flowmr.insight.diagnosis import diagnose
 from flowmr.insight.stages import Stages
@@ -15,7 +16,6 @@ from flowmr.insight.ticking import ticking
 from flowmr.insight.timeline import FIRST_INTERVAL, Moment, Timeline
 from flowmr.operators.context import current
 from flowmr.planning.explain import explain
-from flowmr.runtime.driver import Driver
 from flowmr.settings import Options
 
 
@@ -34,7 +34,7 @@ class Account:
 
 
 @contextmanager
-def accounting(accounts: list[Account], driver: Driver) -> Iterator[None]:
+def accounting(accounts: list[Account], driver: AnyDriver) -> Iterator[None]:
     """An observer, which adds to `accounts` when the run ends, however it ends."""
     if current.get():  # A function is running a flow of its own, as part of another run.
         yield

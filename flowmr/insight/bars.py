@@ -9,8 +9,8 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
+from flowmr.engines.choice import AnyDriver
 from flowmr.insight.spelling import count, duration, printable, size
-from flowmr.runtime.driver import Driver
 from flowmr.runtime.work import Pace
 
 _MOST_BARS = 6
@@ -48,7 +48,7 @@ class _Bar:
 
 
 class Bars:
-    def __init__(self, driver: Driver, started: float) -> None:
+    def __init__(self, driver: AnyDriver, started: float) -> None:
         self._driver = driver
         self._started = self._last_frame = started
         self._bars: dict[str, _Bar] = {}
@@ -70,7 +70,8 @@ class Bars:
         stages = list(self._bars)
         for stage in stages[-_MOST_BARS:]:
             pace, records = paces.get(stage), totals[stage].records if stage in totals else 0
-            unread = pace is not None and (pace.total is None or pace.done < pace.total)
+            # A cluster does not say what is running, so its newest stage is taken to be.
+            unread = not attempt or (pace is not None and pace.done != pace.total)
             active = not finished and (stage in running or (unread and stage == stages[-1]))
             table.add_row(Text(printable(stage)), *self._bars[stage].cells(records, pace, active))
         spilled = size(driver.tally.spilled_bytes)

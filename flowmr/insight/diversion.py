@@ -8,10 +8,10 @@ from dataclasses import replace
 from typing import Any
 
 from flowmr.batch import Batch
+from flowmr.engines.choice import AnyDriver
 from flowmr.formats.output.files import FileSink
 from flowmr.formats.output.streams import StreamSink
 from flowmr.operators.protocols import Sink
-from flowmr.runtime.driver import Driver
 from flowmr.runtime.letters import Letters
 from flowmr.runtime.relay import Gather
 from flowmr.settings import Options
@@ -57,7 +57,7 @@ class _NoLetters(Letters):
 
 
 @contextmanager
-def leaving_no_trace(driver: Driver) -> Iterator[None]:
+def leaving_no_trace(driver: AnyDriver) -> Iterator[None]:
     """An observer."""
     driver.letters = _NoLetters(())
     driver.options = replace(driver.options, checkpoint=None)

@@ -11,8 +11,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from time import perf_counter
 from typing import TYPE_CHECKING
 
+from flowmr.engines.choice import AnyDriver
 from flowmr.insight.ticking import ticking
-from flowmr.runtime.driver import Driver
 
 if TYPE_CHECKING:
     from flowmr.insight.bars import Bars
@@ -25,7 +25,7 @@ _showing = threading.Lock()
 
 
 @contextmanager
-def progress(driver: Driver) -> Iterator[None]:
+def progress(driver: AnyDriver) -> Iterator[None]:
     """An observer."""
     wanted = driver.options.progress
     if wanted is False or not (wanted or _in_notebook() or _terminal_is_free()):
@@ -38,7 +38,7 @@ def progress(driver: Driver) -> Iterator[None]:
 
 
 class _Display:
-    def __init__(self, driver: Driver, stack: ExitStack) -> None:
+    def __init__(self, driver: AnyDriver, stack: ExitStack) -> None:
         self._driver, self._stack, self._started = driver, stack, perf_counter()
         self._shown: tuple[Bars, Screen] | None = None
 

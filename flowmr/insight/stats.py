@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from flowmr.engines.choice import AnyDriver
 from flowmr.insight.stages import KINDS, Stages
-from flowmr.runtime.driver import Driver
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ class Stats:
         return asdict(self)
 
 
-def stats_of(driver: Driver, seconds: float) -> Stats:
+def stats_of(driver: AnyDriver, seconds: float) -> Stats:
     tally = driver.tally
     actors = [
         ActorStats(*who, m.records, m.bytes, m.busy, m.starved, m.blocked, m.fill / (m.sends or 1))

@@ -9,7 +9,7 @@ from typing import NamedTuple, TypedDict
 
 import psutil
 
-from flowmr.runtime.driver import Driver
+from flowmr.engines.choice import AnyDriver
 from flowmr.runtime.meters import Meter
 
 FIRST_INTERVAL = 0.25
@@ -34,7 +34,7 @@ class _Reading(NamedTuple):
 
 
 class Timeline:
-    def __init__(self, driver: Driver) -> None:
+    def __init__(self, driver: AnyDriver) -> None:
         self._driver = driver
         self._started = perf_counter()
         self._interval = FIRST_INTERVAL
