@@ -11,12 +11,15 @@ from flowmr.engines.envelopes import opened, post_over
 from flowmr.engines.pool import Pool, borrow, give_back
 from flowmr.engines.surroundings import Surroundings
 from flowmr.runtime.crew import Crew, WorkerDied
+from flowmr.runtime.tasks import Share, Task
 from flowmr.settings import Options
 
 # When a run ends, a function that is still going is interrupted after the first of these, and
 # its process killed after the second. A run that went well waits for its resources to exit.
 _INTERRUPT_SECONDS = 0.2
 _KILL_SECONDS = 2.0
+# A dead worker's last replies are taken in before it is said what it was doing.
+_SETTLE_SECONDS = 0.005
 
 
 @asynccontextmanager
@@ -61,6 +64,8 @@ class _Session:
                 raise finishing.exception() if finishing in done else self._died.result()  # type: ignore[misc]
         finally:
             finishing.cancel()
+            # Cancelled calls still send, and by then the mesh may be closed or another run's.
+            self._post.disconnect()
             self._pool.mesh.detach()
             self._loop.remove_reader(self._pool.nursery.line.fileno())
             if reusable:
@@ -85,7 +90,9 @@ class _Session:
         if not (news := self._pool.death()):
             return
         self._loop.remove_reader(self._pool.nursery.line.fileno())
-        worker, status = news
+        self._loop.call_later(_SETTLE_SECONDS, self._mourn, *news)
+
+    def _mourn(self, worker: int | None, status: int) -> None:
         if worker is None:
             death = WorkerDied(f"the workers' parent process {_fate(status)}")
         else:
@@ -94,11 +101,18 @@ class _Session:
         self.crew.fail(death)
 
     def _last_work(self, worker: int) -> str:
-        tasks = [task for its_worker, task in self.crew.running.values() if its_worker == worker]
-        if not tasks:
-            return " between splits"
-        steps = [self.crew.names[step] for step in tasks[0].steps]
-        return f"\n  in: {', '.join([*steps, tasks[0].stage])}\n  split: {tasks[0].split}"
+        """A mapper takes its splits in turn, so the oldest of each is the one in its hands."""
+        oldest: dict[tuple[str, int], Task] = {}
+        for its_worker, task in self.crew.running.values():
+            if its_worker == worker:
+                oldest.setdefault((task.stage, task.mapper), task)
+        lines = [f"\n  in: {self._steps(task)}\n  split: {task.split}" for task in oldest.values()]
+        stage = self.crew.latest_stage
+        return "".join(lines) or (f"\n  in: {stage}, between splits" if stage else " as it began")
+
+    def _steps(self, task: Task) -> str:
+        source = [task.split.exchange] if isinstance(task.split, Share) else []
+        return ", ".join([*(self.crew.names[n] for n in (*source, *task.steps)), task.stage])
 
 
 def _fate(status: int) -> str:
