@@ -7,6 +7,8 @@
 
 #include <math.h>
 
+#define TOGETHER 6
+
 typedef union {
     __int128_t whole;
     struct {
@@ -94,20 +96,29 @@ ALWAYS_INLINE void add_int(Cell *cell, int64_t value) {
     if (UNLIKELY(carry != (value < 0))) cell->high += carry - (value < 0);
 }
 
-/* Inlined with a constant kind, so that each has a loop of its own. */
+ALWAYS_INLINE void add_row(Cell *cell, const Vector *values, Py_ssize_t row, Kind kind) {
+    if (kind == KIND_INT) add_int(cell, int_at(values, row));
+    if (kind == KIND_FLOAT) cell->real += float_at(values, row);
+}
+
+/* Inlined with a constant kind, so that each has a loop of its own. A few rows' groups are read
+ * before any is stored to, since in many virtual machines a load waits for every earlier address. */
 ALWAYS_INLINE int add_rows(Accumulator *self, const int64_t *groups, Vector *values, Kind kind) {
     const Vector v = *values; /* a copy, which the stores below cannot alias */
-    Cell *cells = self->cells;
-    uint64_t count = self->count;
     for (Py_ssize_t row = 0; row < v.length; row++) {
-        if (UNLIKELY((uint64_t)groups[row] >= count)) {
-            if (put(self, groups[row], values, row) < 0) return -1;
-            cells = self->cells;
-            count = self->count;
-        } else if (kind == KIND_INT) {
-            add_int(&cells[groups[row]], int_at(&v, row));
-        } else {
-            cells[groups[row]].real += float_at(&v, row);
+        Cell *cells = self->cells;
+        uint64_t count = self->count;
+        for (; row + TOGETHER < v.length; row += TOGETHER) {
+            uint64_t some[TOGETHER];
+            bool known = true;
+            for (int i = 0; i < TOGETHER; i++) known &= (some[i] = groups[row + i]) < count;
+            if (UNLIKELY(!known)) break;
+            for (int i = 0; i < TOGETHER; i++) add_row(&cells[some[i]], &v, row + i, kind);
+        }
+        if ((uint64_t)groups[row] < count) {
+            add_row(&cells[groups[row]], &v, row, kind);
+        } else if (put(self, groups[row], values, row) < 0) {
+            return -1;
         }
     }
     return 0;

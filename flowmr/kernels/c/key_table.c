@@ -4,12 +4,14 @@
  * a miss seldom does. A slot's place is the top of its hash, so growing also writes in order.
  */
 #include "key_probe.h"
+#include "window.h"
 
 #define FIRST_SLOT_BITS 10
 /* A table smaller than this stays in cache anyway, and is kept sparser. */
 #define CACHED_SLOT_BITS 17
 #define MOST_SLOT_BITS 32
 #define MARK_BITS 8
+#define STRIDE 4
 
 typedef struct {
     uint64_t head[2];
@@ -107,10 +109,11 @@ static int occupy(KeyTable *table, Slot *slot, const Probes *run, Py_ssize_t i) 
 
 /* Settles the keys that are short and in their home slots, and lists the other probes in order.
  *
- * Nothing here branches on what it loads, so a whole run's cache misses overlap.
+ * Nothing here branches on what it loads, so a whole run's cache misses overlap. Nor does a store's
+ * address depend on it: in many virtual machines, every later load would wait for that address.
  */
 static Py_ssize_t try_homes(const KeyTable *table, const Probe *probes, Py_ssize_t count,
-                            int64_t *restrict groups, int *restrict unsettled) {
+                            int64_t *restrict groups, uint32_t *restrict unsettled) {
     const Slots slots = table->slots;
     const Key *keys = table->keys;
     for (Py_ssize_t i = 0; i < count; i++) {
@@ -118,13 +121,16 @@ static Py_ssize_t try_homes(const KeyTable *table, const Probe *probes, Py_ssize
         groups[i] = slot.key & -(uint32_t)(slot.hash == probes[i].hash);
         __builtin_prefetch(&keys[groups[i]]);
     }
-    Py_ssize_t left = 0;
+    char differs[RUN_ROWS] = {0};
     for (Py_ssize_t i = 0; i < count; i++) {
         const Key *key = &keys[groups[i]--];
-        unsettled[left] = i;
-        left += (heads_differ(key, &probes[i]) | (key->tail ^ probes[i].mark)) != 0;
+        differs[i] = (heads_differ(key, &probes[i]) | (key->tail ^ probes[i].mark)) != 0;
     }
-    return left;
+    uint32_t *next = unsettled;
+    for (Py_ssize_t start = 0; start < count; start += WINDOW) {
+        next = append_offsets(next, start, match_portable(differs + start, 1), STRIDE);
+    }
+    return next - unsettled;
 }
 
 /* Gives each key's group. With `fresh`, adds the keys that are new, and notes their rows there. */
@@ -139,7 +145,7 @@ ALWAYS_INLINE Vector *look_up(KeyTable *table, PyObject *keys, Py_ssize_t length
         int64_t *found = groups->ints + start;
         if (fresh && make_room(table, count) < 0) goto fail;
         if (prepare_probes(&run, table->slots, keys, start, count) < 0) goto fail;
-        int unsettled[RUN_ROWS];
+        uint32_t unsettled[RUN_ROWS + STRIDE];
         Py_ssize_t left = try_homes(table, run.probes, count, found, unsettled);
         for (Py_ssize_t next = 0; next < left; next++) {
             Py_ssize_t i = unsettled[next];
