@@ -21,9 +21,9 @@ from flowmr.errors import ConfigError, InputError
 from flowmr.formats.blocks import BOM
 from flowmr.formats.compression import compression_of
 from flowmr.formats.decoding import Encoding
-from flowmr.formats.file_source import FileSource
+from flowmr.formats.file_source import MAX_BUNDLE, FileSource
 from flowmr.formats.paths import File, PathArgument, is_url, reading
-from flowmr.formats.pieces import Extent
+from flowmr.formats.pieces import Bundle, Extent
 from flowmr.formats.protocols import Cursor, Split
 from flowmr.formats.stored import Nothing
 from flowmr.formats.tails import Tail
@@ -36,8 +36,8 @@ _MOST_BYTES = 4 << 20
 _PART_OF_MEMORY = 64
 # The pause between two looks is a tenth of the silence so far, within these bounds.
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.002, 0.1
-# Scans for new files come at least this far apart, and take at most a part in so many of the time.
-_SCAN_SECONDS, _SCAN_SPACING = 0.09, 400
+# Scans for new files come so many times their own cost apart, within these bounds.
+_SCAN_SPACING, _SOONEST_SCAN, _LATEST_SCAN = 400, 0.09, 2.0
 
 
 class FollowSource(FileSource):
@@ -155,30 +155,38 @@ class _FollowCursor(Cursor):
         if thorough or self._watch.wants_scan or monotonic() >= self._scan_at:
             began = thread_time()
             self._watch.scan()
-            spacing = max(_SCAN_SECONDS, _SCAN_SPACING * (thread_time() - began))
-            self._scan_at = monotonic() + spacing
+            spacing = _SCAN_SPACING * (thread_time() - began)
+            self._scan_at = monotonic() + min(max(spacing, _SOONEST_SCAN), _LATEST_SCAN)
         else:
             self._watch.glance()
 
     def _read(self, size: int, ending: bool = False) -> Split | None:
-        """Lines from the first file that had any at the last look, so that all files get turns."""
-        watch = self._watch
-        for tail in list(watch.tails):
+        """Lines from the first files that had any at the last look, so that all files get turns."""
+        watch, splits = self._watch, list[Split]()
+        for tail in [each for each in watch.tails if each.unread or each.gone_since]:
             finished = watch.has_expired(tail) or (ending and tail.gone_since is not None)
-            if not (tail.unread or finished) or not watch.hold(tail):
-                continue
-            start, line = tail.offset, tail.line
-            with reading(tail.path):
-                data = tail.read(size, finished)
-            if data is not None and finished and not tail.unread:
-                watch.forget(tail)
-            if data and not start and self._source.parser.encoding.name == "utf-8-sig":
-                data = data.removeprefix(BOM)
-            if data:
-                name = tail.path.removeprefix(os.path.join(self._source.paths.directory, ""))
-                kind, file = _Unnumbered if line is None else Extent, File(tail.path, name)
-                return kind(file, self._source.parser, start, start + len(data), data, line or 1)
-        return None
+            if (tail.unread or finished) and (split := self._read_one(tail, size, finished)):
+                splits.append(split)
+                size -= split.size
+                if size <= 0 or tail.unread or len(splits) == MAX_BUNDLE:
+                    break
+        return Bundle(splits) if len(splits) > 1 else next(iter(splits), None)
+
+    def _read_one(self, tail: Tail, size: int, finished: bool) -> Split | None:
+        if not self._watch.hold(tail):
+            return None
+        start, line, source = tail.offset, tail.line, self._source
+        with reading(tail.path):
+            data = tail.read(size, finished)
+        if data is not None and finished and not tail.unread:
+            self._watch.forget(tail)
+        if data is None or tail.offset == start:
+            return None
+        if not start and source.parser.encoding.name == "utf-8-sig":
+            data = data.removeprefix(BOM)
+        file = File(tail.path, tail.path.removeprefix(os.path.join(source.paths.directory, "")))
+        kind = _Unnumbered if line is None else Extent
+        return kind(file, source.parser, start, start + len(data), data, line or 1)
 
     def _end(self) -> Split | None:
         for tail in self._watch.tails:

@@ -17,6 +17,7 @@ from flowmr.errors import ConfigError, InputError, PlanError, StepError, summary
 from flowmr.formats.protocols import Cursor, Source, Split
 from flowmr.formats.stored import Stored
 from flowmr.operators.keys import fingerprint
+from flowmr.operators.streams import closed_after
 from flowmr.settings import Options
 
 # The loop of a caller that awaits its action. Async iterables are pulled there.
@@ -208,18 +209,19 @@ class _IteratorCursor(_ItemCursor):
         self._wake_puller = lambda: loop.call_soon_threadsafe(room.set)
         self._cancel_puller = lambda: loop.is_closed() or loop.call_soon_threadsafe(cancel)
         try:
-            async for item in self._items:
-                ready.append(item)
-                if len(ready) == 1 or len(ready) >= self._wanted:
-                    with self._changed:
-                        self._changed.notify_all()
-                    while len(ready) >= self._wanted and not self._closed:
-                        room.clear()
-                        await room.wait()
-                    if self._closed:
-                        break
-                elif len(ready) % 256 == 0:
-                    await asyncio.sleep(0)  # An iterable that never waits would hold the loop.
+            async with closed_after(aiter(self._items)) as items:
+                async for item in items:
+                    ready.append(item)
+                    if len(ready) == 1 or len(ready) >= self._wanted:
+                        with self._changed:
+                            self._changed.notify_all()
+                        while len(ready) >= self._wanted and not self._closed:
+                            room.clear()
+                            await room.wait()
+                        if self._closed:
+                            break
+                    elif len(ready) % 256 == 0:
+                        await asyncio.sleep(0)  # Or one that never waits would hold the loop.
         except BaseException as error:
             self._error = error
         self._end()

@@ -98,16 +98,16 @@ class Tail:
             self.line += data.count(b"\n")
         return data
 
-    def reopen(self, others: set[Inode]) -> bool:
+    def reopen(self, known: list[Tail]) -> bool:
         """Find the file under its name or another in its directory; or failing that, a copy of it.
 
-        A copy is named like the original, is no older, and is none of the `others`.
+        A copy is named like the original, is no older, and is no other `known` tail's file.
         """
         self.close()
         if self._adopt(self.path, self.inode):
             return True
         directory, name = os.path.split(self.path)
-        copies = []
+        copies, others = [], {each.inode for each in known if each is not self}
         for entry in os.scandir(directory) if os.path.isdir(directory) else ():
             try:
                 status = entry.stat()

@@ -67,7 +67,7 @@ class Watch:
         with reading(tail.path):
             if tail.descriptor is None or not tail.is_sealed(tail.descriptor):
                 inode, unseen = tail.inode, tail.size < 0
-                if not tail.reopen({each.inode for each in self.tails if each is not tail}):
+                if not tail.reopen(self.tails):
                     if unseen and tail.offset:
                         _warn(f"{tail.path} was replaced or removed, with any lines added to it")
                     self.forget(tail)
