@@ -156,7 +156,7 @@ def test_duckdb_keeps_to_the_options_and_fetches_no_extension(tmp_path):
 
 def test_a_table_larger_than_memory_spills_and_leaves_nothing(tmp_path):
     table = fm.from_iterable(range(100_000)).map(lambda n: {"n": n, "text": str(n).zfill(1000)})
-    query = "select count(*) n from (select n, row_number() over (order by text) r from t) where r = n + 1"
+    query = "select count(*) n from t a join t b using (text) where a.n = b.n"
     with fm.options(memory="96MB", temp_dir=tmp_path):
         assert fm.sql(query, {"t": table}).collect() == [{"n": 100_000}]
     assert fm.last_run().spilled_bytes > 90 << 20
