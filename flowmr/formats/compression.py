@@ -30,6 +30,10 @@ def decompressing(file: BinaryIO, suffix: str) -> BinaryIO:
     return cast(BinaryIO, _module(suffix).open(file, "rb"))
 
 
+def decompress(data: memoryview, suffix: str) -> bytes:
+    return cast(bytes, _module(suffix).decompress(data))
+
+
 def compress(data: bytes, suffix: str) -> bytes:
     """`data` as one whole stream, or as it is if `suffix` is empty."""
     if not suffix:

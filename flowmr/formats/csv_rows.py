@@ -16,6 +16,7 @@ from flowmr.formats.csv_syntax import Row
 from flowmr.formats.csv_types import Converter, Types
 from flowmr.formats.decoding import Encoding
 from flowmr.formats.faults import BadRecord, Faults
+from flowmr.formats.rows import dicts_of
 from flowmr.kernels._native import Vector, csv_columns
 from flowmr.operators.context import Context
 
@@ -82,7 +83,7 @@ class CsvParser(Parser):
                 except Exception:
                     return None
                 columns[name] = Vector.from_list(values) or values
-        return _dicts({name: columns[name] for name in built if name in wanted}, count)
+        return dicts_of({name: columns[name] for name in built if name in wanted}, count)
 
     def _by_rows(
         self, block: TextBlock, converters: dict[str, Converter], context: Context
@@ -161,13 +162,3 @@ class CsvParser(Parser):
 
         if len(records):
             yield Batch(records, origin)
-
-
-def _dicts(columns: dict[str, Records], count: int) -> Records:
-    vectors = [column for column in columns.values() if isinstance(column, Vector)]
-    if not columns:
-        return Vector.constant({}, count) or [{} for _ in range(count)]
-    if len(vectors) == len(columns):
-        return Vector.dict_of(list(columns), vectors)
-    lists = (Batch(column).objects() for column in columns.values())
-    return [dict(zip(columns, row, strict=True)) for row in zip(*lists, strict=True)]

@@ -111,3 +111,14 @@ def _by_name(rows: list[dict[Any, Any]], names: tuple[str, ...] | None) -> Colum
         return Columns(names, [list(map(itemgetter(name), rows)) for name in names])
     except KeyError:
         return Columns(names, [[row.get(name) for row in rows] for name in names])
+
+
+def dicts_of(columns: Mapping[str, Records], count: int) -> Records:
+    """`count` rows with these columns: a vector, if they all are."""
+    vectors = [column for column in columns.values() if isinstance(column, Vector)]
+    if not columns:
+        return Vector.constant({}, count) or [{} for _ in range(count)]
+    if len(vectors) == len(columns):
+        return Vector.dict_of(list(columns), vectors)
+    lists = map(objects, columns.values())
+    return [dict(zip(columns, row, strict=True)) for row in zip(*lists, strict=True)]
