@@ -13,6 +13,8 @@ from pathlib import Path
 
 # PostgreSQL refuses to run as root.
 _ROOT_STAND_IN = "nobody"
+# The input also ends if this process is killed, so the server never outlives it.
+_WHEN_INPUT_ENDS = 'read _; "$0" stop --pgdata=data --mode=immediate --silent; rm -r data'
 
 
 @contextmanager
@@ -34,10 +36,11 @@ def postgres_server() -> Iterator[str]:
         run("initdb", *login, "--encoding=UTF8", "--no-locale", "--no-sync")
         settings = f"-h 127.0.0.1 -p {port} -k '' -c fsync=off -c autovacuum=off"
         run("pg_ctl", "start", "--wait", "--log=log", f"--options={settings}")
-        try:
+        undertaker = ["sh", "-c", _WHEN_INPUT_ENDS, _find("pg_ctl")]
+        with subprocess.Popen(
+            undertaker, stdin=subprocess.PIPE, cwd=home, user=user, start_new_session=True
+        ):
             yield f"host=127.0.0.1 port={port} dbname=postgres user=flowmr password={password}"
-        finally:
-            run("pg_ctl", "stop", "--mode=immediate")
 
 
 def _find(program: str) -> str:

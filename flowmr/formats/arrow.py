@@ -13,7 +13,7 @@ from typing import Any
 from flowmr.batch import Records
 from flowmr.errors import InputError, OutputError
 from flowmr.extras import require
-from flowmr.formats.rows import columns_of
+from flowmr.formats.rows import columns_of, dicts_of
 from flowmr.kernels._native import Vector, pack_arrow, unpack_arrow
 from flowmr.operators.pairs import objects
 
@@ -79,13 +79,7 @@ def to_values(array: Any) -> Records:
 def rows_of(names: Sequence[str], columns: Sequence[Records], length: int) -> Records:
     if len(set(names)) < len(names):
         raise InputError(f"two columns have one name, so rows cannot be dicts: {names!r:.300}")
-    vectors = [column for column in columns if isinstance(column, Vector)]
-    if not columns:
-        return Vector.constant({}, length) or [{} for _ in range(length)]
-    if len(vectors) == len(columns):
-        return Vector.dict_of(names, vectors)
-    rows = zip(*map(objects, columns), strict=True)
-    return [dict(zip(names, row, strict=True)) for row in rows]
+    return dicts_of(dict(zip(names, columns, strict=True)), length)
 
 
 def unshared(array: Any) -> Any:

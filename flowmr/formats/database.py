@@ -12,12 +12,15 @@ from contextlib import contextmanager, suppress
 from itertools import groupby
 from typing import Any, TypeAlias
 
+from flowmr.batch import Records
 from flowmr.errors import ConfigError, OutputError
+from flowmr.formats.database_copy import as_csv, copy_csv, copy_rows
+from flowmr.operators.pairs import objects
 
 Connect: TypeAlias = Callable[[], Any]
 Parameters: TypeAlias = Sequence[Any] | Mapping[str, Any]
-# The names of some of a table's columns, and a list of values for each.
-Load: TypeAlias = tuple[tuple[str, ...], list[list[Any]]]
+# The names of some of a table's columns, and the values of each.
+Load: TypeAlias = tuple[tuple[str, ...], list[Records]]
 
 _PLACEHOLDERS = {"qmark": "?", "numeric": ":{}", "named": ":p{}", "format": "%s", "pyformat": "%s"}
 _BACKTICKS = {"pymysql", "MySQLdb", "mysql.connector", "mariadb"}
@@ -127,22 +130,26 @@ class Database:
 
     def insert(self, table: str, loads: Iterable[Load]) -> None:
         types = self.columns(table)
-        for names, run in groupby(loads, key=lambda load: load[0]):
+        spelled = ((names, self._spelled(names, columns, types)) for names, columns in loads)
+        for (names, is_csv), run in groupby(spelled, lambda two: (two[0], type(two[1]) is bytes)):
             target = f"{table} ({', '.join(map(self.quote, names))})"
-            batches = (
-                zip(*(self._fit(n, types[n], c) for n, c in zip(*load, strict=True)), strict=True)
-                for load in run
-            )
-            if self.driver == "psycopg":
-                with self._cursor.copy(f"COPY {target} FROM STDIN") as copy:
-                    for rows in batches:
-                        for row in rows:
-                            copy.write_row(row)
-                continue
-            marks = ", ".join(self._placeholders(len(names)))
-            statement = f"INSERT INTO {self.escape(target)} VALUES ({marks})"
-            for rows in batches:
-                self._cursor.executemany(statement, list(self._bound(rows)))
+            batches = (batch for _, batch in run)
+            if is_csv:
+                copy_csv(self._cursor, target, batches)
+            elif self.driver == "psycopg":
+                copy_rows(self._cursor, target, batches)
+            else:
+                marks = ", ".join(self._placeholders(len(names)))
+                statement = f"INSERT INTO {self.escape(target)} VALUES ({marks})"
+                for rows in batches:
+                    self._cursor.executemany(statement, list(self._bound(rows)))
+
+    def _spelled(self, names: Sequence[str], columns: list[Records], types: dict[str, Any]) -> Any:
+        """Bytes of CSV, or else rows of values."""
+        kinds = [types[name] for name in names]
+        if self.driver in _POSTGRESQL and (data := as_csv(columns, kinds)):
+            return data
+        return zip(*map(self._fit, names, kinds, map(objects, columns)), strict=True)
 
     def _fit(self, name: str, kind: Any, values: list[Any]) -> list[Any]:
         if self.driver in _POSTGRESQL and kind in _JSON_TYPES:

@@ -28,12 +28,11 @@ def fetch(cursor: Any, count: int) -> Records:
         )
     if not rows:
         return []
-    columns = [_compact(list(values)) for values in zip(*rows, strict=True)]
-    vectors = [column for column in columns if isinstance(column, Vector)]
-    if len(vectors) == len(columns):
-        return Vector.dict_of(names, vectors)
-    lists = (each.to_list() if isinstance(each, Vector) else each for each in columns)
-    return [dict(zip(names, row, strict=True)) for row in zip(*lists, strict=True)]
+    vector = Vector.from_list(rows)
+    if vector is not None and vector.kind == "tuple" and names:
+        return Vector.dict_of(names, vector.children)
+    columns = [_plain(values) for values in zip(*rows, strict=True)]
+    return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
 
 
 class Rows(Format):
@@ -96,9 +95,11 @@ def _by_keys(records: Records) -> list[Records]:
 def _compact(values: Records) -> Records:
     if isinstance(values, Vector):
         return values
-    if (vector := Vector.from_list(values)) is not None:
-        return vector
-    # A memoryview cannot be pickled, and SQLite would store a NumPy number as its raw bytes.
+    return Vector.from_list(values) or list(_plain(values))
+
+
+def _plain(values: Sequence[Any]) -> Sequence[Any]:
+    """A memoryview cannot be pickled, and SQLite would store a NumPy number as its raw bytes."""
     odd = {
         kind: bytes if kind is memoryview else kind.tolist
         for kind in set(map(type, values))

@@ -20,7 +20,6 @@ from flowmr.formats.database import Connect, Database, Load, check_connect, conn
 from flowmr.formats.database_rows import Rows
 from flowmr.formats.output.encoding import Encoder, Part
 from flowmr.formats.output.staging import Staging, writing
-from flowmr.operators.pairs import objects
 from flowmr.operators.protocols import Sink
 from flowmr.settings import Options
 
@@ -210,5 +209,4 @@ def _is_name(part: object) -> bool:
 def _loads_in(path: str) -> Iterator[Load]:
     with open(path, "rb") as file:
         while file.peek(1):
-            names, columns = pickle.load(file)
-            yield names, list(map(objects, columns))
+            yield pickle.load(file)

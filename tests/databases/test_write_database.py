@@ -22,6 +22,16 @@ def test_names_are_quoted_and_values_bound(db):
     assert db('SELECT * FROM "my ""table"" %s"') == list(enumerate(TEXTS))
 
 
+@pytest.mark.parametrize("texts", [TEXTS[1:], ['"', "a,b", "\n\\.\n", " ", "NULL"], ["", None]])
+def test_plain_values_arrive_unchanged(db, texts):
+    db("CREATE TABLE t (text TEXT, n BIGINT, x DOUBLE PRECISION, b BOOLEAN)")
+    numbers = [(-(2**63), 5e-324, True), (None, None, None), (0, float("inf"), False)]
+    rows = [(text, *each) for text in texts for each in numbers]
+    with fm.options(engine="inline"):
+        fm.from_iterable(rows).sort_by(lambda _: 0).write_database(db.connect, "t")
+    assert db("SELECT * FROM t") == rows
+
+
 def test_a_name_may_have_a_schema_or_a_dot(db):
     schema = "main" if db.driver == "sqlite3" else "public"
     db("CREATE TABLE t (n INTEGER)")
