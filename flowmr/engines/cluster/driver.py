@@ -45,6 +45,7 @@ class ClusterDriver:
         self.plan, self.options = plan, options
         self.tally, self.meters, self.retries = Tally(), Meters(), 0
         self.sink = sink
+        self._accepted = False
         policies = (node.on_error for node in plan.nodes)
         self.letters = Letters(each.path for each in policies if isinstance(each, DeadLetter))
 
@@ -78,6 +79,8 @@ class ClusterDriver:
             except WorkerDied as loss:
                 if not all(node.source.rewinds for node in reads):
                     raise WorkerError(f"{loss}\n  The input cannot be read again.") from None
+                if self.sink.patient and self._accepted:
+                    raise WorkerError(f"{loss}\n  Part of the result has been given out.") from None
                 if self.retries == self.options.worker_retries:
                     raise WorkerError(
                         f"{loss}\n  The run began {self.retries + 1} times, "
@@ -112,6 +115,7 @@ class ClusterDriver:
 
     def _accept(self, parcels: list[Parcel]) -> None:
         for block in unpacked([parcel for parcel in parcels if parcel.records]):
+            self._accepted = True
             self.sink.accept(block.decode())
 
     def _absorb(self, report: Report) -> None:

@@ -15,6 +15,7 @@ from flowmr.engines.cluster.jobs import JobActor, Partitioned
 from flowmr.engines.cluster.lanes import TASKS_PER_MAPPER, Lane, Lanes, read
 from flowmr.engines.cluster.outlets import Collected, Outlet, Routed, Summarised
 from flowmr.engines.cluster.parcels import Parcel, Sealed
+from flowmr.engines.cluster.piping import Piping
 from flowmr.engines.cluster.scheduling import Outcome, Scheduler
 from flowmr.engines.cluster.splits import Broadcast, Held, Kept, Reduced, Sent, divided
 from flowmr.formats.stored import Stored
@@ -60,9 +61,9 @@ class Evaluation:
         outcomes = await self._stage(str(hold.label), lanes, Summarised(hold))
         return _in_order(outcomes), [outcome.result for outcome in outcomes]
 
-    async def _dealt(self, parcels: list[Parcel], most: int | None = None) -> Lanes:
+    async def _dealt(self, parcels: list[Parcel], most: int | None = None, count: int = 0) -> Lanes:
         records = sum(parcel.records for parcel in parcels)
-        count = TASKS_PER_MAPPER * self._options.mappers
+        count = count or TASKS_PER_MAPPER * self._options.mappers
         for split in divided(parcels, records if most is None else min(records, most), count):
             yield Lane((split,))
 
@@ -110,6 +111,14 @@ class Evaluation:
                 parcels += _in_order([outcome])
                 left -= sum(parcel.records for parcel in outcome.parcels)
         async for lane in self._dealt(parcels, node.count):
+            yield lane
+
+    async def _pipe(self, node: nodes.Piped, gradual: bool) -> Lanes:
+        name, step = str(node.label), Sealed.of(Piping(node.pipe))
+        parcels = await self._stored(f"input of {name}", self._input(node))
+        shares = _at_least_one(self._dealt(parcels, count=node.pipe.processes))
+        lines = await self._stored(name, (lane.then(step) async for lane in shares))
+        async for lane in self._dealt(lines):
             yield lane
 
     async def _cache(self, node: nodes.Cache, gradual: bool) -> Lanes:
@@ -169,6 +178,7 @@ RULES: dict[type[Node], Callable[[Evaluation, Any, bool], Lanes]] = {
     nodes.Apply: Evaluation._apply,
     nodes.Union: Evaluation._union,
     nodes.Limit: Evaluation._limit,
+    nodes.Piped: Evaluation._pipe,
     nodes.Cache: Evaluation._cache,
     nodes.Shuffle: Evaluation._shuffle,
     nodes.Joined: Evaluation._join,
@@ -186,7 +196,7 @@ def _for(reducer: int, outcomes: list[Outcome]) -> list[Parcel]:
 
 
 async def _at_least_one(lanes: Lanes) -> Lanes:
-    """A Job's `map` may send records without having been given any."""
+    """A program, or a Job's `map`, may make records without having been given any."""
     async with aclosing(lanes):
         yield await anext(lanes, Lane((Held([], 0),)))
         async for lane in lanes:

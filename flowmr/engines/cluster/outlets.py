@@ -8,7 +8,7 @@ from contextlib import aclosing
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias, cast
 
-from flowmr.batch import Batch, Location
+from flowmr.batch import Batch
 from flowmr.channels.codec import Block
 from flowmr.operators.context import Context
 from flowmr.operators.hold import Hold, Summary
@@ -19,7 +19,6 @@ from flowmr.runtime.spool import Allowance, Spool
 # Output that keeps its order is cut into at most this many parcels, of at least this size.
 _PARCELS = 8
 _PARCEL_BYTES = 4 << 20
-_EVEN_ROWS = 4096
 
 # The batches of each split in turn.
 Splits: TypeAlias = AsyncIterator[AsyncIterator[Batch]]
@@ -53,6 +52,8 @@ class Outlet(ABC):
     reducers: int | None = None
     # It looks at no record, and only counts them.
     counts = False
+    # It stops the task when it has so many records.
+    most: int | None = None
 
     @abstractmethod
     async def consume(
@@ -99,7 +100,7 @@ class Summarised(Outlet):
     ) -> Summary:
         combiner, holder = self.hold.combiner(context, 0), self.hold.reducer(context)
         async for batches in splits:
-            async for batch in evened(batches):
+            async for batch in batches:
                 for prepared in combiner.add(batch):
                     holder.add(prepared)
         summary = holder.summary()
@@ -128,41 +129,10 @@ class Routed(Outlet):
                     outputs.add(Block.of(part), reducer)
 
         async for batches in splits:
-            async for batch in evened(batches):
+            async for batch in batches:
                 batch.side = self.side
                 pass_on(combiner.add(batch))
         pass_on(combiner.flush())
-
-
-async def evened(batches: AsyncIterator[Batch]) -> AsyncIterator[Batch]:
-    """Python steps end their batches by the clock. Even ones let a task repeat its output."""
-    run: list[Batch] = []
-    rows = 0
-    async for batch in batches:
-        if not isinstance(batch.records, list):
-            if run:
-                yield _joined(run)
-            run, rows = [], 0
-            yield batch
-            continue
-        while rows + len(batch) >= _EVEN_ROWS:
-            cut = _EVEN_ROWS - rows
-            yield _joined([*run, batch.slice(0, cut)])
-            run, rows, batch = [], 0, batch.slice(cut, len(batch))
-        if batch:
-            run.append(batch)
-            rows += len(batch)
-    if run:
-        yield _joined(run)
-
-
-def _joined(run: list[Batch]) -> Batch:
-    def origin(row: int) -> Location | None:
-        rank = run[0].rank + row
-        batch = next(each for each in reversed(run) if each.rank <= rank)
-        return batch.origin(rank - batch.rank)
-
-    return Batch([record for batch in run for record in batch.objects()], origin, run[0].rank)
 
 
 def _first_bytes(blocks: Iterator[Block], size: int) -> Iterator[Block]:

@@ -149,6 +149,8 @@ class Scheduler:
             self._abandoned.append(last)
             raise
         except ray.exceptions.RayError as error:
+            # Ray logs the same error for each reference that nobody has looked at.
+            await asyncio.gather(*references, return_exceptions=True)
             death = WorkerError(
                 f"a task could not be finished, and worker_retries is {retries}\n"
                 f"  in: {task.stage}\n  split: {task.lane}\n  {cause(error)}\n"

@@ -17,9 +17,11 @@ import uvloop
 
 from flowmr.batch import Batch
 from flowmr.channels.codec import Block
+from flowmr.engines.cluster.evening import evened
 from flowmr.engines.cluster.lanes import Lane
 from flowmr.engines.cluster.outlets import Outlet, Outputs
 from flowmr.engines.cluster.parcels import Sealed, digest_of
+from flowmr.engines.process import GC_THRESHOLD
 from flowmr.operators.context import Context, current
 from flowmr.operators.pushdown import demand_of
 from flowmr.runtime import mapping
@@ -30,7 +32,6 @@ from flowmr.settings import Options
 
 # A task keeps this part of its share of `memory` for its outputs, and spills the rest.
 _OUTPUT_PART = 4
-_GC_THRESHOLD = 100_000
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,7 @@ def perform(task: Task) -> Iterator[list[Block] | Receipt]:
     context = Context(options, task.worker, options.parallelism)
     allowance = Allowance(options.memory // (_OUTPUT_PART * context.workers), options.temp_dir)
     outputs, result, failure = Outputs(allowance, task.reducers), None, None
-    gc.set_threshold(_GC_THRESHOLD)
+    gc.set_threshold(GC_THRESHOLD)
     try:
         task.neighbours.load().adopt()
         if options.temp_dir:
@@ -96,6 +97,8 @@ async def _mapped(
 ) -> AsyncGenerator[AsyncIterator[Batch], None]:
     steps = [step.load() for step in task.lane.steps]
     transforms = [step.open(context) for step in steps]
+    if outlet.most is None:
+        transforms = [each for transform in transforms for each in (transform, evened)]
     demand = demand_of(steps, context.options, whole=not outlet.counts)
     for number, split in enumerate(task.lane.splits, task.first):
         reading, working = (
