@@ -37,7 +37,12 @@ def dead_letter(path: str | os.PathLike[str]) -> DeadLetter:
     name = os.fspath(path) if isinstance(path, str | os.PathLike) else None
     if not isinstance(name, str) or not name:
         raise ConfigError(f"dead_letter takes the path of a file, not {path!r}")
-    if name == "-" or "://" in name:
+    if "://" in name:
+        raise ConfigError(
+            "dead_letter adds to its file as the run goes, which a URL does not allow. "
+            "Give it a local path (on a cluster, the driver writes it), and copy the file after."
+        )
+    if name == "-":
         return DeadLetter(name)
     return DeadLetter(os.path.abspath(os.path.expanduser(name)))
 

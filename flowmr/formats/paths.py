@@ -24,6 +24,7 @@ PathArgument: TypeAlias = str | os.PathLike[str] | Iterable[str | os.PathLike[st
 STDIN = "-"
 # A writer keeps this file in a directory while it replaces the parts one at a time.
 INCOMPLETE = "_INCOMPLETE"
+_PART = re.compile(r"(.*?/)(?:[^/]+=[^/]*/)*part-\d{5,}[.\w]*")
 # These name something else in each process, or report no true size.
 _PER_PROCESS = ("/dev/stdin", "/dev/fd/", "/proc/", "/sys/")
 # A web server may ignore a range, and `memory://` is private to the driver.
@@ -108,6 +109,7 @@ class Paths:
             with reading(shown):
                 found = _match_remote(pattern) if is_url(pattern) else self._match(pattern)
                 unique = {file.name: file for file in found}
+                _refuse_unfinished_parts(unique.values())
             if not unique and not self._is_empty_output(pattern):
                 raise InputError(self._nothing_matches(pattern), shown)
             files += (unique[name] for name in sorted(unique, key=natural_key))
@@ -209,6 +211,18 @@ def _half_written(name: str) -> InputError:
         "runs. Wait for it or, if it was stopped, run it again.",
         name,
     )
+
+
+def _refuse_unfinished_parts(files: Iterable[File]) -> None:
+    """A glob can reach a writer's parts without listing the directory that is marked."""
+    parts = (_PART.fullmatch(file.path) for file in files if not file.streamed)
+    for directory in {match[1] for match in parts if match}:
+        marker, exists = directory + INCOMPLETE, os.path.exists
+        if is_url(marker):
+            system, marker = filesystem(marker)
+            exists = system.exists
+        if exists(marker):
+            raise _half_written(_without_password(directory))
 
 
 def _is_data(name: str) -> bool:

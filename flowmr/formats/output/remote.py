@@ -10,12 +10,14 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import suppress
 
+from flowmr.errors import OutputError
 from flowmr.formats.output.staging import Staging
 from flowmr.formats.output.targets import UPLOADS, Target
 from flowmr.formats.paths import filesystem
 from flowmr.settings import Options
 
 _FILE_SYSTEMS = {"file", "local", "ftp", "hdfs", "sftp", "smb", "ssh", "webhdfs"}
+_WITH_BUCKETS = {"s3", "s3a", "gs", "gcs"}
 _GROWING = ".uploading-"
 
 
@@ -24,9 +26,12 @@ class RemoteTarget(Target):
         super().__init__(re.sub(r"(?<=://)[^/@]*@", "", url), directory)
         self._system, root = filesystem(url)
         self._root: str = root.rstrip("/")
-        self._renames = url.partition(":")[0].lower() in _FILE_SYSTEMS
+        self._scheme = url.partition(":")[0].lower()
+        self._renames = self._scheme in _FILE_SYSTEMS
 
     def stage(self, options: Options) -> Staging:
+        if self._scheme in _WITH_BUCKETS:
+            self._check_bucket(self._root.partition("/")[0])
         parent = options.checkpoint or options.temp_dir or tempfile.gettempdir()
         return Staging(parent, self.path, options.checkpoint)
 
@@ -50,6 +55,17 @@ class RemoteTarget(Target):
     def remove(self, name: str) -> None:
         with suppress(FileNotFoundError):
             self._system.rm_file(self._key(name))
+
+    def _check_bucket(self, bucket: str) -> None:
+        """Otherwise a mistyped name would show only in the upload, after all the work."""
+        try:
+            # Some credentials reach a prefix, and may not ask about its bucket.
+            with suppress(PermissionError):
+                self._system.info(bucket)
+        except FileNotFoundError:
+            raise OutputError(
+                f"{self.path}: there is no bucket {bucket!r}. Make it first."
+            ) from None
 
     def _bring_near(self, file: str, name: str) -> None:
         self._system.put_file(file, self._make_room(UPLOADS + name))
