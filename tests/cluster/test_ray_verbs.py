@@ -3,10 +3,12 @@
 import importlib
 import itertools
 import os
+import sqlite3
 import sys
 import time
 from collections import Counter
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from functools import partial
 
 import pytest
 
@@ -161,3 +163,33 @@ def test_a_module_that_is_edited_in_place_is_imported_again(tmp_path, monkeypatc
     for value in (1, 2):
         (tmp_path / "edited.py").write_text(f"K = {value}")
         assert flow.collect() == [value] * 8
+
+
+def test_one_process_of_a_pipe_sees_the_whole_flow():
+    numbers = fm.from_iterable(range(50_000))
+    assert numbers.pipe(["tail", "-n", "2"]).collect() == ["49998", "49999"]
+    assert numbers.pipe(["wc", "-l"], processes=5).map(int).collect() == [10_000] * 5
+    assert fm.from_iterable([]).pipe(["wc", "-l"]).map(int).collect() == [0]
+    with pytest.raises(fm.StepError, match="no luck"):
+        numbers.pipe(["sh", "-c", "echo no luck >&2; exit 3"]).count()
+
+
+def test_windows_and_state_work_over_files(tmp_path):
+    (tmp_path / "in.txt").write_text("".join(f"{n}\n" for n in range(3_000)))
+    pairs = fm.read_text(tmp_path / "in.txt").map(int).key_by(lambda n: n % 2)
+    counts = pairs.window(1_000, time=float).count_by_key().collect()
+    windows = [fm.Window(start, start + 1_000) for start in (0, 1_000, 2_000)]
+    assert dict(counts) == {(key, window): 500 for key in (0, 1) for window in windows}
+    steps = pairs.map_with_state(lambda last, n: (n, 2 if last is None else n - last))
+    assert steps.values().frequencies().collect() == [(2, 3_000)]
+
+
+def test_databases_are_read_and_written(tmp_path):
+    connect = partial(sqlite3.connect, tmp_path / "shop.db")
+    with closing(connect()) as database:
+        database.execute("CREATE TABLE t (id INTEGER, name TEXT)")
+    rows = [{"id": n, "name": f"n{n}"} for n in range(2_000)]
+    assert fm.from_iterable(rows).write_database(connect, "t") == 2_000
+    for column in (None, "id"):
+        flow = fm.read_database(connect, "SELECT * FROM t", partition_by=column)
+        assert flow.sort_by(lambda row: row["id"]).collect() == rows
