@@ -29,7 +29,7 @@ class Preparation(Protocol):
     """Work that is done to records before they are held."""
 
     def open(self, context: Context) -> Callable[[Batch], Records]:
-        """Gives what is held for a batch: one item for each record."""
+        """Gives what is held for a batch: for each record, a tuple that begins with its rank."""
 
     def key_of(self, held: Any) -> Any:
         """The part of one held item that belongs in the sample."""
@@ -113,14 +113,16 @@ class _Sample:
         self.stride = 1
 
     def add(self, batch: Batch) -> None:
-        row = -batch.rank % self.stride
+        # A batch that an epoch saved has been stamped anew, so its own rank is not its rows'.
+        first = batch.records[0][0] if batch else 0
+        row = -first % self.stride
         while row < len(batch):
             key = self._key_of(batch.records[row])
-            self._rows.append(_Sampled(batch.rank + row, key, weigh([key])))
+            self._rows.append(_Sampled(first + row, key, weigh([key])))
             self._weight += self._rows[-1].weight
             if self._is_too_large():
                 self._thin()
-            row += self.stride - (batch.rank + row) % self.stride
+            row += self.stride - (first + row) % self.stride
 
     def keys(self) -> list[tuple[int, Any]]:
         return [(each.rank, each.key) for each in self._rows]
