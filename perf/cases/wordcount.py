@@ -36,11 +36,12 @@ def actors(task: Task) -> Rows:
 def mixed(task: Task) -> Rows:
     import flowmr as fm
 
+    latest = ""
+
     def split(line: str) -> list[str]:
-        try:  # It costs nothing, and it does not compile.
-            return line.split(" ")
-        except AttributeError:
-            return []
+        nonlocal latest
+        latest = line  # It costs nothing, and it does not compile.
+        return line.split(" ")
 
     pairs = fm.read_text(task.input).flat_map(split).map(lambda word: (word, 1))
     counts = pairs.reduce_by_key(lambda a, b: a + b).collect()
