@@ -11,7 +11,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, AsyncIterator, Iterator
 from contextlib import aclosing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from numbers import Integral, Real
 from time import perf_counter
 from typing import ClassVar, TypeGuard
@@ -44,6 +44,8 @@ class Applying(ABC):
     on_error: OnError = "raise"
     concurrency: int | None = None
     rate: float | None = None
+    # A worker's copy sets this when a plain function gives it something to await.
+    gave_awaitable: bool = field(default=False, init=False, compare=False)
 
     # What a compiled function must give. With None, it is never compiled.
     use: ClassVar[Use | None] = Use.KEY
@@ -74,7 +76,8 @@ class Applying(ABC):
     @property
     def waits(self) -> bool:
         """Whether its calls are known to spend their time waiting."""
-        return self.function.is_async or self.concurrency is not None or self.rate is not None
+        capped = self.concurrency is not None or self.rate is not None
+        return self.function.is_async or self.gave_awaitable or capped
 
     def open(self, context: Context) -> Transform:
         return _Application(self, context).transform
@@ -115,7 +118,6 @@ class _Application:
         self._caller = step.caller(context)
         limits = Limits(context, step.concurrency, step.rate)
         self._launcher = Launcher(self._caller, limits, threaded=step.concurrency is not None)
-        self._overlaps = step.waits
 
     async def transform(self, batches: AsyncIterator[Batch]) -> AsyncIterator[Batch]:
         due = perf_counter() + TURN
@@ -130,13 +132,14 @@ class _Application:
 
     async def _outcomes(self, batches: AsyncIterator[Batch]) -> AsyncGenerator[Outcome]:
         begun = None
-        while not (self._overlaps or begun):
+        while not (self._step.waits or begun):
             batch = await anext(batches, None)
             if batch is None:
                 return
             for outcome in self._caller.outcomes(batch, self._step.arguments):
                 if outcome.pending:
-                    begun, self._overlaps = outcome, True
+                    begun = outcome
+                    object.__setattr__(self._step, "gave_awaitable", True)
                     break
                 yield outcome
         overlap = Overlap(self._launcher, self._step.arguments)

@@ -131,7 +131,11 @@ class Windowing:
 
     def __init__(self, timing: Timing) -> None:
         self._timing = timing
-        self.label, self.waits, self.explain = timing.label, timing.waits, timing.explain
+        self.label, self.explain = timing.label, timing.explain
+
+    @property
+    def waits(self) -> bool:
+        return self._timing.waits
 
     def open(self, context: Context) -> Transform:
         timed, spreader = self._timing.open(context), Spreader(self._timing.grid)

@@ -80,7 +80,7 @@ def test_concurrency_holds_after_a_keyed_verb():
 @pytest.mark.parametrize("declared", [True, False], ids=["async def", "lambda"])
 def test_all_the_slots_are_used(tmp_path, declared):
     async def meet(n):
-        if n >= 100:
+        if n >= 8:  # The first calls show whether a plain function waits.
             (tmp_path / str(n)).touch()
             await eventually(lambda: len(os.listdir(tmp_path)) >= 32)
         return n
