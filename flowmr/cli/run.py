@@ -31,14 +31,20 @@ def main(arguments: list[str]) -> int:
 
 
 def _run_observed(script: Script, stats: bool, path: str | None) -> None:
+    from flowmr.engines import nursery
+
+    nursery.prepare()  # As the script's first use of flowmr would, so that both load at once.
     from flowmr.api import running
     from flowmr.insight.account import Account, accounting
-    from flowmr.insight.report import Report
     from flowmr.insight.summary import summary_of
 
-    report = None if path is None else Report(path)
+    report = None
+    if path is not None:
+        from flowmr.insight.report import Report
+
+        report = Report(path)
     accounts: list[Account] = []
-    running.observers.append(partial(accounting, accounts))
+    running.observers.append(partial(accounting, accounts, for_report=bool(report)))
     pid = os.getpid()
     try:
         script.run()

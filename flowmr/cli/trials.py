@@ -9,18 +9,17 @@ from flowmr.api import running
 from flowmr.api.stats import last_run
 from flowmr.configuration import set_flags
 from flowmr.errors import PlanError
-from flowmr.formats.iterables import IterableSource
 from flowmr.insight.diversion import Discard
 from flowmr.insight.sampling import Sample
 from flowmr.insight.stats import Stats
 from flowmr.insight.tuning import Values
 from flowmr.operators.protocols import Sink
-from flowmr.planning.nodes import Node, Read
+from flowmr.planning.nodes import Read
 from flowmr.planning.plan import Plan
 from flowmr.planning.query import Query
 
 # A trial reads for this part of the budget, which leaves room for a whole search.
-_PART_OF_BUDGET = 1 / 120
+_PART_OF_BUDGET = 1 / 80
 
 
 class Trials:
@@ -54,32 +53,28 @@ class Trials:
     def reads_everything(self) -> bool:
         return all(sample.whole for sample in self._samples)
 
-    def take_sample(self, values: Values) -> Stats:
+    def take_sample(self, values: Values) -> None:
         """The first trial, which settles how much the others read."""
-        self._start_workers(values)
         self._warm = [values["parallelism"]]
-        return self._run(self._plan.root, values)
+        self._run(values)
 
     def cost(self, values: Values) -> float:
         """Seconds for each record, since where a sample ends can depend on the values."""
         workers = values["parallelism"]
         if workers not in self._warm:
-            self._run(self._plan.root, values)
+            self._run(values)
         self._warm = [workers, *(each for each in self._warm if each != workers)][:2]
-        stats = self._run(self._plan.root, values)
+        stats = self._run(values)
         return stats.seconds / max(1, sum(a.records for a in stats.stages if a.actor == "reader"))
 
-    def _start_workers(self, values: Values) -> None:
-        self._run(Read(IterableSource([])), values)
-
-    def _run(self, root: Node, values: Values) -> Stats:
+    def _run(self, values: Values) -> Stats:
         if monotonic() >= self._deadline:
             raise TimeoutError
         set_flags(values)
         # A cache that one trial has filled must not spare the next its work.
         for node in self._plan.nodes:
             node.inputs, node.call = self._plan.inputs[node], self._plan.calls[node]
-        run = running.Run(root, Discard(self._sink))
+        run = running.Run(self._plan.root, Discard(self._sink))
         with warnings.catch_warnings(action="ignore"), run.attended():
             run.outcome.result(self._deadline - monotonic())
         return last_run()

@@ -18,7 +18,7 @@ from flowmr.cli.trials import Trials
 from flowmr.configuration import in_force
 from flowmr.errors import ConfigError
 from flowmr.insight.diversion import Discard, is_writer, leaving_no_trace
-from flowmr.insight.spelling import duration, printable, size_flag
+from flowmr.insight.spelling import printable, size_flag
 from flowmr.insight.tuning import ROUNDS, TUNED, Contest, Values, challengers, search
 from flowmr.operators.protocols import Sink
 from flowmr.planning.plan import Plan
@@ -91,11 +91,11 @@ class _Tuner:
         best = {option: getattr(options, option) for option in TUNED}
         trials = Trials(plan, sink, budget)
         try:
-            first = trials.take_sample(best)
+            trials.take_sample(best)
         except TimeoutError:
             raise ConfigError(f"Not one trial ended within {budget:g} s. Raise --budget.") from None
         part = "all" if trials.reads_everything else "the beginning"
-        _say(f"Tuning {sink.explain()} on {part} of its input, {duration(first.seconds)} a trial.")
+        _say(f"Tuning {sink.explain()} on {part} of its input.")
         free = [each for each in challengers(options) if getattr(self._parsed, each[0]) is None]
         contests = []
         for contest in search(best, free, trials.cost):
@@ -113,7 +113,9 @@ def _verdict(contest: Contest) -> str:
     if contest.cut_short:
         return "not settled: raise --budget"
     pairs = len(contest.ratios)
-    outcome = f"kept: faster in all {ROUNDS} pairs" if contest.won else f"no gain in pair {pairs}"
+    outcome = (
+        f"kept: faster in all {ROUNDS} pairs" if contest.won else f"dropped after pair {pairs}"
+    )
     return f"{contest.speed:.2f}x  {outcome}"
 
 

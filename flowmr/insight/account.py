@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from time import perf_counter
 
@@ -25,29 +25,33 @@ class Account:
     # What ended the run early, if anything raised.
     error: str | None
     options: Options
-    plan: str
     stats: Stats
     # For each stage, those whose records it reads.
     feeders: dict[str, list[str]]
     bottleneck: str
+    # Empty, unless the account is for a report.
+    plan: str
     timeline: list[Moment]
 
 
 @contextmanager
-def accounting(accounts: list[Account], driver: AnyDriver) -> Iterator[None]:
+def accounting(
+    accounts: list[Account], driver: AnyDriver, for_report: bool = False
+) -> Iterator[None]:
     """An observer, which adds to `accounts` when the run ends, however it ends."""
     if current.get():  # A function is running a flow of its own, as part of another run.
         yield
         return
     started, timeline, error = perf_counter(), Timeline(driver), None
     try:
-        with ticking(FIRST_INTERVAL, timeline.read):
+        with ticking(FIRST_INTERVAL, timeline.read) if for_report else nullcontext():
             yield
     except Exception as failure:
         error = summary(failure)
         raise
     finally:
-        timeline.read()
+        if for_report:
+            timeline.read()
         stats = stats_of(driver, perf_counter() - started)
         plan, options, action = driver.plan, driver.options, driver.sink.explain()
         stages = Stages(plan, action, [each.stage for each in stats.stages])
@@ -56,10 +60,10 @@ def accounting(accounts: list[Account], driver: AnyDriver) -> Iterator[None]:
                 action=action,
                 error=error,
                 options=options,
-                plan=explain(plan, options, driver.sink),
                 stats=stats,
                 feeders=stages.feeders,
                 bottleneck=diagnose(stats, options, plan, stages),
+                plan=explain(plan, options, driver.sink) if for_report else "",
                 timeline=timeline.moments(),
             )
         )

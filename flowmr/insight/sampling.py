@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from time import monotonic
 from typing import Any
@@ -34,7 +35,7 @@ class Sample(Source):
         self._measured = True
         if not self.source.rewinds:
             self.tape = Spool(Allowance(_TAPE_BYTES, options.temp_dir))
-        return _First(cursor, self)
+        return _First(cursor, self, 2 * options.mappers + 1)
 
     def describe(self) -> str:
         return self.source.describe()
@@ -84,16 +85,20 @@ class _Again(_Pass):
 
 
 class _First(_Again):
-    def __init__(self, cursor: Cursor, sample: Sample) -> None:
+    """Its clock starts after `lead` splits, by when the workers have loaded what they need."""
+
+    def __init__(self, cursor: Cursor, sample: Sample, lead: int) -> None:
         super().__init__(cursor, None)
-        self._sample = sample
-        self._deadline: float | None = None
+        self._sample, self._lead = sample, lead
+        self._deadline = math.inf
 
     def take(self, size: int) -> Split | None:
         sample = self._sample
-        self._deadline = self._deadline or monotonic() + sample.seconds
-        if sample.size and monotonic() > self._deadline:
+        if monotonic() > self._deadline:
             return None
+        self._lead -= 1
+        if self._lead == -1:
+            self._deadline = monotonic() + sample.seconds
         split = super().take(size)
         if split is None:
             sample.whole = True

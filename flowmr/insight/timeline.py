@@ -7,8 +7,6 @@ from itertools import pairwise
 from time import perf_counter
 from typing import NamedTuple, TypedDict
 
-import psutil
-
 from flowmr.engines.choice import AnyDriver
 from flowmr.runtime.meters import Meter
 
@@ -54,6 +52,8 @@ class Timeline:
         return [_between(before, after) for before, after in pairwise(self._readings)]
 
     def _memory(self) -> int:
+        import psutil
+
         attempt, resident = self._driver.attempt, psutil.Process().memory_info().rss
         for pid in attempt.crew.pids if attempt else ():
             with suppress(psutil.Error):

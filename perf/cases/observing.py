@@ -1,32 +1,26 @@
-"""What it costs to watch a run: word count under `--stats --report`, beside the same without."""
+"""What it costs to watch a run: word count under `flowmr run --stats`, beside the same without."""
 
-from perf.case import Case, Program, Rows, Task, flowmr
-from perf.cases.wordcount import three_lambdas
+import os
+import sys
+
+from perf.case import Case, Program, flowmr
 from perf.datasets import TEXT
 
+SCRIPT = os.path.join(os.path.dirname(__file__), "..", "..", "examples", "wordcount.py")
 
-def observed(task: Task) -> Rows:
-    from functools import partial
 
-    from flowmr.api import running
-    from flowmr.insight.account import Account, accounting
-    from flowmr.insight.report import Report
-    from flowmr.insight.summary import summary_of
-
-    accounts: list[Account] = []
-    running.observers.append(partial(accounting, accounts))
-    counts = three_lambdas(task)
-    Report(task.output + ".html").write([], accounts)
-    summary_of(accounts[0])
-    return counts
+def command(*flags: str) -> list[str]:
+    run = [sys.executable, "-m", "flowmr", "run", "--parallelism", "{cores}"]
+    return [*run, *flags, SCRIPT, "{input}"]
 
 
 CASES = [
     Case(
         "stats",
-        "word count, with stats and a report",
+        "word count under --stats",
         TEXT,
-        flowmr(observed),
-        [Program("without", three_lambdas, needs="flowmr", speed=1 / 1.02)],
+        flowmr(command("--stats")),
+        [Program("without", command(), needs="flowmr", speed=1 / 1.02)],
+        exact=True,
     ),
 ]
