@@ -1,0 +1,87 @@
+"""Rings between processes keep every byte in order, and lose no wake-up."""
+
+import asyncio
+import mmap
+import random
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from conformance.running import python
+
+from flowmr.channels.mesh import Mesh, Wiring
+from flowmr.kernels._native import Ring
+
+ROOT = Path(__file__).parents[2]
+
+# The other process sends back each message, reversed, until its standard input closes.
+ECHO = """
+import asyncio, sys
+from flowmr.channels.mesh import Mesh, Wiring
+
+async def echo():
+    mesh, closed = Mesh(eval(sys.argv[1]), 1), asyncio.Event()
+    mesh.attach(lambda peer, message: mesh.send(peer, bytes(message[::-1])))
+    asyncio.get_running_loop().add_reader(0, closed.set)
+    await closed.wait()
+
+asyncio.run(echo())
+"""
+
+
+def test_a_ring_is_a_bounded_queue_of_bytes():
+    ring, rng, model = Ring(mmap.mmap(-1, 256 + 61)), random.Random(1), bytearray()
+    for _ in range(5000):
+        data = rng.randbytes(rng.randrange(90))
+        written, _ = ring.write(data)
+        assert written == min(len(data), 61 - len(model))
+        model += data[:written]
+        room = bytearray(rng.randrange(90))
+        read, _ = ring.read_into(room)
+        assert room[:read] == model[: len(room)]
+        del model[:read]
+
+
+def test_a_side_is_woken_once_and_only_if_it_sleeps():
+    ring = Ring(mmap.mmap(-1, 256 + 4))
+    assert [ring.write(b"a"), ring.write(b"b")] == [(1, True), (1, False)]
+    assert ring.read_into(bytearray(1)) == (1, False)
+    assert ring.write(b"cdef") == (3, False)
+    assert ring.read_into(bytearray(9)) == (4, True)
+    assert ring.write(b"f") == (1, True)
+
+
+@pytest.mark.parametrize("ahead", [1, 64], ids=["each side sleeps in turn", "both sides busy"])
+async def test_two_processes_keep_order_and_content_across_many_wrap_arounds(ahead):
+    wiring, rng = Wiring.create(2, ring_bytes=1), random.Random(ahead)
+    ring = wiring.ring_bytes
+    sizes = [0, 1, 7, 8, 9, 100, ring // 3, *range(ring - 266, ring - 254), ring, 10 * ring + 1]
+    messages = [rng.randbytes(rng.choice(sizes)) for _ in range(1500)]
+    assert sum(map(len, messages)) > 1000 * ring
+    mesh, replies = Mesh(wiring, 0), asyncio.Queue()
+    command = [sys.executable, "-c", ECHO, repr(wiring)]
+    shared = [wiring.segment, *wiring.ears, *wiring.bells]
+    with subprocess.Popen(command, cwd=ROOT, stdin=subprocess.PIPE, pass_fds=shared):
+        mesh.attach(lambda *reply: replies.put_nowait(reply))
+        for message in messages[:ahead]:
+            mesh.send(1, message)
+        for n, message in enumerate(messages):
+            assert await replies.get() == (1, message[::-1])
+            if n + ahead < len(messages):
+                mesh.send(1, messages[n + ahead])
+        mesh.detach()
+    wiring.close()
+    assert replies.empty()
+
+
+@pytest.mark.services
+def test_sixty_four_workers_start_with_the_usual_limit_on_descriptors():
+    source = """
+import os, flowmr as fm
+fm.configure(parallelism=64)
+groups = fm.from_iterable(range(64_000)).key_by(lambda n: n % 6400).count_by_key()
+sizes, workers = zip(*groups.map(lambda pair: (pair[1], os.getpid())))
+print(sum(sizes), len(set(workers)))
+"""
+    assert python("-c", source, limit="-n 1024") == "64000 64"
