@@ -11,6 +11,8 @@ from functools import partial
 from typing import Any
 
 from flowmr.compiler.frame import Frame
+from flowmr.compiler.interpolation import interpolate
+from flowmr.compiler.operations import TYPES, types_named
 from flowmr.kernels._native import Vector
 
 _VARIES = object()
@@ -161,20 +163,34 @@ def _affix(name: str, frame: Frame, texts: Vector, affixes: Vector) -> Vector | 
     return frame.run("any", build_list(frame, *tests))
 
 
+def _zip(frame: Frame, *iterables: Vector) -> Vector:
+    return frame.run("zip", *[as_list(frame, each) for each in iterables])
+
+
+def _is_instance(frame: Frame, values: Vector, names: Vector) -> Vector:
+    if values.kind == "none" or not issubclass(TYPES[values.kind], types_named(names[0])):
+        return frame.constant(False)
+    return frame.run("not", frame.run("is_none", values))
+
+
 _RULES: dict[str, Callable[..., Vector | None]] = {
     **{name: partial(_iterating, name) for name in ("all", "any", "sorted", "sum", "str.join")},
     "add": _add,
     "contains": _contains,
     "dict.get": _get,
+    "enumerate": partial(_iterating, "enumerate"),
     "getitem": _getitem,
     "immutable": _immutable,
+    "isinstance": _is_instance,
     "len": _length,
     "list": as_list,
     "max": partial(_extreme, "max", "gt"),
     "min": partial(_extreme, "min", "lt"),
+    "mod": interpolate,
     "or": _union,
     "slice": _slice,
     "str.endswith": partial(_affix, "str.endswith"),
     "str.startswith": partial(_affix, "str.startswith"),
     "unpack": _unpack,
+    "zip": _zip,
 }

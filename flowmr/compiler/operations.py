@@ -31,6 +31,15 @@ def _immutable(value: Any) -> Any:
     return value
 
 
+TYPES: dict[str, type] = {
+    each.__name__: each for each in (bool, int, float, str, bytes, tuple, list, dict, set)
+}
+
+
+def types_named(names: str) -> tuple[type, ...]:
+    return tuple(TYPES[name] for name in names.split())
+
+
 def _from(
     owner: object, names: str, least: int, most: int, prefix: str = ""
 ) -> dict[str, Operation]:
@@ -58,6 +67,11 @@ OPERATIONS: dict[str, Operation] = {
     "format": Operation(format, 2, 2),
     # A list of lists, end to end.
     "flatten": Operation(lambda lists: [item for items in lists for item in items], 1, 1),
+    # These two give lists. The start of `enumerate` is always a constant.
+    "zip": Operation(lambda *iterables: list(zip(*iterables, strict=False)), 1, None),
+    "enumerate": Operation(lambda start, items: list(enumerate(items, start)), 2, 2),
+    # The types are a constant: the names of some of `TYPES`, with spaces between them.
+    "isinstance": Operation(lambda value, names: isinstance(value, types_named(names)), 2, 2),
     # Builtins. `min` and `max` take two values, or one list; longer calls are nested.
     "abs": Operation(abs, 1, 1),
     "all": Operation(all, 1, 1),

@@ -39,6 +39,8 @@ RARE_FLOATS = [
 ]
 
 PRELUDE = """
+import itertools
+
 WORDS = {"a", "the", "GET", "é", ""}
 PRICES = {"a": 1, "b": -2, "the": 3, "42": 2**62, "": 0}
 NAMES = {0: "zero", 1: "one", 2.0: "two", None: "none"}
@@ -94,7 +96,9 @@ FORMS = {
         str(<float>) | str(<bool>) | str(<maybe>) | <pair>[0] | min(<str>, <str>) | str.lower(<str>)
         NAMES.get(<int>, "many") | NAMES[<maybe>] | DAYS[<int>] | <str> * <small> | <fstring>
         <fstring> | "{}-{}".format(<str>, <int>) | "%s=%s" % (<str>, <int>) | max(<list>)
-        <str>.casefold() | <str>.capitalize() | <str>.title()
+        <str>.casefold() | <str>.capitalize() | <str>.title() | "%d%% %-4s/" % (<any>, <any>)
+        "%s" % <result> | "%03d %5s" % (<int>, <str>) | "%f %07.2f" % (<any>, <float>)
+        "%s%d" % <pair>
     """,
     "bool": """
         <int> <compare> <int> | <float> <compare> <float> | <int> <compare> <float> | not <any>
@@ -107,7 +111,7 @@ FORMS = {
         <str>.isupper() | any(<$bool> for w in <list>) | all(<$any> for w in <list>)
         any(w in <str> for w in DAYS) | <bool> & <bool> | <pair> <compare> <pair> | not not <any>
         <str> in (<str>, <str>) | <str>.isdecimal() | <str>.isnumeric() | <str>.isascii()
-        math.isnan(<float>)
+        math.isnan(<float>) | isinstance(<any>, int) | isinstance(<result>, (float, str, tuple))
     """,
     "maybe": "PRICES.get(<str>) | <int> if <bool> else None | <int>",
     "list": """
@@ -116,6 +120,8 @@ FORMS = {
         <list>[<index>:] | <list>[:<index>] | [<$str> for w in <list>] | [<str>, <str>]
         [w for w in <list> if <$any>] | <list> + <list> | list(long_words(<str>)) | [*<list>, <str>]
         list(filter(None, <list>)) | [v for w in <list> for v in w.split(<sep>)]
+        [v + w for v, w in zip(<list>, <list>)] | [w for n, w in enumerate(<list>) if n != <int>]
+        [" ".join(both) for both in itertools.pairwise(<list>)]
         list(map(lambda w: <$str>, <list>)) | [w for w in DAYS if <$bool>] | sorted(<list>)
     """,
     "pair": """
@@ -126,6 +132,7 @@ FORMS = {
         <any> | <any> | <list> | <pair> | (<any>, <any>) | ((<str>, <int>), <float>)
         {"k": <any>, "v": <any>} | dict(k=<any>) | {**{"k": <int>}, "v": <any>} | [<int>, <int>]
         [(w, <$any>) for w in <list>] | sorted(<$any> for w in <list>) | sorted((<any>, <any>))
+        list(zip(<str>, <list>, <pair>)) | list(enumerate(<list>, 1)) | list(zip(DAYS, <list>))
     """,
 }
 CHOICES = {

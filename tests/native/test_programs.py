@@ -1,6 +1,7 @@
 """Ordinary functions as programs: which rows stay native, and that they give Python's values."""
 
 import gc
+import itertools
 import math
 import sys
 from collections import namedtuple
@@ -57,6 +58,11 @@ def run(verb, function, records):
 
 
 NATIVE = [
+    ("flat_map", lambda line: zip(line.split(), line.split(" ")[1:], strict=False), LINES),
+    ("flat_map", lambda line: itertools.pairwise(line.split()), LINES),
+    ("flat_map", lambda line: [(w, n) for n, w in enumerate(line.split(), 1)], LINES),
+    ("map", lambda n: "%03d%% %-3s/%6.2f" % (n, n, n / 3), NUMBERS),  # noqa: UP031
+    ("filter", lambda row: isinstance(row.get("r"), (int, float)), ROWS),
     ("flat_map", lambda line: line.split(" "), LINES),
     ("flat_map", lambda line: [(w.lower(), 1) for w in line.split() if w not in STOP], LINES),
     ("flat_map", lambda line: ((w, len(line)) for w in line.split() if len(w) > 2), LINES),

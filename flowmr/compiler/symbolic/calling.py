@@ -86,9 +86,10 @@ def _call_captured(
         return lift(value, name_of(value), callee.shared)
 
     if id(real) in library.EQUIVALENTS:
-        if len(values) != 2:
+        equivalent = library.EQUIVALENTS[id(real)]
+        if len(values) != equivalent.__code__.co_argcount:
             raise Unsupported(f"a call to {callee.name} with {len(values)} arguments")
-        return call(on, part(library.EQUIVALENTS[id(real)]), values, keywords)
+        return call(on, part(equivalent), values, keywords)
     if kind is FunctionType:
         return Entry(on.captures.function(callee), values, keywords)
     if kind is partial:

@@ -10,9 +10,10 @@ import string
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial, reduce
 from inspect import signature
+from itertools import pairwise
 from typing import Any, TypeAlias
 
-from flowmr.compiler.operations import OPERATIONS
+from flowmr.compiler.operations import OPERATIONS, TYPES
 from flowmr.compiler.symbolic.semantics import MOST_ITEMS, Semantics
 from flowmr.compiler.symbolic.values import (
     NONE,
@@ -124,10 +125,13 @@ def _dict(on: Semantics, source: Value | None = None, /, **keywords: Value) -> V
 def _zip(on: Semantics, /, *sources: Value, strict: Value = NONE) -> Value:
     columns = [on.iterate(source) for source in sources]
     lengths = {len(column) for column in columns if isinstance(column, tuple)}
+    is_strict = known(strict, "a strict argument")
     if len(lengths) != 1:
-        raise Unsupported("a zip of sequences whose lengths vary or differ")
+        if is_strict or not sources:
+            raise Unsupported("a strict zip of sequences whose lengths vary")
+        lists = [Items(list, each) if isinstance(each, tuple) else each for each in columns]
+        return Lazy(on.operate("zip", *lists), on.depth)
     # A row whose own list has another length trips, and Python deals with it.
-    known(strict, "a strict argument")
     (length,) = lengths
     same = [each if isinstance(each, tuple) else on.unpack(each, length) for each in columns]
     return Lazy(Items(list, tuple(Items(tuple, row) for row in zip(*same, strict=True))), on.depth)
@@ -137,8 +141,24 @@ def _enumerate(on: Semantics, /, iterable: Value, start: Value | None = None) ->
     first = 0 if start is None else known(start, "a start")
     if type(first) is not int:
         raise Unsupported("a start that is not an int")
-    items = enumerate(_known_items(on, iterable, "enumerate"), first)
-    return Lazy(Items(list, tuple(Items(tuple, (Constant(n), v)) for n, v in items)), on.depth)
+    items = on.iterate(iterable)
+    if not isinstance(items, tuple):
+        return Lazy(on.operate("enumerate", Constant(first), items), on.depth)
+    pairs = (Items(tuple, (Constant(n), item)) for n, item in enumerate(items, first))
+    return Lazy(Items(list, tuple(pairs)), on.depth)
+
+
+def _is_instance(on: Semantics, value: Value, classes: Value, /) -> Value:
+    classes = on.written_out(classes)
+    names = []
+    for each in (
+        classes.values if isinstance(classes, Items) and classes.kind is tuple else [classes]
+    ):
+        real = each.value if isinstance(each, Captured) else None
+        if type(real) is not type or real not in TYPES.values():
+            raise Unsupported("isinstance of anything but the built-in types")
+        names.append(real.__name__)
+    return on.operate("isinstance", value, Constant(" ".join(names)))
 
 
 def _range(on: Semantics, first: Value, /, *rest: Value) -> Value:
@@ -237,6 +257,7 @@ _HANDLERS: dict[Any, Callable[..., Value]] = {
     operator.itemgetter: _itemgetter,
     dict: _dict,
     enumerate: _enumerate,
+    isinstance: _is_instance,
     range: _range,
     round: _round,
     zip: _zip,
@@ -259,9 +280,15 @@ def _divmod(dividend: Any, divisor: Any, /) -> Any:
     return dividend // divisor, dividend % divisor
 
 
+def _pairwise(iterable: Iterable[Any], /) -> Iterator[tuple[Any, Any]]:
+    items = list(iterable)
+    return zip(items, items[1:])  # noqa: B905, RUF007
+
+
 # Builtins that are read as these functions, by the builtin's identity.
 EQUIVALENTS: dict[int, Callable[..., Any]] = {
     id(map): _map,
     id(filter): _filter,
     id(divmod): _divmod,
+    id(pairwise): _pairwise,
 }

@@ -195,7 +195,8 @@ def _locate(problem: Unsupported, frame: Frame, position: int) -> str:
     while frame.caller and (frame.namespace is vars(library) or _is_library(frame)):
         if frame.namespace is not vars(library):
             name = frame.listing.code.co_qualname
-            construct = f"a call to {frame.namespace.get('__name__')}.{name}"
+            module = str(frame.namespace.get("__name__"))
+            construct = f"a call to {'flowmr' if module.startswith('flowmr.') else module}.{name}"
         frame = frame.caller
         position = frame.position
     name = frame.listing.code.co_name
@@ -207,7 +208,8 @@ def _is_library(frame: Frame) -> bool:
     """Whether a frame's lines would mean nothing to the author of the outermost function."""
     *_, outermost = frame.chain()
     file = frame.listing.code.co_filename
-    installed = file.startswith(_LIBRARIES) or "site-packages" in file
+    ours = str(frame.namespace.get("__name__")).startswith("flowmr.")
+    installed = ours or file.startswith(_LIBRARIES) or "site-packages" in file
     return installed and file != outermost.listing.code.co_filename
 
 

@@ -120,6 +120,58 @@ static int chain(Call *call) {
     return call->result ? 0 : -1;
 }
 
+/* The first items of each of `lists`, as many as the result's list has. */
+static Vector *leading_items(const Call *call, const Vector *lists, Py_ssize_t total) {
+    Vector *picks = vector_new(KIND_INT, total);
+    if (!picks) return NULL;
+    EACH_ROW(call) {
+        Span span = call->result->spans[row];
+        Py_ssize_t first = span_at(lists, row).start;
+        for (Py_ssize_t i = 0; i < span.size; i++) picks->ints[span.start + i] = first + i;
+    }
+    Py_SETREF(picks, vector_take(child_at(lists, 0), picks->ints, total));
+    return picks;
+}
+
+static Vector *item_numbers(Call *call, const Vector *starts, Py_ssize_t total) {
+    Vector *numbers = vector_new(KIND_INT, total);
+    if (!numbers) return NULL;
+    EACH_ROW(call) {
+        Span span = call->result->spans[row];
+        for (int64_t i = 0, *next = numbers->ints + span.start; i < span.size; i++) {
+            if (__builtin_add_overflow(int_at(starts, row), i, next + i)) trip(call, row);
+        }
+    }
+    return numbers;
+}
+
+/* Lists of tuples, as long as the shortest operand. An int counts on without end. */
+static int zip(Call *call) {
+    if (!(call->result = vector_new(KIND_LIST, call->length))) return -1;
+    Py_ssize_t total = 0;
+    EACH_ROW(call) {
+        Py_ssize_t size = PY_SSIZE_T_MAX;
+        for (Py_ssize_t i = 0; i < call->count; i++) {
+            const Vector *each = call->operands[i];
+            if (each->kind == KIND_LIST) size = Py_MIN(size, span_at(each, row).size);
+        }
+        call->result->spans[row] = (Span){total, size};
+        total += size;
+    }
+    PyObject *fields = PyTuple_New(call->count);
+    for (Py_ssize_t i = 0; fields && i < call->count; i++) {
+        const Vector *each = call->operands[i];
+        Vector *field = each->kind == KIND_LIST ? leading_items(call, each, total)
+                                                : item_numbers(call, each, total);
+        PyTuple_SET_ITEM(fields, i, (PyObject *)field);
+        if (!field) Py_CLEAR(fields);
+    }
+    if (!fields) return -1;
+    call->result->children = Py_BuildValue("(N)", vector_of_fields(total, fields, NULL, NULL));
+    Py_DECREF(fields);
+    return call->result->children ? 0 : -1;
+}
+
 /* A stable merge sort of row numbers. False if it meets two items that have no order. */
 static bool sort_items(const Vector *items, int64_t *order, int64_t *spare, Py_ssize_t count) {
     if (count < 2) return true;
@@ -164,6 +216,7 @@ const Kernel LIST_KERNELS[] = {
     {"len", "l>i", measure},          {"slice", "lII", slice},
     {"getitem", "li", pick_by_index}, {"list", "l", identity},
     {"list_of", "x*", build},         {"add", "ll", concatenate},
-    {"sorted", "l", sort},
-    {"flatten", "l", chain},          {NULL},
+    {"zip", "l*", zip},               {"enumerate", "il", zip},
+    {"sorted", "l", sort},            {"flatten", "l", chain},
+    {NULL},
 };
