@@ -63,6 +63,9 @@ def kernels(request):
     use_simd(True)
 
 
+WITH_CONSTANTS = {"unpack", "format", "isinstance"}
+
+
 def check(operation, rows, *constants):
     """Every row that does not trip must be Python's own. Gives the rows that tripped."""
     columns = [Vector.from_list(list(column)) for column in zip(*rows, strict=True)]
@@ -79,7 +82,7 @@ def check(operation, rows, *constants):
     return [rows[row] for row in outcome.tripped]
 
 
-@pytest.mark.parametrize("operation", sorted(OPERATIONS.keys() - {"unpack", "format"}))
+@pytest.mark.parametrize("operation", sorted(OPERATIONS.keys() - WITH_CONSTANTS))
 def test_an_operation_gives_what_python_gives_or_trips(operation):
     _, least, most = OPERATIONS[operation]
     answered = 0
@@ -143,6 +146,8 @@ def random_floats():
     decimals = [chance.randrange(-(10**7), 10**7) / 10 ** chance.randrange(12) for _ in range(4000)]
     wide = [chance.random() * 10 ** chance.randrange(-6, 18) for _ in range(2000)]
     edges = [math.nextafter(10.0**n, to) for n in range(-6, 18) for to in (0, 10.0**n, math.inf)]
+    edges += [math.nextafter(2.0**n, to) for n in range(-15, 51) for to in (0, 2.0**n, math.inf)]
+    edges += [2.0**49 + n / 8 for n in range(16)]
     return [(value,) for value in any_bits + decimals + wide + edges + FLOATS]
 
 

@@ -108,28 +108,51 @@ Py_ssize_t format_int(char *target, int64_t value) {
     return write_digits(target + (value < 0), magnitude, 1) - target;
 }
 
-/* No two decimals of 15 digits or fewer share a double. So if one of them reads back as `value`,
- * it is, without its trailing zeros, the shortest that does. */
-static Py_ssize_t format_short_float(char *target, double value) {
+/* Writes `scaled / 10**decimals` with a point, and without zeros that it does not need. */
+static char *write_decimal(char *target, uint64_t scaled, int decimals) {
+    for (; decimals > 4 && scaled % 10000 == 0; decimals -= 4) scaled /= 10000;
+    for (; decimals > 1 && scaled % 10 == 0; decimals--) scaled /= 10;
+    if (decimals == 0) scaled *= 10, decimals = 1;
+    char *end = write_digits(target, scaled, decimals + 1), *point = end - decimals;
+    memmove(point + 1, point, decimals);
+    *point = '.';
+    return end + 1;
+}
+
+/* The shortest decimal that reads back as `value`, where `repr` uses no exponent; or 0.
+ *
+ * It is the nearest one of 15, 16 or 17 digits that is within half a step of the double. No two of
+ * 15 digits share a double, so any shorter one is that without its zeros. Ties are left to Python,
+ * as are inexact powers of two, below which the step is smaller.
+ */
+static Py_ssize_t format_plain_float(char *target, double value) {
     double magnitude = fabs(value);
     if (!(magnitude < 1e15) || (magnitude < 1e-4 && magnitude != 0)) return 0;
-    int decimals = 14;
-    while (magnitude >= POWERS_OF_TEN[15 - decimals]) decimals--;
-    uint64_t scale = (uint64_t)POWERS_OF_TEN[decimals];
-    uint64_t scaled = (uint64_t)(magnitude * POWERS_OF_TEN[decimals] + 0.5);
-    if ((double)scaled / POWERS_OF_TEN[decimals] != magnitude) return 0;
-
-    uint64_t fraction = scaled % scale;
-    for (; decimals > 4 && fraction % 10000 == 0; decimals -= 4) fraction /= 10000;
-    for (; decimals > 1 && fraction % 10 == 0; decimals--) fraction /= 10;
     *target = '-';
-    char *end = write_digits(target + (signbit(value) != 0), scaled / scale, 1);
-    *end++ = '.';
-    return write_digits(end, fraction, decimals) - target;
+    char *digits = target + (signbit(value) != 0);
+    if (magnitude == 0) return write_decimal(digits, 0, 1) - target;
+    int decimals = 14 + (magnitude < 1) + (magnitude < 0.1) + (magnitude < 0.01);
+    decimals += magnitude < 0.001;
+    while (magnitude >= 1 && magnitude >= POWERS_OF_TEN[15 - decimals]) decimals--;
+
+    /* The magnitude is `mantissa / 2**shift`. */
+    uint64_t bits = load_word((const char *)&magnitude), leading = UINT64_C(1) << 52;
+    uint64_t mantissa = bits % leading + leading;
+    int shift = 1075 - (int)(bits >> 52);
+    __uint128_t step = (uint64_t)POWERS_OF_TEN[decimals], one = (__uint128_t)1 << shift;
+    for (int last = decimals + 2; decimals <= last; decimals++, step *= 10) {
+        __uint128_t exact = mantissa * step, below = exact & (one - 1);
+        __uint128_t twice_error = 2 * Py_MIN(below, one - below);
+        if (twice_error > step) continue;
+        if (twice_error == step || twice_error == one || (mantissa == leading && below)) return 0;
+        uint64_t nearest = (uint64_t)(exact >> shift) + (2 * below > one);
+        return write_decimal(digits, nearest, decimals) - target;
+    }
+    return 0;
 }
 
 Py_ssize_t format_float(char *target, double value) {
-    Py_ssize_t size = format_short_float(target, value);
+    Py_ssize_t size = format_plain_float(target, value);
     if (size) return size;
     char *repr = PyOS_double_to_string(value, 'r', 0, Py_DTSF_ADD_DOT_0, NULL);
     if (!repr) return -1;
