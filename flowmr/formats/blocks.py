@@ -63,7 +63,7 @@ class Parser(ABC):
     """How to read one file's records. It travels to the workers."""
 
     # With its vectors, a block should stay in the processor's cache.
-    block_size = 128 << 10
+    block_size = 512 << 10
     newline = b"\n"
     # The line on which the records begin.
     first_line = 1

@@ -54,6 +54,8 @@ class JsonLines(Format, Parser):
     encoding: Encoding
     faults: Faults
 
+    # Dicts take many times the room of their text.
+    block_size = 128 << 10
     too_long = "JSON Lines has one value on each line; `jq -c '.[]'` turns an array into that."
 
     def begin(self, feed: Feed) -> Parser:

@@ -6,13 +6,13 @@
 #include "vector.h"
 
 #define SMALLEST_POOLED (4 << 10)
-#define LARGEST_POOLED (4 << 20)
+#define LARGEST_POOLED (8 << 20)
 #define CLASSES (4 * 24)
 
 #ifdef __SANITIZE_ADDRESS__
 #define POOL_BYTES 0 /* recycling and rounding would hide faults from the sanitizer */
 #else
-#define POOL_BYTES (12 << 20)
+#define POOL_BYTES (24 << 20)
 #endif
 
 /* Each free region starts with a pointer to the next of its class. */

@@ -2,6 +2,7 @@
  * becomes of them. Fates are a bytearray, with LIVE, TRIPPED or SKIPPED for each row.
  */
 #include "kernel.h"
+#include "window.h"
 
 typedef struct {
     uint8_t *of;
@@ -34,11 +35,15 @@ static Vector *rows_where(PyObject *module, PyObject *args) {
     if (given->kind != KIND_BOOL || given->length != fates.length) return mismatch();
     Vector *rows = vector_new(KIND_INT, fates.length);
     if (!rows) return NULL;
-    const Vector condition = *given;
     int64_t *next = rows->ints;
-    for (Py_ssize_t row = 0; row < fates.length; row++) {
-        *next = row;
-        next += (fates.of[row] == LIVE) & (bool_at(&condition, row) == wanted);
+    for (Py_ssize_t at = 0; at < fates.length; at += WINDOW) {
+        char last_fates[WINDOW];
+        const char *some = (const char *)fates.of + at;
+        if (fates.length - at < WINDOW) some = memcpy(last_fates, some, fates.length - at);
+        uint64_t chosen = is_constant(given) ? -(uint64_t)(given->bools[0] == wanted)
+                                             : match_portable((char *)given->bools + at, wanted);
+        chosen &= match_portable(some, LIVE) & within(fates.length - at);
+        next = append_rows(next, at, chosen);
     }
     rows->length = next - rows->ints;
     return rows;

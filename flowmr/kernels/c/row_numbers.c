@@ -1,5 +1,6 @@
 /* Vectors of row numbers, with which the keyed operators choose and divide rows. */
 #include "keys.h"
+#include "window.h"
 
 Vector *dense_ints(PyObject *object) {
     Vector *v = (Vector *)object;
@@ -68,12 +69,14 @@ static Vector *rows_found(PyObject *module, PyObject *args) {
     if (!groups) return NULL;
     Vector *rows = vector_new(KIND_INT, groups->length);
     if (rows) {
-        Py_ssize_t count = 0;
-        for (Py_ssize_t row = 0; row < groups->length; row++) {
-            rows->ints[count] = row;
-            count += (groups->ints[row] >= 0) == wanted;
+        int64_t *next = rows->ints;
+        for (Py_ssize_t at = 0; at < groups->length; at += WINDOW) {
+            Py_ssize_t count = Py_MIN(WINDOW, groups->length - at);
+            uint64_t missing = 0;
+            for (int i = 0; i < count; i++) missing |= (uint64_t)groups->ints[at + i] >> 63 << i;
+            next = append_rows(next, at, (wanted ? ~missing : missing) & within(count));
         }
-        rows->length = count;
+        rows->length = next - rows->ints;
     }
     Py_DECREF(groups);
     return rows;

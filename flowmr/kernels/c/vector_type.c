@@ -116,11 +116,10 @@ static Vector *slice(Vector *v, PyObject *args) {
 static bool are_rows_of(const Vector *v, const Vector *rows) {
     if (rows->length == 0) return true;
     if (rows->kind != KIND_INT || rows->nulls) return false;
-    bool valid = true;
-    for (Py_ssize_t i = 0; i < rows->length; i++) {
-        valid &= (uint64_t)rows->ints[i] < (uint64_t)v->length;
-    }
-    return valid;
+    /* In this form, the compiler vectorises it. */
+    uint64_t signs = 0, last = v->length - 1;
+    for (Py_ssize_t i = 0; i < rows->length; i++) signs |= rows->ints[i] | (last - rows->ints[i]);
+    return !(signs >> 63);
 }
 
 static Vector *take(Vector *v, PyObject *indices) {

@@ -54,6 +54,12 @@ ALWAYS_INLINE uint32_t *append_offsets(uint32_t *out, uint32_t base, uint64_t ma
     return end;
 }
 
+/* Appends the numbers of the rows whose bits are set, and gives the new end. */
+static inline int64_t *append_rows(int64_t *out, int64_t base, uint64_t mask) {
+    for (; mask; mask &= mask - 1) *out++ = base + __builtin_ctzll(mask);
+    return out;
+}
+
 /* Room for an offset for each of `size` bytes, and more. Only the pages in use are touched. */
 static inline Block *offsets_new(Py_ssize_t size) {
     if (size > INT32_MAX) return (Block *)PyErr_NoMemory();
