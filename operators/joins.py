@@ -2,28 +2,35 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Callable, Iterable
 from dataclasses import dataclass, field
 from functools import cache
 
 from flowmr.batch import Batch
+from flowmr.operators.budget import Account
 from flowmr.operators.context import Context
 from flowmr.operators.function import Label
-from flowmr.operators.join_index import RIGHT, JoinIndex
+from flowmr.operators.join_index import RIGHT, JoinIndex, pairs_found
 from flowmr.operators.join_kinds import KINDS
 from flowmr.operators.join_reducer import JoinReducer
 from flowmr.operators.pairs import (
+    KernelKeys,
     check_keys,
     check_pairs,
     columns,
+    kernel_keys,
     keys_of,
     repeated,
+    unzip,
     vectorised,
     zipped,
 )
 from flowmr.operators.protocols import Transform
 from flowmr.operators.routing import ByKey
+from flowmr.operators.tables import new_key_table
 from flowmr.settings import Options
+
+_Prober = Callable[[Batch], Iterable[Batch]]
 
 
 def can_broadcast(how: str, small_side: int) -> bool:
@@ -41,19 +48,39 @@ class BroadcastJoin:
     small_side: int
 
     def open(self, context: Context) -> Transform:
-        kind = KINDS[self.how]
-
         @cache
-        def index() -> JoinIndex:
-            small = (_prepared(batch, context.options) for batch in self.small)
-            return JoinIndex(self.label, self.small_side, small, context)
+        def prober() -> _Prober:
+            probe = self._pairing(context) if KINDS[self.how].matches else self._sifting(context)
+            self.small.clear()  # This worker's copy; the index now holds what it needs.
+            return probe
 
         async def join(batches: AsyncIterator[Batch]) -> AsyncIterator[Batch]:
             async for batch in batches:
-                for result in kind.probe(index(), batch, 1 - self.small_side):
+                for result in filter(None, prober()(batch)):
                     yield result
 
         return join
+
+    def _pairing(self, context: Context) -> _Prober:
+        small = (_prepared(batch, context.options) for batch in self.small)
+        index = JoinIndex(self.label, self.small_side, small, context)
+        return lambda batch: KINDS[self.how].probe(index, batch, 1 - self.small_side)
+
+    def _sifting(self, context: Context) -> _Prober:
+        """A semi or an anti join asks only whether a key is there."""
+        table, account = new_key_table(), Account(context)
+
+        def keys(batch: Batch) -> KernelKeys:
+            return kernel_keys(self.label, batch, unzip(self.label, batch)[0])
+
+        for batch in filter(None, self.small):
+            table.insert(keys(batch))
+
+        def sift(batch: Batch) -> list[Batch]:
+            account.native = table.nbytes
+            return [pairs_found(batch, table.find(keys(batch)), found=KINDS[self.how].matched)]
+
+        return sift
 
     def explain(self, options: Options) -> str:
         side = ("left", "right")[self.small_side]

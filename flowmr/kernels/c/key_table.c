@@ -63,7 +63,7 @@ static int resize(KeyTable *table, int bits) {
 
 static int make_room(KeyTable *table, Py_ssize_t more) {
     size_t needed = table->count + more;
-    size_t most = slot_count(table->slots) / (table->slots.bits < CACHED_SLOT_BITS ? 4 : 2);
+    size_t most = slot_count(table->slots) / 8 * (table->slots.bits < CACHED_SLOT_BITS ? 2 : 5);
     if (needed > most && resize(table, table->slots.bits + 1) < 0) return -1;
     return reserve_items(&table->keys, &table->key_capacity, needed + 1, sizeof(Key));
 }
