@@ -153,10 +153,25 @@ def write_amounts(path: str, scale: float) -> None:
     write_query(path, query)
 
 
+def write_events(path: str, scale: float) -> None:
+    """A shop's two million events, as JSON Lines. Only purchases have a price."""
+    query = f"""
+        SELECT to_json({{
+            'id': i, 'time': 1740787200 + i // 3, 'type': type,
+            'user': {{'name': 'user' || skewed(1e5, i, 51),
+                'country': one_of(['us', 'de', 'br', 'jp', 'in'], i, 52)}},
+            'page': url(pick(1e4, i, 53)), 'quantity': 1 + pick(4, i, 54),
+            'price': CASE type WHEN 'purchase' THEN pick(1e4, i, 55) / 100 END}})
+        FROM (SELECT i, one_of(['view', 'view', 'cart', 'purchase'], i, 50) AS type
+            FROM range({_count(2_000_000, scale)}) AS t(i))"""
+    write_query(path, query)
+
+
 TEXT = Dataset("text", write_text)
 PAGE = Dataset("page", write_page)
 RECORDS = Dataset("records", write_records)
 PAVLO = Dataset("pavlo", write_pavlo)
 ACCESS_LOG = Dataset("access-log", write_access_log)
+EVENTS = Dataset("events", write_events)
 EDGES = Dataset("edges", write_edges)
 AMOUNTS = Dataset("amounts", write_amounts)
