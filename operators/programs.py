@@ -21,9 +21,9 @@ from flowmr.operators.streams import closed_after
 
 _PIPE_BYTES = 1 << 20
 _TAIL_BYTES = 2000
-# After a read this small, the pipe is left to fill: waking for each write would cost more.
-_SMALL_READ = 32 << 10
-_FILL_SECONDS = 0.002
+_USUAL_PIPE_BYTES = 64 << 10
+# A pause is as long as a program this fast, in bytes a second, takes to fill or empty a pipe.
+_FAST = 300 << 20
 
 
 class Program:
@@ -90,8 +90,7 @@ class Program:
         try:
             while data := await self._read(self._output):
                 yield data
-                if len(data) < _SMALL_READ:
-                    await asyncio.sleep(_FILL_SECONDS)
+                await self._output.rest_after(len(data))
             await asyncio.to_thread(self._process.wait)
             self._listen(last=True)
             self.left_input = self._slack is not None and await self._has_unread(self._slack)
@@ -122,7 +121,8 @@ class Program:
             async with closed_after(chunks):
                 async for chunk in chunks:
                     rest = memoryview(chunk)
-                    while rest := rest[self._input.write(rest) or 0 :]:
+                    while rest := rest[(sent := self._input.write(rest) or 0) :]:
+                        await self._input.rest_after(sent)
                         await _ready(self._input, self._loop.add_writer, self._loop.remove_writer)
                     await asyncio.sleep(0)
         except BaseException:
@@ -166,13 +166,27 @@ class Program:
         self._process.kill()
 
 
-def _pipe(readers: ExitStack, writers: ExitStack) -> tuple[FileIO, FileIO]:
+class _End(FileIO):
+    """One end of a pipe."""
+
+    capacity = _USUAL_PIPE_BYTES
+
+    async def rest_after(self, moved: int) -> None:
+        """Programs read and write a few KB at a time, and waking for each would cost as much."""
+        if moved < self.capacity // 2:
+            await asyncio.sleep(self.capacity / _FAST)
+
+
+def _pipe(readers: ExitStack, writers: ExitStack) -> tuple[_End, _End]:
     """The two ends of a pipe, each closed with its stack."""
-    reading, writing = os.pipe()
+    descriptors = os.pipe()
+    reading = readers.enter_context(_End(descriptors[0]))
+    writing = writers.enter_context(_End(descriptors[1], "w"))
     if sys.platform == "linux":
         with suppress(OSError):  # Past a quota for each user, pipes keep their usual size.
-            fcntl.fcntl(writing, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
-    return readers.enter_context(FileIO(reading)), writers.enter_context(FileIO(writing, "w"))
+            reading.capacity = fcntl.fcntl(writing, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
+            writing.capacity = reading.capacity
+    return reading, writing
 
 
 async def _ready(end: FileIO, watch: Callable[..., None], unwatch: Callable[[int], bool]) -> None:

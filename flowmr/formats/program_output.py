@@ -4,7 +4,6 @@ from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing
 
 from flowmr.formats.blocks import MAX_RECORD
-from flowmr.kernels._native import Block
 from flowmr.operators.programs import Program
 
 
@@ -27,10 +26,3 @@ async def whole_lines(
                 raise program.failure(f"wrote a line that is longer than the limit of {limit}")
     if held:
         yield bytes(held)
-
-
-def padded(data: bytes) -> Block:
-    """A copy that vectors may point into."""
-    block = Block(len(data))
-    memoryview(block)[:] = data
-    return block

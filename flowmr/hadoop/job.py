@@ -53,6 +53,13 @@ class Job:
         joiner = self.reducer.joiner if self.reducer.command else self.output_joiner
         return (self._combined if self.combiner.command else self._mapped)(task, joiner)
 
+    def sortable(self, pairs: Pairs) -> Pairs:
+        """Keys often repeat, and the cost of a sort is in its rows, not its bytes.
+
+        Under `-k` options different keys may tie, and bundles would then change their order.
+        """
+        return pairs if self.comparator.spans else pairs.bundled()
+
     def map_only_task(self, task: Task) -> Chunks:
         return _text_of(self._mapped(task, self.output_joiner))
 
@@ -62,8 +69,9 @@ class Job:
         async def partition() -> Chunks:
             batch = first
             while batch:
-                task.count_records("Reduce input", len(batch))
-                yield spelled(batch.records)
+                data = spelled(batch.records)
+                task.count_records("Reduce input", data.count(b"\n"))
+                yield data
                 batch = await anext(batches, None)
 
         text = partition()
@@ -92,7 +100,8 @@ class Job:
     async def _combined(self, task: Task, joiner: str) -> Output:
         sorter, count = Sorter(ORDER, task.context), 0
         async with aclosing(self._mapped(task, self.combiner.joiner)) as output:
-            async for keys, lines in output:
+            async for pairs in output:
+                keys, lines = self.sortable(pairs)
                 sorter.add(Rows.ranked(count, lines, self.comparator.sort_keys(keys)))
                 count += len(lines)
         if count:

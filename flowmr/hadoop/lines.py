@@ -6,12 +6,20 @@ number. That keeps their order, and leaves ASCII as it is.
 
 from __future__ import annotations
 
+import os
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from flowmr.batch import Records
-from flowmr.formats.program_output import padded
-from flowmr.kernels._native import Vector, cut_keys, spell_lines, split_lines
+from flowmr.kernels._native import (
+    KeyTable,
+    Vector,
+    bundle_lines,
+    cut_keys,
+    narrow_lines,
+    split_lines,
+    widen_bytes,
+)
 
 
 def with_line_feeds(data: bytes) -> bytes:
@@ -22,9 +30,8 @@ def with_line_feeds(data: bytes) -> bytes:
 
 
 def spelled(lines: Records) -> bytes:
-    data = spell_lines(lines) if isinstance(lines, Vector) else None
-    assert data is not None
-    return data if data.isascii() else data.decode().encode("latin-1")
+    assert isinstance(lines, Vector)
+    return narrow_lines(lines)
 
 
 def vector_of(values: list[str] | list[int]) -> Vector:
@@ -38,6 +45,11 @@ class Pairs(NamedTuple):
     # Each is the key, a joiner and the value.
     lines: Vector
 
+    def bundled(self) -> Pairs:
+        """One row for each key, which holds all of its lines."""
+        groups, firsts = KeyTable(os.urandom(16)).insert(self.keys)
+        return Pairs(self.keys.take(firsts), bundle_lines(self.lines, groups, len(firsts)))
+
 
 @dataclass(frozen=True)
 class KeyRule:
@@ -47,7 +59,6 @@ class KeyRule:
     fields: int = 1
 
     def cut(self, data: bytes, joiner: str) -> Pairs:
-        text = data if data.isascii() else data.decode("latin-1").encode()
-        lines = split_lines(padded(text), len(text))
+        lines = split_lines(*widen_bytes(data))
         assert lines is not None
         return Pairs(*cut_keys(lines, vector_of([self.separator, joiner]), self.fields))

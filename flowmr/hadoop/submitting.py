@@ -26,12 +26,14 @@ from flowmr.hadoop.shipping import ship
 from flowmr.hadoop.tasks import MapTasks, Partitions, PartTasks
 from flowmr.operators.function import Label
 from flowmr.planning.nodes import Apply, Node, Read, Shuffle
+from flowmr.settings import Options
 
 _OUTPUT = "mapreduce.output.fileoutputformat"
 _CODECS = {"GzipCodec": ".gz", "BZip2Codec": ".bz2", "ZStandardCodec": ".zst"}
 _MOST_REDUCERS = 10_000
-# A batch is divided among the reducers, and each share should still be worth sending.
-_BATCH_BYTES, _SHARE_BYTES, _LARGEST_BATCH = 128 << 10, 16 << 10, 4 << 20
+# A large batch repeats its keys, and has enough for each of many reducers. With its vectors it may
+# take ten times its bytes, so each mapper's is held to a small part of `memory`.
+_SMALLEST_BATCH, _LARGEST_BATCH, _BATCH_PART = 32 << 10, 2 << 20, 128
 
 
 class OutputExists(OutputError):
@@ -66,7 +68,7 @@ def submit(request: Request) -> dict[str, int]:
     properties.settle("mapreduce.input.fileinputformat.inputdir", ",".join(request.inputs))
     properties.settle(f"{_OUTPUT}.outputdir", output)
     with tempfile.TemporaryDirectory(prefix="flowmr-", dir=options.temp_dir) as scratch:
-        launcher = _launcher(request, properties, reducers, scratch)
+        launcher = _launcher(request, properties, options, scratch)
         job = _job(request, properties, launcher, reducers)
         sink = FileSink(f"-output {request.output}", output, True, _collector(job, properties))
         properties.refuse_the_rest()
@@ -91,7 +93,7 @@ def _reducers(request: Request, properties: Properties) -> int:
     return count
 
 
-def _launcher(request: Request, properties: Properties, reducers: int, scratch: str) -> Launcher:
+def _launcher(request: Request, properties: Properties, options: Options, scratch: str) -> Launcher:
     files = [*request.files, properties.text("mapreduce.job.cache.files")]
     archives = [*request.archives, properties.text("mapreduce.job.cache.archives")]
     links = ship(files, archives, scratch)
@@ -102,7 +104,9 @@ def _launcher(request: Request, properties: Properties, reducers: int, scratch: 
         links and _named_files(request) | links,
         scratch,
         properties.switch("stream.non.zero.exit.is.failure", True),
-        min(max(_BATCH_BYTES, _SHARE_BYTES * reducers), _LARGEST_BATCH),
+        min(
+            max(options.memory // (options.mappers * _BATCH_PART), _SMALLEST_BATCH), _LARGEST_BATCH
+        ),
     )
 
 

@@ -25,7 +25,7 @@ from flowmr.settings import Options
 
 @dataclass(frozen=True)
 class MapTasks:
-    """Gives a reducer's number, a sort key and a line for each pair."""
+    """Gives a reducer's number, a sort key and the lines that have it."""
 
     job: Job
 
@@ -34,7 +34,8 @@ class MapTasks:
 
         async def transform(batches: AsyncIterator[Batch]) -> AsyncIterator[Batch]:
             async with aclosing(job.map_task(await _map_task(batches, context))) as output:
-                async for keys, lines in output:
+                async for pairs in output:
+                    keys, lines = job.sortable(pairs)
                     columns = job.partitioner.shares(keys), job.comparator.sort_keys(keys), lines
                     yield Batch(Vector.tuple_of(columns))
 

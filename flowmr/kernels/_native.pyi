@@ -274,6 +274,17 @@ def sort_places(
 ) -> Vector | None:
     """How many ordered keys go before each key. None unless both have one sortable shape."""
 
+# raw_lines.c
+
+def widen_bytes(data: bytes, /) -> tuple[Block, int]:
+    """`data.decode("latin-1").encode()`, as a block and the size of what it holds."""
+
+def narrow_lines(lines: Vector, /) -> bytes:
+    """Each row in Latin-1, and a line feed."""
+
+def bundle_lines(lines: Vector, groups: Vector, count: int, /) -> Vector:
+    """For each of `count` groups, its lines in order, with line feeds between them."""
+
 # key_fields.c
 
 def cut_keys(lines: Vector, marks: Vector, fields: int, /) -> tuple[Vector, Vector]:

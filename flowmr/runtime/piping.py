@@ -15,8 +15,9 @@ from flowmr.channels.queue import Receiver, Sender, channel
 from flowmr.errors import FlowError
 from flowmr.formats.output.encoding import Encoder
 from flowmr.formats.output.lines import Text
-from flowmr.formats.program_output import padded, whole_lines
+from flowmr.formats.program_output import whole_lines
 from flowmr.formats.text import split_text
+from flowmr.kernels._native import Block as Memory
 from flowmr.kernels._native import split_lines
 from flowmr.operators.piping import Pipe
 from flowmr.operators.programs import Program
@@ -95,6 +96,7 @@ async def program_lines(
 
 
 def _lines(data: bytes, native: bool) -> Batch:
-    vector = split_lines(padded(data), len(data)) if native else None
+    memoryview(padded := Memory(len(data)))[:] = data
+    vector = split_lines(padded, len(data)) if native else None
     # Bytes that are not UTF-8 stay as they are, and `write_text` gives them back.
     return Batch(vector or split_text(data.decode(errors="surrogateescape")))

@@ -131,3 +131,15 @@ def test_options_order_a_reducers_input(hadoop, options, expected):
         "-D stream.num.map.output.key.fields=2"
     )
     assert lines == [f"{key}\t" for key in expected]
+
+
+@quick
+@given(lines)
+def test_a_bundle_holds_a_keys_lines_in_order(lines):
+    pairs = KeyRule().cut(b"\n".join(lines) + b"\n", "\t")
+    expected = {}
+    for key, line in zip(pairs.keys.to_list(), pairs.lines.to_list(), strict=True):
+        expected.setdefault(key, []).append(line)
+    keys, bundles = pairs.bundled()
+    assert keys.to_list() == list(expected)
+    assert [bundle.split("\n") for bundle in bundles.to_list()] == list(expected.values())

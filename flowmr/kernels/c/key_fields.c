@@ -1,14 +1,5 @@
-/* Hadoop's keys: cutting them from lines, taking their fields, and hashing them.
- *
- * Hadoop works on bytes, so in all of this text each code point stands for the byte of its number.
- */
-#include "text.h"
-
-static bool is_text(const Vector *v) {
-    if (is_vector(v) && v->kind == KIND_STR) return true;
-    PyErr_SetString(PyExc_TypeError, "expected a vector of strings");
-    return false;
-}
+/* Hadoop's keys, in raw text: cutting them from lines, taking their fields, and hashing them. */
+#include "raw_text.h"
 
 /* The place of the `count`th separator in `text`, counting from 1; or NULL. */
 static inline const char *find_nth(Text text, Text separator, Py_ssize_t count) {
@@ -97,11 +88,7 @@ static Vector *key_spans(PyObject *module, PyObject *args) {
 }
 
 static inline uint32_t hash_bytes(uint32_t hash, Text text) {
-    for (const char *at = text.data; at < end_of(text); at++) {
-        uint8_t byte = *at;
-        if (byte >= 0x80) byte = byte << 6 | (*++at & 0x3f);
-        hash = 31 * hash + (int8_t)byte;
-    }
+    for (const char *at = text.data; at < end_of(text);) hash = 31 * hash + (int8_t)take_byte(&at);
     return hash;
 }
 

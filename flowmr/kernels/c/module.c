@@ -23,6 +23,7 @@
     X(sort)         \
     X(sort_key)     \
     X(grouping)     \
+    X(raw_lines)    \
     X(key_fields)   \
     X(awaitables)   \
     X(windows)      \
