@@ -1,0 +1,70 @@
+"""Hadoop Streaming word counts: the same scripts under flowmr, in a shell, and under mrjob."""
+
+import os
+import shlex
+import subprocess
+import sys
+from functools import partial
+from pathlib import Path
+
+from perf.case import Case, Program, Rows, Task, flowmr
+from perf.datasets import TEXT
+
+SCRIPTS = Path(__file__).parent.parent / "scripts"
+MAPPER, REDUCER, MRJOB = (
+    [sys.executable, str(SCRIPTS / f"{name}.py")]
+    for name in ("wordcount_mapper", "wordcount_reducer", "mrjob_wordcount")
+)
+ROLES = "mapper", "combiner", "reducer"
+
+
+def counts_from(command: list[str], parts: Path, task: Task) -> Rows:
+    # Scripts that write a word at a time would otherwise measure the kernel's pipes.
+    environment = {name: text for name, text in os.environ.items() if name != "PYTHONUNBUFFERED"}
+    with task.timed():
+        subprocess.run(command, env=environment, check=True)
+    lines = (line for part in parts.glob("part-*") for line in part.read_bytes().splitlines())
+    return [line.decode().split("\t") for line in lines]
+
+
+def streaming(commands: dict[str, list[str]], task: Task) -> Rows:
+    parts = Path(f"{task.output}.parts")
+    command = [sys.executable, "-m", "flowmr", "streaming", "-numReduceTasks", str(task.cores)]
+    command += ["-input", task.input, "-output", str(parts)]
+    for role, words in commands.items():
+        command += [f"-{role}", shlex.join(words)]
+    return counts_from(command, parts, task)
+
+
+def shell(task: Task) -> Rows:
+    parts = Path(f"{task.output}.parts")
+    parts.mkdir()
+    sort = ["env", "LC_ALL=C", "sort", "-S", "2G", f"--parallel={task.cores}"]
+    pipeline = " | ".join(map(shlex.join, (["cat", task.input], MAPPER, sort, REDUCER)))
+    script = f"{pipeline} > {shlex.quote(str(parts / 'part-00000'))}"
+    return counts_from(["sh", "-c", script], parts, task)
+
+
+def local_runner(task: Task) -> Rows:
+    parts = Path(f"{task.output}.parts")
+    command = [*MRJOB, "--no-conf", "--runner=local", f"--num-cores={task.cores}"]
+    command += ["--no-bootstrap-mrjob", f"--python-bin={sys.executable}"]
+    return counts_from([*command, f"--output-dir={parts}", task.input], parts, task)
+
+
+CASES = [
+    Case(
+        "streaming",
+        "a Python mapper and reducer, beside cat | mapper | sort | reducer",
+        TEXT.part(1 / 30),
+        flowmr(partial(streaming, {"mapper": MAPPER, "reducer": REDUCER})),
+        [Program("shell", shell, speed=1.5)],
+    ),
+    Case(
+        "streaming-mrjob",
+        "a job written with mrjob, beside its own local runner",
+        TEXT.part(1 / 300),
+        flowmr(partial(streaming, {role: [*MRJOB, f"--{role}"] for role in ROLES})),
+        [Program("mrjob", local_runner, needs="mrjob", speed=1)],
+    ),
+]

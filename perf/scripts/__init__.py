@@ -1,0 +1,1 @@
+"""Programs that the Streaming cases run, unchanged, under flowmr and under its peers."""
