@@ -251,6 +251,23 @@ def unpack_arrow(
 def pack_arrow(vector: Vector, /) -> tuple[bytes | None, ...]:
     """The buffers of the Arrow array of the same kind, not counting those of its children."""
 
+# thrift.c
+
+def read_thrift(data: Buffer, offset: int, depth: int = ..., /) -> tuple[dict[int, Any], int]:
+    """The struct at `offset`, by field number, and its end. Structs below `depth` are offsets."""
+
+# snappy.c
+
+def unsnappy(data: Buffer, size: int, /) -> Block: ...
+
+# pages.c
+
+def unpack_runs(page: Block, start: int, width: int, count: int, /) -> Vector:
+    """Numbers of `width` bits, stored as runs that are repeated or packed."""
+
+def unpack_texts(page: Block, start: int, count: int, /) -> Vector:
+    """Strings that each follow their size. They are views of `page`, whose sizes are wiped."""
+
 # spelling.c
 
 def spell_lines(vector: Vector, /) -> bytes | None:

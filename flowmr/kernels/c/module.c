@@ -16,6 +16,9 @@
     X(ring)         \
     X(arrow_unpack) \
     X(arrow_pack)   \
+    X(thrift)       \
+    X(snappy)       \
+    X(pages)        \
     X(spelling)     \
     X(lines)        \
     X(record_ends)  \
