@@ -54,7 +54,7 @@ def test_each_key_lands_in_hadoops_part_in_byte_order(hadoop, flags, reducers, c
 @pytest.mark.parametrize("combiner", [(), ("-combiner", SUM)], ids=["plain", "combined"])
 def test_a_sort_past_memory_spills_and_leaves_nothing(hadoop, combiner):
     hadoop.write("in", text := prose(15_000))
-    flags = "--memory 4MB --temp-dir spill -numReduceTasks 2"
+    flags = "--memory 1MB --temp-dir spill -numReduceTasks 2"
     assert hadoop.parts(flags, *COUNTING, *combiner) == counted(text, 2)
     assert fm.last_run().spilled_bytes and not os.listdir("spill")
 
