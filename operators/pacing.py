@@ -4,7 +4,7 @@
 TURN = 0.01
 
 # More than this, and the objects that one step makes have left the cache before the next.
-LARGEST = 1024
+LARGEST = 2048
 
 
 class Pace:

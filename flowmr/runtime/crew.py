@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 from flowmr.channels.codec import Block
 from flowmr.channels.post import Post
 from flowmr.runtime.calls import Client
-from flowmr.runtime.tasks import Report, Share, Task
+from flowmr.runtime.tasks import Outlet, Report, Share, Task
 from flowmr.settings import Options
 
 Engine: TypeAlias = Callable[[Options], AbstractAsyncContextManager["Crew"]]
@@ -36,6 +36,7 @@ class Crew:
         self.running: dict[int, tuple[int, Task]] = {}
         self.latest_stage = ""
         self.last_reports: list[Report] = []
+        self._outlets: dict[str, tuple[Outlet, int]] = {}
         self._post = post
         self._client = Client(post)
         self._numbers = itertools.count()
@@ -52,6 +53,12 @@ class Crew:
         for worker in range(self.workers):
             self._client.tell(worker, "define", number, definition)
         return number
+
+    def outlet(self, stage: str, outlet: Outlet) -> int:
+        """The same, for a stage that may be made again at every epoch."""
+        if stage not in self._outlets or self._outlets[stage][0] != outlet:
+            self._outlets[stage] = outlet, self.define(outlet)
+        return self._outlets[stage][1]
 
     async def run(self, task: Task, deliver: Callable[[Block], Awaitable[None]]) -> Report:
         """Have a task done, passing its parts to `deliver` as they come."""

@@ -63,7 +63,7 @@ class Stage:
     def __init__(self, attempt: Attempt, key: str, name: str, outlet: Outlet) -> None:
         self._attempt, self._key, self._name = attempt, key, name
         self._holds_records = not isinstance(outlet, ToDriver)
-        self._outlet = attempt.crew.define(outlet)
+        self._outlet = attempt.crew.outlet(key, outlet)
         self._loads = [0] * attempt.options.mappers
         self._waits = False
         self._freed = asyncio.Event()

@@ -129,9 +129,7 @@ class Worker:
         return self._transforms[step]
 
     def _waits(self, task: Task) -> bool:
-        holders = [self._item(step) for step in task.steps]
-        holders += [self._transforms.get(step) for step in task.steps]
-        return any(getattr(holder, "waits", False) for holder in holders)
+        return any(getattr(self._item(step), "waits", False) for step in task.steps)
 
     def _turn(self, task: Task) -> AbstractAsyncContextManager[Any]:
         """A mapper takes its splits one at a time, unless they spend their time waiting."""
