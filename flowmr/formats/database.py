@@ -8,12 +8,12 @@ from __future__ import annotations
 import importlib
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
-from itertools import groupby
+from contextlib import ExitStack, closing, contextmanager, suppress
+from itertools import groupby, islice
 from typing import Any, TypeAlias
 
 from flowmr.batch import Records
-from flowmr.errors import ConfigError, OutputError
+from flowmr.errors import ConfigError, InputError, OutputError
 from flowmr.formats.database_copy import as_csv, copy_csv, copy_rows
 from flowmr.operators.pairs import objects
 
@@ -21,6 +21,8 @@ Connect: TypeAlias = Callable[[], Any]
 Parameters: TypeAlias = Sequence[Any] | Mapping[str, Any]
 # The names of some of a table's columns, and the values of each.
 Load: TypeAlias = tuple[tuple[str, ...], list[Records]]
+# Gives the names of the columns, and up to so many more rows.
+Fetch: TypeAlias = Callable[[int], tuple[list[str], list[Sequence[Any]]]]
 
 _PLACEHOLDERS = {"qmark": "?", "numeric": ":{}", "named": ":p{}", "format": "%s", "pyformat": "%s"}
 _BACKTICKS = {"pymysql", "MySQLdb", "mysql.connector", "mariadb"}
@@ -29,6 +31,7 @@ _POSTGRESQL = {"psycopg", "psycopg2"}
 _EXPLICIT = {"sqlite3", "duckdb"}
 # PostgreSQL's numbers for json and jsonb.
 _JSON_TYPES = (114, 3802)
+_CHUNK = 256
 
 
 def check_connect(verb: str, connect: object) -> None:
@@ -55,19 +58,21 @@ def connected(connect: Connect) -> Iterator[Database]:
     connection = connect()
     if not hasattr(connection, "cursor"):
         raise ConfigError(f"connect gave a {type(connection).__name__}, not a DB-API connection")
-    try:
-        yield Database(connection)
-    finally:
-        # A broken connection must not hide the error that broke it.
+    with ExitStack() as exits:
+        exits.callback(_let_go, connection)
+        yield Database(connection, exits)
+
+
+def _let_go(connection: Any) -> None:
+    """A broken connection must not hide the error that broke it."""
+    for end in connection.rollback, connection.close:
         with suppress(Exception):
-            connection.rollback()
-        with suppress(Exception):
-            connection.close()
+            end()
 
 
 class Database:
-    def __init__(self, connection: Any) -> None:
-        self._connection = connection
+    def __init__(self, connection: Any, exits: ExitStack) -> None:
+        self._connection, self._exits = connection, exits
         self._cursor = connection.cursor()
         self.driver, self._style = _driver_of(self._cursor, connection)
         if callable(getattr(connection, "autocommit", None)):
@@ -83,17 +88,23 @@ class Database:
         """`text` as it has to be spelled in a statement that has parameters."""
         return text.replace("%", "%%") if self._style in ("format", "pyformat") else text
 
-    def stream(self, query: str, params: Parameters) -> Any:
-        """A cursor on the query's rows, which stay in the database until they are fetched."""
+    def select(self, query: str, params: Parameters) -> Fetch:
+        """Begin a query, whose rows stay in the database until they are wanted."""
         cursor = self._cursor
+        # Without parameters, drivers take "%" literally.
+        arguments = (query, params) if params else (query,)
         if self.driver in _POSTGRESQL:
             # Or a scan would begin where an abandoned one stopped, and give another order.
             cursor.execute("SET LOCAL synchronize_seqscans = off")
-            cursor.execute("SET LOCAL cursor_tuple_fraction = 1")
+            if _streams_in_chunks(self.driver):
+                # Twice as fast as a server-side cursor, since the server works ahead.
+                rows = self._exits.enter_context(closing(cursor.stream(*arguments, size=_CHUNK)))
+                return lambda count: _named(cursor, list(islice(rows, count)))
             cursor = self._connection.cursor("flowmr")
-        # Without parameters, drivers take "%" literally.
-        cursor.execute(query, params) if params else cursor.execute(query)
-        return cursor
+        cursor.execute(*arguments)
+        if cursor is self._cursor and cursor.description is None:
+            raise InputError("read_database needs a query that gives rows, such as a SELECT")
+        return lambda count: _named(cursor, cursor.fetchmany(count))
 
     def interrupt(self) -> None:
         """Stop the running statement, if the driver can. Any thread may call this."""
@@ -112,7 +123,7 @@ class Database:
             self._cursor.execute(" ".join(words), next(self._bound([values])))
         else:
             self._cursor.execute(" ".join(map(str, pieces)))
-        return as_sequences(self._cursor.fetchall()) if self._cursor.description else []
+        return _by_position(self._cursor.fetchall()) if self._cursor.description else []
 
     def columns(self, table: str) -> dict[str, Any]:
         """The names of a quoted table's columns, and the driver's codes for their types."""
@@ -170,7 +181,17 @@ class Database:
         return ({f"p{number}": value for number, value in enumerate(row, 1)} for row in rows)
 
 
-def as_sequences(rows: Sequence[Any]) -> list[Sequence[Any]]:
+def _streams_in_chunks(driver: str) -> bool:
+    """That takes psycopg 3.2 and libpq 17."""
+    capabilities = getattr(importlib.import_module(driver), "capabilities", None)
+    return capabilities is not None and capabilities.has_stream_chunked()
+
+
+def _named(cursor: Any, rows: Sequence[Any]) -> tuple[list[str], list[Sequence[Any]]]:
+    return [column[0] for column in cursor.description or ()], _by_position(rows)
+
+
+def _by_position(rows: Sequence[Any]) -> list[Sequence[Any]]:
     """Fetched rows by position, whatever row factory the connection has."""
     by_name = bool(rows) and isinstance(rows[0], Mapping)
     return [tuple(row.values()) for row in rows] if by_name else list(rows)

@@ -9,18 +9,12 @@ from typing import Any
 from flowmr import pickling
 from flowmr.batch import Records
 from flowmr.errors import InputError, OutputError, summary
-from flowmr.formats.database import as_sequences
 from flowmr.formats.output.encoding import Format
 from flowmr.formats.rows import Columns, columns_of, fields_of
 from flowmr.kernels._native import Vector
 
 
-def fetch(cursor: Any, count: int) -> Records:
-    """Up to `count` rows as dicts; none at the end."""
-    rows = as_sequences(cursor.fetchmany(count))
-    if cursor.description is None:
-        raise InputError("read_database needs a query that gives rows, such as a SELECT")
-    names = [column[0] for column in cursor.description]
+def as_dicts(names: list[str], rows: list[Sequence[Any]]) -> Records:
     if len(set(names)) < len(names):
         raise InputError(
             f"read_database: two columns have one name, so rows cannot be dicts: {names!r:.300}. "

@@ -23,13 +23,13 @@ from flowmr.errors import ConfigError, FlowError, InputError, summary
 from flowmr.formats.database import (
     Connect,
     Database,
+    Fetch,
     Parameters,
-    as_sequences,
     check_connect,
     check_query,
     connected,
 )
-from flowmr.formats.database_rows import fetch
+from flowmr.formats.database_rows import as_dicts
 from flowmr.formats.protocols import Cursor, Source, Split
 from flowmr.formats.stored import Stored
 from flowmr.operators.context import Context
@@ -93,14 +93,14 @@ class _Query:
         except Exception as error:
             raise InputError(f"{self} failed\n  {summary(error)}") from error
 
-    def around(self, database: Database, select: str, where: str = "") -> Any:
-        """A cursor on a query over this one. In both clauses, {0} stands for the key."""
+    def around(self, database: Database, select: str, where: str = "") -> Fetch:
+        """Begin a query over this one. In both clauses, {0} stands for the key."""
         assert self.key is not None
         # SQLite takes a quoted name that it does not know for text, unless it is qualified.
         key = "q." + database.quote(self.key)
         key = database.escape(key) if self.params else key
         text = f"SELECT {select.format(key)} FROM (\n{self.text}\n) q {where.format(key)}"
-        return database.stream(text, self.params)
+        return database.select(text, self.params)
 
 
 class _StreamCursor(Cursor):
@@ -161,12 +161,11 @@ class _StreamCursor(Cursor):
     def _serve(self) -> None:
         try:
             with self._query.database() as database:
-                cursor = None
+                fetch = None
                 for size in iter(self._requests.get, None):
                     self._busy = database
-                    if cursor is None:
-                        cursor = database.stream(self._query.text, self._query.params)
-                    records, self._busy = fetch(cursor, size), None
+                    fetch = fetch or database.select(self._query.text, self._query.params)
+                    records, self._busy = as_dicts(*fetch(size)), None
                     if not len(records):
                         break
                     self._replies.put(records)
@@ -204,8 +203,7 @@ class _RangeCursor(Cursor):
 
     def _ranges(self) -> list[tuple[int, int]]:
         with self._query.database() as database:
-            cursor = self._query.around(database, "MIN({0}) AS low, MAX({0}) AS high")
-            bounds = as_sequences(cursor.fetchall())[0]
+            _, [bounds] = self._query.around(database, "MIN({0}) AS low, MAX({0}) AS high")(2)
         if bounds[0] is None:
             return []
         for bound in bounds:
@@ -232,8 +230,8 @@ class _Range(Split):
     def batches(self, context: Context, demand: Demand) -> Iterator[Batch]:
         size, most_bytes = _FIRST_ROWS, min(_MOST_BYTES, context.memory // 16)
         with self.query.database() as database:
-            cursor = self.query.around(database, "*", self._condition())
-            while len(records := fetch(cursor, size)):
+            fetch = self.query.around(database, "*", self._condition())
+            while len(records := as_dicts(*fetch(size))):
                 batch = Batch(records)
                 size = min(size * 8, _fitting(Block.of(batch.slice(0, _FIRST_ROWS)), most_bytes))
                 yield batch

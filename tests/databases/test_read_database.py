@@ -149,7 +149,7 @@ def test_a_checkpoint_goes_on_exactly_or_refuses(sqlite, tmp_path, order, key, r
 
 def test_an_abandoned_query_leaves_no_connection(postgres):
     fm.read_database(postgres.connect, ENDLESS).take(1)
-    others = partial(postgres, "SELECT 1 FROM pg_stat_activity WHERE query LIKE 'FETCH%'")
+    others = partial(postgres, "SELECT 1 FROM pg_stat_activity WHERE query ~ '^(FETCH|WITH)'")
     deadline = time.monotonic() + 30
     while others() and time.monotonic() < deadline:
         time.sleep(0.05)
