@@ -6,6 +6,7 @@ from collections.abc import AsyncIterable, Awaitable, Callable, Iterable
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
 
 from flowmr.api.base import Base, T_co, bound
+from flowmr.extras import require
 from flowmr.operators.elementwise import Filter, FlatMap, KeyBy, Keys, Map, MapValues, Values
 from flowmr.operators.function import Function, Label
 from flowmr.operators.keys import fingerprint
@@ -114,11 +115,13 @@ class ElementVerbs(Base[T_co]):
         >>> fm.from_iterable([1, 2, 3]).map_batches(lambda ns: [-n for n in ns], size=2).collect()
         [-1, -2, -3]
         """
-        from flowmr.formats.arrow import records_in, to_record_batch
+        from flowmr.formats.arrow_on_demand import from_arrow, to_arrow
         from flowmr.operators.batching import ArrowConversions, MapBatches
 
+        if format == "arrow":
+            require("pyarrow", "arrow")
         label, function = bound("map_batches", fn)
-        arrow = ArrowConversions(to_record_batch, records_in)
+        arrow = ArrowConversions(to_arrow, from_arrow)
         step = MapBatches(label, function, size, format, concurrency, arrow)
         return self._apply(label, step, size, format)
 

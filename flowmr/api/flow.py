@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import AsyncIterable, Callable, Iterable, Sequence
 from os import PathLike
-from typing import Any, NoReturn, TypeVar
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 from flowmr.api.actions import Actions
 from flowmr.api.aio import Aio
@@ -90,6 +90,15 @@ class Flow(ElementVerbs[T_co], KeyedVerbs[T_co], StreamVerbs[T_co], Actions[T_co
             raise PlanError(f"through needs an instance of a Job, not {job!r}. {hint}")
         label = Label.here("through", job)
         return self._then(nodes.Through(self._node, label, Function.freeze(job, label)))
+
+    if not TYPE_CHECKING:
+
+        def __getitem__(self, index):
+            # `dict(flow)` comes here too: it takes anything that has `keys` for a mapping.
+            raise TypeError(
+                "a Flow is no list or mapping. Write dict(flow.collect()), flow.collect()[i] "
+                "or flow.take(n)."
+            )
 
     def __repr__(self) -> str:
         return f"<Flow {outline(self._node)}>"
