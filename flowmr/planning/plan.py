@@ -7,6 +7,9 @@ from collections import Counter
 from flowmr.errors import PlanError
 from flowmr.planning.nodes import Node, Read, walk
 
+# The customary guess at what a filter keeps. A wrong one costs time, never the result.
+_FILTERED = 0.1
+
 
 class Plan:
     def __init__(self, root: Node) -> None:
@@ -25,6 +28,8 @@ class Plan:
             )
 
     def estimate(self, node: Node) -> float:
-        """Roughly how many bytes of input are behind a node."""
-        sizes = [each.source.estimate() for each in walk(node) if isinstance(each, Read)]
-        return sum(float("inf") if size is None else size for size in sizes)
+        """Roughly how many bytes a node has, going by the input behind it."""
+        behind = list(walk(node))
+        sizes = [each.source.estimate() for each in behind if isinstance(each, Read)]
+        total = sum(float("inf") if size is None else size for size in sizes)
+        return total * _FILTERED if any(each.call[0] == "filter" for each in behind) else total
