@@ -2,6 +2,7 @@ import bz2
 import gzip
 import os
 import random
+import re
 import shutil
 import subprocess
 import sys
@@ -202,6 +203,14 @@ def test_a_job_goes_on_from_its_checkpoint(hadoop, monkeypatch):
     Path("ready").touch()
     assert hadoop.lines(*flags) == sorted(f"{line}\t" for line in text.decode().splitlines())
     assert os.path.getsize("seen") < 2 * len(text)
+
+
+def test_the_example_for_people_who_are_moving(hadoop):
+    page = (Path(__file__).parents[2] / "docs" / "migrating.md").read_text()
+    [flags] = re.findall(r"(?m)^flowmr streaming (.*)", page)
+    hadoop.write("play.txt", "to be or\nnot to be\n")
+    assert hadoop.status(flags) == 0
+    assert Path("words/part-00000").read_text() == "be\t\nnot\t\nor\t\nto\t\n"
 
 
 def test_a_job_written_with_mrjob(hadoop):
