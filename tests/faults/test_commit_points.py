@@ -1,0 +1,25 @@
+"""A driver that dies at any point of a commit leaves whole output, and its job can go on."""
+
+import pytest
+from crashing import run_script
+
+QUICK = ["collect", "file", "parts", "database"]
+SLOW = ["fold", "reduce", "arrow", "partitions", "parquet", "endless parts", "endless database"]
+SCRIPT = """
+    import types
+    os.environ["FLOWMR_ENGINE"] = "inline"
+    import crashing, killing
+
+    crashing.hurry_epochs(types.SimpleNamespace(setattr=setattr))
+    print(*killing.kill_at_every_moment(sys.argv[1]))
+"""
+
+
+@pytest.mark.parametrize(
+    "sink", [*QUICK, *(pytest.param(sink, marks=pytest.mark.services) for sink in SLOW)]
+)
+def test_a_death_before_each_change_to_the_disk(tmp_path, sink):
+    done = run_script(tmp_path, SCRIPT, sink)
+    assert (done.returncode, done.stderr) == (0, "")
+    moments, resumed = map(int, done.stdout.split())
+    assert moments > resumed > 5
