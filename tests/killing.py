@@ -164,8 +164,7 @@ def kill_at_every_moment(name):
     for moment in itertools.count():
         enter(home / f"{name}, at {moment}", prepare)
         if forked(action, moment):
-            os.chdir(home)
-            return moment, resumed
+            break
         seen, saved = look(), Path("saved/manifest").exists()
         if name.startswith("endless"):
             assert seen == after[: len(seen)], moment
@@ -178,3 +177,4 @@ def kill_at_every_moment(name):
         assert (forked(action), look()) == (expected, after), moment
         assert not list(Path().glob(".flowmr-*")), moment
         assert name.startswith("endless") or not os.listdir("saved"), moment
+    return moment, resumed

@@ -176,7 +176,7 @@ def _object_parts(value: Any) -> list[Any]:
     except Exception:
         return [type(value)]  # A lock or a connection in a module: it has no plain value.
     if isinstance(recipe, str):
-        return [recipe, getattr(value, "__wrapped__", None)]
+        return [recipe, *(getattr(value, name, None) for name in ("__module__", "__wrapped__"))]
     if isinstance(value, dict) and not isinstance(value, OrderedDict):
         return [*recipe[:3], dict(value)]
     return [list(part) if hasattr(part, "__next__") else part for part in recipe]

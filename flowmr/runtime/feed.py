@@ -15,6 +15,8 @@ from flowmr.runtime.threads import SideThread
 from flowmr.runtime.work import Barrier, Pace, Work, Works
 from flowmr.settings import Options
 
+_SILENT_SECONDS = 1.0
+
 
 class Feed:
     def __init__(
@@ -62,6 +64,8 @@ class Feed:
         pace.issued = pace.done = marks.get(f"{key}:size", 0)
 
         def issue(split: Split, position: Any) -> Work:
+            if resumable and f"{key}:position" not in marks:
+                epochs.insist()  # Where a growing input starts may depend on when it was opened.
             pace.issued += split.size
             marks[f"{key}:position"], marks[f"{key}:size"] = position, pace.issued
             epochs.note_progress()
@@ -78,7 +82,10 @@ class Feed:
                 self._meter.timed, _take, cursor, size
             )
             waits: list[asyncio.Future[Any]] = [self._pending, epochs.stopping]
-            await asyncio.wait(waits, timeout=epochs.seconds_left(), return_when="FIRST_COMPLETED")
+            # Even a silent source has to send its barrier when another's progress calls for one.
+            left = epochs.seconds_left()
+            timeout = _SILENT_SECONDS if left is None else left
+            await asyncio.wait(waits, timeout=timeout, return_when="FIRST_COMPLETED")
             if not self._pending.done():
                 continue
             (split, position), self._pending = self._pending.result(), None

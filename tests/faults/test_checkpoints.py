@@ -246,7 +246,9 @@ REACHES = {
     "a module in a package": "import own.rules\ndef f(): return own.rules.limit()",
     "a late import": "def f():\n from own.rules import limit\n return limit()",
     "a late import of a module": "def f():\n from own import rules\n return rules.limit()",
-    "a library's wrapper": "import reprlib, own.rules\nf = reprlib.recursive_repr()(own.rules.limit)",
+    "a library's wrapper": (
+        "import contextlib as c, own.rules\nf = c.contextmanager(own.rules.limit)"
+    ),
     "a library's name": (
         "import functools, json, own.rules\n"
         "f = functools.wraps(json.loads)(lambda: own.rules.limit())"

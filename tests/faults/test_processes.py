@@ -309,6 +309,9 @@ STUCK = """
         open(f"busy-{x}", "w").close()
         return sum(range(10**15))
     flow = fm.from_iterable([0, 1]).map(stuck)
+    # Python drops an interrupt that falls within an import's clean-up, so those come first.
+    with fm.options(parallelism=1):
+        fm.from_iterable([]).write_text("empty")
     print("ready", flush=True)
     flow.write_text("out")
 """
