@@ -66,12 +66,14 @@ class Grid:
 
     def counter(self, offset: float) -> Callable[[float], int]:
         """The function that gives the greatest `n` with `n * every + offset <= time`."""
-        every = self.every
+        every, exact = self.every, isinstance(self.every, int) and not offset
 
         def steps(time: float) -> int:
-            n = int((time - offset) // every)
+            n = int((time if exact else time - offset) // every)
             if not -FARTHEST < n < FARTHEST:
                 raise OverflowError
+            if exact:
+                return n
             # With floats, the quotient can disagree with the edges that `bounds` gives.
             return n + ((n + 1) * every + offset <= time) - (n * every + offset > time)
 

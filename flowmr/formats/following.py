@@ -34,6 +34,8 @@ from flowmr.settings import Options
 
 _MOST_BYTES = 4 << 20
 _PART_OF_MEMORY = 64
+# A live batch pays for each stage that it crosses, which costs more than leaving the cache does.
+_BLOCK_BYTES = 1 << 20
 # The pause between two looks is a tenth of the silence so far, within these bounds.
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.002, 0.1
 # Scans for new files come so many times their own cost apart, within these bounds.
@@ -55,6 +57,7 @@ class FollowSource(FileSource):
         # A checkpoint depends on the call, and may serve runs with any `idle_timeout`.
         super().__init__("follow", paths, start=start, encoding=encoding, errors=errors)
         self.parser = Text(Encoding.of(encoding, errors), with_path=False)
+        self.parser.block_size = _BLOCK_BYTES
         self.start, self.idle_timeout = start, idle_timeout
         if start not in ("beginning", "end"):
             raise ConfigError(f'follow: start must be "beginning" or "end", not {start!r}')
