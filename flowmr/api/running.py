@@ -32,6 +32,7 @@ from flowmr.runtime.handing import Handoff
 
 # How long a caller that has given up waits for the run to clean up.
 _CLEAN_UP_SECONDS = 5.0
+_SIGNAL_SECONDS = 0.5
 
 # The command line's way in. Each may change the sink, or raise, before an action starts.
 interceptors: list[Callable[[Plan, Sink], Sink]] = []
@@ -165,11 +166,18 @@ def _depth() -> int:
     return level
 
 
+def _when_done(future: Future[Any]) -> Future[Any]:
+    """A signal that comes just as a wait begins does not end it, so no wait is long."""
+    while not future.done():
+        wait([future], _SIGNAL_SECONDS)
+    return future
+
+
 def result(node: Node, sink: Sink) -> Any:
     run = Run(node, sink)
     with run.attended():
         # `Future.result` would add its own frames to the user's traceback.
-        if error := run.outcome.exception():
+        if error := _when_done(run.outcome).exception():
             raise error
         return run.outcome.result()
 
@@ -188,7 +196,7 @@ def records(node: Node) -> Iterator[Any]:
     run.outcome.add_done_callback(lambda _: handoff.hang_up())
     with run.attended():
         try:
-            while (some := handoff.next().result()) is not None:
+            while (some := _when_done(handoff.next()).result()) is not None:
                 yield from some
         finally:
             handoff.hang_up()
