@@ -19,6 +19,7 @@ from flowmr.compiler.tree import (
     Refusal,
     Variable,
     children,
+    walk,
 )
 from flowmr.demand import Condition, Demand
 from flowmr.operators.elementwise import Filter, FlatMap, Map
@@ -47,7 +48,8 @@ def demand_of(steps: Sequence[Step], options: Options, *, whole: bool) -> Demand
     """`whole` is False if what follows the steps only counts their records."""
     if not options.native:
         return Demand()
-    return Demand(_columns(steps, None if whole else frozenset()), _conditions(steps))
+    columns = _columns(steps, None if whole else frozenset())
+    return Demand(columns, _conditions(steps), _optional(steps, columns or frozenset()))
 
 
 def _tree_of(step: Step) -> Expression | None:
@@ -92,6 +94,18 @@ def _columns(steps: Sequence[Step], last: Columns) -> Columns:
         return frozenset(found)
     later = _columns(rest, last)
     return None if later is None else later | found
+
+
+def _optional(steps: Sequence[Step], columns: frozenset[str]) -> frozenset[str]:
+    """The columns that are only ever read with `get`, and no default."""
+    for tree in filter(None, map(_tree_of, steps if columns else ())):
+        for node in walk(tree):
+            match node:
+                case Call("getitem" | "contains", (_, Constant(str(name)))):
+                    columns -= {name}
+                case Call("dict.get", (_, Constant(str(name)), _)):
+                    columns -= {name}
+    return columns
 
 
 def _conditions(steps: Sequence[Step]) -> tuple[Condition, ...]:

@@ -11,7 +11,6 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import accumulate
-from operator import itemgetter
 from typing import Any
 
 import orjson
@@ -23,14 +22,16 @@ from flowmr.formats.blocks import BOM, Format, Parser, TextBlock
 from flowmr.formats.decoding import Encoding
 from flowmr.formats.faults import BadRecord, Faults
 from flowmr.formats.feeds import Feed
+from flowmr.formats.json_columns import fields_in_use
 from flowmr.formats.lines import LineSource
 from flowmr.formats.paths import PathArgument
-from flowmr.kernels._native import Vector
+from flowmr.kernels._native import split_lines
 from flowmr.operators.context import Context
 from flowmr.operators.skipping import OnError
 
 # Deeper values could not be pickled, compared or written within Python's recursion limit.
 MAX_DEPTH = 200
+_PYTHON_BLOCK = 64 << 10
 
 _ZEROED = bytes.maketrans(b"123456789", b"0" * 9)
 _STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
@@ -54,8 +55,6 @@ class JsonLines(Format, Parser):
     encoding: Encoding
     faults: Faults
 
-    # Dicts take many times the room of their text.
-    block_size = 128 << 10
     too_long = "JSON Lines has one value on each line; `jq -c '.[]'` turns an array into that."
 
     def begin(self, feed: Feed) -> Parser:
@@ -70,14 +69,22 @@ class JsonLines(Format, Parser):
         return self
 
     def parse(self, block: TextBlock, context: Context, demand: Demand) -> Iterator[Batch]:
+        if demand.columns and context.options.native and self.encoding.utf8:
+            texts = split_lines(block.memory, block.size)
+            if texts and (records := fields_in_use(texts, demand)):
+                yield _batch(records, block)
+                return
+        # Dicts take many times the room of their text.
+        for part in block.divide(self, _PYTHON_BLOCK):
+            yield from self._whole_values(part, context)
+
+    def _whole_values(self, block: TextBlock, context: Context) -> Iterator[Batch]:
         lines = block.data.removesuffix(b"\n").split(b"\n")
         values = self._all_at_once(block.data, lines)
         if values is None:
             yield from self.faults.batches(self._one_by_one(lines), block, context)
             return
-        path, first_line = block.path, block.first_line
-        records = _only(demand.columns, values) if context.options.native else values
-        yield Batch(records, lambda row: Location(path, first_line() + row))
+        yield _batch(values, block)
 
     def _all_at_once(self, data: bytes, lines: list[bytes]) -> list[Any] | None:
         if not (self.encoding.utf8 or data.isascii()) or _may_overflow(data):
@@ -124,6 +131,11 @@ class JsonLines(Format, Parser):
             raise BadRecord(f"a number cannot be read ({error}).") from None
 
 
+def _batch(records: Records, block: TextBlock) -> Batch:
+    path, first_line = block.path, block.first_line
+    return Batch(records, lambda row: Location(path, first_line() + row))
+
+
 def _may_overflow(data: bytes) -> bool:
     """Whether there is a run of digits that could be outside -2**63 to 2**64."""
     zeroed = data.translate(_ZEROED)
@@ -135,16 +147,3 @@ def _too_deep(line: bytes) -> bool:
         return False
     brackets = _STRING.sub(b"", line).translate(None, _NOT_BRACKETS)
     return any(map(MAX_DEPTH.__lt__, accumulate(map(_STEPS.__getitem__, brackets))))
-
-
-def _only(columns: frozenset[str] | None, values: list[Any]) -> Records:
-    """The fields in use as a vector, if every value has them and they fit one."""
-    if not columns:
-        return values
-    names = sorted(columns)
-    try:
-        fields = [Vector.from_list(list(map(itemgetter(name), values))) for name in names]
-    except (KeyError, TypeError):
-        return values
-    vectors = [field for field in fields if field is not None]
-    return Vector.dict_of(names, vectors) if len(vectors) == len(names) else values

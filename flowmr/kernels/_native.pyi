@@ -66,6 +66,17 @@ def csv_columns(
     every cell is plain; any other column comes as text.
     """
 
+# json_fields.c
+
+def json_fields(objects: Vector, names: Vector, exact: bool, /) -> list[Vector] | None:
+    """For each name, the text of its value in each object, or "". None if Python must read them.
+
+    With `exact`, every object must have just these names, in this order.
+    """
+
+def json_scalars(values: Vector, /) -> Vector | None:
+    """What such texts stand for, if they are scalars of one type. An empty one is None."""
+
 # row_numbers.c
 
 def count_from(first: int, count: int, /) -> Vector: ...

@@ -135,3 +135,9 @@ def test_a_row_that_fails_a_leading_condition_is_one_that_the_filter_quietly_dro
 def test_only_the_first_step_gives_conditions():
     steps = [step(Map, lambda row: {"a": row["b"]}), step(Filter, lambda row: row["a"] > 1)]
     assert demand_of(steps, Options(), whole=True).conditions == ()
+
+
+def test_a_column_is_optional_only_if_none_could_stand_for_its_absence():
+    keep = step(Filter, lambda row: row.get("a") and row.get("b") and "c" in row and row.get("c"))
+    pick = step(Map, lambda row: (row["b"], row.get("d", 0), row.get("e", None)))
+    assert demand_of([keep, pick], Options(), whole=True).optional == {"a", "e"}

@@ -23,6 +23,7 @@
     X(lines)        \
     X(record_ends)  \
     X(csv_columns)  \
+    X(json_fields)  \
     X(sort)         \
     X(sort_key)     \
     X(grouping)     \
