@@ -1,7 +1,7 @@
 """`flowmr explain`."""
 
 from flowmr.api import running
-from flowmr.cli.script import Stop, parse, script_parser
+from flowmr.cli.script import parse, script_parser, stop
 from flowmr.configuration import in_force
 from flowmr.operators.protocols import Sink
 from flowmr.planning.explain import explain
@@ -17,11 +17,11 @@ def main(arguments: list[str]) -> int:
     script, _ = parse(script_parser("explain", _DESCRIPTION, _EXAMPLES), arguments)
     plans: list[str] = []
 
-    def stop(plan: Plan, sink: Sink) -> Sink:
+    def intercept(plan: Plan, sink: Sink) -> Sink:
         plans.append(explain(plan, in_force(), sink))
-        raise Stop
+        stop()
 
-    running.interceptors.append(stop)
+    running.interceptors.append(intercept)
     script.run_until_stopped()
     if not plans:
         raise script.ran_no_action()

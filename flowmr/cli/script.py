@@ -9,13 +9,19 @@ import sys
 from dataclasses import dataclass
 from importlib.machinery import SourceFileLoader
 from types import ModuleType
+from typing import NoReturn
 
 from flowmr.cli.flags import add_flags, apply_flags
 from flowmr.errors import ConfigError
 
 
-class Stop(SystemExit):
-    """Ends the script from inside an action, once the command has what it came for."""
+def stop() -> NoReturn:
+    """End the script from inside an action, once the command has what it came for."""
+    import logging
+
+    # It would report the exit of each task that was starting an action as an error nobody saw.
+    logging.getLogger("asyncio").disabled = True
+    sys.exit()
 
 
 @dataclass(frozen=True)

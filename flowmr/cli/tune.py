@@ -13,7 +13,7 @@ from typing import Any
 
 from flowmr.api import running
 from flowmr.cli.flags import flag
-from flowmr.cli.script import Stop, parse, script_parser
+from flowmr.cli.script import parse, script_parser, stop
 from flowmr.cli.trials import Trials
 from flowmr.configuration import in_force
 from flowmr.errors import ConfigError
@@ -82,7 +82,7 @@ class _Tuner:
                 self.best = self._tune(plan, sink)
             except Exception as error:
                 self.failure = error
-        raise Stop
+        return stop()
 
     def _tune(self, plan: Plan, sink: Sink) -> Values:
         options, budget = in_force(), self._parsed.budget

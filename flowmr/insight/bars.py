@@ -67,12 +67,13 @@ class Bars:
         table.add_column(ratio=1)
         for width in (4, 5, 7, 12):
             table.add_column(justify="right", no_wrap=True, width=width)
-        stages = list(self._bars)
+        stages = [stage for stage in self._bars if stage != "epochs"]
         for stage in stages[-_MOST_BARS:]:
             pace, records = paces.get(stage), totals[stage].records if stage in totals else 0
             # A cluster does not say what is running, so its newest stage is taken to be.
             unread = not attempt or (pace is not None and pace.done != pace.total)
-            active = not finished and (stage in running or (unread and stage == stages[-1]))
+            resting = driver.plan.root.traits.live or (unread and stage == stages[-1])
+            active = not finished and (stage in running or resting)
             table.add_row(Text(printable(stage)), *self._bars[stage].cells(records, pace, active))
         spilled = size(driver.tally.spilled_bytes)
         table.add_row(

@@ -111,6 +111,17 @@ def test_explain_prints_the_first_plan_and_runs_nothing(script, command, tmp_pat
     assert "ran no action" in command("explain", script("fm.from_iterable([])")).stderr
 
 
+def test_explain_stops_an_async_script_quietly(script, command):
+    name = script("""
+        import asyncio
+        async def main():
+            await asyncio.gather(*(fm.from_iterable([n]).aio.count() for n in range(2)))
+        asyncio.run(main())
+    """)
+    result = command("explain", name)
+    assert (result.returncode, result.stdout.count("count()"), result.stderr) == (0, 1, "")
+
+
 @pytest.mark.parametrize("name", ["run", "explain", "tune"])
 def test_help_has_every_option_and_examples(capsys, name):
     with pytest.raises(SystemExit, match="0"):
