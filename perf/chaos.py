@@ -28,7 +28,7 @@ from perf.chaos_jobs import JOBS, write_input
 from perf.process import ROOT
 
 _HANG_SECONDS = 60
-_MOST_KILLS_IN_A_ROUND = 5
+_MOST_KILLS_IN_A_ROUND = 10
 
 
 class Fault(Exception):
@@ -127,7 +127,7 @@ def play(round: Round, truth: Truth, rng: random.Random) -> None:
         driver = round.start(parallelism=rng.choice([1, 2, 2, 3]))
         while round.kills.total() < planned:
             with suppress(subprocess.TimeoutExpired):
-                driver.wait(rng.uniform(0, 0.8 * truth.seconds))
+                driver.wait(rng.uniform(0, 0.7 * truth.seconds))
                 break
             victim = rng.choices(["worker", "driver", "nursery"], [5, 4, 1])[0]
             if round.strike(driver, victim, rng) and victim == "driver":
@@ -164,7 +164,7 @@ def main() -> int:
     parser.add_argument("--kills", type=int, default=500, help="at least so many (default: 500)")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--job", choices=JOBS, action="append", help="(default: all)")
-    parser.add_argument("--lines", type=int, default=30_000, help="of input (default: 30000)")
+    parser.add_argument("--lines", type=int, default=10_000, help="of input (default: 10000)")
     args = parser.parse_args()
     jobs, kills, rounds, resumed = args.job or list(JOBS), Counter[str](), 0, 0
     with tempfile.TemporaryDirectory() as scratch:
@@ -180,6 +180,9 @@ def main() -> int:
                 except Fault as fault:
                     print(f"round {rounds}, {job}, {round.options}, {dict(round.kills)}: {fault}")
                     return 1
+            print(
+                f"round {rounds}, {job}: {dict(round.kills)}, {round.resumed} resumed", flush=True
+            )
             kills, rounds, resumed = kills + round.kills, rounds + 1, resumed + round.resumed
     print(f"{kills.total()} kills {dict(kills)} in {rounds} rounds: no fault")
     print(f"{resumed} runs went on from a checkpoint")
