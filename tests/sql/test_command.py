@@ -55,7 +55,7 @@ def test_a_column_has_the_type_of_all_its_cells(sql, cells, flags, kind, greates
         *(("12", odd) for odd in ["00123", "+4712345678", "1" * 21, "N/A", "1,5", "$5", "1e999"]),
         ("0.5", "9007199254740993"),
         ("2024-01-01", "2024-02-30"),
-        ("01/02/2024", "01/02/2024"),
+        *((odd, odd) for odd in ["01/02/2024", "31 Jan 2024", "12 kg"]),
     ],
 )
 def test_one_odd_cell_keeps_a_column_as_text_and_is_named(sql, usual, odd):
@@ -69,7 +69,7 @@ def test_one_odd_cell_keeps_a_column_as_text_and_is_named(sql, usual, odd):
 def test_a_sum_of_text_is_an_error(sql):
     out, err = sql("select sum(x) from t", "x\n1\nN/A\n", status=1)
     assert not out
-    assert "'N/A'" in err and "sum(VARCHAR)" in err
+    assert "'N/A'" in err and "sum(VARCHAR)" in err.splitlines()[-1]
 
 
 @pytest.mark.parametrize("table", ["x,y\n", "x,y\n,1\n"])

@@ -17,7 +17,9 @@ _SAMPLE_ROWS = 1000
 _DATE = r"\d{4}-\d\d-\d\d"
 # What a person would take for a number, and for a date.
 _LIKE_NUMBER = r"[-+−(\p{Sc}\p{Zs}]*\d+([.,'’\p{Zs}]\d{3})*([.,]\d+)?[-)%\p{Sc}\p{Zs}]*"
-_LIKE_DATE = r"\d{1,4}[-/.]\d{1,2}[-/.]\d{2,4}([ T]\d\d?:\d\d(:\d\d)?( [AP]M)?)?"
+_LIKE_NUMBER += r"(\p{Zs}\pL{1,3})?"
+_LIKE_DATE = r"(\d{1,4}[-/.]\d\d?[-/.]|\d\d?[- ]\pL{3,9}[- ]|\pL{3,9} \d\d?, )\d{2,4}"
+_LIKE_DATE += r"([ T]\d\d?:\d\d(:\d\d)?( [AP]M)?)?"
 
 
 class _Type(NamedTuple):

@@ -32,6 +32,7 @@ _MISSING_COLUMN = re.compile(
     r"(?: not found| does not exist| in EXCLUDE|$)",
     re.MULTILINE,
 )
+_OVERLOADS = re.compile(r"\n\tCandidate functions:(\n\t.*)*")
 _ORDER_BY = re.compile(rb"order\s+by\b", re.IGNORECASE)
 # DESCRIBE and SUMMARIZE count as SELECT, and PIVOT as MULTI.
 _QUERIES = ("SELECT", "MULTI", "EXPLAIN")
@@ -176,6 +177,7 @@ class Session:
                 return type(content.failure)(f"{self._label}, table {table!r}: {content.failure}")
         # Past the first rows, errors come through Arrow, and only their text tells their kind.
         kind = message.partition(":")[0]
+        message = _OVERLOADS.sub("", message)
         if kind in _ADVICE:
             message = f"{message.splitlines()[0]}\n{_ADVICE[kind]}"
         if kind == "Binder Error" and self._empty:
