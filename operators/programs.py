@@ -68,7 +68,10 @@ class Program:
                     start_new_session=self._detached,
                 )
             except OSError as error:
-                raise self.failure(f"cannot be started: {error.strerror}") from error
+                reason = error.strerror
+                if isinstance(error, FileNotFoundError) and os.path.isfile(self._command[0]):
+                    reason = "its #! line names no program. Check that it ends in LF, not CRLF."
+                raise self.failure(f"cannot be started: {reason}") from error
             for end in (self._input, self._output, self._errors):
                 os.set_blocking(end.fileno(), False)
             self._loop = asyncio.get_running_loop()

@@ -1,6 +1,7 @@
 """`flowmr streaming`: Hadoop Streaming's flags, its exit codes, and its report of counters."""
 
 import argparse
+import signal
 import sys
 from itertools import groupby
 from typing import NoReturn
@@ -35,6 +36,8 @@ class _Parser(argparse.ArgumentParser):
 
 
 def main(arguments: list[str]) -> int:
+    # Schedulers stop a job with SIGTERM. Leaving by an exception removes what it has staged.
+    before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         parsed = _parser().parse_args(arguments)
         apply_flags(parsed)
@@ -42,6 +45,8 @@ def main(arguments: list[str]) -> int:
     except (FlowError, OSError) as error:
         explain_error(error)
         return next((code for kind, code in _EXIT_CODES.items() if isinstance(error, kind)), 1)
+    finally:
+        signal.signal(signal.SIGTERM, before)
     _report(counters)
     return 0
 

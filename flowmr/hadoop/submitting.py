@@ -74,7 +74,8 @@ def submit(request: Request) -> dict[str, int]:
         properties.refuse_the_rest()
         node: Node = Read(inputs)
         node.call = ("streaming", repr(request), _stamps(request, launcher))
-        with configuration.options(reducers=reducers or None):
+        # One row may hold megabytes of a key's lines, so a channel is full with a single batch.
+        with configuration.options(reducers=reducers or None, buffer=1):
             result(_shuffled(node, job) if reducers else node, sink)
     return last_run().counters
 

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -149,8 +150,20 @@ def test_properties_that_only_tune_a_cluster_are_accepted(hadoop):
     assert hadoop.lines(" ".join(f"-D {name}=1" for name in names)) == ["k\tv"]
 
 
-def test_the_command_line(hadoop):
+def test_a_script_saved_on_windows_is_explained(hadoop, capfd):
+    hadoop.write("map.sh", "#!/bin/sh\r\ncat\r\n")
+    assert hadoop.status("-mapper map.sh") == 1
+    assert "CRLF" in capfd.readouterr().err
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_job_that_is_stopped_leaves_nothing(number):
     command = [sys.executable, "-m", "flowmr", "streaming", "-input", "in", "-output", "out"]
+    command += ["-files", "in/a", "--temp-dir", "scratch"]
+    command += ["-mapper", "sh -c 'echo begun >&2; sleep 100; :'"]
     environment = {**os.environ, "PYTHONPATH": str(Path(fm.__file__).parents[1])}
-    codes = [subprocess.run(command, env=environment).returncode for _ in range(2)]
-    assert codes == [0, 4] and Path("out/part-00000").read_text() == "k\tv\n"
+    with subprocess.Popen(command, env=environment, stderr=subprocess.PIPE) as job:
+        assert job.stderr.readline() == b"begun\n"
+        job.send_signal(number)
+        assert job.wait() == 128 + number
+    assert sorted(os.listdir()) == ["in", "scratch"] and not os.listdir("scratch")
