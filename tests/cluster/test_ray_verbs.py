@@ -66,7 +66,7 @@ def test_records_between_stages_do_not_reach_the_driver(monkeypatch):
     small = pairs.filter(lambda pair: pair[0] % 2).cache()
     flow = pairs.join(small).sort_by().sample(1.0).limit(9_000).group_by_key()
     assert flow.count() == 9_000
-    assert sum(len(block.data) for block in fetched) < 1_000
+    assert sum(len(block.data) for blocks in fetched for block in blocks) < 1_000
 
 
 def test_outputs_spill_and_keep_their_order():
@@ -193,3 +193,11 @@ def test_databases_are_read_and_written(tmp_path):
     for column in (None, "id"):
         flow = fm.read_database(connect, "SELECT * FROM t", partition_by=column)
         assert flow.sort_by(lambda row: row["id"]).collect() == rows
+
+
+def test_a_shuffle_of_too_many_objects_is_refused(tasks):
+    with fm.options(mappers=5_000, reducers=5_000):
+        with pytest.raises(fm.ConfigError, match="Set reducers to 1,000 or fewer"):
+            fm.from_iterable([1]).frequencies().count()
+        assert not tasks
+        assert fm.from_iterable([1]).count() == 1

@@ -15,12 +15,13 @@ from typing import Any
 from flowmr.configuration import in_force
 from flowmr.engines.cluster.connection import connect
 from flowmr.engines.cluster.evaluation import RULES, Evaluation
+from flowmr.engines.cluster.lanes import TASKS_PER_MAPPER
 from flowmr.engines.cluster.neighbours import Neighbours
 from flowmr.engines.cluster.outlets import Collected
 from flowmr.engines.cluster.parcels import Parcel, Sealed, unpacked
 from flowmr.engines.cluster.scheduling import Scheduler
 from flowmr.engines.cluster.visibility import check_paths
-from flowmr.errors import PlanError, WorkerError
+from flowmr.errors import ConfigError, PlanError, WorkerError
 from flowmr.operators.context import Tally
 from flowmr.operators.protocols import Sink
 from flowmr.operators.skipping import DeadLetter
@@ -33,6 +34,8 @@ from flowmr.runtime.tasks import Report
 from flowmr.runtime.threads import SideThread
 from flowmr.settings import Options
 
+# Of one shuffle. The driver keeps a few kilobytes for each.
+_MOST_PARCELS = 10_000_000
 _ADVICE = 'Run this action with engine="local".'
 
 
@@ -57,6 +60,7 @@ class ClusterDriver:
         fitted = in_force(cluster.cpus, cluster.memory)
         sizes = ("parallelism", "mappers", "reducers", "memory")
         self.options = replace(self.options, **{name: getattr(fitted, name) for name in sizes})
+        _refuse_vast_shuffles(self.plan, self.options)
         await check_paths(self.plan, cluster)
         neighbours = Sealed.of(Neighbours.current(with_environment=cluster.private))
         self._thread = SideThread()
@@ -138,3 +142,13 @@ def _refuse_what_cannot_run(plan: Plan, options: Options) -> None:
             )
         if type(node) not in RULES:
             raise PlanError(f"The ray engine cannot run {node.label or node.brief()}. {_ADVICE}")
+
+
+def _refuse_vast_shuffles(plan: Plan, options: Options) -> None:
+    tasks = TASKS_PER_MAPPER * options.mappers
+    if tasks * options.reducers > _MOST_PARCELS and any(node.traits.pinned for node in plan.nodes):
+        raise ConfigError(
+            f"With {options.mappers:,} mappers and {options.reducers:,} reducers, a shuffle on Ray "
+            f"makes {tasks * options.reducers:,} objects, and the limit is {_MOST_PARCELS:,}. "
+            f"Set reducers to {max(1, _MOST_PARCELS // tasks):,} or fewer, or use fewer mappers."
+        )

@@ -7,7 +7,7 @@ records and repeat others, so each parcel is checked against the digest of its f
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,8 +19,8 @@ from flowmr.runtime.crew import WorkerDied
 
 # Ray sends a smaller value inside the task's own message.
 _INLINE_BYTES = 64 << 10
-# How many parcels are on their way to a node while it reads one.
-_PREFETCH = 8
+# Parcels are fetched together, until they hold this much.
+_FETCH_BYTES = 32 << 20
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,16 +29,8 @@ class Parcel:
 
     reference: Any
     records: int
+    size: int
     digest: int
-
-    def blocks(self) -> list[Block]:
-        blocks: list[Block] = _fetch(self.reference)
-        if digest_of(blocks) != self.digest:
-            raise WorkerDied(
-                "a node was lost, and the records that it held came out differently when they "
-                "were made again"
-            )
-        return blocks
 
 
 @dataclass(frozen=True)
@@ -55,7 +47,7 @@ class Sealed:
         return cls(block if len(block.data) <= _INLINE_BYTES else ray.put(block))
 
     def load(self) -> Any:
-        block = self.content if isinstance(self.content, Block) else _fetch(self.content)
+        block = self.content if isinstance(self.content, Block) else _fetch([self.content])[0]
         return block.decode()
 
 
@@ -66,21 +58,36 @@ def digest_of(blocks: Iterable[Block]) -> int:
     return hasher.uintdigest()
 
 
-def unpacked(parcels: Sequence[Parcel]) -> Iterator[Block]:
-    """The blocks in order. Only a few parcels are on this node at a time."""
-    import ray
+def unpacked(parcels: Iterable[Parcel]) -> Iterator[Block]:
+    """The blocks in order. Only some of the parcels are on this node at a time."""
+    for group in _groups(parcels):
+        for parcel, blocks in zip(group, _fetch([each.reference for each in group]), strict=True):
+            if digest_of(blocks) != parcel.digest:
+                raise WorkerDied(
+                    "a node was lost, and the records that it held came out differently when they "
+                    "were made again"
+                )
+            yield from blocks
 
-    for number, parcel in enumerate(parcels):
-        if upcoming := [each.reference for each in parcels[number + 1 : number + _PREFETCH]]:
-            ray.wait(upcoming, num_returns=len(upcoming), timeout=0, fetch_local=True)
-        yield from parcel.blocks()
+
+def _groups(parcels: Iterable[Parcel]) -> Iterator[list[Parcel]]:
+    group: list[Parcel] = []
+    size = 0
+    for parcel in parcels:
+        group.append(parcel)
+        size += parcel.size
+        if size >= _FETCH_BYTES:
+            yield group
+            group, size = [], 0
+    if group:
+        yield group
 
 
-def _fetch(reference: Any) -> Any:
+def _fetch(references: list[Any]) -> Any:
     import ray
 
     try:
-        return ray.get(reference)
+        return ray.get(references)
     except ray.exceptions.RayError as error:
         raise WorkerDied(
             f"Ray lost records, and could not rebuild them\n  {cause(error)}"

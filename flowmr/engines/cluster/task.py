@@ -50,8 +50,8 @@ class Task:
 
 @dataclass(frozen=True)
 class Receipt:
-    # For each parcel, its records and its digest.
-    parcels: list[tuple[int, int]]
+    # For each parcel, its records, its bytes and its digest.
+    parcels: list[tuple[int, int, int]]
     # The tally, the meters, and the outlet's result.
     report: Block
     # The parcels hold what came before it.
@@ -73,7 +73,8 @@ def perform(task: Task) -> Iterator[list[Block] | Receipt]:
         failure = Failure.of(error)
     contents = []
     for blocks in outputs.parcels():
-        contents.append((sum(block.count for block in blocks), digest_of(blocks)))
+        records, size = sum(each.count for each in blocks), sum(len(each.data) for each in blocks)
+        contents.append((records, size, digest_of(blocks)))
         yield blocks
     context.tally.spilled_bytes += allowance.spilled_bytes
     yield Receipt(contents, Block.of((context.tally, meters, result)), failure)
