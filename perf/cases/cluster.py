@@ -1,0 +1,102 @@
+"""Word count on Ray. Each program starts a loopback cluster and warms its workers, untimed."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+from perf.case import Case, Program, Rows, Task, flowmr
+from perf.datasets import TEXT
+
+
+@contextmanager
+def running_cluster(task: Task) -> Iterator[None]:
+    from flowmr.engines.cluster.connection import RESOURCES, secluded
+
+    # Ray keeps sockets there, whose paths must be short.
+    with tempfile.TemporaryDirectory(dir="/tmp") as logs, secluded() as ray:
+        ray.init(
+            "local",
+            num_cpus=task.cores,
+            resources=RESOURCES,
+            include_dashboard=False,
+            _temp_dir=logs,
+        )
+        try:
+            yield
+        finally:
+            ray.shutdown()
+
+
+def warm(count: Callable[[list[str]], Rows], task: Task, paths: list[str] | None = None) -> Rows:
+    with open(task.input, "rb") as text, open(sample := task.output + ".txt", "wb") as head:
+        head.writelines(text.readlines(1 << 20))
+    for copy in (copies := [f"{sample}.{n}" for n in range(2 * task.cores)]):
+        os.link(sample, copy)
+    count(copies)
+    with task.timed():
+        return count(paths or [task.input])
+
+
+def three_lambdas(paths: list[str]) -> Rows:
+    import flowmr as fm
+    from examples.wordcount import count_words
+
+    return count_words(fm.read_text(paths)).collect()
+
+
+def on_ray(task: Task) -> Rows:
+    with running_cluster(task):
+        return warm(three_lambdas, task)
+
+
+def counted_in_arrow(files: Any) -> Any:
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    texts = pa.array([text.as_py()[:-1].replace(b"\n", b" ") for text in files["bytes"]])
+    counts = pc.value_counts(pc.list_flatten(pc.split_pattern(texts, " ")))
+    return pa.table({"word": counts.field("values").cast("string"), "n": counts.field("counts")})
+
+
+def with_ray_data(paths: list[str]) -> Rows:
+    """Whole files beat its `read_text`, and its sort shuffle beats its default one."""
+    import ray.data
+
+    context = ray.data.DataContext.get_current()
+    context.shuffle_strategy = ray.data.context.ShuffleStrategy.SORT_SHUFFLE_PULL_BASED
+    context.enable_progress_bars = False
+    files = ray.data.read_binary_files(paths)
+    counts = files.map_batches(counted_in_arrow, batch_format="pyarrow", batch_size=None)
+    tables = ray.get(counts.groupby("word").sum("n").to_arrow_refs())
+    return [row for table in tables for row in zip(*table.to_pydict().values(), strict=True)]
+
+
+def ray_data(task: Task) -> Rows:
+    """It reads a file in one task, so it is given the text in a file for each."""
+    paths, size = [], os.path.getsize(task.input) // (2 * task.cores) + 1
+    with open(task.input, "rb") as text:
+        while data := text.read(size) + text.readline():
+            paths.append(f"{task.output}.{len(paths)}.txt")
+            with open(paths[-1], "wb") as part:
+                part.write(data)
+    with running_cluster(task):
+        return warm(with_ray_data, task, paths)
+
+
+CASES = [
+    Case(
+        "cluster",
+        "word count on a running Ray cluster, against Ray Data and the warm local engine",
+        TEXT.part(1 / 6),
+        flowmr(on_ray, engine="ray"),
+        [
+            Program("ray-data", ray_data, needs="ray", speed=5),
+            Program("local", partial(warm, three_lambdas), needs="flowmr", speed=1 / 2),
+        ],
+    )
+]
