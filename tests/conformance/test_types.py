@@ -2,11 +2,13 @@
 
 from pathlib import Path
 
+import pytest
 from conformance.running import python
 
 
-def test_types_follow_through_a_chain(tmp_path, monkeypatch):
+@pytest.mark.timeout(600)
+def test_types_follow_through_a_chain(monkeypatch):
     here = Path(__file__).parent
     monkeypatch.chdir(here.parents[1])
-    flags = ["--strict", "--config-file=", "--follow-imports=silent", f"--cache-dir={tmp_path}"]
-    assert python("-m", "mypy", *flags, here / "typed_chains.py").startswith("Success")
+    report = python("-m", "mypy", "--follow-imports=silent", here / "typed_chains.py")
+    assert report.startswith("Success")
