@@ -1,4 +1,4 @@
-"""`follow`. The driver reads the bytes, since a file may move at any time, and workers parse them.
+"""`follow`. The driver reads the bytes, and the workers parse them.
 
 The cursor's unit is bytes. Its position is that of every file that it knows.
 """
@@ -10,32 +10,25 @@ import math
 import os
 import threading
 import warnings
-from collections.abc import Iterator
-from dataclasses import dataclass
 from time import monotonic, thread_time
 from typing import Any
 
-from flowmr.batch import Batch, Location
-from flowmr.demand import Demand
 from flowmr.errors import ConfigError, InputError
-from flowmr.formats.blocks import BOM
+from flowmr.formats.appended import Appended
 from flowmr.formats.compression import compression_of
 from flowmr.formats.decoding import Encoding
 from flowmr.formats.file_source import MAX_BUNDLE, FileSource
 from flowmr.formats.paths import File, PathArgument, is_url, reading
-from flowmr.formats.pieces import Bundle, Extent
+from flowmr.formats.pieces import Bundle
 from flowmr.formats.protocols import Cursor, Split
 from flowmr.formats.stored import Nothing
 from flowmr.formats.tails import Tail
 from flowmr.formats.text import Text
 from flowmr.formats.watching import Watch
-from flowmr.operators.context import Context
 from flowmr.settings import Options
 
 _MOST_BYTES = 4 << 20
 _PART_OF_MEMORY = 64
-# A live batch pays for each stage that it crosses, which costs more than leaving the cache does.
-_BLOCK_BYTES = 1 << 20
 # The pause between two looks is a tenth of the silence so far, within these bounds.
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.002, 0.1
 # Scans for new files come so many times their own cost apart, within these bounds.
@@ -57,7 +50,6 @@ class FollowSource(FileSource):
         # A checkpoint depends on the call, and may serve runs with any `idle_timeout`.
         super().__init__("follow", paths, start=start, encoding=encoding, errors=errors)
         self.parser = Text(Encoding.of(encoding, errors), with_path=False)
-        self.parser.block_size = _BLOCK_BYTES
         self.start, self.idle_timeout = start, idle_timeout
         if start not in ("beginning", "end"):
             raise ConfigError(f'follow: start must be "beginning" or "end", not {start!r}')
@@ -76,19 +68,6 @@ class FollowSource(FileSource):
 
     def estimate(self) -> None:
         return None
-
-
-@dataclass
-class _Unnumbered(Extent):
-    """Lines whose numbers nobody knows, since those above them were skipped."""
-
-    def batches(self, context: Context, demand: Demand) -> Iterator[Batch]:
-        place = Location(self.file.name, None)
-        try:
-            for batch in super().batches(context, demand):
-                yield Batch(batch.records, lambda row: place)
-        except InputError as error:
-            raise InputError(error.args[0], place.path) from None
 
 
 class _FollowCursor(Cursor):
@@ -178,18 +157,15 @@ class _FollowCursor(Cursor):
     def _read_one(self, tail: Tail, size: int, finished: bool) -> Split | None:
         if not self._watch.hold(tail):
             return None
-        start, line, source = tail.offset, tail.line, self._source
+        start, source = tail.offset, self._source
         with reading(tail.path):
             data = tail.read(size, finished)
         if data is not None and finished and not tail.unread:
             self._watch.forget(tail)
-        if data is None or tail.offset == start:
+        if not data:
             return None
-        if not start and source.parser.encoding.name == "utf-8-sig":
-            data = data.removeprefix(BOM)
-        file = File(tail.path, tail.path.removeprefix(os.path.join(source.paths.directory, "")))
-        kind = _Unnumbered if line is None else Extent
-        return kind(file, source.parser, start, start + len(data), data, line or 1)
+        name = tail.path.removeprefix(os.path.join(source.paths.directory, ""))
+        return Appended(File(tail.path, name, stamp=tail.stamp), source.parser, start, data)
 
     def _end(self) -> Split | None:
         for tail in self._watch.tails:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import hashlib
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 from flowmr.errors import InputError
@@ -17,7 +17,7 @@ from flowmr.formats.blocks import MAX_RECORD
 Inode: TypeAlias = tuple[int, int]
 
 _SEAL_BYTES = 1024
-_SEARCH_BYTES = 64 << 10
+_SEARCH_BYTES = 16 << 10
 
 
 def inode_of(status: os.stat_result) -> Inode:
@@ -33,8 +33,6 @@ class Tail:
     path: str
     inode: Inode
     offset: int = 0
-    # The number of the line at `offset`, unless the lines above were skipped.
-    line: int | None = 1
     seal: str = _digest(b"")
     # As they were last seen.
     modified: int = 0
@@ -44,10 +42,12 @@ class Tail:
     # Since when it has been silent, if no pattern matches it any more.
     gone_since: float | None = None
     descriptor: int | None = None
+    # Tells it from any other file that has had its path.
+    stamp: str = field(default_factory=lambda: os.urandom(8).hex())
 
     def position(self) -> list[Any]:
         """The first arguments of the tail that goes on from here."""
-        return [self.path, self.inode, self.offset, self.line, self.seal, self.modified]
+        return [self.path, self.inode, self.offset, self.seal, self.modified]
 
     def note(self, status: os.stat_result) -> bool:
         """Take in the file's status, and give whether it has changed."""
@@ -59,43 +59,38 @@ class Tail:
     def skip_to_end(self) -> None:
         """A last line that is not finished is kept, so that it comes whole."""
         assert self.descriptor is not None
-        stop = self.size
-        while stop > 0 and not self.offset:
-            start = max(0, stop - _SEARCH_BYTES)
-            if end := os.pread(self.descriptor, stop - start, start).rfind(b"\n") + 1:
-                self.offset, self.line = start + end, None
-            stop = start
+        self.offset = self._line_end(self.descriptor, 0, self.size)
         self.seal = _digest(self._before_offset(self.descriptor))
 
     def is_sealed(self, descriptor: int) -> bool:
         return _digest(self._before_offset(descriptor)) == self.seal
 
     def read(self, size: int, finished: bool) -> bytes | None:
-        """About `size` bytes of whole lines, or None if the seal is broken.
+        """About `size` bytes of whole lines, or None if the file has been rewritten.
 
         If the file is `finished`, its end is the end of a line.
         """
-        assert self.descriptor is not None
+        descriptor, start = self.descriptor, self.offset
+        assert descriptor is not None
         while True:
-            size = min(size, self.size - self.offset)
-            data = os.pread(self.descriptor, max(0, size), self.offset)
-            # Afterwards, so that a truncation in between cannot go unseen.
-            before = self._before_offset(self.descriptor)
-            if _digest(before) != self.seal:
-                return None
-            is_all = len(data) < size or self.offset + size >= self.size
-            end = len(data) if is_all and finished else data.rfind(b"\n") + 1
-            if end or is_all:
+            stop = max(start, min(start + size, self.size))
+            is_all = stop >= self.size
+            end = stop if is_all and finished else self._line_end(descriptor, start, stop)
+            if end > start or is_all or not self.is_sealed(descriptor):
                 break
             if size > MAX_RECORD:
-                message = f"a line is longer than the limit of {MAX_RECORD >> 20} MB."
-                raise InputError(message, self.path, self.line)
+                limit = f"{MAX_RECORD >> 20} MB"
+                raise InputError(f"the line at byte {start:,} is longer than {limit}.", self.path)
             size = min(2 * size + _SEAL_BYTES, MAX_RECORD + 1)
-        data = data[:end]
-        self.offset, self.unread = self.offset + end, not is_all
+        data = os.pread(descriptor, end - start, start)
+        # Afterwards, so that a truncation in between cannot go unseen.
+        before = self._before_offset(descriptor)
+        is_whole = len(data) == end - start and (finished or data[-1:] in b"\n")
+        if not is_whole or _digest(before) != self.seal:
+            self.size = min(self.size, os.fstat(descriptor).st_size)
+            return None
+        self.offset, self.unread = end, not is_all
         self.seal = _digest(before + data[-_SEAL_BYTES:])
-        if self.line is not None:
-            self.line += data.count(b"\n")
         return data
 
     def reopen(self, known: list[Tail]) -> bool:
@@ -135,6 +130,16 @@ class Tail:
             return False
         self.path, self.inode, self.descriptor = path, inode, descriptor
         return True
+
+    @staticmethod
+    def _line_end(descriptor: int, start: int, stop: int) -> int:
+        """The offset past the last line end in a range, or else `start`."""
+        while stop > start:
+            at = max(start, stop - _SEARCH_BYTES)
+            if end := os.pread(descriptor, stop - at, at).rfind(b"\n") + 1:
+                return at + end
+            stop = at
+        return start
 
     def _before_offset(self, descriptor: int) -> bytes:
         start = max(0, self.offset - _SEAL_BYTES)

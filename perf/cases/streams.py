@@ -56,11 +56,11 @@ def host_and_second(line: str) -> tuple[str, int]:
     return host, int(second)
 
 
-def followed(task: Task) -> Rows:
+def counted(follows: bool, task: Task) -> Rows:
     import flowmr as fm
 
-    pairs = fm.follow(task.input, idle_timeout=0.001).map(host_and_second)
-    counts = pairs.window(WINDOW, time=lambda second: second).count_by_key()
+    lines = fm.follow(task.input, idle_timeout=0.001) if follows else fm.read_text(task.input)
+    counts = lines.map(host_and_second).window(WINDOW, time=lambda second: second).count_by_key()
     return [(host, window.start, count) for (host, window), count in counts]
 
 
@@ -100,6 +100,16 @@ def bytewax_share(task: Task, share: int) -> Rows:
     return [(host, number * WINDOW, count) for host, (number, count) in results]
 
 
+def windows(name: str, kind: str, follows: bool) -> Case:
+    return Case(
+        name,
+        f"counts by host and minute in a {kind} log of {KEYS:,} hosts",
+        Dataset("host-log", write_log),
+        flowmr(partial(counted, follows)),
+        [Program("bytewax", bytewax, needs="bytewax", slow=True, speed=10)],
+    )
+
+
 CASES = [
     Case(
         "async-calls",
@@ -108,11 +118,6 @@ CASES = [
         flowmr(awaited),
         [Program("ideal", ideal, speed=1 / 1.2)],
     ),
-    Case(
-        "windows",
-        f"counts by host and minute in a followed log of {KEYS:,} hosts",
-        Dataset("host-log", write_log),
-        flowmr(followed),
-        [Program("bytewax", bytewax, needs="bytewax", slow=True, speed=10)],
-    ),
+    windows("windows", "finished", follows=False),
+    windows("windows-live", "followed", follows=True),
 ]
