@@ -4,12 +4,13 @@
  * for each digit that is needed. The largest group of ties is handled in a loop and the others by
  * recursion, so the stack stays shallow whatever the keys.
  */
+#include "keys.h"
 #include "sort_key.h"
 
 #define MOST_RADIX_BITS 11
 #define FEW_DIGITS 24 /* this many are sorted by insertion */
 #define FEW_KEYS 4    /* this many are compared whole */
-#define LOOKAHEAD 8
+#define LOOKAHEAD 12
 
 typedef struct {
     uint64_t digit;
@@ -129,6 +130,12 @@ static void sort_entries(const SortKey *key, Entries entries, Depth depth, Entry
         for (Entry *next = entries.first, *end = next + entries.count; next < end;) {
             Entries ties = ties_from(next, end), smaller = ties;
             next += ties.count;
+            /* Small groups are too short to look ahead in, so that is done for them here. */
+            if (field.column->kind == KIND_STR && ties.count > 1 && ties.count <= 2 * LOOKAHEAD) {
+                for (Entry *each = ties.first; each < next; each++) {
+                    fetch_ahead(field.column, entries, each - entries.first, depth.offset);
+                }
+            }
             if (ties.count > largest.count) {
                 smaller = largest;
                 largest = ties;
@@ -153,18 +160,17 @@ static PyObject *sort_order(PyObject *module, PyObject *args) {
     if (status <= 0) return status < 0 ? NULL : Py_NewRef(Py_None);
 
     Py_ssize_t count = keys->length;
-    Block *block = block_new(count * sizeof(Entry));
-    Block *scratch = block ? block_new(count * sizeof(Entry)) : NULL;
+    Entry *each = array_new(count, sizeof(Entry));
+    Entry *scratch = each ? array_new(count, sizeof(Entry)) : NULL;
     Vector *order = NULL;
     if (scratch) {
-        Entry *each = (Entry *)block->data;
         for (Py_ssize_t row = 0; row < count; row++) each[row] = (Entry){0, row};
-        sort_entries(&key, (Entries){each, count}, (Depth){0, 0}, (Entry *)scratch->data);
-        Py_DECREF(scratch);
+        sort_entries(&key, (Entries){each, count}, (Depth){0, 0}, scratch);
+        array_free(scratch);
         order = vector_new(KIND_INT, count);
         for (Py_ssize_t i = 0; order && i < count; i++) order->ints[i] = each[i].row;
     }
-    Py_XDECREF(block);
+    array_free(each);
     return (PyObject *)order;
 }
 

@@ -5,6 +5,8 @@
  */
 #include "vector.h"
 
+#define LOOKAHEAD 16
+
 typedef struct {
     char delimiter;
     bool escape_formulas;
@@ -68,6 +70,13 @@ static PyObject *spell_lines(PyObject *module, PyObject *vector) {
     if (!block) return NULL;
     char *next = block->data;
     for (Py_ssize_t row = 0; next && row < v->length; row++) {
+        if (v->kind == KIND_STR && row + LOOKAHEAD < v->length) {
+            /* After a sort, each row's text lies somewhere else. */
+            Text later = text_at(v, row + LOOKAHEAD);
+            __builtin_prefetch(later.data);
+            __builtin_prefetch(later.data + later.size / 2);
+            __builtin_prefetch(later.data + later.size);
+        }
         next = is_none(v, row) ? put_word(next, "None") : put_value(next, v, row);
         if (next) *next++ = '\n';
     }
