@@ -11,6 +11,7 @@ import posixpath
 import re
 import stat
 import weakref
+import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -99,6 +100,10 @@ class Paths:
 
     def __str__(self) -> str:
         shown = list(map(_without_password, self.patterns))
+        if len(shown) > 4:
+            # A checkpoint knows its source by this text, so the names left out still count.
+            checksum = zlib.crc32(repr(shown).encode())
+            return f"[{shown[0]!r} and {len(shown) - 1:,} more, #{checksum:08x}]"
         return repr(shown[0] if len(shown) == 1 else shown)
 
     def expand(self) -> list[File]:
