@@ -95,7 +95,7 @@ CASES = [
         TEXT.part(1 / 6),
         flowmr(on_ray, engine="ray"),
         [
-            Program("ray-data", ray_data, needs="ray", speed=5),
+            Program("ray-data", ray_data, needs="ray", slow=True, speed=5),
             Program("local", partial(warm, three_lambdas), needs="flowmr", speed=1 / 2),
         ],
     )
