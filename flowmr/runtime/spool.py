@@ -92,8 +92,11 @@ class Spool:
             self._file.close()
 
     def sync(self) -> None:
-        if self._file:
-            os.fsync(self._file.fileno())
+        try:
+            if self._file:
+                os.fsync(self._file.fileno())
+        except OSError as error:
+            raise self._cannot_store(error) from error
 
     def reopen(self, length: int) -> bool:
         """Take up the first `length` blocks of the file. False if they are not whole."""
@@ -128,14 +131,20 @@ class Spool:
             while rest:
                 rest = rest[file.write(rest) :]
         except OSError as error:
-            where = "the checkpoint" if self._durable else directory or tempfile.gettempdir()
-            raise OutputError(
-                f"cannot store records in {where}: {error.strerror}. Make room, or choose "
-                f"another {'checkpoint' if self._durable else 'temp_dir'}."
-            ) from error
+            raise self._cannot_store(error) from error
         self._end = extent.offset + extent.size
         self._allowance.spilled_bytes += 0 if self._durable else extent.size
         return extent
+
+    def _cannot_store(self, error: OSError) -> OutputError:
+        directory = self._allowance.temp_dir or tempfile.gettempdir()
+        where, option = (
+            ("the checkpoint", "checkpoint") if self._durable else (directory, "temp_dir")
+        )
+        return OutputError(
+            f"cannot store records in {where}: {error.strerror}. "
+            f"Make room, or choose another {option}."
+        )
 
     def _read(self, extent: _Extent) -> Block:
         assert self._file

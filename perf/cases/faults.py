@@ -10,7 +10,7 @@ from functools import partial
 
 from perf.case import Case, Program, Rows, Task, flowmr
 
-BLOCKS, BLOCK_PAIRS, KEYS = 100_000, 1000, 200_000
+BLOCKS, BLOCK_PAIRS, KEYS = 200_000, 1000, 200_000
 
 
 def pairs(block: int) -> list[tuple[str, int]]:
@@ -23,11 +23,11 @@ def pairs(block: int) -> list[tuple[str, int]]:
     ]
 
 
-def fold(task: Task, checkpoint: bool = False) -> Rows:
+def fold(task: Task, checkpoint: bool = False, share: float = 1) -> Rows:
     import flowmr as fm
 
     os.environ["DRIVER"] = str(os.getpid())
-    blocks = fm.from_iterable(range(round(BLOCKS * task.scale)))
+    blocks = fm.from_iterable(range(round(BLOCKS * task.scale * share)))
     with fm.options(checkpoint=task.output + ".saved" if checkpoint else None):
         sums = blocks.flat_map(pairs).reduce_by_key(lambda a, b: a + b)
         return sums.top(100, key=lambda pair: (pair[1], pair[0]))
@@ -73,6 +73,7 @@ def one_second(task: Task) -> Rows:
     return [["died"]]
 
 
+short_fold = partial(fold, share=1 / 6)
 CASES = [
     Case(
         "checkpoint",
@@ -83,10 +84,10 @@ CASES = [
     ),
     Case(
         "checkpoint-off",
-        "the same fold, ready for a worker's death but with no checkpoint",
+        "a sixth of that fold, ready for a worker's death but with no checkpoint",
         None,
-        flowmr(fold),
-        [Program("no retries", fold, "flowmr", {"worker_retries": "0"}, speed=1 / 1.02)],
+        flowmr(short_fold),
+        [Program("no retries", short_fold, "flowmr", {"worker_retries": "0"}, speed=1 / 1.02)],
     ),
     Case(
         "checkpoint-resume",

@@ -1,6 +1,7 @@
 """What a checkpoint refuses, and what it takes for the same job."""
 
 import contextlib
+import errno
 import functools
 import importlib
 import os
@@ -16,6 +17,7 @@ from crashing import run_script
 import flowmr as fm
 from flowmr.planning.identity import digest_of
 from flowmr.runtime import checkpoint
+from flowmr.runtime.driver import Driver
 
 
 def job(step=lambda flow: flow.map(len)):
@@ -106,6 +108,16 @@ def test_a_refusal_leaves_the_checkpoint_for_its_own_job(saved):
     assert os.listdir("saved") == []
 
 
+def test_a_full_disk_is_an_error_that_keeps_the_last_epoch(saved, monkeypatch):
+    def full(descriptor):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    with monkeypatch.context() as patch, pytest.raises(fm.OutputError, match="No space left"):
+        patch.setattr(os, "fsync", full)
+        job().collect()
+    assert job().collect() == [(4, 40)]
+
+
 def test_a_second_run_on_the_directory_is_refused(deaths):
     with fm.options(checkpoint="saved"), contextlib.closing(iter(fm.from_iterable("abc"))) as first:
         next(first)
@@ -181,8 +193,6 @@ def test_a_script_is_taken_up_in_its_second_action(deaths, monkeypatch):
 
 
 def test_a_stop_within_a_bounded_input_loses_none_of_it(deaths, monkeypatch):
-    from flowmr.runtime.driver import Driver
-
     def write():
         numbers = fm.from_iterable(range(99)).map(str)
         return numbers.union(fm.follow("log", idle_timeout=0.01)).write_text("out/")

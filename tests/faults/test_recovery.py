@@ -16,7 +16,7 @@ from flowmr.operators.sorting import SortBy
 from flowmr.settings import Options
 
 COUNT = 48
-pytestmark = pytest.mark.filterwarnings("ignore:.*skipped")
+pytestmark = pytest.mark.filterwarnings("ignore:.*(skipped|late)")
 
 
 def counted(x):
@@ -30,6 +30,10 @@ def keyed(flow, keys=7):
 
 def sums(flow):
     return keyed(flow).reduce_by_key(lambda a, b: a + b)
+
+
+def windows(flow):
+    return keyed(flow, 3).window(10, time=lambda x: x - 20 * (x % 13 == 0))
 
 
 def in_order(group):
@@ -90,7 +94,13 @@ UNORDERED = {
     "job": lambda new: sums(new()).union(keyed(new())).through(Tally()).union(keyed(new())),
     "job that reads nothing": lambda new: twice(new(), lambda a, b: a.through(Deaf()).union(b)),
 }
-PLANS = ORDERED | UNORDERED
+# Over an iterator these keep their state as records arrive, so checkpoints try them that way.
+LIVE = {
+    "windows": lambda new: windows(new()).reduce_by_key(lambda a, b: a + b),
+    "window join": lambda new: windows(new()).join(windows(new()).count_by_key()),
+    "state": lambda new: keyed(new()).map_with_state(lambda s, x: ((s or 0) + x, s)),
+}
+PLANS = ORDERED | UNORDERED | LIVE
 MOMENTS = [2, pytest.param(40, marks=pytest.mark.services)]
 
 
@@ -108,7 +118,7 @@ def outcome(name, source):
     letters = Path("bad").read_text().splitlines() if Path("bad").exists() else []
     return (
         records if name in ORDERED else sorted(map(repr, records)),
-        (stats.counters, stats.skipped),
+        (stats.counters, stats.skipped, stats.late),
         sorted(json.loads(line)["record"] for line in letters),
     )
 
@@ -131,16 +141,17 @@ def test_two_deaths_over_input_that_cannot_rewind(deaths, name, count):
 @pytest.mark.parametrize("count", MOMENTS)
 @pytest.mark.parametrize("name", PLANS)
 def test_a_checkpoint_is_taken_up_under_other_options(deaths, name, count):
+    source = pulled if name in LIVE else listed
     with fm.options(checkpoint="undisturbed"):
-        expected = outcome(name, listed)
+        expected = outcome(name, source)
     for moment in moments(name, deaths, count):
         deaths.plan(moment // 2, moment)
         with fm.options(checkpoint=f"at-{moment}", worker_retries=1):
             try:
-                result = outcome(name, listed)
+                result = outcome(name, source)
             except fm.WorkerError:
                 with fm.options(mappers=2, reducers=3, native=moment % 2):
-                    result = outcome(name, listed)
+                    result = outcome(name, source)
         assert result == expected, moment
         assert not list(Path(f"at-{moment}").iterdir())
 
