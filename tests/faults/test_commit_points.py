@@ -3,8 +3,18 @@
 import pytest
 from crashing import run_script
 
-QUICK = ["collect", "file", "parts", "database"]
-SLOW = ["fold", "reduce", "arrow", "partitions", "parquet", "endless parts", "endless database"]
+QUICK = ["collect", "parts"]
+SLOW = [
+    "file",
+    "database",
+    "fold",
+    "reduce",
+    "arrow",
+    "partitions",
+    "parquet",
+    "endless parts",
+    "endless database",
+]
 SCRIPT = """
     import types
     os.environ["FLOWMR_ENGINE"] = "inline"

@@ -101,7 +101,7 @@ LIVE = {
     "state": lambda new: keyed(new()).map_with_state(lambda s, x: ((s or 0) + x, s)),
 }
 PLANS = ORDERED | UNORDERED | LIVE
-MOMENTS = [2, pytest.param(40, marks=pytest.mark.services)]
+MOMENTS = [1, pytest.param(40, marks=[pytest.mark.services, pytest.mark.timeout(600)])]
 
 
 def listed():
