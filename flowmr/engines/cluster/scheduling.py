@@ -21,8 +21,9 @@ T = TypeVar("T")
 
 # How long an error waits for an earlier one, when the whole flow is wanted.
 _ERROR_SECONDS = 0.25
-# How long a cancelled task has to exit its resources, before its process is killed.
-_KILL_SECONDS = 2.0
+# How long a cancelled task has to exit its resources, before its process is killed. If a task was
+# only starting, Ray delivers its cancellation two seconds late.
+_KILL_SECONDS = 4.0
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,8 @@ class Scheduler:
         self._freed = asyncio.Event()
         self._spawned: set[asyncio.Task[Any]] = set()
         self._abandoned: list[Any] = []
+        # An error is about to end the attempt, so no more tasks start.
+        self._doomed = False
 
     def spawn(self, coroutine: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         """Run something that ends with the attempt."""
@@ -124,7 +127,8 @@ class Scheduler:
 
     async def _idle_worker(self, lane: Lane) -> int:
         # A cap on calls is divided among the first workers, so those past it get none.
-        while not self._idle or min(self._idle) >= (lane.cap or self.options.parallelism):
+        able = lane.cap or self.options.parallelism
+        while self._doomed or min(self._idle, default=able) >= able:
             self._freed.clear()
             await self._freed.wait()
         self._idle.remove(worker := min(self._idle))
@@ -173,6 +177,7 @@ class Scheduler:
                 self.failure.set_result(error)
 
         if not self._patient:
+            self._doomed = True
             asyncio.get_running_loop().call_later(_ERROR_SECONDS, fail)
 
 
