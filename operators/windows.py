@@ -13,12 +13,11 @@ from datetime import datetime
 from decimal import Decimal
 from functools import cache, cached_property
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import Any
 
 from flowmr.batch import Batch, Records
-from flowmr.channels.codec import Block
 from flowmr.compiler.program import Program, compile_function
-from flowmr.kernels._native import Vector, greatest_int, open_windows
+from flowmr.kernels._native import Vector, open_windows
 from flowmr.operators.applying import is_number
 from flowmr.operators.context import Context
 from flowmr.operators.elementwise import MapValues
@@ -96,7 +95,7 @@ class Spreader:
         grid, step = self._grid, max(1, BATCH_ROWS // (self._grid.width + 1))
         for start in range(0, len(timed), step):
             batch = timed.slice(start, start + step)
-            before, last, due, aware = _stamps(batch)
+            before, last, due, aware = stamps_of(batch)
             if closed is None:
                 never = _vector(repeated(NONE_CLOSED, last))
                 rows, numbers, _, _ = open_windows(before, last, never, grid.width, NONE_CLOSED)
@@ -149,29 +148,7 @@ class Windowing:
         return transform
 
 
-class Reach(NamedTuple):
-    """A timed batch, with the highest window that it closes, and the highest that it is in."""
-
-    block: Block
-    closes: int
-    enters: int
-
-
-@dataclass(frozen=True)
-class Reaching:
-    """The collector of timed batches."""
-
-    grid: Grid
-
-    async def __call__(
-        self, batches: AsyncIterator[Batch], context: Context, share: int | None, /
-    ) -> AsyncIterator[Reach]:
-        async for batch in batches:
-            _, last, due, _ = _stamps(batch)
-            yield Reach(Block.of(batch), greatest_int(due) - self.grid.width, greatest_int(last))
-
-
-def _stamps(timed: Batch) -> tuple[Vector, ...]:
+def stamps_of(timed: Batch) -> tuple[Vector, ...]:
     return _vector(values_of(timed.records)).children
 
 

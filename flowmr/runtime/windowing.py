@@ -10,19 +10,21 @@ from __future__ import annotations
 
 import asyncio
 import math
-from collections.abc import AsyncGenerator, Iterator
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator
 from contextlib import aclosing
 from dataclasses import dataclass
 from time import monotonic
+from typing import NamedTuple
 
 from flowmr.batch import Batch
 from flowmr.channels.codec import Block
 from flowmr.demand import Demand
 from flowmr.formats.protocols import Split
 from flowmr.formats.stored import Nothing
+from flowmr.kernels._native import greatest_int
 from flowmr.operators.context import Context
 from flowmr.operators.window_grid import Grid
-from flowmr.operators.windows import NONE_CLOSED, Reach, Reaching, Spreader
+from flowmr.operators.windows import NONE_CLOSED, Spreader, stamps_of
 from flowmr.planning.streaming import Windowed
 from flowmr.runtime.attempt import Attempt
 from flowmr.runtime.stage import Stage
@@ -31,6 +33,28 @@ from flowmr.runtime.work import Barrier, Done, Work, Works
 
 _MOST_BYTES = 4 << 20
 _PART_OF_MEMORY = 64
+
+
+class Reach(NamedTuple):
+    """A timed batch, with the highest window that it closes, and the highest that it is in."""
+
+    block: Block
+    closes: int
+    enters: int
+
+
+@dataclass(frozen=True)
+class Reaching:
+    """The collector of timed batches."""
+
+    grid: Grid
+
+    async def __call__(
+        self, batches: AsyncIterator[Batch], context: Context, share: int | None, /
+    ) -> AsyncIterator[Reach]:
+        async for batch in batches:
+            _, last, due, _ = stamps_of(batch)
+            yield Reach(Block.of(batch), greatest_int(due) - self.grid.width, greatest_int(last))
 
 
 @dataclass(frozen=True)
