@@ -1,21 +1,21 @@
 """Freezing what a function captures, and naming the variable when that cannot be done.
 
 A function from one of the user's modules travels by name, so a worker would see that module's
-globals as importing it leaves them. The plain data that the function names travels beside it.
+globals as importing it leaves them. The data that the function names travels beside it, unless it
+cannot be pickled: of a lock or a connection, each worker has the module's own.
 """
 
 from __future__ import annotations
 
 import dis
 import io
-import pickle
 import sys
 import sysconfig
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache, lru_cache, partial
 from pkgutil import resolve_name
-from types import CodeType, FunctionType, MethodType
+from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 from flowmr import pickling
@@ -52,8 +52,8 @@ class _Freezer(pickling.Pickler):
             return _cached, (value.__wrapped__, parameters)  # type: ignore[attr-defined]
         recipe = super().reducer_override(value)
         if recipe is NotImplemented and isinstance(value, FunctionType) and _is_users(value):
-            named = _reach(value).items()
-            if data := {name: each for name, each in named if _is_plain(each)}:
+            named = ((name, _pickled_data(each)) for name, each in _reach(value).items())
+            if data := {name: pickled for name, pickled in named if pickled}:
                 return _restore, (_address(value), data)
         return recipe
 
@@ -66,15 +66,16 @@ def _cached(function: Callable[..., Any], parameters: dict[str, Any]) -> Any:
     return lru_cache(**parameters)(function)
 
 
-def _restore(address: str, data: dict[str, Any]) -> FunctionType:
+def _restore(address: str, data: dict[str, bytes]) -> FunctionType:
     """The function at `address`; or, if its module holds other data, a copy that sees `data`."""
     function: FunctionType = resolve_name(address)
     module = function.__globals__
-    changed = {
-        name: value
-        for name, value in data.items()
-        if not (name in module and _is_same_data(module[name], value))
-    }
+    changed = {}
+    for name, pickled in data.items():
+        if name not in module or _pickled_data(module[name]) != pickled:
+            # What pickles but will not load is as good as what does not pickle.
+            with suppress(Exception):
+                changed[name] = pickling.loads(pickled)
     if not changed:
         return function
     namespace = module | changed
@@ -134,22 +135,13 @@ def _is_users(function: FunctionType) -> bool:
     )
 
 
-class _PlainPickler(pickle.Pickler):
-    # It is asked only about what is not exactly a number, text, bytes or a built-in container.
-    def reducer_override(self, value: object) -> Any:
-        raise pickle.PicklingError
-
-
-def _is_plain(value: object) -> bool:
+def _pickled_data(value: object) -> bytes | None:
+    if isinstance(value, ModuleType):
+        return None
     try:
-        _PlainPickler(io.BytesIO(), protocol=5).dump(value)
-    except (pickle.PicklingError, RecursionError):
-        return False
-    return True
-
-
-def _is_same_data(one: object, other: object) -> bool:
-    return type(one) is type(other) and _is_plain(one) and one == other
+        return pickling.dumps(value)
+    except Exception:
+        return None
 
 
 def _freezes(value: object) -> bool:

@@ -49,6 +49,22 @@ def test_a_modules_plain_globals_are_bound_with_its_function(tmp_path, monkeypat
     assert sys.modules.pop("scaling").K == 1
 
 
+def test_a_modules_objects_are_bound_too_and_the_unchanged_stay_its_own(tmp_path, monkeypatch):
+    source = """
+import re, threading
+PATTERN, MODEL, MISSING, LOCK = re.compile("a"), None, object(), threading.Lock()
+def f(x): return PATTERN.pattern, MODEL.size, MISSING, LOCK
+"""
+    (tmp_path / "matching.py").write_text(source)
+    monkeypatch.syspath_prepend(tmp_path)
+    module = importlib.import_module("matching")
+    module.PATTERN, module.MODEL = module.re.compile("b"), SimpleNamespace(size=9)
+    bound = Function.bind(module.f, LABEL)
+    del sys.modules["matching"]
+    result, fresh = bound.load()(0), sys.modules.pop("matching")
+    assert result == ("b", 9, fresh.MISSING, fresh.LOCK)
+
+
 def test_a_scripts_cached_functions_and_resources_freeze_alike_in_every_run():
     script = """
 import functools, sys
