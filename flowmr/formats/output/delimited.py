@@ -52,7 +52,8 @@ class Csv(Format):
         width = len(shape) or 1
         blank = [""] * (len(cells) // width)
         columns = [cells[shape.index(name) :: width] if name in shape else blank for name in known]
-        return self._join([["" if cell == '""' else cell for cell in each] for each in columns])
+        rows = self._join([["" if cell == '""' else cell for cell in each] for each in columns])
+        return self._mark_empty_rows(rows, len(known))
 
     def header(self, known: Shape | None) -> bytes:
         if known == ():
@@ -70,7 +71,15 @@ class Csv(Format):
         vectors = [vector for vector in converted if vector is not None]
         fits = len(vectors) == len(columns)
         data = spell_csv(vectors, self.delimiter, self.escape_formulas) if fits else None
-        return data or self.spell(list(map(objects, columns)))
+        return self._mark_empty_rows(data or self.spell(list(map(objects, columns))), len(columns))
+
+    def _mark_empty_rows(self, data: bytes, width: int) -> bytes:
+        """Readers pass over a line of only delimiters, so its first cell is quoted."""
+        empty = (self.delimiter * (width - 1) + "\n").encode()
+        if not data.startswith(empty) and b"\n" + empty not in data:
+            return data
+        quoted_or_empty = re.compile(rb'("[^"]*")|^(?=%b)' % re.escape(empty), re.MULTILINE)
+        return quoted_or_empty.sub(lambda match: match[1] or b'""', data)
 
     def _cells(self, values: list[Any]) -> list[str]:
         kinds = set(map(type, values))
