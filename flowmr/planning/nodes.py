@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 from flowmr.errors import PlanError
@@ -16,6 +17,9 @@ from flowmr.settings import Options
 if TYPE_CHECKING:
     from flowmr.operators.piping import Pipe
     from flowmr.operators.sorting import SortBy
+
+# Steps that share a stage nest on Python's stack, so a longer chain is cut by a relay.
+_DEEPEST = 100
 
 
 @dataclass(frozen=True)
@@ -42,12 +46,16 @@ class Node:
     savable = True
     # Its output may be stored, and cut into other splits.
     divisible = True
+    # It may run in the same stage as its input.
+    fuses = False
     on_error: OnError = "raise"
     label: Label | None = None
 
     def __init__(self, call: tuple[Any, ...], *inputs: Node) -> None:
         self.call = call
         self.inputs = inputs
+        # How many nodes may share its stage, along the longest way to it.
+        self.depth: int = 1 + max(each.depth for each in inputs) if self.fuses else 0
         traits = [each.traits for each in inputs]
         self.traits: Traits = Traits(
             ordered=all(each.ordered for each in traits),
@@ -91,6 +99,8 @@ class Read(Node):
 class Apply(Node):
     """An element-wise verb. With `by_position`, its batches are ranked by place in the flow."""
 
+    fuses = True
+
     def __init__(
         self, call: tuple[Any, ...], upstream: Node, step: Step, by_position: bool = False
     ) -> None:
@@ -103,8 +113,10 @@ class Apply(Node):
         self.waits: bool = getattr(step, "waits", False)
         # A cap on calls is divided among the workers that the driver picks.
         capped = self.cap or getattr(step, "rate", None)
-        self.relayed = by_position or bool(capped and upstream.traits.pinned)
+        too_deep = self.depth > _DEEPEST and not self.traits.live
+        self.relayed = by_position or too_deep or bool(capped and upstream.traits.pinned)
         if self.relayed:
+            self.depth = 0
             self._change(pinned=False)
 
     def explain(self, options: Options) -> str:
@@ -127,6 +139,8 @@ class Shuffle(Node):
 
 class Joined(Shuffle):
     """A join, which becomes a broadcast if one side proves small."""
+
+    fuses = True
 
 
 class Sorted(Node):
@@ -177,8 +191,15 @@ class Limit(Node):
 
 
 class Union(Node):
+    fuses = True
+
     def __init__(self, *inputs: Node) -> None:
-        super().__init__(("union",), *inputs)
+        # One that is built up in a loop stops nesting, and takes the inputs of the one before.
+        parts = (
+            each.inputs if isinstance(each, Union) and each.depth > _DEEPEST else [each]
+            for each in inputs
+        )
+        super().__init__(("union",), *chain.from_iterable(parts))
         if any(each.traits.endless for each in inputs[:-1]):
             raise PlanError(
                 "union gives its flows one after the other, so only the last may be endless. "

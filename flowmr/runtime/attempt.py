@@ -53,6 +53,8 @@ class Attempt:
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
+        # Cycles keep an attempt until the collector runs. Its driver's caches and result go now.
+        self.absorb = lambda report: None
 
     def _on_exit(self, task: asyncio.Task[Any]) -> None:
         self._tasks.remove(task)

@@ -7,6 +7,7 @@ when they are met, since every job pays for what is imported here.
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
 from functools import singledispatchmethod
@@ -28,8 +29,10 @@ from flowmr.runtime.tasks import Share, ToJob
 from flowmr.runtime.windowing import windowed
 from flowmr.runtime.work import Barrier, Work, Works
 
-# A cache keeps this part of `memory` in memory, and spills the rest.
-_CACHE_PART = 8
+# The parts of `memory` that one cache may keep, and all caches together. The rest spills.
+_CACHE_PART, _CACHES_PART = 8, 4
+# The bytes in memory of each cache that is alive, by the id of its content.
+_cached_bytes: dict[int, int] = {}
 
 
 class Evaluation:
@@ -160,7 +163,9 @@ class Evaluation:
 
     async def _filling(self, node: nodes.Cache) -> Blocks:
         options = self.attempt.options
-        allowance = Allowance(options.memory // _CACHE_PART, options.temp_dir)
+        free = options.memory // _CACHES_PART - sum(_cached_bytes.copy().values())
+        room = min(options.memory // _CACHE_PART, free)
+        allowance = Allowance(room, options.temp_dir)
         content = Spool(allowance)
         # An attempt that starts from an epoch needs what came before it.
         key, ledger = f"{self.key(node)}-cache", self.attempt.ledger
@@ -176,6 +181,8 @@ class Evaluation:
         ledger.retire(key)
         ledger.tally.spilled_bytes += allowance.spilled_bytes
         if not self.attempt.epochs.stopping.done():
+            _cached_bytes[id(content)] = room - allowance.left
+            weakref.finalize(content, _cached_bytes.pop, id(content))
             node.fill(content, self._digest(node) if self._digest else None)
 
     @_evaluate.register

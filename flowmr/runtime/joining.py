@@ -52,6 +52,7 @@ async def joined(
             yield barrier
         small = [block.decode() for block in attempt.ledger.spool(key)]
         step = attempt.crew.define(BroadcastJoin(node.label, join.how, small, first))
+        del small
         async for work in side(1 - first):
             yield work.then(step) if isinstance(work, Work) else work
         attempt.ledger.retire(key)
