@@ -85,11 +85,13 @@ class Function:
         except Exception as error:
             name, part = capture.culprit(value)
             subject = f"`{name}`" if name else "its function"
+            advice = (
+                f"{summary(error)}\n  Let each worker make its own: "
+                "handle = fm.resource(lambda: ...), then handle.get() in the function."
+            )
             raise PlanError(
                 f"{label} cannot be sent to the workers, because of {subject} "
-                f"({type(part).__name__})\n  {summary(error)}\n"
-                "  Let each worker make its own: handle = fm.resource(lambda: ...), "
-                "then handle.get() in the function."
+                f"({type(part).__name__})\n  {error if isinstance(error, PlanError) else advice}"
             ) from error
 
     def load(self) -> Any:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import AsyncIterable, Callable, Iterable, Sequence
+from inspect import isasyncgenfunction, isgeneratorfunction
 from os import PathLike
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
@@ -89,6 +90,13 @@ class Flow(ElementVerbs[T_co], KeyedVerbs[T_co], StreamVerbs[T_co], Actions[T_co
             hint = f"Write through({job.__name__}())." if is_class else "Subclass fm.Job."
             raise PlanError(f"through needs an instance of a Job, not {job!r}. {hint}")
         label = Label.here("through", job)
+        for name in ("map", "partition", "reduce"):
+            actor = getattr(job, name)
+            if isasyncgenfunction(actor) or isgeneratorfunction(actor):
+                raise PlanError(
+                    f"{label}: {name} yields, but an actor is an `async def` that passes its "
+                    "records on with `await out.send(record)`."
+                )
         return self._then(nodes.Through(self._node, label, Function.freeze(job, label)))
 
     if not TYPE_CHECKING:
@@ -104,7 +112,7 @@ class Flow(ElementVerbs[T_co], KeyedVerbs[T_co], StreamVerbs[T_co], Actions[T_co
         return f"<Flow {outline(self._node)}>"
 
     def __reduce__(self) -> NoReturn:
-        raise TypeError("a Flow cannot be used inside a function: join it, or collect() it first")
+        raise PlanError("A Flow cannot be used inside a function: join it, or collect() it first.")
 
 
 def from_iterable(items: Iterable[U] | AsyncIterable[U]) -> Flow[U]:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
 
 from flowmr.api.base import Base, T_co, bound, bound_if_given, node_of
+from flowmr.errors import ConfigError
 from flowmr.operators.folds import AggregateByKey, CountByKey, Frequencies, ReduceByKey
 from flowmr.operators.function import Function, Label
 from flowmr.planning.nodes import Joined
@@ -141,9 +142,13 @@ class KeyedVerbs(Base[T_co]):
         >>> sorted(ages.join(fm.from_iterable([("ann", "Oslo")]), how="left"))
         [('ann', (31, 'Oslo')), ('bo', (45, None))]
         """
+        from flowmr.operators.join_kinds import KINDS
         from flowmr.operators.joins import Join
 
         label = Label.here("join")
+        if how not in list(KINDS):
+            kinds = ", ".join(f'"{kind}"' for kind in KINDS)
+            raise ConfigError(f"{label}: how must be one of {kinds}, not {how!r}")
         return self._shuffle(
             label, Join(label, how), how, other=node_of("join", other), kind=Joined
         )

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import os
 from collections import Counter
 
 from flowmr.errors import PlanError
+from flowmr.operators.skipping import DeadLetter
 from flowmr.planning.nodes import Node, Read, walk
 
 # The customary guess at what a filter keeps. A wrong one costs time, never the result.
@@ -26,6 +28,22 @@ class Plan:
                 "An endless flow is used twice in one action, and could never be stored whole. "
                 "Make both results in one pass with flat_map, or run two actions."
             )
+        for node in self.nodes:
+            if isinstance(node.on_error, DeadLetter) and self._reads(node.on_error.path):
+                raise PlanError(
+                    f"{node.on_error} would empty a file that this flow reads. "
+                    "Give it a path outside the input."
+                )
+
+    def _reads(self, path: str) -> bool:
+        if not os.path.isfile(path):
+            return False
+        from flowmr.formats.file_source import FileSource
+
+        sources = (node.source for node in self.nodes if isinstance(node, Read))
+        inputs = (each.paths.expand() for each in sources if isinstance(each, FileSource))
+        names = {os.path.realpath(file.path) for files in inputs for file in files}
+        return os.path.realpath(path) in names
 
     def estimate(self, node: Node) -> float:
         """Roughly how many bytes a node has, going by the input behind it."""

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
 from dataclasses import replace
+from inspect import isawaitable
 from typing import Any
 
 from flowmr.batch import Batch
@@ -74,7 +75,11 @@ async def act(
     outs: list[Outbox[Any]] = [Outbox(wire, watch) for wire in wires]
     try:
         actor = getattr(job.load(), method)
-        await actor(inbox, outs if method == "partition" else outs[0])
+        running = actor(inbox, outs if method == "partition" else outs[0])
+        if not isawaitable(running):
+            raise TypeError(f"an actor is a coroutine: write `async def {method}`")
+        if isinstance(await running, Iterable):
+            raise TypeError("what an actor returns goes nowhere: use `await out.send_all(records)`")
     except FlowError:
         raise
     except BaseException as error:

@@ -9,6 +9,7 @@ from operator import length_hint
 from typing import Any, Generic, TypeVar
 
 from flowmr.batch import Batch
+from flowmr.errors import summary
 from flowmr.operators.routing import ByKey
 from flowmr.runtime.meters import Stopwatch
 from flowmr.runtime.station import Wire
@@ -130,7 +131,14 @@ class Job:
         """Deals one mapper's records to the reducers; by default, by a hash of `record[0]`."""
         route = ByKey()
         async for records in inbox.batches():
-            for reducer, pairs in route(Batch([(r[0], r) for r in records]), len(outs)):
+            try:
+                keyed = Batch([(record[0], record) for record in records])
+            except (TypeError, LookupError) as error:
+                raise TypeError(
+                    f"records are routed by record[0] ({summary(error)}). "
+                    "Have map send (key, value) pairs, or override partition."
+                ) from None
+            for reducer, pairs in route(keyed, len(outs)):
                 await outs[reducer].send_all(record for _, record in pairs.objects())
 
     async def reduce(self, inbox: Inbox[Any], out: Outbox[Any]) -> None:
