@@ -1,5 +1,6 @@
 """Each crash is a real SIGKILL, which a script deals itself at a chosen point."""
 
+import asyncio
 import os
 import signal
 import subprocess
@@ -11,6 +12,8 @@ import pytest
 
 import flowmr as fm
 from flowmr.formats.database_sink import DatabaseSink
+from flowmr.formats.output.encoding import Part, Piece
+from flowmr.settings import Options
 
 PRELUDE = """
 import importlib, os, signal, sys
@@ -119,9 +122,6 @@ def test_a_workers_death_after_an_epoch_repeats_nothing(db, tmp_path):
 
 
 def test_an_older_checkpoint_is_refused(sqlite, tmp_path):
-    from flowmr.formats.output.encoding import Part, Piece
-    from flowmr.settings import Options
-
     sqlite("CREATE TABLE t (n INTEGER)")
     sink, options = DatabaseSink(sqlite.connect, "t"), Options(checkpoint=str(tmp_path))
     sink.open(options, None, endless=True)
@@ -136,3 +136,17 @@ def test_an_older_checkpoint_is_refused(sqlite, tmp_path):
         sink.open(options, saved[0], endless=True)
     sink.close(keep=False)
     assert loaded(sqlite) == [0, 1]
+
+
+async def test_an_endless_flow_shows_its_rows_as_it_goes(db, tmp_path):
+    db("CREATE TABLE t (n INTEGER)")
+    (tmp_path / "log").write_text("0\n1\n")
+    flow = fm.follow(tmp_path / "log").map(lambda line: {"n": int(line)})
+    task = asyncio.ensure_future(flow.aio.write_database(db.connect, "t"))
+    while not loaded(db) and not task.done():
+        await asyncio.sleep(0.05)
+    task.cancel()
+    with pytest.raises(asyncio.CancelledError):
+        await task
+    assert loaded(db) == [0, 1]
+    assert db("SELECT epoch FROM flowmr_epochs") == [(1,)]

@@ -247,3 +247,22 @@ def test_parquet_files_of_different_types_lose_nothing(tmp_path):
     (tmp_path / "c.parquet").write_text("this is no Parquet file at all")
     with pytest.raises(fm.InputError, match=r"c\.parquet"):
         flow.collect()
+
+
+def test_an_iterating_caller_never_gets_a_tied_row_twice(tmp_path):
+    seen = tmp_path / "seen"
+
+    def step(row):
+        while row["id"] == 2000 and not seen.exists():
+            time.sleep(0.01)
+        return os._exit(1) if row["id"] == 2000 else row
+
+    flow = fm.sql("from t order by id > 1000", {"t": fm.from_iterable(ROWS)}).map(step)
+    with pytest.raises(fm.WorkerError, match="part of"):
+        for _ in flow:
+            seen.touch()
+
+
+def test_an_endless_flow_cannot_be_a_table():
+    with pytest.raises(fm.PlanError, match="could never finish"):
+        fm.sql("from t", {"t": fm.follow("log")})
