@@ -5,6 +5,7 @@ A query need not give the same rows twice, so no epoch points into one that is r
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Callable
 from concurrent.futures import wait
 from contextlib import aclosing
@@ -52,6 +53,8 @@ async def _rows(attempt: Attempt, key: str, node: Query, table: Callable[[int], 
     ledger, thread = attempt.ledger, SideThread()
     session = Session(node.statement, str(node.label), attempt.options)
     keys = {name: f"{key}-table-{slot}" for slot, name in enumerate(node.tables)}
+    # Also called at exit, where a thread that is still inside DuckDB would abort the process.
+    end = weakref.finalize(session, _end, session, thread)
     try:
         await thread.call(session.open)
         tables: dict[str, ParquetTable | StoredTable] = {}
@@ -67,7 +70,7 @@ async def _rows(attempt: Attempt, key: str, node: Query, table: Callable[[int], 
         while block := await thread.call(session.next_block):
             yield block
     finally:
-        _end(session, thread)
+        end()
     for its_key in keys.values():
         ledger.retire(its_key)
 
@@ -88,6 +91,7 @@ async def _parts(attempt: Attempt, key: str, name: str, works: Works) -> Blocks:
 
 def _end(session: Session, thread: SideThread) -> None:
     """This blocks, because DuckDB must let go of the spools even if the task is cancelled again."""
+    session.interrupt()
     idle = thread.submit(lambda: None)
     while not wait([idle], _INTERRUPT_SECONDS).done:
         session.interrupt()

@@ -2,6 +2,8 @@ import asyncio
 import datetime
 import os
 import random
+import subprocess
+import sys
 import time
 import uuid
 from collections import Counter
@@ -165,6 +167,12 @@ def test_a_table_larger_than_memory_spills_and_leaves_nothing(tmp_path):
 
 def test_take_stops_the_query():
     assert fm.sql(f"from range({10**15})", {}).take(2) == [{"range": 0}, {"range": 1}]
+
+
+def test_a_script_may_end_while_its_query_runs():
+    script = f"import flowmr as fm; rows = iter(fm.sql('from range({10**12})', {{}})); next(rows)"
+    root = os.path.dirname(os.path.dirname(fm.__file__))
+    subprocess.run([sys.executable, "-c", script], cwd=root, check=True)
 
 
 async def test_cancelling_interrupts_the_query(tmp_path):

@@ -69,6 +69,7 @@ class Session:
         # The tables that have no records, each with the columns that it is taken to have.
         self._empty: dict[str, list[str]] = {}
         self._results: Iterator[Records] = iter(())
+        self._interrupted = False
 
     def open(self) -> None:
         """Connect, and find the mistakes that show without any table."""
@@ -115,11 +116,14 @@ class Session:
             self._results = self._exits.enter_context(closing(results))
 
     def next_block(self) -> Block | None:
+        if self._interrupted:
+            raise FlowError(f"{self._label} was interrupted.")
         with self._explained():
             records = next(self._results, None)
             return None if records is None else Block.of(Batch(records))
 
     def interrupt(self) -> None:
+        self._interrupted = True
         if self._connection is not None:
             self._connection.interrupt()
 
