@@ -12,7 +12,7 @@ from flowmr.batch import Batch
 from flowmr.channels.queue import Receiver, channel
 from flowmr.errors import FlowError
 from flowmr.operators.function import Function, Label
-from flowmr.runtime.jobs import Inbox, Outbox
+from flowmr.runtime.jobs import Inbox, Job, Outbox
 from flowmr.runtime.meters import Stopwatch
 from flowmr.runtime.station import Station, Wire, arrivals
 
@@ -34,9 +34,11 @@ class JobActors:
     async def run(self) -> None:
         """Return when all the actors have."""
         options, actors = self._station.context.options, []
+        # The user's partitioner may send one record to several reducers, which may change it.
+        copies = type(self._job.load()).partition is not Job.partition
         for n, inbox in self._map_inboxes.items():
             sender, mapped = channel(options.buffer)  # type: ignore[var-annotated]
-            wires = [self._station.wire(self._number, r) for r in range(options.reducers)]
+            wires = [self._station.wire(self._number, r, copies) for r in range(options.reducers)]
             actors += [self._act("map", n, inbox, [Wire(sender)])]
             actors += [self._act("partition", n, mapped, wires)]
         for n, inbox in self._reduce_inboxes.items():

@@ -33,11 +33,11 @@ class Station:
     def stopwatch(self, stage: str, kind: str, number: int) -> Stopwatch:
         return Stopwatch(self.meters, Actor(stage, kind, number))
 
-    def wire(self, group: Hashable, number: int) -> Wire:
-        """A way to the actor that listens as `(group, number)`."""
+    def wire(self, group: Hashable, number: int, copies: bool = False) -> Wire:
+        """A way to the actor that listens as `(group, number)`. `copies` encodes even to here."""
         worker = number % self.context.workers
         sender = self.post.connect(worker, (group, number), self.context.options.buffer)
-        return Wire(sender, encode=worker != self.context.worker)
+        return Wire(sender, encode=copies or worker != self.context.worker)
 
     def spawn(self, group: Hashable, actor: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         task = asyncio.create_task(actor)
