@@ -105,6 +105,9 @@ def _optional(steps: Sequence[Step], columns: frozenset[str]) -> frozenset[str]:
                     columns -= {name}
                 case Call("dict.get", (_, Constant(str(name)), _)):
                     columns -= {name}
+                # Defaults, which the record's None would replace.
+                case Call("or", (Dict(keys), _)):
+                    columns -= set(keys)
     return columns
 
 

@@ -141,3 +141,9 @@ def test_a_column_is_optional_only_if_none_could_stand_for_its_absence():
     keep = step(Filter, lambda row: row.get("a") and row.get("b") and "c" in row and row.get("c"))
     pick = step(Map, lambda row: (row["b"], row.get("d", 0), row.get("e", None)))
     assert demand_of([keep, pick], Options(), whole=True).optional == {"a", "e"}
+
+
+def test_a_column_with_a_default_merged_in_is_not_optional():
+    fill = step(Map, lambda row: {"a": 0, **row})
+    pick = step(Map, lambda row: (row.get("a"), row.get("b")))
+    assert demand_of([fill, pick], Options(), whole=True).optional == {"b"}
