@@ -22,7 +22,11 @@ class ArrowReader:
         stream = _open(file, content)
         self.close = stream.close
         self._reader = pq.ParquetFile(
-            stream, metadata=footer.for_arrow, buffer_size=buffer, pre_buffer=False
+            stream,
+            metadata=footer.for_arrow,
+            buffer_size=buffer,
+            pre_buffer=False,
+            page_checksum_verification=True,
         )
         footer.for_arrow = self._reader.metadata
 

@@ -40,7 +40,7 @@ _CONVERTED_TYPES: dict[int | None, str | None] = {
 }
 _BOUND_FORMATS = {"i": "<i", "I": "<I", "l": "<q", "L": "<Q", "f": "<f", "g": "<d"}
 
-_File = IntEnum("_File", {"SCHEMA": 2, "GROUPS": 4, "NOTES": 5, "ORDERS": 7})
+_File = IntEnum("_File", {"SCHEMA": 2, "ROWS": 3, "GROUPS": 4, "NOTES": 5, "ORDERS": 7})
 _Element = IntEnum(
     "_Element",
     {"TYPE": 1, "REPETITION": 3, "NAME": 4, "CHILDREN": 5, "CONVERTED": 6, "LOGICAL": 10},
@@ -98,7 +98,10 @@ class Footer:
         for number, group in enumerate(file[_File.GROUPS]):
             rows = range(self.rows, self.rows + group[_Group.ROWS])
             self.groups.append(Group(number, rows, group[_Group.BYTES], group[_Group.CHUNKS]))
-            self.rows = rows.stop
+            self.rows += len(rows)
+        # Some old writers left the total at zero.
+        if file[_File.ROWS] not in (0, self.rows):
+            raise ValueError("its row groups do not add up to its rows")
         # pyarrow's reading of the same footer, once a column has needed it.
         self.for_arrow: Any = None
 

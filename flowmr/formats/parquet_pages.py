@@ -6,6 +6,8 @@ longer than many whole jobs. Anything else raises, and pyarrow reads the rows or
 
 from __future__ import annotations
 
+from zlib import crc32
+
 from flowmr.formats.compression import decompress
 from flowmr.formats.parquet_footer import Chunk, Column, Fields, Read
 from flowmr.kernels._native import (
@@ -21,6 +23,7 @@ from flowmr.kernels._native import (
 )
 
 _LONGEST_HEADER = 16 << 10
+_CHECKSUM = 4
 # A page is decoded whole.
 _MOST_BYTES, _MOST_ROWS = 128 << 20, 1 << 21
 
@@ -60,6 +63,8 @@ class Pages:
             if not (0 <= size <= _MOST_BYTES and 0 <= stored <= _MOST_BYTES):
                 raise Declined
             body = self._bytes(self._offset + length, stored)
+            if _CHECKSUM in header and crc32(body) != header[_CHECKSUM] % (1 << 32):
+                raise Declined
             self._offset += length + stored
             if values := self._page(header, body, size):
                 return values
@@ -75,7 +80,8 @@ class Pages:
                     return self._values(page, 0, encoding, count)
                 if level_encoding == _RUNS:
                     start = 4 + int.from_bytes(memoryview(page)[:4], "little")
-                    return self._with_nulls(unpack_runs(page, 4, 1, count), page, start, encoding)
+                    levels = _levels(memoryview(page)[4:start], count)
+                    return self._with_nulls(levels, page, start, encoding)
             case {1: 2, 7: {1: count, 2: 0 | 2}} if count <= _MOST_ROWS:
                 self._dictionary = self._values(_expand(body, size, codec), 0, _PLAIN, count)
                 return None
@@ -84,8 +90,7 @@ class Pages:
                 page = _expand(body[length:], size - length, codec)
                 if not nullable:
                     return self._values(page, 0, encoding, count)
-                levels = unpack_runs(_expand(body[:length], length, _UNCOMPRESSED), 0, 1, count)
-                return self._with_nulls(levels, page, 0, encoding)
+                return self._with_nulls(_levels(body[:length], count), page, 0, encoding)
         raise Declined
 
     def _with_nulls(self, levels: Vector, page: Block, start: int, encoding: int) -> Vector:
@@ -127,6 +132,11 @@ def _expand(body: memoryview, size: int, codec: int) -> Block:
     page = Block(size)
     memoryview(page)[:] = body if codec == _UNCOMPRESSED else decompress(body, _SUFFIXES[codec])
     return page
+
+
+def _levels(runs: memoryview, count: int) -> Vector:
+    """They are copied, so that damaged runs cannot go on into the values."""
+    return unpack_runs(_expand(runs, len(runs), _UNCOMPRESSED), 0, 1, count)
 
 
 def _sure(vector: Vector | None) -> Vector:

@@ -145,6 +145,41 @@ def test_a_damaged_file_gives_rows_or_an_input_error(tmp_path):
     assert refused > 5
 
 
+@pytest.mark.parametrize("version", ["1.0", "2.0"])
+def test_pages_with_checksums_need_no_pyarrow(tmp_path, without_pyarrow, version):
+    table, path = plain_table(5, 50).drop_columns("bool"), tmp_path / "t.parquet"
+    pq.write_table(table, path, write_page_checksum=True, data_page_version=version)
+    assert_read_as_by_pyarrow(path)
+
+
+def test_a_page_that_fails_its_checksum_is_refused(tmp_path):
+    path = tmp_path / "t.parquet"
+    pq.write_table(pa.table({"s": ["right"]}), path, compression="none", write_page_checksum=True)
+    path.write_bytes(path.read_bytes().replace(b"right", b"wrong"))
+    with pytest.raises(fm.InputError, match="checksum"):
+        fm.read_parquet(path).collect()
+
+
+@pytest.mark.parametrize("rows", [b"\x00", b"\x55", b"\x02"])
+def test_a_row_group_with_a_damaged_length_is_refused(tmp_path, rows):
+    path = tmp_path / "t.parquet"
+    pq.write_table(pa.table({"n": [0] * 43}), path, store_schema=False, write_statistics=False)
+    # The last i64 field that holds 43 is the row group's count of rows.
+    before, _, after = path.read_bytes().rpartition(b"\x16\x56")
+    path.write_bytes(before + b"\x16" + rows + after)
+    with pytest.raises(fm.InputError):
+        fm.read_parquet(path).collect()
+
+
+def test_levels_that_are_cut_short_do_not_borrow_from_the_values(tmp_path):
+    path, table = tmp_path / "t.parquet", pa.table({"n": [258] * 20})
+    pq.write_table(table, path, compression="none", use_dictionary=False, data_page_version="1.0")
+    # Two bytes of levels: a run of twenty ones becomes a run of nineteen.
+    path.write_bytes(path.read_bytes().replace(b"\x02\0\0\0\x28\x01", b"\x02\0\0\0\x26\x01"))
+    with pytest.raises(fm.InputError):
+        fm.read_parquet(path).collect()
+
+
 def test_snappy_agrees_with_its_reference_and_survives_damage():
     rng = random.Random(4)
     for _ in range(300):

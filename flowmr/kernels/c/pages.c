@@ -18,14 +18,14 @@ static bool fill_runs(Vector *v, Cursor cursor, int width) {
         uint64_t head = (uint32_t)read_varint(&cursor);
         uint64_t count = Py_MIN(head & 1 ? 8 * (head >> 1) : head >> 1, total - filled);
         if (head & 1) {
-            Text packed = read_bytes(&cursor, (count * width + 7) / 8);
+            Text packed = read_bytes(&cursor, (head >> 1) * width);
             if (!cursor.overrun) unpack_bits(v->ints + filled, packed.data, width, count);
         } else {
             int64_t number = read_number(&cursor, (width + 7) / 8);
             if (count == total) v->row_mask = 0;
             for (uint64_t i = 0; i < (is_constant(v) ? 1 : count); i++) v->ints[filled + i] = number;
         }
-        if (cursor.overrun) return false;
+        if (cursor.overrun || !count) return false;
         filled += count;
     }
     return true;
