@@ -122,13 +122,12 @@ class Fold:
 
     def _merge(self, batch: Batch) -> None:
         values, merge = self._values, self._merger.merge
+        find, absent = values.get, object()
         known, remaining = len(values), iter(batch.objects())
         try:
             for key, value in remaining:
-                if key in values:
-                    values[key] = merge(values[key], value)
-                else:
-                    values[key] = value
+                held = find(key, absent)
+                values[key] = value if held is absent else merge(held, value)
         except (Exception, SystemExit) as error:
             self._fail(error, batch, len(batch) - length_hint(remaining) - 1)
         self._admit_keys(known, batch)

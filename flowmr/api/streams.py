@@ -10,9 +10,7 @@ from flowmr.api.base import Base, T_co, bound
 from flowmr.errors import PlanError
 from flowmr.formats.paths import PathArgument
 from flowmr.operators.function import Label
-from flowmr.operators.states import MapWithState
 from flowmr.operators.window_grid import Grid, Window, span
-from flowmr.operators.windows import Timing, Windowing
 from flowmr.planning.nodes import Apply
 from flowmr.planning.streaming import Stateful, Windowed
 
@@ -53,6 +51,8 @@ class StreamVerbs(Base[T_co]):
         >>> sorted(visits.window(60, time=lambda second: second).count_by_key())
         [(('ann', Window(start=0, end=60)), 2), (('ann', Window(start=60, end=120)), 1)]
         """
+        from flowmr.operators.windows import Timing, Windowing
+
         label, function = bound("window", time)
         grid = Grid.of(label, size, every, lateness)
         silence = None if idle is None else span(label, "idle", idle, dated=False)
@@ -76,6 +76,8 @@ class StreamVerbs(Base[T_co]):
         >>> fm.from_iterable([("ann", 5), ("ann", 2)]).map_with_state(running_total).collect()
         [('ann', 5), ('ann', 7)]
         """
+        from flowmr.operators.states import MapWithState
+
         label, function = bound("map_with_state", fn)
         if function.is_async:
             raise PlanError(

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from flowmr.operators.function import Label
-from flowmr.operators.panes import ByWindow
 from flowmr.operators.protocols import Exchange
-from flowmr.operators.states import MapWithState
-from flowmr.operators.windows import Timing
 from flowmr.planning.nodes import Apply, Node
 from flowmr.settings import Options
+
+if TYPE_CHECKING:
+    from flowmr.operators.states import MapWithState
+    from flowmr.operators.windows import Timing
 
 
 class Windowed(Node):
@@ -33,6 +34,8 @@ class Closing(Node):
     """A keyed verb that gives each window's results when it closes."""
 
     def __init__(self, call: tuple[Any, ...], label: Label, exchange: Exchange, *inputs: Node):
+        from flowmr.operators.panes import ByWindow
+
         super().__init__(call, *inputs)
         self.label: Label = label
         self.exchange = ByWindow(label, exchange)

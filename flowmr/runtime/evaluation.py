@@ -12,7 +12,6 @@ from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
 from functools import singledispatchmethod
 
-from flowmr.operators.hold import Summary
 from flowmr.planning import nodes
 from flowmr.planning.nodes import Node
 from flowmr.planning.plan import Plan
@@ -24,9 +23,7 @@ from flowmr.runtime.reducers import Reducers
 from flowmr.runtime.relay import Blocks, dealt, gathered, replayed, stored
 from flowmr.runtime.spool import Allowance, Spool
 from flowmr.runtime.stage import Stage
-from flowmr.runtime.streaming import closing, stateful
 from flowmr.runtime.tasks import Share, ToJob
-from flowmr.runtime.windowing import windowed
 from flowmr.runtime.work import Barrier, Work, Works
 
 # The parts of `memory` that one cache may keep, and all caches together. The rest spills.
@@ -205,14 +202,20 @@ class Evaluation:
 
     @_evaluate.register
     def _window(self, node: Windowed) -> Works:
+        from flowmr.runtime.windowing import windowed
+
         return windowed(self.attempt, self.key(node), node, self.input(node))
 
     @_evaluate.register
     def _closing(self, node: Closing) -> Works:
+        from flowmr.runtime.streaming import closing
+
         return closing(self.attempt, self.key(node), node, lambda n: self.input(node, n))
 
     @_evaluate.register
     def _stateful(self, node: Stateful) -> Works:
+        from flowmr.runtime.streaming import stateful
+
         return stateful(self.attempt, self.key(node), node, self.input(node))
 
     @_evaluate.register
@@ -225,6 +228,8 @@ class Evaluation:
 
     @_evaluate.register
     async def _sort(self, node: nodes.Sorted) -> Works:
+        from flowmr.operators.hold import Summary
+
         attempt, key, name = self.attempt, self.key(node), str(node.label)
         marks, held = attempt.ledger.marks, self.input(node)
         if f"{key}:summaries" not in marks:
