@@ -35,6 +35,11 @@ class Plan:
                     "Give it a path outside the input."
                 )
 
+    @property
+    def dead_letter_paths(self) -> set[str]:
+        policies = (node.on_error for node in self.nodes)
+        return {policy.path for policy in policies if isinstance(policy, DeadLetter)}
+
     def _reads(self, path: str) -> bool:
         if not os.path.isfile(path):
             return False

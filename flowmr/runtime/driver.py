@@ -15,11 +15,11 @@ from dataclasses import replace
 from typing import Any
 
 from flowmr.channels.codec import Block
-from flowmr.errors import PlanError, WorkerError
+from flowmr.errors import WorkerError
 from flowmr.operators.context import Tally
 from flowmr.operators.protocols import Sink
-from flowmr.operators.skipping import DeadLetter
 from flowmr.planning import nodes
+from flowmr.planning.continuity import continuity_of
 from flowmr.planning.nodes import Node
 from flowmr.planning.plan import Plan
 from flowmr.runtime.attempt import Attempt
@@ -49,30 +49,10 @@ class Driver:
         self.retries = 0
         self.attempt: Attempt | None = None
         self.sink, self._engine = sink, engine
-        traits = plan.root.traits
-        if traits.endless and not sink.continues:
-            raise PlanError(
-                f"{sink.explain()} could never finish, because the flow is endless. Iterate over "
-                'it, write it to a directory (a path that ends in "/"), or put limit(n) before it.'
-            )
-        # Output is committed epoch by epoch, and the run may be stopped and taken up again.
-        self.continuous = traits.endless or (traits.follows and sink.continues)
-        self._savable = not self.continuous or all(node.savable for node in plan.nodes)
-        if options.checkpoint and not self._savable:
-            raise PlanError(
-                "checkpoint cannot be used on an endless flow through a Job or pipe, whose state "
-                "cannot be saved. Use map_with_state or window, or run without checkpoint."
-            )
-        unions = (node for node in plan.nodes if isinstance(node, nodes.Union))
-        leading = (each for union in unions for each in plan.inputs[union][:-1])
-        if options.checkpoint and self.continuous and any(n.traits.follows for n in leading):
-            raise PlanError(
-                "With checkpoint, a run ends where follow does, so only the last flow of a union "
-                "may follow. To follow several logs at once, give follow a list of paths."
-            )
+        self.continuous, self._savable = continuity_of(plan, sink, options)
         spool_bytes = min(options.memory // _SPOOL_PART, _SPOOL_BYTES)
         self._allowance = Allowance(spool_bytes, options.temp_dir)
-        self.letters = Letters(_dead_letter_paths(plan))
+        self.letters = Letters(plan.dead_letter_paths)
         self._ledger = Ledger(self._allowance, None)
         self._feeds: dict[Node, Feed] = {}
         self._digest: Callable[[Node], str] | None = None
@@ -266,8 +246,3 @@ class Driver:
         while True:
             await asyncio.sleep(SHORTEST_SECONDS)
             await self._thread.call(publish)
-
-
-def _dead_letter_paths(plan: Plan) -> set[str]:
-    policies = (node.on_error for node in plan.nodes)
-    return {policy.path for policy in policies if isinstance(policy, DeadLetter)}

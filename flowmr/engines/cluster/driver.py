@@ -24,7 +24,6 @@ from flowmr.engines.cluster.visibility import check_paths
 from flowmr.errors import ConfigError, PlanError, WorkerError
 from flowmr.operators.context import Tally
 from flowmr.operators.protocols import Sink
-from flowmr.operators.skipping import DeadLetter
 from flowmr.planning import nodes
 from flowmr.planning.plan import Plan
 from flowmr.runtime.crew import WorkerDied
@@ -49,8 +48,7 @@ class ClusterDriver:
         self.tally, self.meters, self.retries = Tally(), Meters(), 0
         self.sink = sink
         self._accepted = False
-        policies = (node.on_error for node in plan.nodes)
-        self.letters = Letters(each.path for each in policies if isinstance(each, DeadLetter))
+        self.letters = Letters(plan.dead_letter_paths)
 
     def stop(self) -> None:
         """Only a continuous run is asked to."""
