@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import asyncio
+import atexit
 import contextvars
+import os
 import signal
 import sys
 import threading
-import warnings
 from collections.abc import AsyncIterator, Callable, Iterator
 from concurrent.futures import Future, wait
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
@@ -17,8 +18,10 @@ from typing import Any
 
 import uvloop
 
+from flowmr.api.skips import Skips
 from flowmr.api.stats import remember
 from flowmr.configuration import in_force
+from flowmr.engines import pool
 from flowmr.engines.choice import AnyDriver, driver_for
 from flowmr.errors import FlowError
 from flowmr.formats.iterables import caller_loop
@@ -39,6 +42,10 @@ interceptors: list[Callable[[Plan, Sink], Sink]] = []
 # Each is entered, on the driver's loop, for the length of every run.
 observers: list[Callable[[AnyDriver], AbstractContextManager[object]]] = [progress]
 
+# The runs on this machine that have not ended. Ray ends its own, in an exit hook before ours.
+_going: set[Run] = set()
+os.register_at_fork(after_in_child=_going.clear)
+
 
 class Run:
     """One action, started at once. `outcome` is set when all has been cleaned up."""
@@ -55,16 +62,28 @@ class Run:
         self.outcome: Future[Any] = Future()
         self.outcome.set_running_or_notify_cancel()
         self._driver = driver_for(plan, sink, options)
+        self._skips = Skips(self._driver)
+        self._cancellation: BaseException = FlowError("The run was cancelled.")
         self._started = perf_counter()
         self._seconds: float | None = None
         self._loop = uvloop.new_event_loop()
         context = contextvars.copy_context()
         context.run(caller_loop.set, loop)
         self._task = self._loop.create_task(self._observed(), context=context)
+        if options.engine != "ray":
+            _going.add(self)
+            self.outcome.add_done_callback(lambda _: _going.discard(self))
         threading.Thread(target=self._serve, name="flowmr", daemon=True).start()
 
     def cancel(self) -> None:
         self._call(self._task.cancel)
+
+    def exit(self) -> None:
+        """The interpreter is exiting. A daemon thread that waits for the run ends in silence."""
+        self._cancellation = SystemExit()
+        self.cancel()
+        if isinstance(sink := self._driver.sink, Handoff):
+            self._call(sink.hang_up)
 
     @contextmanager
     def attended(self) -> Iterator[None]:
@@ -91,6 +110,7 @@ class Run:
 
     async def _observed(self) -> Any:
         with ExitStack() as stack:
+            stack.enter_context(self._skips.watched())
             for observer in observers:
                 stack.enter_context(observer(self._driver))
             return await self._driver.run()
@@ -100,7 +120,7 @@ class Run:
             runner.run(asyncio.wait([self._task]))
         self._seconds = perf_counter() - self._started
         if self._task.cancelled():
-            self.outcome.set_exception(FlowError("The run was cancelled."))
+            self.outcome.set_exception(self._cancellation)
         elif error := self._task.exception():
             # The frames of the driver say nothing that the message does not.
             bare = error.with_traceback(None) if isinstance(error, FlowError) else error
@@ -151,19 +171,19 @@ class Run:
         with suppress(RuntimeError):
             task = asyncio.current_task()
         remember(stats_of(self._driver, self._seconds), task)
-        for step, count in self._driver.tally.skipped.items():
-            noun = "record" if count == 1 else "records"
-            warnings.warn(f"{step} skipped {count:,} {noun}", RuntimeWarning, stacklevel=_depth())
+        self._skips.warn()
 
 
-def _depth() -> int:
-    """The stack level of the user's call, as `warnings` counts from this function's caller."""
-    frame, level = sys._getframe(1), 1
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith(
-        ("flowmr.", "contextlib")
-    ):
-        frame, level = frame.f_back, level + 1
-    return level
+@atexit.register
+def _end_all() -> None:
+    """Runs go first: they still read from their pools, and have resources to exit."""
+    runs = list(_going)
+    try:
+        for run in runs:
+            run.exit()
+        wait([run.outcome for run in runs], _CLEAN_UP_SECONDS)
+    finally:
+        pool.kill_all()
 
 
 def _when_done(future: Future[Any]) -> Future[Any]:

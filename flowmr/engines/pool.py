@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import atexit
 import itertools
 import os
 import signal
@@ -114,8 +113,7 @@ def give_back(pool: Pool) -> None:
             _idle.pop(0).kill()
 
 
-@atexit.register
-def _kill_all() -> None:
+def kill_all() -> None:
     for pool in list(_alive):
         pool.kill()
 

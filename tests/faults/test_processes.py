@@ -339,3 +339,28 @@ def test_a_signal_to_the_driver_leaves_no_process(tmp_path, number, mid_job):
     if number == signal.SIGINT:
         assert (errors.count("Traceback"), errors.split()[-1]) == (1, "KeyboardInterrupt"), errors
         assert not list(tmp_path.glob(".flowmr-*"))
+
+
+@pytest.mark.parametrize("ending", ["", "threading.Thread(target=drain, daemon=True).start()"])
+def test_a_script_that_exits_with_a_live_iterator_stops_its_run_in_order(tmp_path, ending):
+    source = f"""
+        import collections, contextlib, itertools, threading
+
+        @contextlib.contextmanager
+        def opened():
+            try:
+                yield
+            finally:
+                print("exited")
+
+        def drain():
+            collections.deque(records, 0)
+
+        handle = fm.resource(opened)
+        fm.configure(parallelism=1)
+        records = iter(fm.from_iterable(itertools.count()).map(lambda n: handle.get()))
+        next(records)
+        {ending}
+    """
+    ended = run_script(tmp_path, source)
+    assert (ended.returncode, ended.stdout, ended.stderr) == (0, "exited\n", "")
