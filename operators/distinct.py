@@ -9,8 +9,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
-from flowmr.batch import Batch, Records
+from flowmr.batch import POSITION_BITS, Batch, Records
 from flowmr.compiler.program import compile_function
+from flowmr.errors import StepError
 from flowmr.kernels._native import Leaders, Vector, count_from
 from flowmr.operators.budget import weigh
 from flowmr.operators.calls import Caller
@@ -30,6 +31,9 @@ from flowmr.operators.pairs import (
 from flowmr.operators.routing import ByKey
 from flowmr.operators.tables import new_key_table, rebatched
 from flowmr.settings import Options
+
+# Ranks are 64-bit, which leaves room for this many splits. Only an endless flow has more.
+_SPLITS = 1 << (63 - POSITION_BITS)
 
 
 @dataclass(frozen=True)
@@ -128,7 +132,15 @@ class _FirstRecords(_FirstPairs):
         return batch.derive(pairs)
 
     def _ranked(self, batch: Batch) -> Records:
-        ranks = count_from(batch.rank, len(batch))
+        if self._key and batch.rank >> POSITION_BITS >= _SPLITS:
+            raise StepError(
+                f"{self._label} cannot tell which record is first after {_SPLITS:,} splits.\n"
+                "  Start again with a new checkpoint, or use map_with_state, which has no limit.",
+                str(self._label),
+            )
+        # Records that are their own keys are equal, so past the limit any one of them will do.
+        rank = min(batch.rank, (_SPLITS << POSITION_BITS) - len(batch))
+        ranks = count_from(rank, len(batch))
         records = vectorised(batch.records) if self._native else batch.records
         if self._key is None:
             return zipped(records, ranks)

@@ -1,7 +1,7 @@
 """`map_with_state`. Values cross the shuffle with their ranks, so timing cannot reorder them.
 
 A flow that ends is grouped and sorted, which spills. A live one keeps each key's state in memory,
-and is taken a split at a time.
+up to its worker's share of `memory`, and is taken a split at a time.
 """
 
 from __future__ import annotations
@@ -15,7 +15,9 @@ from time import perf_counter
 from typing import Any
 
 from flowmr.batch import POSITION_BITS, Batch
+from flowmr.errors import StepError
 from flowmr.kernels._native import count_from
+from flowmr.operators.budget import resident_bytes, weigh
 from flowmr.operators.context import Context
 from flowmr.operators.function import Function, Label
 from flowmr.operators.groups import Grouping
@@ -28,6 +30,8 @@ from flowmr.settings import Options
 
 # The side on which a checkpoint's states come back.
 _STATES = 1
+# The states are weighed each time that this many rows have been applied, by this many of them.
+_WEIGHING_ROWS, _SAMPLE = 4096, 8
 
 
 @dataclass(frozen=True)
@@ -73,6 +77,7 @@ class States:
         self._states: dict[Any, Any] = {}
         self._stand_in = StandIns()
         self._waiting: dict[int, list[Batch]] = {}
+        self._memory, self._baseline, self._unweighed = context.memory, resident_bytes(), 0
 
     def add(self, batch: Batch) -> None:
         if batch.side == _STATES:
@@ -112,7 +117,25 @@ class States:
             outputs.append((base + place, (key, output)))
         self._tally.python_calls += len(rows)
         self._tally.python_seconds[str(self._label)] += perf_counter() - began  # type: ignore[assignment]
+        self._unweighed += len(rows)
+        if self._unweighed >= _WEIGHING_ROWS:
+            self._unweighed = 0
+            self._refuse_excess()
         return Batch(outputs)
+
+    def _refuse_excess(self) -> None:
+        """The process's growth may be another step's, and an estimate may be wrong: both count."""
+        if resident_bytes() - self._baseline <= self._memory:
+            return
+        sample = list(islice(self._states.items(), _SAMPLE))
+        if sample and weigh(sample) * len(self._states) // len(sample) > self._memory:
+            raise StepError(
+                f"{self._label} holds the states of {len(self._states):,} keys on one worker, "
+                f"which is more than its {self._memory:,} bytes of memory. Over a live flow, "
+                "states do not spill.\n"
+                "  Return None as the state of a key that is finished, or raise the memory option.",
+                str(self._label),
+            )
 
 
 def in_source_order(outputs: Iterable[Batch]) -> list[Any]:

@@ -37,6 +37,9 @@ class Appended(Split):
     def __str__(self) -> str:
         return f"{self.file.name}, bytes {self.start:,} to {self.start + self.size:,}"
 
+    def file_name(self) -> str:
+        return self.file.name
+
     def batches(self, context: Context, demand: Demand) -> Iterator[Batch]:
         above = cache(partial(self._lines_above, context))
 

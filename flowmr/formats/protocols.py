@@ -19,6 +19,10 @@ class Split(ABC):
     # In the cursor's unit.
     size: int
 
+    def file_name(self) -> str | None:
+        """That of the one file that all its records come from, where a live source knows it."""
+        return None
+
     @abstractmethod
     def batches(self, context: Context, demand: Demand) -> Iterator[Batch]:
         """Read the records, a cache-sized batch at a time; good rows come before an error."""

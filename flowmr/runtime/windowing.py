@@ -3,20 +3,22 @@
     mappers time the pairs ─► the driver, in order ─► mappers give them to their windows
 
 The blocks pass through the driver undecoded. It tells each what the earlier ones have closed, so
-which records are late depends on their order alone.
+which records are late depends on their order alone. A row's line stays behind with the first
+mapper, since finding it means reading the file again; only the file's name goes on.
 """
 
 from __future__ import annotations
 
 import asyncio
 import math
+from collections import deque
 from collections.abc import AsyncGenerator, AsyncIterator, Iterator
 from contextlib import aclosing
 from dataclasses import dataclass
 from time import monotonic
 from typing import NamedTuple
 
-from flowmr.batch import Batch
+from flowmr.batch import Batch, Location
 from flowmr.channels.codec import Block
 from flowmr.demand import Demand
 from flowmr.formats.protocols import Split
@@ -41,6 +43,11 @@ class Reach(NamedTuple):
     block: Block
     closes: int
     enters: int
+    file_name: str | None = None
+
+    def batch(self) -> Batch:
+        place = Location(self.file_name, None) if self.file_name else None
+        return Batch(self.block.decode().records, lambda row: place)
 
 
 @dataclass(frozen=True)
@@ -77,10 +84,10 @@ class _Timed(Split):
     """Timed batches, each with the highest window that was closed before it."""
 
     grid: Grid
-    blocks: list[tuple[Block, int]]
+    blocks: list[tuple[Reach, int]]
 
     def __post_init__(self) -> None:
-        self.size = sum(block.count for block, _ in self.blocks)
+        self.size = sum(reach.block.count for reach, _ in self.blocks)
 
     def __str__(self) -> str:
         return f"{self.size:,} records on their way into windows"
@@ -90,8 +97,8 @@ class _Timed(Split):
         key = Spreader, repr(self.grid)
         if key not in context.shared:
             context.shared[key] = Spreader(self.grid)
-        for block, closed in self.blocks:
-            yield from context.shared[key].batches(block.decode(), closed, context)
+        for reach, closed in self.blocks:
+            yield from context.shared[key].batches(reach.batch(), closed, context)
 
 
 class _Clock:
@@ -100,7 +107,7 @@ class _Clock:
     def __init__(self, attempt: Attempt, key: str, grid: Grid) -> None:
         self._marks, self._key, self._grid = attempt.ledger.marks, f"{key}:windows", grid
         self._closed, self._entered = self._marks.get(self._key, (NONE_CLOSED, NONE_CLOSED))
-        self._blocks: list[tuple[Block, int]] = []
+        self._blocks: list[tuple[Reach, int]] = []
         self.held_bytes = 0
 
     @property
@@ -108,7 +115,7 @@ class _Clock:
         return bool(self._entered > self._closed)
 
     def take(self, reach: Reach) -> None:
-        self._blocks.append((reach.block, self._closed))
+        self._blocks.append((reach, self._closed))
         self.held_bytes += len(reach.block.data)
         self._closed = max(self._closed, reach.closes)
         self._entered = max(self._entered, reach.enters)
@@ -129,8 +136,8 @@ async def windowed(attempt: Attempt, key: str, node: Windowed, works: Works) -> 
         async for event in events:
             if isinstance(event, Barrier):
                 yield event
-            elif isinstance(event, Block):
-                clock.take(event.decode())
+            elif isinstance(event, Reach):
+                clock.take(event)
                 if clock.held_bytes >= most:
                     yield clock.work()
             elif isinstance(event, Done):
@@ -144,19 +151,18 @@ async def windowed(attempt: Attempt, key: str, node: Windowed, works: Works) -> 
 
 async def _timed(
     attempt: Attempt, key: str, node: Windowed, works: Works
-) -> AsyncGenerator[Block | Done | Barrier | None, None]:
+) -> AsyncGenerator[Reach | Done | Barrier | None, None]:
     """The events of the first half, and None for a silence of `idle` seconds.
 
     Time spent held up by a slow consumer is no silence, and nor is a backlog being worked off.
     """
-    step, in_flight = attempt.crew.define(node.timing), 0
+    step, in_flight = attempt.crew.define(node.timing), deque[str | None]()
 
     async def timing() -> Works:
-        nonlocal in_flight
         async with aclosing(works):
             async for work in works:
                 if isinstance(work, Work):
-                    in_flight += 1
+                    in_flight.append(_file_name(work))
                     work = work.then(step, waits=node.timing.waits)
                 yield work
 
@@ -176,6 +182,15 @@ async def _timed(
             upcoming.cancel()
         if (event := upcoming.result()) is None:
             return
-        in_flight -= isinstance(event, Done)
-        left = node.idle if isinstance(event, Block) else left
+        if isinstance(event, Block):
+            left = node.idle
+            yield event.decode()._replace(file_name=in_flight[0])
+            continue
+        if isinstance(event, Done):
+            in_flight.popleft()
         yield event
+
+
+def _file_name(work: Work) -> str | None:
+    split = work.splits[0]
+    return split.file_name() if isinstance(split, Split) else None

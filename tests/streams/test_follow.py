@@ -292,3 +292,29 @@ def test_every_line_is_written_once_across_kills_and_signals(log):
             finally:
                 job.kill()
     assert Counter(catch_up("logs/app.log*")) == Counter(map(str, range(count)))
+
+
+def test_an_error_after_a_window_names_its_file(log):
+    append(log, "1\n2\n0\n")
+    windows = fm.follow(log).map(lambda line: ("k", int(line))).window(10, time=abs)
+    with pytest.raises(fm.StepError, match=r"failed on logs/app.log\n"):
+        windows.map(lambda pair: 1 / pair[1]).take(3)
+
+
+def test_an_endless_flow_warns_of_skipped_records_as_it_goes_and_once(log, recwarn):
+    append(log, "x\n1\n")
+    with closing(iter(fm.follow(log).map(int, on_error="skip"))) as numbers:
+        assert next(numbers) == 1
+        wait_until(lambda: recwarn.list)
+    assert [str(each.message).endswith("skipped 1 record so far") for each in recwarn] == [True]
+
+
+def test_distinct_past_the_splits_that_ranks_can_number(log, monkeypatch):
+    monkeypatch.setattr("flowmr.operators.distinct._SPLITS", 2)
+    append(log, "1\n2\n3\n" * 20)
+    pairs = fm.follow(log, idle_timeout=0.01).map(lambda line: ("k", int(line)))
+    windows = pairs.window(10, time=abs)
+    with fm.options(chunk_size=8):
+        assert sorted(windows.distinct().values().collect()) == [1, 2, 3]
+        with pytest.raises(fm.StepError, match="after 2 splits"):
+            windows.distinct(lambda pair: pair[0]).collect()

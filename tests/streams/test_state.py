@@ -88,3 +88,10 @@ def test_a_result_that_is_no_pair_is_refused(source):
     flow = fm.from_iterable(source([("k", 1)])).map_with_state(lambda state, value: "ab")
     with pytest.raises(fm.StepError, match=r"must return \(state, output\)"):
         flow.collect()
+
+
+def test_live_states_that_outgrow_the_memory_are_refused():
+    endless = fm.from_iterable((n, n) for n in range(400_000))
+    flow = endless.map_with_state(lambda _, n: (f"{n:1000}", n))
+    with fm.options(memory="8MB", chunk_size="1MB"), pytest.raises(fm.StepError, match="not spill"):
+        flow.count()
