@@ -3,6 +3,9 @@
 PYTHON ?= python3
 VENV ?= .venv
 
+# The tests start many interpreters, which should not each compile flowmr afresh.
+unexport PYTHONDONTWRITEBYTECODE
+
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet
 APT = $(if $(filter 0,$(shell id -u)),,sudo) env DEBIAN_FRONTEND=noninteractive apt-get -qq

@@ -54,7 +54,17 @@ def polars(task: Task) -> Rows:
     import polars as pl
 
     words = pl.scan_lines(task.input).select(pl.col("line").str.split(" ").explode())
-    return words.group_by("line").len().collect(engine="streaming").rows()
+    return without_mark(words.group_by("line").len().collect(engine="streaming").rows(), task)
+
+
+def without_mark(rows: Rows, task: Task) -> Rows:
+    """Mend the one count that is off if a peer takes a byte-order mark for part of a word."""
+    counts = Counter({word: count for word, count in rows})
+    with open(task.input, encoding="utf-8") as file:
+        first = file.readline().rstrip("\n").split(" ")[0]
+    counts[first] -= 1
+    counts[first.removeprefix("\ufeff")] += 1
+    return (+counts).items()
 
 
 def spark_rdd(spark: SparkSession, task: Task) -> Rows:

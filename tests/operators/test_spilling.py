@@ -1,5 +1,6 @@
 """The budget says when to spill, and spill files give back what they took."""
 
+import mmap
 import resource
 
 import pytest
@@ -28,7 +29,9 @@ def test_python_state_is_measured_when_its_estimate_is_too_low():
     account = Account(Context(Options(memory=16 * MB)))
     account.python = 1
     assert not account.full()
-    state = b"x" * (40 * MB)
+    # Fresh pages, where the allocator might hand back memory that the process already holds.
+    state = mmap.mmap(-1, 40 * MB, flags=mmap.MAP_PRIVATE)
+    state.write(b"x" * len(state))
     assert account.full()
     del state
 
