@@ -87,6 +87,11 @@ class Paths:
 
     @classmethod
     def of(cls, paths: PathArgument) -> Paths:
+        if hasattr(paths, "readline"):
+            raise ConfigError(
+                "paths must be a path, not an open file. Give the file's name, or '-' for "
+                "standard input; fm.from_iterable(file) takes the lines of one that is open."
+            )
         many = isinstance(paths, Iterable) and not isinstance(paths, str | bytes | os.PathLike)
         given: list[Any] = list(cast(Iterable[Any], paths)) if many else [paths]
         if not given or not all(isinstance(path, str | os.PathLike) and path for path in given):

@@ -26,7 +26,7 @@ class TextSource(LineSource):
         errors: str = "strict",
         with_path: bool = False,
     ) -> None:
-        text = Text(Encoding.of(encoding, errors), with_path)
+        text = _FileText(Encoding.of(encoding, errors), with_path)
         super().__init__(
             "read_text", paths, text, encoding=encoding, errors=errors, with_path=with_path
         )
@@ -64,6 +64,22 @@ class Text(Format, Parser):
         path, first_line = block.path, block.first_line
         records = _with_path(path, lines) if self.with_path else lines
         return Batch(records, lambda row: Location(path, first_line() + row))
+
+
+class _FileText(Text):
+    """The text of finished files, so one that has no LF at all is known to get none."""
+
+    def parse(self, block: TextBlock, context: Context, demand: Demand) -> Iterator[Batch]:
+        # What follows a file's last LF is a block of its own.
+        unended = memoryview(block.memory)[block.size - 1 : block.size] != self.newline
+        if unended and b"\r" in block.data and block.first_line() == 1:
+            raise InputError(
+                "lines end in a lone CR, so the whole file would be one line. Save it with LF or "
+                "CRLF, or take it whole with read_files and split it yourself.",
+                block.path,
+                1,
+            )
+        return super().parse(block, context, demand)
 
 
 def split_text(text: str) -> list[str]:

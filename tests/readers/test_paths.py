@@ -1,4 +1,5 @@
 import gzip
+import io
 import os
 import subprocess
 import sys
@@ -56,7 +57,7 @@ def test_a_path_that_matches_nothing_is_an_error(put):
     assert names("output") == []
 
 
-@pytest.mark.parametrize("paths", [[], "", None, 3, b"a", ["a", 1]])
+@pytest.mark.parametrize("paths", [[], "", None, 3, b"a", ["a", 1], io.StringIO("a")])
 def test_what_is_no_path_is_refused_at_the_call(paths):
     with pytest.raises(ConfigError, match="paths must be"):
         TextSource(paths)

@@ -58,6 +58,22 @@ def test_errors_and_encoding_mean_what_they_do_in_open(put):
             TextSource(name, **wrong)
 
 
+@pytest.mark.parametrize("chunk_size", [1, 5, 1000])
+@pytest.mark.parametrize("name", ["a.txt", "a.txt.gz"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_cr_line_ends_are_refused_but_a_line_may_hold_a_cr(put, encoding, name, chunk_size):
+    def lines(text):
+        source = TextSource(put(name, compress(text.encode(encoding), name[5:])), encoding=encoding)
+        return read(source, chunk_size=chunk_size)
+
+    for text in "one\rtwo\r", "one\rtwo", "one\r":
+        with pytest.raises(InputError, match=r"a\.txt.*lone CR"):
+            lines(text)
+    assert lines("10%\r99%\n") == ["10%\r99%"]
+    assert lines("one\n10%\r99%") == ["one", "10%\r99%"]
+    assert lines("one") == ["one"]
+
+
 def test_a_line_far_longer_than_a_chunk_is_one_record(put):
     lines = ["a", "b" * 700_000, "c"]
     assert read(TextSource(put("a.txt", "\n".join(lines))), chunk_size=1000) == lines
