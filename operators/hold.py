@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
+from flowmr import pickling
 from flowmr.batch import Batch, Records
 from flowmr.operators.budget import weigh
 from flowmr.operators.context import Context
@@ -57,7 +58,7 @@ class Hold:
         return lambda batch, reducers: [(context.worker % reducers, batch)]
 
     def reducer(self, context: Context) -> Holder:
-        return Holder(context, _Sample(self.prepare.key_of) if self.prepare else None)
+        return Holder(context, _Sample(self.label, self.prepare.key_of) if self.prepare else None)
 
     def explain(self, options: Options) -> str:
         return f"{self.label}  [held, to be {'sampled' if self.prepare else 'measured'}]"
@@ -106,7 +107,8 @@ class _Sampled(NamedTuple):
 class _Sample:
     """The keys of the rows whose rank is a multiple of a stride, which grows to keep them few."""
 
-    def __init__(self, key_of: Callable[[Any], Any]) -> None:
+    def __init__(self, label: Label, key_of: Callable[[Any], Any]) -> None:
+        self._label = label
         self._key_of = key_of
         self._rows: list[_Sampled] = []
         self._weight = 0
@@ -125,7 +127,13 @@ class _Sample:
             row += self.stride - (first + row) % self.stride
 
     def keys(self) -> list[tuple[int, Any]]:
-        return [(each.rank, each.key) for each in self._rows]
+        keys = [(each.rank, each.key) for each in self._rows]
+        try:
+            pickling.dumps(keys)  # They go to the driver in a reply, which could name no step.
+        except Exception as error:
+            advice = "Keys must be picklable. Use a number, a string or a flat tuple."
+            raise self._label.failure(error, advice=advice) from error
+        return keys
 
     def _is_too_large(self) -> bool:
         return len(self._rows) > (_FEWEST_SAMPLED if self._weight > _SAMPLE_BYTES else _SAMPLE_ROWS)

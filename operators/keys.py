@@ -31,6 +31,8 @@ from flowmr.operators.key_rules import UnusableKeyError as UnusableKeyError
 
 _ATOMS = frozenset({str, int, bool, bytes, type(None)})
 _PLAIN = _ATOMS | {float, tuple}
+# Deeper tuples are left to `encode`, which finds out whether it can follow them.
+_PLAIN_DEPTH = 32
 
 
 def encode(key: Any) -> bytes:
@@ -54,14 +56,14 @@ def fingerprint(record: Any) -> bytes:
 
 def are_plain(keys: Collection[Any]) -> bool:
     """A quick test that all these keys are usable, and that none holds a NaN."""
-    types = set(map(type, keys))
-    if types <= _ATOMS:
-        return True
-    if not types <= _PLAIN:
-        return False
-    if float in types and any(key != key for key in keys):
-        return False
-    return are_plain(list(chain.from_iterable(key for key in keys if type(key) is tuple)))
+    for _ in range(_PLAIN_DEPTH):
+        types = set(map(type, keys))
+        if types <= _ATOMS:
+            return True
+        if not types <= _PLAIN or (float in types and any(key != key for key in keys)):
+            return False
+        keys = list(chain.from_iterable(key for key in keys if type(key) is tuple))
+    return False
 
 
 class StandIns:

@@ -142,6 +142,9 @@ def _converted(label: Label, batch: Batch, keys: list[Any], convert: Callable[[A
     converted: list[T] = []
     try:
         converted.extend(map(convert, keys))
-    except (UnusableKeyError, RecursionError) as error:
+    except UnusableKeyError as error:
         raise label.failure(error, batch, len(converted)) from error
+    except RecursionError as error:
+        advice = "The key is nested too deeply, or holds itself. Use a flat one."
+        raise label.failure(error.with_traceback(None), batch, len(converted), advice) from error
     return converted

@@ -7,6 +7,7 @@ committed, so a crash repeats neither.
 from __future__ import annotations
 
 import os
+import reprlib
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
@@ -77,6 +78,13 @@ def _line(letter: dict[str, Any]) -> bytes:
 
     try:
         text = json.dumps(letter, ensure_ascii=False, allow_nan=False, default=repr)
-    except (TypeError, ValueError):
-        text = json.dumps(letter | {"record": repr(letter["record"])}, ensure_ascii=False)
+    except Exception:
+        text = json.dumps(letter | {"record": _shown(letter["record"])}, ensure_ascii=False)
     return text.encode("utf-8", "backslashreplace") + b"\n"
+
+
+def _shown(record: Any) -> str:
+    try:
+        return repr(record)
+    except Exception:  # It is nested too deeply, or its `__repr__` is broken.
+        return reprlib.repr(record)

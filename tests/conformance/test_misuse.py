@@ -1,5 +1,7 @@
 """Mistakes that are easy to make get an error that shows the way out, and lose nothing."""
 
+import json
+from functools import reduce
 from pathlib import Path
 
 import pytest
@@ -41,3 +43,14 @@ def test_dead_letters_do_not_replace_the_input():
     with pytest.raises(fm.PlanError, match="outside the input"):
         fm.read_jsonl("*.jsonl", on_error=fm.dead_letter("bad.jsonl")).count()
     assert Path("bad.jsonl").read_text() == "1\n"
+
+
+def test_a_key_that_is_nested_too_deeply_names_its_step():
+    pairs = PAIRS.map(lambda pair: (reduce(lambda key, _: (key,), range(5000), ()), 1))
+    keyed = pairs.reduce_by_key(max), pairs.count_by_key(), pairs.group_by_key(), pairs.distinct()
+    for flow in keyed:
+        with pytest.raises(fm.StepError, match=r"(?s)test_misuse\.py.*nested too deeply"):
+            flow.count()
+    with pytest.warns(RuntimeWarning):
+        pairs.map(int, on_error=fm.dead_letter("bad.jsonl")).count()
+    assert json.loads(Path("bad.jsonl").read_text())["error"].startswith("TypeError")
