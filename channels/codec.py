@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -48,6 +50,17 @@ class Block:
         batch = self.decode()
         head, rest = batch.slice(0, count), batch.slice(count, self.count)
         return Block.of(head, self.share), Block.of(rest, self.share)
+
+
+@contextmanager
+def blaming(step: object) -> Iterator[None]:
+    """Names `step` in the error of a block that is made or decoded inside."""
+    try:
+        yield
+    except StepError as error:
+        if not error.step:
+            error.step, error.args = str(step), (f"{step} failed: {error}",)
+        raise
 
 
 def _pickled(value: object, batch: Batch | None = None, row: int = 0) -> bytes:
