@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any
 
 from perf.case import Case, Program, Rows, Task, flowmr
+from perf.cases.wordcount import without_mark
 from perf.datasets import TEXT
 
 
@@ -58,7 +59,8 @@ def counted_in_arrow(files: Any) -> Any:
     import pyarrow as pa
     import pyarrow.compute as pc
 
-    texts = pa.array([text.as_py()[:-1].replace(b"\n", b" ") for text in files["bytes"]])
+    contents = (text.as_py().replace(b"\r\n", b"\n") for text in files["bytes"])
+    texts = pa.array([content[:-1].replace(b"\n", b" ") for content in contents])
     counts = pc.value_counts(pc.list_flatten(pc.split_pattern(texts, " ")))
     return pa.table({"word": counts.field("values").cast("string"), "n": counts.field("counts")})
 
@@ -85,7 +87,7 @@ def ray_data(task: Task) -> Rows:
             with open(paths[-1], "wb") as part:
                 part.write(data)
     with running_cluster(task):
-        return warm(with_ray_data, task, paths)
+        return without_mark(warm(with_ray_data, task, paths), task)
 
 
 CASES = [

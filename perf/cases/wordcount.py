@@ -59,7 +59,7 @@ def polars(task: Task) -> Rows:
 
 def without_mark(rows: Rows, task: Task) -> Rows:
     """Mend the one count that is off if a peer takes a byte-order mark for part of a word."""
-    counts = Counter({word: count for word, count in rows})
+    counts = Counter(dict(rows))
     with open(task.input, encoding="utf-8") as file:
         first = file.readline().rstrip("\n").split(" ")[0]
     counts[first] -= 1
