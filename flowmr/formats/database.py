@@ -31,6 +31,8 @@ _POSTGRESQL = {"psycopg", "psycopg2"}
 _EXPLICIT = {"sqlite3", "duckdb"}
 # PostgreSQL's numbers for json and jsonb.
 _JSON_TYPES = (114, 3802)
+# Text for such a column is taken to be JSON already.
+_JSON = (dict, list, tuple, int, float)
 _CHUNK = 256
 
 
@@ -80,6 +82,10 @@ class Database:
         elif getattr(connection, "autocommit", None) is True:
             connection.autocommit = False
 
+    @property
+    def is_postgresql(self) -> bool:
+        return self.driver in _POSTGRESQL
+
     def quote(self, *parts: str) -> str:
         mark = "`" if self.driver in _BACKTICKS else '"'
         return ".".join(mark + part.replace(mark, mark * 2) + mark for part in parts)
@@ -93,7 +99,7 @@ class Database:
         cursor = self._cursor
         # Without parameters, drivers take "%" literally.
         arguments = (query, params) if params else (query,)
-        if self.driver in _POSTGRESQL:
+        if self.is_postgresql:
             # Or a scan would begin where an abandoned one stopped, and give another order.
             cursor.execute("SET LOCAL synchronize_seqscans = off")
             if _streams_in_chunks(self.driver):
@@ -109,7 +115,7 @@ class Database:
     def interrupt(self) -> None:
         """Stop the running statement, if the driver can. Any thread may call this."""
         with suppress(Exception):
-            if self.driver in _POSTGRESQL:
+            if self.is_postgresql:
                 self._connection.cancel()
             else:
                 getattr(self._cursor, "connection", self._cursor).interrupt()
@@ -158,13 +164,13 @@ class Database:
     def _spelled(self, names: Sequence[str], columns: list[Records], types: dict[str, Any]) -> Any:
         """Bytes of CSV, or else rows of values."""
         kinds = [types[name] for name in names]
-        if self.driver in _POSTGRESQL and (data := as_csv(columns, kinds)):
+        if self.is_postgresql and (data := as_csv(columns, kinds)):
             return data
         return zip(*map(self._fit, names, kinds, map(objects, columns)), strict=True)
 
     def _fit(self, name: str, kind: Any, values: list[Any]) -> list[Any]:
-        if self.driver in _POSTGRESQL and kind in _JSON_TYPES:
-            return [json.dumps(each) if isinstance(each, dict | list) else each for each in values]
+        if self.is_postgresql and kind in _JSON_TYPES:
+            return [json.dumps(each) if isinstance(each, _JSON) else each for each in values]
         if self.driver == "sqlite3" and any(each != each for each in values):
             raise OutputError(
                 f"SQLite would store the NaN in column {name!r} as NULL. If that is what you "

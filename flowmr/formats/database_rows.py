@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import pickle
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from flowmr import pickling
 from flowmr.batch import Records
 from flowmr.errors import InputError, OutputError, summary
+from flowmr.formats.database import Load
 from flowmr.formats.output.encoding import Format
 from flowmr.formats.rows import Columns, columns_of, fields_of
 from flowmr.kernels._native import Vector
@@ -74,6 +76,14 @@ class Rows(Format):
 
     def _describe(self) -> str:
         return f"the table's columns are {list(self._columns)!r:.400}"
+
+
+def loads_in(path: str, start: int, end: int) -> Iterator[Load]:
+    """What `Rows` has put between two offsets of a file."""
+    with open(path, "rb") as file:
+        file.seek(start)
+        while file.tell() < end:
+            yield pickle.load(file)
 
 
 def _by_keys(records: Records) -> list[Records]:

@@ -2,13 +2,13 @@
 
 A bounded flow has one file, and an endless flow one for each epoch. A load begins only after the
 manifest names its file, and its transaction also records its number in a marker table. So a run
-that is killed anywhere can tell from the marker whether the file went in.
+that is killed anywhere can tell from the marker whether the file went in. A load that needs no
+marker may begin sooner, as an `EarlyLoad`.
 """
 
 from __future__ import annotations
 
 import os
-import pickle
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -16,8 +16,9 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from flowmr.errors import ConfigError, FlowError, OutputError, summary
-from flowmr.formats.database import Connect, Database, Load, check_connect, connected
-from flowmr.formats.database_rows import Rows
+from flowmr.formats.database import Connect, Database, check_connect, connected
+from flowmr.formats.database_early import EarlyLoad
+from flowmr.formats.database_rows import Rows, loads_in
 from flowmr.formats.output.encoding import Encoder, Part
 from flowmr.formats.output.staging import Staging, writing
 from flowmr.operators.protocols import Sink
@@ -25,6 +26,8 @@ from flowmr.settings import Options
 
 MARKERS = "flowmr_epochs"
 _MARKER_COLUMNS = "run_id CHAR(32) NOT NULL, epoch INTEGER NOT NULL, PRIMARY KEY (run_id, epoch)"
+# A smaller load is too quick to be worth a head start.
+_EARLY_BYTES = 1 << 20
 
 
 @dataclass
@@ -54,15 +57,20 @@ class DatabaseSink(Sink):
         self._progress = _Progress()
         self._loaded = 0
         self._marked = False
+        self._early: EarlyLoad | None = None
 
     def explain(self) -> str:
         return self._call
 
     def open(self, options: Options, saved: Any, endless: bool) -> None:
+        self._abandon_early()
         self._endless = endless
         self._marked = endless or options.checkpoint is not None
         progress = self._progress = _Progress(**saved or {})
-        self.collector = Encoder(self._call, Rows(self._columns()))
+        with self._database() as database:
+            self.collector = Encoder(self._call, Rows(self._columns(database)))
+            # In some other databases, an open transaction would keep the flow from reading.
+            self._overlaps = database.is_postgresql and not (self._marked or self.done_before)
         with writing(self._call):
             self._loaded = self._find_marker() if self._marked else 0
             parent = options.checkpoint or options.temp_dir or tempfile.gettempdir()
@@ -80,6 +88,9 @@ class DatabaseSink(Sink):
         with writing(self._call), open(self._growing, "ab") as file:
             self._progress.size += sum(file.write(piece.data) for piece in part.pieces)
         self._progress.records += part.records
+        if self._overlaps and self._progress.size >= _EARLY_BYTES:
+            self._early = self._early or EarlyLoad(self._database, self._table, self._growing)
+            self._early.extend(self._progress.size)
 
     def prepare(self) -> dict[str, Any]:
         if self._progress.size:
@@ -102,12 +113,14 @@ class DatabaseSink(Sink):
             os.unlink(path)
 
     def finish(self) -> int:
-        if self._progress.size and not self.done_before:
+        committed = self._early is not None and self._early.commit()
+        if self._progress.size and not (committed or self.done_before):
             self._complete_file()
             self.publish()
         return self._progress.records
 
     def close(self, keep: bool) -> None:
+        self._abandon_early()
         staging, self._staging = self._staging, None
         if staging is None:
             return
@@ -127,6 +140,11 @@ class DatabaseSink(Sink):
     def _growing(self) -> str:
         return self._area / str(self._progress.epoch + 1)
 
+    def _abandon_early(self) -> None:
+        early, self._early = self._early, None
+        if early:
+            early.abandon()
+
     def _complete_file(self) -> None:
         self._progress.epoch += 1
         self._progress.size = 0
@@ -138,7 +156,7 @@ class DatabaseSink(Sink):
                 markers, run_id = self._markers(database), self._progress.run_id
                 database.run(f"INSERT INTO {markers} VALUES (", (run_id,), ",", (epoch,), ")")
                 self._drop_markers(database, epoch - 1)
-            database.insert(database.quote(*self._table), _loads_in(path))
+            database.insert(database.quote(*self._table), loads_in(path, 0, os.path.getsize(path)))
 
     @contextmanager
     def _database(self) -> Iterator[Database]:
@@ -146,16 +164,15 @@ class DatabaseSink(Sink):
         with writing(self._call), connected(self._connect) as database:
             yield database
 
-    def _columns(self) -> list[str]:
-        with self._database() as database:
-            table = database.quote(*self._table)
-            try:
-                return list(database.columns(table))
-            except Exception as error:
-                raise OutputError(
-                    f"{self._call} cannot use the table {table}\n  {summary(error)}\n"
-                    "  It adds rows to a table that exists. If there is none, create it first."
-                ) from error
+    def _columns(self, database: Database) -> list[str]:
+        table = database.quote(*self._table)
+        try:
+            return list(database.columns(table))
+        except Exception as error:
+            raise OutputError(
+                f"{self._call} cannot use the table {table}\n  {summary(error)}\n"
+                "  It adds rows to a table that exists. If there is none, create it first."
+            ) from error
 
     def _markers(self, database: Database) -> str:
         return database.quote(*self._table[:-1], MARKERS)
@@ -204,9 +221,3 @@ def _parts_of(table: str | Sequence[str]) -> tuple[str, ...]:
 
 def _is_name(part: object) -> bool:
     return isinstance(part, str) and bool(part) and "\0" not in part
-
-
-def _loads_in(path: str) -> Iterator[Load]:
-    with open(path, "rb") as file:
-        while file.peek(1):
-            yield pickle.load(file)

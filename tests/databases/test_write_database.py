@@ -127,6 +127,14 @@ def test_postgres_types_survive_the_round_trip(postgres):
     assert [list(row.values()) for row in rows.collect()] == [first, second] * 2
 
 
+def test_postgres_takes_any_json_value(postgres):
+    postgres("CREATE TABLE t (n INTEGER, doc jsonb)")
+    docs = [True, 1.5, (1, 2), '"text"', None]
+    fm.from_iterable(list(enumerate(docs))).write_database(postgres.connect, "t")
+    stored = [doc for (doc,) in postgres("SELECT doc FROM t ORDER BY n")]
+    assert stored == [True, 1.5, [1, 2], "text", None]
+
+
 def test_duckdb_loads_in_one_transaction(tmp_path):
     duckdb = pytest.importorskip("duckdb")
     path = str(tmp_path / "test.duckdb")
