@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from flowmr.formats.program_output import whole_lines
 from flowmr.hadoop.commands import Command
 from flowmr.hadoop.inputs import MapInput
-from flowmr.hadoop.lines import with_line_feeds
+from flowmr.hadoop.lines import in_pieces, with_line_feeds
 from flowmr.hadoop.properties import exported
 from flowmr.operators.context import Context
 from flowmr.operators.programs import Program
@@ -92,7 +92,9 @@ class Launcher:
         ):
             async with aclosing(whole_lines(program, chunks, self.batch_bytes)) as output:
                 async for data in output:
-                    yield with_line_feeds(data)
+                    # One read of the pipe may hold several batches.
+                    for piece in in_pieces(with_line_feeds(data), self.batch_bytes):
+                        yield piece
             if self.checks_status:
                 program.check(reporter.status and f", and last reported {reporter.status!r}")
             if program.left_input:

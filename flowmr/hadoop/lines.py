@@ -7,6 +7,7 @@ number. That keeps their order, and leaves ASCII as it is.
 from __future__ import annotations
 
 import os
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -27,6 +28,16 @@ def with_line_feeds(data: bytes) -> bytes:
     if b"\r" in data:
         data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     return data if data.endswith(b"\n") else data + b"\n"
+
+
+def in_pieces(data: bytes, size: int) -> Iterator[bytes]:
+    """Whole lines, cut so that each piece has `size` bytes, or up to about twice as many."""
+    start = 0
+    while len(data) - start >= 2 * size and (end := data.find(b"\n", start + size - 1) + 1):
+        yield data[start:end]
+        start = end
+    if start < len(data):
+        yield data[start:]
 
 
 def spelled(lines: Records) -> bytes:

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from flowmr.hadoop.key_fields import Comparator, Partitioner
-from flowmr.hadoop.lines import KeyRule, spelled, vector_of
+from flowmr.hadoop.lines import KeyRule, in_pieces, spelled, vector_of
 from flowmr.hadoop.properties import Properties
 
 quick = settings(max_examples=150, deadline=None, derandomize=True, database=None)
@@ -143,3 +143,8 @@ def test_a_bundle_holds_a_keys_lines_in_order(lines):
     keys, bundles = pairs.bundled()
     assert keys.to_list() == list(expected)
     assert [bundle.split("\n") for bundle in bundles.to_list()] == list(expected.values())
+
+
+def test_a_large_read_is_cut_into_batches_of_whole_lines():
+    data = b"ab\n" * 5 + b"a long line\n" + b"c\n"
+    assert list(in_pieces(data, 6)) == [b"ab\nab\n", b"ab\nab\n", b"ab\na long line\n", b"c\n"]
