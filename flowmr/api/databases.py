@@ -36,6 +36,7 @@ def query_over(
     tables: Mapping[str, Flow[Any]],
     params: Sequence[Any] | Mapping[str, Any],
     cells: Mapping[str, Any],
+    note_columns: Callable[[list[str]], None] | None = None,
 ) -> Flow[dict[str, Any]]:
     """`sql`, where the tables named in `cells` hold text that is to be given types."""
     from flowmr.formats.database import check_query
@@ -46,7 +47,7 @@ def query_over(
     require("pyarrow", "sql")
     bound = copy.deepcopy(dict(params) if isinstance(params, Mapping) else list(params))
     nodes = {name: flow._node for name, flow in tables.items()}
-    return Flow(Query(label, Statement(query, bound, cells), nodes))
+    return Flow(Query(label, Statement(query, bound, cells, note_columns), nodes))
 
 
 def read_database(

@@ -10,12 +10,13 @@ import warnings
 from typing import Any
 
 from flowmr.api.databases import query_over
-from flowmr.api.flow import Flow
+from flowmr.api.flow import Flow, from_iterable
 from flowmr.api.reading import read_csv, read_jsonl
 from flowmr.api.tables import read_parquet
 from flowmr.cli.flags import add_flags, apply_flags
 from flowmr.cli.grid import grid
 from flowmr.errors import ConfigError
+from flowmr.extras import require
 from flowmr.formats.compression import compression_of
 from flowmr.formats.paths import STDIN, Paths
 from flowmr.formats.sql.cells import Cells
@@ -41,10 +42,16 @@ def main(arguments: list[str]) -> int:
     tables = {name: _read(paths[name], formats[name], parsed) for name in paths}
     cells = Cells(parsed.decimal, parsed.thousands, frozenset(parsed.text))
     typed = {name: cells for name in paths if formats[name] == "csv"}
-    rows = query_over(Label("sql"), parsed.query, tables, (), typed)
+    # Known once the query has begun.
+    columns: list[str] = []
+
+    def note_columns(names: list[str]) -> None:
+        columns[:] = names
+
+    rows = query_over(Label("sql"), parsed.query, tables, (), typed, note_columns)
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_: print(f"warning: {message}", file=sys.stderr)
-        _write(rows, parsed.output, parsed.format)
+        _write(rows, columns, parsed.output, parsed.format)
     return 0
 
 
@@ -127,18 +134,24 @@ def _read(paths: list[str], kind: str, parsed: argparse.Namespace) -> Flow[Any]:
     )
 
 
-def _write(rows: Flow[dict[str, Any]], path: str, kind: str | None) -> None:
+def _write(rows: Flow[dict[str, Any]], columns: list[str], path: str, kind: str | None) -> None:
+    """A writer learns its columns from the first row, so with none it is run again, and told."""
     if path == STDIN:
         kind = kind or ("table" if sys.stdout.isatty() else "csv")
     kind = kind or _FORMATS.get(_suffix(path))
     if kind == "table" and path == STDIN:
         sys.stdout.writelines(f"{line}\n" for line in grid(rows))
     elif kind == "csv":
-        rows.map(_flattened).write_csv(path, delimiter="\t" if _suffix(path) == ".tsv" else ",")
+        delimiter = "\t" if _suffix(path) == ".tsv" else ","
+        if not rows.map(_flattened).write_csv(path, delimiter=delimiter) and columns:
+            from_iterable(()).write_csv(path, names=columns, delimiter=delimiter)
     elif kind == "jsonl":
         rows.write_jsonl(path)
     elif kind == "parquet":
-        rows.write_parquet(path)
+        if not rows.write_parquet(path) and columns and path != STDIN:
+            pa = require("pyarrow", "sql")
+            schema = pa.schema([(column, pa.null()) for column in columns])
+            from_iterable(()).write_parquet(path, schema=schema)
     else:
         raise ConfigError(f"to write {path}, give --format csv, jsonl or parquet")
 

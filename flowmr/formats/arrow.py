@@ -7,6 +7,7 @@ truncates, coerces and drops.
 
 from __future__ import annotations
 
+import copyreg
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -39,6 +40,14 @@ _LAYOUTS = {
     pa.string(): "u",
     pa.large_string(): "U",
 }
+
+
+def _interval(*fields: int) -> Any:
+    return pa.MonthDayNano(fields)
+
+
+# Its class names no module, so pickle cannot find it.
+copyreg.pickle(pa.MonthDayNano, lambda value: (_interval, tuple(value)))
 
 
 def to_record_batch(records: Records, schema: Any = None, *, mixed: bool = False) -> Any:

@@ -84,6 +84,21 @@ def test_what_it_writes_it_reads(sql, output):
     assert sql("from o order by id", "", "--table", f"o={output}").out == table
 
 
+def test_a_result_with_no_rows_keeps_its_columns(sql):
+    assert sql("select x, 1 as y from t where x > 5", "x\n1\n").out == "x,y\n"
+    for output in "o.tsv", "o.csv/", "o.parquet":
+        sql("select x, 1 as y from t where x > 5", "x\n1\n", "--output", output)
+    assert Path("o.tsv").read_text() == "x\ty\n"
+    assert Path("o.csv/part-00000.csv").read_text() == "x,y\n"
+    assert sql("from o", "", "--table", "o=o.parquet").out == "x,y\n"
+
+
+def test_columns_that_sql_cannot_tell_apart_keep_their_own_cells(sql):
+    out, err = sql("from t", ",id,ID\n0,1,2\n")
+    assert out.splitlines()[1] == "0,1,2"
+    assert "column 'ID' of 't' is called 'ID_1'" in err
+
+
 def test_csv_holds_nested_values_as_json(sql):
     assert sql("select list(x order by x) l from t", "x\né\nb\n").out == 'l\n"[""b"", ""é""]"\n'
 

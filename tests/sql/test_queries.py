@@ -274,3 +274,15 @@ def test_an_iterating_caller_never_gets_a_tied_row_twice(tmp_path):
 def test_an_endless_flow_cannot_be_a_table():
     with pytest.raises(fm.PlanError, match="could never finish"):
         fm.sql("from t", {"t": fm.follow("log")})
+
+
+def test_an_interval_with_months_reaches_the_workers():
+    rows = fm.sql("select interval '14 months 3 days' as age", {})
+    assert rows.map(lambda row: row["age"]).collect() == [(14, 3, 0)]
+
+
+def test_the_parquet_of_an_empty_flow_is_an_empty_table(tmp_path):
+    fm.from_iterable([]).write_parquet(tmp_path / "none.parquet")
+    tables = {"t": fm.read_parquet(tmp_path / "none.parquet")}
+    assert fm.sql("select count(x) as n from t", tables).collect() == [{"n": 0}]
+    assert fm.sql("from (select 1 as n) left join t on true", tables).collect() == [{"n": 1}]

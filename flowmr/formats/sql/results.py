@@ -30,17 +30,19 @@ _MENDS: dict[str, Mend] = {
 _GARBLED = {"bignum", "bit", "time with time zone", "variant"}
 
 
-def records_of(relation: Any) -> Iterator[Records]:
-    names, kinds = relation.columns, relation.types
+def records_of(relation: Any, names: list[str]) -> Iterator[Records]:
+    """The rows, with only these of their columns."""
     if len(set(names)) < len(names):
         raise PlanError(
             f"two columns have one name, so rows cannot be dicts: {names!r:.300}. "
             "Rename one with AS, or join with USING."
         )
-    mends = list(map(_mend_for, names, kinds))
+    places = list(map(relation.columns.index, names))
+    kinds = relation.types
+    mends = [_mend_for(name, kinds[place]) for name, place in zip(names, places, strict=True)]
     with relation.to_arrow_reader(BATCH_ROWS) as reader:
         for batch in filter(len, reader):
-            yield rows_of(names, list(map(_values, batch.columns, mends)), len(batch))
+            yield rows_of(names, list(map(_values, map(batch.column, places), mends)), len(batch))
 
 
 def _values(array: Any, mend: Mend | None) -> Records:

@@ -8,7 +8,8 @@ from __future__ import annotations
 import os
 import re
 import tempfile
-from collections.abc import Generator, Iterator, Mapping
+import warnings
+from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, cast
@@ -32,6 +33,8 @@ _MISSING_COLUMN = re.compile(
     r"(?: not found| does not exist| in EXCLUDE|$)",
     re.MULTILINE,
 )
+# A view needs a column, so this stands in a table that has none. Results leave it out.
+_NO_COLUMN = "flowmr_no_column"
 _OVERLOADS = re.compile(r"\n\tCandidate functions:(\n\t.*)*")
 _ORDER_BY = re.compile(rb"order\s+by\b", re.IGNORECASE)
 # DESCRIBE and SUMMARIZE count as SELECT, and PIVOT as MULTI.
@@ -49,6 +52,8 @@ class Statement:
     params: Parameters = ()
     # The tables whose text is to be given types.
     cells: Mapping[str, Cells] = field(default_factory=dict)
+    # Is told the result's columns, which a result with no rows does not show.
+    note_columns: Callable[[list[str]], None] | None = None
 
     def has_order(self) -> bool:
         """Whether it has an ORDER BY outside all brackets."""
@@ -112,7 +117,11 @@ class Session:
                 f"SET allowed_paths = {literals(paths)}; SET enable_external_access = false; "
                 "SET lock_configuration = true"
             )
-            results = cast(Generator[Records, None, None], records_of(self._bind()))
+            relation = self._bind()
+            columns = [column for column in relation.columns if column != _NO_COLUMN]
+            if self._statement.note_columns:
+                self._statement.note_columns(columns)
+            results = cast(Generator[Records, None, None], records_of(relation, columns))
             self._results = self._exits.enter_context(closing(results))
 
     def next_block(self) -> Block | None:
@@ -136,13 +145,20 @@ class Session:
     def _add_stored(self, table: str, content: StoredTable, alias: str) -> None:
         if not content.schema.names:
             self._empty[table] = []
-            self._view(table, f"SELECT NULL AS {alias} WHERE false")
+            self._view(table, f"SELECT NULL AS {_NO_COLUMN} WHERE false")
             return
         self._stored[table] = content
         cells, text = self._statement.cells.get(table), self._statement.text
-        self._connection.register(alias if cells else table, content)
+        known_as = alias if cells else table
+        self._connection.register(known_as, content)
+        # DuckDB renames a column that has no name, or an earlier one's in another case.
+        columns = self._connection.sql(f"FROM {name(known_as)}").columns
+        for given, kept in zip(content.schema.names, columns, strict=True):
+            if given and given != kept:
+                message = f"SQL ignores case, so column {given!r} of {table!r} is called {kept!r}."
+                warnings.warn(message, RuntimeWarning, stacklevel=1)
         if cells:
-            self._view(table, cells.select(self._connection, alias, content.schema.names, text))
+            self._view(table, cells.select(self._connection, alias, columns, text))
 
     def _bind(self) -> Any:
         """No record says what an empty table's columns are, so it has those that are asked for."""

@@ -23,6 +23,8 @@ from flowmr.formats.sql.spelling import literals, name
 # DuckDB takes a path that has one of these for a pattern.
 _PATTERN = re.compile(r"[*?\[\\]")
 _FILE_NUMBER = "file_index"
+# A file with no columns is little more than a footer.
+_BARE_BYTES = 4096
 
 
 class TableRows(ArrowStreams):
@@ -73,7 +75,7 @@ class ParquetTable:
     def of(cls, source: ParquetSource) -> ParquetTable | None:
         """None unless DuckDB would find in the files just what `read_parquet` does."""
         files = [file for file in source.paths.expand() if file.size or file.remote]
-        if not files or any(file.remote for file in files):
+        if not files or any(file.remote or _has_no_columns(file) for file in files):
             return None
         paths = [os.path.realpath(file.path) for file in files]
         if any(_PATTERN.search(path) or not path.isprintable() for path in paths):
@@ -106,12 +108,22 @@ class ParquetTable:
         )
 
 
-def _layouts(files: list[File]) -> list[tuple[list[str], dict[str, Any]]]:
+def _has_no_columns(file: File) -> bool:
+    """`write_parquet` makes such a file of an empty flow, and DuckDB refuses it."""
+    return file.size < _BARE_BYTES and not _schema_of(file).names
+
+
+def _schema_of(file: File) -> Any:
     import pyarrow.parquet
 
+    with reading(file.name):
+        return pyarrow.parquet.read_schema(file.path)
+
+
+def _layouts(files: list[File]) -> list[tuple[list[str], dict[str, Any]]]:
     textual = text_columns([file.name for file in files])
     layouts = []
     for file in files:
         with reading(file.name):
-            layouts.append(restore(file.name, pyarrow.parquet.read_schema(file.path), textual))
+            layouts.append(restore(file.name, _schema_of(file), textual))
     return layouts
