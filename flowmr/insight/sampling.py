@@ -90,6 +90,8 @@ class _First(_Again):
     def __init__(self, cursor: Cursor, sample: Sample, lead: int) -> None:
         super().__init__(cursor, None)
         self._sample, self._lead = sample, lead
+        # Splits grow from the least, or under a slow function the lead alone could take the budget.
+        self.opening = 1
         self._deadline = math.inf
 
     def take(self, size: int) -> Split | None:

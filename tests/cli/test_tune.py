@@ -46,6 +46,13 @@ def test_a_huge_input_is_sampled_and_only_the_free_options_are_tried(script, com
     assert "--reader multiplex" in result.stderr and "--buffer" not in result.stderr
 
 
+def test_a_slow_function_is_given_a_small_sample(script, command):
+    Path("lines.txt").write_text("x\n" * 500_000)
+    name = script("fm.read_text('lines.txt').map(lambda line: time.sleep(0.01)).count()")
+    result = command("tune", "--budget", "20", "--parallelism=2", *FIXED, name)
+    assert "on the beginning of its input" in result.stderr
+
+
 @pytest.mark.parametrize(
     ("source", "arguments", "message"),
     [
