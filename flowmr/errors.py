@@ -1,6 +1,8 @@
 """The errors that users see. Each says where, what, and what to do."""
 
 import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 
@@ -71,3 +73,14 @@ def place(path: str, line: int | None) -> str:
 def summary(error: BaseException) -> str:
     """An exception's type and message, even if its `__str__` is broken."""
     return "".join(traceback.format_exception_only(error)).strip()
+
+
+@contextmanager
+def translating(make: Callable[[str], FlowError]) -> Iterator[None]:
+    """Turns what a file system or a decompressor raises, whatever its class, into `make(cause)`."""
+    try:
+        yield
+    except (FlowError, MemoryError):
+        raise
+    except Exception as error:
+        raise make(getattr(error, "strerror", None) or summary(error)) from error

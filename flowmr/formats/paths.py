@@ -13,11 +13,11 @@ import stat
 import weakref
 import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, BinaryIO, TypeAlias, cast
 
-from flowmr.errors import ConfigError, FlowError, InputError, summary
+from flowmr.errors import ConfigError, InputError, translating
 from flowmr.extras import require
 
 PathArgument: TypeAlias = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
@@ -203,16 +203,8 @@ def natural_key(name: str) -> tuple[list[list[int | str]], str]:
     return [[int(x) if i % 2 else x for i, x in enumerate(part)] for part in pieces], name
 
 
-@contextmanager
-def reading(name: str) -> Iterator[None]:
-    """Turns what a file system or a decompressor raises, whatever its class, into InputError."""
-    try:
-        yield
-    except (FlowError, MemoryError):
-        raise
-    except Exception as error:
-        cause = getattr(error, "strerror", None) or summary(error)
-        raise InputError(f"this cannot be read: {cause}", name) from error
+def reading(name: str) -> AbstractContextManager[None]:
+    return translating(lambda cause: InputError(f"this cannot be read: {cause}", name))
 
 
 def _half_written(name: str) -> InputError:

@@ -11,10 +11,9 @@ import os
 import shutil
 import time
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, suppress
 
-from flowmr.errors import FlowError, OutputError, summary
+from flowmr.errors import OutputError, translating
 
 PREFIX = ".flowmr-staging-"
 # Holds the output that a commit is replacing, under its own name.
@@ -71,16 +70,8 @@ class Staging:
             os.close(self._lock)
 
 
-@contextmanager
-def writing(call: str) -> Iterator[None]:
-    """Turns what a file system raises, whatever its class, into OutputError."""
-    try:
-        yield
-    except (FlowError, MemoryError):
-        raise
-    except Exception as error:
-        cause = getattr(error, "strerror", None) or summary(error)
-        raise OutputError(f"{call} failed: {cause}") from error
+def writing(call: str) -> AbstractContextManager[None]:
+    return translating(lambda cause: OutputError(f"{call} failed: {cause}"))
 
 
 def _lock(path: str) -> int:
