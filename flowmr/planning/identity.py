@@ -7,6 +7,7 @@ alone. Checkpoints hold these digests, so the walk is part of their format.
 
 from __future__ import annotations
 
+import copyreg
 import dis
 import hashlib
 import importlib.util
@@ -16,7 +17,7 @@ import sysconfig
 from collections import OrderedDict
 from collections.abc import Iterator
 from contextlib import suppress
-from types import CellType, CodeType, FunctionType, ModuleType
+from types import CellType, CodeType, FunctionType, MappingProxyType, ModuleType
 from typing import Any
 
 from flowmr.operators.function import Function, Label
@@ -26,6 +27,7 @@ from flowmr.planning.nodes import Node
 from flowmr.planning.plan import Plan
 
 _ATOMS = (type(None), bool, int, float, complex, str, bytes, range, type(...))
+_VIEWS: tuple[Any, ...] = (type({}.keys()), type({}.values()), type({}.items()))
 _CLASS_NOISE = {"__dict__", "__weakref__", "__doc__", "__firstlineno__", "__slotnames__"}
 _CLASS_NOISE |= {"__module__", "_abc_impl", "__annotations__", "__annotate_func__"}
 _CLASS_NOISE |= {"__dataclass_fields__", "__dataclass_params__", "__annotations_cache__"}
@@ -85,7 +87,9 @@ class _Walk:
             return type(value).__name__, value
         if type(value) in (set, frozenset):
             return "set", value
-        if type(value) is dict:
+        if isinstance(value, _VIEWS):
+            return "set", list(value)
+        if type(value) in (dict, MappingProxyType):
             return "dict", list(value.items())
         if isinstance(value, Function):
             return "bound", [value.load()]
@@ -135,7 +139,12 @@ def _function_parts(function: FunctionType) -> list[Any]:
             members = [(name, vars(module)[name]) for name in names if name in vars(module)]
             captured += members
             reached += (value for _, value in members)
-    return [*parts, captured, list(_imported(code, scope.get("__package__"), set()))]
+    return [
+        *parts,
+        vars(function),
+        captured,
+        list(_imported(code, scope.get("__package__"), set())),
+    ]
 
 
 def _nested(code: CodeType) -> Iterator[CodeType]:
@@ -172,7 +181,9 @@ def _import_names(code: CodeType) -> Iterator[str]:
 
 def _object_parts(value: Any) -> list[Any]:
     try:
-        recipe = value.__reduce_ex__(2)
+        # Patterns and NumPy's functions are among those that only the table can take apart.
+        reduce = copyreg.dispatch_table.get(type(value))
+        recipe: Any = reduce(value) if reduce else value.__reduce_ex__(2)
     except Exception:
         return [type(value)]  # A lock or a connection in a module: it has no plain value.
     if isinstance(recipe, str):

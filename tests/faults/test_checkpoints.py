@@ -5,11 +5,13 @@ import errno
 import functools
 import importlib
 import os
+import re
 import shutil
 import stat
 import sys
 from collections import defaultdict
 from pathlib import Path
+from types import MappingProxyType
 
 import pytest
 from crashing import run_script
@@ -291,4 +293,9 @@ def test_code_counts_however_it_is_reached(tmp_path, monkeypatch, source):
 def test_values_that_behave_differently_have_different_digests():
     values = [1, 1.0, True, "1", b"1", (1,), [1], {1}, {1: 1}, {1: 2}, functools.partial(max, 1)]
     values += [lambda a, b: a - b, lambda b, a: b - a, defaultdict(int), defaultdict(list)]
+    values += [re.compile("a"), re.compile("b"), re.compile("a", re.I), int | str, int | None]
+    for n in (3, 4):
+        values += [re.compile(str(n)).search, MappingProxyType({n: n}), {n: n}.items()]
+        values += [{n: 0}.keys(), {0: -n}.values(), lambda: None]
+        values[-1].threshold = n
     assert len(set(map(digest_of, values))) == len(values)
