@@ -116,7 +116,8 @@ class Run:
             return await self._driver.run()
 
     def _serve(self) -> None:
-        with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
+        # At exit, Python 3.12 refuses the thread with which a runner shuts its executor down.
+        with suppress(RuntimeError), asyncio.Runner(loop_factory=lambda: self._loop) as runner:
             runner.run(asyncio.wait([self._task]))
         self._seconds = perf_counter() - self._started
         if self._task.cancelled():
@@ -156,6 +157,11 @@ class Run:
             signal.signal(number, stop)
         try:
             yield
+        except GeneratorExit:
+            # Nothing that is raised here reaches a loop left by `break`, and SIGTERM comes once.
+            if signal.SIGTERM in received:
+                signal.raise_signal(signal.SIGTERM)
+            raise
         finally:
             with suppress(ValueError):  # An abandoned iterator can be collected on any thread.
                 restore()

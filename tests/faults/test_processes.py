@@ -364,3 +364,15 @@ def test_a_script_that_exits_with_a_live_iterator_stops_its_run_in_order(tmp_pat
     """
     ended = run_script(tmp_path, source)
     assert (ended.returncode, ended.stdout, ended.stderr) == (0, "exited\n", "")
+
+
+def test_sigterm_is_not_lost_when_a_loop_over_an_endless_flow_is_left(tmp_path):
+    (tmp_path / "log").write_text("line\n")
+    source = """
+        for line in fm.follow("log"):
+            signal.raise_signal(signal.SIGTERM)
+            break
+        print("went on")
+    """
+    ended = run_script(tmp_path, source)
+    assert (ended.returncode, ended.stdout) == (-signal.SIGTERM, "")
