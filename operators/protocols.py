@@ -98,6 +98,10 @@ class Sink(Protocol):
     def explain(self) -> str:
         """The action and its arguments. A checkpoint's identity includes this."""
 
+    def typical_part(self) -> str | None:
+        """The path of a file such as it would add to a local directory as the flow goes on."""
+        return None
+
     def open(self, options: Options, saved: Any, endless: bool) -> None:
         """Begin, or go back to what `prepare` once gave (`saved` is None for the beginning).
 

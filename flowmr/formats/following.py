@@ -24,7 +24,7 @@ from flowmr.formats.protocols import Cursor, Split
 from flowmr.formats.stored import Nothing
 from flowmr.formats.tails import Tail
 from flowmr.formats.text import Text
-from flowmr.formats.watching import Watch
+from flowmr.formats.watching import Watch, would_match
 from flowmr.settings import Options
 
 _MOST_BYTES = 4 << 20
@@ -65,6 +65,9 @@ class FollowSource(FileSource):
 
     def open(self, options: Options) -> Cursor:
         return _FollowCursor(self, options)
+
+    def would_follow(self, path: str) -> bool:
+        return would_match(self.paths, path)
 
     def estimate(self) -> None:
         return None

@@ -91,6 +91,10 @@ class Source(ABC):
         """`describe`, and what the reader leaves out for this demand."""
         return self.describe()
 
+    def would_follow(self, path: str) -> bool:
+        """Whether it would read a file that appeared there during the run."""
+        return False
+
     def estimate(self) -> int | None:
         """Roughly how many bytes it holds, if that is cheap to know."""
         return None

@@ -11,6 +11,7 @@ import stat
 import warnings
 from collections.abc import Iterator
 from contextlib import suppress
+from fnmatch import fnmatchcase
 from time import monotonic
 
 from flowmr.formats.compression import compression_of
@@ -121,6 +122,28 @@ class Watch:
             for directory, folders, files in os.walk(path):
                 folders[:] = [each for each in folders if each[0] not in "_."]
                 yield from (os.path.join(directory, each) for each in files if each[0] not in "_.")
+
+
+def would_match(paths: Paths, path: str) -> bool:
+    """Whether a watch would find a file, which need not exist yet."""
+
+    def names(each: str) -> list[str]:
+        return os.path.realpath(os.path.expanduser(each)).split(os.sep)
+
+    patterns = (os.path.join(paths.directory, os.path.expanduser(each)) for each in paths.patterns)
+    return not compression_of(path) and any(_fits(names(path), names(each)) for each in patterns)
+
+
+def _fits(names: list[str], pattern: list[str]) -> bool:
+    if not pattern or not names:
+        # What lies within a directory that matches is read too.
+        return not pattern and not any(name.startswith(("_", ".")) for name in names)
+    name, wanted = names[0], pattern[0]
+    visible = not name.startswith(".") or wanted.startswith(".")
+    if wanted == "**":
+        return _fits(names, pattern[1:]) or (visible and _fits(names[1:], pattern))
+    fits = name == wanted or (visible and fnmatchcase(name, wanted))
+    return fits and _fits(names[1:], pattern[1:])
 
 
 def _warn(message: str) -> None:

@@ -26,6 +26,11 @@ def continuity_of(plan: Plan, sink: Sink, options: Options) -> Continuity:
             'it, write it to a directory (a path that ends in "/"), or put limit(n) before it.'
         )
     continuous = traits.endless or (traits.follows and sink.continues)
+    if continuous and (part := sink.typical_part()) and plan.would_follow(part):
+        raise PlanError(
+            f"{sink.explain()} writes where this flow follows, so it would read its own output "
+            "for ever. Write outside the input, or follow a narrower pattern."
+        )
     savable = not continuous or all(node.savable for node in plan.nodes)
     if options.checkpoint and not savable:
         raise PlanError(

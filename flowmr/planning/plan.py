@@ -40,13 +40,19 @@ class Plan:
         policies = (node.on_error for node in self.nodes)
         return {policy.path for policy in policies if isinstance(policy, DeadLetter)}
 
+    def would_follow(self, path: str) -> bool:
+        return any(node.source.would_follow(path) for node in self.nodes if isinstance(node, Read))
+
     def _reads(self, path: str) -> bool:
+        if self.would_follow(path):
+            return True
         if not os.path.isfile(path):
             return False
         from flowmr.formats.file_source import FileSource
 
         sources = (node.source for node in self.nodes if isinstance(node, Read))
-        inputs = (each.paths.expand() for each in sources if isinstance(each, FileSource))
+        listed = (each for each in sources if isinstance(each, FileSource) and not each.follows)
+        inputs = (each.paths.expand() for each in listed)
         names = {os.path.realpath(file.path) for files in inputs for file in files}
         return os.path.realpath(path) in names
 

@@ -318,3 +318,26 @@ def test_distinct_past_the_splits_that_ranks_can_number(log, monkeypatch):
         assert sorted(windows.distinct().values().collect()) == [1, 2, 3]
         with pytest.raises(fm.StepError, match="after 2 splits"):
             windows.distinct(lambda pair: pair[0]).collect()
+
+
+@pytest.mark.parametrize("pattern", ["logs", "logs/*", ".", "**/part-*", "l*/out/", "logs/**"])
+def test_a_flow_may_not_follow_its_own_output(pattern):
+    with pytest.raises(fm.PlanError, match="its own output"):
+        fm.follow(pattern, idle_timeout=0.01).write_text("logs/out/")
+
+
+@pytest.mark.parametrize(
+    ("pattern", "out"),
+    [("logs/*.log", "logs/out/"), ("logs", "logs/_out/"), ("logs", "logs2/"), ("*/a*", "logs/o/")],
+)
+def test_output_may_lie_beside_what_is_followed(log, pattern, out):
+    append(log, "1\n")
+    assert fm.follow(pattern, idle_timeout=0.01).write_text(out) == 1
+
+
+def test_dead_letters_may_not_be_followed_and_may_exist_before_any_log():
+    with pytest.raises(fm.PlanError, match="a file that this flow reads"):
+        fm.follow("logs", idle_timeout=0.01).map(int, on_error=fm.dead_letter("logs/bad")).count()
+    Path("bad").touch()
+    waiting = fm.follow("logs/*.txt", idle_timeout=0.01)
+    assert waiting.map(int, on_error=fm.dead_letter("bad")).count() == 0

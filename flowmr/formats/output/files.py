@@ -72,6 +72,12 @@ class FileSink(Sink):
     def explain(self) -> str:
         return self._call
 
+    def typical_part(self) -> str | None:
+        if not self._directory or is_url(self._path):
+            return None
+        folders = (f"{name}=value" for name in self.collector.partition_by)
+        return os.path.join(self._path, *folders, self._part_name(0))
+
     def open(self, options: Options, saved: Any, endless: bool) -> None:
         if endless and not self._directory:
             raise PlanError(
@@ -187,14 +193,16 @@ class FileSink(Sink):
             if file.size < FILE_BYTES or not self._directory or self.collector.numbered:
                 return file
         number = progress.numbers.get(directory, 0)
-        suffix = self.collector.format.extension + self.collector.compression
-        file = _File(str(progress.staged), f"{directory}part-{number:05}{suffix}")
+        file = _File(str(progress.staged), directory + self._part_name(number))
         progress.staged += 1
         progress.numbers[directory] = number + 1
         progress.growing[directory] = len(progress.files)
         progress.files.append(file)
         self._append(file, self.collector.header(progress.shape))
         return file
+
+    def _part_name(self, number: int) -> str:
+        return f"part-{number:05}{self.collector.format.extension}{self.collector.compression}"
 
     def _append(self, file: _File, data: bytes) -> None:
         # No file stays open, so any number of partitions fit under the limit on descriptors.
