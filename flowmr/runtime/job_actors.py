@@ -9,6 +9,7 @@ from inspect import isawaitable
 from typing import Any
 
 from flowmr.batch import Batch
+from flowmr.channels.codec import blaming
 from flowmr.channels.queue import Receiver, channel
 from flowmr.errors import FlowError
 from flowmr.operators.function import Function, Label
@@ -58,7 +59,8 @@ class JobActors:
         kind = {"map": "mapper", "partition": "partitioner", "reduce": "reducer"}[method]
         watch = self._station.stopwatch(str(self._label), kind, n)
         most = self._station.context.options.buffer
-        await act(self._label, self._job, method, receiver, wires, watch, most)
+        with blaming(self._label):
+            await act(self._label, self._job, method, receiver, wires, watch, most)
         watch.stop()
         self._station.spawn(self._number, _discard(receiver))
 

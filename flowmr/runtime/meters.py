@@ -90,7 +90,7 @@ class Stopwatch:
     """Times one actor. The actor is busy, except while it waits through these methods."""
 
     def __init__(self, meters: Meters, actor: Actor) -> None:
-        self._meters, self._actor = meters, actor
+        self._meters, self._actor, self.stage = meters, actor, actor.stage
         self._since = self._yielded = perf_counter()
         self._lists = 0
         self._record_bytes = 0.0

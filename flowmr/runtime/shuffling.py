@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator, Iterable
 from typing import Any
 
 from flowmr.batch import Batch
+from flowmr.channels.codec import blaming
 from flowmr.channels.queue import Receiver, channel
 from flowmr.operators.protocols import Exchange, Reducer
 from flowmr.runtime.meters import Stopwatch
@@ -54,9 +55,10 @@ class Partitioner:
                 await self._intake.send(batch, watch)
 
     async def _partition(self, inbox: Receiver[Any]) -> None:
-        async for batch in arrivals(inbox, self._watch):
-            for reducer, part in self._route(batch, len(self._wires)):
-                await self._wires[reducer].send(part, self._watch)
+        with blaming(self._watch.stage):
+            async for batch in arrivals(inbox, self._watch):
+                for reducer, part in self._route(batch, len(self._wires)):
+                    await self._wires[reducer].send(part, self._watch)
 
 
 async def reduce(reducer: Reducer, inbox: Receiver[Any], watch: Stopwatch) -> None:

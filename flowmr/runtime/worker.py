@@ -15,7 +15,7 @@ from time import perf_counter
 from typing import Any
 
 from flowmr.batch import Batch
-from flowmr.channels.codec import Block
+from flowmr.channels.codec import Block, blaming
 from flowmr.channels.post import Post
 from flowmr.channels.queue import Receiver
 from flowmr.demand import Demand
@@ -90,7 +90,8 @@ class Worker:
             async with await self._read(task) as inbox:
                 watch = self._station.stopwatch(task.stage, "mapper", task.mapper)
                 async with mapping.mapper(inbox, transforms, task.number, watch) as batches:
-                    await self._send_on(task, ticket, batches, watch)
+                    with blaming(self._last_step(task)):
+                        await self._send_on(task, ticket, batches, watch)
         report = await self.report()
         report.seconds, report.waits = perf_counter() - started, self._waits(task)
         return report
@@ -127,6 +128,10 @@ class Worker:
         if step not in self._transforms:
             self._transforms[step] = self._item(step).open(self._context)
         return self._transforms[step]
+
+    def _last_step(self, task: Task) -> object:
+        last = self._item(task.steps[-1]) if task.steps else None
+        return getattr(last, "label", task.stage)
 
     def _waits(self, task: Task) -> bool:
         return any(getattr(self._item(step), "waits", False) for step in task.steps)

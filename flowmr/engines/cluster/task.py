@@ -16,7 +16,7 @@ from typing import Any
 import uvloop
 
 from flowmr.batch import Batch
-from flowmr.channels.codec import Block
+from flowmr.channels.codec import Block, blaming
 from flowmr.engines.cluster.evening import evened
 from flowmr.engines.cluster.lanes import Lane
 from flowmr.engines.cluster.outlets import Outlet, Outputs
@@ -88,7 +88,8 @@ async def _run(
         async with context.exits:
             outlet: Outlet = task.outlet.load()
             async with aclosing(_mapped(task, context, meters, outlet)) as splits:
-                return await outlet.consume(splits, context, task.lane.share, outputs), None
+                with blaming(task.stage):
+                    return await outlet.consume(splits, context, task.lane.share, outputs), None
     except BaseException as error:
         return None, Failure.of(error)
 
