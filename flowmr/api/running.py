@@ -72,7 +72,6 @@ class Run:
         self._task = self._loop.create_task(self._observed(), context=context)
         if options.engine != "ray":
             _going.add(self)
-            self.outcome.add_done_callback(lambda _: _going.discard(self))
         threading.Thread(target=self._serve, name="flowmr", daemon=True).start()
 
     def cancel(self) -> None:
@@ -120,6 +119,7 @@ class Run:
         with suppress(RuntimeError), asyncio.Runner(loop_factory=lambda: self._loop) as runner:
             runner.run(asyncio.wait([self._task]))
         self._seconds = perf_counter() - self._started
+        _going.discard(self)
         if self._task.cancelled():
             self.outcome.set_exception(self._cancellation)
         elif error := self._task.exception():
