@@ -14,6 +14,13 @@ from flowmr.settings import Options
 MB = 1 << 20
 
 
+def fresh_pages(size):
+    """The allocator might instead hand back memory that the process already holds."""
+    pages = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE)
+    pages.write(b"x" * size)
+    return pages
+
+
 def test_accounts_share_one_limit():
     context = Context(Options(memory=8 * MB))
     first, second = Account(context), Account(context)
@@ -29,9 +36,7 @@ def test_python_state_is_measured_when_its_estimate_is_too_low():
     account = Account(Context(Options(memory=16 * MB)))
     account.python = 1
     assert not account.full()
-    # Fresh pages, where the allocator might hand back memory that the process already holds.
-    state = mmap.mmap(-1, 40 * MB, flags=mmap.MAP_PRIVATE)
-    state.write(b"x" * len(state))
+    state = fresh_pages(40 * MB)
     assert account.full()
     del state
 
@@ -39,7 +44,7 @@ def test_python_state_is_measured_when_its_estimate_is_too_low():
 def test_memory_that_cannot_be_freed_does_not_make_runs_tiny():
     context = Context(Options(memory=16 * MB))
     account = Account(context)
-    model = b"x" * (40 * MB)
+    model = fresh_pages(40 * MB)
     account.clear()
     account.python = context.memory // 5
     assert not account.full()
