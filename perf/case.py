@@ -66,6 +66,7 @@ class Program:
     options: Mapping[str, str] = field(default_factory=dict)  # flowmr's options
     share: float = 1  # of the case's input
     slow: bool = False  # --quick skips it
+    yardstick: bool = False  # a fixed time and no rival, so the chart leaves it out
     checked: bool = True  # whether an answer that differs is a failure, or only a remark
     speed: float | None = None  # target: flowmr is at least this many times as fast
     memory: float | None = None  # target: flowmr takes at most this many times its memory

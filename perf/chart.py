@@ -1,6 +1,6 @@
 """Draw flowmr's speed relative to each peer, from the results of `python -m perf --json`.
 
-python -m perf.chart results.json > docs/performance.svg
+python -m perf.chart results.json [more.json ...] > docs/performance.svg
 """
 
 import math
@@ -79,5 +79,5 @@ def _upright(x: float, top: float, bottom: float, kind: str) -> str:
 
 
 if __name__ == "__main__":
-    bars = read_bars(sys.argv[1] if len(sys.argv) == 2 else sys.exit(__doc__))
+    bars = [bar for path in sys.argv[1:] or sys.exit(__doc__) for bar in read_bars(path)]
     print(*draw(bars or sys.exit("These results compare flowmr with no peer.")), sep="\n")

@@ -71,13 +71,13 @@ def _verdict(target: str, met: bool) -> str:
 
 def _benchmark(comparison: Comparison, trial: Trial) -> pyperf.Benchmark:
     program = trial.program
-    role = "subject" if trial is comparison.subject else "baseline" if program.is_flowmr else "peer"
+    other = "baseline" if program.is_flowmr or program.yardstick else "peer"
     facts = {
         "name": f"{_label(comparison)}/{program.name}",
         "unit": "second",
         "case": _label(comparison),
         "program": program.name,
-        "role": role,
+        "role": "subject" if trial is comparison.subject else other,
         "cores": trial.cores,
         "input": trial.input and trial.input.name,
         "peak_pss": trial.peak,

@@ -101,6 +101,9 @@ CASES = [
         "noticing that a worker was killed",
         None,
         flowmr(death, worker_retries="0"),
-        [Program("one second", one_second, speed=1), Program("executor", death_in_executor)],
+        [
+            Program("one second", one_second, yardstick=True, speed=1),
+            Program("executor", death_in_executor),
+        ],
     ),
 ]

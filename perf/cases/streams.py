@@ -116,7 +116,7 @@ CASES = [
         f"{CALLS:,} sleeps of {SECONDS} s, {CONCURRENCY} at a time, on warm workers",
         None,
         flowmr(awaited),
-        [Program("ideal", ideal, speed=1 / 1.2)],
+        [Program("ideal", ideal, yardstick=True, speed=1 / 1.2)],
     ),
     windows("windows", "finished", follows=False),
     windows("windows-live", "followed", follows=True),
