@@ -1,5 +1,6 @@
 """The errors that users see. Each says where, what, and what to do."""
 
+import reprlib
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -68,6 +69,24 @@ class WorkerError(FlowError):
 def place(path: str, line: int | None) -> str:
     """A position in a file, as messages spell it."""
     return path if line is None else f"{path}, line {line:,}"
+
+
+class _Brief(reprlib.Repr):
+    def __init__(self) -> None:
+        super().__init__()
+        self.maxstring = self.maxother = 200
+        self.maxdict = self.maxlist = self.maxtuple = 20
+
+    def repr1(self, x: Any, level: int) -> str:
+        try:
+            return super().repr1(x, level)
+        except Exception:
+            return object.__repr__(x)
+
+
+def brief(value: object) -> str:
+    """A short `repr`, even of a value that is huge or deep, or whose `__repr__` is broken."""
+    return _Brief().repr(value)
 
 
 def summary(error: BaseException) -> str:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import inspect
 import os
-import reprlib
 import sys
 import traceback
 from dataclasses import dataclass
@@ -13,12 +12,8 @@ from typing import Any
 
 from flowmr import pickling
 from flowmr.batch import Batch
-from flowmr.errors import PlanError, StepError, place, summary
+from flowmr.errors import PlanError, StepError, brief, place, summary
 from flowmr.operators import capture
-
-_brief = reprlib.Repr()
-_brief.maxstring = _brief.maxother = 200
-_brief.maxdict = _brief.maxlist = _brief.maxtuple = 20
 
 
 @dataclass(frozen=True)
@@ -50,7 +45,7 @@ class Label:
             record = batch.slice(row, row + 1).objects()[0]
             if location := batch.origin(row):
                 lines[0] += f" on {place(*location)}"
-            lines.append(f"record: {_brief.repr(record)}")
+            lines.append(f"record: {brief(record)}")
         lines += [summary(error), advice]
         _start_at_user(error)
         text = "".join(traceback.format_exception(error))
@@ -74,7 +69,7 @@ class Function:
             hint = "Pass the function itself, without calling it."
             if isinstance(function, str):
                 hint = f"For a column, write lambda row: row[{function!r}]."
-            raise PlanError(f"{label} needs a function, not {_brief.repr(function)}. {hint}")
+            raise PlanError(f"{label} needs a function, not {brief(function)}. {hint}")
         return cls.freeze(function, label)
 
     @classmethod

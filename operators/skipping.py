@@ -7,12 +7,11 @@ committed, so a crash repeats neither.
 from __future__ import annotations
 
 import os
-import reprlib
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
 from flowmr.batch import Location
-from flowmr.errors import ConfigError, summary
+from flowmr.errors import ConfigError, brief, summary
 from flowmr.operators.context import Context
 
 
@@ -87,4 +86,4 @@ def _shown(record: Any) -> str:
     try:
         return repr(record)
     except Exception:  # It is nested too deeply, or its `__repr__` is broken.
-        return reprlib.repr(record)
+        return brief(record)

@@ -15,13 +15,15 @@ from flowmr.batch import Records
 from flowmr.errors import InputError, OutputError
 from flowmr.extras import require
 from flowmr.formats.rows import columns_of, dicts_of
-from flowmr.kernels._native import Vector, pack_arrow, unpack_arrow
+from flowmr.kernels._native import Vector, any_deeper, pack_arrow, unpack_arrow
 from flowmr.operators.pairs import objects
 
 pa = require("pyarrow", "arrow")
 
 # Small enough that a batch's vectors stay in the processor's cache.
 BATCH_ROWS = 8192
+# Arrow's streams refuse a schema that is much deeper.
+_MAX_DEPTH = 60
 
 _TYPES = {"bool": pa.bool_(), "int": pa.int64(), "float": pa.float64(), "str": pa.string()}
 # The letters of Arrow's C data interface.
@@ -167,6 +169,10 @@ def _to_array(name: str, values: Records, field: Any, mixed: bool) -> Any:
 
 
 def _from_objects(name: str, values: list[Any], wanted: Any, mixed: bool) -> Any:
+    if any_deeper(values, _MAX_DEPTH):
+        raise OutputError(
+            f"column {name!r} holds itself, or nests past {_MAX_DEPTH} levels. Flatten it first."
+        )
     advice = "Convert its values to one type that Arrow has."
     if wanted is not None:
         advice = f"The schema says {wanted}. Convert the value, or change the schema."

@@ -287,6 +287,11 @@ def spell_lines(vector: Vector, /) -> bytes | None:
 def spell_csv(columns: Sequence[Vector], delimiter: str, escape_formulas: bool, /) -> bytes | None:
     """Rows of CSV. None for nested cells, or a delimiter that is not plain ASCII punctuation."""
 
+# nesting.c
+
+def any_deeper(values: list[Any], levels: int, /) -> bool:
+    """Whether a value has more than `levels` (at most 255) of tuples, lists and dicts."""
+
 # sort.c
 
 def sort_order(keys: Vector, ranks: Vector, reverse: bool, /) -> Vector | None:

@@ -45,8 +45,12 @@ def test_dead_letters_do_not_replace_the_input():
     assert Path("bad.jsonl").read_text() == "1\n"
 
 
+def nested(levels):
+    return reduce(lambda inner, _: (inner,), range(levels), 1)
+
+
 def test_a_key_that_is_nested_too_deeply_names_its_step():
-    pairs = PAIRS.map(lambda pair: (reduce(lambda key, _: (key,), range(5000), ()), 1))
+    pairs = PAIRS.map(lambda pair: (nested(5000), 1))
     keyed = pairs.reduce_by_key(max), pairs.count_by_key(), pairs.group_by_key(), pairs.distinct()
     for flow in keyed:
         with pytest.raises(fm.StepError, match=r"(?s)test_misuse\.py.*nested too deeply"):
@@ -54,3 +58,32 @@ def test_a_key_that_is_nested_too_deeply_names_its_step():
     with pytest.warns(RuntimeWarning):
         pairs.map(int, on_error=fm.dead_letter("bad.jsonl")).count()
     assert json.loads(Path("bad.jsonl").read_text())["error"].startswith("TypeError")
+
+
+@pytest.mark.parametrize(
+    ("write", "levels"), [(fm.Flow.write_jsonl, 253), (fm.Flow.write_parquet, 60)]
+)
+def test_a_record_that_is_nested_too_deeply_is_refused_by_its_writer(write, levels):
+    def rows(levels):
+        return fm.from_iterable([levels]).map(lambda levels: {"a": nested(levels)})
+
+    assert write(rows(levels), "out") == 1
+    earlier = Path("out").read_bytes()
+    for too_many in levels + 1, 5000:
+        with pytest.raises(fm.OutputError, match="nests past"):
+            write(rows(too_many), "out")
+    assert Path("out").read_bytes() == earlier
+
+
+def test_a_record_that_cannot_be_shown_does_not_hide_the_error():
+    class Shy:
+        def __repr__(self):
+            raise ValueError("not telling")
+
+    for record, cause in (Shy(), "not telling"), (10**5000, "digits"):
+        flow = fm.from_iterable([[record]])
+        for write in flow.write_text, flow.write_csv:
+            with pytest.raises(fm.OutputError, match=f"(?s)cannot write a record.*{cause}"):
+                write("out")
+        with pytest.raises(fm.StepError, match="ZeroDivisionError"):
+            flow.map(lambda _: 1 / 0).count()

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from typing import Any, BinaryIO, NamedTuple
 
 from flowmr.batch import Batch, Records
-from flowmr.errors import OutputError, place
+from flowmr.errors import OutputError, brief, place, translating
 from flowmr.formats.compression import compress, decompressing
 from flowmr.formats.output.partitions import partition
 from flowmr.operators.context import Context
@@ -110,11 +110,13 @@ class Encoder:
         try:
             return self._encode(batch.records)
         except OutputError as error:
-            raise self._blame(batch, error) from None
+            raise self._blame(batch, error) from error.__cause__
 
     def _encode(self, records: Records) -> list[Piece]:
-        groups = partition(records, self.partition_by) if self.partition_by else [("", records)]
-        return [Piece(directory, *self.format.encode(rows)) for directory, rows in groups]
+        # Spelling a record runs its own code, such as `__str__`, which may raise anything.
+        with translating(OutputError):
+            groups = partition(records, self.partition_by) if self.partition_by else [("", records)]
+            return [Piece(directory, *self.format.encode(rows)) for directory, rows in groups]
 
     def _blame(self, batch: Batch, error: OutputError) -> OutputError:
         """The error of the first record that spoils the batch, with its place in the input."""
@@ -128,9 +130,9 @@ class Encoder:
                 bad, error = middle, earlier
         origin = batch.origin(good)
         source = f" from {place(*origin)}" if origin else ""
-        record = batch.slice(good, bad).objects()[0]
+        record = brief(batch.slice(good, bad).objects()[0])
         return OutputError(
-            f"{self.action} cannot write a record{source}\n  record: {record!r:.300}\n  {error}"
+            f"{self.action} cannot write a record{source}\n  record: {record:.300}\n  {error}"
         )
 
 

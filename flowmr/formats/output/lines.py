@@ -14,8 +14,11 @@ from flowmr.batch import Records
 from flowmr.errors import OutputError
 from flowmr.formats.output.encoding import Format
 from flowmr.formats.rows import fields_of
-from flowmr.kernels._native import Vector, spell_lines
+from flowmr.kernels._native import Vector, any_deeper, spell_lines
 from flowmr.operators.pairs import objects
+
+# orjson has this limit for lists and dicts. Tuples it follows until it overruns its buffer.
+_JSON_DEPTH = 254
 
 
 @dataclass(frozen=True)
@@ -70,6 +73,8 @@ class JsonLines(Format):
     def encode(self, records: Records) -> tuple[None, bytes]:
         from orjson import OPT_APPEND_NEWLINE, OPT_PASSTHROUGH_DATACLASS, dumps, loads
 
+        if isinstance(records, list) and any_deeper(records, _JSON_DEPTH):
+            raise OutputError(f"it holds itself, or nests past {_JSON_DEPTH} levels of JSON")
         options = OPT_APPEND_NEWLINE | OPT_PASSTHROUGH_DATACLASS
         lines = bytearray()
         for record in objects(records):

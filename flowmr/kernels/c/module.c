@@ -20,6 +20,7 @@
     X(snappy)       \
     X(pages)        \
     X(spelling)     \
+    X(nesting)      \
     X(lines)        \
     X(record_ends)  \
     X(csv_columns)  \
