@@ -8,6 +8,7 @@ import argparse
 import importlib
 import os
 import select
+import shlex
 import signal
 import sys
 
@@ -63,6 +64,8 @@ def _dispatch(arguments: list[str]) -> int:
     )
     parser.add_argument("--version", action="store_true", help="show the version and exit")
     parser.add_argument("COMMAND", nargs="?", choices=_COMMANDS, help=argparse.SUPPRESS)
+    if arguments and arguments[0].endswith(".py"):
+        parser.error(f"name a command before the script: flowmr run {shlex.join(arguments)}")
     parsed = parser.parse_args(arguments[:1])
     if parsed.version:
         print(f"flowmr {_version()}")

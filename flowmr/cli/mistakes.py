@@ -19,6 +19,7 @@ def explain_error(error: Exception) -> None:
         theirs = list(takewhile(_is_theirs, traceback.extract_tb(frames)))
         print(*traceback.format_list(theirs[-1:]), summary(error), sep="", file=sys.stderr)
     else:
+        _drop_refusing_frame(error, frames)
         # Either the script's own error, or a fault in flowmr, whose report needs every frame.
         frames = frames or (None if isinstance(error, SyntaxError) else error.__traceback__)
         sys.excepthook(type(error), error.with_traceback(frames), frames)
@@ -28,6 +29,15 @@ def _from_the_script(entry: TracebackType | None) -> TracebackType | None:
     while entry and entry.tb_frame.f_globals is not vars(sys.modules["__main__"]):
         entry = entry.tb_next
     return entry
+
+
+def _drop_refusing_frame(error: Exception, entry: TracebackType | None) -> None:
+    """A wrong name or argument, refused by the very function that the script called, is theirs."""
+    while entry and entry.tb_next and _is_theirs(traceback.extract_tb(entry.tb_next, 1)[0]):
+        entry = entry.tb_next
+    ours = entry and entry.tb_next
+    if entry and ours and not ours.tb_next and isinstance(error, AttributeError | TypeError):
+        entry.tb_next = None
 
 
 def _is_theirs(frame: traceback.FrameSummary) -> bool:

@@ -47,6 +47,8 @@ def test_flags_beat_code_and_the_scripts_classes_come_back(script, command):
     [
         ("1 / 0", 1, ["line 2", "ZeroDivisionError"]),
         ("def", 1, ["line 2", "SyntaxError"]),
+        ("fm.read_txt('absent')", 1, ["line 2", "AttributeError", "read_txt"]),
+        ("(lambda: fm.from_iterable('x')[0])()", 1, ["in <lambda>", "flow.take(n)"]),
         ("fm.read_text('absent').count()", 1, ["line 2", "InputError", "absent"]),
         ("fm.configure(reader='fast')", 2, ["line 2", "'parallel', 'multiplex'"]),
         ("fm.from_iterable('x').map(lambda s: int(s)).count()", 1, ["line 2", "record: 'x'"]),
@@ -129,6 +131,12 @@ def test_help_has_every_option_and_examples(capsys, name):
     text = capsys.readouterr().out
     assert all(flag(option.name) in text for option in fields(Options))
     assert f"examples:\n  flowmr {name}" in text
+
+
+def test_a_script_without_a_command_is_shown_the_command(capsys):
+    with pytest.raises(SystemExit, match="2"):
+        main(["job.py", "my books"])
+    assert "flowmr run job.py 'my books'" in capsys.readouterr().err
 
 
 def test_version(capsys):
