@@ -76,6 +76,7 @@ class _Host:
 def main(node: int, lifeline: int, wiring: Wiring) -> None:
     threading.Thread(target=_die_with_driver, args=(lifeline,), daemon=True).start()
     signal.signal(signal.SIGUSR1, _interrupt_function)
+    sys.unraisablehook = _report_unraisable
     if isinstance(sys.stdout, io.TextIOWrapper):
         # Whole lines, so that what workers print does not mingle.
         sys.stdout.reconfigure(line_buffering=True, write_through=False)
@@ -93,3 +94,9 @@ def _interrupt_function(number: int, frame: FrameType | None) -> None:
     """The run is over, and a function is still holding the loop."""
     if asyncio.current_task():
         raise asyncio.CancelledError
+
+
+def _report_unraisable(unraisable: sys.UnraisableHookArgs) -> None:
+    """That interrupt may fall within a finalizer. Then Python drops it, and the driver kills."""
+    if not issubclass(unraisable.exc_type, asyncio.CancelledError):
+        sys.__unraisablehook__(unraisable)

@@ -289,6 +289,32 @@ def test_prints_appear_and_an_edited_module_is_loaded_again(tmp_path):
     assert (sorted(done.stdout.splitlines()), done.stderr) == (["1", "1", "new 2", "old 1"], "")
 
 
+def test_a_worker_that_is_stopped_within_a_finalizer_says_nothing(tmp_path):
+    script = """
+        class Lingering:
+            def __del__(self):
+                open("lingering", "w").close()
+                time.sleep(600)
+        class Two(fm.Job):
+            async def map(self, inbox, out):
+                try:
+                    os.mkdir("first")
+                except FileExistsError:
+                    Lingering()
+                    return
+                while not os.path.exists("lingering"):
+                    time.sleep(0.01)
+                raise ValueError
+        try:
+            with fm.options(parallelism=2):
+                fm.from_iterable(range(100)).through(Two()).count()
+        except fm.StepError as error:
+            print(type(error.__cause__).__name__)
+    """
+    done = run_script(tmp_path, script)
+    assert (done.stdout, done.stderr) == ("ValueError\n", "")
+
+
 def test_standard_input_survives_a_death(tmp_path):
     script = """
         def once(line):
