@@ -12,6 +12,7 @@ from flowmr.batch import Batch, Location, Records
 from flowmr.demand import Demand
 from flowmr.errors import FlowError, InputError
 from flowmr.formats.bounds import Bounds, rule_out
+from flowmr.formats.compression import compression_of
 from flowmr.formats.parquet_footer import Footer, Group
 from flowmr.formats.parquet_pages import Pages
 from flowmr.formats.parquet_partitions import restore
@@ -132,11 +133,11 @@ class ParquetFile(ExitStack):
         except (FlowError, MemoryError):
             raise
         except Exception as error:
-            raise InputError(
-                "this is no Parquet file, or it is cut short. If other files lie beside the data, "
-                'choose with a glob such as "*.parquet".',
-                self._name,
-            ) from error
+            advice = 'If other files lie beside the data, choose with a glob such as "*.parquet".'
+            if suffix := compression_of(self._name):
+                advice = f"Parquet is read from its end, so decompress a whole {suffix} file first."
+            message = f"this is no Parquet file, or it is cut short. {advice}"
+            raise InputError(message, self._name) from error
 
     def _bounds(self, group: Group, name: str) -> Bounds | None:
         if name in self._partitions:

@@ -1,6 +1,7 @@
 """Parquet and Arrow, written and read."""
 
 import datetime
+import gzip
 import itertools
 import operator
 import os
@@ -279,6 +280,14 @@ def test_a_damaged_file_is_named(damage):
     with pytest.raises(InputError) as caught:
         read(ParquetSource("t"))
     assert caught.value.path == "t"
+
+
+def test_a_suffix_may_name_the_codec_but_not_a_wrapper():
+    pq.write_table(pa.table({"n": [1]}), "t.parquet.gz", compression="gzip")
+    assert read(ParquetSource("t.parquet.gz")) == [{"n": 1}]
+    Path("t.parquet.gz").write_bytes(gzip.compress(Path("t.parquet.gz").read_bytes()))
+    with pytest.raises(InputError, match=r"decompress a whole \.gz file first"):
+        read(ParquetSource("t.parquet.gz"))
 
 
 def test_planning_a_read_does_not_import_pyarrow():
