@@ -143,7 +143,9 @@ def _converted(label: Label, batch: Batch, keys: list[Any], convert: Callable[[A
     try:
         converted.extend(map(convert, keys))
     except UnusableKeyError as error:
-        raise label.failure(error, batch, len(converted)) from error
+        # The caller gets a plain TypeError, since the subclass is private.
+        cause = TypeError(*error.args)
+        raise label.failure(cause, batch, len(converted)) from cause
     except RecursionError as error:
         advice = "The key is nested too deeply, or holds itself. Use a flat one."
         raise label.failure(error.with_traceback(None), batch, len(converted), advice) from error

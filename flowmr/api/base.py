@@ -54,6 +54,16 @@ def bound(verb: str, function: object) -> tuple[Label, Function]:
     return label, Function.bind(function, label)
 
 
+def bound_unawaited(verb: str, function: object) -> tuple[Label, Function]:
+    """`bound`, for a verb that calls its function where it cannot wait."""
+    label, frozen = bound(verb, function)
+    if frozen.is_async:
+        raise PlanError(
+            f"{label} cannot take an async function. Await in a map(...) before or after it."
+        )
+    return label, frozen
+
+
 def bound_if_given(verb: str, function: object) -> tuple[Label, Function | None]:
     return (Label.here(verb), None) if function is None else bound(verb, function)
 

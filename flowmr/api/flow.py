@@ -111,6 +111,12 @@ class Flow(ElementVerbs[T_co], KeyedVerbs[T_co], StreamVerbs[T_co], Actions[T_co
     def __repr__(self) -> str:
         return f"<Flow {outline(self._node)}>"
 
+    def __copy__(self) -> Flow[T_co]:
+        return self
+
+    def __deepcopy__(self, memo: object) -> Flow[T_co]:
+        return self
+
     def __reduce__(self) -> NoReturn:
         raise PlanError("A Flow cannot be used inside a function: join it, or collect() it first.")
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
 
-from flowmr.api.base import Base, T_co, bound, bound_if_given, node_of
+from flowmr.api.base import Base, T_co, bound, bound_if_given, bound_unawaited, node_of
 from flowmr.errors import ConfigError
 from flowmr.operators.folds import AggregateByKey, CountByKey, Frequencies, ReduceByKey
 from flowmr.operators.function import Function, Label
@@ -107,7 +107,7 @@ class KeyedVerbs(Base[T_co]):
         """
         from flowmr.operators.map_groups import MapGroups
 
-        label, function = bound("map_groups", fn)
+        label, function = bound_unawaited("map_groups", fn)
         order = None if sort_by is None else Function.bind(sort_by, label)
         return self._shuffle(label, MapGroups(label, function, order), function, order)
 

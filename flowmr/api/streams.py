@@ -6,8 +6,7 @@ from collections.abc import Callable
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
-from flowmr.api.base import Base, T_co, bound
-from flowmr.errors import PlanError
+from flowmr.api.base import Base, T_co, bound, bound_unawaited
 from flowmr.formats.paths import PathArgument
 from flowmr.operators.function import Label
 from flowmr.operators.window_grid import Grid, Window, span
@@ -78,11 +77,7 @@ class StreamVerbs(Base[T_co]):
         """
         from flowmr.operators.states import MapWithState
 
-        label, function = bound("map_with_state", fn)
-        if function.is_async:
-            raise PlanError(
-                f"{label} cannot take an async function. Await in a map(...) before or after it."
-            )
+        label, function = bound_unawaited("map_with_state", fn)
         exchange = MapWithState(label, function, self._node.traits.live)
         if exchange.live:
             return self._then(Stateful((label.verb, function), self._node, exchange))

@@ -38,6 +38,25 @@ def test_an_actor_that_does_not_send_is_told_to():
         PAIRS.keys().through(fm.Job()).collect()
 
 
+def test_verbs_that_cannot_wait_refuse_an_async_function_at_once():
+    async def returns(key, values):
+        return []
+
+    async def yields(key, values):
+        yield key
+
+    for verb in PAIRS.map_groups, PAIRS.map_with_state, PAIRS.reduce_by_key:
+        for function in returns, yields:
+            with pytest.raises(fm.PlanError, match=r"(?s)async function.*Await in a map"):
+                verb(function)
+
+
+def test_an_unusable_key_is_a_plain_type_error():
+    with pytest.raises(fm.StepError, match="\n  TypeError: a key cannot be of type list") as caught:
+        fm.from_iterable([([], 1)]).count_by_key().count()
+    assert type(caught.value.__cause__) is TypeError
+
+
 def test_dead_letters_do_not_replace_the_input():
     Path("bad.jsonl").write_text("1\n")
     with pytest.raises(fm.PlanError, match="outside the input"):

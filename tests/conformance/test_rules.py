@@ -1,6 +1,7 @@
 """The rules that hold for every verb."""
 
 import collections
+import copy
 import dataclasses
 import datetime
 import decimal
@@ -47,6 +48,11 @@ def test_a_flow_is_lazy_immutable_and_run_by_each_action():
     for _ in range(2):
         assert flow.collect() == list(range(20))
         assert calls() == 20
+
+
+def test_a_flow_is_its_own_copy():
+    flow = fm.from_iterable([1])
+    assert copy.copy(flow) is flow and copy.deepcopy([flow])[0] is flow
 
 
 def test_a_flow_used_twice_in_one_action_runs_once():
