@@ -2,9 +2,11 @@
 
 import atexit
 import logging
+import os
 import shutil
 import tempfile
 from functools import cache
+from unittest.mock import patch
 
 from flowmr.engines.cluster.connection import RESOURCES, secluded
 
@@ -23,13 +25,12 @@ class TwoNodes:
     def __init__(self):
         logs = tempfile.mkdtemp(prefix="ray-", dir="/tmp")  # A socket's path must be short.
         atexit.register(shutil.rmtree, logs, ignore_errors=True)
-        with secluded() as ray:
+        # Ray notes the head's address under RAY_TMPDIR, where it would replace a real cluster's.
+        with secluded() as ray, patch.dict(os.environ, RAY_TMPDIR=logs):
             from ray.cluster_utils import Cluster
 
             self._cluster = Cluster()
-            self._cluster.add_node(
-                **_NODE, include_dashboard=False, temp_dir=logs, _system_config=_PROMPT
-            )
+            self._cluster.add_node(**_NODE, include_dashboard=False, _system_config=_PROMPT)
             self.address = self._cluster.address
             ray.init(self.address, logging_level=logging.ERROR)
         self._add_other()

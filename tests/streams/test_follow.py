@@ -309,17 +309,6 @@ def test_an_endless_flow_warns_of_skipped_records_as_it_goes_and_once(log, recwa
     assert [str(each.message).endswith("skipped 1 record so far") for each in recwarn] == [True]
 
 
-def test_distinct_past_the_splits_that_ranks_can_number(log, monkeypatch):
-    monkeypatch.setattr("flowmr.operators.distinct._SPLITS", 2)
-    append(log, "1\n2\n3\n" * 20)
-    pairs = fm.follow(log, idle_timeout=0.01).map(lambda line: ("k", int(line)))
-    windows = pairs.window(10, time=abs)
-    with fm.options(chunk_size=8):
-        assert sorted(windows.distinct().values().collect()) == [1, 2, 3]
-        with pytest.raises(fm.StepError, match="after 2 splits"):
-            windows.distinct(lambda pair: pair[0]).collect()
-
-
 @pytest.mark.parametrize("pattern", ["logs", "logs/*", ".", "**/part-*", "l*/out/", "logs/**"])
 def test_a_flow_may_not_follow_its_own_output(pattern):
     with pytest.raises(fm.PlanError, match="its own output"):

@@ -242,3 +242,14 @@ def test_a_key_that_has_lost_its_window_is_refused(inline):
     flow = fm.from_iterable(iter([("k", 1)])).window(10, time=itself)
     with pytest.raises(fm.StepError, match="holds no Window"):
         flow.map(lambda pair: (pair[0][0], 1)).count_by_key().collect()
+
+
+def test_distinct_past_the_splits_that_ranks_can_number(inline, tmp_path, monkeypatch):
+    monkeypatch.setattr("flowmr.operators.distinct._SPLITS", 2)
+    # A finished file, since the number of a live source's splits depends on timing.
+    (log := tmp_path / "app.log").write_text("1\n2\n3\n" * 20)
+    windows = fm.read_text(log).map(lambda line: ("k", int(line))).window(10, time=abs)
+    with fm.options(chunk_size=8):
+        assert sorted(windows.distinct().values().collect()) == [1, 2, 3]
+        with pytest.raises(fm.StepError, match="after 2 splits"):
+            windows.distinct(lambda pair: pair[0]).collect()
