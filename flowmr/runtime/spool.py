@@ -124,12 +124,11 @@ class Spool:
         directory = self._allowance.temp_dir
         try:
             file = self._file or self._adopt(tempfile.TemporaryFile(dir=directory, buffering=0))  # noqa: SIM115
-            rest = memoryview(
-                (_header(block) if self._durable else bytes(HEADER.size)) + block.data
-            )
+            header = _header(block) if self._durable else bytes(HEADER.size)
             file.seek(self._end)
-            while rest:
-                rest = rest[file.write(rest) :]
+            for rest in map(memoryview, (header, block.data)):
+                while rest:
+                    rest = rest[file.write(rest) :]
         except OSError as error:
             raise self._cannot_store(error) from error
         self._end = extent.offset + extent.size
