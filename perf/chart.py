@@ -7,6 +7,7 @@ import math
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
+from fractions import Fraction
 from html import escape
 
 import pyperf
@@ -54,7 +55,7 @@ def draw(bars: list[Bar]) -> Iterator[str]:
     yield _text(16, 46, "Right of 1x, flowmr is faster. A black tick marks a target.", "note")
     for ratio in (2.0**power for power in range(low, high + 1)):
         yield _upright(x(ratio), TOP - 4, bottom, "even" if ratio == 1 else "grid")
-        yield _text(x(ratio), bottom + 16, f"{ratio:g}x", "note", "middle")
+        yield _text(x(ratio), bottom + 16, f"{Fraction(ratio)}x", "note", "middle")
     for row, bar in enumerate(bars):
         y = TOP + ROW * row
         start, end = sorted([x(1), x(bar.speed)])
