@@ -41,8 +41,10 @@ class TwoNodes:
         self._add_other()
 
     def _add_other(self):
-        with secluded():
+        with secluded() as ray:
             self._other = self._cluster.add_node(**_NODE)
+        # Each node ends at exit, the newest first. Ray aborts a driver that outlives its node.
+        atexit.register(ray.shutdown)
 
 
 @cache
