@@ -126,7 +126,7 @@ class Spool:
             file = self._file or self._adopt(tempfile.TemporaryFile(dir=directory, buffering=0))  # noqa: SIM115
             header = _header(block) if self._durable else bytes(HEADER.size)
             file.seek(self._end)
-            for rest in map(memoryview, (header, block.data)):
+            for rest in memoryview(header), memoryview(block.data):
                 while rest:
                     rest = rest[file.write(rest) :]
         except OSError as error:
