@@ -1,13 +1,12 @@
 """Ordinary functions as programs: which rows stay native, and that they give Python's values."""
 
-import gc
 import itertools
 import math
-import sys
 from collections import namedtuple
 from datetime import date
 
 import pytest
+from native.leaks import live_blocks
 
 from flowmr.compiler.program import Program, compile_function
 from flowmr.kernels._native import Vector
@@ -141,9 +140,8 @@ def test_programs_leak_nothing():
             for evaluate, vector in cases:
                 outcome = evaluate(vector)
                 outcome.values.to_list(), outcome.parents()
-        gc.collect()
-        return sys.getallocatedblocks()
+        return live_blocks()
 
-    # A leak costs at least a block in every round, and Python's own caches settle below that.
+    # A leak costs at least a block in every round.
     before = blocks_after(100)
-    assert blocks_after(200) - before < 200
+    assert blocks_after(200) - before < 100

@@ -1,6 +1,5 @@
 """A vector behaves as the list of its values does."""
 
-import gc
 import pickle
 import sys
 from collections import OrderedDict, namedtuple
@@ -9,6 +8,7 @@ from enum import IntEnum
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from native.leaks import live_blocks
 
 from flowmr.kernels._native import Block, Vector
 
@@ -148,8 +148,7 @@ def test_vectors_leak_nothing():
             pickle.loads(pickle.dumps(whole)).to_list(), whole[1], whole.nbytes
             Vector.from_list([*values, {name: Point("", [1]), "n": 1}])
             Vector.concat([vector, Vector.constant({name: Point(1, 2), "n": 1}, 2)])
-        gc.collect()
-        return sys.getallocatedblocks(), sys.getrefcount(name), sys.getrefcount(Point)
+        return live_blocks(), sys.getrefcount(name), sys.getrefcount(Point)
 
     before, after = counts_after(20), counts_after(500)
     assert after[0] - before[0] < 100
