@@ -10,3 +10,4 @@ def cluster():
     nodes = two_nodes()
     with fm.options(engine="ray"):
         yield nodes
+    nodes.restore()

@@ -33,16 +33,19 @@ class TwoNodes:
             self._cluster.add_node(**_NODE, include_dashboard=False, _system_config=_PROMPT)
             self.address = self._cluster.address
             ray.init(self.address, logging_level=logging.ERROR)
-        self._add_other()
+        self.restore()
 
     def kill_other(self):
-        """Lose the other node, with all that it holds, and start a new one."""
-        self._cluster.remove_node(self._other, allow_graceful=False)
-        self._add_other()
+        """Lose the other node, with all that it holds."""
+        [other] = self._cluster.worker_nodes
+        self._cluster.remove_node(other, allow_graceful=False)
 
-    def _add_other(self):
+    def restore(self):
+        """Start the other node if there is none. It dies with the thread that calls this."""
+        if self._cluster.worker_nodes:
+            return
         with secluded() as ray:
-            self._other = self._cluster.add_node(**_NODE)
+            self._cluster.add_node(**_NODE)
         # Each node ends at exit, the newest first. Ray aborts a driver that outlives its node.
         atexit.register(ray.shutdown)
 

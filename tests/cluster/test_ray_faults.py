@@ -2,9 +2,8 @@
 
 import os
 import random
+import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
-from contextvars import copy_context
 
 import pytest
 
@@ -53,7 +52,11 @@ def sort(lines):
 
 
 def collected_losing_a_node(flow, cluster, directory):
-    """The records and the stats. A node dies when the first reducers have their input."""
+    """The records and the stats. A node dies when the first reducers have their input.
+
+    The next reducer takes the one CPU that is left before Ray knows of the loss, and that CPU is
+    needed to make its parcels again.
+    """
 
     def wait(record):
         if not state:
@@ -63,16 +66,16 @@ def collected_losing_a_node(flow, cluster, directory):
             state.append("passed")
         return record
 
+    def kill():
+        while not (directory / "waiting").exists():
+            time.sleep(0.02)
+        cluster.kill_other()
+        (directory / "killed").touch()
+
     state = []
-    with ThreadPoolExecutor(1) as pool, fm.options(reducers=3):
-        action = pool.submit(copy_context().run, lambda: (flow.map(wait).collect(), fm.last_run()))
-        try:
-            while not (directory / "waiting").exists() and not action.done():
-                time.sleep(0.02)
-            cluster.kill_other()
-        finally:
-            (directory / "killed").touch()
-        return action.result()
+    threading.Thread(target=kill, daemon=True).start()
+    with fm.options(reducers=3):
+        return flow.map(wait).collect(), fm.last_run()
 
 
 @pytest.mark.parametrize("job", [word_count, join, sort])

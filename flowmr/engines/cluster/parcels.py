@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import mmh3
@@ -21,6 +22,8 @@ from flowmr.runtime.crew import WorkerDied
 _INLINE_BYTES = 64 << 10
 # Parcels are fetched together, until they hold this much.
 _FETCH_BYTES = 32 << 20
+# A task keeps its CPU for this long while it waits for them.
+_FETCH_SECONDS = 2.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,11 +90,35 @@ def _fetch(references: list[Any]) -> Any:
     import ray
 
     try:
-        return ray.get(references)
+        while True:
+            try:
+                return ray.get(references, timeout=_FETCH_SECONDS)
+            except ray.exceptions.GetTimeoutError:
+                _wait_without_a_cpu(references)
     except ray.exceptions.RayError as error:
         raise WorkerDied(
             f"Ray lost records, and could not rebuild them\n  {cause(error)}"
         ) from None
+
+
+def _wait_without_a_cpu(references: list[Any]) -> None:
+    """Objects that were lost need a CPU to be made again, and their readers may hold them all.
+
+    Ray takes a task's CPU back while it waits for another task, but not while it waits for a
+    transfer. So wait for an empty task, which starts once its arguments are on this node.
+    """
+    import ray
+    from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+    here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
+    ray.get(_empty_task().options(scheduling_strategy=here).remote(*references))
+
+
+@cache
+def _empty_task() -> Any:
+    import ray
+
+    return ray.remote(num_cpus=0)(lambda *_: None)
 
 
 def cause(error: BaseException) -> str:
