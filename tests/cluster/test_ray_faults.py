@@ -4,6 +4,7 @@ import os
 import random
 import threading
 import time
+from contextlib import suppress
 
 import pytest
 
@@ -68,14 +69,21 @@ def collected_losing_a_node(flow, cluster, directory):
 
     def kill():
         while not (directory / "waiting").exists():
-            time.sleep(0.02)
-        cluster.kill_other()
-        (directory / "killed").touch()
+            if ended.wait(0.02):
+                return
+        try:
+            cluster.kill_other()
+        finally:
+            (directory / "killed").touch()
 
-    state = []
-    threading.Thread(target=kill, daemon=True).start()
-    with fm.options(reducers=3):
-        return flow.map(wait).collect(), fm.last_run()
+    state, ended = [], threading.Event()
+    (killer := threading.Thread(target=kill, daemon=True)).start()
+    try:
+        with fm.options(reducers=3):
+            return flow.map(wait).collect(), fm.last_run()
+    finally:
+        ended.set()
+        killer.join()
 
 
 @pytest.mark.parametrize("job", [word_count, join, sort])
@@ -104,6 +112,38 @@ def test_random_keys_lose_no_record_when_a_node_dies(cluster, text, tmp_path):
     lines = [line for _, group in groups for line in group]
     assert sorted(lines) == sorted(text.read_text().splitlines())
     assert (stats.counters, stats.retries) == ({"lines": LINES}, 1)
+
+
+class Scatter(fm.Job):
+    async def map(self, inbox, out):
+        async for line in inbox:
+            await out.send(line)
+
+    async def partition(self, inbox, outs):
+        async for line in inbox:
+            await random.choice(outs).send(line)
+
+    reduce = map
+
+
+def test_a_job_with_a_random_partitioner_loses_no_record_when_a_node_dies(cluster, text, tmp_path):
+    (reads := tmp_path / "reads").mkdir()
+    scattered = noted(fm.read_text(text), reads).through(Scatter())
+    lines, stats = collected_losing_a_node(scattered, cluster, tmp_path)
+    assert sorted(lines) == sorted(text.read_text().splitlines())
+    assert (stats.counters, stats.retries) == ({"lines": LINES}, 1)
+
+
+@pytest.mark.parametrize("engine", ["local", "ray"])
+def test_a_job_that_catches_everything_cannot_hide_a_fault_in_its_input(engine):
+    class Forgiving(Scatter):
+        async def map(self, inbox, out):
+            with suppress(Exception):
+                await super().map(inbox, out)
+
+    flow = fm.from_iterable(range(9)).map(lambda n: 1 // (n - 4)).through(Forgiving())
+    with fm.options(engine=engine), pytest.raises(fm.StepError, match="ZeroDivisionError"):
+        flow.collect()
 
 
 def test_a_worker_that_dies_once_leaves_counts_and_letters_exact(tmp_path):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator, Sequence
-from contextlib import aclosing
+from contextlib import aclosing, asynccontextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -58,9 +58,11 @@ class JobActor:
         # The task's mapper is timed, and its time includes this actor's.
         watch = Stopwatch(Meters(), Actor(str(self.label), self.method, context.worker))
         wires = [Wire(sender) for sender in senders]
-        await act(self.label, self.job, self.method, batches, wires, watch, context.options.buffer)
-        async for _ in batches:
-            pass
+        async with _not_the_jobs_to_catch(batches) as inbox:
+            most = context.options.buffer
+            await act(self.label, self.job, self.method, inbox, wires, watch, most)
+            async for _ in inbox:
+                pass
 
 
 @dataclass
@@ -85,3 +87,27 @@ class Partitioned(Outlet):
         async with aclosing(mapped):
             senders = [sender_to(reducer) for reducer in range(self.reducers)]
             await JobActor(self.label, self.job, "partition").run(context, mapped, senders)
+
+
+@asynccontextmanager
+async def _not_the_jobs_to_catch(
+    batches: AsyncIterator[Batch],
+) -> AsyncIterator[AsyncIterator[Batch]]:
+    """An error in the input passes through the job's code. It comes out unchanged regardless."""
+    errors: list[Exception] = []
+
+    async def watched() -> AsyncIterator[Batch]:
+        try:
+            async for batch in batches:
+                yield batch
+        except Exception as error:
+            errors.append(error)
+            raise
+
+    try:
+        yield watched()
+    except Exception:
+        if not errors:
+            raise
+    if errors:
+        raise errors[0]

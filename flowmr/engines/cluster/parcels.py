@@ -89,12 +89,15 @@ def _groups(parcels: Iterable[Parcel]) -> Iterator[list[Parcel]]:
 def _fetch(references: list[Any]) -> Any:
     import ray
 
+    seconds = _FETCH_SECONDS
     try:
         while True:
             try:
-                return ray.get(references, timeout=_FETCH_SECONDS)
+                return ray.get(references, timeout=seconds)
             except ray.exceptions.GetTimeoutError:
                 _wait_without_a_cpu(references)
+                # A timeout cancels the transfer, so a slow one must get longer in the end.
+                seconds *= 2
     except ray.exceptions.RayError as error:
         raise WorkerDied(
             f"Ray lost records, and could not rebuild them\n  {cause(error)}"
@@ -110,7 +113,8 @@ def _wait_without_a_cpu(references: list[Any]) -> None:
     import ray
     from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-    here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
+    # Soft, since a node that is being drained takes no new task.
+    here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=True)
     ray.get(_empty_task().options(scheduling_strategy=here).remote(*references))
 
 
