@@ -22,9 +22,9 @@ demo: $(STAMP)flowmr
 test: $(STAMP)flowmr $(STAMP)test
 	$(BIN)/pytest -m "not services" --numprocesses=auto --maxprocesses=8 --dist=worksteal
 
-# The tests start their own servers, on loopback.
+# The tests start their own servers, on loopback. If one of those breaks, the rest would time out.
 test-all: test $(STAMP)services postgresql chromium
-	$(BIN)/pytest -m services
+	$(BIN)/pytest -m services --maxfail=3
 
 lint: $(STAMP)flowmr $(STAMP)test $(STAMP)lint
 	$(BIN)/ruff check .

@@ -26,7 +26,10 @@ VERBS = {
     "flat_map": lambda function, record: list(function(record)),
 }
 
-pytestmark = [pytest.mark.filterwarnings("ignore::SyntaxWarning"), pytest.mark.timeout(0)]
+pytestmark = [
+    pytest.mark.filterwarnings("ignore::SyntaxWarning"),
+    pytest.mark.timeout(120 + len(SEEDS) // 5),
+]
 
 
 def in_python(verb, function, record):
