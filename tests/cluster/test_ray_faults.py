@@ -4,7 +4,6 @@ import os
 import random
 import threading
 import time
-from contextlib import suppress
 
 import pytest
 
@@ -115,15 +114,9 @@ def test_random_keys_lose_no_record_when_a_node_dies(cluster, text, tmp_path):
 
 
 class Scatter(fm.Job):
-    async def map(self, inbox, out):
-        async for line in inbox:
-            await out.send(line)
-
     async def partition(self, inbox, outs):
         async for line in inbox:
             await random.choice(outs).send(line)
-
-    reduce = map
 
 
 def test_a_job_with_a_random_partitioner_loses_no_record_when_a_node_dies(cluster, text, tmp_path):
@@ -132,18 +125,6 @@ def test_a_job_with_a_random_partitioner_loses_no_record_when_a_node_dies(cluste
     lines, stats = collected_losing_a_node(scattered, cluster, tmp_path)
     assert sorted(lines) == sorted(text.read_text().splitlines())
     assert (stats.counters, stats.retries) == ({"lines": LINES}, 1)
-
-
-@pytest.mark.parametrize("engine", ["local", "ray"])
-def test_a_job_that_catches_everything_cannot_hide_a_fault_in_its_input(engine):
-    class Forgiving(Scatter):
-        async def map(self, inbox, out):
-            with suppress(Exception):
-                await super().map(inbox, out)
-
-    flow = fm.from_iterable(range(9)).map(lambda n: 1 // (n - 4)).through(Forgiving())
-    with fm.options(engine=engine), pytest.raises(fm.StepError, match="ZeroDivisionError"):
-        flow.collect()
 
 
 def test_a_worker_that_dies_once_leaves_counts_and_letters_exact(tmp_path):

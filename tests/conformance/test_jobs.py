@@ -1,6 +1,7 @@
 """A Job's actors, with any numbers of them, on the same channels as the verbs."""
 
 from collections import Counter
+from contextlib import suppress
 
 import pytest
 from conformance.choices import any_options, examples
@@ -113,6 +114,17 @@ def test_an_actor_that_raises_is_a_step_error(method):
         fm.from_iterable([(n, n) for n in range(100)]).through(job).collect()
     assert caught.value.record == (70, 70)
     assert isinstance(caught.value.__cause__, ZeroDivisionError)
+
+
+def test_a_job_that_catches_everything_cannot_hide_a_fault_in_its_input():
+    class Forgiving(fm.Job):
+        async def map(self, inbox, out):
+            with suppress(Exception):
+                await super().map(inbox, out)
+
+    flow = fm.from_iterable(range(9)).map(lambda n: (n, 1 // (n - 4))).through(Forgiving())
+    with pytest.raises(fm.StepError, match="ZeroDivisionError"):
+        flow.collect()
 
 
 def test_a_class_in_place_of_a_job_is_refused_with_the_corrected_call():
