@@ -12,19 +12,25 @@ APT = $(if $(filter 0,$(shell id -u)),,sudo) env DEBIAN_FRONTEND=noninteractive 
 APT_INSTALL = $(APT) update && $(APT) install --no-install-recommends
 # A stamp in $(VENV) marks each set of packages as installed.
 STAMP := $(VENV)/installed-
+# Each released commit is unpacked and installed in a directory of its own.
+RELEASES := $(patsubst %,$(VENV)/released/%/installed,$(shell cat tests/released/commits.txt))
 
-.PHONY: demo test test-all lint postgresql chromium clean
+.PHONY: demo test test-all test-released lint postgresql chromium clean
 .NOTPARALLEL:
 
 demo: $(STAMP)flowmr
 	$(BIN)/python examples/demo.py
 
 test: $(STAMP)flowmr $(STAMP)test
-	$(BIN)/pytest -m "not services" --numprocesses=auto --maxprocesses=8 --dist=worksteal
+	$(BIN)/pytest -m "not services and not released" --numprocesses=auto --maxprocesses=8 --dist=worksteal
 
 # The tests start their own servers, on loopback. If one of those breaks, the rest would time out.
 test-all: test $(STAMP)services postgresql chromium
 	$(BIN)/pytest -m services --maxfail=3
+
+# What was written for a release, or stored by one, works with the working tree.
+test-released: $(STAMP)flowmr $(STAMP)test $(RELEASES)
+	$(BIN)/pytest -m released tests/released --numprocesses=2 --dist=loadfile
 
 lint: $(STAMP)flowmr $(STAMP)test $(STAMP)lint
 	$(BIN)/ruff check .
@@ -53,4 +59,13 @@ $(STAMP)flowmr: $(STAMP)pip pyproject.toml setup.py $(wildcard flowmr/kernels/c/
 
 $(STAMP)test $(STAMP)services $(STAMP)lint: $(STAMP)%: $(STAMP)pip pyproject.toml
 	$(INSTALL) --group $*
+	@touch $@
+
+# This needs the commit in the clone's history, which a shallow clone may lack.
+$(RELEASES): $(VENV)/released/%/installed: | $(STAMP)pip
+	rm -rf $(@D)
+	mkdir -p $(@D)/source
+	git archive --output $(@D)/source.tar $*
+	tar -xf $(@D)/source.tar -C $(@D)/source
+	$(INSTALL) --no-deps --target $(@D)/site $(@D)/source
 	@touch $@
