@@ -53,7 +53,7 @@ $(STAMP)pip:
 	$(INSTALL) "pip>=25.1"
 	@touch $@
 
-$(STAMP)flowmr: $(STAMP)pip pyproject.toml setup.py $(wildcard flowmr/kernels/c/*)
+$(STAMP)flowmr: $(STAMP)pip pyproject.toml setup.py $(shell find flowmr/kernels/c -type f)
 	$(INSTALL) --editable .
 	@touch $@
 

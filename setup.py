@@ -5,6 +5,7 @@ from glob import glob
 
 from setuptools import Extension, find_packages, setup
 
+KERNELS = "flowmr/kernels/c"
 SANITIZERS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all", "-O1", "-g"]
 checks = SANITIZERS if os.environ.get("FLOWMR_SANITIZE") else []
 
@@ -16,8 +17,9 @@ setup(
     ext_modules=[
         Extension(
             "flowmr.kernels._native",
-            sources=sorted(glob("flowmr/kernels/c/*.c")),
-            depends=sorted(glob("flowmr/kernels/c/*.h")),
+            sources=sorted(glob(f"{KERNELS}/**/*.c", recursive=True)),
+            depends=sorted(glob(f"{KERNELS}/**/*.h", recursive=True)),
+            include_dirs=[KERNELS],
             # Fusing a multiply with an add would round differently from Python.
             extra_compile_args=["-O3", "-g0", "-ffp-contract=off", "-fvisibility=hidden", *checks],
             extra_link_args=checks,

@@ -6,6 +6,10 @@
 [('be', 2), ('to', 2)]
 """
 
+from flowmr import renamed as _renamed
+
+_renamed.install()
+
 # `typing` has this name too, but takes a while to import.
 TYPE_CHECKING = False
 
@@ -21,9 +25,9 @@ else:
         is_private = name.startswith("_") and name != "__all__"
         if not is_private and not PathFinder.find_spec(name, globals()["__path__"]):
             if name not in ("__all__", "increment"):
-                from flowmr.engines import nursery
+                from flowmr.engines.local import fork_client
 
-                nursery.prepare()
+                fork_client.prepare()
             from flowmr.api import public
 
             globals().update({each: getattr(public, each) for each in ["__all__", *public.__all__]})

@@ -9,7 +9,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field, fields
 from typing import Any
 
-from flowmr.settings import Options
+from flowmr.config.options import Options
 
 # Held to change `Tally.counters`, which functions also do from threads.
 counting = threading.Lock()

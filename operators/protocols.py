@@ -8,8 +8,8 @@ from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from typing import Any, Protocol, TypeAlias
 
 from flowmr.batch import Batch
+from flowmr.config.options import Options
 from flowmr.operators.context import Context
-from flowmr.settings import Options
 
 # Called once for each split, and for several splits at a time. It keeps order. If a row fails,
 # it yields what the earlier rows gave before it raises.

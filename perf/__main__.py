@@ -23,7 +23,7 @@ from pathlib import Path
 
 import pyperf
 
-from flowmr.settings import Options
+from flowmr.config.options import Options
 from perf import report
 from perf.case import Case, Program
 from perf.harness import Harness, Setting

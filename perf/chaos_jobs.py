@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import flowmr as fm
-from flowmr.runtime import epochs
+from flowmr.runtime.checkpoint import epochs
 
 
 def write_input(path: Path, lines: int) -> None:

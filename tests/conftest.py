@@ -3,6 +3,7 @@
 import faulthandler
 import os
 import signal
+from pathlib import Path
 
 import pytest
 
@@ -26,3 +27,16 @@ def pytest_timeout_set_timer(item, settings):
 
 def pytest_timeout_cancel_timer(item):
     faulthandler.cancel_dump_traceback_later()
+
+
+@pytest.fixture
+def put(tmp_path, monkeypatch):
+    """Writes a file in a scratch directory, which is the current one, and gives its name."""
+    monkeypatch.chdir(tmp_path)
+
+    def write(name, content):
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return name
+
+    return write

@@ -7,18 +7,18 @@ from typing import TYPE_CHECKING, Any
 
 from flowmr.api import running
 from flowmr.api.base import Base, T_co, bound, bound_if_given, count_of
-from flowmr.configuration import in_force
-from flowmr.operators.function import Label
+from flowmr.config.precedence import in_force
+from flowmr.operators.aggregate.top import Top
+from flowmr.operators.aggregate.totals import Count, Reduce, Sum
+from flowmr.operators.calls.function import Label
 from flowmr.operators.protocols import Sink
-from flowmr.operators.top import Top
-from flowmr.operators.totals import Count, Reduce, Sum
 from flowmr.planning.explain import explain
-from flowmr.planning.nodes import Limit
-from flowmr.planning.plan import Plan
-from flowmr.runtime.handing import Collect
+from flowmr.planning.logical.nodes import Limit
+from flowmr.planning.logical.plan import Plan
+from flowmr.runtime.driver.caller_sinks import Collect
 
 if TYPE_CHECKING:
-    from flowmr.formats.writing import Names, Path
+    from flowmr.formats.writers import Names, Path
 
 
 class Actions(Base[T_co]):
@@ -59,9 +59,9 @@ class Actions(Base[T_co]):
 
     def to_arrow(self) -> Any:
         """A pyarrow Table of the records, which are dicts. It needs `flowmr[arrow]`."""
-        from flowmr.formats import writing
+        from flowmr.formats import writers
 
-        return self._run(writing.arrow_sink())
+        return self._run(writers.arrow_sink())
 
     def write_text(self, path: Path, *, partition_by: Names = None) -> int:
         """Write each record as a line, and give the number of records.
@@ -74,15 +74,15 @@ class Actions(Base[T_co]):
         >>> fm.from_iterable(["one", "two"]).write_text("lines.txt.gz")
         2
         """
-        from flowmr.formats import writing
+        from flowmr.formats import writers
 
-        return self._run(writing.text_sink(path, partition_by=partition_by))
+        return self._run(writers.text_sink(path, partition_by=partition_by))
 
     def write_jsonl(self, path: Path, *, partition_by: Names = None) -> int:
         """Write each record as a line of JSON. The arguments are as in `write_text`."""
-        from flowmr.formats import writing
+        from flowmr.formats import writers
 
-        return self._run(writing.jsonl_sink(path, partition_by=partition_by))
+        return self._run(writers.jsonl_sink(path, partition_by=partition_by))
 
     def write_csv(
         self,
@@ -97,9 +97,9 @@ class Actions(Base[T_co]):
 
         With `escape_formulas`, text that a spreadsheet would run as a formula stays text.
         """
-        from flowmr.formats import writing
+        from flowmr.formats import writers
 
-        sink = writing.csv_sink(
+        sink = writers.csv_sink(
             path,
             names=names,
             delimiter=delimiter,
@@ -110,13 +110,13 @@ class Actions(Base[T_co]):
 
     def write_parquet(self, path: Path, *, schema: Any = None, partition_by: Names = None) -> int:
         """Write dicts as Parquet, under a pyarrow `schema` if given. See also `write_text`."""
-        from flowmr.formats import writing
+        from flowmr.formats import writers
 
-        return self._run(writing.parquet_sink(path, schema=schema, partition_by=partition_by))
+        return self._run(writers.parquet_sink(path, schema=schema, partition_by=partition_by))
 
     def write_database(self, connect: Callable[[], Any], table: str) -> int:
         """Insert dicts into a table in one transaction. `connect` gives a DB-API connection."""
-        from flowmr.formats.database_sink import DatabaseSink
+        from flowmr.io.database.sink import DatabaseSink
 
         return self._run(DatabaseSink(connect, table))
 

@@ -9,11 +9,11 @@ from numbers import Integral
 from typing import Any, Generic, TypeVar
 
 from flowmr.errors import ConfigError, PlanError
-from flowmr.operators.applying import Applying
-from flowmr.operators.function import Function, Label
+from flowmr.operators.calls.function import Function, Label
+from flowmr.operators.elementwise.function_step import Applying
 from flowmr.operators.protocols import Exchange, Step
-from flowmr.planning.nodes import Apply, Node, Shuffle
-from flowmr.planning.streaming import Closing, closes_by_window
+from flowmr.planning.logical.nodes import Apply, Node, Shuffle
+from flowmr.planning.logical.streaming import Closing, closes_by_window
 
 T_co = TypeVar("T_co", covariant=True)
 

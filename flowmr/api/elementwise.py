@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
 
 from flowmr.api.base import Base, T_co, bound
 from flowmr.extras import require
-from flowmr.operators.elementwise import Filter, FlatMap, KeyBy, Keys, Map, MapValues, Values
-from flowmr.operators.function import Function, Label
-from flowmr.operators.keys import fingerprint
-from flowmr.operators.skipping import OnError
-from flowmr.planning.nodes import Apply, Sorted
+from flowmr.operators.calls.function import Function, Label
+from flowmr.operators.calls.on_error import OnError
+from flowmr.operators.elementwise.steps import Filter, FlatMap, KeyBy, Keys, Map, MapValues, Values
+from flowmr.operators.keys.encoding import fingerprint
+from flowmr.planning.logical.nodes import Apply, Sorted
 
 if TYPE_CHECKING:
     from flowmr.api.flow import Flow
@@ -115,8 +115,8 @@ class ElementVerbs(Base[T_co]):
         >>> fm.from_iterable([1, 2, 3]).map_batches(lambda ns: [-n for n in ns], size=2).collect()
         [-1, -2, -3]
         """
-        from flowmr.formats.arrow_on_demand import from_arrow, to_arrow
-        from flowmr.operators.batching import ArrowConversions, MapBatches
+        from flowmr.formats.arrow.lazy_convert import from_arrow, to_arrow
+        from flowmr.operators.elementwise.map_batches import ArrowConversions, MapBatches
 
         if format == "arrow":
             require("pyarrow", "arrow")
@@ -136,8 +136,8 @@ class ElementVerbs(Base[T_co]):
         >>> 50 < fm.from_iterable(range(1000)).sample(0.1).count() < 150
         True
         """
-        from flowmr.operators.sampling import SampleByKey, SampleByPosition
-        from flowmr.operators.sorting import SortBy
+        from flowmr.operators.elementwise.sample import SampleByKey, SampleByPosition
+        from flowmr.operators.sort.exchange import SortBy
 
         if key is not None:
             label, function = bound("sample", key)

@@ -14,13 +14,13 @@ from flowmr.api.elementwise import ElementVerbs
 from flowmr.api.keyed import KeyedVerbs
 from flowmr.api.streams import StreamVerbs
 from flowmr.errors import PlanError
-from flowmr.formats.iterables import IterableSource
-from flowmr.formats.protocols import Source
-from flowmr.operators.function import Function, Label
-from flowmr.operators.piping import Pipe
-from flowmr.planning import nodes
+from flowmr.io.iterables import IterableSource
+from flowmr.io.protocols import Source
+from flowmr.operators.calls.function import Function, Label
+from flowmr.operators.elementwise.pipe import Pipe
 from flowmr.planning.explain import outline
-from flowmr.runtime.jobs import Job
+from flowmr.planning.logical import nodes
+from flowmr.runtime.worker.job import Job
 
 U = TypeVar("U")
 
@@ -49,7 +49,7 @@ class Flow(ElementVerbs[T_co], KeyedVerbs[T_co], StreamVerbs[T_co], Actions[T_co
         >>> fm.from_iterable(["plum", "fig", "pear"]).sort_by(len).collect()
         ['fig', 'plum', 'pear']
         """
-        from flowmr.operators.sorting import SortBy
+        from flowmr.operators.sort.exchange import SortBy
 
         label, function = bound_if_given("sort_by", key)
         call, sort = ("sort_by", function, bool(reverse)), SortBy(label, function, bool(reverse))

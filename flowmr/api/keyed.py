@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
 
 from flowmr.api.base import Base, T_co, bound, bound_if_given, bound_unawaited, node_of
 from flowmr.errors import ConfigError
-from flowmr.operators.folds import AggregateByKey, CountByKey, Frequencies, ReduceByKey
-from flowmr.operators.function import Function, Label
-from flowmr.planning.nodes import Joined
+from flowmr.operators.aggregate.by_key import AggregateByKey, CountByKey, Frequencies, ReduceByKey
+from flowmr.operators.calls.function import Function, Label
+from flowmr.planning.logical.nodes import Joined
 
 if TYPE_CHECKING:
     from flowmr.api.flow import Flow
@@ -77,14 +77,14 @@ class KeyedVerbs(Base[T_co]):
         >>> sorted(fm.from_iterable(["Fig", "fig", "yam"]).distinct(str.lower))
         ['Fig', 'yam']
         """
-        from flowmr.operators.distinct import Distinct
+        from flowmr.operators.aggregate.distinct import Distinct
 
         label, function = bound_if_given("distinct", key)
         return self._shuffle(label, Distinct(label, function), function)
 
     def group_by_key(self: KeyedVerbs[tuple[K, V]]) -> Flow[tuple[K, list[V]]]:
         """`(key, list(values))` for each key. For a group larger than memory, use `map_groups`."""
-        from flowmr.operators.groups import GroupByKey
+        from flowmr.operators.group.group_by_key import GroupByKey
 
         label = Label.here("group_by_key")
         return self._shuffle(label, GroupByKey(label))
@@ -105,7 +105,7 @@ class KeyedVerbs(Base[T_co]):
         >>> fm.from_iterable([("ann", 9), ("ann", 7)]).map_groups(earliest, sort_by=int).collect()
         [('ann', 7)]
         """
-        from flowmr.operators.map_groups import MapGroups
+        from flowmr.operators.group.map_groups import MapGroups
 
         label, function = bound_unawaited("map_groups", fn)
         order = None if sort_by is None else Function.bind(sort_by, label)
@@ -142,8 +142,8 @@ class KeyedVerbs(Base[T_co]):
         >>> sorted(ages.join(fm.from_iterable([("ann", "Oslo")]), how="left"))
         [('ann', (31, 'Oslo')), ('bo', (45, None))]
         """
-        from flowmr.operators.join_kinds import KINDS
-        from flowmr.operators.joins import Join
+        from flowmr.operators.join.exchange import Join
+        from flowmr.operators.join.kinds import KINDS
 
         label = Label.here("join")
         if how not in list(KINDS):
@@ -162,7 +162,7 @@ class KeyedVerbs(Base[T_co]):
         >>> sorted(fm.from_iterable([("a", 1)]).cogroup(fm.from_iterable([("b", 2)])))
         [('a', ([1], [])), ('b', ([], [2]))]
         """
-        from flowmr.operators.groups import Cogroup
+        from flowmr.operators.group.group_by_key import Cogroup
 
         label = Label.here("cogroup")
         return self._shuffle(label, Cogroup(label), other=node_of("cogroup", other))

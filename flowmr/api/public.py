@@ -1,12 +1,12 @@
 """Everything that `flowmr` exports. Nothing else is public."""
 
-from flowmr.api.databases import read_database, sql
+from flowmr.api.file_sources import read_csv, read_files, read_jsonl, read_text
 from flowmr.api.flow import Flow, from_iterable
-from flowmr.api.reading import read_csv, read_files, read_jsonl, read_text
-from flowmr.api.stats import last_run
+from flowmr.api.last_run import last_run
+from flowmr.api.sql_sources import read_database, sql
 from flowmr.api.streams import follow
-from flowmr.api.tables import from_arrow, read_parquet
-from flowmr.configuration import configure, options
+from flowmr.api.table_sources import from_arrow, read_parquet
+from flowmr.config.precedence import configure, options
 from flowmr.errors import (
     ConfigError,
     FlowError,
@@ -17,10 +17,10 @@ from flowmr.errors import (
     WorkerError,
 )
 from flowmr.insight.stats import Stats
-from flowmr.operators.resources import increment, resource
-from flowmr.operators.skipping import dead_letter
-from flowmr.operators.window_grid import Window
-from flowmr.runtime.jobs import Inbox, Job, Outbox
+from flowmr.operators.calls.on_error import dead_letter
+from flowmr.operators.calls.resources import increment, resource
+from flowmr.operators.window.grid import Window
+from flowmr.runtime.worker.job import Inbox, Job, Outbox
 
 __all__ = [
     "ConfigError",

@@ -18,20 +18,20 @@ from typing import Any
 
 import uvloop
 
-from flowmr.api.skips import Skips
-from flowmr.api.stats import remember
-from flowmr.configuration import in_force
-from flowmr.engines import pool
-from flowmr.engines.choice import AnyDriver, driver_for
+from flowmr.api.last_run import remember
+from flowmr.api.skip_warnings import Skips
+from flowmr.config.precedence import in_force
+from flowmr.engines.factory import AnyDriver, driver_for
+from flowmr.engines.local import pool
 from flowmr.errors import FlowError
-from flowmr.formats.iterables import caller_loop
-from flowmr.insight.progress import progress
+from flowmr.insight.progress.observer import progress
 from flowmr.insight.stats import stats_of
+from flowmr.io.iterables import caller_loop
 from flowmr.operators.context import current
 from flowmr.operators.protocols import Sink
-from flowmr.planning.nodes import Node
-from flowmr.planning.plan import Plan
-from flowmr.runtime.handing import Handoff
+from flowmr.planning.logical.nodes import Node
+from flowmr.planning.logical.plan import Plan
+from flowmr.runtime.driver.caller_sinks import Handoff
 
 # How long a caller that has given up waits for the run to clean up.
 _CLEAN_UP_SECONDS = 5.0

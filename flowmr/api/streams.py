@@ -7,11 +7,11 @@ from datetime import timedelta
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from flowmr.api.base import Base, T_co, bound, bound_unawaited
-from flowmr.formats.paths import PathArgument
-from flowmr.operators.function import Label
-from flowmr.operators.window_grid import Grid, Window, span
-from flowmr.planning.nodes import Apply
-from flowmr.planning.streaming import Stateful, Windowed
+from flowmr.io.files.paths import PathArgument
+from flowmr.operators.calls.function import Label
+from flowmr.operators.window.grid import Grid, Window, span
+from flowmr.planning.logical.nodes import Apply
+from flowmr.planning.logical.streaming import Stateful, Windowed
 
 if TYPE_CHECKING:
     from flowmr.api.flow import Flow
@@ -50,7 +50,7 @@ class StreamVerbs(Base[T_co]):
         >>> sorted(visits.window(60, time=lambda second: second).count_by_key())
         [(('ann', Window(start=0, end=60)), 2), (('ann', Window(start=60, end=120)), 1)]
         """
-        from flowmr.operators.windows import Timing, Windowing
+        from flowmr.operators.window.assign import Timing, Windowing
 
         label, function = bound("window", time)
         grid = Grid.of(label, size, every, lateness)
@@ -75,7 +75,7 @@ class StreamVerbs(Base[T_co]):
         >>> fm.from_iterable([("ann", 5), ("ann", 2)]).map_with_state(running_total).collect()
         [('ann', 5), ('ann', 7)]
         """
-        from flowmr.operators.states import MapWithState
+        from flowmr.operators.window.keyed_state import MapWithState
 
         label, function = bound_unawaited("map_with_state", fn)
         exchange = MapWithState(label, function, self._node.traits.live)
@@ -105,7 +105,7 @@ def follow(
     ['up', 'down']
     """
     from flowmr.api.flow import Flow
-    from flowmr.formats.following import FollowSource
+    from flowmr.io.follow.source import FollowSource
 
     if idle_timeout is not None:
         idle_timeout = span(Label("follow"), "idle_timeout", idle_timeout, dated=False)

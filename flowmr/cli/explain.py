@@ -2,10 +2,10 @@
 
 from flowmr.api import running
 from flowmr.cli.script import parse, script_parser, stop
-from flowmr.configuration import in_force
+from flowmr.config.precedence import in_force
 from flowmr.operators.protocols import Sink
 from flowmr.planning.explain import explain
-from flowmr.planning.plan import Plan
+from flowmr.planning.logical.plan import Plan
 
 _DESCRIPTION = "Run a script up to its first action, print that action's plan, and stop."
 _EXAMPLES = """\

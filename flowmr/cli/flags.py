@@ -3,8 +3,8 @@
 import argparse
 from dataclasses import fields
 
-from flowmr.configuration import set_flags
-from flowmr.settings import Options, switch
+from flowmr.config.options import Options, switch
+from flowmr.config.precedence import set_flags
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:

@@ -12,7 +12,7 @@ import shlex
 import signal
 import sys
 
-from flowmr.cli.mistakes import explain_error
+from flowmr.cli.user_errors import explain_error
 from flowmr.errors import ConfigError
 
 _COMMANDS = {

@@ -31,16 +31,16 @@ def main(arguments: list[str]) -> int:
 
 
 def _run_observed(script: Script, stats: bool, path: str | None) -> None:
-    from flowmr.engines import nursery
+    from flowmr.engines.local import fork_client
 
-    nursery.prepare()  # As the script's first use of flowmr would, so that both load at once.
+    fork_client.prepare()  # As the script's first use of flowmr would, so that both load at once.
     from flowmr.api import running
-    from flowmr.insight.account import Account, accounting
-    from flowmr.insight.summary import summary_of
+    from flowmr.insight.profile.run_profile import Account, accounting
+    from flowmr.insight.report.summary import summary_of
 
     report = None
     if path is not None:
-        from flowmr.insight.report import Report
+        from flowmr.insight.report.observer import Report
 
         report = Report(path)
     accounts: list[Account] = []

@@ -9,18 +9,18 @@ import sys
 import warnings
 from typing import Any
 
-from flowmr.api.databases import query_over
+from flowmr.api.file_sources import read_csv, read_jsonl
 from flowmr.api.flow import Flow, from_iterable
-from flowmr.api.reading import read_csv, read_jsonl
-from flowmr.api.tables import read_parquet
+from flowmr.api.sql_sources import query_over
+from flowmr.api.table_sources import read_parquet
 from flowmr.cli.flags import add_flags, apply_flags
-from flowmr.cli.grid import grid
+from flowmr.cli.result_table import grid
 from flowmr.errors import ConfigError
 from flowmr.extras import require
-from flowmr.formats.compression import compression_of
-from flowmr.formats.paths import STDIN, Paths
-from flowmr.formats.sql.cells import Cells
-from flowmr.operators.function import Label
+from flowmr.io.files.compression import compression_of
+from flowmr.io.files.paths import STDIN, Paths
+from flowmr.operators.calls.function import Label
+from flowmr.query.csv_types import Cells
 
 _FORMATS = {".csv": "csv", ".tsv": "csv", ".parquet": "parquet", ".pq": "parquet"}
 _FORMATS |= {".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "jsonl"}

@@ -7,9 +7,9 @@ from itertools import groupby
 from typing import NoReturn
 
 from flowmr.cli.flags import add_flags, apply_flags
-from flowmr.cli.mistakes import explain_error
+from flowmr.cli.user_errors import explain_error
 from flowmr.errors import ConfigError, FlowError, InputError, OutputError
-from flowmr.hadoop.submitting import OutputExists, Request, submit
+from flowmr.hadoop.submit import OutputExists, Request, submit
 
 _EXAMPLES = """\
 examples:

@@ -6,17 +6,17 @@ import warnings
 from time import monotonic
 
 from flowmr.api import running
-from flowmr.api.stats import last_run
-from flowmr.configuration import set_flags
+from flowmr.api.last_run import last_run
+from flowmr.config.precedence import set_flags
 from flowmr.errors import PlanError
-from flowmr.insight.diversion import Discard
-from flowmr.insight.sampling import Sample
 from flowmr.insight.stats import Stats
-from flowmr.insight.tuning import Values
+from flowmr.insight.tuning.dry_run import Discard
+from flowmr.insight.tuning.search import Values
+from flowmr.insight.tuning.source_sample import Sample
 from flowmr.operators.protocols import Sink
-from flowmr.planning.nodes import Read
-from flowmr.planning.plan import Plan
-from flowmr.planning.query import Query
+from flowmr.planning.logical.nodes import Read
+from flowmr.planning.logical.plan import Plan
+from flowmr.planning.logical.query import Query
 
 # A trial reads for this part of the budget, which leaves room for a whole search.
 _PART_OF_BUDGET = 1 / 80

@@ -15,13 +15,13 @@ from flowmr.api import running
 from flowmr.cli.flags import flag
 from flowmr.cli.script import parse, script_parser, stop
 from flowmr.cli.trials import Trials
-from flowmr.configuration import in_force
+from flowmr.config.precedence import in_force
 from flowmr.errors import ConfigError
-from flowmr.insight.diversion import Discard, is_writer, leaving_no_trace
-from flowmr.insight.spelling import printable, size_flag
-from flowmr.insight.tuning import ROUNDS, TUNED, Contest, Values, challengers, search
+from flowmr.insight.formatting import printable, size_flag
+from flowmr.insight.tuning.dry_run import Discard, is_writer, leaving_no_trace
+from flowmr.insight.tuning.search import ROUNDS, TUNED, Contest, Values, challengers, search
 from flowmr.operators.protocols import Sink
-from flowmr.planning.plan import Plan
+from flowmr.planning.logical.plan import Plan
 
 _DESCRIPTION = """\
 Time one of a script's actions on a sample of its input, under several values of --parallelism,

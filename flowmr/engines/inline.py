@@ -6,11 +6,11 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-from flowmr.channels.post import Message, Post
+from flowmr.channels.router import Message, Post
+from flowmr.config.options import Options
 from flowmr.operators.context import Context
-from flowmr.runtime.crew import Crew
-from flowmr.runtime.worker import Worker
-from flowmr.settings import Options
+from flowmr.runtime.driver.worker_group import Crew
+from flowmr.runtime.worker.service import Worker
 
 _WORKER, _DRIVER = 0, 1
 

@@ -1,1 +1,1 @@
-"""Sources and sinks: how records enter and leave a flow."""
+"""File formats. Each package reads and writes one."""

@@ -15,20 +15,20 @@ from itertools import product
 from typing import Any
 
 from flowmr.batch import Batch
-from flowmr.demand import Demand
+from flowmr.config.options import Options
 from flowmr.errors import InputError
-from flowmr.formats.blocks import BOM, Blocks
-from flowmr.formats.decoding import Encoding
-from flowmr.formats.feeds import is_plain, open_feed, open_range
-from flowmr.formats.paths import File, Paths, is_url
-from flowmr.formats.pieces import LineNumbers
-from flowmr.formats.protocols import Cursor, Source, Split
-from flowmr.formats.slicers import RangeSlicer
-from flowmr.formats.text import Text
+from flowmr.formats.text.reader import Text
 from flowmr.hadoop.lines import with_line_feeds
 from flowmr.hadoop.properties import Properties
+from flowmr.io.files.byte_stream import is_plain, open_feed, open_range
+from flowmr.io.files.charset import Encoding
+from flowmr.io.files.paths import File, Paths, is_url
+from flowmr.io.lines.chunks import BOM, Blocks
+from flowmr.io.lines.splits import LineNumbers
+from flowmr.io.lines.splitters import RangeSlicer
+from flowmr.io.protocols import Cursor, Source, Split
 from flowmr.operators.context import Context
-from flowmr.settings import Options
+from flowmr.pushdown import Demand
 
 _FORMAT = "mapreduce.input.fileinputformat"
 _BYTES = Text(Encoding.of("latin-1"), with_path=False)

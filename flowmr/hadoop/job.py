@@ -14,12 +14,12 @@ from typing import TypeAlias
 from flowmr.batch import Batch
 from flowmr.hadoop.commands import Command
 from flowmr.hadoop.key_fields import Comparator, Partitioner
-from flowmr.hadoop.launching import Launcher, Task
 from flowmr.hadoop.lines import KeyRule, Pairs, spelled
-from flowmr.operators.function import Label
-from flowmr.operators.ordering import Order
-from flowmr.operators.rows import Rows
-from flowmr.operators.sorter import Sorter
+from flowmr.hadoop.task_process import Launcher, Task
+from flowmr.operators.calls.function import Label
+from flowmr.operators.sort.columns import Rows
+from flowmr.operators.sort.external_merge import Sorter
+from flowmr.operators.sort.key_order import Order
 
 Chunks: TypeAlias = AsyncGenerator[bytes, None]
 Output: TypeAlias = AsyncGenerator[Pairs, None]

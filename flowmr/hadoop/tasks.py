@@ -12,15 +12,15 @@ from contextlib import aclosing
 from dataclasses import dataclass, field
 
 from flowmr.batch import Batch
-from flowmr.formats.compression import compress
-from flowmr.formats.output.encoding import Encoder, Part, Piece
+from flowmr.config.options import Options
 from flowmr.hadoop.job import Job
-from flowmr.hadoop.launching import Task
+from flowmr.hadoop.task_process import Task
+from flowmr.io.commit.encoder import Encoder, Part, Piece
+from flowmr.io.files.compression import compress
 from flowmr.kernels._native import Vector, count_from, rows_by_share
 from flowmr.operators.context import Context
 from flowmr.operators.protocols import Route, Transform
-from flowmr.operators.sorting import Ranges
-from flowmr.settings import Options
+from flowmr.operators.sort.exchange import Ranges
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from flowmr.planning.nodes import Node
-from flowmr.planning.plan import Plan
-from flowmr.planning.query import Query
+from flowmr.planning.logical.nodes import Node
+from flowmr.planning.logical.plan import Plan
+from flowmr.planning.logical.query import Query
 
 # The kinds of actor, in the order that records pass through them.
 KINDS = ("source", "reader", "mapper", "partitioner", "reducer", "sink")

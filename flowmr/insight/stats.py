@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from flowmr.engines.choice import AnyDriver
+from flowmr.engines.factory import AnyDriver
 from flowmr.insight.stages import KINDS, Stages
 
 

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+from flowmr.config.options import Options
+from flowmr.operators.aggregate.totals import Count
+from flowmr.operators.elementwise.pushdown import demand_of
 from flowmr.operators.protocols import Sink, Step
-from flowmr.operators.pushdown import demand_of
-from flowmr.operators.totals import Count
-from flowmr.planning import nodes
-from flowmr.planning.nodes import Node
-from flowmr.planning.plan import Plan
-from flowmr.settings import Options
+from flowmr.planning.logical import nodes
+from flowmr.planning.logical.nodes import Node
+from flowmr.planning.logical.plan import Plan
 
 
 def explain(plan: Plan, options: Options, sink: Sink | None = None) -> str:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from flowmr.batch import Batch
 from flowmr.channels.queue import Sender
-from flowmr.operators.budget import weigh
+from flowmr.operators.memory.budget import weigh
 
 T = TypeVar("T")
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any
 
-from flowmr.formats.protocols import Split
-from flowmr.formats.stored import Stored
+from flowmr.io.protocols import Split
+from flowmr.io.splits import Stored
 from flowmr.operators.context import Tally
 from flowmr.operators.protocols import Collector
 from flowmr.runtime.meters import Meters

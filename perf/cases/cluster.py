@@ -16,7 +16,7 @@ from perf.datasets import TEXT
 
 @contextmanager
 def running_cluster(task: Task) -> Iterator[None]:
-    from flowmr.engines.cluster.connection import RESOURCES, secluded
+    from flowmr.engines.ray.connection import RESOURCES, secluded
 
     # Ray keeps sockets there, whose paths must be short.
     with tempfile.TemporaryDirectory(dir="/tmp") as logs, secluded() as ray:

@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from conformance.running import python
+from support.run_python import python
 
 from flowmr.channels.mesh import Mesh, Wiring
 from flowmr.kernels._native import Ring

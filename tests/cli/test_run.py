@@ -7,7 +7,7 @@ import pytest
 
 from flowmr.cli.flags import flag
 from flowmr.cli.main import main
-from flowmr.settings import Options
+from flowmr.config.options import Options
 
 
 def test_a_script_sees_what_it_would_under_python(script, command):

@@ -9,7 +9,7 @@ import flowmr as fm
 def engine(request, tmp_path, monkeypatch):
     """Puts an engine in force, in an empty directory, and gives its name."""
     if request.param == "ray":
-        from cluster.nodes import two_nodes
+        from support.ray_cluster import two_nodes
 
         two_nodes()
     monkeypatch.chdir(tmp_path)

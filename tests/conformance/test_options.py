@@ -7,11 +7,11 @@ from dataclasses import fields
 from pathlib import Path
 
 import pytest
-from conformance.running import python
+from support.run_python import python
 
 import flowmr as fm
-from flowmr.configuration import in_force
-from flowmr.settings import Options
+from flowmr.config.options import Options
+from flowmr.config.precedence import in_force
 
 # For each option: a value as text, what that means, and a value that is refused.
 VALUES = {
@@ -51,7 +51,7 @@ def test_every_option_is_a_flag(tmp_path):
         for name, (text, meaning, _) in VALUES.items()
     ]
     (show := tmp_path / "show.py").write_text(
-        "import json, flowmr.configuration as c; print(json.dumps(vars(c.in_force())))"
+        "import json, flowmr.config.precedence as c; print(json.dumps(vars(c.in_force())))"
     )
     shown = json.loads(python("-m", "flowmr", "run", *flags, show))
     assert shown == {name: meaning for name, (_, meaning, _) in VALUES.items()}

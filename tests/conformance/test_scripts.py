@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from conformance.running import python, script
+from support.run_python import python, script
 
 import flowmr as fm
 

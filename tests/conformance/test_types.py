@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import pytest
-from conformance.running import python
+from support.run_python import python
 
 
 @pytest.mark.timeout(600)

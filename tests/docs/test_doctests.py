@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from flowmr import configuration
+from flowmr.config import precedence
 
 ROOT = Path(__file__).parents[2]
 PACKAGES = ["flowmr", "channels", "operators"]
@@ -45,7 +45,7 @@ def docstrings():
 @pytest.mark.parametrize("examples", [*pages(), *docstrings()], ids=lambda each: each.name)
 def test_examples_give_what_they_show(examples, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(configuration, "_process", {})
+    monkeypatch.setattr(precedence, "_process", {})
     report = []
     results = doctest.DocTestRunner(verbose=False, optionflags=FLAGS).run(
         examples, out=report.append

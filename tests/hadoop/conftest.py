@@ -35,5 +35,5 @@ class Client:
 @pytest.fixture
 def hadoop(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("flowmr.configuration._flags", {})
+    monkeypatch.setattr("flowmr.config.precedence._flags", {})
     return Client()

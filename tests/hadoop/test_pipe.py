@@ -105,7 +105,7 @@ def test_output_is_cut_as_read_text_cuts_it_and_loses_no_byte(tmp_path):
 
 
 def test_a_line_without_end_is_refused(monkeypatch):
-    monkeypatch.setattr("flowmr.formats.program_output.MAX_RECORD", 1 << 20)
+    monkeypatch.setattr("flowmr.formats.text.subprocess_output.MAX_RECORD", 1 << 20)
     with pytest.raises(fm.StepError, match="longer than the limit of 1 MB"):
         fm.from_iterable([]).pipe(["cat", "/dev/zero"]).collect()
 

@@ -107,7 +107,7 @@ def test_lazy_output_leaves_out_empty_parts(hadoop, text, names):
 
 
 def test_a_part_is_never_cut_in_two(hadoop, monkeypatch):
-    monkeypatch.setattr("flowmr.formats.output.files.FILE_BYTES", 10)
+    monkeypatch.setattr("flowmr.io.commit.file_sink.FILE_BYTES", 10)
     hadoop.write("in", prose(10_000))
     assert len(hadoop.parts()) == 1
 
@@ -190,7 +190,7 @@ def test_a_worker_death_changes_neither_output_nor_counters(hadoop, role):
 
 
 def test_a_job_goes_on_from_its_checkpoint(hadoop, monkeypatch):
-    monkeypatch.setattr("flowmr.runtime.epochs.SHORTEST_SECONDS", 0)
+    monkeypatch.setattr("flowmr.runtime.checkpoint.epochs.SHORTEST_SECONDS", 0)
     hadoop.write("in", text := prose(500))
     reducer = "sh -c 'test -e ready && cat'"
     flags = (

@@ -10,7 +10,7 @@ import pytest
 
 import flowmr as fm
 from flowmr.api import running
-from flowmr.insight.account import accounting
+from flowmr.insight.profile.run_profile import accounting
 
 
 @pytest.fixture

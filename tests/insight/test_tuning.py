@@ -3,11 +3,11 @@ import random
 import pytest
 
 import flowmr as fm
-from flowmr.formats.iterables import IterableSource
-from flowmr.insight.sampling import Sample
-from flowmr.insight.tuning import TUNED, challengers, search
-from flowmr.planning.nodes import Read
-from flowmr.settings import Options
+from flowmr.config.options import Options
+from flowmr.insight.tuning.search import TUNED, challengers, search
+from flowmr.insight.tuning.source_sample import Sample
+from flowmr.io.iterables import IterableSource
+from flowmr.planning.logical.nodes import Read
 
 OPTIONS = Options(parallelism=4)
 START = {option: getattr(OPTIONS, option) for option in TUNED}

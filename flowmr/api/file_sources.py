@@ -1,0 +1,126 @@
+"""The sources that read files.
+
+`paths` is a path, a glob, a directory, an fsspec URL, "-" for standard input, or a list of these.
+Files come in natural name order, and `.gz`, `.bz2`, `.xz` and `.zst` are read by their suffix.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Literal, overload
+
+from flowmr.api.flow import Flow
+from flowmr.formats.text.reader import TextSource
+from flowmr.io.files.paths import PathArgument
+from flowmr.operators.calls.on_error import OnError
+
+
+@overload
+def read_text(
+    paths: PathArgument, *, encoding: str = ..., errors: str = ..., with_path: Literal[False] = ...
+) -> Flow[str]: ...
+@overload
+def read_text(
+    paths: PathArgument, *, encoding: str = ..., errors: str = ..., with_path: Literal[True]
+) -> Flow[tuple[str, str]]: ...
+@overload
+def read_text(
+    paths: PathArgument, *, encoding: str = ..., errors: str = ..., with_path: bool
+) -> Flow[Any]: ...
+def read_text(
+    paths: PathArgument,
+    *,
+    encoding: str = "utf-8-sig",
+    errors: str = "strict",
+    with_path: bool = False,
+) -> Flow[Any]:
+    r"""The lines of text files, without their LF or CRLF; with `with_path`, `(path, line)`.
+
+    `encoding` and `errors` are as in `open`.
+
+    >>> import flowmr as fm, pathlib
+    >>> _ = pathlib.Path("poem.txt").write_text("so much depends\nupon\n")
+    >>> fm.read_text("poem.txt").collect()
+    ['so much depends', 'upon']
+    """
+    return Flow._read(TextSource(paths, encoding=encoding, errors=errors, with_path=with_path))
+
+
+def read_jsonl(
+    paths: PathArgument, *, encoding: str = "utf-8-sig", on_error: OnError = "raise"
+) -> Flow[Any]:
+    r"""`json.loads(line)` for each line that is not blank.
+
+    `on_error` is "raise", "skip" or `dead_letter(path)`.
+
+    >>> import flowmr as fm, pathlib
+    >>> _ = pathlib.Path("ids.jsonl").write_text('{"id": 18446744073709551617}\n\n[1, 2]\n')
+    >>> fm.read_jsonl("ids.jsonl").collect()
+    [{'id': 18446744073709551617}, [1, 2]]
+    """
+    from flowmr.formats.json.reader import JsonlSource
+
+    return Flow._read(JsonlSource(paths, encoding=encoding, on_error=on_error))
+
+
+def read_csv(
+    paths: PathArgument,
+    *,
+    types: Mapping[str, Callable[[str], Any]] | None = None,
+    names: Sequence[str] | None = None,
+    delimiter: str | None = None,
+    quote: str | None = '"',
+    comment: str | None = None,
+    skip_rows: int = 0,
+    decimal: str = ".",
+    thousands: str | None = None,
+    encoding: str = "utf-8-sig",
+    on_error: OnError = "raise",
+) -> Flow[dict[str, Any]]:
+    r"""The rows of CSV files, as `csv.DictReader` gives them. No type is inferred.
+
+    Args:
+        types: a callable for each column to convert. An empty cell in such a column is None.
+        names: the columns of files that have no header.
+        delimiter: by default, whichever of `,` `;` tab and `|` fits each file's first rows.
+            With a space after it, as in ", ", spaces at the start of a cell are dropped.
+        quote: the character that quotes a cell, or None if quotes are ordinary text.
+        comment: what a line to pass over begins with.
+        skip_rows: the number of lines above each file's header.
+        decimal, thousands: how the numbers in typed columns are written.
+        on_error: "raise", "skip" or `dead_letter(path)`, for rows that cannot be read.
+
+    >>> import flowmr as fm, pathlib
+    >>> _ = pathlib.Path("stock.csv").write_text("sku;price\n007;1,50\n008;\n")
+    >>> fm.read_csv("stock.csv", types={"price": float}, decimal=",").collect()
+    [{'sku': '007', 'price': 1.5}, {'sku': '008', 'price': None}]
+    """
+    from flowmr.formats.csv.reader import CsvSource
+
+    source = CsvSource(
+        paths,
+        types=types,
+        names=names,
+        delimiter=delimiter,
+        quote=quote,
+        comment=comment,
+        skip_rows=skip_rows,
+        decimal=decimal,
+        thousands=thousands,
+        encoding=encoding,
+        on_error=on_error,
+    )
+    return Flow._read(source)
+
+
+def read_files(paths: PathArgument) -> Flow[tuple[str, bytes]]:
+    """One `(path, content)` for each file. A compressed file gives what it holds.
+
+    >>> import flowmr as fm, pathlib
+    >>> _ = pathlib.Path("logo.bin").write_bytes(b"GIF89a")
+    >>> fm.read_files("*.bin").collect()
+    [('logo.bin', b'GIF89a')]
+    """
+    from flowmr.io.files.whole_files import FilesSource
+
+    return Flow._read(FilesSource(paths))

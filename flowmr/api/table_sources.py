@@ -1,0 +1,40 @@
+"""The sources that read typed tables. They need `flowmr[arrow]`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from flowmr.api.flow import Flow
+from flowmr.io.files.paths import PathArgument
+
+
+def read_parquet(
+    paths: PathArgument, *, columns: Sequence[str] | None = None
+) -> Flow[dict[str, Any]]:
+    """The rows of Parquet files as dicts, with the columns of `name=value` directories restored.
+
+    Only the columns that the flow uses are read, and a filter may skip whole row groups.
+
+    >>> import flowmr as fm
+    >>> rows = fm.from_iterable([{"year": 2024, "city": "Oslo"}])
+    >>> rows.write_parquet("trips/", partition_by="year")
+    1
+    >>> fm.read_parquet("trips/").collect()
+    [{'year': 2024, 'city': 'Oslo'}]
+    """
+    from flowmr.formats.parquet.reader import ParquetSource
+
+    return Flow._read(ParquetSource(paths, columns=columns))
+
+
+def from_arrow(data: Any) -> Flow[dict[str, Any]]:
+    """The rows, as dicts, of anything with `__arrow_c_stream__`: pyarrow, pandas, Polars, DuckDB.
+
+    >>> import flowmr as fm, pyarrow
+    >>> fm.from_arrow(pyarrow.table({"n": [1, None]})).collect()
+    [{'n': 1}, {'n': None}]
+    """
+    from flowmr.formats.arrow.reader import ArrowSource
+
+    return Flow._read(ArrowSource(data))

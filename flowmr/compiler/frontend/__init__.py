@@ -1,0 +1,1 @@
+"""Runs bytecode on symbols, for `flowmr.compiler.compile`."""

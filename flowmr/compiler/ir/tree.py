@@ -1,0 +1,225 @@
+"""The expression tree: what a user's function computes, with its bytecode left behind.
+
+Every expression is pure, and means what the same Python means. Where Python would raise, the row
+*trips*: it is given to the user's real function, which raises for itself. An interpreter may trip
+any other row too, so a tree fixes no order of evaluation, only what must be evaluated: every
+operand of a node, apart from the branch that an `If` does not take.
+
+It is a true tree. A value that is needed twice is named by a `Let`, and so is one that nothing
+needs but that could raise. Any other stands where it is used: `lambda a, b: a + b` is exactly
+`Call("add", (Argument(0), Argument(1)))`. Nodes compare by structure.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, TypeAlias
+
+
+@dataclass(frozen=True, slots=True)
+class Refusal:
+    """Why a function stays in Python, in its author's words: `line 7: a call to re.match`."""
+
+    reason: str
+
+
+@dataclass(frozen=True, slots=True)
+class Argument:
+    index: int
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Constant:
+    """An int (of any size), float, bool, str or None. `1`, `1.0` and `True` are three constants."""
+
+    value: int | float | str | None
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Constant) or type(self.value) is not type(other.value):
+            return False
+        if isinstance(self.value, float):
+            return repr(self.value) == repr(other.value)
+        return self.value == other.value
+
+    def __hash__(self) -> int:
+        return hash(self.value)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Table:
+    """A dict, set, frozenset, list or tuple that the function captured, and that nothing changes.
+
+    It stands only as the first operand of `contains`, `getitem` and `dict.get`. It may hold
+    anything, of mixed types too.
+    """
+
+    value: dict[Any, Any] | set[Any] | frozenset[Any] | list[Any] | tuple[Any, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Variable:
+    """The value that the nearest enclosing `Let` or `Comprehension` bound to this number."""
+
+    number: int
+
+
+@dataclass(frozen=True, slots=True)
+class Let:
+    """`body`, with `variable` bound to `value`, which is evaluated even if `body` ignores it."""
+
+    variable: Variable
+    value: Expression
+    body: Expression
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    """One of `flowmr.compiler.library.operations.OPERATIONS`, applied to operands."""
+
+    operation: str
+    operands: tuple[Expression, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Field:
+    """`value.name`, where `value` is a namedtuple with that field. Anything else trips."""
+
+    value: Expression
+    name: str
+
+
+@dataclass(frozen=True, slots=True)
+class If:
+    """`then if condition else otherwise`. The condition is any value, tested for truth."""
+
+    condition: Expression
+    then: Expression
+    otherwise: Expression
+
+
+@dataclass(frozen=True, slots=True)
+class Tuple:
+    """A tuple, or an instance of the namedtuple class `named`."""
+
+    items: tuple[Expression, ...]
+    named: type | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class List:
+    items: tuple[Expression, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Dict:
+    """A dict with these distinct keys, in this order."""
+
+    keys: tuple[str, ...]
+    items: tuple[Expression, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Comprehension:
+    """The list `[body for variable in source]`, less the items for which `body` ends in `Skip`.
+
+    `body` may use outer variables and arguments. An item that trips, trips its row.
+    """
+
+    variable: Variable
+    source: Expression
+    body: Expression
+
+
+@dataclass(frozen=True, slots=True)
+class Skip:
+    """No item. Only `Let` bodies and `If` branches lie between it and its `Comprehension`."""
+
+
+@dataclass(frozen=True, slots=True)
+class Fallback:
+    """A path that runs in Python: every row that gets here trips."""
+
+    reason: str
+
+
+@dataclass(frozen=True, slots=True)
+class Generator:
+    """A result that is good only for iterating over `items`, as in `flat_map`. Always the root."""
+
+    items: Expression
+
+
+Expression: TypeAlias = (
+    Argument
+    | Constant
+    | Table
+    | Variable
+    | Let
+    | Call
+    | Field
+    | If
+    | Tuple
+    | List
+    | Dict
+    | Comprehension
+    | Skip
+    | Fallback
+    | Generator
+)
+
+
+class Reading(NamedTuple):
+    tree: Expression
+    # Whether the tree shows all that the function can do, even for a row that trips. It does not
+    # show a path that runs in Python, or an exception handler.
+    complete: bool
+
+
+def children(node: Expression) -> tuple[Expression, ...]:
+    """The expressions directly within `node`, not counting the variable that it binds."""
+    match node:
+        case Call():
+            return node.operands
+        case Tuple() | List() | Dict():
+            return node.items
+        case Let():
+            return node.value, node.body
+        case If():
+            return node.condition, node.then, node.otherwise
+        case Comprehension():
+            return node.source, node.body
+        case Field():
+            return (node.value,)
+        case Generator():
+            return (node.items,)
+    return ()
+
+
+def rewrite(node: Expression, change: Callable[[Expression], Expression]) -> Expression:
+    """`node`, with `change` applied to each of its children."""
+    match node:
+        case Call():
+            return Call(node.operation, tuple(map(change, node.operands)))
+        case Tuple() | List() | Dict():
+            return replace(node, items=tuple(map(change, node.items)))
+        case Let():
+            return Let(node.variable, change(node.value), change(node.body))
+        case If():
+            return If(change(node.condition), change(node.then), change(node.otherwise))
+        case Comprehension():
+            return Comprehension(node.variable, change(node.source), change(node.body))
+        case Field():
+            return Field(change(node.value), node.name)
+        case Generator():
+            return Generator(change(node.items))
+    return node
+
+
+def walk(node: Expression) -> Iterator[Expression]:
+    """`node` and everything within it, parents first."""
+    pending = [node]
+    while pending:
+        node = pending.pop()
+        yield node
+        pending += reversed(children(node))

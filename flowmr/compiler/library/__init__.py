@@ -1,0 +1,1 @@
+"""The operations that compiled code can call."""

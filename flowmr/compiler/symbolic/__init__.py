@@ -1,1 +1,0 @@
-"""Runs bytecode on symbols, for `flowmr.compiler.reading`."""

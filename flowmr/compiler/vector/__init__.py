@@ -1,0 +1,1 @@
+"""The back end that evaluates an expression over whole vectors."""

@@ -1,0 +1,105 @@
+"""Looking values up in a dict, set, list or tuple that the function captured.
+
+The container is copied into vectors and a hash table when it is first needed. A key that no vector
+can hold might equal anything, so it trips every lookup. Such a value trips only the rows that
+ask for it.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Any
+
+from flowmr.compiler.ir.tree import Table
+from flowmr.compiler.vector.scope import Frame
+from flowmr.kernels._native import KeyTable, Vector
+
+
+class Lookup:
+    def __init__(self, table: Table) -> None:
+        self._container = table.value
+
+    def apply(
+        self, operation: str, frame: Frame, keys: Vector, default: Vector | None = None
+    ) -> Vector:
+        if operation == "getitem" and isinstance(self._container, list | tuple):
+            return self._values_at(frame, keys)
+        if operation != "contains" and not isinstance(self._container, dict):
+            return frame.trip()
+        if self._index is None or not _is_hashable(keys):
+            return frame.trip()
+        places = self._index.find(keys)
+        found = frame.run("ge", places, frame.constant(0))
+        if operation == "contains":
+            return found
+
+        def when_missing(rows: Frame) -> Vector:
+            if operation == "getitem":
+                return rows.trip()
+            return rows.constant(None) if default is None else rows.narrow(default, frame)
+
+        return frame.branch(
+            found, lambda rows: self._values_at(rows, rows.narrow(places, frame)), when_missing
+        )
+
+    def _values_at(self, frame: Frame, places: Vector) -> Vector:
+        values, misfits = self._columns
+        if values is None:
+            return frame.trip()
+        if misfits is not None:
+            frame.trip_where(
+                frame.truth(frame.run("getitem", misfits.slice(0, frame.length), places))
+            )
+        return frame.run("getitem", values.slice(0, frame.length), places)
+
+    @cached_property
+    def _keys_by_type(self) -> list[list[Any]]:
+        groups = defaultdict(list)
+        for key in self._container:
+            groups[type(key)].append(key)
+        return list(groups.values())
+
+    @cached_property
+    def _index(self) -> KeyTable | None:
+        """Numbers the keys in the order of `_keys_by_type`."""
+        index = KeyTable(os.urandom(16))
+        for keys in self._keys_by_type:
+            vector = Vector.from_list(keys)
+            if vector is None or not _is_hashable(vector) or _holds_nan(vector):
+                return None
+            index.insert(vector)
+        return index
+
+    @cached_property
+    def _columns(self) -> tuple[Vector | None, Vector | None]:
+        """The list of values, and one that marks those left out of it, as endless constants."""
+        container = self._container
+        values = list(container)
+        if isinstance(container, dict):
+            values = [container[key] for keys in self._keys_by_type for key in keys]
+        if (whole := Vector.constant(values, sys.maxsize)) is not None:
+            return whole, None
+        usual = _commonest_type(values)
+        return (
+            Vector.constant([v if type(v) is usual else None for v in values], sys.maxsize),
+            Vector.constant([type(v) is not usual for v in values], sys.maxsize),
+        )
+
+
+def _commonest_type(values: Iterable[Any]) -> type:
+    return Counter(map(type, values)).most_common(1)[0][0]
+
+
+def _is_hashable(vector: Vector) -> bool:
+    return vector.kind not in ("list", "dict") and all(map(_is_hashable, vector.children))
+
+
+def _holds_nan(vector: Vector) -> bool:
+    """A NaN is found by its identity, which a vector does not keep."""
+    if vector.kind == "float":
+        return any(value != value for value in vector.to_list())
+    return any(map(_holds_nan, vector.children))

@@ -1,0 +1,1 @@
+"""The options of a run, and where their values come from."""

@@ -1,0 +1,1 @@
+"""The default engine: a warm pool of worker processes on this machine."""

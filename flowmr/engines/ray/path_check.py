@@ -1,0 +1,66 @@
+"""Checks, before any work, that every node sees the local files that a plan reads."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+from contextlib import suppress
+from functools import cache
+from typing import Any
+
+from flowmr.engines.ray.connection import Cluster
+from flowmr.errors import InputError
+from flowmr.io.files.paths import File, Paths, is_url
+from flowmr.io.files.source import FileSource
+from flowmr.planning.logical.nodes import Read
+from flowmr.planning.logical.plan import Plan
+
+
+async def check_paths(plan: Plan, cluster: Cluster) -> None:
+    import ray
+    from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+    if not cluster.others or not (files := await asyncio.to_thread(_local_files, plan)):
+        return
+    listed = ray.put(files)
+    probes = {
+        node: _remote()
+        .options(scheduling_strategy=NodeAffinitySchedulingStrategy(node, soft=False))
+        .remote(listed)
+        for node in cluster.others
+    }
+    for node, probe in probes.items():
+        # A node that has died meanwhile will be given no work.
+        with suppress(ray.exceptions.RayError):
+            if file := await probe:
+                raise InputError(
+                    f"the Ray node at {cluster.others[node]} does not see this file as the driver "
+                    f"does ({file.path}, {file.size:,} bytes). Put the input on storage that all "
+                    "nodes share: a URL such as s3://, or the same mount on each.",
+                    file.name,
+                )
+
+
+def _local_files(plan: Plan) -> list[File]:
+    files: list[File] = []
+    for node in plan.nodes:
+        if isinstance(node, Read) and isinstance(node.source, FileSource):
+            paths = node.source.paths
+            local = tuple(pattern for pattern in paths.patterns if not is_url(pattern))
+            files += (file for file in Paths(local, paths.directory).expand() if not file.streamed)
+    return files
+
+
+def _first_unseen(files: list[File]) -> File | None:
+    for file in files:
+        # A file that is still growing is read only as far as the driver saw it.
+        if not os.access(file.path, os.R_OK) or os.path.getsize(file.path) < file.size:
+            return file
+    return None
+
+
+@cache
+def _remote() -> Any:
+    import ray
+
+    return ray.remote(num_cpus=0)(_first_unseen)

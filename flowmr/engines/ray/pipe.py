@@ -1,0 +1,31 @@
+"""`pipe` as a step. Each of its processes is one task, whose split is a run of the flow."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterator
+from contextlib import aclosing
+from dataclasses import dataclass
+from functools import partial
+
+from flowmr.batch import Batch
+from flowmr.formats.json.writer import Text
+from flowmr.io.commit.encoder import Encoder
+from flowmr.operators.context import Context
+from flowmr.operators.elementwise.pipe import Pipe
+from flowmr.operators.protocols import Transform
+from flowmr.runtime.execution.pipe import program_lines
+
+
+@dataclass(frozen=True)
+class Piping:
+    pipe: Pipe
+
+    def open(self, context: Context) -> Transform:
+        return partial(self._lines, context)
+
+    async def _lines(self, context: Context, batches: AsyncIterator[Batch]) -> AsyncIterator[Batch]:
+        parts = Encoder(str(self.pipe.label), Text())(batches, context, None)
+        chunks = (piece.data async for part in parts for piece in part.pieces)
+        async with aclosing(program_lines(self.pipe, chunks, context.options.native)) as lines:
+            async for batch in lines:
+                yield batch

@@ -1,0 +1,61 @@
+"""Python steps end their batches by the clock. Even ones let a task repeat its output exactly."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterator
+
+from flowmr.batch import Batch, Location
+from flowmr.operators.memory.budget import weigh
+
+_ROWS = 4096
+# Large records are passed on sooner, wherever their batch happened to end.
+_BYTES = 16 << 20
+
+
+async def evened(batches: AsyncIterator[Batch]) -> AsyncIterator[Batch]:
+    """The same records, with each run of lists cut into lists of one length."""
+    run = _Run()
+    try:
+        async for batch in batches:
+            if run.rows and (run.bytes > _BYTES or not isinstance(batch.records, list)):
+                yield run.take()
+            if not isinstance(batch.records, list):
+                yield batch
+                continue
+            while run.rows + len(batch) >= _ROWS:
+                cut = _ROWS - run.rows
+                run.add(batch.slice(0, cut))
+                batch = batch.slice(cut, len(batch))
+                yield run.take()
+            run.add(batch)
+    except Exception:
+        if run.rows:
+            yield run.take()
+        raise
+    if run.rows:
+        yield run.take()
+
+
+class _Run:
+    def __init__(self) -> None:
+        self.rows = self.bytes = 0
+        self._batches: list[Batch] = []
+
+    def add(self, batch: Batch) -> None:
+        self._batches.append(batch)
+        self.rows += len(batch)
+        self.bytes += weigh(batch.records)
+
+    def take(self) -> Batch:
+        origins = [(len(batch), batch.origin) for batch in self._batches]
+        records = [record for batch in self._batches for record in batch.objects()]
+        self._batches, self.rows, self.bytes = [], 0, 0
+
+        def origin(row: int) -> Location | None:
+            for rows, its_origin in origins:
+                if row < rows:
+                    return its_origin(row)
+                row -= rows
+            return None
+
+        return Batch(records, origin)

@@ -1,0 +1,130 @@
+"""The source of `from_arrow`. The driver deals slices of the data in Arrow's stream format."""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Iterator, Sized
+from dataclasses import dataclass
+from typing import Any
+
+from flowmr.batch import Batch
+from flowmr.config.options import Options
+from flowmr.errors import ConfigError, InputError
+from flowmr.formats.arrow.convert import pa, records_in, to_stream, unshared
+from flowmr.io.files.paths import reading
+from flowmr.io.protocols import Cursor, Source, Split
+from flowmr.operators.context import Context
+from flowmr.pushdown import Demand
+
+# Their tables give the same rows every time. A query, such as DuckDB's, need not.
+_TABLE_LIBRARIES = ("pyarrow", "pandas", "polars")
+_OPENING_BYTES = 256
+
+
+class ArrowSource(Source):
+    def __init__(self, data: Any) -> None:
+        if not hasattr(data, "__arrow_c_stream__"):
+            raise ConfigError(
+                "from_arrow needs a table with __arrow_c_stream__, as pyarrow, pandas, Polars and "
+                f"DuckDB make, not a {type(data).__name__}. For records, use from_iterable."
+            )
+        self._data = data
+        library = type(data).__module__.partition(".")[0]
+        self.rewinds = library in _TABLE_LIBRARIES and isinstance(data, Sized)
+        self.has_given_rows = False
+
+    def open(self, options: Options) -> Cursor:
+        if self.has_given_rows and isinstance(self._data, pa.RecordBatchReader):
+            raise _spent(self)
+        return ArrowCursor(self, options)
+
+    def describe(self) -> str:
+        return f"from_arrow({type(self._data).__name__})"
+
+    def reader(self) -> Any:
+        with reading(self.describe()):
+            return pa.RecordBatchReader.from_stream(self._data)
+
+
+class ArrowCursor(Cursor):
+    """Its unit is bytes, and its position a count of rows."""
+
+    def __init__(self, source: ArrowSource, options: Options) -> None:
+        self._source = source
+        self._reader = source.reader()
+        self._rest: Any = None
+        self._row_bytes = 1
+        self._position = self._to_skip = 0
+        self.ceiling = options.chunk_size
+        self.opening = min(_OPENING_BYTES, self.ceiling)
+
+    def take(self, size: int) -> Split | None:
+        with reading(self._source.describe()):
+            if not self._refill():
+                if self._source.has_given_rows and not self._position and not self._source.rewinds:
+                    raise _spent(self._source)
+                return None
+            rows = max(1, min(size, self.ceiling) // self._row_bytes)
+            batch, self._rest = self._rest.slice(0, rows), self._rest.slice(rows)
+            if batch.num_columns:
+                batch = pa.record_batch(list(map(unshared, batch.columns)), batch.schema.names)
+            split = ArrowRows(self._position, len(batch), to_stream(batch))
+        self._source.has_given_rows = True
+        self._position += len(batch)
+        return split
+
+    def position(self) -> Any:
+        return self._position
+
+    def seek(self, position: Any) -> None:
+        if position and not self._source.rewinds:
+            raise ConfigError(
+                f"{self._source.describe()} may not give the same rows twice, so it cannot go on "
+                "from a checkpoint. Remove the checkpoint to start again, or pass a Table."
+            )
+        self._position = self._to_skip = position
+
+    def identity(self) -> Any:
+        checksum = 0
+        for batch in self._source.reader() if self._source.rewinds else ():
+            checksum = zlib.crc32(to_stream(batch), checksum)
+        return [self._reader.schema.names, checksum]
+
+    def _refill(self) -> bool:
+        while not self._rest:
+            batch = next(self._reader, None)
+            if batch is None:
+                return False
+            self._row_bytes = max(1, batch.nbytes // max(1, len(batch)))
+            skipped = min(self._to_skip, len(batch))
+            self._rest = batch.slice(skipped)
+            self._to_skip -= skipped
+        return True
+
+
+@dataclass
+class ArrowRows(Split):
+    first: int
+    count: int
+    stream: bytes
+
+    def __post_init__(self) -> None:
+        self.size = len(self.stream)
+
+    def __str__(self) -> str:
+        return f"rows {self.first:,} to {self.first + self.count:,} of from_arrow"
+
+    def batches(self, context: Context, demand: Demand) -> Iterator[Batch]:
+        with reading(str(self)):
+            batch = pa.ipc.open_stream(self.stream).read_next_batch()
+            if demand.columns is not None:
+                names = enumerate(batch.schema.names)
+                batch = batch.select([index for index, name in names if name in demand.columns])
+            yield from map(Batch, records_in(batch))
+
+
+def _spent(source: ArrowSource) -> InputError:
+    return InputError(
+        f"{source.describe()} can be read only once, and has been. "
+        "To use its records again, call .cache(), or pass a Table."
+    )

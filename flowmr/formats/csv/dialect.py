@@ -1,0 +1,60 @@
+"""CSV text as rows of cells, by the `csv` module. This defines what the native reader must give."""
+
+from __future__ import annotations
+
+import csv
+import io
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from flowmr.io.lines.chunks import MAX_RECORD
+
+_NO_QUOTES = "If quotes are ordinary text in this file, use quote=None."
+UNCLOSED = f"a quoted cell begins in this row and is never closed. Close it. {_NO_QUOTES}"
+_TRAILING = (
+    f"text follows the closing quote of a cell. Double each quote within a cell. {_NO_QUOTES}"
+)
+
+
+class Row(NamedTuple):
+    cells: list[str]
+    # Where it lies in the text, with its line end.
+    start: int
+    stop: int
+    # Why it has no cells, if it is malformed.
+    fault: str = ""
+
+
+@dataclass(frozen=True)
+class Syntax:
+    # One character. With a space after it, spaces at the start of a cell are padding.
+    delimiter: str
+    quote: str | None
+    comment: str | None
+
+    def rows(self, text: str) -> Iterator[Row]:
+        """Every row but comments, and lines that are empty or hold only delimiters."""
+        csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD))
+        lines = io.StringIO(text, newline="")
+        reader = csv.reader(
+            lines,
+            delimiter=self.delimiter[0],
+            skipinitialspace=len(self.delimiter) > 1,
+            quotechar=self.quote,
+            quoting=csv.QUOTE_MINIMAL if self.quote else csv.QUOTE_NONE,
+            strict=True,
+        )
+        while (start := lines.tell()) < len(text):
+            if self.comment and text.startswith(self.comment, start):
+                lines.readline()
+                continue
+            try:
+                cells = next(reader)
+            except csv.Error as error:
+                yield Row(
+                    [], start, lines.tell(), UNCLOSED if "end of" in str(error) else _TRAILING
+                )
+                continue
+            if any(cells) or text[start : lines.tell()].strip(self.delimiter[0] + "\r\n"):
+                yield Row(cells, start, lines.tell())

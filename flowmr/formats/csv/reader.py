@@ -1,0 +1,143 @@
+"""`read_csv`: its arguments, checked, and a parser for each file."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from flowmr.errors import ConfigError, InputError
+from flowmr.formats.csv.converters import Convert, Types
+from flowmr.formats.csv.header import Header, Layout
+from flowmr.formats.csv.parser import CsvParser
+from flowmr.io.files.byte_stream import Feed
+from flowmr.io.files.charset import Encoding
+from flowmr.io.files.paths import PathArgument
+from flowmr.io.lines.bad_records import Faults
+from flowmr.io.lines.chunks import Format, Parser
+from flowmr.io.lines.source import LineSource
+from flowmr.operators.calls.on_error import OnError
+
+
+class CsvSource(LineSource):
+    prunes = True
+
+    def __init__(
+        self,
+        paths: PathArgument,
+        *,
+        types: Mapping[str, Convert] | None = None,
+        names: Sequence[str] | None = None,
+        delimiter: str | None = None,
+        quote: str | None = '"',
+        comment: str | None = None,
+        skip_rows: int = 0,
+        decimal: str = ".",
+        thousands: str | None = None,
+        encoding: str = "utf-8-sig",
+        on_error: OnError = "raise",
+    ) -> None:
+        self.on_error = on_error
+        _check_marks(delimiter, quote, comment)
+        _check_numbers(skip_rows, decimal, thousands)
+        columns = None if names is None else _column_names(names)
+        layout = Layout(
+            Encoding.of(encoding), columns, delimiter, quote, comment, skip_rows, decimal
+        )
+        bound = Types.of({} if types is None else types, decimal, thousands)
+        super().__init__(
+            "read_csv",
+            paths,
+            Csv(layout.encoding, layout, bound, Faults.of("read_csv", on_error)),
+            types={column: _Name(function) for column, function in types.items()}
+            if types
+            else None,
+            names=columns and list(columns),
+            delimiter=delimiter,
+            quote=quote,
+            comment=comment,
+            skip_rows=skip_rows,
+            decimal=decimal,
+            thousands=thousands,
+            encoding=encoding,
+            on_error=on_error,
+        )
+
+
+@dataclass
+class Csv(Format):
+    encoding: Encoding
+    layout: Layout
+    types: Types
+    faults: Faults
+
+    def begin(self, feed: Feed) -> Parser:
+        header = self.layout.read_header(feed)
+        names = frozenset(header.names)
+        for column in self.types.columns:
+            if names and column not in names:
+                raise InputError(_no_such_column(column, header), feed.file.name, header.line)
+        return CsvParser(header, self.encoding, self.types, self.faults)
+
+
+class _Name:
+    """Shows a callable by its name, which is the same in every run."""
+
+    def __init__(self, function: Convert) -> None:
+        self._name: str = getattr(function, "__qualname__", type(function).__qualname__)
+
+    def __repr__(self) -> str:
+        return self._name
+
+
+def _no_such_column(column: str, header: Header) -> str:
+    folded = {name.casefold(): name for name in header.names}
+    if close := difflib.get_close_matches(str(column).casefold(), folded, n=1, cutoff=0.75):
+        advice = f"Write it in types= as the file does: {folded[close[0]]!r}."
+    else:
+        advice = (
+            "Mend types=. For a title above the header use skip_rows=, and for no header, names=."
+        )
+    return f"types names {column!r}, but the columns are {list(header.names)!r:.400}. {advice}"
+
+
+def _column_names(names: Sequence[str]) -> tuple[str, ...]:
+    columns = () if isinstance(names, str | set | frozenset) else tuple(names)
+    if not columns or len({name for name in columns if isinstance(name, str)}) < len(columns):
+        raise ConfigError(f"read_csv: names must be a list of different strings, not {names!r}")
+    return columns
+
+
+def _check_marks(delimiter: object, quote: object, comment: object) -> None:
+    if isinstance(delimiter, str) and delimiter[1:] == " " and delimiter[0] != " ":
+        delimiter = delimiter[0]
+    for argument, mark in ("delimiter", delimiter), ("quote", quote):
+        single = isinstance(mark, str) and len(mark) == 1 and mark.isascii()
+        if mark is not None and (not single or mark in ("\r", "\n", "\0")):
+            raise ConfigError(
+                f"read_csv: {argument} must be one ASCII character or None, not {mark!r}. "
+                "For any other way of splitting a line, use read_text and map."
+            )
+    delimiters = str(delimiter or ",;\t|")
+    if quote is not None and str(quote) in delimiters:
+        raise ConfigError(f"read_csv: {quote!r} cannot be both the quote and a delimiter")
+    reserved = {"\r", "\n", quote, delimiter}
+    if comment is not None and (
+        not isinstance(comment, str) or not comment or reserved & {*comment}
+    ):
+        raise ConfigError(
+            'read_csv: comment must be the text that begins a comment line, such as "#", with no '
+            f"delimiter or quote in it, not {comment!r}"
+        )
+
+
+def _check_numbers(skip_rows: object, decimal: object, thousands: object) -> None:
+    if not isinstance(skip_rows, int) or skip_rows < 0:
+        raise ConfigError(f"read_csv: skip_rows must be a number of lines, not {skip_rows!r}")
+    marks = [decimal] if thousands is None else [decimal, thousands]
+    single = all(isinstance(mark, str) and len(mark) == 1 and not mark.isalnum() for mark in marks)
+    if not single or decimal == thousands:
+        raise ConfigError(
+            "read_csv: decimal and thousands must be two different marks, as in "
+            f'decimal=",", thousands=".", not {decimal!r} and {thousands!r}'
+        )

@@ -1,0 +1,149 @@
+"""JSON Lines: what `json.loads` gives for each line, at the speed of orjson.
+
+orjson silently makes a float of an integer beyond 64 bits, and refuses NaN and lone surrogates,
+which `json` writes. So `json` reads any line that might hold the first, or that orjson refuses.
+"""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import Any
+
+import orjson
+
+from flowmr.batch import Batch, Location, Records
+from flowmr.errors import InputError
+from flowmr.formats.json.projection import fields_in_use
+from flowmr.io.files.byte_stream import Feed
+from flowmr.io.files.charset import Encoding
+from flowmr.io.files.paths import PathArgument
+from flowmr.io.lines.bad_records import BadRecord, Faults
+from flowmr.io.lines.chunks import BOM, Format, Parser, TextBlock
+from flowmr.io.lines.source import LineSource
+from flowmr.kernels._native import split_lines
+from flowmr.operators.calls.on_error import OnError
+from flowmr.operators.context import Context
+from flowmr.pushdown import Demand
+
+# Deeper values could not be pickled, compared or written within Python's recursion limit.
+MAX_DEPTH = 200
+_PYTHON_BLOCK = 64 << 10
+
+_ZEROED = bytes.maketrans(b"123456789", b"0" * 9)
+_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
+_NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
+_STEPS = {ord("["): 1, ord("{"): 1, ord("]"): -1, ord("}"): -1}
+
+
+class JsonlSource(LineSource):
+    prunes = True
+
+    def __init__(
+        self, paths: PathArgument, *, encoding: str = "utf-8-sig", on_error: OnError = "raise"
+    ) -> None:
+        self.on_error = on_error
+        lines = JsonLines(Encoding.of(encoding), Faults.of("read_jsonl", on_error))
+        super().__init__("read_jsonl", paths, lines, encoding=encoding, on_error=on_error)
+
+
+@dataclass
+class JsonLines(Format, Parser):
+    encoding: Encoding
+    faults: Faults
+
+    too_long = "JSON Lines has one value on each line; `jq -c '.[]'` turns an array into that."
+
+    def begin(self, feed: Feed) -> Parser:
+        if (
+            self.encoding.utf8
+            and not feed.drop(BOM)
+            and (feed.drop(b"\xff\xfe") or feed.drop(b"\xfe\xff"))
+        ):
+            # Otherwise `on_error` would pass over every line of such a file.
+            cause = UnicodeError("it begins with the mark of UTF-16")
+            raise InputError(self.encoding.complaint(cause), feed.file.name, 1)
+        return self
+
+    def parse(self, block: TextBlock, context: Context, demand: Demand) -> Iterator[Batch]:
+        if demand.columns and context.options.native and self.encoding.utf8:
+            texts = split_lines(block.memory, block.size)
+            if texts and (records := fields_in_use(texts, demand)):
+                yield _batch(records, block)
+                return
+        # Dicts take many times the room of their text.
+        for part in block.divide(self, _PYTHON_BLOCK):
+            yield from self._whole_values(part, context)
+
+    def _whole_values(self, block: TextBlock, context: Context) -> Iterator[Batch]:
+        lines = block.data.removesuffix(b"\n").split(b"\n")
+        values = self._all_at_once(block.data, lines)
+        if values is None:
+            yield from self.faults.batches(self._one_by_one(lines), block, context)
+            return
+        yield _batch(values, block)
+
+    def _all_at_once(self, data: bytes, lines: list[bytes]) -> list[Any] | None:
+        if not (self.encoding.utf8 or data.isascii()) or _may_overflow(data):
+            return None
+        if any(_too_deep(line) for line in lines if len(line) > 2 * MAX_DEPTH):
+            return None
+        try:
+            return list(map(orjson.loads, lines))
+        except orjson.JSONDecodeError:
+            return None
+
+    def _one_by_one(self, lines: list[bytes]) -> Iterator[tuple[int, Any]]:
+        for number, line in enumerate(lines):
+            if not line.strip():
+                continue
+            try:
+                yield number, self._value(line)
+            except BadRecord as fault:
+                fault.text = self.encoding.decode(line, "backslashreplace").removesuffix("\r")
+                yield number, fault
+
+    def _value(self, line: bytes) -> Any:
+        if len(line) > MAX_DEPTH and _too_deep(line):
+            raise BadRecord(f"this value is nested deeper than the limit of {MAX_DEPTH} levels.")
+        try:
+            text = self.encoding.decode(line)
+            if not _may_overflow(line):
+                try:
+                    return orjson.loads(text)
+                except orjson.JSONDecodeError:
+                    pass
+            return json.loads(text)
+        except UnicodeDecodeError as error:
+            raise BadRecord(self.encoding.complaint(error)) from None
+        except json.JSONDecodeError as error:
+            if error.msg == "Extra data" and text[error.pos - 1] == "\r":
+                raise BadRecord("lines end in a lone CR. Save the file with LF or CRLF.") from None
+            near = text[max(0, error.pos - 30) : error.pos + 30]
+            raise BadRecord(
+                f"this is not one JSON value ({error.msg}: column {error.pos + 1}, near {near!r}). "
+                "JSON Lines has one whole value on each line; `jq -c` rewrites other JSON so."
+            ) from None
+        except ValueError as error:
+            raise BadRecord(f"a number cannot be read ({error}).") from None
+
+
+def _batch(records: Records, block: TextBlock) -> Batch:
+    path, first_line = block.path, block.first_line
+    return Batch(records, lambda row: Location(path, first_line() + row))
+
+
+def _may_overflow(data: bytes) -> bool:
+    """Whether there is a run of digits that could be outside -2**63 to 2**64."""
+    zeroed = data.translate(_ZEROED)
+    return b"0" * 19 in zeroed and (b"0" * 20 in zeroed or b"-" + b"0" * 19 in zeroed)
+
+
+def _too_deep(line: bytes) -> bool:
+    if line.count(b"[") + line.count(b"{") <= MAX_DEPTH:
+        return False
+    brackets = _STRING.sub(b"", line).translate(None, _NOT_BRACKETS)
+    return any(map(MAX_DEPTH.__lt__, accumulate(map(_STEPS.__getitem__, brackets))))

@@ -1,0 +1,147 @@
+"""Text and JSON Lines: one record to a line, and no columns to agree on."""
+
+from __future__ import annotations
+
+import datetime
+import enum
+import math
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from flowmr.batch import Records
+from flowmr.errors import OutputError
+from flowmr.io.columns import fields_of
+from flowmr.io.commit.encoder import Format
+from flowmr.kernels._native import Vector, any_deeper, spell_lines
+from flowmr.operators.keys.pairs import objects
+
+# orjson has this limit for lists and dicts. Tuples it follows until it overruns its buffer.
+_JSON_DEPTH = 254
+
+
+@dataclass(frozen=True)
+class Text(Format):
+    """`str(record)` and a line feed, in UTF-8."""
+
+    partition_by: tuple[str, ...] = ()
+    extension = ""
+
+    def encode(self, records: Records) -> tuple[None, bytes]:
+        if isinstance(records, Vector) and not self.partition_by and (data := spell_lines(records)):
+            return None, data
+        lines = objects(records)
+        if self.partition_by:
+            lines = [self._line_of(fields_of(record) or {}) for record in lines]
+        try:
+            text = "\n".join(lines)
+        except TypeError:
+            text = "\n".join(map(_as_text, lines))
+        if text.count("\n") >= len(lines):
+            raise OutputError(
+                "it holds a line end, so it would be read back as more than one record. "
+                "Strip it, split the record with flat_map, or use write_jsonl."
+            )
+        try:
+            # Bytes that errors="surrogateescape" let in go out as they came.
+            return None, (text + "\n").encode(errors="surrogateescape")
+        except UnicodeEncodeError:
+            raise OutputError("it holds a lone surrogate, which UTF-8 cannot spell") from None
+
+    def _line_of(self, fields: Mapping[Any, Any]) -> Any:
+        rest = [value for name, value in fields.items() if name not in self.partition_by]
+        if len(rest) != 1:
+            raise OutputError(
+                "with partition_by, a record is a dict of the partition columns and one more, "
+                "which holds the line"
+            )
+        return rest[0]
+
+
+def _as_text(record: object) -> str:
+    if isinstance(record, bytes | bytearray):
+        raise OutputError("it is bytes, not text. Decode it first.")
+    return str.__str__(record) if isinstance(record, str) else str(record)
+
+
+class JsonLines(Format):
+    """orjson, checked: alone, it writes NaN as null and refuses integers past 64 bits."""
+
+    extension = ".jsonl"
+
+    def encode(self, records: Records) -> tuple[None, bytes]:
+        from orjson import OPT_APPEND_NEWLINE, OPT_PASSTHROUGH_DATACLASS, dumps, loads
+
+        if isinstance(records, list) and any_deeper(records, _JSON_DEPTH):
+            raise OutputError(f"it holds itself, or nests past {_JSON_DEPTH} levels of JSON")
+        options = OPT_APPEND_NEWLINE | OPT_PASSTHROUGH_DATACLASS
+        lines = bytearray()
+        for record in objects(records):
+            try:
+                line = dumps(record, None, options)
+                exact = b"null" not in line or loads(line) == record
+            except (TypeError, ValueError):
+                exact = False
+            try:
+                lines += line if exact else dumps(_plain(record), None, options)
+            except (TypeError, ValueError, RecursionError) as error:
+                raise OutputError(f"it cannot be spelled as JSON: {error}") from None
+        return None, bytes(lines)
+
+
+def _plain(value: Any) -> Any:
+    """`value` in the types that orjson writes exactly."""
+    if value is None or isinstance(value, str | bool):
+        return value
+    if isinstance(value, datetime.date | datetime.time):
+        return value.isoformat()
+    if isinstance(value, enum.Enum):
+        return _plain(value.value)
+    if isinstance(value, int):
+        return value if -(1 << 63) <= value < 1 << 64 else _verbatim(int.__repr__(value))
+    if isinstance(value, float):
+        return float(value) if math.isfinite(value) else _refuse_number(value)
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if (fields := fields_of(value)) is not None:
+        plain = {_key(key): _plain(item) for key, item in fields.items()}
+        if len(plain) < len(fields):
+            raise OutputError("two keys of a dict would have the same name in JSON")
+        return plain
+    if _is(value, "decimal", "Decimal"):
+        return _verbatim(str(value)) if value.is_finite() else _refuse_number(value)
+    if _is(value, "uuid", "UUID"):
+        return str(value)
+    if (_is(value, "numpy", "generic") or _is(value, "numpy", "ndarray")) and (
+        value.dtype.kind in "biufUO" and value.dtype.char != "g"
+    ):
+        return _plain(value.tolist())
+    raise OutputError(
+        f"JSON has no {type(value).__name__}. Convert it to text, a number, a list or a dict first."
+    )
+
+
+def _is(value: object, module: str, name: str) -> bool:
+    """`isinstance`, without importing a module that no record uses."""
+    return module in sys.modules and isinstance(value, getattr(sys.modules[module], name))
+
+
+def _key(key: object) -> str:
+    """As the `json` module names it."""
+    import orjson
+
+    plain = _plain(key)
+    if isinstance(plain, list | dict):
+        raise OutputError(f"JSON has no name for the key {key!r:.80}. Convert it to text first.")
+    return str.__str__(plain) if isinstance(plain, str) else orjson.dumps(plain).decode().strip('"')
+
+
+def _verbatim(number: str) -> object:
+    import orjson
+
+    return orjson.Fragment(number)
+
+
+def _refuse_number(value: object) -> None:
+    raise OutputError(f"JSON has no {value}. Replace it, with None for example, before writing.")

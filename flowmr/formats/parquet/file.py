@@ -1,0 +1,150 @@
+"""One open Parquet file: the columns to read, the row groups to skip, and its rows."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from flowmr.batch import Batch, Location, Records
+from flowmr.errors import FlowError, InputError
+from flowmr.formats.parquet.footer import Footer, Group
+from flowmr.formats.parquet.pages import Pages
+from flowmr.formats.parquet.partition_columns import restore
+from flowmr.formats.parquet.statistics import Bounds, rule_out
+from flowmr.io.columns import dicts_of
+from flowmr.io.files.compression import compression_of
+from flowmr.io.files.paths import File, reading
+from flowmr.kernels._native import Vector
+from flowmr.pushdown import Demand
+
+if TYPE_CHECKING:
+    from flowmr.formats.parquet.pyarrow_fallback import ArrowReader
+
+# Each column is read through a buffer of this size, however large its row group.
+_LOCAL_BUFFER = 256 << 10
+_REMOTE_BUFFER = 4 << 20
+# Wide rows make shorter batches.
+_BATCH_ROWS, _BATCH_BYTES = 16 << 10, 4 << 20
+
+
+class ParquetFile(ExitStack):
+    def __init__(
+        self,
+        file: File,
+        textual: frozenset[str],
+        content: bytes | None = None,
+        footer: Footer | None = None,
+    ) -> None:
+        super().__init__()
+        self._file, self._name, self._content = file, file.name, content
+        self._buffer = _REMOTE_BUFFER if file.remote else _LOCAL_BUFFER
+        with reading(file.name):
+            if content is None and file.streamed:
+                with file.open() as stream:
+                    self._content = stream.read()
+            elif content is None and not file.remote and os.path.getsize(file.path) != file.size:
+                raise InputError("this file changed while it was being read. Run again.", file.name)
+            self.footer = footer or self._read_footer()
+            self._names, self._partitions = restore(file.name, self.footer, textual)
+        self.groups, self.rows = self.footer.groups, self.footer.rows
+
+    def choose(self, columns: Sequence[str] | None, demand: Demand) -> list[str]:
+        """The keys of the records: the user's columns, less those that the flow never looks at."""
+        if len(set(self._names)) < len(self._names):
+            raise InputError(f"two columns have one name: {self._names!r:.300}", self._name)
+        for name in columns or ():
+            if name not in self._names and self.rows:
+                raise InputError(
+                    f"columns= names {name!r}, but the columns are {self._names!r:.500}", self._name
+                )
+        wanted = demand.columns
+        return [name for name in columns or self._names if wanted is None or name in wanted]
+
+    def rules_out(self, group: Group, demand: Demand, names: Sequence[str]) -> bool:
+        with reading(self._name):
+            return rule_out(
+                demand.conditions, lambda name: self._bounds(group, name) if name in names else None
+            )
+
+    def read(self, group: Group, rows: range, names: Sequence[str]) -> Iterator[Batch]:
+        """Some or all of a group's rows."""
+        stored = [name for name in names if name not in self._partitions]
+        place = Location(self._name, None)
+        with reading(self._name):
+            for length, values in self._slices(group, rows, stored):
+                found = dict(zip(stored, values, strict=True))
+                columns = {
+                    name: found[name]
+                    if name in found
+                    else _repeated(self._partitions[name], length)
+                    for name in names
+                }
+                yield Batch(dicts_of(columns, length), lambda row: place)
+
+    def _slices(
+        self, group: Group, rows: range, names: list[str]
+    ) -> Iterator[tuple[int, list[Records]]]:
+        size = max(1, min(_BATCH_ROWS, _BATCH_BYTES * len(group.rows) // max(1, group.nbytes)))
+        for length, values in self._decoded(group, rows, names, size):
+            yield length, values
+            rows = rows[length:]
+        for values in self._arrow.slices(group, rows, names, size) if rows else ():
+            yield len(values[0]), values
+
+    def _decoded(
+        self, group: Group, rows: range, names: list[str], size: int
+    ) -> Iterator[tuple[int, list[Records]]]:
+        """As many of the rows as the kernels can read."""
+        footer = self.footer
+        try:
+            columns = [
+                Pages(self._read, footer.columns[name], footer.chunk(group, name), self._buffer)
+                for name in names
+            ]
+            for part, wanted in (range(group.rows.start, rows.start), False), (rows, True):
+                for start in range(0, len(part), size):
+                    length = min(size, len(part) - start)
+                    values: list[Records] = [pages.take(length) for pages in columns]
+                    if wanted:
+                        yield length, values
+        except (FlowError, MemoryError):
+            raise
+        except Exception:
+            return
+
+    @cached_property
+    def _arrow(self) -> ArrowReader:
+        from flowmr.formats.parquet.pyarrow_fallback import ArrowReader
+
+        reader = ArrowReader(self._file, self._content, self.footer, self._buffer)
+        self.callback(reader.close)
+        return reader
+
+    def _read(self, start: int, stop: int) -> bytes:
+        return self._file.read(start, stop) if self._content is None else self._content[start:stop]
+
+    def _read_footer(self) -> Footer:
+        size = self._file.size if self._content is None else len(self._content)
+        try:
+            return Footer(self._read, size)
+        except (FlowError, MemoryError):
+            raise
+        except Exception as error:
+            advice = 'If other files lie beside the data, choose with a glob such as "*.parquet".'
+            if suffix := compression_of(self._name):
+                advice = f"Parquet is read from its end, so decompress a whole {suffix} file first."
+            message = f"this is no Parquet file, or it is cut short. {advice}"
+            raise InputError(message, self._name) from error
+
+    def _bounds(self, group: Group, name: str) -> Bounds | None:
+        if name in self._partitions:
+            value = self._partitions[name]
+            return Bounds(value, value, has_nulls=value is None)
+        return self.footer.bounds(group, name)
+
+
+def _repeated(value: object, length: int) -> Records:
+    return Vector.constant(value, length) or [value] * length

@@ -1,0 +1,52 @@
+"""Reading a row group with pyarrow, which knows every type and encoding."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from typing import Any
+
+from flowmr.batch import Records
+from flowmr.errors import InputError
+from flowmr.extras import require
+from flowmr.formats.arrow.convert import pa, to_values
+from flowmr.formats.parquet.footer import Footer, Group
+from flowmr.io.files.paths import File
+
+pq = require("pyarrow.parquet", "arrow")
+
+
+class ArrowReader:
+    def __init__(self, file: File, content: bytes | None, footer: Footer, buffer: int) -> None:
+        self._name = file.name
+        stream = _open(file, content)
+        self.close = stream.close
+        self._reader = pq.ParquetFile(
+            stream,
+            metadata=footer.for_arrow,
+            buffer_size=buffer,
+            pre_buffer=False,
+            page_checksum_verification=True,
+        )
+        footer.for_arrow = self._reader.metadata
+
+    def slices(
+        self, group: Group, rows: range, names: list[str], size: int
+    ) -> Iterator[list[Records]]:
+        """The named columns of `rows`, at most `size` rows at a time."""
+        start = group.rows.start
+        # The workers are the parallelism, and pyarrow's threads would only compete with them.
+        for batch in self._reader.iter_batches(size, [group.number], names, use_threads=False):
+            first, last = max(rows.start - start, 0), min(rows.stop - start, len(batch))
+            if first < last:
+                yield [to_values(batch[name].slice(first, last - first)) for name in names]
+            start += len(batch)
+            if start >= rows.stop:
+                return
+        raise InputError("a row group has fewer rows than its footer says", self._name)
+
+
+def _open(file: File, content: bytes | None) -> Any:
+    if content is not None:
+        return pa.BufferReader(content)
+    return file.open(cache_type="none") if file.remote else pa.OSFile(os.fsencode(file.path))

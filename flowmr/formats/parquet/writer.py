@@ -1,0 +1,69 @@
+"""Parquet. A file has one schema from its first byte, so it is made of its pieces at the end."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator
+from typing import Any, BinaryIO
+
+import pyarrow as pa
+
+from flowmr.errors import ConfigError, OutputError
+from flowmr.formats.arrow.writer import ArrowStreams, batches_in, schema_of
+from flowmr.formats.parquet.partition_columns import partition_notes
+
+# A row group is held in memory to be written, and is the least that a reader can take or skip.
+GROUP_ROWS = 128 << 10
+GROUP_BYTES = 16 << 20
+# A batch costs memory of its own, however few rows it has.
+_GROUP_BATCHES = 256
+
+
+class Parquet(ArrowStreams):
+    extension = ".parquet"
+
+    def __init__(self, schema: Any, partition_by: tuple[str, ...]) -> None:
+        super().__init__(schema)
+        self._partition_by = partition_by
+        if schema is not None and not set(partition_by) <= set(self.schema.names):
+            raise ConfigError(f"the schema must include the partition columns {partition_by!r}")
+
+    def describe_schema(self) -> dict[str, str] | None:
+        return self.schema and {field.name: str(field.type) for field in self.schema}
+
+    def header(self, known: bytes | None) -> bytes:
+        if known is not None and set(schema_of(known).names) <= set(self._partition_by):
+            raise OutputError(
+                "write_parquet: the first record has no column to store, partitions apart, "
+                "and a Parquet file needs one to hold its rows"
+            )
+        return b""
+
+    def seal(self, staged: BinaryIO, final: BinaryIO, known: bytes | None) -> None:
+        import pyarrow.parquet
+
+        schema = schema_of(known)
+        # Other readers refuse a column that is both in a file and in the name of its directory.
+        fields = [field for field in schema if field.name not in self._partition_by]
+        notes = {**(schema.metadata or {}), **partition_notes(schema, self._partition_by)}
+        stored = pa.schema(fields, notes)
+        batches = batches_in(staged, os.fstat(staged.fileno()).st_size, stored)
+        with pyarrow.parquet.ParquetWriter(final, stored) as writer:
+            for group in _row_groups(batches):
+                writer.write_table(pa.Table.from_batches(group, stored))
+
+
+def _row_groups(batches: Iterable[Any]) -> Iterator[list[Any]]:
+    group: list[Any] = []
+    rows = size = 0
+    for batch in batches:
+        group.append(batch)
+        rows += len(batch)
+        size += batch.get_total_buffer_size()
+        if len(group) > _GROUP_BATCHES:
+            group = [pa.concat_batches(group)]
+        if rows >= GROUP_ROWS or size >= GROUP_BYTES:
+            yield group
+            group, rows, size = [], 0, 0
+    if group:
+        yield group

@@ -1,0 +1,60 @@
+"""`-files` and `-archives`: what a task finds in its working directory, by name."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import tarfile
+import tempfile
+from collections.abc import Iterable, Iterator
+
+from flowmr.errors import ConfigError, summary
+from flowmr.hadoop.inputs import local_path
+from flowmr.io.files.paths import filesystem, is_url
+
+
+def ship(files: Iterable[str], archives: Iterable[str], scratch: str) -> dict[str, str]:
+    """The path behind each name. Arguments are comma lists of `path` or `path#name`."""
+    found: dict[str, str] = {}
+    links: dict[str, str] = {}
+    for arguments, packed in ((files, False), (archives, True)):
+        for name, path in _entries(arguments):
+            if found.setdefault(name, path) != path:
+                raise ConfigError(
+                    f"{found[name]} and {path} would both be called {name}. Name one: {path}#NAME."
+                )
+            try:
+                local = _fetched(path, scratch)
+                links[name] = _unpacked(local, scratch) if packed else local
+            except (OSError, tarfile.TarError) as error:
+                raise ConfigError(f"{path} cannot be given to tasks: {summary(error)}") from None
+    return links
+
+
+def _entries(arguments: Iterable[str]) -> Iterator[tuple[str, str]]:
+    for entry in filter(None, ",".join(arguments).split(",")):
+        path, _, name = local_path(entry).partition("#")
+        path = path if is_url(path) else os.path.abspath(os.path.expanduser(path))
+        name = name or os.path.basename(path.rstrip("/"))
+        if "/" in name or name in ("", ".", ".."):
+            raise ConfigError(f"{entry}: the name after '#' must be a plain file name")
+        yield name, path
+
+
+def _fetched(path: str, scratch: str) -> str:
+    if not is_url(path):
+        os.stat(path)
+        return path
+    system, remote = filesystem(path)
+    local = os.path.join(tempfile.mkdtemp(dir=scratch), os.path.basename(remote.rstrip("/")))
+    system.get(remote, local, recursive=True)
+    return local
+
+
+def _unpacked(path: str, scratch: str) -> str:
+    directory = tempfile.mkdtemp(dir=scratch)
+    if path.endswith((".zip", ".jar")):
+        shutil.unpack_archive(path, directory, "zip")
+    else:
+        shutil.unpack_archive(path, directory, filter="tar")
+    return directory

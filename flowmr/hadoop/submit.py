@@ -1,0 +1,192 @@
+"""From what a user asked for to a finished job. All that can be refused is, before any work."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from flowmr.api.last_run import last_run
+from flowmr.api.running import result
+from flowmr.config import precedence
+from flowmr.config.options import Options
+from flowmr.errors import ConfigError, OutputError
+from flowmr.formats.json.writer import Text
+from flowmr.hadoop.commands import AGGREGATE, command_of, named_files
+from flowmr.hadoop.distributed_cache import ship
+from flowmr.hadoop.inputs import InputRules, local_path
+from flowmr.hadoop.job import ORDER, Job, Phase
+from flowmr.hadoop.key_fields import Comparator, Partitioner
+from flowmr.hadoop.lines import KeyRule
+from flowmr.hadoop.properties import Properties
+from flowmr.hadoop.task_process import Launcher
+from flowmr.hadoop.tasks import MapTasks, Partitions, PartTasks
+from flowmr.io.commit.file_sink import FileSink
+from flowmr.io.files.paths import filesystem, is_url
+from flowmr.operators.calls.function import Label
+from flowmr.planning.logical.nodes import Apply, Node, Read, Shuffle
+
+_OUTPUT = "mapreduce.output.fileoutputformat"
+_CODECS = {"GzipCodec": ".gz", "BZip2Codec": ".bz2", "ZStandardCodec": ".zst"}
+_MOST_REDUCERS = 10_000
+# A large batch repeats its keys, and has enough for each of many reducers. With its vectors it may
+# take ten times its bytes, so each mapper's is held to a small part of `memory`.
+_SMALLEST_BATCH, _LARGEST_BATCH, _BATCH_PART = 32 << 10, 2 << 20, 128
+
+
+class OutputExists(OutputError):
+    pass
+
+
+@dataclass(frozen=True)
+class Request:
+    inputs: Sequence[str]
+    output: str
+    mapper: str | None
+    combiner: str | None
+    reducer: str | None
+    files: Sequence[str]
+    archives: Sequence[str]
+    variables: Mapping[str, str]
+    # Each is "name=value".
+    properties: Sequence[str]
+
+
+def submit(request: Request) -> dict[str, int]:
+    """Run a job, and give its counters."""
+    options, properties = precedence.in_force(), Properties(request.properties)
+    if options.engine == "ray":
+        raise ConfigError(
+            "Streaming jobs run on one machine, where their programs are. Use --engine local."
+        )
+    output, reducers = _new(request.output), _reducers(request, properties)
+    inputs = InputRules.of(properties, options).source(request.inputs)
+    properties.settle("mapreduce.job.maps", len(inputs.splits))
+    properties.settle("mapreduce.job.reduces", reducers)
+    properties.settle("mapreduce.input.fileinputformat.inputdir", ",".join(request.inputs))
+    properties.settle(f"{_OUTPUT}.outputdir", output)
+    with tempfile.TemporaryDirectory(prefix="flowmr-", dir=options.temp_dir) as scratch:
+        launcher = _launcher(request, properties, options, scratch)
+        job = _job(request, properties, launcher, reducers)
+        sink = FileSink(f"-output {request.output}", output, True, _collector(job, properties))
+        properties.refuse_the_rest()
+        node: Node = Read(inputs)
+        node.call = ("streaming", repr(request), _stamps(request, launcher))
+        # One row may hold megabytes of a key's lines, so a channel is full with a single batch.
+        with precedence.options(reducers=reducers or None, buffer=1):
+            result(_shuffled(node, job) if reducers else node, sink)
+    return last_run().counters
+
+
+def _shuffled(inputs: Node, job: Job) -> Node:
+    mapped = Apply(("mapper",), inputs, MapTasks(job))
+    node = Shuffle(("shuffle",), Label("map"), Partitions(ORDER, []), mapped)
+    node.divisible = False
+    return node
+
+
+def _reducers(request: Request, properties: Properties) -> int:
+    count = 0 if request.reducer == "NONE" else properties.number("mapreduce.job.reduces", 1)
+    if count > _MOST_REDUCERS:
+        raise ConfigError(f"A job can have {_MOST_REDUCERS:,} reducers at most, not {count:,}")
+    return count
+
+
+def _launcher(request: Request, properties: Properties, options: Options, scratch: str) -> Launcher:
+    files = [*request.files, properties.text("mapreduce.job.cache.files")]
+    archives = [*request.archives, properties.text("mapreduce.job.cache.archives")]
+    links = ship(files, archives, scratch)
+    return Launcher(
+        f"job_local{int(time.time())}_{os.getpid():04}",
+        properties.values,
+        request.variables,
+        links and _named_files(request) | links,
+        scratch,
+        properties.switch("stream.non.zero.exit.is.failure", True),
+        min(
+            max(options.memory // (options.mappers * _BATCH_PART), _SMALLEST_BATCH), _LARGEST_BATCH
+        ),
+    )
+
+
+def _job(request: Request, properties: Properties, launcher: Launcher, reducers: int) -> Job:
+    def phase(role: str, text: str | None, side: str) -> Phase:
+        for stream in ("input", "output"):
+            properties.choice(f"stream.{side}.{stream}", "text", ["text"])
+        return Phase(
+            command_of(role, text, launcher.links, request.variables.get("PATH")),
+            properties.separator(f"stream.{side}.input.field.separator", cuts=False),
+            KeyRule(
+                properties.separator(f"stream.{side}.output.field.separator"),
+                properties.number(f"stream.num.{side}.output.key.fields", 1, least=1),
+            ),
+        )
+
+    aggregates = (request.reducer or "").lower() == "aggregate"
+    runs_commands = reducers and not aggregates
+    mapper = phase("mapper", request.mapper, "map")
+    combiner = phase("combiner", request.combiner if runs_commands else None, "reduce")
+    reducer = phase("reducer", request.reducer if runs_commands else None, "reduce")
+    if aggregates:
+        reducer = Phase(AGGREGATE, "\r", KeyRule())  # No line holds a CR, so no key does.
+    if combiner.joiner == mapper.rule.separator == combiner.rule.separator:
+        # Its pairs are routed and sorted anew, so their keys must be as long as the mapper's.
+        combiner = replace(combiner, rule=mapper.rule)
+    return Job(
+        launcher,
+        _input_rule(properties),
+        mapper,
+        combiner,
+        reducer,
+        Partitioner.of(properties, reducers),
+        Comparator.of(properties),
+        properties.separator("mapreduce.output.textoutputformat.separator", cuts=False),
+    )
+
+
+def _input_rule(properties: Properties) -> KeyRule | None:
+    formats = "TextInputFormat", "KeyValueTextInputFormat"
+    paired = properties.choice("mapred.input.format.class", formats[0], formats) == formats[1]
+    ignores_key = str(not paired).lower()
+    properties.choice("stream.map.input.ignoreKey", ignores_key, [ignores_key])
+    separator = properties.separator("mapreduce.input.keyvaluelinerecordreader.key.value.separator")
+    return KeyRule(separator[0]) if paired else None
+
+
+def _collector(job: Job, properties: Properties) -> PartTasks:
+    properties.choice("mapred.output.format.class", "TextOutputFormat", ["TextOutputFormat"])
+    codec, suffix = f"{_OUTPUT}.compress.codec", ""
+    properties.text(codec)
+    if properties.switch(f"{_OUTPUT}.compress", False):
+        suffix = _CODECS[properties.choice(codec, "DefaultCodec", _CODECS)]
+    lazy = properties.switch("stream.lazy.output", False)
+    return PartTasks("streaming", Text(), suffix, numbered=True, job=job, lazy=lazy)
+
+
+def _new(output: str) -> str:
+    place = local_path(output)
+    if is_url(place):
+        system, path = filesystem(place)
+        exists = system.exists(path)
+    else:
+        exists = os.path.lexists(place := os.path.abspath(os.path.expanduser(place)))
+    if exists:
+        raise OutputExists(f"The output {output} already exists. Remove it, or choose another.")
+    return place
+
+
+def _named_files(request: Request) -> dict[str, str]:
+    return (
+        named_files(request.mapper) | named_files(request.combiner) | named_files(request.reducer)
+    )
+
+
+def _stamps(request: Request, launcher: Launcher) -> list[tuple[str, int]]:
+    """These differ once a script has been edited, and a checkpoint is then another job's."""
+    links = _named_files(request) | dict(launcher.links)
+    files = ((name, path) for name, path in links.items() if os.path.isfile(path))
+    return [
+        (name, os.stat(path).st_mtime_ns) for name, path in files if launcher.scratch not in path
+    ]

@@ -1,0 +1,132 @@
+"""One command of one task, as a process: its directory, its variables, and what it reports."""
+
+from __future__ import annotations
+
+import os
+import re
+import tempfile
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Mapping
+from contextlib import aclosing, contextmanager
+from dataclasses import dataclass
+
+from flowmr.formats.text.subprocess_output import whole_lines
+from flowmr.hadoop.commands import Command
+from flowmr.hadoop.inputs import MapInput
+from flowmr.hadoop.lines import in_pieces, with_line_feeds
+from flowmr.hadoop.properties import exported
+from flowmr.operators.context import Context
+from flowmr.operators.elementwise.subprocess import Program
+
+# Hadoop buffers this much of a program's input, so leaving no more unread breaks no pipe there.
+_SLACK_BYTES = 128 << 10
+_REPORT = re.compile(rb"^reporter:.*\n?", re.MULTILINE)
+_COUNTER = re.compile(r"reporter:counter:\s*([^,]*,[^,]*),([-+]?[0-9]{1,19})")
+
+
+@dataclass(frozen=True)
+class Task:
+    number: int
+    # None for a reduce task.
+    input: MapInput | None
+    context: Context
+
+    def __str__(self) -> str:
+        return f"map task {self.number} ({self.input})" if self.input else f"part {self.number}"
+
+    def count(self, counter: str, amount: int) -> None:
+        """A counter is named "group,name"."""
+        self.context.tally.counters[counter] += amount
+
+    def count_records(self, kind: str, amount: int) -> None:
+        self.count(f"Map-Reduce Framework,{kind} records", amount)
+
+    def properties(self, job: str) -> dict[str, object]:
+        suffix = f"{job.removeprefix('job_')}_{'m' if self.input else 'r'}_{self.number:06}"
+        is_map = str(bool(self.input)).lower()
+        properties: dict[str, object] = {
+            "mapreduce.job.id": job,
+            "mapreduce.task.id": f"task_{suffix}",
+            "mapreduce.task.attempt.id": f"attempt_{suffix}_0",
+            "mapreduce.task.partition": self.number,
+            # Hadoop's code spells this one way, and its manual another.
+            "mapreduce.task.ismap": is_map,
+            "mapreduce.task.is.map": is_map,
+        }
+        if self.input:
+            properties["mapreduce.map.input.file"] = self.input.file.path
+            properties["mapreduce.map.input.start"] = self.input.start
+            properties["mapreduce.map.input.length"] = self.input.size
+        return properties
+
+
+@dataclass(frozen=True)
+class Launcher:
+    job: str
+    properties: Mapping[str, str]
+    # `-cmdenv`, which overrides all else.
+    variables: Mapping[str, str]
+    # What is linked into each process's own directory, under `scratch`. With nothing to link,
+    # they all run in the current directory.
+    links: Mapping[str, str]
+    scratch: str
+    checks_status: bool
+    # How much output is gathered into one batch.
+    batch_bytes: int
+
+    async def run(
+        self, command: Command, task: Task, chunks: AsyncIterator[bytes]
+    ) -> AsyncGenerator[bytes, None]:
+        """The lines that `command` writes when it reads `chunks`."""
+        properties = exported({**self.properties, **task.properties(self.job)})
+        reporter = _Reporter(task)
+        with (
+            self._directory() as directory,
+            Program(
+                f"the {command.role} of {task}",
+                command.words,
+                directory=directory,
+                environment={**os.environ, **properties, **self.variables},
+                sift=reporter.sift,
+                slack=_SLACK_BYTES,
+            ) as program,
+        ):
+            async with aclosing(whole_lines(program, chunks, self.batch_bytes)) as output:
+                async for data in output:
+                    # One read of the pipe may hold several batches.
+                    for piece in in_pieces(with_line_feeds(data), self.batch_bytes):
+                        yield piece
+            if self.checks_status:
+                program.check(reporter.status and f", and last reported {reporter.status!r}")
+            if program.left_input:
+                raise program.failure("exited before it had read its input (a broken pipe)")
+
+    @contextmanager
+    def _directory(self) -> Iterator[str | None]:
+        if not self.links:
+            yield None
+            return
+        with tempfile.TemporaryDirectory(dir=self.scratch, ignore_cleanup_errors=True) as directory:
+            for name, path in self.links.items():
+                os.symlink(path, os.path.join(directory, name))
+            yield directory
+
+
+class _Reporter:
+    """Takes the `reporter:` lines out of a program's stderr."""
+
+    def __init__(self, task: Task) -> None:
+        self._task = task
+        self.status = ""
+
+    def sift(self, said: bytes) -> bytes:
+        return _REPORT.sub(self._take, said)
+
+    def _take(self, report: re.Match[bytes]) -> bytes:
+        line = report[0].decode(errors="replace").strip()
+        if counter := _COUNTER.fullmatch(line):
+            self._task.count(counter[1], int(counter[2]))
+        elif line.startswith("reporter:status:"):
+            self.status = line.removeprefix("reporter:status:").strip()
+        else:
+            return f"warning: this is no counter or status: {line}\n".encode()
+        return b""

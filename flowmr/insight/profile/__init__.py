@@ -1,0 +1,1 @@
+"""Measuring a run as it goes, and finding its bottleneck."""

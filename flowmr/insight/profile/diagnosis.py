@@ -1,0 +1,209 @@
+"""A run's bottleneck in one sentence, with the change that would help.
+
+The rules are tried in order, from the most particular cause to the most general.
+"""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+
+from flowmr.config.options import Options
+from flowmr.insight.formatting import duration, size, size_flag
+from flowmr.insight.profile.load import Load, skew
+from flowmr.insight.stages import Stages
+from flowmr.insight.stats import Stats
+from flowmr.planning.logical.nodes import Apply, Joined, Piped, Shuffle, Through
+from flowmr.planning.logical.plan import Plan
+from flowmr.planning.logical.query import Query
+
+# Below this share of the run, nobody was busy enough to be the bottleneck.
+_IDLE = 0.15
+_START_UP_SECONDS = 1.5
+# One reducer took this many times the mean of records, and this share of the busiest worker's time.
+_HOT_SKEW, _HOT_TIME = 1.5, 0.2
+_HOT_RECORDS = 100
+# A share of the workers' time that makes something the bottleneck.
+_LARGE = 0.4
+# Below these, the cost of each split and each batch shows.
+_SMALL_CHUNK, _SMALL_BUFFER = 256 << 10, 256
+
+
+def diagnose(stats: Stats, options: Options, plan: Plan, stages: Stages) -> str:
+    return _Diagnosis(stats, options, plan, stages, Load(stats, options)).sentence()
+
+
+@dataclass
+class _Diagnosis:
+    _stats: Stats
+    _options: Options
+    _plan: Plan
+    _stages: Stages
+    _load: Load
+
+    def sentence(self) -> str:
+        return (
+            self._outsider()
+            or self._idleness()
+            or self._source_or_sink()
+            or self._hot_key()
+            or self._function()
+            or self._memory()
+            or self._busiest_actors()
+        )
+
+    def _outsider(self) -> str | None:
+        """A program and DuckDB have no meters, so theirs is the time that nobody else took."""
+        names = [str(node.label) for node in self._plan.nodes if isinstance(node, Piped | Query)]
+        rest = self._stats.seconds - self._load.longest
+        if not names or rest < max(self._load.longest, _START_UP_SECONDS):
+            return None
+        return (
+            f"The bottleneck is outside flowmr's actors, which waited {duration(rest)} for "
+            f"{' and '.join(names)}: make that faster, or filter before it."
+        )
+
+    def _idleness(self) -> str | None:
+        seconds, longest = self._stats.seconds, self._load.longest
+        if longest > _IDLE * seconds:
+            return None
+        if seconds < _START_UP_SECONDS:
+            return (
+                "The bottleneck is start-up, since there was too little work to measure: try a "
+                "larger input, or --engine inline for one this small."
+            )
+        return (
+            f"The bottleneck is coordination, since no worker was busy for more than "
+            f"{duration(longest)} of {duration(seconds)}: raise --chunk-size or --buffer if they "
+            "are small, or lower --parallelism if other programs need the CPUs."
+        )
+
+    def _source_or_sink(self) -> str | None:
+        slowest = max(self._load.in_driver, key=lambda each: each.busy, default=None)
+        if slowest is None or slowest.busy < self._load.busiest:
+            return None
+        share = f"{slowest.busy / self._stats.seconds:.0%} of the run"
+        if slowest.actor == "sink" and slowest.stage == "iteration":
+            return (
+                f"The bottleneck is the loop over the results, which the workers awaited for "
+                f"{share}: move the loop's work into a map."
+            )
+        if slowest.actor == "sink":
+            return (
+                f"The bottleneck is the sink, {slowest.stage}, which kept the calling process busy "
+                f"for {share}: filter or aggregate first, or write to something faster."
+            )
+        advice = "give it several files, or an uncompressed one, so that the workers can read"
+        if slowest.stage.startswith("from_iterable"):
+            advice = "give it names or ranges, and load each in a flat_map"
+        elif slowest.stage.startswith("follow"):
+            advice = "the job keeps up with its input, so there is nothing to change"
+        elif self._options.reader == "multiplex":
+            advice = "use --reader parallel"
+        return (
+            f"The bottleneck is the reader, {slowest.stage}, which took {share} on one thread "
+            f"while the workers waited: {advice}."
+        )
+
+    def _hot_key(self) -> str | None:
+        for node in self._plan.nodes:
+            stage = str(node.label)
+            reducers = [
+                e for e in self._load.in_workers if (e.stage, e.actor) == (stage, "reducer")
+            ]
+            if not isinstance(node, Shuffle | Through) or skew(reducers) < _HOT_SKEW:
+                continue
+            hot = max(reducers, key=lambda each: each.records)
+            # A reducer's results are worked out as the next stage reads them. After a join, that
+            # stage may be reading the large side instead.
+            readers = (
+                each
+                for each in self._load.in_workers
+                if (each.actor, each.number) == ("reader", hot.number)
+                and self._stages.feeders[each.stage] == [stage]
+                and not isinstance(node, Joined)
+            )
+            seconds = hot.busy + sum(each.busy for each in readers)
+            if hot.records >= _HOT_RECORDS and seconds >= _HOT_TIME * self._load.busiest:
+                share = hot.records / sum(each.records for each in reducers)
+                return (
+                    f"The bottleneck is a hot key in {stage}, where one reducer of {len(reducers)} "
+                    f"took {share:.0%} of the records: use reduce_by_key or aggregate_by_key, "
+                    "which combine before the shuffle, or spread that key over several."
+                )
+        return None
+
+    def _function(self) -> str | None:
+        applied = [node for node in self._plan.nodes if isinstance(node, Apply)]
+        nodes = {str(getattr(node.step, "label", "")): node for node in applied}
+        waiting = {name for name, node in nodes.items() if node.waits}
+        functions = self._stats.functions
+        large = [name for name, seconds in functions.items() if seconds >= _LARGE * self._load.work]
+        if not large:
+            return None
+        # Calls stay in flight while a later step holds the worker, so that step is the slow one.
+        name = max(large, key=lambda name: (name not in waiting, functions[name]))
+        explained = nodes[name].explain(self._options) if name in nodes else ""
+        if name in waiting or "an async function" in explained:
+            advice = "its calls wait, so raise its concurrency= or rate="
+        elif not self._options.native:
+            advice = "leave out --no-native, or make the function cheaper"
+        elif obstacle := re.search(r"\[Python: (.*)\]", explained):
+            advice = (
+                f"it does not compile ({obstacle[1]}), so make it cheaper, or give it "
+                "concurrency= if it waits"
+            )
+        elif "[native" in explained:
+            advice = "it compiles, but many rows fall back to Python, so make their types alike"
+        else:
+            advice = "make it cheaper, or give it fewer records"
+        share = min(1.0, functions[name] / self._load.work)
+        return (
+            f"The bottleneck is the function in {name}, which took {share:.0%} of the workers' "
+            f"time as Python: {advice}."
+        )
+
+    def _memory(self) -> str | None:
+        spilled, memory = self._stats.spilled_bytes, self._options.memory
+        if spilled < memory / 4:
+            return None
+        enough = 1 << max(memory + 2 * spilled, 1 << 20).bit_length()
+        return (
+            f"The bottleneck is memory, since {size(spilled)} spilled to disk under a limit of "
+            f"{size(memory)}: try --memory {size_flag(enough)}, or a faster disk for --temp-dir."
+        )
+
+    def _busiest_actors(self) -> str:
+        times: Counter[tuple[str, str]] = Counter()
+        for each in self._load.in_workers:
+            times[each.stage, each.actor] += each.busy  # type: ignore[assignment]
+        (stage, kind), seconds = times.most_common(1)[0]
+        feeders, sources = (
+            self._stages.feeders[stage],
+            [each.stage for each in self._load.in_driver],
+        )
+        who, advice = f"the {kind}s of {stage}", "use more cores, with --parallelism to match"
+        if kind == "reader" and feeders and set(feeders) <= set(sources):
+            who = f"the reader, {' and '.join(feeders)}"
+            advice = f"read fewer files or columns, or {advice}"
+        elif kind == "reader" and feeders:
+            who = f"giving the results of {' and '.join(feeders)}"
+        elif kind == "partitioner":
+            advice = "drop fields or records before the shuffle"
+        elif any(isinstance(n, Through) and str(n.label) == stage for n in self._plan.nodes):
+            advice = f"a Job runs as Python, so write it with verbs, or {advice}"
+        return (
+            f"The bottleneck is {who}, which took {seconds / self._load.work:.0%} of the workers' "
+            f"time: {self._poor_option(kind) or advice}."
+        )
+
+    def _poor_option(self, kind: str) -> str | None:
+        options, actors = self._options, "reducers" if kind == "reducer" else "mappers"
+        if options.engine == "inline":
+            return "--engine local would use every core"
+        if getattr(options, actors) < self._load.workers:
+            return f"use --{actors} {self._load.workers}"
+        if options.chunk_size < _SMALL_CHUNK:
+            return "raise --chunk-size"
+        return "raise --buffer" if options.buffer < _SMALL_BUFFER else None

@@ -1,0 +1,1 @@
+"""The progress bars of a running action."""

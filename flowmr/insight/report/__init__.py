@@ -1,0 +1,1 @@
+"""What `--stats` prints and `--report` writes."""

@@ -1,0 +1,52 @@
+"""The file that `--report` writes."""
+
+from __future__ import annotations
+
+import json
+import os
+from dataclasses import asdict
+
+from flowmr.errors import ConfigError, OutputError
+from flowmr.insight.profile.run_profile import Account
+from flowmr.insight.report.page import page
+
+
+class Report:
+    """Made before the script runs, so that a bad name costs no run, and `chdir` moves nothing."""
+
+    def __init__(self, name: str) -> None:
+        self._path = os.path.abspath(os.path.expanduser(name))
+        self._render = {".json": _json, ".html": page}.get(os.path.splitext(name)[1].lower())
+        if self._render is None:
+            raise ConfigError(f"--report needs a name that ends in .json or .html, not {name!r}")
+        directory = os.path.dirname(self._path)
+        if not os.path.isdir(directory):
+            raise ConfigError(f"--report {name}: there is no directory {directory}")
+        existing = self._path if os.path.exists(self._path) else directory
+        if os.path.isdir(self._path) or not os.access(existing, os.W_OK):
+            raise ConfigError(f"--report {name}: no file can be written there")
+
+    def write(self, command: list[str], accounts: list[Account]) -> None:
+        assert self._render
+        text = self._render(command, accounts)
+        try:
+            with open(self._path, "w", encoding="utf-8", errors="backslashreplace") as file:
+                file.write(text)
+        except OSError as error:
+            raise OutputError(f"cannot write the report {self._path}: {error.strerror}") from None
+
+
+def _json(command: list[str], accounts: list[Account]) -> str:
+    runs = [
+        {
+            "action": account.action,
+            "error": account.error,
+            "options": asdict(account.options),
+            "plan": account.plan,
+            **account.stats.to_dict(),
+            "bottleneck": account.bottleneck,
+            "timeline": account.timeline,
+        }
+        for account in accounts
+    ]
+    return json.dumps({"command": command, "runs": runs}, indent=1) + "\n"

@@ -1,0 +1,28 @@
+"""The text that `--stats` prints."""
+
+from flowmr.insight.formatting import duration, printable
+from flowmr.insight.profile.run_profile import Account
+from flowmr.insight.report import tables
+
+
+def summary_of(account: Account) -> str:
+    stats = account.stats
+    verb = "failed after" if account.error else "took"
+    figures = ", ".join(f"{name} {value}" for name, value in tables.totals(stats))
+    lines = [f"{account.action} {verb} {duration(stats.seconds)}; {figures}"]
+    for table in (tables.actors(stats), tables.functions(stats), tables.counters(stats)):
+        if table.rows:
+            lines += ["", *_aligned(table)]
+    return "\n".join(map(printable, [*lines, "", account.bottleneck]))
+
+
+def _aligned(table: tables.Table) -> list[str]:
+    rows = [table.heading, *table.rows]
+    full = [row for row in rows if len(row) > 1]
+    first, *widths = (max(map(len, column)) for column in zip(*full, strict=True))
+    return [
+        "  ".join(["", name.ljust(first), *map(str.rjust, figures, widths)]).rstrip()
+        if figures
+        else name
+        for name, *figures in rows
+    ]

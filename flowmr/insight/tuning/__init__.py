@@ -1,0 +1,1 @@
+"""Trying option values on a sample of the input."""

@@ -1,0 +1,64 @@
+"""What keeps a trial from touching real output: its sink, its dead letters and its checkpoint."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+from flowmr.batch import Batch
+from flowmr.config.options import Options
+from flowmr.engines.factory import AnyDriver
+from flowmr.io.commit.file_sink import FileSink
+from flowmr.io.commit.stream_sink import StreamSink
+from flowmr.operators.protocols import Sink
+from flowmr.runtime.driver.dead_letters import Letters
+from flowmr.runtime.execution.relay import Gather
+
+
+def is_writer(sink: Sink) -> bool:
+    return sink.explain().startswith("write_")
+
+
+class Discard(Sink):
+    """Stands in for a sink that is never opened. The workers still do their part of its work.
+
+    Like a writer, it gives the number of records.
+    """
+
+    def __init__(self, sink: Sink) -> None:
+        self._call, self._counts = sink.explain(), is_writer(sink)
+        # Any other writer learns how to encode by connecting to its target.
+        alone = not self._counts or isinstance(sink, FileSink | StreamSink)
+        self.collector = sink.collector if alone else Gather()
+        self._records = 0
+
+    def explain(self) -> str:
+        return self._call
+
+    def open(self, options: Options, saved: Any, endless: bool) -> None:
+        self._records = saved or 0
+
+    def accept(self, part: Any) -> None:
+        if self._counts:
+            self._records += len(part) if isinstance(part, Batch) else part.records
+
+    def prepare(self) -> int:
+        return self._records
+
+    def finish(self) -> int:
+        return self._records
+
+
+class _NoLetters(Letters):
+    def write(self, letters: Iterable[tuple[str, bytes]]) -> None:
+        pass
+
+
+@contextmanager
+def leaving_no_trace(driver: AnyDriver) -> Iterator[None]:
+    """An observer."""
+    driver.letters = _NoLetters(())
+    driver.options = replace(driver.options, checkpoint=None)
+    yield

@@ -1,0 +1,48 @@
+"""`partition_by`: which of a batch's records go to which directory."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import chain
+from types import NoneType
+from typing import Any
+
+from flowmr.batch import Records
+from flowmr.errors import OutputError
+from flowmr.io.columns import fields_of
+from flowmr.io.files.hive import directory_of
+from flowmr.operators.keys.pairs import objects
+
+
+def partition(records: Records, names: tuple[str, ...]) -> Iterator[tuple[str, Records]]:
+    """Each directory with its records, in order. The first record's directory comes first."""
+    columns = _values(records, names)
+    # Equal values of other types may be spelled differently, as 1 and True are.
+    plain = set(map(type, chain(*columns))) <= {str, int, NoneType}
+    keys = zip(*columns, strict=True)
+    groups: defaultdict[object, list[int]] = defaultdict(list)
+    for row, key in enumerate(keys if plain else map(repr, keys)):
+        groups[key].append(row)
+
+    directories: defaultdict[str, list[int]] = defaultdict(list)
+    for rows in groups.values():
+        directories[directory_of(names, [column[rows[0]] for column in columns])] += rows
+    for directory, rows in directories.items():
+        rows.sort()
+        if isinstance(records, list):
+            yield directory, [records[row] for row in rows]
+        else:
+            yield directory, records.take(rows)
+
+
+def _values(records: Records, names: tuple[str, ...]) -> list[list[Any]]:
+    if not isinstance(records, list) and records.kind == "dict" and not records.has_nulls:
+        columns = dict(zip(records.names, records.children, strict=True))
+        if columns.keys() >= set(names):
+            return [columns[name].to_list() for name in names]
+    rows = [row if type(row) is dict else dict(fields_of(row) or {}) for row in objects(records)]
+    try:
+        return [[row[name] for row in rows] for name in names]
+    except KeyError as missing:
+        raise OutputError(f"partition_by needs a dict with the key {missing}") from None

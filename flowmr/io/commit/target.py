@@ -1,0 +1,173 @@
+"""The places where output is committed, and the one that is a local path.
+
+A commit moves a finished *tree* of local files into place. Each may be repeated after a crash at
+any point. A file, or a local directory, changes by renaming. A directory that cannot be renamed (in
+an object store, or at a mount point) changes a file at a time, and holds `_INCOMPLETE` meanwhile,
+which makes readers refuse it.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+
+from flowmr.config.options import Options
+from flowmr.errors import OutputError
+from flowmr.io.commit.staging import EARLIER, PREFIX, Staging
+from flowmr.io.files.paths import INCOMPLETE
+
+SUCCESS = "_SUCCESS"
+PART = re.compile(r"(?:[^/]+=[^/]*/)*part-(\d{5,})(\.(jsonl|csv|parquet))?(\.(gz|bz2|xz|zst))?")
+# Where the parts wait, in a directory that changes a file at a time.
+UPLOADS = "_uploading/"
+
+
+class Target(ABC):
+    """Names are relative to the target, and "" is the target itself."""
+
+    def __init__(self, path: str, directory: bool) -> None:
+        self.path = path
+        self.directory = directory
+
+    def check(self) -> list[str]:
+        """Refuse to replace what a writer did not make. Gives the files of a directory."""
+        kind = self._kind()
+        if kind == "directory" and not self.directory:
+            raise OutputError(
+                f"{self.path} is a directory. To write parts into it, end the path with '/'."
+            )
+        if kind == "file" and self.directory:
+            raise OutputError(f"{self.path} is a file, so it cannot be a directory of parts")
+        names = []
+        for name in self._files() if kind == "directory" else ():
+            if not PART.fullmatch(name.removeprefix(UPLOADS)) and name not in (
+                SUCCESS,
+                INCOMPLETE,
+            ):
+                raise OutputError(
+                    f"{self.path} holds {name!r}, which is no part of an earlier output, so it "
+                    "will not be replaced. Choose a new or an empty directory."
+                )
+            names.append(name)
+        return names
+
+    def replace(self, staging: Staging, tree: str, names: list[str]) -> None:
+        """Make the files `names` in `tree` the whole of the directory."""
+        earlier = self.check()
+        for name in names:
+            self._bring_near(os.path.join(tree, name), name)
+        self.mark(staging, INCOMPLETE)
+        self.remove(SUCCESS)
+        for name in names:
+            self._show(staging, os.path.join(tree, name), name)
+        for name in set(earlier) - {*names, INCOMPLETE}:
+            self.remove(name)
+        self.mark(staging, SUCCESS)
+        self.remove(INCOMPLETE)
+
+    def _bring_near(self, file: str, name: str) -> None:  # noqa: B027
+        """The slow half of putting a file in place, which readers do not see."""
+
+    def _show(self, staging: Staging, file: str, name: str) -> None:
+        if os.path.exists(file):
+            self.put(staging, file, name)
+
+    def mark(self, staging: Staging, name: str) -> None:
+        open(staging / "marker", "wb").close()
+        self.put(staging, staging / "marker", name)
+
+    @abstractmethod
+    def stage(self, options: Options) -> Staging: ...
+
+    @abstractmethod
+    def put(self, staging: Staging, file: str, name: str) -> None:
+        """Move a local file into place, where it appears whole."""
+
+    @abstractmethod
+    def remove(self, name: str) -> None:
+        """Remove a file, if it is there."""
+
+    @abstractmethod
+    def _kind(self) -> str | None: ...
+
+    @abstractmethod
+    def _files(self) -> Iterable[str]: ...
+
+
+class LocalTarget(Target):
+    def __init__(self, path: str, directory: bool) -> None:
+        # A symbolic link stays, and what it points to is replaced.
+        super().__init__(os.path.realpath(path), directory)
+        self._parent = os.path.dirname(self.path)
+
+    def stage(self, options: Options) -> Staging:
+        if self._kind() and not os.access(self.path, os.W_OK):
+            raise OutputError(f"{self.path} is read-only")
+        parent = self.path if self._is_pinned() else self._parent
+        return Staging(parent, self.path, options.checkpoint)
+
+    def replace(self, staging: Staging, tree: str, names: list[str]) -> None:
+        if os.path.dirname(staging.path) == self.path:
+            super().replace(staging, tree, names)
+            return
+        self.check()
+        open(os.path.join(tree, SUCCESS), "wb").close()
+        staging.sync(tree)
+        if self._kind():
+            shutil.copymode(self.path, tree)
+            os.makedirs(staging / EARLIER, exist_ok=True)
+            os.rename(self.path, os.path.join(staging / EARLIER, os.path.basename(self.path)))
+        os.rename(tree, self.path)
+        staging.sync(self._parent)
+
+    def put(self, staging: Staging, file: str, name: str) -> None:
+        final = os.path.join(self.path, name) if name else self.path
+        os.makedirs(os.path.dirname(final), exist_ok=True)
+        with suppress(FileNotFoundError):
+            shutil.copymode(final, file)
+        os.replace(file, final)
+        staging.sync(*self._directories(name), self._parent)
+
+    def remove(self, name: str) -> None:
+        with suppress(FileNotFoundError):
+            os.unlink(os.path.join(self.path, name))
+        with suppress(OSError):
+            for directory in self._directories(name)[:-1]:
+                os.rmdir(directory)
+
+    def _directories(self, name: str) -> list[str]:
+        """Those that hold a file, from its own up to the target."""
+        steps = name.split("/") if name else []
+        return [os.path.join(self.path, *steps[:depth]) for depth in reversed(range(len(steps)))]
+
+    def _is_pinned(self) -> bool:
+        """The directory exists, and renaming it would fail or pull it from under the script."""
+        return self._kind() == "directory" and (
+            _is_mount(self.path)
+            or not os.access(self._parent, os.W_OK)
+            or os.path.samefile(self.path, os.curdir)
+        )
+
+    def _kind(self) -> str | None:
+        if not os.path.exists(self.path):
+            return None
+        return "directory" if os.path.isdir(self.path) else "file"
+
+    def _files(self, below: str = "") -> Iterator[str]:
+        for entry in list(os.scandir(os.path.join(self.path, below))):
+            if entry.is_dir(follow_symlinks=False) and "=" in entry.name:
+                yield from self._files(f"{below}{entry.name}/")
+            elif not entry.name.startswith(PREFIX):
+                yield below + entry.name + ("/" if entry.is_dir() else "")
+
+
+def _is_mount(path: str) -> bool:
+    """`os.path.ismount` misses a bind mount from the same disk, as a container's volume may be."""
+    spelled = re.sub(rb"[ \t\n\\]", lambda match: b"\\%03o" % ord(match[0]), os.fsencode(path))
+    with suppress(OSError), open("/proc/self/mountinfo", "rb") as mounts:
+        return any(line.split(b" ")[4] == spelled for line in mounts)
+    return os.path.ismount(path)

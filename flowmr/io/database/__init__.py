@@ -1,0 +1,1 @@
+"""Reading and writing a database through its DB-API driver."""

@@ -1,0 +1,219 @@
+"""One DB-API connection, and all that differs between drivers.
+
+A connection is opened, used and closed on one thread, since SQLite allows nothing else.
+"""
+
+from __future__ import annotations
+
+import importlib
+import json
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
+from itertools import groupby, islice
+from typing import Any, TypeAlias
+
+from flowmr.batch import Records
+from flowmr.errors import ConfigError, InputError, OutputError
+from flowmr.io.database.postgres_copy import as_csv, copy_csv, copy_rows
+from flowmr.operators.keys.pairs import objects
+
+Connect: TypeAlias = Callable[[], Any]
+Parameters: TypeAlias = Sequence[Any] | Mapping[str, Any]
+# The names of some of a table's columns, and the values of each.
+Load: TypeAlias = tuple[tuple[str, ...], list[Records]]
+# Gives the names of the columns, and up to so many more rows.
+Fetch: TypeAlias = Callable[[int], tuple[list[str], list[Sequence[Any]]]]
+
+_PLACEHOLDERS = {"qmark": "?", "numeric": ":{}", "named": ":p{}", "format": "%s", "pyformat": "%s"}
+_BACKTICKS = {"pymysql", "MySQLdb", "mysql.connector", "mariadb"}
+_POSTGRESQL = {"psycopg", "psycopg2"}
+# These begin no transaction by themselves, or not under every setting.
+_EXPLICIT = {"sqlite3", "duckdb"}
+# PostgreSQL's numbers for json and jsonb.
+_JSON_TYPES = (114, 3802)
+# Text for such a column is taken to be JSON already.
+_JSON = (dict, list, tuple, int, float)
+_CHUNK = 256
+
+
+def check_connect(verb: str, connect: object) -> None:
+    if not callable(connect) or hasattr(connect, "cursor"):
+        raise ConfigError(
+            f"{verb} needs a function that opens a new connection, not a "
+            f'{type(connect).__name__}. For example: lambda: sqlite3.connect("shop.db")'
+        )
+
+
+def check_query(verb: str, query: object, params: object) -> None:
+    if not isinstance(query, str) or not query.strip():
+        raise ConfigError(f"{verb} needs the text of a query, not {query!r:.200}")
+    if isinstance(params, str | bytes) or not isinstance(params, Sequence | Mapping):
+        raise ConfigError(
+            f"{verb}: params must be a list or a dict, as in params=[{params!r:.80}], "
+            f"not a {type(params).__name__}"
+        )
+
+
+@contextmanager
+def connected(connect: Connect) -> Iterator[Database]:
+    """What has not been committed when the block ends is rolled back."""
+    connection = connect()
+    if not hasattr(connection, "cursor"):
+        raise ConfigError(f"connect gave a {type(connection).__name__}, not a DB-API connection")
+    with ExitStack() as exits:
+        exits.callback(_let_go, connection)
+        yield Database(connection, exits)
+
+
+def _let_go(connection: Any) -> None:
+    """A broken connection must not hide the error that broke it."""
+    for end in connection.rollback, connection.close:
+        with suppress(Exception):
+            end()
+
+
+class Database:
+    def __init__(self, connection: Any, exits: ExitStack) -> None:
+        self._connection, self._exits = connection, exits
+        self._cursor = connection.cursor()
+        self.driver, self._style = _driver_of(self._cursor, connection)
+        if callable(getattr(connection, "autocommit", None)):
+            connection.autocommit(False)
+        elif getattr(connection, "autocommit", None) is True:
+            connection.autocommit = False
+
+    @property
+    def is_postgresql(self) -> bool:
+        return self.driver in _POSTGRESQL
+
+    def quote(self, *parts: str) -> str:
+        mark = "`" if self.driver in _BACKTICKS else '"'
+        return ".".join(mark + part.replace(mark, mark * 2) + mark for part in parts)
+
+    def escape(self, text: str) -> str:
+        """`text` as it has to be spelled in a statement that has parameters."""
+        return text.replace("%", "%%") if self._style in ("format", "pyformat") else text
+
+    def select(self, query: str, params: Parameters) -> Fetch:
+        """Begin a query, whose rows stay in the database until they are wanted."""
+        cursor = self._cursor
+        # Without parameters, drivers take "%" literally.
+        arguments = (query, params) if params else (query,)
+        if self.is_postgresql:
+            # Or a scan would begin where an abandoned one stopped, and give another order.
+            cursor.execute("SET LOCAL synchronize_seqscans = off")
+            if _streams_in_chunks(self.driver):
+                # Twice as fast as a server-side cursor, since the server works ahead.
+                rows = self._exits.enter_context(closing(cursor.stream(*arguments, size=_CHUNK)))
+                return lambda count: _named(cursor, list(islice(rows, count)))
+            cursor = self._connection.cursor("flowmr")
+        cursor.execute(*arguments)
+        if cursor is self._cursor and cursor.description is None:
+            raise InputError("read_database needs a query that gives rows, such as a SELECT")
+        return lambda count: _named(cursor, cursor.fetchmany(count))
+
+    def interrupt(self) -> None:
+        """Stop the running statement, if the driver can. Any thread may call this."""
+        with suppress(Exception):
+            if self.is_postgresql:
+                self._connection.cancel()
+            else:
+                getattr(self._cursor, "connection", self._cursor).interrupt()
+
+    def run(self, *pieces: str | tuple[Any]) -> list[Sequence[Any]]:
+        """Execute pieces of SQL, between which each one-item tuple is a bound value."""
+        values = [piece[0] for piece in pieces if isinstance(piece, tuple)]
+        marks = iter(self._placeholders(len(values)))
+        if values:
+            words = (self.escape(each) if isinstance(each, str) else next(marks) for each in pieces)
+            self._cursor.execute(" ".join(words), next(self._bound([values])))
+        else:
+            self._cursor.execute(" ".join(map(str, pieces)))
+        return _by_position(self._cursor.fetchall()) if self._cursor.description else []
+
+    def columns(self, table: str) -> dict[str, Any]:
+        """The names of a quoted table's columns, and the driver's codes for their types."""
+        self.run(f"SELECT * FROM {table} WHERE 1 = 0")
+        return {column[0]: column[1] for column in self._cursor.description}
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        explicit = self.driver in _EXPLICIT
+        if explicit and not getattr(self._connection, "in_transaction", False):
+            # SQLite waits for another writer only if the transaction has not read yet.
+            self.run("BEGIN IMMEDIATE" if self.driver == "sqlite3" else "BEGIN")
+        yield
+        self.run("COMMIT") if explicit else self._connection.commit()
+
+    def insert(self, table: str, loads: Iterable[Load]) -> None:
+        types = self.columns(table)
+        spelled = ((names, self._spelled(names, columns, types)) for names, columns in loads)
+        for (names, is_csv), run in groupby(spelled, lambda two: (two[0], type(two[1]) is bytes)):
+            target = f"{table} ({', '.join(map(self.quote, names))})"
+            batches = (batch for _, batch in run)
+            if is_csv:
+                copy_csv(self._cursor, target, batches)
+            elif self.driver == "psycopg":
+                copy_rows(self._cursor, target, batches)
+            else:
+                marks = ", ".join(self._placeholders(len(names)))
+                statement = f"INSERT INTO {self.escape(target)} VALUES ({marks})"
+                for rows in batches:
+                    self._cursor.executemany(statement, list(self._bound(rows)))
+
+    def _spelled(self, names: Sequence[str], columns: list[Records], types: dict[str, Any]) -> Any:
+        """Bytes of CSV, or else rows of values."""
+        kinds = [types[name] for name in names]
+        if self.is_postgresql and (data := as_csv(columns, kinds)):
+            return data
+        return zip(*map(self._fit, names, kinds, map(objects, columns)), strict=True)
+
+    def _fit(self, name: str, kind: Any, values: list[Any]) -> list[Any]:
+        if self.is_postgresql and kind in _JSON_TYPES:
+            return [json.dumps(each) if isinstance(each, _JSON) else each for each in values]
+        if self.driver == "sqlite3" and any(each != each for each in values):
+            raise OutputError(
+                f"SQLite would store the NaN in column {name!r} as NULL. If that is what you "
+                "want, map it to None first."
+            )
+        return values
+
+    def _placeholders(self, count: int) -> list[str]:
+        return [_PLACEHOLDERS[self._style].format(number + 1) for number in range(count)]
+
+    def _bound(self, rows: Iterable[Sequence[Any]]) -> Iterator[Parameters]:
+        if self._style != "named":
+            return map(tuple, rows)
+        return ({f"p{number}": value for number, value in enumerate(row, 1)} for row in rows)
+
+
+def _streams_in_chunks(driver: str) -> bool:
+    """That takes psycopg 3.2 and libpq 17."""
+    capabilities = getattr(importlib.import_module(driver), "capabilities", None)
+    return capabilities is not None and capabilities.has_stream_chunked()
+
+
+def _named(cursor: Any, rows: Sequence[Any]) -> tuple[list[str], list[Sequence[Any]]]:
+    return [column[0] for column in cursor.description or ()], _by_position(rows)
+
+
+def _by_position(rows: Sequence[Any]) -> list[Sequence[Any]]:
+    """Fetched rows by position, whatever row factory the connection has."""
+    by_name = bool(rows) and isinstance(rows[0], Mapping)
+    return [tuple(row.values()) for row in rows] if by_name else list(rows)
+
+
+def _driver_of(*objects: object) -> tuple[str, str]:
+    """The driver's name and paramstyle. A pool wraps connections, but seldom their cursors."""
+    for kind in (kind for each in objects for kind in type(each).__mro__):
+        parts = kind.__module__.split(".")
+        for name in (".".join(parts[: depth + 1]) for depth in range(len(parts))):
+            # A worker that unpickles `sqlite3.connect` imports only the C module behind it.
+            with suppress(ImportError):
+                style = getattr(importlib.import_module(name), "paramstyle", None)
+                if style in _PLACEHOLDERS:
+                    return name.lstrip("_"), str(style)
+    raise ConfigError(
+        f"connect gave a {type(objects[-1]).__name__}, whose module has no DB-API paramstyle. "
+        "Return the driver's own connection."
+    )

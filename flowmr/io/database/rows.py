@@ -1,0 +1,114 @@
+"""Between records and a database's rows. Both directions go by columns, as Vectors if they can."""
+
+from __future__ import annotations
+
+import pickle
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from flowmr import pickling
+from flowmr.batch import Records
+from flowmr.errors import InputError, OutputError, summary
+from flowmr.io.columns import Columns, columns_of, fields_of
+from flowmr.io.commit.encoder import Format
+from flowmr.io.database.connection import Load
+from flowmr.kernels._native import Vector
+
+
+def as_dicts(names: list[str], rows: list[Sequence[Any]]) -> Records:
+    if len(set(names)) < len(names):
+        raise InputError(
+            f"read_database: two columns have one name, so rows cannot be dicts: {names!r:.300}. "
+            "Rename one with AS."
+        )
+    if not rows:
+        return []
+    vector = Vector.from_list(rows)
+    if vector is not None and vector.kind == "tuple" and names:
+        return Vector.dict_of(names, vector.children)
+    columns = [_plain(values) for values in zip(*rows, strict=True)]
+    return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
+
+
+class Rows(Format):
+    """Pickles, one after another: the names of some columns, and the values of each.
+
+    Records with different keys stay apart, so a column that one lacks gets the table's default.
+    """
+
+    extension = ""
+
+    def __init__(self, columns: Sequence[str]) -> None:
+        self._columns = tuple(columns)
+
+    def encode(self, records: Records) -> tuple[None, bytes]:
+        groups = [columns_of(alike) for alike in _by_keys(records)]
+        loads = [(self._targets(group), list(map(_compact, group.cells))) for group in groups]
+        try:
+            return None, b"".join(map(pickling.dumps, loads))
+        except Exception as error:
+            raise OutputError(f"one of its values cannot be pickled: {summary(error)}") from None
+
+    def _targets(self, group: Columns) -> tuple[str, ...]:
+        if group.names is None and len(group.cells) == len(self._columns):
+            return self._columns
+        if not group.names:
+            raise OutputError(
+                f"it has {len(group.cells)} values, but {self._describe()}. "
+                "To fill only some, map each record to a dict."
+            )
+        targets = tuple(map(self._target, group.names))
+        if len(set(targets)) < len(targets):
+            raise OutputError("two of its keys name one column, since they differ only in case")
+        return targets
+
+    def _target(self, key: str) -> str:
+        """Databases fold the case of names that were not quoted, each in its own direction."""
+        if key in self._columns:
+            return key
+        alike = [column for column in self._columns if column.casefold() == key.casefold()]
+        if len(alike) != 1:
+            raise OutputError(
+                f"it has the key {key!r}, but {self._describe()}. Drop the key, or add the column."
+            )
+        return alike[0]
+
+    def _describe(self) -> str:
+        return f"the table's columns are {list(self._columns)!r:.400}"
+
+
+def loads_in(path: str, start: int, end: int) -> Iterator[Load]:
+    """What `Rows` has put between two offsets of a file."""
+    with open(path, "rb") as file:
+        file.seek(start)
+        while file.tell() < end:
+            yield pickle.load(file)
+
+
+def _by_keys(records: Records) -> list[Records]:
+    if isinstance(records, Vector):
+        return [records]
+    groups: defaultdict[tuple[Any, ...] | None, list[Any]] = defaultdict(list)
+    for record in records:
+        fields = record if type(record) is dict else fields_of(record)
+        groups[None if fields is None else tuple(fields)].append(record)
+    return list(groups.values())
+
+
+def _compact(values: Records) -> Records:
+    if isinstance(values, Vector):
+        return values
+    return Vector.from_list(values) or list(_plain(values))
+
+
+def _plain(values: Sequence[Any]) -> Sequence[Any]:
+    """A memoryview cannot be pickled, and SQLite would store a NumPy number as its raw bytes."""
+    odd = {
+        kind: bytes if kind is memoryview else kind.tolist
+        for kind in set(map(type, values))
+        if kind is memoryview or (kind.__module__ == "numpy" and hasattr(kind, "tolist"))
+    }
+    return (
+        [odd[type(each)](each) if type(each) in odd else each for each in values] if odd else values
+    )

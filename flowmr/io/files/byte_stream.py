@@ -1,0 +1,125 @@
+"""A file's text as a stream of bytes: decompressed, and transcoded if its encoding needs that."""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import BinaryIO, cast
+
+from flowmr.errors import InputError, summary
+from flowmr.io.files.charset import Encoding, ReadInto, Transcoder
+from flowmr.io.files.compression import compression_of, decompressing
+from flowmr.io.files.paths import File, reading
+from flowmr.kernels._native import Block
+
+
+class Feed:
+    """Reads, and takes back what was read too soon. `offset` counts the bytes that were kept."""
+
+    def __init__(self, read_into: ReadInto, file: File, offset: int = 0) -> None:
+        self.file = file
+        self.offset = offset
+        self._read_into = read_into
+        self._returned = io.BytesIO()
+
+    def read_into(self, target: memoryview) -> int:
+        count = self._returned.readinto(target) or self._read_into(target)
+        self.offset += count
+        return count
+
+    def read(self, size: int) -> bytes:
+        """At most `size` bytes, and none only at the end."""
+        buffer = memoryview(Block(size))
+        return bytes(buffer[: self.read_into(buffer)])
+
+    def unread(self, data: bytes) -> None:
+        self._returned = io.BytesIO(data + self._returned.read())
+        self.offset -= len(data)
+
+    def drop(self, prefix: bytes) -> bool:
+        """Pass over `prefix`, if it comes next."""
+        data = b""
+        while data != prefix and prefix.startswith(data):
+            if not (more := self.read(len(prefix) - len(data))):
+                break
+            data += more
+        self.unread(data.removeprefix(prefix))
+        return data.startswith(prefix)
+
+
+def is_plain(file: File, encoding: Encoding) -> bool:
+    """Whether the file's text is its stored bytes, and any range of them can be read anywhere."""
+    return not (file.streamed or compression_of(file.path) or encoding.transcoded)
+
+
+@contextmanager
+def open_feed(
+    file: File, encoding: Encoding | None = None, stored: BinaryIO | None = None
+) -> Iterator[Feed]:
+    """The text of `file`, from its start. `stored` stands in for its bytes, and is closed too."""
+    with ExitStack() as stack:
+        if stored is None:
+            # Asking for no blocks makes fsspec stream a web page in one request.
+            stored = file.open(block_size=0) if file.path.startswith("http") else file.open()
+        stream = stack.enter_context(stored)
+        suffix = compression_of(file.path)
+        if suffix and (file.size or file.streamed):
+            stream = stack.enter_context(decompressing(stream, suffix))
+            read_into = _decompress(stream, file, suffix)
+        else:
+            read_into = _guarded(stream, file)
+        if encoding and encoding.transcoded:
+            read_into = Transcoder(read_into, encoding, file.name).read_into
+        yield Feed(read_into, file)
+
+
+@contextmanager
+def open_range(file: File, start: int, stop: int, content: bytes | None = None) -> Iterator[Feed]:
+    """A range of a file's text. Unless its `content` is given, the file must be plain."""
+    if content is None and file.remote:
+        content = file.read(start, stop)
+    with file.open() if content is None else io.BytesIO(content) as stream:
+        stream.seek(start if content is None else 0)
+        read_stored, left = _guarded(stream, file), stop - start
+
+        def read_into(target: memoryview) -> int:
+            nonlocal left
+            count = read_stored(target[:left])
+            if left and not count:
+                raise shrunk(file)
+            left -= count
+            return count
+
+        yield Feed(read_into, file, start)
+
+
+def shrunk(file: File) -> InputError:
+    return InputError("this file became shorter while it was read. Run the job again.", file.name)
+
+
+def _guarded(stream: BinaryIO, file: File) -> ReadInto:
+    def read_into(target: memoryview) -> int:
+        with reading(file.name):
+            return cast(io.BufferedIOBase, stream).readinto(target)
+
+    return read_into
+
+
+def _decompress(stream: BinaryIO, file: File, suffix: str) -> ReadInto:
+    def read_into(target: memoryview) -> int:
+        try:
+            return cast(io.BufferedIOBase, stream).readinto(target)
+        except (InputError, MemoryError):
+            raise
+        except EOFError as error:
+            message = f"this {suffix} file is cut short. Copy or make it again."
+            raise InputError(message, file.name) from error
+        except Exception as error:
+            raise InputError(
+                f"this cannot be read as a {suffix} file ({summary(error)}). If it is not "
+                "compressed that way, rename it; if it is damaged, copy or make it again.",
+                file.name,
+            ) from error
+
+    return read_into

@@ -1,0 +1,63 @@
+"""What the sources that read `paths` as bytes have in common."""
+
+from flowmr.config.options import Options
+from flowmr.errors import ConfigError, InputError
+from flowmr.io.files.compression import compression_of
+from flowmr.io.files.paths import File, PathArgument, Paths
+from flowmr.io.protocols import Source
+from flowmr.pushdown import Demand
+
+# The most files in one split.
+MAX_BUNDLE = 256
+# What text commonly shrinks by.
+_COMPRESSION_RATIO = 4
+
+
+class FileSource(Source):
+    # Its records are dicts, of which it builds only the keys that are in demand.
+    prunes = False
+
+    def __init__(self, verb: str, paths: PathArgument, **arguments: object) -> None:
+        """`arguments` are the subclass's own; those that differ from their defaults are shown."""
+        self.paths = Paths.of(paths)
+        self.live = self.paths.has_pipe()
+        self.rewinds = not self.live
+        defaults = type(self).__init__.__kwdefaults__ or {}
+        shown = [
+            f"{name}={value!r}" for name, value in arguments.items() if value != defaults[name]
+        ]
+        self._call = f"{verb}({', '.join([str(self.paths), *shown])})"
+        self._spent: set[str] = set()
+
+    def describe(self) -> str:
+        return self._call
+
+    def explain(self, options: Options, demand: Demand) -> str:
+        if not (self.prunes and options.native) or demand.columns is None:
+            return self._call
+        return f"{self._call}, building columns: {', '.join(sorted(demand.columns)) or 'none'}"
+
+    def estimate(self) -> int | None:
+        files = self.paths.expand()
+        if any(file.streamed for file in files):
+            return None
+        ratios = (_COMPRESSION_RATIO if compression_of(file.path) else 1 for file in files)
+        return sum(file.size * ratio for file, ratio in zip(files, ratios, strict=True))
+
+    def claim(self, file: File) -> None:
+        """Called before a file is read, so that a spent pipe does not pass for an empty one."""
+        if file.path in self._spent:
+            message = "a pipe can be read only once. To use its records again, call .cache()."
+            raise InputError(message, file.name)
+        if file.pipe:
+            self._spent.add(file.path)
+
+
+def refuse_pipes(passed: list[File]) -> None:
+    """For a seek past these files: nothing shows that a pipe would have given the same again."""
+    for file in passed:
+        if file.pipe:
+            raise ConfigError(
+                f"{file.name} is a pipe, so it cannot go on from a checkpoint. "
+                "Remove the checkpoint to start again, or read from a file."
+            )

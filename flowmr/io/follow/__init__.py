@@ -1,0 +1,1 @@
+"""Following files as they grow and rotate."""

@@ -1,0 +1,77 @@
+"""The split of a followed file. It carries its lines, since the file may move at any time."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache, partial
+
+from flowmr.batch import Batch, Location
+from flowmr.errors import InputError
+from flowmr.formats.text.reader import Text
+from flowmr.io.files.byte_stream import open_range
+from flowmr.io.files.paths import File
+from flowmr.io.lines.chunks import BOM, Blocks, TextBlock
+from flowmr.io.lines.splits import LineNumbers
+from flowmr.io.protocols import Split
+from flowmr.operators.context import Context
+from flowmr.pushdown import Demand
+
+# A live batch pays for each stage that it crosses, which costs more than leaving the cache does.
+_BLOCK_BYTES = 1 << 20
+
+
+@dataclass
+class Appended(Split):
+    """The file's `stamp` changes whenever its lines are numbered afresh."""
+
+    file: File
+    parser: Text
+    start: int
+    content: bytes
+
+    def __post_init__(self) -> None:
+        self.size = len(self.content)
+
+    def __str__(self) -> str:
+        return f"{self.file.name}, bytes {self.start:,} to {self.start + self.size:,}"
+
+    def file_name(self) -> str:
+        return self.file.name
+
+    def batches(self, context: Context, demand: Demand) -> Iterator[Batch]:
+        above = cache(partial(self._lines_above, context))
+
+        def place(line: int | None) -> Location:
+            count = above()
+            return Location(self.file.name, None if count is None or not line else count + line)
+
+        def placed(batch: Batch, block: TextBlock) -> Batch:
+            return Batch(batch.records, lambda row: place(block.first_line() + row))
+
+        try:
+            for block in self._blocks():
+                for batch in self.parser.parse(block, context, demand):
+                    yield placed(batch, block)
+        except InputError as error:
+            raise InputError(error.args[0], *place(error.line)) from None
+
+    def _blocks(self) -> Iterator[TextBlock]:
+        """Their lines are numbered from the start of the split."""
+        text = self.content
+        if not self.start and self.parser.encoding.name == "utf-8-sig":
+            text = text.removeprefix(BOM)
+        with open_range(self.file, 0, len(text), text) as feed:
+            blocks = Blocks(feed, self.parser, cache(lambda at: 1 + text.count(b"\n", 0, at)))
+            while block := blocks.take(min(self.size + 1, _BLOCK_BYTES)):
+                yield block
+
+    def _lines_above(self, context: Context) -> int | None:
+        """Only errors ask. None if the file no longer holds these lines."""
+        with suppress(InputError):
+            if self.file.read(self.start, self.start + self.size) == self.content:
+                fresh = LineNumbers(self.file, self.parser.newline)
+                numbers: LineNumbers = context.shared.setdefault((LineNumbers, self.file), fresh)
+                return numbers.at(self.start) - 1
+        return None

@@ -1,0 +1,150 @@
+"""The files that some patterns match, as they appear, grow, move and go.
+
+They are polled, which works on network file systems too and can lose no event.
+"""
+
+from __future__ import annotations
+
+import glob
+import os
+import stat
+import warnings
+from collections.abc import Iterator
+from contextlib import suppress
+from fnmatch import fnmatchcase
+from time import monotonic
+
+from flowmr.io.files.compression import compression_of
+from flowmr.io.files.paths import Paths, natural_key, reading
+from flowmr.io.follow.tail import Inode, Tail, inode_of
+
+# The files that changed last are kept open, so they can be read even if they are deleted.
+_MOST_OPEN = 64
+# A writer may go on with a file after it is rotated, so it is kept until it is this long silent.
+_GRACE_SECONDS = 5.0
+
+
+class Watch:
+    def __init__(self, paths: Paths) -> None:
+        self._paths = paths
+        # Oldest first, so a rotated file's last lines come before its successor's first.
+        self.tails: list[Tail] = []
+        self.changed_at = monotonic()
+        # A file has been lost, so another may have come in its place.
+        self.wants_scan = True
+        self._open: dict[Tail, None] = {}
+
+    def glance(self) -> None:
+        """Look at the open files."""
+        for tail in self._open:
+            assert tail.descriptor is not None
+            with reading(tail.path):
+                self._note(tail, os.fstat(tail.descriptor))
+
+    def scan(self) -> None:
+        """Look at every file, old and new."""
+        self.wants_scan = False
+        listing = self._listing()
+        for tail in list(self.tails):
+            if tail.inode in listing:
+                (tail.path, status), tail.gone_since = listing[tail.inode], None
+                # Its seal must be checked before anything can pass for a new file or a copy.
+                changed = (status.st_size, status.st_mtime_ns) != (tail.size, tail.modified)
+            else:
+                changed, tail.gone_since = tail.gone_since is None, tail.gone_since or monotonic()
+            if changed and self.hold(tail):
+                assert tail.descriptor is not None
+                self._note(tail, os.fstat(tail.descriptor))
+        known = {tail.inode for tail in self.tails}
+        for inode, (path, status) in listing.items():
+            if inode not in known:
+                self.tails.append(Tail(path, inode))
+                self._note(self.tails[-1], status)
+        self.glance()
+
+    def hold(self, tail: Tail) -> bool:
+        """Have a file open, with its seal whole. If it cannot be found, it is forgotten."""
+        self._open.pop(tail, None)
+        with reading(tail.path):
+            if tail.descriptor is None or not tail.is_sealed(tail.descriptor):
+                inode, unseen = tail.inode, tail.size < 0
+                if not tail.reopen(self.tails):
+                    if unseen and tail.offset:
+                        _warn(f"{tail.path} was replaced or removed, with any lines added to it")
+                    self.forget(tail)
+                    return False
+                self.wants_scan |= tail.inode != inode
+        self._open[tail] = None
+        if len(self._open) > _MOST_OPEN:
+            oldest = next(iter(self._open))
+            del self._open[oldest]
+            oldest.close()
+        return True
+
+    def has_expired(self, tail: Tail) -> bool:
+        return tail.gone_since is not None and monotonic() - tail.gone_since > _GRACE_SECONDS
+
+    def forget(self, tail: Tail) -> None:
+        tail.close()
+        self._open.pop(tail, None)
+        self.tails.remove(tail)
+        self.wants_scan = True
+
+    def close(self) -> None:
+        while self._open:
+            self._open.popitem()[0].close()
+
+    def _note(self, tail: Tail, status: os.stat_result) -> None:
+        if tail.note(status):
+            self.changed_at = monotonic()
+            tail.gone_since = tail.gone_since and self.changed_at
+
+    def _listing(self) -> dict[Inode, tuple[str, os.stat_result]]:
+        listing: dict[Inode, tuple[str, os.stat_result]] = {}
+        for pattern in self._paths.patterns:
+            for path in sorted(self._matches(os.path.expanduser(pattern)), key=natural_key):
+                if compression_of(path):
+                    _warn(f"{path} is compressed, so it is passed over")
+                    continue
+                with reading(path), suppress(FileNotFoundError):
+                    if stat.S_ISREG((status := os.stat(path)).st_mode):
+                        listing.setdefault(inode_of(status), (path, status))
+        return listing
+
+    def _matches(self, pattern: str) -> Iterator[str]:
+        root = self._paths.directory
+        literal = os.path.lexists(os.path.join(root, pattern))
+        for name in [pattern] if literal else glob.glob(pattern, root_dir=root, recursive=True):
+            path = os.path.join(root, name)
+            if not os.path.isdir(path):
+                yield path
+                continue
+            for directory, folders, files in os.walk(path):
+                folders[:] = [each for each in folders if each[0] not in "_."]
+                yield from (os.path.join(directory, each) for each in files if each[0] not in "_.")
+
+
+def would_match(paths: Paths, path: str) -> bool:
+    """Whether a watch would find a file, which need not exist yet."""
+
+    def names(each: str) -> list[str]:
+        return os.path.realpath(os.path.expanduser(each)).split(os.sep)
+
+    patterns = (os.path.join(paths.directory, os.path.expanduser(each)) for each in paths.patterns)
+    return not compression_of(path) and any(_fits(names(path), names(each)) for each in patterns)
+
+
+def _fits(names: list[str], pattern: list[str]) -> bool:
+    if not pattern or not names:
+        # What lies within a directory that matches is read too.
+        return not pattern and not any(name.startswith(("_", ".")) for name in names)
+    name, wanted = names[0], pattern[0]
+    visible = not name.startswith(".") or wanted.startswith(".")
+    if wanted == "**":
+        return _fits(names, pattern[1:]) or (visible and _fits(names[1:], pattern))
+    fits = name == wanted or (visible and fnmatchcase(name, wanted))
+    return fits and _fits(names[1:], pattern[1:])
+
+
+def _warn(message: str) -> None:
+    warnings.warn(f"follow: {message}", RuntimeWarning, stacklevel=1)

@@ -1,0 +1,232 @@
+"""`from_iterable`: a collection is sliced, and an iterator is pulled as its records are needed."""
+
+from __future__ import annotations
+
+import asyncio
+import hashlib
+import threading
+from collections.abc import AsyncIterable, Collection, Iterable, Iterator
+from contextvars import ContextVar
+from copy import deepcopy
+from itertools import islice
+from typing import Any
+
+from flowmr.batch import Batch
+from flowmr.block import Block
+from flowmr.config.options import Options
+from flowmr.errors import ConfigError, InputError, PlanError, StepError, summary
+from flowmr.io.protocols import Cursor, Source, Split
+from flowmr.io.splits import Stored
+from flowmr.operators.async_iterators import closed_after
+from flowmr.operators.keys.encoding import fingerprint
+
+# The loop of a caller that awaits its action. Async iterables are pulled there.
+caller_loop: ContextVar[asyncio.AbstractEventLoop | None] = ContextVar("loop", default=None)
+
+_MOST_RECORDS = 1 << 16
+_MOST_BYTES = 2 << 20
+_BLOCK_RECORDS = 4096
+# How long a split that has a record waits for more.
+_LINGER_SECONDS = 0.002
+_IMMUTABLE = frozenset({str, bytes, int, float, bool, type(None)})
+
+
+class IterableSource(Source):
+    def __init__(self, items: Iterable[Any] | AsyncIterable[Any]) -> None:
+        if not hasattr(items, "__getitem__") and not isinstance(items, Iterable | AsyncIterable):
+            hint = " Call it first." if callable(items) else ""
+            raise PlanError(f"from_iterable needs an iterable, not {type(items).__name__}.{hint}")
+        self._items = items
+        self._spent = False
+        self.rewinds = isinstance(items, Collection) and not isinstance(items, Iterator)
+        self.live = not self.rewinds
+
+    def open(self, options: Options) -> Cursor:
+        if self.rewinds:
+            return _CollectionCursor(self._items, options)
+        if self._spent:
+            raise InputError(
+                "from_iterable was given an iterator, and an earlier action has used it. "
+                "Give it a list, or put cache() after it."
+            )
+        self._spent = hasattr(self._items, "__next__") or hasattr(self._items, "__anext__")
+        return _IteratorCursor(self._items, options)
+
+    def describe(self) -> str:
+        return "from_iterable(...)"
+
+    def estimate(self) -> int | None:
+        return 64 * len(self._items) if isinstance(self._items, Collection) else None
+
+
+class _ItemCursor(Cursor):
+    def __init__(self, options: Options) -> None:
+        self.ceiling = _MOST_RECORDS
+        self._most_bytes = min(options.chunk_size, _MOST_BYTES, options.memory // 64)
+        self._taken = 0
+
+    def _split(self, items: list[Any]) -> Split | None:
+        if not items:
+            return None
+        starts = range(0, len(items), _BLOCK_RECORDS)
+        try:
+            pieces = (_distinct_objects(items[at : at + _BLOCK_RECORDS]) for at in starts)
+            split = Stored(tuple(Block.of(Batch(piece)) for piece in pieces), self._taken)
+        except StepError as error:
+            raise InputError(f"from_iterable: {error}") from error.__cause__
+        self._taken += len(items)
+        fitting = len(items) * self._most_bytes // sum(len(block.data) for block in split.blocks)
+        self.ceiling = max(1, min(fitting, _MOST_RECORDS))
+        return split
+
+
+def _distinct_objects(items: list[Any]) -> list[Any]:
+    """A pickle keeps `[row] * 3` as one object, but records must behave as separate copies."""
+    if _IMMUTABLE.issuperset(map(type, items)) or len(set(map(id, items))) == len(items):
+        return items
+    try:
+        return [deepcopy(item) for item in items]
+    except Exception:
+        return items  # Pickling will say what is wrong.
+
+
+class _CollectionCursor(_ItemCursor):
+    def __init__(self, items: Any, options: Options) -> None:
+        super().__init__(options)
+        self.total = len(items)
+        self._items = items
+        self._rest = iter(items)
+
+    def take(self, size: int) -> Split | None:
+        return self._split(list(islice(self._rest, size)))
+
+    def position(self) -> int:
+        return self._taken
+
+    def seek(self, position: int) -> None:
+        self._taken, self._rest = position, islice(self._rest, position, None)
+
+    def identity(self) -> str:
+        if isinstance(self._items, range):
+            return repr(self._items)
+        digest = hashlib.sha256()
+        for item in self._items:
+            digest.update(fingerprint(item))
+        return digest.hexdigest()
+
+
+class _IteratorCursor(_ItemCursor):
+    """The iterator is pulled on a thread or loop apart, so a slow one holds no record back."""
+
+    def __init__(self, items: Any, options: Options) -> None:
+        super().__init__(options)
+        self._items = items
+        self._digest = hashlib.sha256() if options.checkpoint else None
+        self._ready: list[Any] = []
+        self._wanted = 0
+        self._ended = self._closed = False
+        self._error: BaseException | None = None
+        self._changed = threading.Condition()
+        self._wake_puller: Any = None
+        self._cancel_puller: Any = lambda: None
+
+    def take(self, size: int) -> Split | None:
+        return self._split(self._gather(size))
+
+    def position(self) -> tuple[int, str]:
+        return self._taken, self._digest.hexdigest() if self._digest else ""
+
+    def seek(self, position: tuple[int, str]) -> None:
+        """An iterator is known only by its items, so those that were done are pulled again."""
+        while self._taken < position[0]:
+            items = self._gather(min(position[0] - self._taken, _MOST_RECORDS))
+            if not items:
+                break
+            self._taken += len(items)
+        if self.position() != position:
+            raise ConfigError(
+                "The iterator given to from_iterable has other items than it had when the "
+                "checkpoint was made. Delete the checkpoint to start again."
+            )
+
+    def identity(self) -> None:
+        return None
+
+    def close(self) -> None:
+        with self._changed:
+            self._closed = self._ended = True
+            self._wanted = 0
+            self._changed.notify_all()
+        self._cancel_puller()
+
+    def _gather(self, size: int) -> list[Any]:
+        with self._changed:
+            self._wanted = size
+            if self._wake_puller is None:
+                self._start()
+            if not self._ended:
+                self._wake_puller()
+            self._changed.wait_for(lambda: self._ready or self._ended)
+            self._changed.wait_for(lambda: len(self._ready) >= size or self._ended, _LINGER_SECONDS)
+            items = self._ready[:size]
+            del self._ready[: len(items)]
+        if self._error and not items:
+            raise InputError(
+                f"the iterable given to from_iterable failed after {self._taken:,} items\n"
+                f"  {summary(self._error)}"
+            ) from self._error
+        if self._digest:
+            self._digest.update(b"".join(map(fingerprint, items)))
+        return items
+
+    def _start(self) -> None:
+        self._wake_puller = self._changed.notify_all
+        if not isinstance(self._items, AsyncIterable):
+            threading.Thread(target=self._pull, daemon=True).start()
+        elif loop := caller_loop.get():
+            asyncio.run_coroutine_threadsafe(self._pull_async(), loop)
+        else:
+            threading.Thread(target=asyncio.run, args=(self._pull_async(),), daemon=True).start()
+
+    def _pull(self) -> None:
+        ready = self._ready
+        try:
+            for item in self._items:
+                ready.append(item)
+                if len(ready) == 1 or len(ready) >= self._wanted:
+                    with self._changed:
+                        self._changed.notify_all()
+                        self._changed.wait_for(lambda: len(ready) < self._wanted or self._closed)
+                    if self._closed:
+                        break
+        except BaseException as error:
+            self._error = error
+        self._end()
+
+    async def _pull_async(self) -> None:
+        ready, loop, room = self._ready, asyncio.get_running_loop(), asyncio.Event()
+        cancel = asyncio.current_task().cancel  # type: ignore[union-attr]
+        self._wake_puller = lambda: loop.call_soon_threadsafe(room.set)
+        self._cancel_puller = lambda: loop.is_closed() or loop.call_soon_threadsafe(cancel)
+        try:
+            async with closed_after(aiter(self._items)) as items:
+                async for item in items:
+                    ready.append(item)
+                    if len(ready) == 1 or len(ready) >= self._wanted:
+                        with self._changed:
+                            self._changed.notify_all()
+                        while len(ready) >= self._wanted and not self._closed:
+                            room.clear()
+                            await room.wait()
+                        if self._closed:
+                            break
+                    elif len(ready) % 256 == 0:
+                        await asyncio.sleep(0)  # Or one that never waits would hold the loop.
+        except BaseException as error:
+            self._error = error
+        self._end()
+
+    def _end(self) -> None:
+        with self._changed:
+            self._ended = True
+            self._changed.notify_all()

@@ -1,0 +1,1 @@
+"""Cutting files of line-like records into splits, for any such format."""

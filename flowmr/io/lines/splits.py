@@ -1,0 +1,150 @@
+"""The splits of line-like files: runs of whole files and of extents within files."""
+
+from __future__ import annotations
+
+import bisect
+import io
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from flowmr.batch import Batch
+from flowmr.io.files.byte_stream import is_plain, open_feed, open_range, shrunk
+from flowmr.io.files.paths import File, reading
+from flowmr.io.lines.chunks import Blocks, Format, Parser
+from flowmr.io.protocols import Split
+from flowmr.operators.context import Context
+from flowmr.pushdown import Demand
+
+_COUNTING_STEP = 4 << 20
+
+
+@dataclass
+class WholeFile(Split):
+    """A file that one worker reads from its first byte, header and all."""
+
+    file: File
+    format: Format
+    stored: bytes | None = None
+
+    def __post_init__(self) -> None:
+        self.size = self.file.size
+
+    def __str__(self) -> str:
+        return self.file.name
+
+    def batches(self, context: Context, demand: Demand) -> Iterator[Batch]:
+        file, encoding = self.file, self.format.encoding
+        plain = is_plain(file, encoding)
+        stored = None if self.stored is None else io.BytesIO(self.stored)
+        # The size is the one that was listed, so a file that grows gives a retry the same records.
+        with (
+            open_range(file, 0, file.size, self.stored)
+            if plain
+            else open_feed(file, encoding, stored)
+        ) as feed:
+            parser = self.format.begin(feed)
+            line_at = LineNumbers(file, parser.newline).at if plain else None
+            blocks = Blocks(feed, parser, line_at, parser.first_line)
+            yield from _parse(blocks, self.size if plain else 8 * self.size, context, demand)
+
+    async def load(self) -> Split:
+        return replace(self, stored=await fetch(self.file, 0, self.file.size))
+
+
+@dataclass
+class Extent(Split):
+    """Whole records, between two offsets in a file's text."""
+
+    file: File
+    parser: Parser
+    start: int
+    stop: int
+    content: bytes | None = None
+    # Known where the file is not plain, so that nobody has to read it again to count.
+    line: int | None = None
+
+    def __post_init__(self) -> None:
+        self.size = self.stop - self.start
+
+    def __str__(self) -> str:
+        return f"{self.file.name}, bytes {self.start:,} to {self.stop:,}"
+
+    def batches(self, context: Context, demand: Demand) -> Iterator[Batch]:
+        with open_range(self.file, self.start, self.stop, self.content) as feed:
+            if self.line is None:
+                fresh = LineNumbers(self.file, self.parser.newline)
+                numbers = context.shared.setdefault((LineNumbers, self.file), fresh)
+                blocks = Blocks(feed, self.parser, numbers.at)
+            else:
+                blocks = Blocks(feed, self.parser, None, self.line)
+            yield from _parse(blocks, self.size, context, demand)
+
+    async def load(self) -> Split:
+        if self.content is not None:
+            return self
+        return replace(self, content=await fetch(self.file, self.start, self.stop))
+
+
+@dataclass
+class Bundle(Split):
+    """Small files, read one after another as one piece of work."""
+
+    splits: list[Split]
+
+    def __post_init__(self) -> None:
+        self.size = sum(split.size for split in self.splits)
+
+    def __str__(self) -> str:
+        return f"{len(self.splits):,} files, from {self.splits[0]} to {self.splits[-1]}"
+
+    def batches(self, context: Context, demand: Demand) -> Iterator[Batch]:
+        for split in self.splits:
+            yield from split.batches(context, demand)
+
+    async def load(self) -> Split:
+        return Bundle([await split.load() for split in self.splits])
+
+
+class LineNumbers:
+    """Finds the line at an offset in a plain file. It counts on from its earlier answers."""
+
+    def __init__(self, file: File, newline: bytes) -> None:
+        self._file = file
+        self._newline = newline
+        self._known = [(0, 1)]
+
+    def at(self, offset: int) -> int:
+        index = bisect.bisect(self._known, offset, key=lambda mark: mark[0])
+        known, line = self._known[index - 1]
+        if known < offset:
+            for start in range(known, offset, _COUNTING_STEP):
+                data = self._file.read(start, min(start + _COUNTING_STEP, offset))
+                line += data.count(self._newline)
+            self._known.insert(index, (offset, line))
+        return line
+
+
+async def fetch(file: File, start: int, stop: int) -> bytes:
+    """A range of a file's stored bytes, read off the event loop."""
+    import asyncio
+
+    import aiofiles
+
+    if file.remote:
+        data = await asyncio.to_thread(file.read, start, stop)
+    else:
+        with reading(file.name):
+            async with aiofiles.open(file.path, "rb") as stream:
+                await stream.seek(start)
+                data = await stream.read(stop - start)
+    if len(data) < stop - start:
+        raise shrunk(file)
+    return data
+
+
+def _parse(blocks: Blocks, expected: int, context: Context, demand: Demand) -> Iterator[Batch]:
+    # A vector pins its whole block, so a small input starts with a small one.
+    size = min(expected + 1, blocks.parser.block_size)
+    while block := blocks.take(size):
+        yield from blocks.parser.parse(block, context, demand)
+        size = min(max(size, 2 * block.size), blocks.parser.block_size)

@@ -1,0 +1,100 @@
+"""The shapes of sources. The driver cuts a source into splits, and workers read them."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import Any
+
+from flowmr.batch import Batch
+from flowmr.config.options import Options
+from flowmr.operators.calls.on_error import OnError
+from flowmr.operators.context import Context
+from flowmr.pushdown import Demand
+
+
+class Split(ABC):
+    """A picklable piece of input: either where to find it, or its content. `str` names it."""
+
+    # In the cursor's unit.
+    size: int
+
+    def file_name(self) -> str | None:
+        """That of the one file that all its records come from, where a live source knows it."""
+        return None
+
+    @abstractmethod
+    def batches(self, context: Context, demand: Demand) -> Iterator[Batch]:
+        """Read the records, a cache-sized batch at a time; good rows come before an error."""
+
+    async def load(self) -> Split:
+        """The same split with its content inside, as the multiplexing reader deals it."""
+        return self
+
+
+class Cursor(ABC):
+    """One pass over a source. Its methods are called on one thread, and may block."""
+
+    # How much there is in all, if that is known, in a unit of the cursor's choice.
+    total: int | None = None
+    # The largest split that keeps to `chunk_size`, and a good size for the first, in that unit.
+    ceiling: int
+    opening: int = 1
+
+    @abstractmethod
+    def take(self, size: int) -> Split | None:
+        """The next split, of about `size`, or None at the end.
+
+        A cursor that waits for input gives what it has as soon as it has anything.
+        """
+
+    @abstractmethod
+    def position(self) -> Any:
+        """Where the next split begins, as plain data. Checkpoints store it."""
+
+    @abstractmethod
+    def seek(self, position: Any) -> None:
+        """Go on from a position that an earlier pass gave. Only called before the first `take`."""
+
+    @abstractmethod
+    def identity(self) -> Any:
+        """Plain data that differs if the input has changed, so that positions would be wrong."""
+
+    def close(self) -> None:  # noqa: B027
+        """Let go of the input. May be called from another thread, while `take` waits."""
+
+
+class Source(ABC):
+    """A description of some input. Making one reads nothing."""
+
+    # False if a second cursor cannot give the same records. The runtime then keeps the splits,
+    # which must hold their content, until they are committed.
+    rewinds = True
+    # False if its records come in no set order.
+    ordered = True
+    # Records arrive over time, so windows close by the times seen so far.
+    live = False
+    # It never ends by itself.
+    endless = False
+    # Its input may grow, so a checkpoint outlives the run and the next one goes on from there.
+    follows = False
+    on_error: OnError = "raise"
+
+    @abstractmethod
+    def open(self, options: Options) -> Cursor: ...
+
+    @abstractmethod
+    def describe(self) -> str:
+        """The call that made it, with every argument that affects its records."""
+
+    def explain(self, options: Options, demand: Demand) -> str:
+        """`describe`, and what the reader leaves out for this demand."""
+        return self.describe()
+
+    def would_follow(self, path: str) -> bool:
+        """Whether it would read a file that appeared there during the run."""
+        return False
+
+    def estimate(self) -> int | None:
+        """Roughly how many bytes it holds, if that is cheap to know."""
+        return None

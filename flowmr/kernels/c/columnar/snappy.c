@@ -1,0 +1,96 @@
+/* Undoing Snappy, Parquet's usual compression: a series of literals and copies of earlier output.
+ *
+ * Most are a few bytes long, and which comes next cannot be predicted. So the common ones share
+ * one path with no branch between them, which always moves a whole step into the padded output.
+ */
+#include "columnar/cursor.h"
+
+#define STEP 32
+#define LONGEST_SHORT_LITERAL 60
+
+enum { LITERAL, NEAR_COPY, COPY, FAR_COPY };
+
+typedef struct {
+    char *first, *at, *end;
+} Output;
+
+/* For a tag: its length, and above that, the part of the distance that it holds. */
+static uint16_t tag_meanings[256];
+
+static void copy_common(Cursor *input, Output *output) {
+    const uint8_t *in = input->at;
+    char *out = output->at;
+    while (input->end - in > STEP + 1 && output->end - out >= STEP) {
+        size_t tag = *in, type = tag & 3, length = tag_meanings[tag] & 0xff;
+        size_t trailer = (in[1] | in[2] << 8) & UINT64_C(0x0000ffff00ff0000) >> 16 * type;
+        size_t distance = (tag_meanings[tag] & 0xff00) | (trailer & 0xffff);
+        size_t literal = -(size_t)(type == LITERAL);
+        bool overlaps = distance < (length & ~literal);
+        if (UNLIKELY(length > STEP || overlaps || distance > (size_t)(out - output->first))) break;
+        uintptr_t source = ((uintptr_t)(in + 1) & literal) | ((uintptr_t)(out - distance) & ~literal);
+        char step[STEP];
+        memcpy(step, (const char *)source, STEP);
+        memcpy(out, step, STEP);
+        in += 1 + type + (((tag >> 2) + 1) & literal);
+        out += length;
+    }
+    input->at = in;
+    output->at = out;
+}
+
+static bool copy_any(Cursor *input, Output *output) {
+    int tag = read_byte(input), type = tag & 3;
+    uint64_t length = type == NEAR_COPY ? (tag >> 2 & 7) + 4 : (tag >> 2) + 1;
+    if (type == LITERAL && length > LONGEST_SHORT_LITERAL) {
+        length = read_number(input, length - LONGEST_SHORT_LITERAL) + 1;
+    }
+    if (length > (uint64_t)(output->end - output->at)) return false;
+    if (type == LITERAL) {
+        Text literal = read_bytes(input, length);
+        memcpy(output->at, literal.data, literal.size);
+    } else {
+        uint64_t distance = type == NEAR_COPY ? (uint64_t)tag >> 5 << 8 | read_byte(input)
+                            : type == COPY    ? read_number(input, 2)
+                                              : read_number(input, 4);
+        if (!distance || distance > (uint64_t)(output->at - output->first)) return false;
+        const char *source = output->at - distance;
+        if (distance >= length) {
+            memcpy(output->at, source, length);
+        } else {
+            for (uint64_t i = 0; i < length; i++) output->at[i] = source[i];
+        }
+    }
+    output->at += length;
+    return !input->overrun;
+}
+
+static bool expand(Cursor input, Block *block) {
+    Output output = {block->data, block->data, block->data + block->size};
+    if (read_varint(&input) != (uint64_t)block->size) return false;
+    while (bytes_left(&input)) {
+        copy_common(&input, &output);
+        if (!copy_any(&input, &output)) return false;
+    }
+    return output.at == output.end;
+}
+
+static PyObject *unsnappy(PyObject *module, PyObject *args) {
+    Py_buffer data;
+    Py_ssize_t size;
+    if (!PyArg_ParseTuple(args, "y*n", &data, &size)) return NULL;
+    Block *block = block_new(size);
+    if (block && !expand(cursor_over(&data), block)) Py_SETREF(block, damaged("Snappy"));
+    PyBuffer_Release(&data);
+    return (PyObject *)block;
+}
+
+static PyMethodDef functions[] = {{"unsnappy", unsnappy, METH_VARARGS}, {NULL}};
+
+int add_snappy(PyObject *module) {
+    for (int tag = 0; tag < 256; tag++) {
+        tag_meanings[tag] = (tag & 3) == NEAR_COPY  ? (tag >> 5 << 8) + (tag >> 2 & 7) + 4
+                            : (tag & 3) == FAR_COPY ? STEP + 1
+                                                    : (tag >> 2) + 1;
+    }
+    return PyModule_AddFunctions(module, functions);
+}

@@ -1,0 +1,137 @@
+/* Which bytes of a CSV file are structure, as Python's strict `csv.reader` sees it.
+ *
+ * `csv_step` is the definition: a state machine that takes one byte. `scan_window` gives the same
+ * answer for 64 bytes at once by taking the parity of the quotes. Parity is right only where each
+ * quote opens or closes a cell, which it checks; a window that holds a `5" nail` goes through
+ * the machine.
+ */
+#ifndef FLOWMR_CSV_SCAN_H
+#define FLOWMR_CSV_SCAN_H
+
+#include "text/byte_masks.h"
+
+typedef struct {
+    char delimiter;
+    bool padded; /* spaces at the start of a cell are no part of it */
+    char quote;  /* or 0, if there is none */
+    /* What a comment line begins with. It holds no delimiter, quote or line end. */
+    const char *comment;
+    Py_ssize_t comment_size;
+} Syntax;
+
+enum {
+    CELL_START,
+    IN_CELL,
+    QUOTED,
+    AFTER_QUOTE, /* the quote closed the cell, unless another follows */
+    IGNORING,    /* the rest of a comment, or of a line with text after a closing quote */
+    ROW_START,   /* ROW_START + n: n bytes of the comment prefix have been seen */
+};
+
+static inline int csv_step(const Syntax *syntax, int state, char byte) {
+    bool quote = syntax->quote && byte == syntax->quote;
+    if (state == QUOTED) return quote ? AFTER_QUOTE : QUOTED;
+    if (byte == '\n' || byte == '\r') return ROW_START;
+    if (state == IGNORING) return IGNORING;
+    if (byte == syntax->delimiter) return CELL_START;
+    if (quote && (state == ROW_START || state == CELL_START || state == AFTER_QUOTE)) return QUOTED;
+    if (state == AFTER_QUOTE) return IGNORING;
+    if (syntax->padded && byte == ' ' && (state == ROW_START || state == CELL_START)) {
+        return CELL_START;
+    }
+    if (state >= ROW_START && syntax->comment_size && byte == syntax->comment[state - ROW_START]) {
+        return state - ROW_START + 1 == syntax->comment_size ? IGNORING : state + 1;
+    }
+    return IN_CELL;
+}
+
+/* One window. The first three masks hold only what is outside quotes. */
+typedef struct {
+    uint64_t delimiters, line_feeds, returns;
+    uint64_t escapes; /* the second quote of each doubled pair */
+    bool ignored;     /* some of it is a comment or malformed */
+} Structure;
+
+/* Not inlined, so that the loops that seldom call it keep their registers. */
+__attribute__((noinline, cold)) static Structure scan_bytes(const Syntax *syntax, int *state,
+                                                            const char *at, int size) {
+    Structure found = {0};
+    for (int i = 0; i < size; i++) {
+        int before = *state;
+        *state = csv_step(syntax, before, at[i]);
+        found.delimiters |= (uint64_t)(*state == CELL_START && at[i] == syntax->delimiter) << i;
+        found.line_feeds |= (uint64_t)(*state == ROW_START && at[i] == '\n') << i;
+        found.returns |= (uint64_t)(*state == ROW_START && at[i] == '\r') << i;
+        found.escapes |= (uint64_t)(*state == QUOTED && before == AFTER_QUOTE) << i;
+        found.ignored |= *state == IGNORING;
+    }
+    return found;
+}
+
+/* Bit `i` is set if an odd number of the bits up to and including `i` are. */
+static inline uint64_t running_parity(uint64_t bits) {
+    for (int shift = 1; shift < WINDOW; shift *= 2) bits ^= bits << shift;
+    return bits;
+}
+
+/* The state between windows, as bits that say what the last byte was. Keeping it so, and not as a
+ * number, spares the common case any branch that depends on where a window happens to end. */
+typedef struct {
+    uint64_t quoted; /* all ones, or zero */
+    uint64_t closed, delimiter, line_end;
+    int unusual; /* any state that the bits cannot tell, or 0 */
+} Carry;
+
+static inline Carry carry_of(int state) {
+    return (Carry){-(uint64_t)(state == QUOTED), state == AFTER_QUOTE, state == CELL_START,
+                   state == ROW_START, state == IGNORING || state > ROW_START ? state : 0};
+}
+
+static inline int state_of(Carry carry) {
+    if (carry.unusual) return carry.unusual;
+    if (carry.quoted) return QUOTED;
+    if (carry.closed) return AFTER_QUOTE;
+    return carry.delimiter ? CELL_START : carry.line_end ? ROW_START : IN_CELL;
+}
+
+/* Scans the next window, or the `left` bytes that remain if they are fewer. */
+ALWAYS_INLINE Structure scan_window(const Syntax *syntax, Carry *carry, const char *at,
+                                    Py_ssize_t left, Match match) {
+    if (LIKELY(left >= WINDOW && !carry->unusual)) {
+        Structure found = {match(at, syntax->delimiter), match(at, '\n'), match(at, '\r')};
+        uint64_t inside = 0, closers = 0, irregular = 0;
+        if (syntax->quote) {
+            uint64_t quotes = match(at, syntax->quote);
+            inside = running_parity(quotes) ^ carry->quoted;
+            closers = quotes & ~inside;
+            uint64_t openers = quotes & inside;
+            uint64_t separators = found.delimiters | found.line_feeds | found.returns;
+            uint64_t cell_starts = separators << 1 | carry->delimiter | carry->line_end;
+            uint64_t after_closers = closers << 1 | carry->closed;
+            irregular = (openers & ~cell_starts & ~after_closers) |
+                        (after_closers & ~separators & ~quotes);
+            found = (Structure){found.delimiters & ~inside, found.line_feeds & ~inside,
+                                found.returns & ~inside, openers & after_closers};
+        }
+        uint64_t line_ends = found.line_feeds | found.returns;
+        if (syntax->comment_size) {
+            irregular |= match(at, syntax->comment[0]) & (line_ends << 1 | carry->line_end);
+        }
+        if (syntax->padded) irregular |= at[WINDOW - 1] == ' ';
+        if (LIKELY(!irregular)) {
+            *carry = (Carry){-(inside >> 63), closers >> 63, found.delimiters >> 63,
+                             line_ends >> 63};
+            return found;
+        }
+    }
+    int state = state_of(*carry);
+    Syntax copy = *syntax;
+    Structure found = scan_bytes(&copy, &state, at, Py_MIN(left, WINDOW));
+    *carry = carry_of(state);
+    return found;
+}
+
+/* record_ends.c. A converter for "O&", from a tuple of bytes: delimiter, quote and comment. */
+int syntax_from_tuple(PyObject *tuple, Syntax *syntax);
+
+#endif

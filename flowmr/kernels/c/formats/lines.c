@@ -1,0 +1,60 @@
+/* A block of UTF-8 as a vector of its lines, which are views of the block. */
+#include "text/byte_masks.h"
+
+/* Lines of prose and logs seldom end more often than this in one window. */
+#define STRIDE 3
+
+ALWAYS_INLINE Py_ssize_t find_ends(const char *data, Py_ssize_t size, uint32_t *ends, Match match) {
+    uint32_t *next = ends;
+    for (Py_ssize_t at = 0; at < size; at += WINDOW) {
+        next = append_offsets(next, at, match(data + at, '\n') & within(size - at), STRIDE);
+    }
+    return next - ends;
+}
+
+static Py_ssize_t find_ends_portable(const char *data, Py_ssize_t size, uint32_t *ends) {
+    return find_ends(data, size, ends, match_portable);
+}
+
+#if HAVE_AVX2
+AVX2 static Py_ssize_t find_ends_avx2(const char *data, Py_ssize_t size, uint32_t *ends) {
+    return find_ends(data, size, ends, match_avx2);
+}
+#endif
+
+static Vector *lines_of(Block *block, Py_ssize_t bytes, const uint32_t *ends, Py_ssize_t count) {
+    const char *start = block->data, *stop = start + bytes;
+    bool unended = start < stop && stop[-1] != '\n';
+    Vector *lines = vector_new(KIND_STR, count + unended);
+    if (!lines) return NULL;
+    for (Py_ssize_t row = 0; row < count; row++) {
+        const char *end = block->data + ends[row];
+        Py_ssize_t size = end - start;
+        lines->texts[row] = (Text){start, size - (end[-(size > 0)] == '\r')};
+        start = end + 1;
+    }
+    if (unended) lines->texts[count] = (Text){start, stop - start};
+    if (vector_keep(lines, (PyObject *)block) < 0) Py_CLEAR(lines);
+    return lines;
+}
+
+static PyObject *split_lines(PyObject *module, PyObject *args) {
+    Block *block;
+    Py_ssize_t size;
+    if (!PyArg_ParseTuple(args, "O!n", &BlockType, &block, &size)) return NULL;
+    if (!holds(block, size)) return NULL;
+    Validity validity = check_utf8(block->data, size);
+    if (validity == NOT_UTF8) Py_RETURN_NONE;
+    Block *offsets = offsets_new(size);
+    if (!offsets) return NULL;
+    uint32_t *ends = (uint32_t *)offsets->data;
+    Py_ssize_t count = WITH_SIMD(find_ends_avx2, find_ends_portable)(block->data, size, ends);
+    Vector *lines = lines_of(block, size, ends, count);
+    Py_DECREF(offsets);
+    if (lines) lines->ascii = validity == ASCII;
+    return (PyObject *)lines;
+}
+
+static PyMethodDef functions[] = {{"split_lines", split_lines, METH_VARARGS}, {0}};
+
+int add_lines(PyObject *module) { return PyModule_AddFunctions(module, functions); }

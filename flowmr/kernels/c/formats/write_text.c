@@ -1,0 +1,178 @@
+/* Vectors as lines of text and rows of CSV, byte for byte as the Python encoders spell them.
+ *
+ * Each function measures the most that it could write, writes into a padded block, and copies out
+ * what it used. It gives None for whatever only Python can spell, or must refuse.
+ */
+#include "vector/vector.h"
+
+#define LOOKAHEAD 16
+
+typedef struct {
+    char delimiter;
+    bool escape_formulas;
+} Dialect;
+
+static bool is_scalar(const Vector *v) { return v->kind <= KIND_STR; }
+
+/* The most bytes in the text of all the rows. */
+static Py_ssize_t room_for(const Vector *v) {
+    if (v->kind != KIND_STR) return v->length * NUMERAL_ROOM;
+    Py_ssize_t room = v->length * (Py_ssize_t)strlen("None");
+    for (Py_ssize_t row = 0; row < v->length; row++) room += text_at(v, row).size;
+    return room;
+}
+
+static char *put_word(char *next, const char *word) {
+    return (char *)memcpy(next, word, strlen(word)) + strlen(word);
+}
+
+/* `str(value)` for a row that is not null. Gives the end of it, or NULL. */
+static inline char *put_value(char *next, const Vector *v, Py_ssize_t row) {
+    switch (v->kind) {
+    case KIND_STR: return copy_text(next, text_at(v, row));
+    case KIND_INT: return next + format_int(next, int_at(v, row));
+    case KIND_BOOL: return put_word(next, bool_at(v, row) ? "True" : "False");
+    default: {
+        Py_ssize_t size = format_float(next, float_at(v, row));
+        return size < 0 ? NULL : next + size;
+    }
+    }
+}
+
+static bool is_none(const Vector *v, Py_ssize_t row) {
+    return v->kind == KIND_NONE || null_at(v, row);
+}
+
+static PyObject *bytes_up_to(Block *block, const char *end) {
+    PyObject *bytes = end ? PyBytes_FromStringAndSize(block->data, end - block->data) : NULL;
+    Py_DECREF(block);
+    return bytes;
+}
+
+static Py_ssize_t count_line_feeds(const char *data, const char *end) {
+    Py_ssize_t count = 0;
+    while (data < end) {
+        /* A byte-wide count lets the compiler compare a whole register at a time. */
+        uint8_t found = 0;
+        Py_ssize_t size = Py_MIN(end - data, 224);
+        for (Py_ssize_t at = 0; at < size; at++) found += data[at] == '\n';
+        count += found;
+        data += size;
+    }
+    return count;
+}
+
+static PyObject *spell_lines(PyObject *module, PyObject *vector) {
+    if (!is_vector(vector)) return PyErr_Format(PyExc_TypeError, "expected a Vector");
+    const Vector *v = (Vector *)vector;
+    if (!is_scalar(v)) Py_RETURN_NONE;
+    Block *block = block_new(room_for(v) + v->length);
+    if (!block) return NULL;
+    char *next = block->data;
+    for (Py_ssize_t row = 0; next && row < v->length; row++) {
+        if (v->kind == KIND_STR && row + LOOKAHEAD < v->length) {
+            /* After a sort, each row's text lies somewhere else. */
+            Text later = text_at(v, row + LOOKAHEAD);
+            __builtin_prefetch(later.data);
+            __builtin_prefetch(later.data + later.size / 2);
+            __builtin_prefetch(later.data + later.size);
+        }
+        next = is_none(v, row) ? put_word(next, "None") : put_value(next, v, row);
+        if (next) *next++ = '\n';
+    }
+    if (next && count_line_feeds(block->data, next) != v->length) {
+        Py_DECREF(block);
+        Py_RETURN_NONE;
+    }
+    return bytes_up_to(block, next);
+}
+
+/* Sets the high bit of the first byte of `word` that equals `byte`, and perhaps of later ones. */
+static inline uint64_t find_byte(uint64_t word, char byte) {
+    const uint64_t ones = UINT64_C(0x0101010101010101);
+    word ^= ones * (uint8_t)byte;
+    return (word - ones) & ~word & ones << 7;
+}
+
+static inline bool needs_quotes(Text text, char delimiter) {
+    for (Py_ssize_t at = 0; at < text.size; at += 8) {
+        uint64_t word;
+        memcpy(&word, text.data + at, 8);
+        uint64_t found = find_byte(word, delimiter) | find_byte(word, '"') |
+                         find_byte(word, '\r') | find_byte(word, '\n');
+        if (found) return at + __builtin_ctzll(found) / 8 < text.size;
+    }
+    return false;
+}
+
+static inline char *put_cell(char *next, Text text, Dialect dialect) {
+    bool escaped = dialect.escape_formulas && text.size && memchr("=+-@\t\r", text.data[0], 6);
+    bool quoted = needs_quotes(text, dialect.delimiter);
+    if (quoted) *next++ = '"';
+    if (escaped) *next++ = '\'';
+    if (!quoted) return copy_text(next, text);
+    for (Py_ssize_t at = 0; at < text.size; at++) {
+        if (text.data[at] == '"') *next++ = '"';
+        *next++ = text.data[at];
+    }
+    *next++ = '"';
+    return next;
+}
+
+static char *put_row(char *next, Vector *const *columns, Py_ssize_t width, Py_ssize_t row,
+                     Dialect dialect) {
+    const char *start = next;
+    for (Py_ssize_t index = 0; index < width; index++) {
+        const Vector *v = columns[index];
+        if (index) *next++ = dialect.delimiter;
+        if (is_none(v, row)) continue;
+        next = v->kind == KIND_STR ? put_cell(next, text_at(v, row), dialect)
+                                   : put_value(next, v, row);
+        if (!next) return NULL;
+    }
+    /* Readers pass over a blank line. */
+    if (next == start) next = put_word(next, "\"\"");
+    *next++ = '\n';
+    return next;
+}
+
+static PyObject *spell_rows(Vector *const *columns, Py_ssize_t width, Dialect dialect) {
+    Py_ssize_t room = 0;
+    for (Py_ssize_t index = 0; index < width; index++) {
+        const Vector *v = columns[index];
+        if (!is_vector(v) || v->length != columns[0]->length)
+            return PyErr_Format(PyExc_TypeError, "expected Vectors of one length");
+        if (!is_scalar(v)) Py_RETURN_NONE;
+        /* Every byte may be a quote; then come two more, an apostrophe and a delimiter. */
+        room += 2 * room_for(v) + 4 * v->length;
+    }
+    Block *block = block_new(room);
+    if (!block) return NULL;
+    char *next = block->data;
+    for (Py_ssize_t row = 0; next && width && row < columns[0]->length; row++) {
+        next = put_row(next, columns, width, row, dialect);
+    }
+    return bytes_up_to(block, next);
+}
+
+static PyObject *spell_csv(PyObject *module, PyObject *args) {
+    PyObject *given;
+    int delimiter, escape_formulas;
+    if (!PyArg_ParseTuple(args, "OCp", &given, &delimiter, &escape_formulas)) return NULL;
+    /* Any other might occur in a numeral, or be the apostrophe of an escape. */
+    if (delimiter > 127 || !memchr(",;\t| :~^", delimiter, 8)) Py_RETURN_NONE;
+    PyObject *columns = PySequence_Tuple(given);
+    if (!columns) return NULL;
+    PyObject *rows = spell_rows((Vector **)PySequence_Fast_ITEMS(columns), PyTuple_GET_SIZE(columns),
+                                (Dialect){delimiter, escape_formulas});
+    Py_DECREF(columns);
+    return rows;
+}
+
+static PyMethodDef functions[] = {
+    {"spell_lines", spell_lines, METH_O},
+    {"spell_csv", spell_csv, METH_VARARGS},
+    {NULL},
+};
+
+int add_spelling(PyObject *module) { return PyModule_AddFunctions(module, functions); }

@@ -1,0 +1,286 @@
+/* One running value for each group of a KeyTable: a sum, or a field of the row chosen so far.
+ *
+ * Nothing can go wrong in the middle of a batch: `accepts` looks at the values first, and ints
+ * are added in 128 bits, which no possible number of rows can overflow.
+ */
+#include "hash/keys.h"
+
+#include <math.h>
+
+#define TOGETHER 6
+
+typedef union {
+    __int128_t whole;
+    struct {
+        uint64_t low, high; /* `whole`, on a little-endian machine */
+    };
+    double real;
+    Text text; /* in memory of its own */
+} Cell;
+
+typedef struct {
+    PyObject_HEAD
+    bool sums;
+    Kind kind; /* KIND_NONE until the first values come */
+    Cell *cells;
+    Py_ssize_t count, capacity, text_bytes;
+} Accumulator;
+
+static PyTypeObject AccumulatorType;
+
+static bool has_nan(const Vector *v) {
+    bool found = false;
+    for (Py_ssize_t row = 0; row < v->length; row++) found |= isnan(float_at(v, row));
+    return found;
+}
+
+static bool has_null(const Vector *v) {
+    return v->nulls && memchr(v->nulls, 1, is_constant(v) ? 1 : v->length);
+}
+
+static bool fits(const Accumulator *self, const Vector *v) {
+    if (has_null(v) || (self->kind != KIND_NONE && v->kind != self->kind)) return false;
+    if (v->kind == KIND_STR) return !self->sums;
+    return v->kind == KIND_INT || v->kind == KIND_FLOAT;
+}
+
+static PyObject *accepts(Accumulator *self, Vector *values) {
+    if (!is_vector(values)) return PyErr_Format(PyExc_TypeError, "expected a vector");
+    /* Which of a NaN and a number is kept depends on just how the function was written. */
+    bool ordered = self->sums || values->kind != KIND_FLOAT || !has_nan(values);
+    return PyBool_FromLong(fits(self, values) && ordered);
+}
+
+static int store(Accumulator *self, Cell *cell, const Vector *values, Py_ssize_t row) {
+    if (self->kind == KIND_INT) cell->whole = int_at(values, row);
+    if (self->kind == KIND_FLOAT) cell->real = float_at(values, row);
+    if (self->kind != KIND_STR) return 0;
+    Text text = text_at(values, row);
+    char *copy = PyMem_Realloc((char *)cell->text.data, text.size);
+    if (!copy) {
+        PyErr_NoMemory();
+        return -1;
+    }
+    self->text_bytes += text.size - cell->text.size;
+    cell->text = (Text){memcpy(copy, text.data, text.size), text.size};
+    return 0;
+}
+
+/* Makes a row the value of `group`, which may be the next new one. */
+static int put(Accumulator *self, int64_t group, const Vector *values, Py_ssize_t row) {
+    if ((uint64_t)group > (uint64_t)self->count) {
+        PyErr_SetString(PyExc_IndexError, "groups must first appear in order");
+        return -1;
+    }
+    if (group == self->count) {
+        if (reserve_items(&self->cells, &self->capacity, group + 1, sizeof(Cell)) < 0) return -1;
+        self->cells[self->count++].whole = 0;
+    }
+    return store(self, &self->cells[group], values, row);
+}
+
+/* Checks what Python gave, and settles the accumulator's kind. */
+static int admit(Accumulator *self, Vector *values, const Vector *groups, bool sums) {
+    if (!Py_IS_TYPE(self, &AccumulatorType) || self->sums != sums || !is_vector(values) ||
+        values->length != groups->length || !fits(self, values)) {
+        PyErr_SetString(PyExc_ValueError, "expected accepted values, one for each group");
+        return -1;
+    }
+    self->kind = values->kind;
+    return 0;
+}
+
+/* A hot key's additions wait on each other, so the high word is touched only when it changes. */
+ALWAYS_INLINE void add_int(Cell *cell, int64_t value) {
+    bool carry = __builtin_add_overflow(cell->low, (uint64_t)value, &cell->low);
+    if (UNLIKELY(carry != (value < 0))) cell->high += carry - (value < 0);
+}
+
+ALWAYS_INLINE void add_row(Cell *cell, const Vector *values, Py_ssize_t row, Kind kind) {
+    if (kind == KIND_INT) add_int(cell, int_at(values, row));
+    if (kind == KIND_FLOAT) cell->real += float_at(values, row);
+}
+
+/* Inlined with a constant kind, so that each has a loop of its own. A few rows' groups are read
+ * before any is stored to, since in many virtual machines a load waits for every earlier address. */
+ALWAYS_INLINE int add_rows(Accumulator *self, const int64_t *groups, Vector *values, Kind kind) {
+    const Vector v = *values; /* a copy, which the stores below cannot alias */
+    for (Py_ssize_t row = 0; row < v.length; row++) {
+        Cell *cells = self->cells;
+        uint64_t count = self->count;
+        for (; row + TOGETHER < v.length; row += TOGETHER) {
+            uint64_t some[TOGETHER];
+            bool known = true;
+            for (int i = 0; i < TOGETHER; i++) known &= (some[i] = groups[row + i]) < count;
+            if (UNLIKELY(!known)) break;
+            for (int i = 0; i < TOGETHER; i++) add_row(&cells[some[i]], &v, row + i, kind);
+        }
+        if ((uint64_t)groups[row] < count) {
+            add_row(&cells[groups[row]], &v, row, kind);
+        } else if (put(self, groups[row], values, row) < 0) {
+            return -1;
+        }
+    }
+    return 0;
+}
+
+static PyObject *add(Accumulator *self, PyObject *args) {
+    PyObject *given;
+    Vector *values;
+    if (!PyArg_ParseTuple(args, "OO", &given, &values)) return NULL;
+    Vector *groups = dense_ints(given);
+    int status = groups ? admit(self, values, groups, true) : -1;
+    if (status == 0) {
+        status = self->kind == KIND_INT ? add_rows(self, groups->ints, values, KIND_INT)
+                                        : add_rows(self, groups->ints, values, KIND_FLOAT);
+    }
+    Py_XDECREF(groups);
+    return status < 0 ? NULL : Py_NewRef(Py_None);
+}
+
+#define ORDER(a, b) (((a) > (b)) - ((a) < (b)))
+
+/* Whether a row is above (1) or below (-1) a group's value. UTF-8 sorts as its code points do. */
+ALWAYS_INLINE int compare(const Accumulator *self, int64_t group, const Vector *v, Py_ssize_t row) {
+    const Cell *cell = &self->cells[group];
+    if (self->kind == KIND_INT) return ORDER(int_at(v, row), (int64_t)cell->whole);
+    if (self->kind == KIND_FLOAT) return ORDER(float_at(v, row), cell->real);
+    Text text = text_at(v, row);
+    int order = memcmp(text.data, cell->text.data, Py_MIN(text.size, cell->text.size));
+    return order ? ORDER(order, 0) : ORDER(text.size, cell->text.size);
+}
+
+typedef struct {
+    Accumulator **kept;
+    Vector **fields;
+    Py_ssize_t width, compared;
+    int greatest, takes_ties;
+} Choice;
+
+static int choose_rows(Choice choice, const Vector *groups) {
+    for (Py_ssize_t i = 0; i < choice.width; i++) {
+        if (admit(choice.kept[i], choice.fields[i], groups, false) < 0) return -1;
+    }
+    for (Py_ssize_t row = 0; row < groups->length; row++) {
+        int64_t group = groups->ints[row];
+        int order = 0, winning = choice.greatest ? 1 : -1;
+        for (Py_ssize_t i = 0; !order && i < choice.compared; i++) {
+            bool known = (uint64_t)group < (uint64_t)choice.kept[i]->count;
+            order = known ? compare(choice.kept[i], group, choice.fields[i], row) : winning;
+        }
+        if (order ? order != winning : !choice.takes_ties) continue;
+        for (Py_ssize_t i = 0; i < choice.width; i++) {
+            if (put(choice.kept[i], group, choice.fields[i], row) < 0) return -1;
+        }
+    }
+    return 0;
+}
+
+static PyObject *choose(PyObject *module, PyObject *args) {
+    PyObject *kept, *given, *fields;
+    Choice choice;
+    if (!PyArg_ParseTuple(args, "O!OO!npp", &PyTuple_Type, &kept, &given, &PyTuple_Type, &fields,
+                          &choice.compared, &choice.greatest, &choice.takes_ties)) {
+        return NULL;
+    }
+    choice.kept = (Accumulator **)PySequence_Fast_ITEMS(kept);
+    choice.fields = (Vector **)PySequence_Fast_ITEMS(fields);
+    choice.width = PyTuple_GET_SIZE(kept);
+    if (PyTuple_GET_SIZE(fields) != choice.width || choice.compared > choice.width) {
+        return PyErr_Format(PyExc_ValueError, "expected an accumulator for each field");
+    }
+    Vector *groups = dense_ints(given);
+    int status = groups ? choose_rows(choice, groups) : -1;
+    Py_XDECREF(groups);
+    return status < 0 ? NULL : Py_NewRef(Py_None);
+}
+
+static PyObject *large_int(__int128_t value) {
+    __uint128_t size = value < 0 ? -(__uint128_t)value : (__uint128_t)value;
+    char digits[34];
+    snprintf(digits, sizeof digits, "%c%016llx%016llx", value < 0 ? '-' : '+',
+             (unsigned long long)(size >> 64), (unsigned long long)size);
+    return PyLong_FromString(digits, NULL, 16);
+}
+
+static PyObject *large_ints(const Cell *cells, Py_ssize_t count) {
+    PyObject *list = PyList_New(count);
+    for (Py_ssize_t i = 0; list && i < count; i++) {
+        PyObject *number = large_int(cells[i].whole);
+        PyList_SET_ITEM(list, i, number);
+        if (!number) Py_CLEAR(list);
+    }
+    return list;
+}
+
+static PyObject *values(Accumulator *self, PyObject *args) {
+    Py_ssize_t start, stop;
+    if (!PyArg_ParseTuple(args, "nn", &start, &stop)) return NULL;
+    Py_ssize_t count = PySlice_AdjustIndices(self->count, &start, &stop, 1);
+    Vector *v = vector_new(self->kind, count);
+    Arena arena = {v};
+    for (Py_ssize_t i = 0; v && i < count; i++) {
+        Cell cell = self->cells[start + i];
+        if (self->kind == KIND_FLOAT) {
+            v->floats[i] = cell.real;
+        } else if (self->kind == KIND_STR) {
+            char *room = arena_reserve(&arena, cell.text.size);
+            if (!room) {
+                Py_CLEAR(v);
+                break;
+            }
+            memcpy(room, cell.text.data, cell.text.size);
+            v->texts[i] = arena_commit(&arena, cell.text.size);
+        } else if ((v->ints[i] = (int64_t)cell.whole) != cell.whole) {
+            Py_DECREF(v);
+            return large_ints(self->cells + start, count);
+        }
+    }
+    return (PyObject *)v;
+}
+
+static PyObject *accumulator_new(PyTypeObject *type, PyObject *args, PyObject *keywords) {
+    int sums;
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "p", (char *[]){"sums", NULL}, &sums)) {
+        return NULL;
+    }
+    Accumulator *self = (Accumulator *)type->tp_alloc(type, 0);
+    if (self) self->sums = sums;
+    return (PyObject *)self;
+}
+
+static void accumulator_dealloc(Accumulator *self) {
+    for (Py_ssize_t group = 0; self->kind == KIND_STR && group < self->count; group++) {
+        PyMem_Free((char *)self->cells[group].text.data);
+    }
+    array_free(self->cells);
+    Py_TYPE(self)->tp_free(self);
+}
+
+static PyObject *get_nbytes(Accumulator *self, void *unused) {
+    /* The allocator rounds each text up by about a cell. */
+    Py_ssize_t cells = self->count * (self->kind == KIND_STR ? 2 : 1);
+    return PyLong_FromSsize_t(cells * sizeof(Cell) + self->text_bytes);
+}
+
+static PyTypeObject AccumulatorType = {
+    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "flowmr.kernels._native.Accumulator",
+    .tp_basicsize = sizeof(Accumulator),
+    .tp_flags = Py_TPFLAGS_DEFAULT,
+    .tp_new = accumulator_new,
+    .tp_dealloc = (destructor)accumulator_dealloc,
+    .tp_methods = (PyMethodDef[]){
+        {"accepts", (PyCFunction)accepts, METH_O},
+        {"add", (PyCFunction)add, METH_VARARGS},
+        {"values", (PyCFunction)values, METH_VARARGS},
+        {NULL},
+    },
+    .tp_getset = (PyGetSetDef[]){{"nbytes", (getter)get_nbytes}, {NULL}},
+};
+
+static PyMethodDef functions[] = {{"choose", choose, METH_VARARGS}, {NULL}};
+
+int add_accumulator(PyObject *module) {
+    if (PyModule_AddFunctions(module, functions) < 0) return -1;
+    return PyModule_AddType(module, &AccumulatorType);
+}

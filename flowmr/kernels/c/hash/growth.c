@@ -1,0 +1,73 @@
+/* Memory for state that grows with the number of keys.
+ *
+ * Large arrays are mapped from the system. In malloc's heap, each doubling and each spill would
+ * leave holes that still count against the memory limit.
+ */
+#include "hash/keys.h"
+
+#include <sys/mman.h>
+
+#ifdef __SANITIZE_ADDRESS__
+#define SMALLEST_MAPPED SIZE_MAX /* the sanitizer sees only the ends of what malloc gives */
+#else
+#define SMALLEST_MAPPED (256 << 10)
+#endif
+#define SMALLEST_WITH_HUGE_PAGES (4 << 20)
+
+/* Comes before each array, and holds the size of both. */
+typedef struct {
+    _Alignas(16) size_t size;
+} Header;
+
+static void *finish(Header *header, size_t size) {
+    if (!header || header == MAP_FAILED) return PyErr_NoMemory();
+#ifdef MADV_HUGEPAGE
+    if (size >= SMALLEST_WITH_HUGE_PAGES) madvise(header, size, MADV_HUGEPAGE);
+#endif
+    header->size = size;
+    return header + 1;
+}
+
+void *array_new(size_t count, size_t item_size) {
+    if (count > PY_SSIZE_T_MAX / item_size) return PyErr_NoMemory();
+    size_t size = sizeof(Header) + count * item_size;
+    if (size < SMALLEST_MAPPED) return finish(PyMem_RawCalloc(size, 1), size);
+    return finish(mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0), size);
+}
+
+void array_free(void *array) {
+    if (!array) return;
+    Header *header = (Header *)array - 1;
+    if (header->size < SMALLEST_MAPPED) {
+        PyMem_RawFree(header);
+    } else {
+        munmap(header, header->size);
+    }
+}
+
+static void *enlarge(void *array, size_t count, size_t item_size) {
+    if (!array) return array_new(count, item_size);
+    Header *header = (Header *)array - 1;
+#ifdef MREMAP_MAYMOVE
+    if (header->size >= SMALLEST_MAPPED) {
+        size_t size = sizeof(Header) + count * item_size;
+        return finish(mremap(header, header->size, size, MREMAP_MAYMOVE), size);
+    }
+#endif
+    void *larger = array_new(count, item_size);
+    if (!larger) return NULL;
+    memcpy(larger, array, header->size - sizeof(Header));
+    array_free(array);
+    return larger;
+}
+
+int reserve_items(void *array, Py_ssize_t *capacity, Py_ssize_t needed, size_t item_size) {
+    if (needed <= *capacity) return 0;
+    Py_ssize_t enough = Py_MAX(needed, 2 * *capacity);
+    void *items;
+    memcpy(&items, array, sizeof items);
+    if (!(items = enlarge(items, enough, item_size))) return -1;
+    memcpy(array, &items, sizeof items);
+    *capacity = enough;
+    return 0;
+}

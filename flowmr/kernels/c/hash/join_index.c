@@ -1,0 +1,153 @@
+/* The rows of a join's built side, listed by group, so that a probe becomes pairs of row numbers.
+ *
+ * A probe's groups are as `KeyTable.find` gives them: any that is out of range has no rows.
+ */
+#include "hash/keys.h"
+
+typedef struct {
+    PyObject_HEAD
+    Py_ssize_t group_count, row_count;
+    uint32_t *starts; /* group `g` has `rows[starts[g]]` up to `rows[starts[g + 1]]` */
+    uint32_t *rows;
+    bool *met;
+} Postings;
+
+static bool is_group(const Postings *self, int64_t group) {
+    return (uint64_t)group < (uint64_t)self->group_count;
+}
+
+static int fill(Postings *self, const Vector *groups) {
+    if (self->group_count < 0 || (self->row_count = groups->length) > UINT32_MAX) {
+        PyErr_SetString(PyExc_OverflowError, "too many rows for one index");
+        return -1;
+    }
+    if (!(self->starts = array_new((size_t)self->group_count + 1, sizeof(uint32_t))) ||
+        !(self->rows = array_new(self->row_count, sizeof(uint32_t))) ||
+        !(self->met = array_new(self->group_count, sizeof(bool)))) {
+        return -1;
+    }
+    for (Py_ssize_t row = 0; row < self->row_count; row++) {
+        if (!is_group(self, groups->ints[row])) {
+            PyErr_SetString(PyExc_IndexError, "no such group");
+            return -1;
+        }
+        self->starts[groups->ints[row]]++;
+    }
+    /* Each start first marks its group's end, and steps back as the rows go in. */
+    for (Py_ssize_t group = 0; group < self->group_count; group++) {
+        self->starts[group + 1] += self->starts[group];
+    }
+    for (Py_ssize_t row = self->row_count - 1; row >= 0; row--) {
+        self->rows[--self->starts[groups->ints[row]]] = row;
+    }
+    return 0;
+}
+
+static PyObject *postings_new(PyTypeObject *type, PyObject *args, PyObject *keywords) {
+    PyObject *given;
+    Py_ssize_t group_count;
+    if (!PyArg_ParseTuple(args, "On", &given, &group_count)) return NULL;
+    Vector *groups = dense_ints(given);
+    if (!groups) return NULL;
+    Postings *self = (Postings *)type->tp_alloc(type, 0);
+    if (self) self->group_count = group_count;
+    if (self && fill(self, groups) < 0) Py_CLEAR(self);
+    Py_DECREF(groups);
+    return (PyObject *)self;
+}
+
+/* A place in the matches of a probe: a row, and how many of its matches have been given. */
+typedef struct {
+    Py_ssize_t row, given;
+} Place;
+
+static Place list_matches(const Postings *self, const Vector *groups, Place place, Vector *probed,
+                          Vector *built) {
+    int64_t *restrict probed_rows = probed->ints, *restrict built_rows = built->ints;
+    Py_ssize_t count = 0, limit = probed->length;
+    for (; place.row < groups->length; place = (Place){place.row + 1, 0}) {
+        int64_t group = groups->ints[place.row];
+        if (!is_group(self, group)) continue;
+        Py_ssize_t first = self->starts[group] + place.given;
+        Py_ssize_t left = self->starts[group + 1] - first;
+        Py_ssize_t taken = Py_MIN(left, limit - count);
+        for (Py_ssize_t i = 0; i < taken; i++, count++) {
+            probed_rows[count] = place.row;
+            built_rows[count] = self->rows[first + i];
+        }
+        if (taken < left) {
+            place.given += taken;
+            break;
+        }
+    }
+    probed->length = built->length = count;
+    return place;
+}
+
+static PyObject *matches(Postings *self, PyObject *args) {
+    PyObject *given;
+    Place place;
+    Py_ssize_t limit;
+    if (!PyArg_ParseTuple(args, "O(nn)n", &given, &place.row, &place.given, &limit)) return NULL;
+    if (place.row < 0 || place.given < 0 || place.given > self->row_count || limit < 1) {
+        return PyErr_Format(PyExc_ValueError, "expected a place and a limit");
+    }
+    Vector *groups = dense_ints(given);
+    Vector *probed = groups ? vector_new(KIND_INT, limit) : NULL;
+    Vector *built = probed ? vector_new(KIND_INT, limit) : NULL;
+    if (built) place = list_matches(self, groups, place, probed, built);
+    Py_XDECREF(groups);
+    return Py_BuildValue("NN(nn)", probed, built, place.row, place.given);
+}
+
+static PyObject *meet(Postings *self, PyObject *given) {
+    Vector *groups = dense_ints(given);
+    if (!groups) return NULL;
+    for (Py_ssize_t row = 0; row < groups->length; row++) {
+        if (is_group(self, groups->ints[row])) self->met[groups->ints[row]] = true;
+    }
+    Py_DECREF(groups);
+    Py_RETURN_NONE;
+}
+
+static Vector *rows_met(Postings *self, PyObject *wanted) {
+    Vector *rows = vector_new(KIND_INT, self->row_count);
+    if (!rows) return NULL;
+    rows->length = 0;
+    for (Py_ssize_t group = 0; group < self->group_count; group++) {
+        if (self->met[group] != (wanted == Py_True)) continue;
+        for (uint32_t at = self->starts[group]; at < self->starts[group + 1]; at++) {
+            rows->ints[rows->length++] = self->rows[at];
+        }
+    }
+    return rows;
+}
+
+static void postings_dealloc(Postings *self) {
+    array_free(self->starts);
+    array_free(self->rows);
+    array_free(self->met);
+    Py_TYPE(self)->tp_free(self);
+}
+
+static PyObject *get_nbytes(Postings *self, void *unused) {
+    Py_ssize_t numbers = self->group_count + self->row_count;
+    return PyLong_FromSsize_t(numbers * sizeof(uint32_t) + self->group_count * sizeof(bool));
+}
+
+static PyTypeObject PostingsType = {
+    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "flowmr.kernels._native.Postings",
+    .tp_basicsize = sizeof(Postings),
+    .tp_flags = Py_TPFLAGS_DEFAULT,
+    .tp_new = postings_new,
+    .tp_dealloc = (destructor)postings_dealloc,
+    .tp_methods = (PyMethodDef[]){
+        {"matches", (PyCFunction)matches, METH_VARARGS},
+        {"meet", (PyCFunction)meet, METH_O},
+        {"rows_met", (PyCFunction)rows_met, METH_O},
+        {NULL},
+    },
+    .tp_getset = (PyGetSetDef[]){{"nbytes", (getter)get_nbytes}, {NULL}},
+};
+
+int add_postings(PyObject *module) { return PyModule_AddType(module, &PostingsType); }

@@ -1,0 +1,168 @@
+/* Comparing values as Python does: ints with floats exactly, strings by code point (which is the
+ * order of their UTF-8), and tuples and lists by their first difference.
+ */
+#include "scalar/kernel.h"
+#include "text/text.h"
+
+static inline Order order_of_ints(int64_t a, int64_t b) { return 1 << ((a >= b) + (a > b)); }
+
+static inline Order order_of_floats(double a, double b) {
+    return UNLIKELY(isunordered(a, b)) ? UNORDERED : 1 << ((a >= b) + (a > b));
+}
+
+/* Rounding the int keeps any order but equality, and a float that it rounds to is whole. */
+static inline Order order_of_int_and_float(int64_t a, double b) {
+    if (LIKELY((double)a != b)) return order_of_floats((double)a, b);
+    return b >= 0x1p63 ? LESS : order_of_ints(a, (int64_t)b);
+}
+
+static inline Order order_of_float_and_int(double a, int64_t b) {
+    Order order = order_of_int_and_float(b, a);
+    return order & (LESS | GREATER) ? order ^ (LESS | GREATER) : order;
+}
+
+static inline Order order_of_texts(Text a, Text b) {
+    Py_ssize_t shared = Py_MIN(a.size, b.size);
+    uint64_t head_a = load_head(a.data, shared), head_b = load_head(b.data, shared);
+    if (head_a != head_b) return 1 << 2 * (__builtin_bswap64(head_a) > __builtin_bswap64(head_b));
+    int sign = shared > 8 ? memcmp(a.data + 8, b.data + 8, shared - 8) : 0;
+    return sign ? order_of_ints(sign, 0) : order_of_ints(a.size, b.size);
+}
+
+static inline Order likeness_of_texts(Text a, Text b) {
+    return a.size == b.size && same_bytes(a.data, b.data, a.size) ? EQUAL : UNLIKE;
+}
+
+static inline bool is_number(const Vector *v) {
+    return v->kind >= KIND_BOOL && v->kind <= KIND_FLOAT;
+}
+
+static inline int64_t whole_at(const Vector *v, Py_ssize_t row) {
+    return v->kind == KIND_BOOL ? bool_at(v, row) : int_at(v, row);
+}
+
+static Order order_of_numbers(const Vector *a, Py_ssize_t i, const Vector *b, Py_ssize_t j) {
+    if (a->kind == KIND_FLOAT) {
+        return b->kind == KIND_FLOAT ? order_of_floats(float_at(a, i), float_at(b, j))
+                                     : order_of_float_and_int(float_at(a, i), whole_at(b, j));
+    }
+    return b->kind == KIND_FLOAT ? order_of_int_and_float(whole_at(a, i), float_at(b, j))
+                                 : order_of_ints(whole_at(a, i), whole_at(b, j));
+}
+
+static Order order_of_tuples(const Vector *a, Py_ssize_t i, const Vector *b, Py_ssize_t j) {
+    for (Py_ssize_t k = 0; k < Py_MIN(child_count(a), child_count(b)); k++) {
+        Order order = order_of_items(child_at(a, k), i, child_at(b, k), j);
+        if (!(order & (EQUAL | SAME))) return order;
+    }
+    return order_of_ints(child_count(a), child_count(b));
+}
+
+static Order order_of_lists(const Vector *a, Py_ssize_t i, const Vector *b, Py_ssize_t j) {
+    Span left = span_at(a, i), right = span_at(b, j);
+    for (Py_ssize_t k = 0; k < Py_MIN(left.size, right.size); k++) {
+        Order order =
+            order_of_items(child_at(a, 0), left.start + k, child_at(b, 0), right.start + k);
+        if (!(order & (EQUAL | SAME))) return order;
+    }
+    return order_of_ints(left.size, right.size);
+}
+
+static Order order_of_rows(const Vector *a, Py_ssize_t i, const Vector *b, Py_ssize_t j) {
+    if (null_at(a, i) || null_at(b, j)) return null_at(a, i) && null_at(b, j) ? SAME : UNLIKE;
+    if (is_number(a) && is_number(b)) return order_of_numbers(a, i, b, j);
+    if (a->kind != b->kind) return UNLIKE;
+    switch (a->kind) {
+    case KIND_STR: return order_of_texts(text_at(a, i), text_at(b, j));
+    case KIND_TUPLE: return order_of_tuples(a, i, b, j);
+    case KIND_LIST: return order_of_lists(a, i, b, j);
+    default: return UNKNOWN;
+    }
+}
+
+Order order_of_items(const Vector *a, Py_ssize_t i, const Vector *b, Py_ssize_t j) {
+    Order order = order_of_rows(a, i, b, j);
+    return order == UNORDERED ? UNKNOWN : order;
+}
+
+/* A comparison's variant is the set of orders that make it true. */
+#define IS_EQUAL (EQUAL | SAME)
+#define IS_UNEQUAL (LESS | GREATER | UNORDERED | UNLIKE)
+
+#define COMPARISON(name, order, read_a, read_b)                                              \
+    static void name(Call *call) {                                                           \
+        const Vector a = *call->operands[0], b = *call->operands[1], result = *call->result; \
+        int wanted = call->variant;                                                          \
+        EACH_ROW(call)                                                                       \
+            result.bools[row] = (order(read_a(&a, row), read_b(&b, row)) & wanted) != 0;     \
+    }
+
+COMPARISON(compare_ints, order_of_ints, int_at, int_at)
+COMPARISON(compare_floats, order_of_floats, float_at, float_at)
+COMPARISON(compare_int_with_float, order_of_int_and_float, int_at, float_at)
+COMPARISON(compare_float_with_int, order_of_float_and_int, float_at, int_at)
+COMPARISON(compare_texts, order_of_texts, text_at, text_at)
+COMPARISON(match_texts, likeness_of_texts, text_at, text_at)
+
+static bool is_ordering(const Call *call) { return !(call->variant & (SAME | UNLIKE)); }
+
+static void compare_anything(Call *call) {
+    int unanswerable = is_ordering(call) ? UNKNOWN | SAME | UNLIKE : UNKNOWN;
+    EACH_ROW(call) {
+        Order order = order_of_rows(call->operands[0], row, call->operands[1], row);
+        call->result->bools[row] = (order & call->variant) != 0;
+        if (order & unanswerable) trip(call, row);
+    }
+}
+
+static int compare(Call *call) {
+    Kind a = call->operands[0]->kind, b = call->operands[1]->kind;
+    void (*loop)(Call *) = compare_anything;
+    if (a == KIND_INT && b == KIND_INT) loop = compare_ints;
+    if (a == KIND_INT && b == KIND_FLOAT) loop = compare_int_with_float;
+    if (a == KIND_FLOAT && b == KIND_INT) loop = compare_float_with_int;
+    if (a == KIND_FLOAT && b == KIND_FLOAT) loop = compare_floats;
+    if (a == KIND_STR && b == KIND_STR) loop = is_ordering(call) ? compare_texts : match_texts;
+    if (call->operands[0]->nulls || call->operands[1]->nulls) loop = compare_anything;
+    loop(call);
+    return 0;
+}
+
+static int search_tuples(Call *call) {
+    const Vector *tuples = call->operands[0], *wanted = call->operands[1];
+    EACH_ROW(call) {
+        int orders = 0;
+        for (Py_ssize_t k = 0; k < child_count(tuples); k++) {
+            orders |= order_of_items(child_at(tuples, k), row, wanted, row);
+        }
+        call->result->bools[row] = (orders & IS_EQUAL) != 0;
+        if (orders & UNKNOWN) trip(call, row);
+    }
+    return 0;
+}
+
+static int search_lists(Call *call) {
+    const Vector *lists = call->operands[0], *wanted = call->operands[1];
+    EACH_ROW(call) {
+        Span span = span_at(lists, row);
+        int orders = 0;
+        for (Py_ssize_t k = 0; k < span.size && !(orders & IS_EQUAL); k++) {
+            orders |= order_of_items(child_at(lists, 0), span.start + k, wanted, row);
+        }
+        call->result->bools[row] = (orders & IS_EQUAL) != 0;
+        if (orders & UNKNOWN) trip(call, row);
+    }
+    return 0;
+}
+
+const Kernel COMPARISON_KERNELS[] = {
+    {"eq", "xx>b", compare, IS_EQUAL},
+    {"ne", "xx>b", compare, IS_UNEQUAL},
+    {"lt", "xx>b", compare, LESS},
+    {"le", "xx>b", compare, LESS | EQUAL},
+    {"gt", "xx>b", compare, GREATER},
+    {"ge", "xx>b", compare, GREATER | EQUAL},
+    {"contains", "tx>b", search_tuples},
+    {"contains", "lx>b", search_lists},
+    {NULL},
+};

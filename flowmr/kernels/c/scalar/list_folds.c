@@ -1,0 +1,81 @@
+/* One value from each list: `sum`, `min`, `max`, `any` and `all`. */
+#include "scalar/kernel.h"
+
+#define EACH_ITEM(span) \
+    for (Py_ssize_t item = (span).start; item < (span).start + (span).size; item++)
+
+/* From 3.12 on, Python's `sum` keeps what each addition of floats loses (Neumaier's method). */
+#define SUM_IS_COMPENSATED (PY_VERSION_HEX >= 0x030C0000)
+
+static bool sum_ints(const Vector *items, Span span, int64_t *total) {
+    *total = 0;
+    EACH_ITEM(span) {
+        if (null_at(items, item)) return false;
+        int64_t term = items->kind == KIND_BOOL ? bool_at(items, item) : int_at(items, item);
+        if (__builtin_add_overflow(*total, term, total)) return false;
+    }
+    return true;
+}
+
+/* The sum of no floats is the int 0, which the result cannot hold. */
+static bool sum_floats(const Vector *items, Span span, double *total) {
+    double lost = *total = 0;
+    EACH_ITEM(span) {
+        if (null_at(items, item)) return false;
+        double term = float_at(items, item), sum = *total + term;
+        lost += fabs(*total) >= fabs(term) ? (*total - sum) + term : (term - sum) + *total;
+        *total = sum;
+    }
+    if (SUM_IS_COMPENSATED && lost != 0 && isfinite(lost)) *total += lost;
+    return span.size > 0;
+}
+
+static int sum(Call *call) {
+    const Vector *lists = call->operands[0], *items = child_at(lists, 0);
+    if (items->kind > KIND_FLOAT) return trip_all(call);
+    bool floats = items->kind == KIND_FLOAT;
+    if (!(call->result = vector_new(floats ? KIND_FLOAT : KIND_INT, call->length))) return -1;
+    EACH_ROW(call) {
+        Span span = span_at(lists, row);
+        bool summed = floats ? sum_floats(items, span, &call->result->floats[row])
+                             : sum_ints(items, span, &call->result->ints[row]);
+        if (!summed) trip(call, row);
+    }
+    return 0;
+}
+
+/* The variant is the order in which an item must stand to the best so far, to replace it. */
+static Py_ssize_t extreme_item(const Call *call, Py_ssize_t row, Span span) {
+    const Vector *items = child_at(call->operands[0], 0);
+    Py_ssize_t best = span.start;
+    for (Py_ssize_t item = best + 1; item < span.start + span.size; item++) {
+        Order order = order_of_items(items, item, items, best);
+        if (!(order & (LESS | EQUAL | GREATER))) return -1;
+        if (order & call->variant) best = item;
+    }
+    return span.size > 0 ? best : -1;
+}
+
+static int pick_extreme(Call *call) { return pick_items(call, extreme_item); }
+
+/* The variant is the truth that settles the answer: true for `any`, and false for `all`. */
+static int seek_truth(Call *call) {
+    const Vector *lists = call->operands[0], *items = child_at(lists, 0);
+    bool decisive = call->variant;
+    EACH_ROW(call) {
+        Span span = span_at(lists, row);
+        bool found = false;
+        EACH_ITEM(span) found |= truth_at(items, item) == decisive;
+        call->result->bools[row] = found == decisive;
+    }
+    return 0;
+}
+
+const Kernel LIST_FOLD_KERNELS[] = {
+    {"sum", "l", sum},
+    {"min", "l", pick_extreme, LESS},
+    {"max", "l", pick_extreme, GREATER},
+    {"any", "l>b", seek_truth, true},
+    {"all", "l>b", seek_truth, false},
+    {NULL},
+};

@@ -1,0 +1,66 @@
+/* Grouping by sorting: keys become text that ties only where they are equal, and runs are found. */
+#include "hash/keys.h"
+
+/* Each byte becomes the code point of that number, since a vector's text must be UTF-8. */
+static Py_ssize_t write_as_text(char *target, Text bytes) {
+    char *next = target;
+    for (Py_ssize_t i = 0; i < bytes.size; i++) {
+        uint8_t byte = bytes.data[i], wide = byte >> 7;
+        next[0] = wide ? 0xc0 | byte >> 6 : byte;
+        next[1] = byte & 0xbf;
+        next += 1 + wide;
+    }
+    return next - target;
+}
+
+static int write_run(Arena *arena, const Encodings *run, Py_ssize_t start, Py_ssize_t count) {
+    for (Py_ssize_t i = 0; i < count; i++) {
+        char *room = arena_reserve(arena, 2 * run->rows[i].size);
+        if (!room) return -1;
+        arena->vector->texts[start + i] = arena_commit(arena, write_as_text(room, run->rows[i]));
+    }
+    return 0;
+}
+
+static Vector *group_names(PyObject *module, PyObject *keys) {
+    Py_ssize_t count = count_keys(keys);
+    Vector *names = count < 0 ? NULL : vector_new(KIND_STR, count);
+    Arena arena = {names};
+    Encodings run = {0};
+    for (Py_ssize_t start = 0; names && start < count; start += RUN_ROWS) {
+        Py_ssize_t rows = Py_MIN(RUN_ROWS, count - start);
+        if (encode_run(&run, keys, start, rows) < 0 || write_run(&arena, &run, start, rows) < 0) {
+            Py_CLEAR(names);
+        }
+    }
+    array_free(run.data);
+    return names;
+}
+
+static Vector *run_starts(PyObject *module, PyObject *object) {
+    const Vector *v = (Vector *)object;
+    if (!is_vector(object) || v->kind != KIND_STR) {
+        PyErr_SetString(PyExc_TypeError, "expected a vector of strings");
+        return NULL;
+    }
+    Vector *starts = vector_new(KIND_INT, v->length);
+    if (!starts) return NULL;
+    starts->length = 0;
+    Text previous = {NO_BYTES, -1};
+    for (Py_ssize_t row = 0; row < v->length; row++) {
+        Text text = text_at(v, row);
+        if (text.size != previous.size || memcmp(text.data, previous.data, text.size)) {
+            starts->ints[starts->length++] = row;
+        }
+        previous = text;
+    }
+    return starts;
+}
+
+static PyMethodDef functions[] = {
+    {"group_names", (PyCFunction)group_names, METH_O},
+    {"run_starts", (PyCFunction)run_starts, METH_O},
+    {NULL},
+};
+
+int add_grouping(PyObject *module) { return PyModule_AddFunctions(module, functions); }

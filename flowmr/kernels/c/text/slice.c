@@ -1,0 +1,97 @@
+/* Lengths and parts of strings: slices, single characters and strips. No text is copied. */
+#include "scalar/kernel.h"
+#include "text/text.h"
+
+static int measure(Call *call) {
+    const Vector texts = *call->operands[0], result = *call->result;
+    Text previous = EMPTY_TEXT;
+    Py_ssize_t length = 0;
+    EACH_ROW(call) {
+        Text text = text_at(&texts, row);
+        if (!same_view(text, previous)) length = texts.ascii ? text.size : count_points(text);
+        result.ints[row] = length;
+        previous = text;
+    }
+    return 0;
+}
+
+static int slice(Call *call) {
+    const Vector texts = *call->operands[0];
+    const Vector *starts = call->operands[1], *stops = call->operands[2];
+    EACH_ROW(call) {
+        Text text = text_at(&texts, row);
+        const char *start = starts ? text_bound(&texts, text, int_at(starts, row)) : text.data;
+        const char *end = stops ? text_bound(&texts, text, int_at(stops, row)) : end_of(text);
+        call->result->texts[row] = text_between(start, Py_MAX(start, end));
+    }
+    return 0;
+}
+
+static int pick_character(Call *call) {
+    const Vector *texts = call->operands[0];
+    EACH_ROW(call) {
+        Text text = text_at(texts, row);
+        int64_t index = int_at(call->operands[1], row);
+        const char *at = text_bound(texts, text, index);
+        bool before_start = index < 0 && at == text.data && index < -count_points(text);
+        if (before_start || at == end_of(text)) {
+            trip(call, row);
+            call->result->texts[row] = EMPTY_TEXT;
+        } else {
+            call->result->texts[row] = (Text){at, point_size(*at)};
+        }
+    }
+    return 0;
+}
+
+/* The characters to strip: those of `listed`, or white space if it has no data. */
+typedef struct {
+    Text listed;
+    bool ascii[128];
+} Unwanted;
+
+static void list_unwanted(Unwanted *unwanted, Text listed) {
+    unwanted->listed = listed;
+    for (int byte = 0; byte < 128; byte++) {
+        unwanted->ascii[byte] = !listed.data && is_ascii_space(byte);
+    }
+    for (Py_ssize_t i = 0; i < listed.size; i++) {
+        if ((uint8_t)listed.data[i] < 128) unwanted->ascii[(uint8_t)listed.data[i]] = true;
+    }
+}
+
+static inline bool is_unwanted(const Unwanted *unwanted, const char *at) {
+    if (LIKELY((uint8_t)*at < 128)) return unwanted->ascii[(uint8_t)*at];
+    if (!unwanted->listed.data) return is_space_at(at);
+    return find_text(unwanted->listed, (Text){at, point_size(*at)}) != NULL;
+}
+
+static int strip(Call *call) {
+    const Vector texts = *call->operands[0], *characters = call->operands[1];
+    bool left = call->variant & FROM_LEFT, right = call->variant & FROM_RIGHT;
+    bool varies = characters && !is_constant(characters);
+    Unwanted unwanted;
+    EACH_ROW(call) {
+        if (row == 0 || varies) {
+            list_unwanted(&unwanted, characters ? text_at(characters, row) : (Text){0});
+        }
+        Text text = text_at(&texts, row);
+        const char *start = text.data, *end = end_of(text);
+        while (left && start < end && is_unwanted(&unwanted, start)) start += point_size(*start);
+        while (right && start < end && is_unwanted(&unwanted, point_before(end))) {
+            end = point_before(end);
+        }
+        call->result->texts[row] = text_between(start, end);
+    }
+    return 0;
+}
+
+const Kernel SUBSTRING_KERNELS[] = {
+    {"len", "s>i", measure},
+    {"slice", "sII>v", slice},
+    {"getitem", "si>v", pick_character},
+    {"str.strip", "sS>v", strip, FROM_LEFT | FROM_RIGHT},
+    {"str.lstrip", "sS>v", strip, FROM_LEFT},
+    {"str.rstrip", "sS>v", strip, FROM_RIGHT},
+    {NULL},
+};

@@ -1,0 +1,227 @@
+/* Splitting strings into lists of views.
+ *
+ * The usual splits, at one byte or at ASCII white space, turn 64 bytes at a time into a mask with
+ * a bit for each separator, and then walk the bits. The others search for one separator at a time.
+ */
+#include "scalar/kernel.h"
+#include "text/text.h"
+
+#define CHUNK 64
+
+/* The parts found so far. The length of `vector` is their room. */
+typedef struct {
+    Vector *vector;
+    Py_ssize_t count;
+} Parts;
+
+static inline int make_room(Parts *parts, Py_ssize_t more) {
+    if (LIKELY(parts->count + more <= parts->vector->length)) return 0;
+    return vector_resize(parts->vector, 2 * (parts->count + more));
+}
+
+static inline int add_part(Parts *parts, const char *start, const char *end) {
+    if (make_room(parts, 1) < 0) return -1;
+    parts->vector->texts[parts->count++] = text_between(start, end);
+    return 0;
+}
+
+/* Marks the bytes of a chunk that are among the `count` values from `first` on. */
+typedef uint64_t (*Marker)(const char *chunk, char first, int count);
+
+static inline uint64_t mark_portable(const char *chunk, char first, int count) {
+    uint8_t marked[CHUNK];
+    for (int i = 0; i < CHUNK; i++) marked[i] = (uint8_t)(chunk[i] - first) < count;
+    uint64_t marks = 0;
+    for (int i = 0; i < CHUNK; i += 8) {
+        /* The product gathers the low bit of each byte in its top byte. */
+        marks |= load_word((const char *)marked + i) * UINT64_C(0x0102040810204080) >> 56 << i;
+    }
+    return marks;
+}
+
+static inline uint64_t first_bits(Py_ssize_t count) {
+    return count >= CHUNK ? UINT64_MAX : (UINT64_C(1) << count) - 1;
+}
+
+ALWAYS_INLINE int cut_at_byte(Parts *parts, Text text, char separator, Marker mark) {
+    const char *start = text.data, *end = end_of(text);
+    for (const char *chunk = text.data; chunk < end; chunk += CHUNK) {
+        if (make_room(parts, CHUNK) < 0) return -1;
+        Text *next = parts->vector->texts + parts->count;
+        uint64_t marks = mark(chunk, separator, 1) & first_bits(end - chunk);
+        for (; marks; marks &= marks - 1) {
+            const char *at = chunk + __builtin_ctzll(marks);
+            *next++ = text_between(start, at);
+            start = at + 1;
+        }
+        parts->count = next - parts->vector->texts;
+    }
+    return add_part(parts, start, end);
+}
+
+/* Each word is written when it starts, and is given its size when it ends. */
+ALWAYS_INLINE int cut_at_ascii_spaces(Parts *parts, Text text, Marker mark) {
+    uint64_t in_word = 0;
+    for (const char *chunk = text.data; chunk <= end_of(text); chunk += CHUNK) {
+        if (make_room(parts, CHUNK) < 0) return -1;
+        uint64_t spaces = mark(chunk, '\t', 5) | mark(chunk, 0x1C, 5);
+        uint64_t letters = ~spaces & first_bits(end_of(text) - chunk);
+        uint64_t after_letters = letters << 1 | in_word;
+        Text *next = parts->vector->texts + parts->count, *open = next - in_word;
+        for (uint64_t starts = letters & ~after_letters; starts; starts &= starts - 1) {
+            next++->data = chunk + __builtin_ctzll(starts);
+        }
+        for (uint64_t ends = after_letters & ~letters; ends; ends &= ends - 1, open++) {
+            open->size = chunk + __builtin_ctzll(ends) - open->data;
+        }
+        parts->count = next - parts->vector->texts;
+        in_word = letters >> 63;
+    }
+    return 0;
+}
+
+/* In these, a negative `limit` is no limit: counting down from it never reaches zero. */
+
+static int cut_at_spaces(Parts *parts, Text text, int64_t limit) {
+    for (const char *at = text.data, *end = end_of(text);; limit--) {
+        while (at < end && is_space_at(at)) at += point_size(*at);
+        if (at == end) return 0;
+        if (limit == 0) return add_part(parts, at, end);
+        const char *start = at;
+        while (at < end && !is_space_at(at)) at += point_size(*at);
+        if (add_part(parts, start, at) < 0) return -1;
+    }
+}
+
+static int cut_at_spaces_backwards(Parts *parts, Text text, int64_t limit) {
+    for (const char *at = end_of(text), *start = text.data;; limit--) {
+        while (at > start && is_space_at(point_before(at))) at = point_before(at);
+        if (at == start) return 0;
+        if (limit == 0) return add_part(parts, start, at);
+        const char *end = at;
+        while (at > start && !is_space_at(point_before(at))) at = point_before(at);
+        if (add_part(parts, at, end) < 0) return -1;
+    }
+}
+
+static int cut_at_text(Parts *parts, Text text, Text separator, int64_t limit) {
+    for (const char *at; limit != 0 && (at = find_text(text, separator)); limit--) {
+        if (add_part(parts, text.data, at) < 0) return -1;
+        text = text_between(at + separator.size, end_of(text));
+    }
+    return add_part(parts, text.data, end_of(text));
+}
+
+static int cut_at_text_backwards(Parts *parts, Text text, Text separator, int64_t limit) {
+    for (const char *at; limit != 0 && (at = rfind_text(text, separator)); limit--) {
+        if (add_part(parts, at + separator.size, end_of(text)) < 0) return -1;
+        text = text_between(text.data, at);
+    }
+    return add_part(parts, text.data, end_of(text));
+}
+
+static int cut_by_searching(Parts *parts, Text text, const Text *separator, int64_t limit,
+                            Side side) {
+    if (side == FROM_LEFT) {
+        return separator ? cut_at_text(parts, text, *separator, limit)
+                         : cut_at_spaces(parts, text, limit);
+    }
+    Py_ssize_t first = parts->count;
+    int status = separator ? cut_at_text_backwards(parts, text, *separator, limit)
+                           : cut_at_spaces_backwards(parts, text, limit);
+    Text *texts = parts->vector->texts;
+    for (Py_ssize_t last = parts->count - 1; first < last; first++, last--) {
+        Text part = texts[first];
+        texts[first] = texts[last];
+        texts[last] = part;
+    }
+    return status;
+}
+
+ALWAYS_INLINE int cut_rows(Call *call, Parts *parts, Marker mark) {
+    const Vector *texts = call->operands[0], *separators = call->operands[1];
+    const Vector *limits = call->operands[2];
+    EACH_ROW(call) {
+        Text text = text_at(texts, row);
+        Text separator = separators ? text_at(separators, row) : EMPTY_TEXT;
+        int64_t limit = limits ? Py_MAX(int_at(limits, row), -1) : -1;
+        Py_ssize_t first = parts->count;
+        int status = 0;
+        if (separator.size == 1 && limit < 0) {
+            status = cut_at_byte(parts, text, *separator.data, mark);
+        } else if (!separators && limit < 0 && starts_ascii(texts, text, text.size)) {
+            status = cut_at_ascii_spaces(parts, text, mark);
+        } else if (separators && separator.size == 0) {
+            trip(call, row);
+        } else {
+            status =
+                cut_by_searching(parts, text, separators ? &separator : NULL, limit, call->variant);
+        }
+        if (status < 0) return -1;
+        call->result->spans[row] = (Span){first, parts->count - first};
+    }
+    return 0;
+}
+
+static int cut_rows_portable(Call *call, Parts *parts) {
+    return cut_rows(call, parts, mark_portable);
+}
+
+#if HAVE_AVX2
+AVX2 static inline uint64_t mark_avx2(const char *chunk, char first, int count) {
+    uint64_t marks = 0;
+    for (int i = 0; i < CHUNK; i += 32) {
+        __m256i bytes = _mm256_loadu_si256((const __m256i *)(chunk + i));
+        __m256i offsets = _mm256_sub_epi8(bytes, _mm256_set1_epi8(first));
+        __m256i capped = _mm256_min_epu8(offsets, _mm256_set1_epi8(count - 1));
+        marks |= (uint64_t)(uint32_t)_mm256_movemask_epi8(_mm256_cmpeq_epi8(offsets, capped)) << i;
+    }
+    return marks;
+}
+
+AVX2 static int cut_rows_avx2(Call *call, Parts *parts) { return cut_rows(call, parts, mark_avx2); }
+#endif
+
+/* Enough for prose. Room that is not used is never touched. */
+static Py_ssize_t likely_parts(const Call *call) {
+    Py_ssize_t bytes = 0;
+    EACH_ROW(call) bytes += text_at(call->operands[0], row).size;
+    return CHUNK + call->length + Py_MIN(bytes / 4, 1 << 16);
+}
+
+static int split(Call *call) {
+    Parts parts = {vector_of_views(call->operands[0], likely_parts(call))};
+    if (!parts.vector) return -1;
+    call->result = vector_of_lists(call->length, parts.vector);
+    int status = call->result ? WITH_SIMD(cut_rows_avx2, cut_rows_portable)(call, &parts) : -1;
+    parts.vector->length = parts.count;
+    Py_DECREF(parts.vector);
+    return status;
+}
+
+static int split_into_characters(Call *call) {
+    Parts parts = {vector_of_views(call->operands[0], call->length)};
+    if (!parts.vector) return -1;
+    call->result = vector_of_lists(call->length, parts.vector);
+    Py_DECREF(parts.vector);
+    if (!call->result) return -1;
+    EACH_ROW(call) {
+        Text text = text_at(call->operands[0], row);
+        Py_ssize_t first = parts.count;
+        for (const char *at = text.data; at < end_of(text); at += point_size(*at)) {
+            if (add_part(&parts, at, at + point_size(*at)) < 0) return -1;
+        }
+        call->result->spans[row] = (Span){first, parts.count - first};
+    }
+    parts.vector->length = parts.count;
+    return 0;
+}
+
+const Kernel SPLIT_KERNELS[] = {
+    {"str.split", "sS", split, FROM_LEFT},
+    {"str.split", "sSi", split, FROM_LEFT},
+    {"str.rsplit", "sS", split, FROM_RIGHT},
+    {"str.rsplit", "sSi", split, FROM_RIGHT},
+    {"list", "s", split_into_characters},
+    {NULL},
+};

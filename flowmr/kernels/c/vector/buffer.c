@@ -1,0 +1,107 @@
+/* Padded memory for vectors and for the text that they point into.
+ *
+ * malloc gives large freed regions back to the system, so each batch would fault its pages in
+ * again. Sizes are therefore rounded up to a few classes, and freed memory waits in a small pool.
+ */
+#include "vector/vector.h"
+
+#define SMALLEST_POOLED (4 << 10)
+#define LARGEST_POOLED (8 << 20)
+#define CLASSES (4 * 24)
+
+#ifdef __SANITIZE_ADDRESS__
+#define POOL_BYTES 0 /* recycling and rounding would hide faults from the sanitizer */
+#else
+#define POOL_BYTES (24 << 20)
+#endif
+
+/* Each free region starts with a pointer to the next of its class. */
+static void *free_regions[CLASSES];
+static size_t pooled_bytes;
+
+static bool is_pooled(size_t size) {
+    return POOL_BYTES && size >= SMALLEST_POOLED && size <= LARGEST_POOLED;
+}
+
+/* Rounds `size` up to one of four steps between powers of two, and gives that step's number. */
+static int round_to_class(size_t *size) {
+    int shift = 61 - __builtin_clzll(*size - 1);
+    size_t quarters = ((*size - 1) >> shift) + 1;
+    *size = quarters << shift;
+    return 4 * shift + (int)quarters - 5;
+}
+
+static void *region_new(size_t size) {
+    if (!is_pooled(size)) return PyMem_RawMalloc(size + PADDING);
+    void **head = &free_regions[round_to_class(&size)];
+    void *region = *head;
+    if (!region) return PyMem_RawMalloc(size + PADDING);
+    *head = *(void **)region;
+    pooled_bytes -= size;
+    return region;
+}
+
+static void empty_pool(void) {
+    for (void **head = free_regions; head < free_regions + CLASSES; head++) {
+        while (*head) {
+            void *region = *head;
+            *head = *(void **)region;
+            PyMem_RawFree(region);
+        }
+    }
+    pooled_bytes = 0;
+}
+
+static void region_free(void *region, size_t size) {
+    if (!is_pooled(size)) {
+        PyMem_RawFree(region);
+        return;
+    }
+    void **head = &free_regions[round_to_class(&size)];
+    /* Starting afresh keeps sizes that are no longer asked for from filling the pool. */
+    if (pooled_bytes + size > POOL_BYTES) empty_pool();
+    *(void **)region = *head;
+    *head = region;
+    pooled_bytes += size;
+}
+
+Block *block_new(Py_ssize_t size) {
+    char *data = size >= 0 && size < PY_SSIZE_T_MAX - PADDING ? region_new(size) : NULL;
+    if (!data) return (Block *)PyErr_NoMemory();
+    Block *block = PyObject_New(Block, &BlockType);
+    if (!block) {
+        region_free(data, size);
+        return NULL;
+    }
+    block->data = data;
+    block->size = size;
+    return block;
+}
+
+static PyObject *block_construct(PyTypeObject *type, PyObject *args, PyObject *kwargs) {
+    Py_ssize_t size;
+    return PyArg_ParseTuple(args, "n", &size) ? (PyObject *)block_new(size) : NULL;
+}
+
+static void block_dealloc(Block *block) {
+    region_free(block->data, block->size);
+    PyObject_Free(block);
+}
+
+static Py_ssize_t block_length(Block *block) { return block->size; }
+
+static int block_export(Block *block, Py_buffer *view, int flags) {
+    return PyBuffer_FillInfo(view, (PyObject *)block, block->data, block->size, false, flags);
+}
+
+PyTypeObject BlockType = {
+    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "flowmr.kernels._native.Block",
+    .tp_basicsize = sizeof(Block),
+    .tp_flags = Py_TPFLAGS_DEFAULT,
+    .tp_new = block_construct,
+    .tp_dealloc = (destructor)block_dealloc,
+    .tp_as_sequence = &(PySequenceMethods){.sq_length = (lenfunc)block_length},
+    .tp_as_buffer = &(PyBufferProcs){.bf_getbuffer = (getbufferproc)block_export},
+};
+
+int add_block(PyObject *module) { return PyModule_AddType(module, &BlockType); }

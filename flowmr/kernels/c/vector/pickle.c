@@ -1,0 +1,195 @@
+/* The pickled form of a vector, which crosses rings and is stored in checkpoints:
+ *
+ *     Vector._restore(kind, length, constant, ascii, nulls, numbers, text, children, shape)
+ *
+ * `numbers` has one little-endian number for each slot: the value, or the size of the text or
+ * list. All have the least width (1, 2, 4 or 8 bytes) that holds them. `text` is the strings end
+ * to end. `shape` is a dict's names, a namedtuple's class, or None.
+ */
+#include "vector/vector.h"
+
+/* Every kind's number can be read and written as a column of int64 within its slots. */
+typedef struct {
+    char *first;
+    Py_ssize_t stride, count;
+} Numbers;
+
+_Static_assert(offsetof(Text, size) == 8 && offsetof(Span, size) == 8, "sizes end their slots");
+_Static_assert(PY_LITTLE_ENDIAN, "narrowing keeps the first bytes of a number");
+
+static Numbers numbers_of(const Vector *v) {
+    Py_ssize_t stride = slot_size(v->kind);
+    return (Numbers){(char *)v->values + stride - 8, stride, is_constant(v) ? 1 : v->length};
+}
+
+static int least_width(Numbers numbers) {
+    uint64_t magnitudes = 0;
+    for (Py_ssize_t i = 0; i < numbers.count; i++) {
+        int64_t number;
+        memcpy(&number, numbers.first + i * numbers.stride, 8);
+        magnitudes |= number ^ (number >> 63);
+    }
+    return magnitudes <= INT8_MAX    ? 1
+           : magnitudes <= INT16_MAX ? 2
+           : magnitudes <= INT32_MAX ? 4
+                                     : 8;
+}
+
+ALWAYS_INLINE void narrow(char *packed, Numbers numbers, int width) {
+    for (Py_ssize_t i = 0; i < numbers.count; i++) {
+        memcpy(packed + i * width, numbers.first + i * numbers.stride, width);
+    }
+}
+
+ALWAYS_INLINE void widen(const char *packed, Numbers numbers, int width) {
+    for (Py_ssize_t i = 0; i < numbers.count; i++) {
+        uint64_t bits = 0;
+        memcpy(&bits, packed + i * width, width);
+        int64_t number = (int64_t)(bits << (64 - 8 * width)) >> (64 - 8 * width);
+        memcpy(numbers.first + i * numbers.stride, &number, 8);
+    }
+}
+
+#define AT_WIDTH(convert, packed, numbers, width) \
+    ((width) == 1   ? convert(packed, numbers, 1) \
+     : (width) == 2 ? convert(packed, numbers, 2) \
+     : (width) == 4 ? convert(packed, numbers, 4) \
+                    : convert(packed, numbers, 8))
+
+static PyObject *pack_numbers(const Vector *v) {
+    if (slot_size(v->kind) < 8) {
+        return PyBytes_FromStringAndSize(v->values,
+                                         slot_size(v->kind) * (is_constant(v) ? 1 : v->length));
+    }
+    Numbers numbers = numbers_of(v);
+    int width = least_width(numbers);
+    PyObject *packed = PyBytes_FromStringAndSize(NULL, numbers.count * width);
+    if (packed) AT_WIDTH(narrow, PyBytes_AS_STRING(packed), numbers, width);
+    return packed;
+}
+
+static PyObject *pack_text(const Vector *v) {
+    Py_ssize_t count = v->kind == KIND_STR ? numbers_of(v).count : 0, total = 0;
+    for (Py_ssize_t slot = 0; slot < count; slot++) total += v->texts[slot].size;
+    PyObject *packed = PyBytes_FromStringAndSize(NULL, total + PADDING);
+    if (!packed) return NULL;
+    char *next = PyBytes_AS_STRING(packed);
+    for (Py_ssize_t slot = 0; slot < count; slot++) next = copy_text(next, v->texts[slot]);
+    _PyBytes_Resize(&packed, total);
+    return packed;
+}
+
+static PyObject *pack_children(Vector *v) {
+    if (v->kind != KIND_LIST) return Py_NewRef(v->children ? v->children : Py_None);
+    Vector *slots = vector_slice(v, 0, numbers_of(v).count);
+    Vector *items = slots ? vector_flatten(slots) : NULL;
+    Py_XDECREF(slots);
+    return Py_BuildValue("(N)", items);
+}
+
+PyObject *vector_reduce(Vector *v, PyObject *unused) {
+    PyObject *shape = v->names ? v->names : v->record_class ? v->record_class : Py_None;
+    const char *nulls = v->null_block ? (const char *)v->nulls : "";
+    return Py_BuildValue(
+        "N(iniiy#NNNO)", PyObject_GetAttrString((PyObject *)&VectorType, "_restore"), (int)v->kind,
+        v->length, (int)is_constant(v), (int)v->ascii, nulls, v->null_block ? v->length : 0,
+        pack_numbers(v), pack_text(v), pack_children(v), shape);
+}
+
+static int damaged(void) {
+    PyErr_SetString(PyExc_ValueError, "a pickled vector is damaged");
+    return -1;
+}
+
+static int restore_numbers(Vector *v, Text packed) {
+    Py_ssize_t width = v->length ? packed.size / v->length : 0;
+    if (width * v->length != packed.size) return damaged();
+    if (!v->length || !v->values) return 0;
+    if (v->kind == KIND_BOOL && width == 1) {
+        memcpy(v->bools, packed.data, packed.size);
+        return 0;
+    }
+    if (v->kind == KIND_BOOL || (width != 1 && width != 2 && width != 4 && width != 8)) {
+        return damaged();
+    }
+    AT_WIDTH(widen, packed.data, numbers_of(v), width);
+    return 0;
+}
+
+static int restore_text(Vector *v, Text packed) {
+    Block *block = block_new(packed.size);
+    int status = block ? vector_keep(v, (PyObject *)block) : -1;
+    Py_XDECREF(block);
+    if (status < 0) return -1;
+    char *next = memcpy(block->data, packed.data, packed.size), *end = next + packed.size;
+    for (Text *text = v->texts; text < v->texts + v->length; next += text++->size) {
+        if (text->size < 0 || text->size > end - next) return damaged();
+        text->data = next;
+    }
+    return 0;
+}
+
+static int restore_children(Vector *v, PyObject *children, PyObject *shape) {
+    if (!PyTuple_CheckExact(children)) return damaged();
+    v->children = Py_NewRef(children);
+    for (Py_ssize_t i = 0; i < child_count(v); i++) {
+        if (!is_vector(PyTuple_GET_ITEM(children, i))) return damaged();
+        if (has_fields(v) && child_at(v, i)->length != v->length) return damaged();
+    }
+    if (v->kind == KIND_DICT) {
+        if (!PyTuple_CheckExact(shape) || PyTuple_GET_SIZE(shape) != child_count(v)) {
+            return damaged();
+        }
+        v->names = Py_NewRef(shape);
+    } else if (v->kind == KIND_TUPLE && shape != Py_None) {
+        if (!PyType_Check(shape) || !PyType_IsSubtype((PyTypeObject *)shape, &PyTuple_Type)) {
+            return damaged();
+        }
+        v->record_class = Py_NewRef(shape);
+    } else if (v->kind == KIND_LIST) {
+        if (child_count(v) != 1) return damaged();
+        Py_ssize_t next = 0, end = child_at(v, 0)->length;
+        for (Span *span = v->spans; span < v->spans + v->length; next += span++->size) {
+            if (span->size < 0 || span->size > end - next) return damaged();
+            span->start = next;
+        }
+    }
+    return 0;
+}
+
+static int restore_nulls(Vector *v, Text nulls) {
+    if (nulls.size != v->length) return damaged();
+    for (Py_ssize_t row = 0; row < v->length; row++) {
+        if (nulls.data[row] && vector_set_null(v, row) < 0) return -1;
+    }
+    return 0;
+}
+
+PyObject *vector_restore(PyObject *type, PyObject *args) {
+    int kind, constant, ascii;
+    Py_ssize_t length;
+    Text nulls, numbers, text;
+    PyObject *children, *shape;
+    if (!PyArg_ParseTuple(args, "inppy#y#y#OO", &kind, &length, &constant, &ascii, &nulls.data,
+                          &nulls.size, &numbers.data, &numbers.size, &text.data, &text.size,
+                          &children, &shape)) {
+        return NULL;
+    }
+    if (kind < KIND_NONE || kind > KIND_LIST || length < 0 || length > PY_SSIZE_T_MAX / 16) {
+        damaged();
+        return NULL;
+    }
+    constant = constant && slot_size(kind);
+    Vector *v = vector_new(kind, constant ? 1 : length);
+    if (!v) return NULL;
+    if (restore_numbers(v, numbers) < 0 || (kind == KIND_STR && restore_text(v, text) < 0) ||
+        (kind >= KIND_TUPLE && restore_children(v, children, shape) < 0) ||
+        (nulls.size && restore_nulls(v, nulls) < 0)) {
+        Py_DECREF(v);
+        return NULL;
+    }
+    v->ascii = ascii;
+    v->length = length;
+    if (constant) v->row_mask = 0;
+    return (PyObject *)v;
+}

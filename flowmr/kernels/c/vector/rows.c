@@ -1,0 +1,205 @@
+/* Choosing and copying the rows of one vector. Only `vector_compact` copies text. */
+#include "vector/vector.h"
+
+typedef struct {
+    const int64_t *rows;
+    Py_ssize_t start, count;
+} Choice;
+
+typedef Vector *(*ChildRule)(Vector *child, Choice choice);
+
+/* Replaces the children of `v`, which is being built, by what `rule` makes of them. Steals `v`. */
+static Vector *remake_children(Vector *v, ChildRule rule, Choice choice) {
+    PyObject *children = PyTuple_New(child_count(v));
+    for (Py_ssize_t i = 0; children && i < child_count(v); i++) {
+        Vector *child = rule(child_at(v, i), choice);
+        PyTuple_SET_ITEM(children, i, (PyObject *)child);
+        if (!child) Py_CLEAR(children);
+    }
+    Py_SETREF(v->children, children);
+    if (!children) Py_CLEAR(v);
+    return v;
+}
+
+static Vector *slice_child(Vector *child, Choice choice) {
+    return vector_slice(child, choice.start, choice.start + choice.count);
+}
+
+Vector *vector_slice(Vector *v, Py_ssize_t start, Py_ssize_t stop) {
+    if (start == 0 && stop == v->length) return (Vector *)Py_NewRef(v);
+    Vector *part = vector_alias(v);
+    if (!part) return NULL;
+    part->length = stop - start;
+    if (is_constant(v)) return part;
+    if (v->values) part->values = (char *)v->values + start * slot_size(v->kind);
+    if (v->nulls) part->nulls += start;
+    if (!has_fields(v)) return part;
+    return remake_children(part, slice_child, (Choice){NULL, start, part->length});
+}
+
+/* A vector of the shape of `v`, with its children and text, and slots to be filled. */
+static Vector *shaped_like(const Vector *v, Py_ssize_t length) {
+    Vector *copy = vector_new(v->kind, length);
+    if (!copy) return NULL;
+    copy->ascii = v->ascii;
+    copy->children = Py_XNewRef(v->children);
+    copy->names = Py_XNewRef(v->names);
+    copy->record_class = Py_XNewRef(v->record_class);
+    copy->text_owners = Py_XNewRef(v->text_owners);
+    return copy;
+}
+
+ALWAYS_INLINE void gather_slots(char *restrict target, const char *restrict slots, size_t size,
+                                Choice choice) {
+    if (choice.rows) {
+        for (Py_ssize_t i = 0; i < choice.count; i++) {
+            memcpy(target + i * size, slots + choice.rows[i] * size, size);
+        }
+    } else {
+        for (Py_ssize_t i = 0; i < choice.count; i++) memcpy(target + i * size, slots, size);
+    }
+}
+
+/* Copies the chosen slots; with no rows, repeats the first. */
+static void gather(void *target, const void *slots, size_t size, Choice choice) {
+    if (size == 1) gather_slots(target, slots, 1, choice);
+    if (size == 8) gather_slots(target, slots, 8, choice);
+    if (size == 16) gather_slots(target, slots, 16, choice);
+}
+
+/* Gives `v` its own copy of `nulls`, unless none of them is set. */
+static int adopt_nulls(Vector *v, const uint8_t *nulls, const int64_t *rows) {
+    if (!nulls) return 0;
+    if (!(v->null_block = block_new(v->length))) return -1;
+    v->nulls = (uint8_t *)v->null_block->data;
+    if (rows) {
+        gather(v->nulls, nulls, 1, (Choice){rows, 0, v->length});
+    } else {
+        memcpy(v->nulls, nulls, v->length);
+    }
+    if (!memchr(v->nulls, 1, v->length)) {
+        v->nulls = NULL;
+        Py_CLEAR(v->null_block);
+    }
+    return 0;
+}
+
+static Vector *take_child(Vector *child, Choice choice) {
+    return vector_take(child, choice.rows, choice.count);
+}
+
+Vector *vector_take(Vector *v, const int64_t *rows, Py_ssize_t count) {
+    if (is_constant(v)) return vector_slice(v, 0, count);
+    Choice choice = {rows, 0, count};
+    Vector *taken = shaped_like(v, count);
+    if (taken && adopt_nulls(taken, v->nulls, rows) < 0) Py_CLEAR(taken);
+    if (!taken) return NULL;
+    gather(taken->values, v->values, slot_size(v->kind), choice);
+    return has_fields(v) ? remake_children(taken, take_child, choice) : taken;
+}
+
+Vector *vector_dense(Vector *v) {
+    if (!is_constant(v) || v->kind == KIND_NONE) return (Vector *)Py_NewRef(v);
+    Vector *dense = shaped_like(v, v->length);
+    if (dense) gather(dense->values, v->values, slot_size(v->kind), (Choice){NULL, 0, v->length});
+    return dense;
+}
+
+Vector *vector_flatten(Vector *lists) {
+    Py_ssize_t first = lists->length ? span_at(lists, 0).start : 0, total = 0;
+    bool adjacent = true;
+    for (Py_ssize_t row = 0; row < lists->length; row++) {
+        Span span = span_at(lists, row);
+        adjacent &= span.start == first + total || span.size == 0;
+        total += span.size;
+    }
+    if (adjacent) return vector_slice(child_at(lists, 0), first, first + total);
+
+    Block *block = block_new(total * sizeof(int64_t));
+    if (!block) return NULL;
+    int64_t *rows = (int64_t *)block->data, *next = rows;
+    for (Py_ssize_t row = 0; row < lists->length; row++) {
+        Span span = span_at(lists, row);
+        for (Py_ssize_t i = 0; i < span.size; i++) *next++ = span.start + i;
+    }
+    Vector *items = vector_take(child_at(lists, 0), rows, total);
+    Py_DECREF(block);
+    return items;
+}
+
+static Py_ssize_t slot_count(const Vector *v) { return is_constant(v) ? 1 : v->length; }
+
+static Py_ssize_t text_bytes(const Vector *v) {
+    Py_ssize_t total = 0;
+    for (Py_ssize_t slot = 0; slot < slot_count(v); slot++) total += v->texts[slot].size;
+    return total;
+}
+
+/* These two finish a compact `copy` of `v`. */
+
+static int copy_texts(Vector *copy, const Vector *v) {
+    Py_CLEAR(copy->text_owners);
+    Block *block = block_new(text_bytes(v));
+    if (!block) return -1;
+    char *next = block->data;
+    for (Py_ssize_t slot = 0; slot < copy->length; slot++) {
+        copy->texts[slot] = (Text){next, v->texts[slot].size};
+        next = copy_text(next, v->texts[slot]);
+    }
+    int status = vector_keep(copy, (PyObject *)block);
+    Py_DECREF(block);
+    return status;
+}
+
+static int copy_items(Vector *copy) {
+    Vector *items = vector_flatten(copy);
+    if (!items) return -1;
+    Py_SETREF(copy->children, PyTuple_Pack(1, items));
+    Py_DECREF(items);
+    for (Py_ssize_t slot = 0, start = 0; slot < copy->length; slot++) {
+        copy->spans[slot].start = start;
+        start += copy->spans[slot].size;
+    }
+    return copy->children ? 0 : -1;
+}
+
+static Vector *compact_child(Vector *child, Choice unused) { return vector_compact(child); }
+
+Vector *vector_compact(Vector *v) {
+    if (v->kind == KIND_NONE) return (Vector *)Py_NewRef(v);
+    Vector *copy = shaped_like(v, slot_count(v));
+    if (!copy) return NULL;
+    int status = adopt_nulls(copy, v->nulls, NULL);
+    if (v->kind == KIND_STR) {
+        status = status ? status : copy_texts(copy, v);
+    } else if (v->values) {
+        memcpy(copy->values, v->values, copy->length * slot_size(v->kind));
+    }
+    if (status == 0 && v->kind == KIND_LIST) status = copy_items(copy);
+    if (status < 0) {
+        Py_DECREF(copy);
+        return NULL;
+    }
+    copy->length = v->length;
+    copy->row_mask = v->row_mask;
+    return copy->children ? remake_children(copy, compact_child, (Choice){0}) : copy;
+}
+
+static Py_ssize_t bytes_of_rows(const Vector *v, Span rows) {
+    if (is_constant(v)) rows = (Span){0, 1};
+    Py_ssize_t total = rows.size * (slot_size(v->kind) + (v->nulls != NULL));
+    if (v->kind == KIND_STR) {
+        for (Py_ssize_t i = 0; i < rows.size; i++) total += v->texts[rows.start + i].size;
+    } else if (v->kind == KIND_LIST) {
+        for (Py_ssize_t i = 0; i < rows.size; i++) {
+            total += bytes_of_rows(child_at(v, 0), v->spans[rows.start + i]);
+        }
+    } else {
+        for (Py_ssize_t i = 0; i < child_count(v); i++) {
+            total += bytes_of_rows(child_at(v, i), rows);
+        }
+    }
+    return total;
+}
+
+Py_ssize_t vector_nbytes(const Vector *v) { return bytes_of_rows(v, (Span){0, v->length}); }

@@ -1,0 +1,1 @@
+"""The logical plan: a node for each verb that the user called."""

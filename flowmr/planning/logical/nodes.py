@@ -1,0 +1,239 @@
+"""The nodes of a plan. A node is immutable, and a Flow that is used twice is one node."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import chain
+from typing import TYPE_CHECKING, Any
+
+from flowmr.config.options import Options
+from flowmr.errors import PlanError
+from flowmr.io.protocols import Source
+from flowmr.operators.calls.function import Function, Label
+from flowmr.operators.calls.on_error import OnError
+from flowmr.operators.protocols import Exchange, Step
+
+if TYPE_CHECKING:
+    from flowmr.operators.elementwise.pipe import Pipe
+    from flowmr.operators.sort.exchange import SortBy
+
+# Steps that share a stage nest on Python's stack, so a longer chain is cut by a relay.
+_DEEPEST = 100
+
+
+@dataclass(frozen=True)
+class Traits:
+    """What is known of a node's output without running it."""
+
+    # Its order is specified.
+    ordered: bool = True
+    # That order has no ties that another attempt might break differently.
+    repeats: bool = True
+    # Its records arrive over time; `endless` if they never stop.
+    live: bool = False
+    endless: bool = False
+    # It follows an input that may grow, and a later run can go on where this one stopped.
+    follows: bool = False
+    # A reducer makes it, so the driver cannot choose which worker has it.
+    pinned: bool = False
+
+
+class Node:
+    """`call` is the verb and its arguments, as the user gave them. Checkpoints depend on it."""
+
+    # Epochs can save all of its state.
+    savable = True
+    # Its output may be stored, and cut into other splits.
+    divisible = True
+    # It may run in the same stage as its input.
+    fuses = False
+    on_error: OnError = "raise"
+    label: Label | None = None
+
+    def __init__(self, call: tuple[Any, ...], *inputs: Node) -> None:
+        self.call = call
+        self.inputs = inputs
+        # How many nodes may share its stage, along the longest way to it.
+        self.depth: int = 1 + max(each.depth for each in inputs) if self.fuses else 0
+        traits = [each.traits for each in inputs]
+        self.traits: Traits = Traits(
+            ordered=all(each.ordered for each in traits),
+            repeats=all(each.repeats for each in traits),
+            live=any(each.live for each in traits),
+            endless=any(each.endless for each in traits),
+            follows=any(each.follows for each in traits),
+            pinned=any(each.pinned for each in traits),
+        )
+
+    def brief(self) -> str:
+        """The call, with its function by name."""
+        verb, *arguments = self.call
+        shown = self.label.argument if self.label else ", ".join(map(repr, arguments))
+        return f"{verb}({shown})"
+
+    def explain(self, options: Options) -> str:
+        return self.brief()
+
+    def _change(self, **traits: bool) -> None:
+        self.traits = replace(self.traits, **traits)
+
+    def _need_an_end(self, verb: object, advice: str = "Put limit(n) before it.") -> None:
+        if self.traits.endless:
+            raise PlanError(f"{verb} could never finish, because its input is endless. {advice}")
+        self._change(live=False, follows=False)
+
+
+class Read(Node):
+    def __init__(self, source: Source) -> None:
+        super().__init__((source.describe(),))
+        self.source = source
+        self.on_error = source.on_error
+        self._change(live=source.live, endless=source.endless, follows=source.follows)
+        self._change(ordered=source.ordered)
+
+    def brief(self) -> str:
+        return self.source.describe()
+
+
+class Apply(Node):
+    """An element-wise verb. With `by_position`, its batches are ranked by place in the flow."""
+
+    fuses = True
+
+    def __init__(
+        self, call: tuple[Any, ...], upstream: Node, step: Step, by_position: bool = False
+    ) -> None:
+        super().__init__(call, upstream)
+        self.step = step
+        self.label = getattr(step, "label", None)
+        self.savable = getattr(step, "savable", True)
+        self.on_error = getattr(step, "on_error", "raise")
+        self.cap: int | None = getattr(step, "concurrency", None)
+        self.waits: bool = getattr(step, "waits", False)
+        # A cap on calls is divided among the workers that the driver picks.
+        capped = self.cap or getattr(step, "rate", None)
+        too_deep = self.depth > _DEEPEST and not self.traits.live
+        self.relayed = by_position or too_deep or bool(capped and upstream.traits.pinned)
+        if self.relayed:
+            self.depth = 0
+            self._change(pinned=False)
+
+    def explain(self, options: Options) -> str:
+        return self.step.explain(options)
+
+
+class Shuffle(Node):
+    """A keyed verb that gives its results when its inputs have ended."""
+
+    def __init__(self, call: tuple[Any, ...], label: Label, exchange: Exchange, *inputs: Node):
+        super().__init__(call, *inputs)
+        self.label: Label = label
+        self.exchange = exchange
+        self._need_an_end(label, "Put window(...) or limit(n) before it.")
+        self._change(ordered=False, pinned=True)
+
+    def explain(self, options: Options) -> str:
+        return self.exchange.explain(options)
+
+
+class Joined(Shuffle):
+    """A join, which becomes a broadcast if one side proves small."""
+
+    fuses = True
+
+
+class Sorted(Node):
+    def __init__(self, call: tuple[Any, ...], upstream: Node, label: Label, sort: SortBy) -> None:
+        super().__init__(call, upstream)
+        self.label: Label = label
+        self.sort = sort
+        # Ties keep the order that they came in, which another attempt might not repeat.
+        self.has_loose_ties = not (upstream.traits.ordered and upstream.traits.repeats)
+        self._need_an_end(label)
+        self._change(ordered=True, repeats=True, pinned=True)
+
+    def explain(self, options: Options) -> str:
+        return self.sort.explain(options)
+
+
+class Through(Node):
+    savable = False
+
+    def __init__(self, upstream: Node, label: Label, job: Function) -> None:
+        super().__init__(("through", job), upstream)
+        self.label: Label = label
+        self.job = job
+        self._change(ordered=False, pinned=True)
+
+    def explain(self, options: Options) -> str:
+        return f"{self.label}  [Python: a Job's own actors]"
+
+
+class Piped(Node):
+    savable = False
+
+    def __init__(self, upstream: Node, pipe: Pipe) -> None:
+        super().__init__(("pipe", pipe.command, pipe.processes), upstream)
+        self.label = pipe.label
+        self.pipe = pipe
+        self._change(ordered=self.traits.ordered and pipe.processes == 1, pinned=False)
+
+    def explain(self, options: Options) -> str:
+        return self.pipe.explain()
+
+
+class Limit(Node):
+    def __init__(self, upstream: Node, count: int) -> None:
+        super().__init__(("limit", count), upstream)
+        self.count = count
+        self._change(endless=False, follows=False, pinned=False)
+
+
+class Union(Node):
+    fuses = True
+
+    def __init__(self, *inputs: Node) -> None:
+        # One that is built up in a loop stops nesting, and takes the inputs of the one before.
+        parts = (
+            each.inputs if isinstance(each, Union) and each.depth > _DEEPEST else [each]
+            for each in inputs
+        )
+        super().__init__(("union",), *chain.from_iterable(parts))
+        if any(each.traits.endless for each in inputs[:-1]):
+            raise PlanError(
+                "union gives its flows one after the other, so only the last may be endless. "
+                "To follow several logs at once, give follow a list of paths."
+            )
+
+
+class Cache(Node):
+    """The one node that changes: once it is filled, it lets go of its input."""
+
+    def __init__(self, upstream: Node) -> None:
+        super().__init__(("cache",), upstream)
+        self.content: Any = None
+        self._need_an_end("cache()")
+        self._change(pinned=False)
+
+    def fill(self, content: Any, digest: str | None) -> None:
+        self.content, self.call, self.inputs = content, ("cached", digest), ()
+
+    def brief(self) -> str:
+        return "cache()"
+
+    def explain(self, options: Options) -> str:
+        return "cache()" + ("" if self.inputs else "  [filled]")
+
+
+def walk(root: Node) -> Iterator[Node]:
+    """Every node once, inputs first."""
+    seen: set[Node] = set()
+    stack = [(root, False)]
+    while stack:
+        node, expanded = stack.pop()
+        if expanded:
+            yield node
+        elif node not in seen:
+            seen.add(node)
+            stack += [(node, True), *((each, False) for each in reversed(node.inputs))]

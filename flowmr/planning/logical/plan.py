@@ -1,0 +1,64 @@
+"""One action's view of the nodes: fixed when it starts, whatever caches fill meanwhile."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+
+from flowmr.errors import PlanError
+from flowmr.operators.calls.on_error import DeadLetter
+from flowmr.planning.logical.nodes import Node, Read, walk
+
+# The customary guess at what a filter keeps. A wrong one costs time, never the result.
+_FILTERED = 0.1
+
+
+class Plan:
+    def __init__(self, root: Node) -> None:
+        self.root = root
+        self.nodes = list(walk(root))
+        self.inputs = {node: node.inputs for node in self.nodes}
+        self.calls = {node: node.call for node in self.nodes}
+        # Numbers follow the user's verbs alone, so they can name things in a checkpoint.
+        self.numbers = {node: number for number, node in enumerate(self.nodes)}
+        uses = Counter(each for inputs in self.inputs.values() for each in inputs)
+        self.shared = {node for node, count in uses.items() if count > 1}
+        if any(node.traits.endless for node in self.shared):
+            raise PlanError(
+                "An endless flow is used twice in one action, and could never be stored whole. "
+                "Make both results in one pass with flat_map, or run two actions."
+            )
+        for node in self.nodes:
+            if isinstance(node.on_error, DeadLetter) and self._reads(node.on_error.path):
+                raise PlanError(
+                    f"{node.on_error} would empty a file that this flow reads. "
+                    "Give it a path outside the input."
+                )
+
+    @property
+    def dead_letter_paths(self) -> set[str]:
+        policies = (node.on_error for node in self.nodes)
+        return {policy.path for policy in policies if isinstance(policy, DeadLetter)}
+
+    def would_follow(self, path: str) -> bool:
+        return any(node.source.would_follow(path) for node in self.nodes if isinstance(node, Read))
+
+    def _reads(self, path: str) -> bool:
+        if self.would_follow(path):
+            return True
+        if not os.path.isfile(path):
+            return False
+        from flowmr.io.files.source import FileSource
+
+        sources = (node.source for node in self.nodes if isinstance(node, Read))
+        listed = (each for each in sources if isinstance(each, FileSource) and not each.follows)
+        inputs = (each.paths.expand() for each in listed)
+        names = {os.path.realpath(file.path) for files in inputs for file in files}
+        return os.path.realpath(path) in names
+
+    def estimate(self, node: Node) -> float:
+        """Roughly how many bytes a node has, going by the input behind it."""
+        behind = list(walk(node))
+        sizes = [each.source.estimate() for each in behind if isinstance(each, Read)]
+        total = sum(float("inf") if size is None else size for size in sizes)
+        return total * _FILTERED if any(each.call[0] == "filter" for each in behind) else total

@@ -1,0 +1,42 @@
+"""The node of `sql`. Its inputs are its tables."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from flowmr.config.options import Options
+from flowmr.operators.calls.function import Label
+from flowmr.planning.logical.nodes import Node, Read
+
+if TYPE_CHECKING:
+    from flowmr.query.session import Statement
+    from flowmr.query.tables import ParquetTable
+
+
+class Query(Node):
+    def __init__(self, label: Label, statement: Statement, tables: Mapping[str, Node]) -> None:
+        call = ("sql", statement.text, statement.params, dict(statement.cells), list(tables))
+        super().__init__(call, *tables.values())
+        self.label: Label = label
+        self.statement, self.tables = statement, dict(tables)
+        self._need_an_end(label)
+        self._change(ordered=statement.has_order(), repeats=False, pinned=False)
+
+    def files_of(self, table: str) -> ParquetTable | None:
+        """The table as files for DuckDB to scan, if it is an untouched Parquet source."""
+        from flowmr.formats.parquet.reader import ParquetSource
+        from flowmr.query.tables import ParquetTable
+
+        node = self.tables[table]
+        if isinstance(node, Read) and isinstance(node.source, ParquetSource):
+            return ParquetTable.of(node.source)
+        return None
+
+    def explain(self, options: Options) -> str:
+        notes = [
+            f"{table} is {'scanned directly' if self.files_of(table) else 'stored as Arrow'}"
+            for table in self.tables
+        ]
+        text = " ".join(self.statement.text.split())
+        return f"sql({text!r})  [{'; '.join(['DuckDB', *notes])}]"

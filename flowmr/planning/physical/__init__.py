@@ -1,0 +1,1 @@
+"""The physical plan: stages, exchanges, and what is materialised between them."""

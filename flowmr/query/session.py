@@ -1,0 +1,210 @@
+"""One run of one query, in a DuckDB of its own that can read the query's tables and nothing else.
+
+`interrupt` may be called from any thread. The other methods are called on one, and block.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+import tempfile
+import warnings
+from collections.abc import Callable, Generator, Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, cast
+
+from flowmr.batch import Batch, Records
+from flowmr.block import Block
+from flowmr.config.options import Options
+from flowmr.errors import FlowError, InputError, PlanError, StepError
+from flowmr.extras import require
+from flowmr.io.database.connection import Parameters
+from flowmr.query.csv_types import Cells
+from flowmr.query.quoting import literals, name
+
+if TYPE_CHECKING:
+    from flowmr.query.tables import ParquetTable, StoredTable
+
+# With less than this for each thread, DuckDB fails instead of spilling.
+_THREAD_BYTES = 48 << 20
+_MISSING_COLUMN = re.compile(
+    r'(?:Referenced column|a column named|Column|Referenced table) "(.+?)"'
+    r"(?: not found| does not exist| in EXCLUDE|$)",
+    re.MULTILINE,
+)
+# A view needs a column, so this stands in a table that has none. Results leave it out.
+_NO_COLUMN = "flowmr_no_column"
+_OVERLOADS = re.compile(r"\n\tCandidate functions:(\n\t.*)*")
+_ORDER_BY = re.compile(rb"order\s+by\b", re.IGNORECASE)
+# DESCRIBE and SUMMARIZE count as SELECT, and PIVOT as MULTI.
+_QUERIES = ("SELECT", "MULTI", "EXPLAIN")
+_PLAN_ERRORS = ("Parser Error", "Binder Error", "Catalog Error", "Permission Error")
+_ADVICE = {
+    "Permission Error": "A query reads only the tables that it is given, and writes no file.",
+    "Out of Memory Error": "Raise flowmr's memory option, or lower parallelism.",
+}
+
+
+@dataclass(frozen=True)
+class Statement:
+    text: str
+    params: Parameters = ()
+    # The tables whose text is to be given types.
+    cells: Mapping[str, Cells] = field(default_factory=dict)
+    # Is told the result's columns, which a result with no rows does not show.
+    note_columns: Callable[[list[str]], None] | None = None
+
+    def has_order(self) -> bool:
+        """Whether it has an ORDER BY outside all brackets."""
+        text, depth = self.text.encode(errors="replace"), 0
+        for start, _ in require("duckdb", "sql").tokenize(text.decode()):
+            depth += text.startswith(b"(", start) - text.startswith(b")", start)
+            if not depth and _ORDER_BY.match(text, start):
+                return True
+        return False
+
+
+class Session:
+    def __init__(self, statement: Statement, label: str, options: Options) -> None:
+        self._statement, self._label, self._options = statement, label, options
+        self._exits = ExitStack()
+        self._connection: Any = None
+        self._stored: dict[str, StoredTable] = {}
+        # The tables that have no records, each with the columns that it is taken to have.
+        self._empty: dict[str, list[str]] = {}
+        self._results: Iterator[Records] = iter(())
+        self._interrupted = False
+
+    def open(self) -> None:
+        """Connect, and find the mistakes that show without any table."""
+        duckdb, options = require("duckdb", "sql"), self._options
+        memory = max(options.memory * 3 // 4, _THREAD_BYTES)
+        with self._explained():
+            if options.temp_dir:
+                os.makedirs(options.temp_dir, exist_ok=True)
+            spill = tempfile.TemporaryDirectory(prefix="flowmr-sql-", dir=options.temp_dir)
+            settings = {
+                "threads": min(options.parallelism, memory // _THREAD_BYTES),
+                "memory_limit": f"{memory}B",
+                "temp_directory": self._exits.enter_context(spill),
+                "autoinstall_known_extensions": False,
+                "autoload_known_extensions": False,
+                "python_enable_replacements": False,
+            }
+            self._connection = self._exits.enter_context(duckdb.connect(config=settings))
+            self._connection.execute("SET enable_progress_bar = false")
+            found = self._connection.extract_statements(self._statement.text)
+            if len(found) != 1:
+                raise PlanError(f"it needs one statement, not {len(found)}. Name steps with WITH.")
+            if found[0].type.name not in _QUERIES:
+                raise PlanError("this statement is no query. Use one such as SELECT.")
+
+    def start(self, tables: Mapping[str, ParquetTable | StoredTable]) -> None:
+        from flowmr.query.results import records_of
+        from flowmr.query.tables import StoredTable
+
+        paths: list[str] = []
+        for number, (table, content) in enumerate(tables.items()):
+            with self._explained(reading=table):
+                if isinstance(content, StoredTable):
+                    self._add_stored(table, content, f"flowmr_{number}")
+                else:
+                    self._view(table, content.select(self._connection, f"flowmr_{number}"))
+                    paths += content.paths
+        with self._explained():
+            self._connection.execute(
+                f"SET allowed_paths = {literals(paths)}; SET enable_external_access = false; "
+                "SET lock_configuration = true"
+            )
+            relation = self._bind()
+            columns = [column for column in relation.columns if column != _NO_COLUMN]
+            if self._statement.note_columns:
+                self._statement.note_columns(columns)
+            results = cast(Generator[Records, None, None], records_of(relation, columns))
+            self._results = self._exits.enter_context(closing(results))
+
+    def next_block(self) -> Block | None:
+        if self._interrupted:
+            raise FlowError(f"{self._label} was interrupted.")
+        with self._explained():
+            records = next(self._results, None)
+            return None if records is None else Block.of(Batch(records))
+
+    def interrupt(self) -> None:
+        self._interrupted = True
+        if self._connection is not None:
+            self._connection.interrupt()
+
+    def close(self) -> None:
+        self._exits.close()
+
+    def _view(self, table: str, select: str) -> None:
+        self._connection.execute(f"CREATE OR REPLACE VIEW {name(table)} AS {select}")
+
+    def _add_stored(self, table: str, content: StoredTable, alias: str) -> None:
+        if not content.schema.names:
+            self._empty[table] = []
+            self._view(table, f"SELECT NULL AS {_NO_COLUMN} WHERE false")
+            return
+        self._stored[table] = content
+        cells, text = self._statement.cells.get(table), self._statement.text
+        known_as = alias if cells else table
+        self._connection.register(known_as, content)
+        # DuckDB renames a column that has no name, or an earlier one's in another case.
+        columns = self._connection.sql(f"FROM {name(known_as)}").columns
+        for given, kept in zip(content.schema.names, columns, strict=True):
+            if given and given != kept:
+                message = f"SQL ignores case, so column {given!r} of {table!r} is called {kept!r}."
+                warnings.warn(message, RuntimeWarning, stacklevel=1)
+        if cells:
+            self._view(table, cells.select(self._connection, alias, columns, text))
+
+    def _bind(self) -> Any:
+        """No record says what an empty table's columns are, so it has those that are asked for."""
+        while True:
+            try:
+                params = self._statement.params or None
+                return self._connection.sql(self._statement.text, params=params)
+            except Exception as error:
+                missing = _MISSING_COLUMN.search(str(error))
+                if not missing or not self._add_column(missing[1]):
+                    raise
+
+    def _add_column(self, column: str) -> bool:
+        for table, columns in self._empty.items():
+            if column not in columns:
+                columns.append(column)
+                nulls = ", ".join(f"NULL AS {name(each)}" for each in columns)
+                self._view(table, f"SELECT {nulls} WHERE false")
+                return True
+        return False
+
+    @contextmanager
+    def _explained(self, reading: str | None = None) -> Iterator[None]:
+        try:
+            yield
+        except PlanError as error:
+            raise PlanError(f"{self._label} cannot run: {error}") from None
+        except (FlowError, MemoryError):
+            raise
+        except Exception as error:
+            raise self._failure(str(error).strip(), reading) from None
+
+    def _failure(self, message: str, reading: str | None) -> Exception:
+        for table, content in self._stored.items():
+            if content.failure:
+                return type(content.failure)(f"{self._label}, table {table!r}: {content.failure}")
+        # Past the first rows, errors come through Arrow, and only their text tells their kind.
+        kind = message.partition(":")[0]
+        message = _OVERLOADS.sub("", message)
+        if kind in _ADVICE:
+            message = f"{message.splitlines()[0]}\n{_ADVICE[kind]}"
+        if kind == "Binder Error" and self._empty:
+            message += f"\nThere are no records to give the types of {', '.join(self._empty)}."
+        message = "".join(f"\n  {line}".rstrip() for line in message.splitlines())
+        if reading is not None:
+            return InputError(f"{self._label} cannot read table {reading!r}{message}")
+        if kind in _PLAN_ERRORS:
+            return PlanError(f"{self._label} cannot run{message}")
+        return StepError(f"{self._label} failed{message}", self._label)

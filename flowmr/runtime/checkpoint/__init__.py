@@ -1,0 +1,1 @@
+"""What an epoch saves, when it is taken, and the directory that holds it."""

@@ -1,0 +1,1 @@
+"""The driver: it schedules work, and gives the results to the sink."""

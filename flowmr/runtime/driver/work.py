@@ -1,0 +1,80 @@
+"""What flows through the driver: work for a stage, and the barriers between epochs.
+
+A barrier begins at a source. Each stage that it reaches finishes its earlier work, empties its
+channels, and passes it on; so when it reaches the sink, nothing is in flight anywhere.
+"""
+
+from __future__ import annotations
+
+from collections.abc import AsyncGenerator
+from dataclasses import dataclass, replace
+from typing import TypeAlias
+
+from flowmr.io.protocols import Split
+from flowmr.runtime.tasks import Share
+
+# A split should take about this long: enough to hide its cost, and short enough to balance.
+_SPLIT_SECONDS = 0.2
+_SHORTEST_SECONDS = 0.02
+_GROWTH = 8
+
+
+class Pace:
+    """Sizes one source's splits: small at first, then by how fast they prove to go."""
+
+    def __init__(self, opening: int, mappers: int, total: int | None) -> None:
+        self.total = total
+        self.issued = self.done = 0
+        # Calls that wait need this many records at a time to fill their concurrency.
+        self.floor = 1
+        self._mappers = mappers
+        self._size = max(1, min(opening, total // (4 * mappers)) if total else opening)
+        self._rate = 0.0
+
+    def next_size(self, ceiling: int) -> int:
+        size = self._size
+        if self.total is not None:
+            # Splits shrink towards the end, so that the mappers finish together.
+            fair = (self.total - self.issued) // (2 * self._mappers)
+            size = min(size, max(fair, int(self._rate * _SHORTEST_SECONDS)))
+        return max(1, min(ceiling, max(size, self.floor)))
+
+    def observe(self, size: int, seconds: float) -> None:
+        self.done += size
+        self._rate = size / max(seconds, 1e-6)
+        ideal = int(self._rate * _SPLIT_SECONDS)
+        self._size = max(1, min(ideal, max(self._size, size * _GROWTH)))
+
+
+@dataclass(frozen=True)
+class Work:
+    """Splits, and the steps that they have to go through. Several splits have no order."""
+
+    splits: tuple[Split | Share, ...]
+    steps: tuple[int, ...] = ()
+    pace: Pace | None = None
+    # The lowest `concurrency` among the steps.
+    cap: int | None = None
+    # Some step awaits its calls, or makes them in threads.
+    waits: bool = False
+
+    def then(self, step: int, cap: int | None = None, waits: bool = False) -> Work:
+        cap = min(filter(None, (self.cap, cap)), default=None)
+        return replace(self, steps=(*self.steps, step), cap=cap, waits=self.waits or waits)
+
+
+@dataclass(frozen=True)
+class Barrier:
+    # The run ends here, and a later one goes on from this epoch.
+    last: bool = False
+
+
+@dataclass(frozen=True)
+class Done:
+    """A stage has finished this work and all before it. `number` is its last split's."""
+
+    work: Work
+    number: int
+
+
+Works: TypeAlias = AsyncGenerator[Work | Barrier, None]

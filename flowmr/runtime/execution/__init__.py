@@ -1,0 +1,1 @@
+"""How the driver runs each kind of node in the physical plan."""

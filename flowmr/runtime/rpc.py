@@ -1,0 +1,76 @@
+"""The driver's calls to a worker's methods. Cancelling a call cancels it in the worker."""
+
+from __future__ import annotations
+
+import asyncio
+import itertools
+from typing import Any
+
+from flowmr.channels.router import Post
+from flowmr.runtime.failures import Failure
+
+
+class Client:
+    def __init__(self, post: Post) -> None:
+        self._post = post
+        self._numbers = itertools.count()
+        self._waiting: dict[int, asyncio.Future[Any]] = {}
+        post.handle("reply", self._on_reply)
+
+    async def call(self, peer: int, method: str, *arguments: Any) -> Any:
+        number = next(self._numbers)
+        reply = self._waiting[number] = asyncio.get_running_loop().create_future()
+        try:
+            self._post.send(peer, ("call", number, (method, arguments)))
+            result = await reply
+        except asyncio.CancelledError:
+            self._post.send(peer, ("cancel", number, None))
+            raise
+        finally:
+            del self._waiting[number]
+        if isinstance(result, Failure):
+            raise result.rebuild()
+        return result
+
+    def tell(self, peer: int, method: str, *arguments: Any) -> None:
+        """Make a call whose result is of no interest. Calls begin in the order they are made."""
+        self._post.send(peer, ("call", next(self._numbers), (method, arguments)))
+
+    def _on_reply(self, peer: int, number: int, result: Any) -> None:
+        reply = self._waiting.get(number)
+        if reply and not reply.done():
+            reply.set_result(result)
+
+
+class Server:
+    def __init__(self, post: Post, target: object) -> None:
+        self._post = post
+        self._target = target
+        self._running: dict[int, asyncio.Task[None]] = {}
+        post.handle("call", self._on_call)
+        post.handle("cancel", self._on_cancel)
+
+    async def cancel_others(self) -> None:
+        """End every call but the one that asks."""
+        others = set(self._running.values()) - {asyncio.current_task()}
+        for task in others:
+            task.cancel()
+        await asyncio.gather(*others, return_exceptions=True)
+
+    def _on_call(self, peer: int, number: int, body: tuple[str, tuple[Any, ...]]) -> None:
+        task = self._running[number] = asyncio.create_task(self._answer(peer, number, *body))
+        task.add_done_callback(lambda _: self._running.pop(number))
+
+    def _on_cancel(self, peer: int, number: int, body: None) -> None:
+        if task := self._running.get(number):
+            task.cancel()
+
+    async def _answer(
+        self, peer: int, number: int, method: str, arguments: tuple[Any, ...]
+    ) -> None:
+        try:
+            result = await getattr(self._target, method)(*arguments)
+            self._post.send(peer, ("reply", number, result))
+        except BaseException as error:
+            # Even a CancelledError is reported: if the driver did not ask for it, it is waiting.
+            self._post.send(peer, ("reply", number, Failure.of(error)))

@@ -1,0 +1,1 @@
+"""The actors in a worker: readers, mappers, partitioners and reducers."""

@@ -1,0 +1,1 @@
+"""Folding many values into one, for each key or for a whole flow."""

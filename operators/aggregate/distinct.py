@@ -1,0 +1,147 @@
+"""`distinct`: the record of least rank for each key, so that timing cannot change which is kept.
+
+Records cross the shuffle as `(key, (rank, record))`, or as `(record, rank)` if they are the keys.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+
+from flowmr.batch import POSITION_BITS, Batch, Records
+from flowmr.compiler.vector.function import compile_function
+from flowmr.config.options import Options
+from flowmr.errors import StepError
+from flowmr.kernels._native import Leaders, Vector, count_from
+from flowmr.operators.aggregate.combiner import TableCombiner, TableReducer
+from flowmr.operators.aggregate.fold_plans import describe
+from flowmr.operators.aggregate.table import new_key_table, rebatched
+from flowmr.operators.calls.caller import Caller
+from flowmr.operators.calls.function import Function, Label
+from flowmr.operators.context import Context
+from flowmr.operators.keys.pairs import (
+    check_keys,
+    kernel_keys,
+    keys_of,
+    taken,
+    values_of,
+    vectorised,
+    zipped,
+)
+from flowmr.operators.keys.partitioner import ByKey
+from flowmr.operators.memory.budget import weigh
+
+# Ranks are 64-bit, which leaves room for this many splits. Only an endless flow has more.
+_SPLITS = 1 << (63 - POSITION_BITS)
+
+
+@dataclass(frozen=True)
+class Distinct:
+    label: Label
+    function: Function | None
+
+    def combiner(self, context: Context, side: int) -> TableCombiner:
+        key = Caller(self.label, self.function, context) if self.function else None
+        return TableCombiner(partial(_FirstRecords, self.label, key, context.options), context)
+
+    def route(self, context: Context) -> ByKey:
+        return ByKey(by_value=True)
+
+    def reducer(self, context: Context) -> TableReducer:
+        new_table = partial(_FirstPairs, self.label, keyed=self.function is not None)
+        return TableReducer(new_table, context, by_value=True)
+
+    def explain(self, options: Options) -> str:
+        if not options.native:
+            return f"{self.label}  [Python]"
+        program = self.function and compile_function(self.function.load())
+        return f"{self.label}  [{describe(program)}]"
+
+
+class _FirstPairs:
+    """Takes ranked pairs, and keeps each one that is the first of its key so far."""
+
+    def __init__(self, label: Label, *, keyed: bool) -> None:
+        self._label = label
+        self._keyed = keyed
+        self._table = new_key_table()
+        self._leaders = Leaders()
+        # Every pair that has ever led, in the order of their tickets.
+        self._kept: list[Records] = []
+        self._native_bytes = self._python_bytes = 0
+
+    def __len__(self) -> int:
+        return len(self._table)
+
+    def add(self, batch: Batch) -> None:
+        self._offer(batch.records, batch)
+
+    def alone(self, batch: Batch) -> Batch:
+        return batch
+
+    def pairs(self) -> Iterator[Batch]:
+        return map(Batch, rebatched(self._leading()))
+
+    def results(self) -> Iterator[Batch]:
+        for pairs in rebatched(self._leading()):
+            yield Batch(values_of(values_of(pairs)) if self._keyed else keys_of(pairs))
+
+    def weigh(self) -> tuple[int, int]:
+        return self._table.nbytes + self._leaders.nbytes + self._native_bytes, self._python_bytes
+
+    def _offer(self, pairs: Records, source: Batch) -> None:
+        if not pairs:
+            return
+        groups, _ = self._table.insert(
+            kernel_keys(self._label, source, keys_of(pairs), by_value=True)
+        )
+        ranks = vectorised(keys_of(values_of(pairs)) if self._keyed else values_of(pairs))
+        assert isinstance(ranks, Vector)
+        if not (rows := self._leaders.offer(groups, ranks)):
+            return
+        leading = taken(pairs, rows)
+        if isinstance(leading, Vector):
+            self._kept.append(leading.compact())
+            self._native_bytes += weigh(leading)
+        else:
+            self._kept.append(leading)
+            self._python_bytes += weigh(leading)
+
+    def _leading(self) -> Iterator[Records]:
+        start = 0
+        for pairs in self._kept:
+            yield taken(pairs, self._leaders.still_leading(start, start + len(pairs)))
+            start += len(pairs)
+
+
+class _FirstRecords(_FirstPairs):
+    """Takes the verb's input, and ranks it."""
+
+    def __init__(self, label: Label, key: Caller | None, options: Options) -> None:
+        super().__init__(label, keyed=key is not None)
+        self._key = key
+        self._native = options.native
+
+    def add(self, batch: Batch) -> None:
+        self._offer(self._ranked(batch), batch)
+
+    def alone(self, batch: Batch) -> Batch:
+        pairs = self._ranked(batch)
+        check_keys(self._label, batch, keys_of(pairs), by_value=True)
+        return batch.derive(pairs)
+
+    def _ranked(self, batch: Batch) -> Records:
+        if self._key and batch.rank >> POSITION_BITS >= _SPLITS:
+            raise StepError(
+                f"{self._label} cannot tell which record is first after {_SPLITS:,} splits.\n"
+                "  Start again with a new checkpoint, or use map_with_state, which has no limit.",
+                str(self._label),
+            )
+        # Records that are their own keys are equal, so past the limit any one of them will do.
+        rank = min(batch.rank, (_SPLITS << POSITION_BITS) - len(batch))
+        ranks = count_from(rank, len(batch))
+        records = vectorised(batch.records) if self._native else batch.records
+        if self._key is None:
+            return zipped(records, ranks)
+        return zipped(vectorised(self._key.results(batch)), zipped(ranks, records))

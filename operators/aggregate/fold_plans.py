@@ -1,0 +1,134 @@
+"""Recognising the reducers that the kernels can fold: sums, minima, maxima, and tuples of them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+from flowmr.compiler.compile import read_function
+from flowmr.compiler.ir import tree
+from flowmr.compiler.ir.tree import Argument, Call, Constant, Expression, Field, If, Let, Refusal
+from flowmr.config.options import Options
+from flowmr.errors import PlanError
+from flowmr.operators.calls.function import Function, Label
+
+_COMPARISONS = ("lt", "le", "gt", "ge")
+
+
+class Choice(NamedTuple):
+    """One of the two values: the least or the greatest, as a whole or `by` one of its items."""
+
+    greatest: bool
+    # Whether the second is chosen when they compare equal.
+    takes_ties: bool
+    by: int | str | None = None
+
+
+class Items(NamedTuple):
+    """A tuple, or an instance of `named`, whose items each have a fold of their own."""
+
+    plans: tuple[Plan, ...]
+    named: type | None
+
+
+Plan: TypeAlias = Literal["add"] | Choice | Items
+# The way from the result to one of its items: each tuple, and the position within it.
+_Path: TypeAlias = tuple[tuple[tree.Tuple, int], ...]
+
+
+def plan_for(reducer: Callable[[Any, Any], Any], options: Options) -> Plan | Refusal:
+    """What `reducer` does to its two arguments, or why it stays in Python."""
+    if not options.native:
+        return Refusal("native=False")
+    expression = read_function(reducer, 2)
+    if isinstance(expression, Refusal):
+        return expression
+    plan = _plan(_inline(expression, {}), ())
+    return plan or Refusal("it is not a sum, a minimum, a maximum, or a tuple of them")
+
+
+def refuse_async(label: Label, *functions: Function) -> None:
+    if any(function.is_async for function in functions):
+        raise PlanError(
+            f"{label} cannot take an async function, since a fold never waits.\n"
+            "  Await in a map(...) before this step, and fold its results with a plain function."
+        )
+
+
+def describe(plan: object) -> str:
+    return f"Python: {plan.reason}" if isinstance(plan, Refusal) else "native"
+
+
+def _inline(node: Expression, bound: dict[Expression, Expression]) -> Expression:
+    """`node` without its variables. One that nothing uses stays, since its value could raise."""
+    if isinstance(node, tree.Variable):
+        return bound.get(node, node)
+    if isinstance(node, Let) and node.variable in tree.walk(node.body):
+        value = _inline(node.value, bound)
+        if _is_small(value):
+            return _inline(node.body, bound | {node.variable: value})
+    return tree.rewrite(node, lambda child: _inline(child, bound))
+
+
+def _is_small(node: Expression) -> bool:
+    # Variables that each use the last one twice would otherwise grow without bound.
+    return sum(1 for _ in tree.walk(node)) < 256
+
+
+def _plan(node: Expression, path: _Path) -> Plan | None:
+    match node:
+        case tree.Tuple(items, named) if items:
+            plans = [_plan(item, (*path, (node, place))) for place, item in enumerate(items)]
+            return Items(tuple(filter(None, plans)), named) if all(plans) else None
+        case Call("add", (one, other)) if _are_operands(one, other, path):
+            return "add"
+        case Call("min" | "max" as name, (one, other)) if _are_operands(one, other, path):
+            return Choice(name == "max", takes_ties=_argument(one, path) == 1)
+        case If(Call(name, (_, _)) as test, then, otherwise) if name in _COMPARISONS:
+            return _choice(test, then, path) if _are_operands(then, otherwise, path) else None
+    return None
+
+
+def _choice(test: Call, then: Expression, path: _Path) -> Choice | None:
+    """What a function chooses, if it gives the operand `then` when `test` holds, else the other."""
+    one, other = test.operands
+    by = None
+    if not _are_operands(one, other, path):
+        (one, by), (other, other_by) = _as_item(one), _as_item(other)
+        if by is None or by != other_by or not _are_operands(one, other, path):
+            return None
+    chosen = _argument(then, path)
+    greatest = (test.operation in ("gt", "ge")) == (chosen == _argument(one, path))
+    return Choice(greatest, (test.operation in ("le", "ge")) == (chosen == 1), by)
+
+
+def _as_item(node: Expression) -> tuple[Expression, int | str | None]:
+    match node:
+        case Call("getitem", (whole, Constant(int(index)))):
+            return whole, index
+        case Field(whole, name):
+            return whole, name
+    return node, None
+
+
+def _are_operands(one: Expression, other: Expression, path: _Path) -> bool:
+    return {_argument(one, path), _argument(other, path)} == {0, 1}
+
+
+def _argument(node: Expression, path: _Path) -> int | None:
+    """The argument whose item at `path` is `node`, if there is one."""
+    if not path:
+        return node.index if isinstance(node, Argument) else None
+    result, place = path[-1]
+    size = len(result.items)
+    match node:
+        case Call("getitem", (whole, index)) if index in (Constant(place), Constant(place - size)):
+            pass
+        case Field(whole, name) if name in getattr(result.named, "_fields", ())[place : place + 1]:
+            pass
+        case _:
+            return None
+    match whole:
+        case Call("unpack", (unpacked, count)) if count == Constant(size):
+            whole = unpacked
+    return _argument(whole, path[:-1])

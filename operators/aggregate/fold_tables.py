@@ -1,0 +1,276 @@
+"""Tables with one running value for each key: in the kernels where they take a batch, else a dict.
+
+A key may have a value in both parts. The two meet when the results are taken.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+from operator import length_hint
+from time import perf_counter
+from typing import Any, NoReturn
+
+from flowmr.batch import Batch, Records
+from flowmr.compiler.vector.function import Program
+from flowmr.kernels._native import Vector
+from flowmr.operators.aggregate.fold_plans import Plan
+from flowmr.operators.aggregate.native_folds import NativeFold
+from flowmr.operators.calls.function import Label
+from flowmr.operators.context import Tally
+from flowmr.operators.keys.encoding import StandIns, are_plain
+from flowmr.operators.keys.pairs import (
+    check_keys,
+    check_pairs,
+    columns,
+    dict_keys,
+    key_vector,
+    keys_of,
+    objects,
+    repeated,
+    vectorised,
+    zipped,
+)
+from flowmr.operators.memory.budget import weigh
+
+_PAIRS_PER_BATCH = 4096
+_SAMPLE = 8
+# Weighing a sample costs as much as folding hundreds of rows.
+_BATCHES_PER_SAMPLE = 16
+
+
+@dataclass(frozen=True)
+class Merger:
+    """How one worker makes one value of two."""
+
+    label: Label
+    merge: Callable[[Any, Any], Any]
+    # What the kernels do in place of `merge`, if anything.
+    plan: Plan | None
+    tally: Tally
+
+    def note_python(self, calls: int, began: float) -> None:
+        self.tally.python_calls += calls
+        self.tally.python_seconds[str(self.label)] += perf_counter() - began  # type: ignore[assignment]
+
+
+class Fold:
+    """Takes pairs, and merges the values of each key."""
+
+    def __init__(self, merger: Merger) -> None:
+        self._merger = merger
+        self._label = merger.label
+        self._native = NativeFold(merger.plan) if merger.plan else None
+        self._values: dict[Any, Any] = {}
+        self._stand_in = StandIns()
+        self._entry_weight = 0
+        self._weighings = 0
+
+    def __len__(self) -> int:
+        return len(self._values) + len(self._native or ())
+
+    def add(self, batch: Batch) -> None:
+        check_pairs(self._label, batch)
+        tally, rows = self._merger.tally, len(batch) + len(self)
+        if self._fold_natively(batch.records):
+            tally.native_calls += rows - len(self)
+        else:
+            began = perf_counter()
+            self._merge(batch)
+            self._merger.note_python(rows - len(self), began)
+
+    def alone(self, batch: Batch) -> Batch:
+        check_pairs(self._label, batch)
+        check_keys(self._label, batch, keys_of(batch.records))
+        return batch.derive(vectorised(batch.records)) if self._merger.plan else batch
+
+    def pairs(self) -> Iterator[Batch]:
+        yield from self._native_pairs()
+        yield from self._python_pairs()
+
+    def results(self) -> Iterator[Batch]:
+        for batch in self._native_pairs():
+            if self._values and self._shares_keys(batch):
+                self._merge(batch)
+            else:
+                yield batch
+        self._native = None
+        yield from self._python_pairs()
+
+    def weigh(self) -> tuple[int, int]:
+        if self._values:
+            if self._weighings % _BATCHES_PER_SAMPLE == 0:
+                sample = list(islice(reversed(self._values.items()), _SAMPLE))
+                self._entry_weight = weigh(sample) // len(sample)
+            self._weighings += 1
+        return self._native.nbytes if self._native else 0, len(self._values) * self._entry_weight
+
+    def _fold_natively(self, pairs: Records) -> bool:
+        if self._native is None:
+            return False
+        if isinstance(pairs, list):
+            # One row shows most values that the kernels refuse, before all of them are converted.
+            first = columns(vectorised(pairs[:1]))
+            if not (first and self._native.accepts(first[1])):
+                return False
+        if not (both := columns(vectorised(pairs))):
+            return False
+        keys = key_vector(both[0])
+        return keys is not None and self._native.add(keys, both[1])
+
+    def _merge(self, batch: Batch) -> None:
+        values, merge = self._values, self._merger.merge
+        find, absent = values.get, object()
+        known, remaining = len(values), iter(batch.objects())
+        try:
+            for key, value in remaining:
+                held = find(key, absent)
+                values[key] = value if held is absent else merge(held, value)
+        except (Exception, SystemExit) as error:
+            self._fail(error, batch, len(batch) - length_hint(remaining) - 1)
+        self._admit_keys(known, batch)
+
+    def _admit_keys(self, known: int, batch: Batch) -> None:
+        """Check the keys that came after the first `known`, and make one key of their NaNs.
+
+        Doing this afterwards keeps the loops as tight as they would be written by hand.
+        """
+        values = self._values
+        fresh = list(islice(reversed(values), len(values) - known))
+        if are_plain(fresh):
+            return
+        for key in reversed(fresh):
+            try:
+                if (first := self._stand_in(key)) is not key:
+                    value = values.pop(key)
+                    values[first] = (
+                        self._merger.merge(values[first], value) if first in values else value
+                    )
+            except Exception as error:
+                rows = enumerate(objects(self._keys(batch)))
+                self._fail(error, batch, next((row for row, each in rows if each is key), -1))
+
+    def _fail(self, error: BaseException, batch: Batch, row: int) -> NoReturn:
+        """Blame the first unusable key up to `row`, if there is one; else `error`."""
+        row %= len(batch)
+        earlier = batch.slice(0, row + 1)
+        check_keys(self._label, earlier, self._keys(earlier))
+        raise self._label.failure(error, batch, row) from error
+
+    def _keys(self, batch: Batch) -> Records:
+        return keys_of(batch.records)
+
+    def _shares_keys(self, batch: Batch) -> bool:
+        keys = dict_keys(self._label, batch, keys_of(batch.records), self._stand_in)
+        return not self._values.keys().isdisjoint(keys)
+
+    def _native_pairs(self) -> Iterator[Batch]:
+        return map(Batch, self._native.pairs() if self._native else ())
+
+    def _python_pairs(self) -> Iterator[Batch]:
+        remaining = iter(self._values.items())
+        while pairs := list(islice(remaining, _PAIRS_PER_BATCH)):
+            yield Batch(pairs)
+
+
+class Counts(Fold):
+    """Takes pairs, or whole records as keys, and counts the rows of each key."""
+
+    def __init__(self, merger: Merger, *, of_pairs: bool) -> None:
+        super().__init__(merger)
+        self._of_pairs = of_pairs
+        self._values = self._counter = Counter[Any]()
+
+    def add(self, batch: Batch) -> None:
+        keys = self._keys(batch)
+        if self._native is not None:
+            keys = vectorised(keys)
+            if isinstance(keys, Vector) and self._fold_natively(zipped(keys, repeated(1, keys))):
+                return
+        known = len(self._counter)
+        try:
+            self._counter.update(objects(keys))
+        except Exception as error:
+            self._fail(error, batch, -1)
+        self._admit_keys(known, batch)
+
+    def alone(self, batch: Batch) -> Batch:
+        keys = vectorised(self._keys(batch)) if self._merger.plan else self._keys(batch)
+        check_keys(self._label, batch, keys)
+        return batch.derive(zipped(keys, repeated(1, keys)))
+
+    def _keys(self, batch: Batch) -> Records:
+        if not self._of_pairs:
+            return batch.records
+        check_pairs(self._label, batch)
+        return keys_of(batch.records)
+
+
+@dataclass(frozen=True)
+class Adder:
+    """How one worker starts an accumulator, and adds a value to it."""
+
+    zero: Callable[[], Any]
+    add: Callable[[Any, Any], Any]
+    # `add` for the kernels, if they can also merge.
+    program: Program | None
+
+
+class Aggregation(Fold):
+    """Takes pairs, and adds each value to its key's accumulator.
+
+    The kernels add each value to a zero of its own, and merge those. That must give the same,
+    since any row may be the only one of its key in a split.
+    """
+
+    def __init__(self, merger: Merger, adder: Adder) -> None:
+        super().__init__(merger)
+        self._adder = adder
+
+    def add(self, batch: Batch) -> None:
+        check_pairs(self._label, batch)
+        if (started := self._start_natively(batch)) and self._fold_natively(started):
+            self._merger.tally.native_calls += len(batch)
+            return
+        began = perf_counter()
+        values, zero, add = self._values, self._adder.zero, self._adder.add
+        known, remaining = len(values), iter(batch.objects())
+        try:
+            for key, value in remaining:
+                values[key] = add(values[key] if key in values else zero(), value)
+        except (Exception, SystemExit) as error:
+            self._fail(error, batch, len(batch) - length_hint(remaining) - 1)
+        self._admit_keys(known, batch)
+        self._merger.note_python(len(batch), began)
+
+    def alone(self, batch: Batch) -> Batch:
+        check_pairs(self._label, batch)
+        check_keys(self._label, batch, keys_of(batch.records))
+        if started := self._start_natively(batch):
+            self._merger.tally.native_calls += len(batch)
+            return batch.derive(started)
+        zero, add = self._adder.zero, self._adder.add
+        pairs: list[Any] = []
+        began = perf_counter()
+        try:
+            for key, value in batch.objects():
+                pairs.append((key, add(zero(), value)))
+        except (Exception, SystemExit) as error:
+            self._fail(error, batch, len(pairs))
+        self._merger.note_python(len(batch), began)
+        return batch.derive(pairs)
+
+    def _start_natively(self, batch: Batch) -> Vector | None:
+        """Each key with `add(zero(), value)`, if no row needs Python for that."""
+        program = self._adder.program
+        if program is None or not (both := columns(vectorised(batch.records))):
+            return None
+        try:
+            zeros = Vector.constant(self._adder.zero(), len(batch))
+        except Exception as error:
+            self._fail(error, batch, 0)
+        if zeros is None or (outcome := program.map(zeros, both[1])).tripped:
+            return None
+        return Vector.tuple_of((both[0], outcome.values))

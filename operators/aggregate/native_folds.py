@@ -1,0 +1,51 @@
+"""Folds in the kernels: a table numbers the keys, and an accumulator keeps their values.
+
+A batch is taken whole or not at all, so what Python must fold instead is never counted twice.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from flowmr.batch import Records
+from flowmr.kernels._native import Vector
+from flowmr.operators.aggregate.accumulators import accumulator_for
+from flowmr.operators.aggregate.fold_plans import Plan
+from flowmr.operators.aggregate.table import new_key_table, rebatched
+from flowmr.operators.keys.pairs import zipped
+
+
+class NativeFold:
+    def __init__(self, plan: Plan) -> None:
+        self._table = new_key_table()
+        self._accumulator = accumulator_for(plan)
+        # Each key as it first came, in the order of the groups.
+        self._keys: list[Vector] = []
+        self._key_bytes = 0
+
+    def __len__(self) -> int:
+        return len(self._table)
+
+    @property
+    def nbytes(self) -> int:
+        return self._table.nbytes + self._accumulator.nbytes + self._key_bytes
+
+    def accepts(self, values: Vector) -> bool:
+        return self._accumulator.accepts(values)
+
+    def add(self, keys: Vector, values: Vector) -> bool:
+        """Fold all of these rows, or else none."""
+        if not self.accepts(values):
+            return False
+        groups, fresh = self._table.insert(keys)
+        self._accumulator.add(groups, values)
+        if fresh:
+            self._keys.append(keys.take(fresh).compact())
+            self._key_bytes += self._keys[-1].nbytes
+        return True
+
+    def pairs(self) -> Iterator[Records]:
+        start = 0
+        for keys in rebatched(self._keys):
+            yield zipped(keys, self._accumulator.values(start, start + len(keys)))
+            start += len(keys)

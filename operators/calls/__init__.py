@@ -1,0 +1,1 @@
+"""Calling a user's function: capturing it, limiting it, and handling its errors."""

@@ -1,0 +1,202 @@
+"""An outside program, fed and read at the same time, so that no volume can deadlock it.
+
+Its streams are real pipes. The event loop's own subprocesses get sockets, on which a program that
+opens /dev/stdin fails.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import fcntl
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping, Sequence
+from contextlib import ExitStack, suppress
+from io import FileIO
+
+from flowmr.errors import StepError
+from flowmr.operators.async_iterators import closed_after
+
+_PIPE_BYTES = 1 << 20
+_TAIL_BYTES = 2000
+_USUAL_PIPE_BYTES = 64 << 10
+# A pause is as long as a program this fast, in bytes a second, takes to fill or empty a pipe.
+_FAST = 300 << 20
+
+
+class Program:
+    """`with` starts it, and kills it if it is still running at the end.
+
+    What it says on stderr goes through `sift`, whole lines at a time, and on to our own stderr.
+    A `detached` program is out of the terminal's reach, and is killed with all that it started.
+    With a `slack`, it may leave no more than that many bytes of its input unread.
+    """
+
+    def __init__(
+        self,
+        step: str,
+        command: Sequence[str],
+        *,
+        directory: str | None = None,
+        environment: Mapping[str, str] | None = None,
+        sift: Callable[[bytes], bytes] = bytes,
+        detached: bool = False,
+        slack: int | None = None,
+    ) -> None:
+        self._step, self._command = step, command
+        self._directory, self._environment = directory, environment
+        self._sift, self._detached, self._slack = sift, detached, slack
+        self._unended = self._tail = b""
+        self.left_input = False
+
+    def __enter__(self) -> Program:
+        with ExitStack() as ours, ExitStack() as theirs:
+            try:
+                # Both ends of its input stay open here, so a write never meets a broken pipe.
+                self._unread, self._input = _pipe(ours, ours)
+                self._output, stdout = _pipe(ours, theirs)
+                self._errors, stderr = _pipe(ours, theirs)
+                self._process = subprocess.Popen(
+                    self._command,
+                    stdin=self._unread,
+                    stdout=stdout,
+                    stderr=stderr,
+                    cwd=self._directory,
+                    env=self._environment,
+                    start_new_session=self._detached,
+                )
+            except OSError as error:
+                reason = error.strerror
+                if isinstance(error, FileNotFoundError) and os.path.isfile(self._command[0]):
+                    reason = "its #! line names no program. Check that it ends in LF, not CRLF."
+                raise self.failure(f"cannot be started: {reason}") from error
+            for end in (self._input, self._output, self._errors):
+                os.set_blocking(end.fileno(), False)
+            self._loop = asyncio.get_running_loop()
+            self._loop.add_reader(self._errors.fileno(), self._listen)
+            self._ends = ours.pop_all()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._kill()
+        self._process.wait()
+        self._end_input()
+        for end in (self._unread, self._output, self._errors):
+            self._loop.remove_reader(end.fileno())
+        self._ends.close()
+
+    async def run(self, chunks: AsyncIterator[bytes]) -> AsyncGenerator[bytes, None]:
+        """Feed it `chunks`, and give what it writes, until it has exited."""
+        feeder = asyncio.create_task(self._feed(chunks))
+        try:
+            while data := await self._read(self._output):
+                yield data
+                await self._output.rest_after(len(data))
+            await asyncio.to_thread(self._process.wait)
+            self._listen(last=True)
+            self.left_input = self._slack is not None and await self._has_unread(self._slack)
+        finally:
+            feeder.cancel()
+            await asyncio.wait([feeder])
+            error = None if feeder.cancelled() else feeder.exception()
+        if error:
+            raise error
+
+    def check(self, remark: str = "") -> None:
+        """After `run`: raise unless it exited with status 0."""
+        status = self._process.returncode
+        if status > 0:
+            raise self.failure(f"failed with exit status {status}{remark}")
+        if status < 0:
+            name = next((each.name for each in signal.Signals if each == -status), "a signal")
+            raise self.failure(f"was killed by {name}{remark}")
+
+    def failure(self, what: str) -> StepError:
+        lines = [f"{self._step}: {os.path.basename(self._command[0])} {what}"]
+        if tail := self._tail.decode(errors="replace").strip():
+            lines += ["the end of its stderr:", *(f"  {line}" for line in tail.splitlines())]
+        return StepError("\n  ".join(lines), self._step)
+
+    async def _feed(self, chunks: AsyncIterator[bytes]) -> None:
+        try:
+            async with closed_after(chunks):
+                async for chunk in chunks:
+                    rest = memoryview(chunk)
+                    while rest := rest[(sent := self._input.write(rest) or 0) :]:
+                        await self._input.rest_after(sent)
+                        await _ready(self._input, self._loop.add_writer, self._loop.remove_writer)
+                    await asyncio.sleep(0)
+        except BaseException:
+            self._kill()  # It must not take a failure for the end of its input.
+            raise
+        finally:
+            self._end_input()
+
+    def _end_input(self) -> None:
+        if not self._input.closed:
+            self._loop.remove_writer(self._input.fileno())
+            self._input.close()
+
+    async def _read(self, end: FileIO) -> bytes:
+        while (data := end.read(_PIPE_BYTES)) is None:
+            await _ready(end, self._loop.add_reader, self._loop.remove_reader)
+        return data
+
+    async def _has_unread(self, slack: int) -> bool:
+        """Counting what is left, instead of waiting for a broken pipe, leaves nothing to timing."""
+        os.set_blocking(self._unread.fileno(), False)
+        while slack >= 0 and (data := await self._read(self._unread)):
+            slack -= len(data)
+        return slack < 0
+
+    def _listen(self, last: bool = False) -> None:
+        data = self._errors.read(_PIPE_BYTES)
+        if data == b"":
+            self._loop.remove_reader(self._errors.fileno())
+        text = self._unended + (data or b"")
+        end = len(text) if last or len(text) > _PIPE_BYTES else text.rfind(b"\n") + 1
+        said, self._unended = self._sift(text[:end]), text[end:]
+        self._tail = (self._tail + said)[-_TAIL_BYTES:]
+        if said:
+            print(said.decode(errors="replace"), end="", file=sys.stderr, flush=True)
+
+    def _kill(self) -> None:
+        if self._detached and self._process.returncode is None:
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self._process.pid, signal.SIGKILL)
+        self._process.kill()
+
+
+class _End(FileIO):
+    """One end of a pipe."""
+
+    capacity = _USUAL_PIPE_BYTES
+
+    async def rest_after(self, moved: int) -> None:
+        """Programs read and write a few KB at a time, and waking for each would cost as much."""
+        if moved < self.capacity // 2:
+            await asyncio.sleep(self.capacity / _FAST)
+
+
+def _pipe(readers: ExitStack, writers: ExitStack) -> tuple[_End, _End]:
+    """The two ends of a pipe, each closed with its stack."""
+    descriptors = os.pipe()
+    reading = readers.enter_context(_End(descriptors[0]))
+    writing = writers.enter_context(_End(descriptors[1], "w"))
+    if sys.platform == "linux":
+        with suppress(OSError):  # Past a quota for each user, pipes keep their usual size.
+            reading.capacity = fcntl.fcntl(writing, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
+            writing.capacity = reading.capacity
+    return reading, writing
+
+
+async def _ready(end: FileIO, watch: Callable[..., None], unwatch: Callable[[int], bool]) -> None:
+    ready = asyncio.Event()
+    watch(end.fileno(), ready.set)
+    try:
+        await ready.wait()
+    finally:
+        if not end.closed:
+            unwatch(end.fileno())

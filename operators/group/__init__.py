@@ -1,0 +1,1 @@
+"""Bringing all the values of each key together."""

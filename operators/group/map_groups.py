@@ -1,0 +1,109 @@
+"""`map_groups`: a function of each key and its values. Neither they nor its output need fit."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import chain, islice
+from time import perf_counter
+from typing import Any
+
+from flowmr.batch import Batch
+from flowmr.errors import FlowError
+from flowmr.operators.calls.batch_size import Pace
+from flowmr.operators.calls.caller import Caller
+from flowmr.operators.calls.function import Function
+from flowmr.operators.context import Context
+from flowmr.operators.group.group_by_key import Grouping
+from flowmr.operators.group.sort_grouper import Grouper
+from flowmr.operators.keys.pairs import values_of
+from flowmr.operators.memory.budget import weigh
+
+_BATCH_BYTES = 512 << 10
+
+
+@dataclass(frozen=True)
+class MapGroups(Grouping):
+    function: Function
+    sort_by: Function | None = None
+
+    def reducer(self, context: Context) -> _GroupMapper:
+        return _GroupMapper(self, context)
+
+
+class _GroupMapper:
+    def __init__(self, verb: MapGroups, context: Context) -> None:
+        self._label = verb.label
+        self._function = verb.function
+        self._tally = context.tally
+        self._sort_by = Caller(verb.label, verb.sort_by, context) if verb.sort_by else None
+        self._grouper = Grouper(verb.label, context, ordered=bool(verb.sort_by))
+
+    def add(self, batch: Batch) -> None:
+        sort_keys = None
+        if self._sort_by:
+            sort_keys = self._sort_by.results(batch.derive(values_of(batch.records)))
+        self._grouper.add(batch.records, sort_keys)
+
+    def save(self) -> Iterator[Batch]:
+        return map(Batch, self._grouper.pairs())
+
+    def drain(self) -> Iterator[Batch]:
+        output, pace, fitting = self._output(), Pace(), 1
+        while True:
+            started = perf_counter()
+            records = list(islice(output, min(pace.size, fitting)))
+            seconds = perf_counter() - started
+            self._tally.python_seconds[str(self._label)] += seconds  # type: ignore[assignment]
+            if not records:
+                return
+            pace.note(len(records), seconds)
+            fitting = max(len(records) * _BATCH_BYTES // weigh(records), 1)
+            yield Batch(records)
+
+    def _output(self) -> Iterator[Any]:
+        function = self._function.load()
+        for keys, lists, more in self._grouper.drain():
+            self._tally.python_calls += len(keys)
+            rest = _Rest(more)
+            last = chain(lists.pop(), chain.from_iterable(rest))
+            for key, values in zip(keys, [*map(iter, lists), last], strict=True):
+                try:
+                    yield from function(key, values)
+                except Exception as error:
+                    raise rest.failure or self._failure(error, key)  # noqa: B904 (each has its cause)
+            rest.close()
+
+    def _failure(self, error: Exception, key: Any) -> FlowError:
+        return self._label.failure(error, Batch([key]), advice="The record is the group's key.")
+
+
+class _Rest:
+    """The values of a group that are yet to be read. They never end early without an error."""
+
+    def __init__(self, lists: Iterator[list[Any]]) -> None:
+        self._lists = lists
+        self._closed = False
+        self.failure: Exception | None = None
+
+    def __iter__(self) -> Iterator[list[Any]]:
+        return self
+
+    def __next__(self) -> list[Any]:
+        if self._closed:
+            raise RuntimeError(
+                "a group's values can only be read during its call; keep list(values)"
+            )
+        try:
+            return next(self._lists)
+        except StopIteration:
+            raise
+        except Exception as error:
+            self.failure = error
+            raise
+
+    def close(self) -> None:
+        """The function has returned. A failure to read stands, even if the function caught it."""
+        self._closed = True
+        if self.failure:
+            raise self.failure

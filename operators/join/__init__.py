@@ -1,0 +1,1 @@
+"""Hash joins, after a shuffle or with one side broadcast."""

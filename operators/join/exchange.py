@@ -1,0 +1,131 @@
+"""`join`, after a shuffle of both sides or with one side broadcast."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterator, Callable, Iterable
+from dataclasses import dataclass, field
+from functools import cache
+
+from flowmr.batch import Batch
+from flowmr.config.options import Options
+from flowmr.operators.aggregate.table import new_key_table
+from flowmr.operators.calls.function import Label
+from flowmr.operators.context import Context
+from flowmr.operators.join.index import RIGHT, JoinIndex, pairs_found
+from flowmr.operators.join.kinds import KINDS
+from flowmr.operators.join.reducer import JoinReducer
+from flowmr.operators.keys.pairs import (
+    KernelKeys,
+    check_keys,
+    check_pairs,
+    columns,
+    kernel_keys,
+    keys_of,
+    repeated,
+    unzip,
+    vectorised,
+    zipped,
+)
+from flowmr.operators.keys.partitioner import ByKey
+from flowmr.operators.memory.budget import Account
+from flowmr.operators.protocols import Transform
+
+_Prober = Callable[[Batch], Iterable[Batch]]
+
+
+def can_broadcast(how: str, small_side: int) -> bool:
+    """No one worker knows whether a pair of the small side has a match, so none may be chosen."""
+    return small_side not in KINDS[how].chooses
+
+
+@dataclass(frozen=True)
+class BroadcastJoin:
+    """A join without a shuffle: every worker indexes the whole of the small side."""
+
+    label: Label
+    how: str
+    small: list[Batch] = field(repr=False)
+    small_side: int
+
+    def open(self, context: Context) -> Transform:
+        @cache
+        def prober() -> _Prober:
+            probe = self._pairing(context) if KINDS[self.how].matches else self._sifting(context)
+            self.small.clear()  # This worker's copy; the index now holds what it needs.
+            return probe
+
+        async def join(batches: AsyncIterator[Batch]) -> AsyncIterator[Batch]:
+            async for batch in batches:
+                for result in filter(None, prober()(batch)):
+                    yield result
+
+        return join
+
+    def _pairing(self, context: Context) -> _Prober:
+        small = (_prepared(batch, context.options) for batch in self.small)
+        index = JoinIndex(self.label, self.small_side, small, context)
+        return lambda batch: KINDS[self.how].probe(index, batch, 1 - self.small_side)
+
+    def _sifting(self, context: Context) -> _Prober:
+        """A semi or an anti join asks only whether a key is there."""
+        table, account = new_key_table(), Account(context)
+
+        def keys(batch: Batch) -> KernelKeys:
+            return kernel_keys(self.label, batch, unzip(self.label, batch)[0])
+
+        for batch in filter(None, self.small):
+            table.insert(keys(batch))
+
+        def sift(batch: Batch) -> list[Batch]:
+            account.native = table.nbytes
+            return [pairs_found(batch, table.find(keys(batch)), found=KINDS[self.how].matched)]
+
+        return sift
+
+    def explain(self, options: Options) -> str:
+        side = ("left", "right")[self.small_side]
+        return f"{self.label}  [{self.how}; the {side} side is broadcast]"
+
+
+@dataclass(frozen=True)
+class Join:
+    label: Label
+    how: str
+
+    def combiner(self, context: Context, side: int) -> _Checker:
+        keys_only = side == RIGHT and not KINDS[self.how].matches
+        return _Checker(self.label, side, keys_only, context.options)
+
+    def route(self, context: Context) -> ByKey:
+        return ByKey()
+
+    def reducer(self, context: Context) -> JoinReducer:
+        return JoinReducer(self.label, KINDS[self.how], context)
+
+    def explain(self, options: Options) -> str:
+        return f"{self.label}  [{self.how}; the smaller side is indexed]"
+
+
+def _prepared(batch: Batch, options: Options) -> Batch:
+    records = vectorised(batch.records) if options.native else batch.records
+    return batch.derive(records) if columns(records) else batch
+
+
+@dataclass(frozen=True)
+class _Checker:
+    label: Label
+    side: int
+    keys_only: bool
+    options: Options
+
+    def add(self, batch: Batch) -> Iterable[Batch]:
+        check_pairs(self.label, batch)
+        pairs = _prepared(batch, self.options).records
+        keys = keys_of(pairs)
+        check_keys(self.label, batch, keys)
+        if self.keys_only:
+            pairs = zipped(keys, repeated(None, keys))
+        return (Batch(pairs, batch.origin, batch.rank, self.side),)
+
+    def flush(self) -> Iterable[Batch]:
+        return ()

@@ -1,0 +1,1 @@
+"""What a key is: its equality, its encoding and its partition."""

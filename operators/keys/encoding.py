@@ -1,0 +1,135 @@
+"""When two keys are the same, decided alike in every process.
+
+Two keys have one encoding if and only if a dict takes them for one key, except that all NaNs are
+one key. Encodings are self-delimiting, so they can be joined. Routing hashes them and checkpoints
+keep what was routed, so they must never change.
+
+A value is encoded by the class that defines its equality. So a subclass that inherits `__eq__` is
+its base, and a class with an `__eq__` that is not known here is refused rather than guessed at.
+"""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Collection, Iterable, Mapping
+from enum import Enum
+from functools import lru_cache
+from itertools import chain
+from typing import Any
+
+from flowmr.operators.keys.type_tags import (
+    NAN,
+    RULES,
+    Rule,
+    member,
+    name_of,
+    named,
+    numpy_scalar,
+    pickled_state,
+)
+from flowmr.operators.keys.type_tags import UnusableKeyError as UnusableKeyError
+
+_ATOMS = frozenset({str, int, bool, bytes, type(None)})
+_PLAIN = _ATOMS | {float, tuple}
+# Deeper tuples are left to `encode`, which finds out whether it can follow them.
+_PLAIN_DEPTH = 32
+
+
+def encode(key: Any) -> bytes:
+    """The canonical bytes of a key."""
+    return _key_rule(type(key))(key, encode)  # type: ignore[arg-type]
+
+
+def encode_value(value: Any) -> bytes:
+    """As `encode`, but lists, dicts, sets and mutable dataclasses are allowed, and go by value."""
+    return _value_rule(type(value))(value, encode_value)  # type: ignore[arg-type]
+
+
+def fingerprint(record: Any) -> bytes:
+    """As `encode_value`, but an object that has no such encoding goes by its pickled state."""
+    try:
+        rule = _value_rule(type(record))  # type: ignore[arg-type]
+    except UnusableKeyError:
+        rule = pickled_state
+    return rule(record, fingerprint)
+
+
+def are_plain(keys: Collection[Any]) -> bool:
+    """A quick test that all these keys are usable, and that none holds a NaN."""
+    for _ in range(_PLAIN_DEPTH):
+        types = set(map(type, keys))
+        if types <= _ATOMS:
+            return True
+        if not types <= _PLAIN or (float in types and any(key != key for key in keys)):
+            return False
+        keys = list(chain.from_iterable(key for key in keys if type(key) is tuple))
+    return False
+
+
+class StandIns:
+    """Gives each key the object that a dict must hold for it, so that NaNs are one key.
+
+    That is the key itself, unless it holds a NaN: then it is the first such key that was seen,
+    which a dict finds by identity.
+    """
+
+    def __init__(self) -> None:
+        self._with_nan: dict[bytes, Any] = {}
+
+    def __call__(self, key: Any) -> Any:
+        encoded = encode(key)
+        return self._with_nan.setdefault(encoded, key) if NAN in encoded else key
+
+
+@lru_cache(maxsize=1024)
+def _key_rule(cls: type) -> Rule:
+    if cls.__hash__ is None:
+        raise UnusableKeyError(
+            f"a key cannot be of type {cls.__name__}, which can change. Use {_lasting_form(cls)}."
+        )
+    return _value_rule(cls)
+
+
+def _lasting_form(cls: type) -> str:
+    if issubclass(cls, Mapping):
+        return "a tuple of its values, or tuple(sorted(key.items()))"
+    if issubclass(cls, set):
+        return "frozenset(key)"
+    if issubclass(cls, bytearray):
+        return "bytes(key)"
+    if hasattr(cls, "__dataclass_fields__"):
+        return "@dataclass(frozen=True), or a tuple of its fields"
+    return "a tuple: tuple(key)" if issubclass(cls, Iterable) else "a tuple of its fields"
+
+
+@lru_cache(maxsize=1024)
+def _value_rule(cls: type) -> Rule:
+    owner = next(base for base in cls.__mro__ if "__eq__" in vars(base))
+    package = owner.__module__.partition(".")[0]
+    if cls is type(None):
+        return lambda value, part: b"N"
+    if rule := RULES.get(f"{package}.{owner.__name__}"):
+        return rule
+    if package == "numpy" and issubclass(cls, sys.modules["numpy"].generic):
+        return numpy_scalar
+    if owner is object and issubclass(cls, Enum):
+        return member
+    if owner is object and issubclass(cls, type):
+        return lambda value, part: named(name_of(value))
+    if (names := _compared_fields(owner)) is not None:
+        return lambda value, part: named(name_of(cls), *(part(getattr(value, n)) for n in names))
+    raise UnusableKeyError(
+        f"a key cannot be of type {cls.__name__}, whose hash is not the same in every process."
+        " Use a string, a number, a tuple of its fields, or a frozen dataclass."
+    )
+
+
+def _compared_fields(cls: type) -> list[str] | None:
+    """The attributes that a dataclass compares, unless its author wrote `__eq__`."""
+    code = getattr(cls.__eq__, "__code__", None)
+    generated = code is not None and code.co_qualname.startswith("__create_fn__.")
+    if not generated or "__dataclass_fields__" not in vars(cls):
+        return None
+    from dataclasses import fields
+
+    return [field.name for field in fields(cls) if field.compare]

@@ -1,0 +1,1 @@
+"""The memory budget, and the files that hold what does not fit."""

@@ -1,0 +1,175 @@
+"""Batches kept on disk, in files that have no name and so cannot be left behind.
+
+All of a worker's spills append to one file, until it is large and a new one takes over. A file
+closes when nothing in it is wanted any more. Files grow with the total, so descriptors stay few
+however many spills there are.
+"""
+
+from __future__ import annotations
+
+import os
+import weakref
+from collections import deque
+from collections.abc import Iterable, Iterator
+from typing import Generic, NamedTuple, TypeVar
+
+from flowmr import pickling
+from flowmr.batch import Batch
+from flowmr.errors import OutputError, summary
+from flowmr.operators.context import Context
+from flowmr.operators.memory.budget import Account
+
+T = TypeVar("T")
+
+_SMALLEST_FILE = 128 << 20
+
+
+class _File:
+    def __init__(self, directory: str | None) -> None:
+        import tempfile
+
+        self._file = tempfile.TemporaryFile(buffering=0, dir=directory)  # noqa: SIM115
+        self.close = weakref.finalize(self, self._file.close)
+        self.size = 0
+
+    def append(self, data: bytes) -> _Extent:
+        rest = memoryview(data)
+        while rest:
+            written = os.pwrite(self._file.fileno(), rest, self.size)
+            self.size += written
+            rest = rest[written:]
+        return _Extent(self, self.size - len(data), len(data))
+
+    def read(self, offset: int, size: int) -> bytes:
+        data = os.pread(self._file.fileno(), size, offset)
+        if 0 < len(data) < size:  # One call reads 2 GB at most.
+            return data + self.read(offset + len(data), size - len(data))
+        return data
+
+
+class _Extent(NamedTuple):
+    file: _File
+    offset: int
+    size: int
+
+    def read(self) -> bytes:
+        return self.file.read(self.offset, self.size)
+
+
+class _Disk:
+    """The spill files of one worker and run."""
+
+    def __init__(self, context: Context) -> None:
+        self._directory = context.options.temp_dir
+        self._tally = context.tally
+        self._files: weakref.WeakSet[_File] = weakref.WeakSet()
+        self._newest: _File | None = None
+        context.exits.callback(self._close)
+
+    @classmethod
+    def of(cls, context: Context) -> _Disk:
+        if cls not in context.shared:
+            context.shared[cls] = cls(context)
+        disk: _Disk = context.shared[cls]
+        return disk
+
+    def store(self, data: bytes) -> _Extent:
+        try:
+            extent = self._file_with_room().append(data)
+        except OSError as error:
+            place = self._directory or "the system's temporary directory"
+            raise OutputError(
+                f"cannot spill to {place}: {error.strerror}\n"
+                "  Set temp_dir= to a directory with more room, or raise memory=."
+            ) from error
+        self._tally.spilled_bytes += len(data)
+        return extent
+
+    def _file_with_room(self) -> _File:
+        enough = max(_SMALLEST_FILE, sum(file.size for file in self._files) // 3)
+        if self._newest is None or self._newest.size >= enough:
+            self._newest = _File(self._directory)
+            self._files.add(self._newest)
+        return self._newest
+
+    def _close(self) -> None:
+        for file in list(self._files):
+            file.close()
+
+
+class Spill(Generic[T]):
+    """A list on disk, of batches or anything picklable. It holds no buffer and no descriptor."""
+
+    def __init__(self, context: Context, items: Iterable[T] = ()) -> None:
+        self._disk = _Disk.of(context)
+        self._extents: deque[_Extent] = deque()
+        # All the bytes that were ever appended.
+        self.nbytes = 0
+        for item in items:
+            self.append(item)
+
+    def __len__(self) -> int:
+        return len(self._extents)
+
+    def append(self, item: T) -> None:
+        try:
+            data = pickling.dumps(item)
+        except Exception as error:
+            raise OutputError(
+                f"cannot spill records that cannot be pickled: {summary(error)}"
+            ) from error
+        self._extents.append(self._disk.store(data))
+        self.nbytes += len(data)
+
+    def __iter__(self) -> Iterator[T]:
+        """Give fresh copies of the items, in order, and keep them."""
+        for extent in list(self._extents):
+            yield pickling.loads(extent.read())
+
+    def drain(self) -> Iterator[T]:
+        """Give the items in order, letting go of the disk that they took."""
+        while self._extents:
+            yield pickling.loads(self._extents.popleft().read())
+
+
+class Backlog:
+    """Batches in the order that they came: in memory while the budget allows, then on disk."""
+
+    def __init__(self, context: Context) -> None:
+        self._account = Account(context)
+        self._spilled: Spill[Batch] = Spill(context)
+        self._held: deque[tuple[Batch, int]] = deque()
+        self.records = 0
+        # About what all the batches would take in memory.
+        self.weight = 0
+
+    def append(self, batch: Batch) -> None:
+        records = batch.records if isinstance(batch.records, list) else batch.records.compact()
+        weight = self._account.charge(records)
+        self._held.append((batch.derive(records), weight))
+        self.records += len(batch)
+        self.weight += weight
+        if self._account.full():
+            self.spill()
+
+    def spill(self) -> None:
+        while self._held:
+            self._spilled.append(self._held.popleft()[0])
+        self._account.clear()
+
+    def __iter__(self) -> Iterator[Batch]:
+        """Give the batches and keep them. Those in memory are not copies."""
+        yield from self._spilled
+        yield from [batch for batch, _ in self._held]
+
+    def drain(self) -> Iterator[Batch]:
+        """Give the batches, letting go of them."""
+        if self._spilled:
+            # Those in memory come last; until then they would crowd out whoever takes the rest.
+            self.spill()
+        yield from self._spilled.drain()
+        while self._held:
+            batch, weight = self._held.popleft()
+            self._account.refund(batch.records, weight)
+            yield batch
+        self._account.clear()

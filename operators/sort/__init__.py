@@ -1,0 +1,1 @@
+"""Sorting by range partitioning and external merge."""

@@ -1,0 +1,98 @@
+"""Records on their way through a sort, as columns: ranks, keys, and the records themselves.
+
+Each column is a vector or a list, whatever the others are, so Python objects with plain keys are
+still sorted natively. Records that are their own keys have no column of their own.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from itertools import chain
+from typing import Any
+
+from flowmr.batch import Records
+from flowmr.kernels._native import Vector, count_from, is_sort_key
+from flowmr.operators.keys.pairs import objects, taken, vectorised
+from flowmr.operators.memory.budget import weigh
+
+
+class Rows:
+    __slots__ = ("columns",)
+
+    def __init__(self, columns: Iterable[Records]) -> None:
+        self.columns = tuple(columns)
+
+    @classmethod
+    def ranked(cls, first: int, records: Records, keys: Records | None = None) -> Rows:
+        """Records whose ranks count up from `first`. With no `keys`, each is its own."""
+        ranks = count_from(first, len(records))
+        return cls((ranks, records) if keys is None else (ranks, keys, records))
+
+    @classmethod
+    def concat(cls, parts: Sequence[Rows]) -> Rows:
+        return cls(map(_concat, zip(*(part.columns for part in parts), strict=True)))
+
+    @classmethod
+    def from_entries(cls, entries: Records) -> Rows:
+        """The rows that gave these `entries`, of which there is at least one."""
+        if isinstance(entries, Vector):
+            return cls(entries.children)
+        return cls([entry[field] for entry in entries] for field in range(len(entries[0])))
+
+    def entries(self) -> Records:
+        """A tuple for each row, as a batch can carry them. Checkpoints store these."""
+        vectors = [column for column in self.columns if isinstance(column, Vector)]
+        if len(vectors) == len(self.columns):
+            return Vector.tuple_of(vectors)
+        return list(zip(*map(objects, self.columns), strict=True))
+
+    def __len__(self) -> int:
+        return len(self.ranks)
+
+    @property
+    def ranks(self) -> Records:
+        return self.columns[0]
+
+    @property
+    def keys(self) -> Records:
+        return self.columns[1]
+
+    @property
+    def records(self) -> Records:
+        return self.columns[-1]
+
+    def weight(self) -> int:
+        return sum(map(weigh, self.columns))
+
+    def native_key(self) -> tuple[Vector, Vector] | None:
+        """The keys and the ranks, if the kernels can order them."""
+        keys, ranks = self.keys, self.ranks
+        if isinstance(keys, Vector) and isinstance(ranks, Vector) and is_sort_key(keys):
+            return keys, ranks
+        return None
+
+    def vectorised(self) -> Rows:
+        """The same rows, with a vector for each column that fits one."""
+        return Rows(map(vectorised, self.columns))
+
+    def compact(self) -> Rows:
+        """The same rows, pinning no other memory."""
+        return Rows(each.compact() if isinstance(each, Vector) else each for each in self.columns)
+
+    def slice(self, start: int, stop: int) -> Rows:
+        return Rows([_slice(column, start, stop) for column in self.columns])
+
+    def take(self, numbers: Records, start: int = 0, stop: int | None = None) -> Rows:
+        """The rows whose numbers are `numbers[start:stop]`."""
+        chosen = _slice(numbers, start, len(numbers) if stop is None else stop)
+        return Rows([taken(column, chosen) for column in self.columns])
+
+
+def _slice(column: Records, start: int, stop: int) -> Records:
+    return column.slice(start, stop) if isinstance(column, Vector) else column[start:stop]
+
+
+def _concat(parts: tuple[Any, ...]) -> Records:
+    if all(isinstance(part, Vector) for part in parts) and (whole := Vector.concat(parts)):
+        return whole
+    return list(chain.from_iterable(map(objects, parts)))

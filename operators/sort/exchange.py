@@ -1,0 +1,130 @@
+"""`sort_by`: hold the records, cut a sample of their keys into ranges, and sort each range.
+
+Bounds are keys with their ranks, so even records that all tie are shared among the reducers.
+Reducer 0 has the first range, and the sorted flow is the reducers' output end to end.
+"""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import cache
+from itertools import accumulate
+from typing import Any
+
+from flowmr.batch import Batch, Records
+from flowmr.config.options import Options
+from flowmr.operators.calls.caller import Caller
+from flowmr.operators.calls.function import Function, Label
+from flowmr.operators.context import Context
+from flowmr.operators.keys.pairs import objects, taken
+from flowmr.operators.memory.materialize import Hold, Summary
+from flowmr.operators.protocols import Combiner, Route
+from flowmr.operators.sort.columns import Rows
+from flowmr.operators.sort.external_merge import Sorter
+from flowmr.operators.sort.key_order import Order
+
+_MOST_QUANTILES = 1024
+
+
+@dataclass(frozen=True)
+class SortBy:
+    label: Label
+    function: Function | None = None
+    reverse: bool = False
+
+    def hold(self) -> Hold:
+        """The first exchange: it computes the keys, and samples them."""
+        return Hold(self.label, self)
+
+    def ranges(self, summaries: Iterable[Summary]) -> Ranges:
+        """The second exchange, for what the first one held."""
+        order = Order(self.label, self.reverse)
+        sample = [(*row, each.weight) for each in summaries for row in each.sample]
+        if not sample:
+            return Ranges(order, [])
+        rows = Rows.from_entries(sample)
+        sample = [sample[number] for number in objects(order.arrange(rows))]
+        totals = list(accumulate(weight for _, _, weight in sample))
+        count = min(len(sample), _MOST_QUANTILES)
+        steps = (totals[-1] * (step + 1) // count for step in range(count))
+        return Ranges(order, [sample[bisect_left(totals, step)][:2] for step in steps])
+
+    def open(self, context: Context) -> Callable[[Batch], Records]:
+        caller = Caller(self.label, self.function, context) if self.function else None
+
+        def entries(batch: Batch) -> Records:
+            # The next stage stamps new ranks on its batches, so these go in the records.
+            rows = Rows.ranked(batch.rank, batch.records, caller.results(batch) if caller else None)
+            return (rows.vectorised() if context.options.native else rows).entries()
+
+        return entries
+
+    def key_of(self, held: Any) -> Any:
+        return held[1]
+
+    def explain(self, options: Options) -> str:
+        return f"{self.label}  [sorted in ranges]"
+
+
+@dataclass(frozen=True)
+class Ranges:
+    order: Order
+    # Ranks and keys, in order, that end equal shares of the records.
+    quantiles: list[tuple[int, Any]]
+
+    def combiner(self, context: Context, side: int) -> Combiner:
+        return _Relay()
+
+    def route(self, context: Context) -> Route:
+        @cache
+        def bounds(reducers: int) -> Rows:
+            ends = (len(self.quantiles) * share for share in range(1, reducers))
+            return _rows([self.quantiles[(end - 1) // reducers] for end in ends], context)
+
+        def by_range(batch: Batch, reducers: int) -> Iterator[tuple[int, Batch]]:
+            if reducers == 1 or not self.quantiles or not len(batch):
+                yield 0, batch
+                return
+            shares = self.order.divide(_rows(batch.records, context, fields=2), bounds(reducers))
+            for reducer, numbers in enumerate(shares):
+                if len(numbers):
+                    yield reducer, Batch(taken(batch.records, numbers), rank=batch.rank)
+
+        return by_range
+
+    def reducer(self, context: Context) -> _Range:
+        return _Range(self.order, context)
+
+    def explain(self, options: Options) -> str:
+        return f"{self.order.label}  [sorted in ranges]"
+
+
+class _Relay:
+    def add(self, batch: Batch) -> Iterable[Batch]:
+        return [batch]
+
+    def flush(self) -> Iterable[Batch]:
+        return ()
+
+
+class _Range:
+    def __init__(self, order: Order, context: Context) -> None:
+        self._context = context
+        self._sorter = Sorter(order, context)
+
+    def add(self, batch: Batch) -> None:
+        if len(batch):
+            self._sorter.add(_rows(batch.records, self._context))
+
+    def drain(self) -> Iterator[Batch]:
+        return (Batch(rows.records) for rows in self._sorter.drain())
+
+    def save(self) -> Iterator[Batch]:
+        return (Batch(rows.entries()) for rows in self._sorter)
+
+
+def _rows(entries: Records, context: Context, fields: int = 3) -> Rows:
+    rows = Rows(Rows.from_entries(entries).columns[:fields])
+    return rows.vectorised() if context.options.native else rows

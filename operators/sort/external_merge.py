@@ -1,0 +1,174 @@
+"""Sorting more rows than fit in memory: sorted runs go to disk, and are merged a few at a time.
+
+A run is a series of blocks of about one weight, and a merge holds two blocks of each run. So memory
+depends on the budget alone, and never on how many rows there are, or how many of them tie.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict, deque
+from collections.abc import Hashable, Iterable, Iterator
+from itertools import chain, islice
+
+from flowmr.batch import Records
+from flowmr.kernels._native import Vector
+from flowmr.operators.context import Context
+from flowmr.operators.keys.pairs import objects
+from flowmr.operators.memory.budget import Account
+from flowmr.operators.memory.spill import Spill
+from flowmr.operators.sort.columns import Rows
+from flowmr.operators.sort.key_order import Order
+
+_FAN_IN = 64
+_SMALLEST_BLOCK, _LARGEST_BLOCK = 16 << 10, 512 << 10
+# A merge may use this part of the budget. For each run it holds two blocks, and a sorted copy.
+_MERGING_PART = 4
+_BLOCKS_HELD = 2
+_BLOCKS_CHARGED = 2 * _BLOCKS_HELD
+# What sorting needs for each row, beyond the row: the joined columns, and two arrays of entries.
+_SORTING_BYTES = 56
+_MOST_PILES = 8
+
+
+class Sorter:
+    """Takes rows whose ranks all differ, and gives them back in order."""
+
+    def __init__(self, order: Order, context: Context) -> None:
+        self._order = order
+        self._context = context
+        self._account = Account(context)
+        self._merge_memory = context.memory // _MERGING_PART
+        fitting = self._merge_memory // (_FAN_IN * _BLOCKS_CHARGED)
+        self._block_weight = self._heaviest = min(max(fitting, _SMALLEST_BLOCK), _LARGEST_BLOCK)
+        # Only vectors of one shape can be joined, so each shape is sorted by itself.
+        self._piles: defaultdict[Hashable, list[Rows]] = defaultdict(list)
+        self._runs: deque[Spill[Rows]] = deque()
+
+    def add(self, rows: Rows) -> None:
+        rows = self._as_kept(rows)
+        self._piles[_shapes(rows)].append(rows)
+        for column in rows.columns:
+            self._account.charge(column)
+        self._account.native += _SORTING_BYTES * len(rows)
+        if self._account.full():
+            self._spill()
+
+    def __iter__(self) -> Iterator[Rows]:
+        """Give all the rows, in no order, and keep them."""
+        return chain(*self._runs, *self._piles.values())
+
+    def drain(self) -> Iterator[Rows]:
+        """Give the rows in order, a block at a time."""
+        if self._runs:
+            self._spill()
+            while len(self._runs) > (fan_in := self._fan_in()):
+                # The last of these merges takes no more runs than it must.
+                count = min(fan_in, len(self._runs) - fan_in + 1)
+                self._runs.append(Spill(self._context, self._merge_runs(count)))
+            yield from self._merge_runs(len(self._runs))
+        else:
+            yield from self._merge_piles()
+        self._account.clear()
+
+    def _as_kept(self, rows: Rows) -> Rows:
+        """Copy rows to memory of their own, in the form that they will be sorted in."""
+        if len(self._piles) >= _MOST_PILES and _shapes(rows) not in self._piles:
+            return Rows(map(objects, rows.columns))
+        if not rows.native_key():
+            ranks, keys, *records = rows.columns
+            rows = Rows((objects(ranks), objects(keys), *records))
+        return rows.compact()
+
+    def _spill(self) -> None:
+        if self._piles:
+            self._runs.append(Spill(self._context, self._merge_piles()))
+        self._account.clear()
+
+    def _fan_in(self) -> int:
+        room = max(self._merge_memory, _FAN_IN * _SMALLEST_BLOCK)
+        return min(max(room // (self._heaviest * _BLOCKS_CHARGED), 2), _FAN_IN)
+
+    def _merge_runs(self, count: int) -> Iterator[Rows]:
+        self._account.native = count * self._block_weight * _BLOCKS_CHARGED
+        return self._merge([self._runs.popleft().drain() for _ in range(count)])
+
+    def _merge_piles(self) -> Iterator[Rows]:
+        piles = [self._piles.pop(shapes) for shapes in list(self._piles)]
+        return self._merge([self._sort(pile) for pile in piles])
+
+    def _merge(self, runs: list[Iterator[Rows]]) -> Iterator[Rows]:
+        """Again and again, sort all the rows in hand that no unread row can go before."""
+        if len(runs) == 1:
+            yield from runs[0]
+            return
+        readers = [_Reader(run) for run in runs]
+        while readers := [reader for reader in readers if reader.fill()]:
+            horizons = Rows.concat([reader.last for reader in readers])
+            nearest = self._order.arrange(horizons)[0]
+            bound = readers[nearest].last
+            parts = readers[nearest].take_all()
+            for reader in readers:
+                parts += reader.take_before(bound, self._order)
+            yield from self._sort(parts)
+
+    def _sort(self, parts: list[Rows]) -> Iterator[Rows]:
+        """The rows of `parts`, which is emptied, as sorted blocks."""
+        rows = Rows.concat(parts)
+        weight = sum(part.weight() for part in parts)
+        parts.clear()
+        numbers = self._order.arrange(rows)
+        size = max(len(rows) * self._block_weight // weight, 1)
+        for start in range(0, len(rows), size):
+            yield from self._lighten(rows.take(numbers, start, start + size))
+
+    def _lighten(self, block: Rows) -> Iterable[Rows]:
+        """Cut a block again where the order has brought heavy records together."""
+        weight, half = block.weight(), len(block) // 2
+        if weight <= 2 * self._block_weight:
+            return [block]
+        if not half:
+            self._heaviest = max(self._heaviest, weight)
+            return [block]
+        halves = block.slice(0, half), block.slice(half, len(block))
+        return [piece for each in halves for piece in self._lighten(each)]
+
+
+class _Reader:
+    """The blocks of one run that a merge has in hand."""
+
+    last: Rows
+
+    def __init__(self, run: Iterator[Rows]) -> None:
+        self._run = run
+        self._blocks: deque[Rows] = deque()
+
+    def fill(self) -> bool:
+        """Read ahead. False if the run has ended."""
+        for block in islice(self._run, _BLOCKS_HELD - len(self._blocks)):
+            self._blocks.append(block)
+            self.last = block.slice(len(block) - 1, len(block))
+        return bool(self._blocks)
+
+    def take_all(self) -> list[Rows]:
+        blocks = list(self._blocks)
+        self._blocks.clear()
+        return blocks
+
+    def take_before(self, bound: Rows, order: Order) -> Iterator[Rows]:
+        while self._blocks and (count := order.places(self._blocks[0], bound)[0]):
+            block = self._blocks.popleft()
+            if count < len(block):
+                self._blocks.appendleft(block.slice(count, len(block)))
+                yield block.slice(0, count)
+                return
+            yield block
+
+
+def _shapes(rows: Rows) -> Hashable:
+    return tuple(map(_shape, rows.columns))
+
+
+def _shape(column: Records) -> Hashable:
+    if not isinstance(column, Vector):
+        return None
+    return column.kind, column.names, column.record_class, *map(_shape, column.children)

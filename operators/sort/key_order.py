@@ -1,0 +1,130 @@
+"""The order of `sort_by`: by key, with NaN last, and then by rank, so that no two rows tie.
+
+Keys in a vector are ordered by the kernels, and all others by Python, which gives the same order.
+"""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from heapq import nlargest, nsmallest
+from itertools import chain
+from operator import ne
+from typing import Any
+
+from flowmr.batch import Records
+from flowmr.kernels._native import Vector, rows_by_share, sort_order, sort_places
+from flowmr.operators.calls.function import Label
+from flowmr.operators.keys.pairs import objects, vectorised
+from flowmr.operators.sort.columns import Rows
+
+_NEVER_NAN = frozenset({str, int, bytes, bool})
+_SEQUENCES = (tuple, list)
+_ADVICE = (
+    "Sort keys must be comparable with each other."
+    " To put missing values last, use a key such as (x is None, x)."
+)
+
+
+@dataclass(frozen=True)
+class Order:
+    label: Label
+    reverse: bool = False
+
+    def arrange(self, rows: Rows) -> Records:
+        """The numbers of the rows, from the first in this order to the last."""
+        if (native := rows.native_key()) and (order := sort_order(*native, self.reverse)):
+            return order
+        # Two stable passes ask only `<` of the keys, as `sorted` does; tuples would ask `==`.
+        numbers = sorted(range(len(rows)), key=objects(rows.ranks).__getitem__)
+        with self._comparing():
+            numbers.sort(key=self._comparable(rows).__getitem__, reverse=self.reverse)
+        return numbers
+
+    def first(self, rows: Rows, count: int) -> Rows:
+        """The first `count` in this order, of rows whose ties are already in order."""
+        if rows.native_key():
+            return rows.take(self.arrange(rows), 0, count)
+        select = nlargest if self.reverse else nsmallest
+        with self._comparing():
+            numbers = select(count, range(len(rows)), key=self._comparable(rows).__getitem__)
+        return rows.take(numbers)
+
+    def places(self, ordered: Rows, probes: Rows) -> Records:
+        """For each probe, how many of the ordered rows go before it."""
+        left, right = ordered.native_key(), probes.native_key()
+        if left and right and (places := sort_places(*left, *right, self.reverse)):
+            return places
+        with self._comparing():
+            return list(self._bisect(ordered, probes))
+
+    def divide(self, rows: Rows, bounds: Rows) -> list[Vector]:
+        """The numbers of the rows up to the first bound, then up to the second, and so on."""
+        places = vectorised(self.places(bounds, rows))
+        assert isinstance(places, Vector)
+        return rows_by_share(places, len(bounds) + 1)
+
+    def _bisect(self, ordered: Rows, probes: Rows) -> Iterator[int]:
+        keys, ranks, reverse = self._comparable(ordered), ordered.ranks, self.reverse
+
+        def is_not_before(row: int) -> bool:
+            # A key need not be comparable with its own copy, so a row is known by its rank.
+            if ranks[row] != rank:
+                if keys[row] < key:
+                    return reverse
+                if key < keys[row]:
+                    return not reverse
+            return bool(ranks[row] >= rank)
+
+        numbers = range(len(keys))
+        for key, rank in zip(self._comparable(probes), objects(probes.ranks), strict=True):  # noqa: B007
+            yield bisect_left(numbers, True, key=is_not_before)
+
+    def _comparable(self, rows: Rows) -> list[Any]:
+        keys = objects(rows.keys)
+        if not _holds_nan(keys):
+            return keys
+        return [_replace_nan(key, _LEAST if self.reverse else _GREATEST) for key in keys]
+
+    @contextmanager
+    def _comparing(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            raise self.label.failure(error, advice=_ADVICE) from error
+
+
+class _Extreme:
+    """Stands in for NaN, at one end of every order."""
+
+    def __init__(self, *, greatest: bool) -> None:
+        self._greatest = greatest
+
+    def __lt__(self, other: object) -> bool:
+        return other is not self and not self._greatest
+
+    def __gt__(self, other: object) -> bool:
+        return other is not self and self._greatest
+
+
+_LEAST, _GREATEST = _Extreme(greatest=False), _Extreme(greatest=True)
+
+
+def _holds_nan(keys: list[Any]) -> bool:
+    types = set(map(type, keys))
+    if types <= _NEVER_NAN:
+        return False
+    if any(map(ne, keys, keys)):
+        return True
+    if not any(issubclass(each, _SEQUENCES) for each in types):
+        return False
+    return _holds_nan(list(chain.from_iterable(k for k in keys if isinstance(k, _SEQUENCES))))
+
+
+def _replace_nan(key: Any, stand_in: _Extreme) -> Any:
+    if isinstance(key, _SEQUENCES) and _holds_nan(list(key)):
+        parts = [_replace_nan(part, stand_in) for part in key]
+        return tuple(parts) if isinstance(key, tuple) else parts
+    return stand_in if key != key else key

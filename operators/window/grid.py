@@ -1,0 +1,113 @@
+"""Where windows lie. Window number `n` begins at `n * every`.
+
+Times here are plain numbers: seconds, or for datetimes, whole microseconds since the epoch.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from numbers import Integral
+from typing import Any, NamedTuple
+
+from flowmr.errors import ConfigError
+from flowmr.operators.calls.function import Label
+from flowmr.operators.elementwise.function_step import is_number
+
+# Every window's number lies strictly between this and its negative.
+FARTHEST = 1 << 60
+# The most windows that one record may fall in.
+_WIDEST = 100_000
+_MICROSECOND = timedelta(microseconds=1)
+# By whether a datetime is aware. A naive one counts as UTC.
+_EPOCHS = datetime(1970, 1, 1), datetime(1970, 1, 1, tzinfo=UTC)
+
+
+class Window(NamedTuple):
+    """The times from `start` up to, and not including, `end`: numbers, or datetimes."""
+
+    start: Any
+    end: Any
+
+
+@dataclass(frozen=True)
+class Grid:
+    size: float
+    every: float
+    lateness: float
+    dated: bool
+
+    @classmethod
+    def of(cls, label: Label, size: object, every: object, lateness: object) -> Grid:
+        dated = isinstance(size, timedelta)
+        every = size if every is None else every
+        grid = cls(
+            span(label, "size", size, dated),
+            span(label, "every", every, dated),
+            span(label, "lateness", lateness, dated, least=0),
+            dated,
+        )
+        if grid.size > _WIDEST * grid.every:
+            raise ConfigError(
+                f"{label}: each record would fall in more than {_WIDEST:,} windows. Raise every."
+            )
+        return grid
+
+    @property
+    def width(self) -> int:
+        """A window ends this many steps after it begins, and `rest` more."""
+        return int(self.size // self.every)
+
+    @property
+    def rest(self) -> float:
+        return self.size % self.every
+
+    def counter(self, offset: float) -> Callable[[float], int]:
+        """The function that gives the greatest `n` with `n * every + offset <= time`."""
+        every, exact = self.every, isinstance(self.every, int) and not offset
+
+        def steps(time: float) -> int:
+            n = int((time if exact else time - offset) // every)
+            if not -FARTHEST < n < FARTHEST:
+                raise OverflowError
+            if exact:
+                return n
+            # With floats, the quotient can disagree with the edges that `bounds` gives.
+            return n + ((n + 1) * every + offset <= time) - (n * every + offset > time)
+
+        return steps
+
+    def bounds(self) -> Callable[[int], Window]:
+        """The function that gives a number's window, in plain numbers."""
+        every, width, rest = self.every, self.width, self.rest
+        return lambda n: Window(n * every, (n + width) * every + rest)
+
+
+def span(label: Label, name: str, value: object, dated: bool, least: int | None = None) -> float:
+    """A length of time, in microseconds if `dated`, else in seconds."""
+    length: float = math.nan
+    if isinstance(value, timedelta):
+        length = value // _MICROSECOND if dated else value.total_seconds()
+    elif is_number(value) and math.isfinite(value):
+        length = int(value) if isinstance(value, Integral) else float(value)
+        length = round(length * 1_000_000) if dated else length
+    if not (length > 0 or length == least):
+        bound = "above 0" if least is None else "0 or more"
+        raise ConfigError(
+            f"{label}: {name} must be a number of seconds or a timedelta, {bound}, not {value!r}"
+        )
+    return length
+
+
+def is_aware(moment: datetime) -> bool:
+    return moment.utcoffset() is not None
+
+
+def microseconds(moment: datetime) -> int:
+    return (moment - _EPOCHS[is_aware(moment)]) // _MICROSECOND
+
+
+def moment_at(count: int, aware: bool) -> datetime:
+    return _EPOCHS[aware] + count * _MICROSECOND

@@ -1,0 +1,93 @@
+"""Random functions on awkward values: what runs natively is what CPython gives.
+
+FLOWMR_FUZZ=20000 tries that many functions, and FLOWMR_FUZZ=5000:6000 tries those seeds.
+"""
+
+import copy
+import os
+from collections import Counter
+
+import pytest
+from compiler.random_functions import random_case
+from compiler.reference_interpreter import Tripped, evaluate, exactly
+
+from flowmr.compiler.compile import read_function
+from flowmr.compiler.ir.tree import Generator, Refusal
+from flowmr.compiler.vector.function import compile_function
+from flowmr.kernels._native import Vector
+
+SEEDS = range(*map(int, os.environ.get("FLOWMR_FUZZ", "400").split(":")))
+RAISES = "raises"
+
+# What each verb makes of one record, in plain Python.
+VERBS = {
+    "map": lambda function, record: [function(record)],
+    "filter": lambda function, record: [record] if function(record) else [],
+    "flat_map": lambda function, record: list(function(record)),
+}
+
+pytestmark = [
+    pytest.mark.filterwarnings("ignore::SyntaxWarning"),
+    pytest.mark.timeout(120 + len(SEEDS) // 5),
+]
+
+
+def in_python(verb, function, record):
+    try:
+        return exactly(VERBS[verb](function, copy.deepcopy(record)))
+    except Exception:
+        return RAISES
+
+
+def check_tree(seed, rows):
+    source, function, records = random_case(seed)
+    tree = read_function(function, owner=True)
+    verb = "flat_map" if isinstance(tree, Generator) or "yield" in source else "map"
+    for record in records:
+        expected = in_python(verb, function, record)
+        rows["with a result"] += expected != RAISES
+        if isinstance(tree, Refusal):
+            continue
+        try:
+            actual = exactly(VERBS[verb](lambda x: evaluate(tree, [x]), record))
+        except Tripped:
+            continue
+        assert actual == expected, f"seed {seed}, record {record!r}\n{source}"
+        rows["native"] += 1
+
+
+def check_program(seed, rows):
+    source, function, records = random_case(seed)
+    vector = Vector.from_list(records)
+    for verb in ["flat_map"] if "yield" in source else VERBS:
+        program = compile_function(function, owner=verb != "filter")
+        expected = [in_python(verb, function, record) for record in records]
+        rows["with a result"] += sum(each != RAISES for each in expected)
+        if isinstance(program, Refusal) or vector is None:
+            continue
+        outcome = getattr(program, verb)(vector)
+        assert outcome.tripped == sorted(set(outcome.tripped))
+        actual = {row: [] for row in range(len(records)) if row not in outcome.tripped}
+        parents = outcome.parents().to_list()
+        assert parents == sorted(parents)
+        for row, value in zip(parents, outcome.values.to_list(), strict=True):
+            actual[row].append(value)
+        for row, values in actual.items():
+            assert exactly(values) == expected[row], (
+                f"seed {seed}, {verb}, record {records[row]!r}\n{source}"
+            )
+        rows["native"] += len(actual)
+
+
+def test_a_tree_means_what_its_function_means():
+    rows = Counter()
+    for seed in SEEDS:
+        check_tree(seed, rows)
+    assert rows["native"] > 0.8 * rows["with a result"] > 10 * len(SEEDS)
+
+
+def test_a_row_gets_pythons_own_result_or_trips():
+    rows = Counter()
+    for seed in SEEDS:
+        check_program(seed, rows)
+    assert rows["native"] > 0.65 * rows["with a result"] > 10 * len(SEEDS)

@@ -1,0 +1,279 @@
+"""What the reader makes of the functions that people write, and what it must refuse."""
+
+import argparse
+import collections
+import dataclasses
+import functools
+import math
+import operator
+import re
+import sys
+import types
+from typing import NamedTuple
+
+import pytest
+from compiler.reference_interpreter import Tripped, evaluate, exactly
+
+from flowmr import pickling
+from flowmr.compiler.compile import read_function
+from flowmr.compiler.frontend import bytecode
+from flowmr.compiler.ir.tree import (
+    Argument,
+    Call,
+    Constant,
+    Fallback,
+    Generator,
+    Refusal,
+    Tuple,
+    walk,
+)
+
+LINES = ["", "a b", "GET /a 200", " The  the, 7 ", "1,2", "é É 3", "# 1 2 3", "x,y"]
+
+
+def script(source):
+    """The function `f` of a script, as a step receives it."""
+    modules = {each.__name__: each for each in (argparse, collections, functools, math)}
+    namespace = globals() | modules | {"__name__": "script"}
+    exec(source if "def f" in source or "f = " in source else f"f = {source}", namespace)
+    return pickling.loads(pickling.dumps(namespace["f"]))
+
+
+def fallbacks(tree):
+    return [node.reason for node in walk(tree) if isinstance(node, Fallback)]
+
+
+def outcome(function, record):
+    try:
+        result = function(record)
+        return exactly(list(result) if isinstance(result, types.GeneratorType) else result)
+    except Exception:
+        return "raises"
+
+
+def native_outcome(tree, record):
+    try:
+        return exactly(evaluate(tree, [record]))
+    except Tripped:
+        return "raises"
+
+
+class Visit(NamedTuple):
+    page: str
+    seconds: str = "0"
+
+
+@dataclasses.dataclass
+class Longer:
+    than: int
+
+    def __call__(self, text):
+        return self.measure(text) > self.than
+
+    def measure(self, text):
+        return len(text)
+
+
+COMPILES = [
+    "str.split",
+    "len",
+    "'-'.join",
+    "{'a b': 1}.get",
+    "operator.itemgetter(0, -1)",
+    "functools.partial(str.split, sep=',', maxsplit=1)",
+    "functools.partial(lambda a, line, *, b: (a, line, b), 1, b=2.0)",
+    "Longer(3)",
+    "Longer(3).measure",
+    "lambda line, n=2, *rest, **more: (line[:n], rest, more)",
+    "lambda line: Visit(*line.partition(',')[1:])",
+    "lambda line: Visit._make(line.split(',')).seconds",
+    "lambda line, get=operator.attrgetter('page'): get(Visit(line))",
+    "lambda line: dict(zip(('a', 'b'), line.split(',', 1) if ',' in line else ['', line]))",
+    "lambda line: {name: len(line) + n for n, name in enumerate('xyz')}",
+    "lambda line: [(k, v + len(line)) for k, v in {'a': 1, 'b': 2}.items()]",
+    "lambda line: '{0}:{n:>3}:{0}'.format(line, n=len(line))",
+    "lambda line: (word.lower() for word in line.split() if word.isalpha())",
+    "lambda line: tuple(line.count(c) for c in 'ab')",
+    "lambda line: 1 < len(line) <= 5 or not line",
+    "lambda line: math.sqrt(len(line))",
+    "args = argparse.Namespace(least=3)\nf = lambda line: len(line) >= args.least",
+    "TABLE = {'a b': {'n': 1}}\nf = lambda line: TABLE[line]['n']",
+    "DEBUG = False\ndef f(line):\n if DEBUG: print(line)\n return line",
+    "def f(line):\n for mark in ',#': line = line.replace(mark, '')\n return line",
+    "def f(line):\n row = {}\n row['line'] = line\n if line: row['n'] = 1\n return row",
+    "def f(line):\n first, *middle, last = line.split()\n return last, middle, first",
+    "def f(line):\n a = b = [line]\n a += ['x']\n b.append('y')\n return a, b",
+    "def f(line):\n def twice(s): return s + line\n return twice(twice('!'))",
+    "def f(line):\n match line[:3]:\n  case 'GET' | '1,2': return 1\n  case _: return 0",
+    "def f(line):\n for w in ('a', 'T', '1'):\n  if w in line: return w\n return None",
+    "def f(line):\n if (n := len(line)) > 3: yield n\n yield from line.split()",
+    "def f(line):\n int(line[:1])\n return 'the unused value can raise'",
+    "def f(line):\n unused = [1 / len(w.strip(',')) for w in line.split(' ')]\n return 1",
+]
+
+
+@pytest.mark.parametrize("source", COMPILES)
+def test_a_function_that_compiles_keeps_its_results_and_its_errors(source):
+    function = script(source)
+    tree = read_function(function)
+    assert not isinstance(tree, Refusal), tree
+    assert fallbacks(tree) == []
+    assert [native_outcome(tree, x) for x in LINES] == [outcome(function, x) for x in LINES]
+
+
+REFUSALS = {
+    "lambda line: re.search('a', line)": "line 1: a call to re.search",
+    "R = re.compile('a')\nf = lambda line: R.match(line)": "line 2: a call to R.match",
+    "lambda line: line.encode()": "line 1: a call to the method .encode()",
+    "lambda line: line[::-1]": "line 1: a slice with a step",
+    "lambda line: int(line, 16)": "line 1: a call to int with 2 arguments",
+    "lambda line: max(line.split(), key=len)": "line 1: a call to max with these arguments",
+    "lambda line: list(map(hex, line.split()))": "line 1: a call to hex",
+    "def g(line):\n return ascii(line)\ndef f(line):\n return g(line)": "line 2, in g: a call",
+    "def f(line):\n import json\n return line": "line 2: an import",
+    "def f(line):\n if not line: return None\n return ascii(line)": "line 3: a call to ascii",
+    "def f(row):\n row.pop('a')\n return row": "line 2: a call to the method .pop()",
+    "def f(n):\n return n + f(n - 1)": "line 2: a recursive call to f",
+    "def f(line):\n while True:\n  line = line[1:]": "a while loop",
+    "async def f(line):\n return line": "an async function",
+    "lambda a, b: a": "does not fit the parameters",
+    "lambda line: missing": "line 1: missing, which is not defined",
+    # A subclass, or another function of the same name, is not the builtin.
+    "T = collections.defaultdict(int)\nf = lambda line: T[line]": "T (a defaultdict)",
+    "class S(str): pass\nT = S('a')\nf = lambda line: line == T": "T (a S)",
+    "len = ascii\nf = lambda line: len(line)": "a call to len",
+    "class P(NamedTuple):\n a: int\n def __len__(s): return 9\nf = lambda x: len(P(x))": "to P",
+    # Each of these would be misread if aliases, or the turns of a loop, were taken as separate.
+    "def f(line):\n a = []\n pair = (a, 1)\n a.append(line)\n return pair": "line 4",
+    "def f(line):\n a = []\n for w in line.split():\n  a.append(len(a))\n return a": "line 4",
+    "def f(line):\n p = ''\n for w in line.split():\n  yield p\n  p = w": "line 4: p, which",
+    "def f(line):\n for w in line.split():\n  yield w\n yield w": "line 4: w, which",
+    "def f(line):\n g = (w for w in line.split())\n return list(g), list(g)": "more than once",
+    "def f(line):\n n = 1\n g = lambda: n\n n = 2\n return g()": "line 4: an assignment to n",
+}
+
+
+@pytest.mark.parametrize("source", REFUSALS)
+def test_a_refusal_names_the_line_and_the_construct(source):
+    assert REFUSALS[source] in read_function(script(source)).reason
+
+
+STATEFUL = [
+    "S = set()\ndef f(x):\n if x in S: return x\n S.add(x)\n return None",
+    "S = set()\ndef f(x):\n s = S\n if x in s: return x\n s.add(x)",
+    "S = set()\ndef note(x): S.add(x)\ndef f(x):\n if x in S: return x\n print(x)\n note(x)",
+    "S = set()\nadd = S.add\ndef f(x):\n if x in S: return x\n add(x)",
+    "def f(x, S={}):\n try: return S[x]\n except KeyError: S[x] = len(S)",
+    "S = {'in': []}\ndef f(x):\n if x in S['in']: return x\n S['in'].append(x)",
+    "S = {'a': [1]}\ndef f(x):\n v = S[x]\n if len(v) > 2: return x\n v.append(1)",
+    "S = 0\ndef f(x):\n global S\n if x: return x * S\n S += 1",
+    "def make():\n S = 0\n def f(x):\n  nonlocal S\n  if x: return x * S\n  S += 1\n return f\n"
+    "f = make()",
+    "S = argparse.Namespace(n=0)\ndef f(x):\n if x: return x * S.n\n S.n += 1",
+]
+
+
+@pytest.mark.parametrize("source", STATEFUL)
+def test_what_a_python_path_can_change_is_no_constant(source):
+    assert re.match(r"S\b.* a path in Python", read_function(script(source)).reason)
+
+
+def test_a_table_stays_constant_beside_python_paths_that_leave_it_alone():
+    source = """
+STOP = {"a"}
+def f(line):
+    if line.startswith("#"):
+        raise ValueError(f"a comment: {line}")
+    try:
+        n = int(line[-1])
+    except ValueError:
+        return None
+    if n == 7:
+        line = line.encode()
+    return line in STOP, n
+"""
+    assert sorted(fallbacks(read_function(script(source)))) == [
+        "line 11: a call to the method .encode()",
+        "line 5: a raise statement",
+    ]
+
+
+def test_an_imported_modules_containers_are_constant_only_if_immutable(monkeypatch):
+    module = types.ModuleType("lookups")
+    monkeypatch.setitem(sys.modules, "lookups", module)
+    source = "A = {1}\nB = frozenset(A)\ndef a(x): return x in A\ndef b(x): return x in B"
+    exec(source, vars(module))
+    assert "A (a set), which belongs to an imported module" in read_function(module.a).reason
+    assert evaluate(read_function(module.b), [1]) is True
+
+
+def test_adding_in_place_trips_on_a_list_that_has_another_name():
+    tree = read_function(script("def f(pair):\n a, b = pair\n a += b\n return pair, a"))
+    assert evaluate(tree, [(1, 2)]) == ((1, 2), 3)
+    assert native_outcome(tree, ([1], [2])) == "raises"
+
+
+def test_only_its_owner_can_change_a_record():
+    source = """
+def f(row):
+    row["total"] = row["price"] * row.get("count", 1)
+    if row["total"] > 5:
+        row["price"] -= 1
+    return row
+"""
+    function = script(source)
+    tree = read_function(function, owner=True)
+    for row in {"price": 2}, {"count": 3, "price": 2}:
+        assert exactly(evaluate(tree, [row])) == exactly(function(dict(row)))
+    assert "line 3: a change to a list or dict" in read_function(function).reason
+    aliased = script("def f(row):\n pair = (row, 1)\n row['a'] = 1\n return pair")
+    assert "line 3: a change to a list or dict" in read_function(aliased, owner=True).reason
+
+
+def test_a_reducer_is_read_in_its_plainest_form():
+    a, b = Argument(0), Argument(1)
+    assert read_function(lambda a, b: a + b, 2) == read_function(operator.add, 2)
+    assert read_function(operator.add, 2) == Call("add", (a, b))
+    assert read_function(max, 2) == Call("max", (a, b))
+    firsts = tuple(Call("getitem", (each, Constant(0))) for each in (a, b))
+    assert read_function(lambda a, b: (min(a[0], b[0]),), 2) == Tuple((Call("min", firsts),))
+
+
+def test_a_repeated_expression_is_computed_once():
+    tree = read_function(lambda line: (line.split(",")[0], line.split(",")[1]))
+    assert sum(getattr(node, "operation", "") == "str.split" for node in walk(tree)) == 1
+
+
+def test_a_generator_is_not_taken_for_a_list():
+    assert isinstance(read_function(lambda line: (w for w in line.split())), Generator)
+    assert not isinstance(read_function(lambda line: [w for w in line.split() if w]), Generator)
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "if n % {k} == 0: n = n + {k}",
+        "if n % {k} == 0 and n > {k}: return {k}",
+        "if n % {k} == 1 or n == {k}:\n  if n > 90: return -{k}\n  n = n * 2",
+    ],
+)
+def test_the_tree_grows_in_step_with_the_number_of_branches(statement):
+    def with_branches(count):
+        body = "".join(f" {statement.format(k=k + 2)}\n" for k in range(count))
+        function = script(f"def f(n):\n{body} return n")
+        tree = read_function(function)
+        assert [evaluate(tree, [n]) for n in range(120)] == [function(n) for n in range(120)]
+        return sum(1 for _ in walk(tree))
+
+    assert with_branches(24) < 2.2 * with_branches(12)
+
+
+def test_a_function_of_too_many_paths_is_refused():
+    body = "".join(f" v{k} = (n, n) if n > {k} else None\n" for k in range(40))
+    names = ", ".join(f"v{k}" for k in range(40))
+    assert "too many paths" in read_function(script(f"def f(n):\n{body} return {names}")).reason
+
+
+def test_an_unknown_version_of_python_is_refused(monkeypatch):
+    monkeypatch.setattr(bytecode, "UNDERSTOOD", False)
+    assert "bytecode" in read_function(lambda line: line).reason

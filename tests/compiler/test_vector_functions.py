@@ -1,0 +1,147 @@
+"""Ordinary functions as programs: which rows stay native, and that they give Python's values."""
+
+import itertools
+import math
+from collections import namedtuple
+from datetime import date
+
+import pytest
+from support.native.leaks import live_blocks
+
+from flowmr.compiler.vector.function import Program, compile_function
+from flowmr.kernels._native import Vector
+
+Visit = namedtuple("Visit", "page seconds")
+LINES = ["the cat  sat", "", "On the MAT, 12 3", " é Éa "]
+NUMBERS = [3, 0, -7, 12, 5]
+ROWS = [{"ip": "1.2", "n": "10", "r": 0.5}, {"ip": "3.4", "n": "", "r": 2.0}]
+STOP = frozenset({"the", "on", 12, None})
+NAMES = ("zero", "one", "two", "three")
+DATES = frozenset({date(2020, 1, 1), "a"})
+WITH_NAN = frozenset({math.nan, 1.0})
+
+
+def rated(close_over):
+    return close_over({"a": 1.5, "b": 2.5, 3: 0.5, ("a", 1): 4.0, "odd": "n/a"})
+
+
+def grade(n):
+    if n < 0:
+        return "low", None
+    half = n // 2
+    if half > 2:
+        return f"high {half:02d}", n / 4
+    return "mid", float(half)
+
+
+def parse(line):
+    first, second, *_ = line.split()
+    return Visit(first.lower(), len(second))
+
+
+def run(verb, function, records):
+    """Holds the values of the rows that did not trip to Python's, and gives the other rows."""
+    program = compile_function(function)
+    assert isinstance(program, Program), program
+    outcome = getattr(program, verb)(Vector.from_list(records))
+    gives = {
+        "map": lambda record: [function(record)],
+        "filter": lambda record: [record] if function(record) else [],
+        "flat_map": function,
+    }[verb]
+    live = [row for row in range(len(records)) if row not in outcome.tripped]
+    expected = [(row, value) for row in live for value in gives(records[row])]
+    found = zip(outcome.parents().to_list(), outcome.values.to_list(), strict=True)
+    assert repr(list(found)) == repr(expected)
+    return outcome.tripped
+
+
+NATIVE = [
+    ("flat_map", lambda line: zip(line.split(), line.split(" ")[1:], strict=False), LINES),
+    ("flat_map", lambda line: itertools.pairwise(line.split()), LINES),
+    ("flat_map", lambda line: [(w, n) for n, w in enumerate(line.split(), 1)], LINES),
+    ("map", lambda n: "%03d%% %-3s/%6.2f" % (n, n, n / 3), NUMBERS),  # noqa: UP031
+    ("filter", lambda row: isinstance(row.get("r"), (int, float)), ROWS),
+    ("flat_map", lambda line: line.split(" "), LINES),
+    ("flat_map", lambda line: [(w.lower(), 1) for w in line.split() if w not in STOP], LINES),
+    ("flat_map", lambda line: ((w, len(line)) for w in line.split() if len(w) > 2), LINES),
+    ("flat_map", lambda line: [a + b for a in line.split() for b in line.split() if a < b], LINES),
+    ("flat_map", lambda n: [(n, "+"), (-n, "-")] if n > 0 else (), NUMBERS),
+    ("flat_map", lambda line: line, LINES),
+    ("flat_map", lambda row: row, ROWS),
+    ("filter", lambda line: line and line[0].isalpha() and not line.endswith(("3", "x")), LINES),
+    ("filter", lambda n: n != 0 and 10 // n > 1 or n < -5, NUMBERS),  # noqa: RUF021
+    ("filter", lambda line: any(w.isdigit() for w in line.split()), LINES),
+    ("filter", lambda n: n is None or n in STOP, [1, None, 12]),
+    ("map", grade, NUMBERS),
+    ("map", lambda line: ("".join(sorted(line)), math.log(1 + len(line))), LINES),
+    ("map", lambda n: max(n, 1) - min(n, 4, 2), NUMBERS),
+    ("map", lambda line: "-".join(w[:2] for w in line.split()[1:]), LINES),
+    ("map", lambda line: sum(len(w) for w in line.split()), LINES),
+    ("map", lambda row: (row["ip"], int(row["n"]) if row["n"] else None, row.get("x", 1)), ROWS),
+    ("map", lambda row: {**row, "r": round(row["r"] / 3, 2), "new": "ip" in row}, ROWS),
+    ("map", lambda visit: Visit(visit.page[1:], visit.seconds + visit[1]), [Visit("/a", 2)]),
+    ("map", lambda pair: pair[1:] + pair if pair < (1, "b") else None, [(1, "a"), (2, "a")]),
+    ("map", rated(lambda rates: lambda key: rates.get(key, -1.0)), ["a", "x", None, "b"]),
+    ("map", rated(lambda rates: lambda key: rates[key]), [3.0]),
+    ("map", rated(lambda rates: lambda key: rates.get(key)), [("a", True), ("a", False)]),
+    ("map", lambda n: NAMES[n % 4 - 1], NUMBERS),
+]
+
+
+@pytest.mark.parametrize(("verb", "function", "records"), NATIVE)
+def test_everyday_functions_trip_no_row(verb, function, records):
+    assert run(verb, function, records) == []
+    assert run(verb, function, []) == []
+
+
+GUARDED = [
+    ("map", lambda n: 12 // n, NUMBERS, [1]),
+    ("map", lambda n: n * 2**61, NUMBERS, [2, 3, 4]),
+    ("map", lambda n: n / 2 if n else 0, NUMBERS, [1]),
+    ("map", lambda n: max(n, 0.0), NUMBERS, [2]),
+    ("map", lambda n: n + 1, [1, None], [1]),
+    ("map", lambda pair: pair[0], [(1, 2), None], [1]),
+    ("map", lambda row: row["missing"], ROWS, [0, 1]),
+    ("map", parse, ["a b", "a", "C dd e"], [1]),
+    ("map", rated(lambda rates: lambda key: rates[key]), ["a", "x", "odd", "b"], [1, 2]),
+    ("map", lambda n: NAMES[n], NUMBERS, [2, 3, 4]),
+    ("map", lambda line: (word for word in line.split()), ["a b"], [0]),
+    ("filter", lambda line: line.split() in STOP, ["a"], [0]),
+    ("filter", lambda key: key in DATES, ["a"], [0]),
+    ("filter", lambda x: x in WITH_NAN, [math.nan], [0]),
+    ("filter", lambda row: int(row["n"]) > 1, ROWS, [1]),
+    ("flat_map", lambda line: [int(w) for w in line.split() if w != "-"], ["1 -", "2 x", "3"], [1]),
+    ("flat_map", lambda n: n, [1], [0]),
+    ("map", lambda n: 1 if (n[0] if n else n[1]) else 2, [0, 1], [0, 1]),
+]
+
+
+@pytest.mark.parametrize(("verb", "function", "records", "tripped"), GUARDED)
+def test_only_the_rows_that_need_python_trip(verb, function, records, tripped):
+    assert run(verb, function, records) == tripped
+
+
+def test_a_long_text_is_not_copied_for_each_of_its_words():
+    program = compile_function(lambda text: [(text, len(text)) for word in text.split()])
+    pairs = program.flat_map(Vector.from_list(["é " * 1000])).values.to_list()
+    assert pairs == [("é " * 1000, 2000)] * 1000
+    assert len({id(text) for text, _ in pairs}) == 1
+
+
+def test_programs_leak_nothing():
+    cases = [
+        (getattr(compile_function(function), verb), Vector.from_list(records))
+        for verb, function, records, *_ in NATIVE + GUARDED
+    ]
+
+    def blocks_after(rounds):
+        for _ in range(rounds):
+            for evaluate, vector in cases:
+                outcome = evaluate(vector)
+                outcome.values.to_list(), outcome.parents()
+        return live_blocks()
+
+    # A leak costs at least a block in every round.
+    before = blocks_after(100)
+    assert blocks_after(200) - before < 100

@@ -1,0 +1,7 @@
+import pytest
+
+
+@pytest.fixture
+def small_limit(monkeypatch):
+    for module in "io.lines.chunks", "io.lines.splitters", "formats.csv.header":
+        monkeypatch.setattr(f"flowmr.{module}.MAX_RECORD", 1 << 20)

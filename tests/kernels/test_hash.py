@@ -1,0 +1,157 @@
+import gc
+import math
+import random
+import sys
+import tracemalloc
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from flowmr.kernels._native import (
+    Accumulator,
+    KeyTable,
+    Leaders,
+    Postings,
+    Vector,
+    choose,
+    rows_by_share,
+    shares_of,
+    use_simd,
+)
+from flowmr.operators.keys.encoding import encode, encode_value
+from flowmr.operators.keys.pairs import key_vector
+from flowmr.operators.keys.partitioner import ByKey
+
+SEED = bytes(range(16))
+texts = st.builds(
+    lambda size, end: "x" * size + end,
+    st.sampled_from([0, 7, 15, 16, 31, 253, 254]),
+    st.text("a\0é", max_size=2),
+)
+ints = st.integers(-2, 2) | st.sampled_from([2**63 - 1, -(2**63)])
+floats = ints.map(float) | st.sampled_from([-0.0, 0.5, math.nan, -math.nan, math.inf, 1e300])
+
+
+def shapes(by_value):
+    """Strategies, each for values that fit one vector."""
+
+    def extend(inner):
+        nested = [
+            inner.map(lambda shape: shape | st.none()),
+            st.lists(inner, min_size=1, max_size=3).map(lambda fields: st.tuples(*fields)),
+        ]
+        if by_value:
+            names = st.sampled_from(["b", "a", "aa", "é"])
+            nested.append(st.dictionaries(names, inner, min_size=1).map(st.fixed_dictionaries))
+            nested.append(inner.map(lambda shape: st.lists(shape, max_size=2)))
+        return st.one_of(nested)
+
+    leaves = [texts, ints, floats, st.booleans(), st.tuples(ints, ints), st.tuples(floats, ints)]
+    return st.recursive(st.sampled_from(leaves), extend, max_leaves=4)
+
+
+def columns(by_value):
+    return shapes(by_value).flatmap(lambda shape: st.lists(shape, min_size=1, max_size=8))
+
+
+@settings(max_examples=150, derandomize=True, deadline=None)
+@given(keys=columns(by_value=True), seed=st.integers(0, 3))
+def test_the_native_router_agrees_with_mmh3(keys, seed):
+    route, count = ByKey(seed, by_value=True), 2**32 - 1
+    if vector := key_vector(keys, by_value=True):
+        expected = [route.share_of(key, count) for key in keys]
+        assert shares_of(vector, count, seed).to_list() == expected
+
+
+@pytest.mark.parametrize("simd", [False, True])
+def test_ints_and_their_pairs_are_routed_as_their_encodings_are(simd):
+    rng, route = random.Random(0), ByKey(seed=5)
+    numbers = [rng.randrange(-(2**63), 2**63) >> rng.randrange(64) for _ in range(201)]
+    use_simd(simd)
+    try:
+        for keys in (numbers, list(zip(numbers, reversed(numbers), strict=True))):
+            expected = [route.share_of(key, 1000) for key in keys]
+            assert shares_of(Vector.from_list(keys), 1000, 5).to_list() == expected
+    finally:
+        use_simd(True)
+
+
+@settings(max_examples=100, derandomize=True, deadline=None)
+@given(st.lists(columns(by_value=False), min_size=1, max_size=4))
+def test_equal_keys_meet_whatever_form_they_come_in(batches):
+    table, numbers = KeyTable(SEED), {}
+    for keys in batches:
+        encodings = list(map(encode_value, keys))
+        assert table.find(encodings).to_list() == [numbers.get(each, -1) for each in encodings]
+        expected = [numbers.setdefault(each, len(numbers)) for each in encodings]
+        assert table.insert(Vector.from_list(keys) or encodings)[0].to_list() == expected
+        assert table.find(encodings).to_list() == expected
+        if constant := Vector.constant(keys[0], 3):
+            assert table.find(constant).to_list() == expected[:1] * 3
+
+
+@pytest.mark.parametrize("key_of", [int, str, lambda n: (n % 7, n), lambda n: f"{n:40}"])
+def test_a_table_keeps_its_groups_as_it_grows(key_of):
+    keys = list(map(key_of, random.Random(0).choices(range(400_000), k=200_000)))
+    table, numbers = KeyTable(SEED), {}
+    groups, fresh = table.insert(Vector.from_list(keys))
+    assert groups.to_list() == [numbers.setdefault(key, len(numbers)) for key in keys]
+    assert [keys[row] for row in fresh.to_list()] == list(numbers)
+    assert table.find([encode(key_of(-1)), encode(keys[0])]).to_list() == [-1, 0]
+
+
+def test_matches_resume_where_the_limit_stopped_them():
+    built, probes = [0, 1, 0, 0, 2, 1], [1, -1, 0, 0, 2]
+    postings = Postings(Vector.from_list(built), 3)
+    expected = [(p, b) for p, one in enumerate(probes) for b, it in enumerate(built) if one == it]
+    for limit in range(1, 11):
+        found, place = [], (0, 0)
+        while place[0] < len(probes):
+            probed, rows, place = postings.matches(Vector.from_list(probes), place, limit)
+            assert len(probed) <= limit
+            found += zip(probed.to_list(), rows.to_list(), strict=True)
+        assert found == expected
+
+
+def test_numbers_that_are_out_of_range_are_refused():
+    wild = Vector.from_list([0, 5])
+    for call in (
+        lambda: Accumulator(sums=True).add(wild, wild),
+        lambda: choose((Accumulator(sums=False),), wild, (wild,), 1, True, False),
+        lambda: Leaders().offer(wild, wild),
+        lambda: Postings(wild, 2),
+        lambda: rows_by_share(wild, 2),
+    ):
+        with pytest.raises(IndexError):
+            call()
+
+
+def test_the_kernels_leak_nothing():
+    keys = Vector.from_list([("long text " * 3, n % 50) for n in range(300)])
+
+    def work():
+        table, longest, leaders = KeyTable(SEED), Accumulator(sums=False), Leaders()
+        groups, _ = table.insert(keys)
+        choose((longest,), groups, keys.children[:1], 1, True, True)
+        longest.values(0, 50)
+        leaders.offer(groups, groups)
+        leaders.still_leading(0, 50)
+        postings = Postings(groups, len(table))
+        postings.matches(table.find(keys), (0, 0), 100)
+        postings.meet(groups)
+        postings.rows_met(True)
+        rows_by_share(shares_of(keys, 3, 0), 3)
+
+    work()
+    references = sys.getrefcount(keys)
+    tracemalloc.start()
+    try:
+        for _ in range(500):
+            work()
+        gc.collect()
+        grown, _ = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert grown < 10_000
+    assert sys.getrefcount(keys) == references

@@ -1,0 +1,149 @@
+"""The line and CSV kernels against Python's own decoder and `csv` module, on seeded noise."""
+
+import csv
+import io
+import random
+import sys
+
+import pytest
+from support.sources import read
+
+from flowmr.formats.csv.dialect import UNCLOSED, Syntax
+from flowmr.formats.csv.reader import CsvSource
+from flowmr.kernels._native import (
+    Block,
+    csv_columns,
+    last_record_end,
+    settled_record_end,
+    split_lines,
+    use_simd,
+)
+
+MARKS = b",", b'"', b""
+EDGE_BYTES = (
+    b"\x00A\x7f\x80\x8f\x90\x9f\xa0\xbf\xc0\xc1\xc2\xdf\xe0\xe1\xed\xef\xf0\xf1\xf4\xf5\xff"
+)
+
+
+@pytest.fixture(autouse=True, params=[True, False], ids=["simd", "portable"])
+def rng(request):
+    use_simd(request.param)
+    yield random.Random(request.param)
+    use_simd(True)
+
+
+def padded(data):
+    """The arguments for a kernel. What lies past the text would mislead one that looked at it."""
+    block = Block(len(data) + 4)
+    memoryview(block)[:] = data + b'\n",9'
+    return block, len(data)
+
+
+def noise(rng, pieces, most):
+    weights = [rng.random() ** 3 for _ in pieces]
+    return "".join(rng.choices(pieces, weights, k=rng.randrange(most)))
+
+
+def table(rng, width, delimiter=","):
+    """Mostly well-formed rows, with every kind of cell."""
+    lines = []
+    for _ in range(rng.randrange(1, 25)):
+        cells = [noise(rng, ["a", "bcdefgh", "é", " ", "1", "\0"], 5) for _ in range(width)]
+        for index in range(width):
+            if rng.random() < 0.3:
+                cells[index] = '"' + noise(rng, ["abc", '""', ",", "\n", "\r", "\r\n"], 6) + '"'
+            elif rng.random() < 0.02:
+                cells[index] += '5" nail'
+        lines.append(delimiter.join(cells) + rng.choice(["\n", "\n", "\r\n", "\n\n", "\r\n\r\n"]))
+    text = "".join(lines)
+    return text.rstrip("\r\n") if rng.random() < 0.3 else text
+
+
+def test_lines_are_pythons(rng):
+    for _ in range(1000):
+        text = noise(rng, ["a", "word " * 9, "\n", "\r\n", "\r", "é", "漢", "😀"], 150)
+        expected = text.replace("\r\n", "\n").split("\n")
+        expected = expected if expected[-1] else expected[:-1]
+        assert split_lines(*padded(text.encode())).to_list() == expected
+
+
+def test_utf8_is_valid_exactly_when_python_says_so(rng):
+    for _ in range(30_000):
+        odd = bytes([rng.choice(EDGE_BYTES), *rng.choices(EDGE_BYTES[:10], k=rng.randrange(4))])
+        data = b"a" * rng.choice([0, 1, 252, 253, 254, 255, 256, 510]) + odd
+        data += b"z" * rng.choice([0, 1, 300])
+        valid = data.decode(errors="ignore").encode() == data
+        assert (split_lines(*padded(data)) is not None) == valid, data
+
+
+def test_row_ends_are_where_the_csv_module_finds_them(rng):
+    for _ in range(1500):
+        quote, comment = rng.choice(['"', '"', None]), rng.choice([None, "#", "#!"])
+        delimiter = rng.choice([",", ", "])
+        text = rng.choice([table(rng, 3, delimiter), ""])
+        text += noise(
+            rng, ["a", "bcdefghij", " ", ",", '"', ',"', '",', "\n", "\r", "#", "\n#!"], 120
+        )
+        inside = set()
+        for row in Syntax(delimiter, quote, comment).rows(text):
+            inside.update(range(row.start, row.stop - (row.fault != UNCLOSED)))
+        ends = [at + 1 for at, char in enumerate(text) if char == "\n" and at not in inside]
+
+        data, state, start = text.encode("latin-1"), None, 0
+        marks = delimiter.encode(), (quote or "").encode(), (comment or "").encode()
+        while start < len(data):
+            stop = start + rng.choice([1, 5, 64, 130, 1000])
+            end, state = last_record_end(data[start:stop], marks, b"\n", state)
+            assert end == max((at - start for at in ends if start < at <= stop), default=0), text
+            assert settled_record_end(data[start:stop], marks, b"\n") in (0, end)
+            start = stop
+
+
+def test_columns_are_the_csv_modules_or_are_declined(rng):
+    for _ in range(2000):
+        width, delimiter = rng.randrange(1, 6), rng.choice([",", ", "])
+        text, damaged = table(rng, width, delimiter), rng.random() < 0.5
+        if damaged:
+            at = rng.randrange(len(text) + 1)
+            text = text[:at] + rng.choice(['"', ",", "\n", "\r", "\n#", ""]) + text[at + 1 :]
+        requests = tuple((column, str) for column in range(width))
+        comment = rng.choice(["", "#"])
+        found = csv_columns(
+            *padded(text.encode()), (delimiter.encode(), b'"', comment.encode()), width, requests
+        )
+        if found is None:
+            assert damaged or not text
+            continue
+        rows = [list(row) for row in zip(*(column.to_list() for column in found[1]), strict=True)]
+        assert rows == [row.cells for row in Syntax(delimiter, '"', comment).rows(text)], text
+
+
+def test_whole_files_are_dictreaders(rng, tmp_path):
+    for _ in range(100):
+        text = "a,b,c\n" + table(rng, 3)
+        (tmp_path / "a.csv").write_bytes(text.encode())
+        found = read(CsvSource(tmp_path / "a.csv", delimiter=","), rng.choice([1, 50, 200, 9999]))
+        expected = csv.DictReader(io.StringIO(text, newline=""))
+        filled = [[row for row in rows if any(row.values())] for rows in (found, expected)]
+        assert filled[0] == filled[1]
+
+
+@pytest.mark.parametrize("number", [int, float])
+def test_numbers_are_pythons_or_are_left_as_text(rng, number):
+    for _ in range(6000):
+        cell = noise(rng, [*"0179..-e _/:*&", "987", "654321", "inf"], 9)
+        _, (column,) = csv_columns(*padded(f"x,{cell}\r\n".encode()), MARKS, 2, ((1, number),))
+        expected = cell if column.kind == "str" else number(cell) if cell else None
+        assert repr(column[0]) == repr(expected)
+
+
+def test_the_text_is_let_go_with_its_vectors():
+    block, size = padded(b'1,"a""b",x\n')
+    before = sys.getrefcount(block)
+    vectors = (
+        split_lines(block, size),
+        csv_columns(block, size, MARKS, 3, ((0, int), (1, str), (2, float))),
+    )
+    assert sys.getrefcount(block) > before
+    del vectors
+    assert sys.getrefcount(block) == before

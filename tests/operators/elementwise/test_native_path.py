@@ -1,0 +1,92 @@
+import asyncio
+import itertools
+import random
+import re
+
+import pytest
+
+from flowmr.batch import Batch
+from flowmr.config.options import Options
+from flowmr.errors import StepError
+from flowmr.kernels._native import Vector
+from flowmr.operators.calls.caller import Caller
+from flowmr.operators.calls.function import Function, Label
+from flowmr.operators.calls.on_error import dead_letter
+from flowmr.operators.elementwise.steps import Filter, FlatMap, KeyBy, Map
+
+# Each runs natively for most numbers, and needs Python for 0 or for 2**40.
+CASES = [
+    (Map, lambda n: 100 // n),
+    (Map, lambda n: n * n),
+    (Map, lambda n: n + 1 if n else hex(n)),
+    (Map, lambda n: n + 1 if n else asyncio.sleep(0, "late")),
+    (KeyBy, lambda n: n * n % 7),
+    (Filter, lambda n: 100 // n > 3),
+    (Filter, lambda n: n * n % 3),
+    (Filter, lambda n: n > 9 if n else re.match("a", "a")),
+    (FlatMap, lambda n: [n, 100 // n]),
+    (FlatMap, lambda n: [n, n * n]),
+    (FlatMap, lambda n: [n] if n else itertools.repeat(7, 1500)),
+]
+
+
+async def outcome(worker, records, step, **source):
+    follower = worker.step(Map, lambda x: 1 // (hash(x) != 29), dead_letter("last"))
+    try:
+        await worker.run(records, step, **source)
+        seen = worker.seen
+        await worker.run(records, step, follower, **source)
+    except StepError as error:
+        return worker.seen, str(error)
+    return seen, sorted(worker.tally.dead_letters)
+
+
+@pytest.mark.parametrize(("kind", "function"), CASES)
+@pytest.mark.parametrize("on_error", ["raise", dead_letter("bad")])
+@pytest.mark.parametrize("odd", [0, 0.003, 0.1])
+async def test_guarded_rows_keep_their_places(new_worker, kind, function, on_error, odd):
+    chance = random.Random(7)
+    records = [
+        chance.choice([0, 2**40]) if chance.random() < odd else chance.randint(1, 50)
+        for _ in range(int(min(3000, 20 / (odd or 1))))
+    ]
+    native, python = new_worker(native=True), new_worker(native=False)
+    step = native.step(kind, function, on_error)
+    found = await outcome(native, records, step, size=1000, vectors=odd < 0.1)
+    assert repr(found) == repr(await outcome(python, records, step, size=1000))
+    assert native.tally.native_calls > 0 == python.tally.native_calls
+
+
+async def test_a_few_guarded_rows_leave_the_rest_native(new_worker):
+    worker = new_worker(native=True)
+    records = [2**40 if n % 500 == 250 else n for n in range(2000)]
+    steps = worker.step(Map, lambda n: n * n), worker.step(Map, lambda n: n % 10)
+    assert await worker.run(records, *steps, size=2000) == [n * n % 10 for n in records]
+    assert (worker.tally.native_calls, worker.tally.python_calls) == (3992, 8)
+
+
+async def test_what_follows_a_python_step_is_native_again(new_worker):
+    worker = new_worker(native=True)
+    steps = worker.step(FlatMap, lambda line: re.findall(r"\w+", line)), worker.step(Map, len)
+    assert await worker.run(["a bc"] * 50, *steps) == [1, 2] * 50
+    assert (worker.tally.native_calls, worker.tally.python_calls) == (100, 50)
+    python, native = (step.explain(Options()) for step in steps)
+    assert re.search(r"\[Python: line \d+.*findall", python) and native.endswith("  [native]")
+
+
+async def test_a_filter_may_change_the_record_that_it_keeps(worker):
+    def mark(row):
+        if row["n"] == 3:
+            row.update(seen=True)
+        return row["n"] > 1
+
+    rows = [{"n": n} for n in range(5)]
+    kept = await worker.run(rows, worker.step(Filter, mark), vectors=True)
+    assert kept == [{"n": 2}, {"n": 3, "seen": True}, {"n": 4}]
+
+
+def test_keys_stay_a_vector_when_python_gives_their_like(new_worker):
+    label, records = Label("sort_by"), [1, 2, 2**40, 3, 4]
+    function = Function.bind(lambda n: n * n % 7, label)
+    keys = Caller(label, function, new_worker(native=True).context).results(Batch(records))
+    assert isinstance(keys, Vector) and keys.to_list() == [n * n % 7 for n in records]

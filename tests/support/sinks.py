@@ -1,0 +1,46 @@
+"""Drives a sink as the runtime does, without the runtime."""
+
+import asyncio
+import pickle
+from pathlib import Path
+
+from flowmr.batch import Batch
+from flowmr.config.options import Options
+from flowmr.kernels._native import Vector
+from flowmr.operators.context import Context
+
+
+def parts_of(sink, records, *, size=1000, share=None, native=False):
+    """What a worker makes of one split."""
+
+    async def batches():
+        for start in range(0, len(records), size):
+            chunk = records[start : start + size]
+            yield Batch((native and Vector.from_list(chunk)) or chunk)
+
+    async def collect():
+        collector = pickle.loads(pickle.dumps(sink.collector))
+        return [part async for part in collector(batches(), Context(Options()), share)]
+
+    return pickle.loads(pickle.dumps(asyncio.run(collect())))
+
+
+def feed(sink, records, **settings):
+    for part in parts_of(sink, records, **settings):
+        sink.accept(part)
+
+
+def write(sink, *splits, shares=False, **settings):
+    try:
+        sink.open(Options(), None, False)
+        for number, records in enumerate(splits):
+            feed(sink, records, share=number if shares else None, **settings)
+        return sink.finish()
+    finally:
+        sink.close(False)
+
+
+def tree(root):
+    """Every file below `root`, hidden ones too, with its content."""
+    files = (path for path in sorted(Path(root).rglob("*")) if path.is_file())
+    return {str(path.relative_to(root)): path.read_bytes() for path in files}

@@ -1,0 +1,38 @@
+"""Reads a source as the runtime does, but in this process and with splits of a chosen size."""
+
+import asyncio
+
+from flowmr import pickling
+from flowmr.config.options import Options
+from flowmr.operators.context import Context
+from flowmr.pushdown import Demand
+
+
+def splits(source, size=None, **options):
+    cursor = source.open(Options(**options))
+    try:
+        while split := cursor.take(size or cursor.ceiling):
+            yield split
+    finally:
+        cursor.close()
+
+
+def batches(source, size=None, *, load=False, columns=None, context=None, **options):
+    context = context or Context(Options(**options))
+    demand = Demand(None if columns is None else frozenset(columns))
+    found = splits(source, size, **options)
+    for split in asyncio.run(loaded(found)) if load else found:
+        yield from pickling.loads(pickling.dumps(split)).batches(context, demand)
+
+
+async def loaded(found):
+    return [await split.load() for split in found]
+
+
+def read(source, size=None, **settings):
+    return [record for batch in batches(source, size, **settings) for record in batch.objects()]
+
+
+def origins(source, size=None, **settings):
+    found = batches(source, size, **settings)
+    return [tuple(batch.origin(row)) for batch in found for row in range(len(batch))]
