@@ -15,7 +15,7 @@ from flowmr.channels.queue import Receiver, Sender
 Message: TypeAlias = tuple[str, Hashable, Any]
 
 
-class Post:
+class Router:
     def __init__(self, node: int, transmit: Callable[[int, Message], None]) -> None:
         self.node = node
         self._transmit = transmit

@@ -9,7 +9,7 @@ from typing import Any
 
 from flowmr import pickling
 from flowmr.batch import Batch
-from flowmr.errors import StepError, place, summary
+from flowmr.errors import StepError, format_error, format_location
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,7 +39,7 @@ class Block:
             return pickling.loads(self.data)
         except Exception as error:
             raise StepError(
-                f"a record was pickled, but cannot be unpickled\n  {summary(error)}\n"
+                f"a record was pickled, but cannot be unpickled\n  {format_error(error)}\n"
                 "  Give its class a __reduce__ method, or pass on plain values."
             ) from error
 
@@ -53,7 +53,7 @@ class Block:
 
 
 @contextmanager
-def blaming(step: object) -> Iterator[None]:
+def name_step_in_errors(step: object) -> Iterator[None]:
     """Names `step` in the error of a block that is made or decoded inside."""
     try:
         yield
@@ -68,9 +68,9 @@ def _pickled(value: object, batch: Batch | None = None, row: int = 0) -> bytes:
         return pickling.dumps(value)
     except Exception as error:
         location = batch.origin(row) if batch else None
-        where = f" from {place(*location)}" if location else ""
+        where = f" from {format_location(*location)}" if location else ""
         kind = f" of type {type(value).__name__}" if batch else ""
         raise StepError(
             f"a record{kind}{where} cannot be pickled, so it cannot leave its process\n"
-            f"  {summary(error)}\n  Make it plain data first: a list, a tuple or a dict."
+            f"  {format_error(error)}\n  Make it plain data first: a list, a tuple or a dict."
         ) from error

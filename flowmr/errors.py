@@ -37,7 +37,7 @@ class InputError(FlowError):
 
     def __str__(self) -> str:
         message = super().__str__()
-        return f"{place(self.path, self.line)}: {message}" if self.path else message
+        return f"{format_location(self.path, self.line)}: {message}" if self.path else message
 
 
 class OutputError(FlowError):
@@ -66,7 +66,7 @@ class WorkerError(FlowError):
     __module__ = "flowmr"
 
 
-def place(path: str, line: int | None) -> str:
+def format_location(path: str, line: int | None) -> str:
     """A position in a file, as messages spell it."""
     return path if line is None else f"{path}, line {line:,}"
 
@@ -84,22 +84,22 @@ class _Brief(reprlib.Repr):
             return object.__repr__(x)
 
 
-def brief(value: object) -> str:
+def short_repr(value: object) -> str:
     """A short `repr`, even of a value that is huge or deep, or whose `__repr__` is broken."""
     return _Brief().repr(value)
 
 
-def summary(error: BaseException) -> str:
+def format_error(error: BaseException) -> str:
     """An exception's type and message, even if its `__str__` is broken."""
     return "".join(traceback.format_exception_only(error)).strip()
 
 
 @contextmanager
-def translating(make: Callable[[str], FlowError]) -> Iterator[None]:
+def translate_errors(make: Callable[[str], FlowError]) -> Iterator[None]:
     """Turns what a file system or a decompressor raises, whatever its class, into `make(cause)`."""
     try:
         yield
     except (FlowError, MemoryError):
         raise
     except Exception as error:
-        raise make(getattr(error, "strerror", None) or summary(error)) from error
+        raise make(getattr(error, "strerror", None) or format_error(error)) from error

@@ -13,7 +13,7 @@ class Condition(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Demand:
+class Pushdown:
     # The only keys of a dict record that anything looks at, or None for the whole record.
     columns: frozenset[str] | None = None
     # Tests that the first filter makes before anything else, in its order. A row for which one is

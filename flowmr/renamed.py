@@ -25,7 +25,7 @@ MODULES = {
     "runtime.jobs": "runtime.worker.job",
 }
 # The names in those modules that have changed too.
-NAMES: dict[str, str] = {}
+NAMES = {"Part": "EncodedPart", "Piece": "Fragment"}
 
 
 class _OldPaths:

@@ -11,15 +11,15 @@ from typing import Any
 
 from flowmr.config.options import Options
 
-# Held to change `Tally.counters`, which functions also do from threads.
+# Held to change `Counters.user`, which functions also do from threads.
 counting = threading.Lock()
 
 
 @dataclass
-class Tally:
+class Counters:
     """Counts that add up across workers. They roll back with the results, so they stay exact."""
 
-    counters: Counter[str] = field(default_factory=Counter)
+    user: Counter[str] = field(default_factory=Counter)
     # Records passed over, and seconds in Python functions, by step.
     skipped: Counter[str] = field(default_factory=Counter)
     python_seconds: Counter[str] = field(default_factory=Counter)
@@ -30,18 +30,18 @@ class Tally:
     native_calls: int = 0
     python_calls: int = 0
 
-    def add(self, other: Tally) -> None:
+    def add(self, other: Counters) -> None:
         for name, value in vars(other).items():
             if isinstance(value, Counter):
                 getattr(self, name).update(value)
             else:
                 setattr(self, name, getattr(self, name) + value)
 
-    def take(self) -> Tally:
+    def take(self) -> Counters:
         """Hand over the counts so far, and start again from nothing."""
         with counting:
-            taken = Tally(**{each.name: getattr(self, each.name) for each in fields(self)})
-            vars(self).update(vars(Tally()))
+            taken = Counters(**{each.name: getattr(self, each.name) for each in fields(self)})
+            vars(self).update(vars(Counters()))
         return taken
 
 
@@ -53,7 +53,7 @@ class Context:
     # This worker's number, and how many share the run.
     worker: int = 0
     workers: int = 1
-    tally: Tally = field(default_factory=Tally)
+    counters: Counters = field(default_factory=Counters)
     # Closed when the run ends, however it ends.
     exits: AsyncExitStack = field(default_factory=AsyncExitStack)
     # What the operators of one worker hold in common, each family under a key of its own.

@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Any
 
 from flowmr.api import running
 from flowmr.api.base import Base, T_co, bound, bound_if_given, count_of
-from flowmr.config.precedence import in_force
+from flowmr.config.precedence import current_options
 from flowmr.operators.aggregate.top import Top
 from flowmr.operators.aggregate.totals import Count, Reduce, Sum
 from flowmr.operators.calls.function import Label
 from flowmr.operators.protocols import Sink
 from flowmr.planning.explain import explain
 from flowmr.planning.logical.nodes import Limit
-from flowmr.planning.logical.plan import Plan
+from flowmr.planning.logical.plan import LogicalPlan
 from flowmr.runtime.driver.caller_sinks import Collect
 
 if TYPE_CHECKING:
@@ -122,7 +122,7 @@ class Actions(Base[T_co]):
 
     def explain(self) -> str:
         """The plan as text: its stages, and how each step will run. Nothing is run."""
-        return explain(Plan(self._node), in_force())
+        return explain(LogicalPlan(self._node), current_options())
 
     def __iter__(self) -> Iterator[T_co]:
         return running.records(self._node)

@@ -10,7 +10,7 @@ from typing import Any, Generic, TypeVar
 
 from flowmr.errors import ConfigError, PlanError
 from flowmr.operators.calls.function import Function, Label
-from flowmr.operators.elementwise.function_step import Applying
+from flowmr.operators.elementwise.function_step import FunctionStep
 from flowmr.operators.protocols import Exchange, Step
 from flowmr.planning.logical.nodes import Apply, Node, Shuffle
 from flowmr.planning.logical.streaming import Closing, closes_by_window
@@ -31,7 +31,7 @@ class Base(Generic[T_co]):
 
     def _apply(self, label: Label, step: Step, *arguments: object) -> Any:
         """`arguments` are those that affect the result, apart from the step's function."""
-        if isinstance(step, Applying):
+        if isinstance(step, FunctionStep):
             arguments = (step.function, step.on_error, *arguments)
         return self._then(Apply((label.verb, *arguments), self._node, step))
 

@@ -20,7 +20,7 @@ import uvloop
 
 from flowmr.api.last_run import remember
 from flowmr.api.skip_warnings import Skips
-from flowmr.config.precedence import in_force
+from flowmr.config.precedence import current_options
 from flowmr.engines.factory import AnyDriver, driver_for
 from flowmr.engines.local import pool
 from flowmr.errors import FlowError
@@ -30,7 +30,7 @@ from flowmr.io.iterables import caller_loop
 from flowmr.operators.context import current
 from flowmr.operators.protocols import Sink
 from flowmr.planning.logical.nodes import Node
-from flowmr.planning.logical.plan import Plan
+from flowmr.planning.logical.plan import LogicalPlan
 from flowmr.runtime.driver.caller_sinks import Handoff
 
 # How long a caller that has given up waits for the run to clean up.
@@ -38,7 +38,7 @@ _CLEAN_UP_SECONDS = 5.0
 _SIGNAL_SECONDS = 0.5
 
 # The command line's way in. Each may change the sink, or raise, before an action starts.
-interceptors: list[Callable[[Plan, Sink], Sink]] = []
+interceptors: list[Callable[[LogicalPlan, Sink], Sink]] = []
 # Each is entered, on the driver's loop, for the length of every run.
 observers: list[Callable[[AnyDriver], AbstractContextManager[object]]] = [progress]
 
@@ -53,7 +53,7 @@ class Run:
     def __init__(
         self, node: Node, sink: Sink, loop: asyncio.AbstractEventLoop | None = None
     ) -> None:
-        options, plan = in_force(), Plan(node)
+        options, plan = current_options(), LogicalPlan(node)
         if current.get():
             # A function that runs a flow of its own is already on one of the workers.
             options = replace(options, engine="inline", checkpoint=None, progress=False)

@@ -28,7 +28,7 @@ class Skips:
             watching.cancel()
 
     def warn(self, ended: bool = True) -> None:
-        for step, count in self._driver.tally.skipped.items():
+        for step, count in self._driver.counters.skipped.items():
             if step not in self._warned:
                 noun = "record" if count == 1 else "records"
                 message = f"{step} skipped {count:,} {noun}{'' if ended else ' so far'}"

@@ -2,10 +2,10 @@
 
 from flowmr.api import running
 from flowmr.cli.script import parse, script_parser, stop
-from flowmr.config.precedence import in_force
+from flowmr.config.precedence import current_options
 from flowmr.operators.protocols import Sink
 from flowmr.planning.explain import explain
-from flowmr.planning.logical.plan import Plan
+from flowmr.planning.logical.plan import LogicalPlan
 
 _DESCRIPTION = "Run a script up to its first action, print that action's plan, and stop."
 _EXAMPLES = """\
@@ -17,8 +17,8 @@ def main(arguments: list[str]) -> int:
     script, _ = parse(script_parser("explain", _DESCRIPTION, _EXAMPLES), arguments)
     plans: list[str] = []
 
-    def intercept(plan: Plan, sink: Sink) -> Sink:
-        plans.append(explain(plan, in_force(), sink))
+    def intercept(plan: LogicalPlan, sink: Sink) -> Sink:
+        plans.append(explain(plan, current_options(), sink))
         stop()
 
     running.interceptors.append(intercept)

@@ -15,7 +15,7 @@ from flowmr.insight.tuning.search import Values
 from flowmr.insight.tuning.source_sample import Sample
 from flowmr.operators.protocols import Sink
 from flowmr.planning.logical.nodes import Read
-from flowmr.planning.logical.plan import Plan
+from flowmr.planning.logical.plan import LogicalPlan
 from flowmr.planning.logical.query import Query
 
 # A trial reads for this part of the budget, which leaves room for a whole search.
@@ -25,7 +25,7 @@ _PART_OF_BUDGET = 1 / 80
 class Trials:
     """It changes the plan's nodes for good, so the script must not go on afterwards."""
 
-    def __init__(self, plan: Plan, sink: Sink, budget: float) -> None:
+    def __init__(self, plan: LogicalPlan, sink: Sink, budget: float) -> None:
         self._plan, self._sink = plan, sink
         self._deadline = monotonic() + budget
         reads = [node for node in plan.nodes if isinstance(node, Read)]

@@ -15,13 +15,13 @@ from flowmr.api import running
 from flowmr.cli.flags import flag
 from flowmr.cli.script import parse, script_parser, stop
 from flowmr.cli.trials import Trials
-from flowmr.config.precedence import in_force
+from flowmr.config.precedence import current_options
 from flowmr.errors import ConfigError
 from flowmr.insight.formatting import printable, size_flag
 from flowmr.insight.tuning.dry_run import Discard, is_writer, leaving_no_trace
 from flowmr.insight.tuning.search import ROUNDS, TUNED, Contest, Values, challengers, search
 from flowmr.operators.protocols import Sink
-from flowmr.planning.logical.plan import Plan
+from flowmr.planning.logical.plan import LogicalPlan
 
 _DESCRIPTION = """\
 Time one of a script's actions on a sample of its input, under several values of --parallelism,
@@ -70,7 +70,7 @@ class _Tuner:
         # Kept from the script, which might catch it and go on.
         self.failure: Exception | None = None
 
-    def intercept(self, plan: Plan, sink: Sink) -> Sink:
+    def intercept(self, plan: LogicalPlan, sink: Sink) -> Sink:
         if isinstance(sink, Discard):
             return sink
         with self._counting:
@@ -84,8 +84,8 @@ class _Tuner:
                 self.failure = error
         return stop()
 
-    def _tune(self, plan: Plan, sink: Sink) -> Values:
-        options, budget = in_force(), self._parsed.budget
+    def _tune(self, plan: LogicalPlan, sink: Sink) -> Values:
+        options, budget = current_options(), self._parsed.budget
         if options.engine != "local":
             raise ConfigError(f"tune is for the local engine, not {options.engine!r}")
         best = {option: getattr(options, option) for option in TUNED}

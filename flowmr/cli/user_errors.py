@@ -6,7 +6,7 @@ import traceback
 from itertools import takewhile
 from types import TracebackType
 
-from flowmr.errors import FlowError, StepError, summary
+from flowmr.errors import FlowError, StepError, format_error
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
@@ -14,10 +14,10 @@ _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 def explain_error(error: Exception) -> None:
     frames = _from_the_script(error.__traceback__)
     if isinstance(error, StepError):
-        print(error.traceback, summary(error), sep="", file=sys.stderr)
+        print(error.traceback, format_error(error), sep="", file=sys.stderr)
     elif isinstance(error, FlowError):
         theirs = list(takewhile(_is_theirs, traceback.extract_tb(frames)))
-        print(*traceback.format_list(theirs[-1:]), summary(error), sep="", file=sys.stderr)
+        print(*traceback.format_list(theirs[-1:]), format_error(error), sep="", file=sys.stderr)
     else:
         _drop_refusing_frame(error, frames)
         # Either the script's own error, or a fault in flowmr, whose report needs every frame.

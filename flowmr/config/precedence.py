@@ -50,7 +50,7 @@ def set_flags(flags: Mapping[str, Any]) -> None:
     _flags.update(_checked(flags, lambda name: "--" + name.replace("_", "-")))
 
 
-def in_force(cpus: int = 0, memory: int = 0) -> Options:
+def current_options(cpus: int = 0, memory: int = 0) -> Options:
     """Defaults are fitted to this machine, unless a cluster's `cpus` and `memory` are given."""
     variables = {name: os.environ.get(_variable(name)) or None for name in _FIELDS}
     code = {**_process, **(_block.get() or {})}

@@ -6,20 +6,20 @@ from typing import TYPE_CHECKING, TypeAlias
 
 from flowmr.config.options import Options
 from flowmr.operators.protocols import Sink
-from flowmr.planning.logical.plan import Plan
+from flowmr.planning.logical.plan import LogicalPlan
 from flowmr.runtime.driver.epoch_driver import Driver
 
 if TYPE_CHECKING:
-    from flowmr.engines.ray.driver import ClusterDriver
+    from flowmr.engines.ray.driver import RayDriver
 
-AnyDriver: TypeAlias = "Driver | ClusterDriver"
+AnyDriver: TypeAlias = "Driver | RayDriver"
 
 
-def driver_for(plan: Plan, sink: Sink, options: Options) -> AnyDriver:
+def driver_for(plan: LogicalPlan, sink: Sink, options: Options) -> AnyDriver:
     if options.engine == "ray":
-        from flowmr.engines.ray.driver import ClusterDriver
+        from flowmr.engines.ray.driver import RayDriver
 
-        return ClusterDriver(plan, sink, options)
+        return RayDriver(plan, sink, options)
     if options.engine == "inline":
         from flowmr.engines.inline import inline
 

@@ -6,26 +6,26 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-from flowmr.channels.router import Message, Post
+from flowmr.channels.router import Message, Router
 from flowmr.config.options import Options
 from flowmr.operators.context import Context
-from flowmr.runtime.driver.worker_group import Crew
+from flowmr.runtime.driver.worker_group import WorkerGroup
 from flowmr.runtime.worker.service import Worker
 
 _WORKER, _DRIVER = 0, 1
 
 
 @asynccontextmanager
-async def inline(options: Options) -> AsyncIterator[Crew]:
+async def inline(options: Options) -> AsyncIterator[WorkerGroup]:
     loop = asyncio.get_running_loop()
 
     def transmit(peer: int, message: Message) -> None:
         loop.call_soon(posts[peer].deliver, _WORKER + _DRIVER - peer, message)
 
-    posts = [Post(_WORKER, transmit), Post(_DRIVER, transmit)]
+    posts = [Router(_WORKER, transmit), Router(_DRIVER, transmit)]
     Worker(Context(options), posts[_WORKER])
-    crew = Crew(posts[_DRIVER], workers=1)
+    worker_group = WorkerGroup(posts[_DRIVER], workers=1)
     try:
-        yield crew
+        yield worker_group
     finally:
-        await crew.finish()
+        await worker_group.finish()

@@ -9,7 +9,7 @@ from flowmr.extras import require
 from flowmr.formats.csv.writer import Csv
 from flowmr.formats.json.writer import JsonLines, Text
 from flowmr.io.columns import column_names
-from flowmr.io.commit.encoder import Encoder, Format
+from flowmr.io.commit.encoder import Encoder, OutputFormat
 from flowmr.io.commit.file_sink import FileSink
 from flowmr.io.commit.stream_sink import StreamSink, is_stream
 from flowmr.io.files.compression import compression_of
@@ -68,7 +68,7 @@ def _partitions(partition_by: Names) -> tuple[str, ...]:
 
 
 def _sink(
-    action: str, path: Path, form: Format, partitions: tuple[str, ...], **arguments: object
+    action: str, path: Path, form: OutputFormat, partitions: tuple[str, ...], **arguments: object
 ) -> Sink:
     if not isinstance(path, str | os.PathLike) or not os.fspath(path):
         raise ConfigError(f"{action} needs a path, a URL or '-', not {path!r:.200}")

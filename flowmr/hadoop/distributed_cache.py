@@ -8,7 +8,7 @@ import tarfile
 import tempfile
 from collections.abc import Iterable, Iterator
 
-from flowmr.errors import ConfigError, summary
+from flowmr.errors import ConfigError, format_error
 from flowmr.hadoop.inputs import local_path
 from flowmr.io.files.paths import filesystem, is_url
 
@@ -27,7 +27,9 @@ def ship(files: Iterable[str], archives: Iterable[str], scratch: str) -> dict[st
                 local = _fetched(path, scratch)
                 links[name] = _unpacked(local, scratch) if packed else local
             except (OSError, tarfile.TarError) as error:
-                raise ConfigError(f"{path} cannot be given to tasks: {summary(error)}") from None
+                raise ConfigError(
+                    f"{path} cannot be given to tasks: {format_error(error)}"
+                ) from None
     return links
 
 

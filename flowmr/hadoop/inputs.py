@@ -28,7 +28,7 @@ from flowmr.io.lines.splits import LineNumbers
 from flowmr.io.lines.splitters import RangeSlicer
 from flowmr.io.protocols import Cursor, Source, Split
 from flowmr.operators.context import Context
-from flowmr.pushdown import Demand
+from flowmr.pushdown import Pushdown
 
 _FORMAT = "mapreduce.input.fileinputformat"
 _BYTES = Text(Encoding.of("latin-1"), with_path=False)
@@ -55,7 +55,7 @@ class MapInput(Split):
             return self.file.name
         return f"{self.file.name}, bytes {self.start:,} to {self.start + self.size:,}"
 
-    def batches(self, context: Context, demand: Demand) -> Iterator[Batch]:
+    def batches(self, context: Context, demand: Pushdown) -> Iterator[Batch]:
         yield Batch([self])
 
     def text(self) -> Iterator[bytes]:

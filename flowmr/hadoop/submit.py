@@ -56,7 +56,7 @@ class Request:
 
 def submit(request: Request) -> dict[str, int]:
     """Run a job, and give its counters."""
-    options, properties = precedence.in_force(), Properties(request.properties)
+    options, properties = precedence.current_options(), Properties(request.properties)
     if options.engine == "ray":
         raise ConfigError(
             "Streaming jobs run on one machine, where their programs are. Use --engine local."

@@ -15,7 +15,7 @@ from flowmr.hadoop.inputs import MapInput
 from flowmr.hadoop.lines import in_pieces, with_line_feeds
 from flowmr.hadoop.properties import exported
 from flowmr.operators.context import Context
-from flowmr.operators.elementwise.subprocess import Program
+from flowmr.operators.elementwise.subprocess import Subprocess
 
 # Hadoop buffers this much of a program's input, so leaving no more unread breaks no pipe there.
 _SLACK_BYTES = 128 << 10
@@ -35,7 +35,7 @@ class Task:
 
     def count(self, counter: str, amount: int) -> None:
         """A counter is named "group,name"."""
-        self.context.tally.counters[counter] += amount
+        self.context.counters.user[counter] += amount
 
     def count_records(self, kind: str, amount: int) -> None:
         self.count(f"Map-Reduce Framework,{kind} records", amount)
@@ -81,7 +81,7 @@ class Launcher:
         reporter = _Reporter(task)
         with (
             self._directory() as directory,
-            Program(
+            Subprocess(
                 f"the {command.role} of {task}",
                 command.words,
                 directory=directory,

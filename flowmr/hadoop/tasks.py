@@ -15,7 +15,7 @@ from flowmr.batch import Batch
 from flowmr.config.options import Options
 from flowmr.hadoop.job import Job
 from flowmr.hadoop.task_process import Task
-from flowmr.io.commit.encoder import Encoder, Part, Piece
+from flowmr.io.commit.encoder import EncodedPart, Encoder, Fragment
 from flowmr.io.files.compression import compress
 from flowmr.kernels._native import Vector, count_from, rows_by_share
 from flowmr.operators.context import Context
@@ -61,16 +61,18 @@ class PartTasks(Encoder):
 
     async def __call__(
         self, batches: AsyncIterator[Batch], context: Context, share: int | None, /
-    ) -> AsyncIterator[Part]:
+    ) -> AsyncIterator[EncodedPart]:
         if share is None:
             text = self.job.map_only_task(task := await _map_task(batches, context))
         else:
             text = self.job.reduce_task(task := Task(share, None, context), batches)
         if not self.lazy:
-            yield Part(task.number, 0, [Piece("", None, b"")])
+            yield EncodedPart(task.number, 0, [Fragment("", None, b"")])
         async with aclosing(text):
             async for data in text:
-                yield Part(task.number, 0, [Piece("", None, compress(data, self.compression))])
+                yield EncodedPart(
+                    task.number, 0, [Fragment("", None, compress(data, self.compression))]
+                )
 
 
 async def _map_task(batches: AsyncIterator[Batch], context: Context) -> Task:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from flowmr.planning.logical.nodes import Node
-from flowmr.planning.logical.plan import Plan
+from flowmr.planning.logical.plan import LogicalPlan
 from flowmr.planning.logical.query import Query
 
 # The kinds of actor, in the order that records pass through them.
@@ -15,7 +15,7 @@ KINDS = ("source", "reader", "mapper", "partitioner", "reducer", "sink")
 class Stages:
     """`names` are in the plan's order. One that belongs to no node, such as "epochs", is last."""
 
-    def __init__(self, plan: Plan, sink: str, measured: Iterable[str]) -> None:
+    def __init__(self, plan: LogicalPlan, sink: str, measured: Iterable[str]) -> None:
         known = dict.fromkeys(measured)
         self.feeders: dict[str, list[str]] = {}
 
@@ -37,7 +37,7 @@ class Stages:
         self.names = list(self.feeders)
 
 
-def _names(node: Node, plan: Plan, sink: str) -> list[str]:
+def _names(node: Node, plan: LogicalPlan, sink: str) -> list[str]:
     """What the stages that a node can have are called, in the order that they would run."""
     verb = str(plan.calls[node][0])
     label = str(node.label or verb)

@@ -58,7 +58,7 @@ class Stats:
 
 
 def stats_of(driver: AnyDriver, seconds: float) -> Stats:
-    tally = driver.tally
+    counters = driver.counters
     actors = [
         ActorStats(*who, m.records, m.bytes, m.busy, m.starved, m.blocked, m.fill / (m.sends or 1))
         for who, m in driver.meters.items()
@@ -68,12 +68,13 @@ def stats_of(driver: AnyDriver, seconds: float) -> Stats:
     actors.sort(key=lambda each: (places[each.stage], KINDS.index(each.actor), each.number))
     return Stats(
         seconds=seconds,
-        counters=dict(tally.counters),
-        skipped=tally.skipped.total(),
-        late=tally.late,
+        counters=dict(counters.user),
+        skipped=counters.skipped.total(),
+        late=counters.late,
         retries=driver.retries,
-        spilled_bytes=tally.spilled_bytes,
-        native_fraction=tally.native_calls / (tally.native_calls + tally.python_calls or 1),
+        spilled_bytes=counters.spilled_bytes,
+        native_fraction=counters.native_calls
+        / (counters.native_calls + counters.python_calls or 1),
         stages=actors,
-        functions=dict(tally.python_seconds.most_common()),
+        functions=dict(counters.python_seconds.most_common()),
     )

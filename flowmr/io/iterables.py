@@ -14,7 +14,7 @@ from typing import Any
 from flowmr.batch import Batch
 from flowmr.block import Block
 from flowmr.config.options import Options
-from flowmr.errors import ConfigError, InputError, PlanError, StepError, summary
+from flowmr.errors import ConfigError, InputError, PlanError, StepError, format_error
 from flowmr.io.protocols import Cursor, Source, Split
 from flowmr.io.splits import Stored
 from flowmr.operators.async_iterators import closed_after
@@ -173,7 +173,7 @@ class _IteratorCursor(_ItemCursor):
         if self._error and not items:
             raise InputError(
                 f"the iterable given to from_iterable failed after {self._taken:,} items\n"
-                f"  {summary(self._error)}"
+                f"  {format_error(self._error)}"
             ) from self._error
         if self._digest:
             self._digest.update(b"".join(map(fingerprint, items)))

@@ -10,7 +10,7 @@ from flowmr.batch import Batch
 from flowmr.config.options import Options
 from flowmr.operators.calls.on_error import OnError
 from flowmr.operators.context import Context
-from flowmr.pushdown import Demand
+from flowmr.pushdown import Pushdown
 
 
 class Split(ABC):
@@ -24,7 +24,7 @@ class Split(ABC):
         return None
 
     @abstractmethod
-    def batches(self, context: Context, demand: Demand) -> Iterator[Batch]:
+    def batches(self, context: Context, demand: Pushdown) -> Iterator[Batch]:
         """Read the records, a cache-sized batch at a time; good rows come before an error."""
 
     async def load(self) -> Split:
@@ -87,7 +87,7 @@ class Source(ABC):
     def describe(self) -> str:
         """The call that made it, with every argument that affects its records."""
 
-    def explain(self, options: Options, demand: Demand) -> str:
+    def explain(self, options: Options, demand: Pushdown) -> str:
         """`describe`, and what the reader leaves out for this demand."""
         return self.describe()
 

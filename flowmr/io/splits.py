@@ -7,7 +7,7 @@ from flowmr.batch import Batch
 from flowmr.block import Block
 from flowmr.io.protocols import Split
 from flowmr.operators.context import Context
-from flowmr.pushdown import Demand
+from flowmr.pushdown import Pushdown
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class Stored(Split):
     def size(self) -> int:  # type: ignore[override]
         return sum(block.count for block in self.blocks)
 
-    def batches(self, context: Context, demand: Demand) -> Iterator[Batch]:
+    def batches(self, context: Context, demand: Pushdown) -> Iterator[Batch]:
         position = self.position
         for block in self.blocks:
             yield Batch(block.decode().records, rank=position)
@@ -36,7 +36,7 @@ class Nothing(Split):
 
     size = 0
 
-    def batches(self, context: Context, demand: Demand) -> Iterator[Batch]:
+    def batches(self, context: Context, demand: Pushdown) -> Iterator[Batch]:
         return iter(())
 
     def __str__(self) -> str:

@@ -8,10 +8,10 @@ from flowmr.operators.elementwise.pushdown import demand_of
 from flowmr.operators.protocols import Sink, Step
 from flowmr.planning.logical import nodes
 from flowmr.planning.logical.nodes import Node
-from flowmr.planning.logical.plan import Plan
+from flowmr.planning.logical.plan import LogicalPlan
 
 
-def explain(plan: Plan, options: Options, sink: Sink | None = None) -> str:
+def explain(plan: LogicalPlan, options: Options, sink: Sink | None = None) -> str:
     readers = {each: node for node in plan.nodes for each in plan.inputs[node]}
     stages: list[list[str]] = []
     stage_of: dict[Node, int] = {}
@@ -52,7 +52,7 @@ def outline(node: Node, depth: int = 12) -> str:
 
 
 def _describe(
-    node: Node, plan: Plan, readers: dict[Node, Node], options: Options, sink: Sink | None
+    node: Node, plan: LogicalPlan, readers: dict[Node, Node], options: Options, sink: Sink | None
 ) -> str:
     if not isinstance(node, nodes.Read):
         return node.explain(options)

@@ -24,7 +24,7 @@ from flowmr.operators.calls.function import Function, Label
 from flowmr.operators.calls.on_error import DeadLetter
 from flowmr.operators.calls.resources import Resource
 from flowmr.planning.logical.nodes import Node
-from flowmr.planning.logical.plan import Plan
+from flowmr.planning.logical.plan import LogicalPlan
 
 _ATOMS = (type(None), bool, int, float, complex, str, bytes, range, type(...))
 _VIEWS: tuple[Any, ...] = (type({}.keys()), type({}.values()), type({}.items()))
@@ -35,8 +35,8 @@ _EMPTY_CELL = CellType()
 _LIBRARIES = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
 
 
-class Identity:
-    def __init__(self, plan: Plan, inputs: dict[Node, Any]) -> None:
+class Fingerprint:
+    def __init__(self, plan: LogicalPlan, inputs: dict[Node, Any]) -> None:
         self._plan = plan
         self._code: dict[Node, str] = {}
         self._inputs: dict[Node, str] = {}

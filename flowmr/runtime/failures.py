@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from flowmr import pickling
-from flowmr.errors import FlowError, StepError, summary
+from flowmr.errors import FlowError, StepError, format_error
 
 
 class WorkerTraceback(Exception):
@@ -59,7 +59,7 @@ def _faithful(value: object) -> bytes | None:
     with suppress(Exception):
         data = pickling.dumps(value)
         copy = pickling.loads(data)
-        if not isinstance(value, BaseException) or summary(copy) == summary(value):
+        if not isinstance(value, BaseException) or format_error(copy) == format_error(value):
             return data
     return None
 
@@ -71,7 +71,7 @@ def _exception(error: BaseException) -> bytes:
     arguments = error.args if _faithful(error.args) else (str(error),)
     state = {name: value for name, value in vars(error).items() if _faithful(value)}
     bare = _Bare(type(error), arguments, state)
-    return _faithful(bare) or pickling.dumps(Exception(summary(error)))
+    return _faithful(bare) or pickling.dumps(Exception(format_error(error)))
 
 
 @dataclass

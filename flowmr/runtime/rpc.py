@@ -6,12 +6,12 @@ import asyncio
 import itertools
 from typing import Any
 
-from flowmr.channels.router import Post
+from flowmr.channels.router import Router
 from flowmr.runtime.failures import Failure
 
 
 class Client:
-    def __init__(self, post: Post) -> None:
+    def __init__(self, post: Router) -> None:
         self._post = post
         self._numbers = itertools.count()
         self._waiting: dict[int, asyncio.Future[Any]] = {}
@@ -43,7 +43,7 @@ class Client:
 
 
 class Server:
-    def __init__(self, post: Post, target: object) -> None:
+    def __init__(self, post: Router, target: object) -> None:
         self._post = post
         self._target = target
         self._running: dict[int, asyncio.Task[None]] = {}

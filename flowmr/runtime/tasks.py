@@ -7,13 +7,13 @@ from typing import Any
 
 from flowmr.io.protocols import Split
 from flowmr.io.splits import Stored
-from flowmr.operators.context import Tally
+from flowmr.operators.context import Counters
 from flowmr.operators.protocols import Collector
 from flowmr.runtime.meters import Meters
 
 
 @dataclass(frozen=True)
-class Share:
+class Partition:
     """What one reducer gives when `method` is called. It is read on that reducer's worker."""
 
     exchange: int
@@ -54,7 +54,7 @@ class Task:
 
     stage: str
     number: int
-    split: Split | Share
+    split: Split | Partition
     steps: tuple[int, ...]
     outlet: int
     mapper: int
@@ -65,14 +65,14 @@ class Task:
         split = self.split
         if isinstance(split, Stored):
             return split.blocks[0].share
-        return split.reducer if isinstance(split, Share) and split.method != "stream" else None
+        return split.reducer if isinstance(split, Partition) and split.method != "stream" else None
 
 
 @dataclass
 class Report:
     """What a worker has counted since its last report, and how the task went, if there was one."""
 
-    tally: Tally
+    counters: Counters
     meters: Meters = field(default_factory=Meters)
     seconds: float = 0.0
     # The task spent its time awaiting calls, so a mapper should have several such at once.

@@ -8,15 +8,15 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
-from flowmr.compiler.ir.tree import Refusal
-from flowmr.compiler.vector.function import Program, compile_function
+from flowmr.compiler.ir.tree import NotCompilable
+from flowmr.compiler.vector.function import VectorFunction, compile_function
 from flowmr.config.options import Options
 from flowmr.operators.aggregate.combiner import TableCombiner, TableReducer
 from flowmr.operators.aggregate.fold_plans import Plan, describe, plan_for, refuse_async
 from flowmr.operators.aggregate.fold_tables import Adder, Aggregation, Counts, Fold, Merger
-from flowmr.operators.aggregate.table import Table
+from flowmr.operators.aggregate.table import AggregateTable
 from flowmr.operators.calls.function import Function, Label
-from flowmr.operators.context import Context, Tally
+from flowmr.operators.context import Context, Counters
 from flowmr.operators.keys.partitioner import ByKey
 
 
@@ -37,13 +37,13 @@ class _Folding(ABC):
         return f"{self.label}  [{describe(self._plan(options))}]"
 
     @abstractmethod
-    def _plan(self, options: Options) -> Plan | Refusal: ...
+    def _plan(self, options: Options) -> Plan | NotCompilable: ...
 
     @abstractmethod
     def _merger(self, context: Context) -> Merger: ...
 
     @abstractmethod
-    def _first_table(self, context: Context) -> Callable[[], Table]:
+    def _first_table(self, context: Context) -> Callable[[], AggregateTable]:
         """Makes the tables that take the verb's input."""
 
 
@@ -54,13 +54,13 @@ class ReduceByKey(_Folding):
     def __post_init__(self) -> None:
         refuse_async(self.label, self.function)
 
-    def _plan(self, options: Options) -> Plan | Refusal:
+    def _plan(self, options: Options) -> Plan | NotCompilable:
         return plan_for(self.function.load(), options)
 
     def _merger(self, context: Context) -> Merger:
         return _merger_of(self.label, self.function, context)
 
-    def _first_table(self, context: Context) -> Callable[[], Table]:
+    def _first_table(self, context: Context) -> Callable[[], AggregateTable]:
         return partial(Fold, self._merger(context))
 
 
@@ -73,41 +73,45 @@ class AggregateByKey(_Folding):
     def __post_init__(self) -> None:
         refuse_async(self.label, self.zero, self.add, self.merge)
 
-    def _plan(self, options: Options) -> Plan | Refusal:
+    def _plan(self, options: Options) -> Plan | NotCompilable:
         plan = plan_for(self.merge.load(), options)
-        program = plan if isinstance(plan, Refusal) else compile_function(self.add.load(), 2)
-        return program if isinstance(program, Refusal) else plan
+        program = plan if isinstance(plan, NotCompilable) else compile_function(self.add.load(), 2)
+        return program if isinstance(program, NotCompilable) else plan
 
     def _merger(self, context: Context) -> Merger:
         return _merger_of(self.label, self.merge, context)
 
-    def _first_table(self, context: Context) -> Callable[[], Table]:
+    def _first_table(self, context: Context) -> Callable[[], AggregateTable]:
         merger, add = self._merger(context), self.add.load()
         program = compile_function(add, 2) if merger.plan else None
-        adder = Adder(self.zero.load(), add, program if isinstance(program, Program) else None)
+        adder = Adder(
+            self.zero.load(), add, program if isinstance(program, VectorFunction) else None
+        )
         return partial(Aggregation, merger, adder)
 
 
 class _Counting(_Folding):
-    def _plan(self, options: Options) -> Plan | Refusal:
+    def _plan(self, options: Options) -> Plan | NotCompilable:
         return plan_for(operator.add, options)
 
     def _merger(self, context: Context) -> Merger:
-        # No function of the user's is applied, so the calls go to a tally that nobody reads.
-        return Merger(self.label, operator.add, "add" if context.options.native else None, Tally())
+        # No function of the user's is applied, so the calls go to a counters that nobody reads.
+        return Merger(
+            self.label, operator.add, "add" if context.options.native else None, Counters()
+        )
 
 
 class CountByKey(_Counting):
-    def _first_table(self, context: Context) -> Callable[[], Table]:
+    def _first_table(self, context: Context) -> Callable[[], AggregateTable]:
         return partial(Counts, self._merger(context), of_pairs=True)
 
 
 class Frequencies(_Counting):
-    def _first_table(self, context: Context) -> Callable[[], Table]:
+    def _first_table(self, context: Context) -> Callable[[], AggregateTable]:
         return partial(Counts, self._merger(context), of_pairs=False)
 
 
 def _merger_of(label: Label, function: Function, context: Context) -> Merger:
     merge = function.load()
     plan = plan_for(merge, context.options)
-    return Merger(label, merge, None if isinstance(plan, Refusal) else plan, context.tally)
+    return Merger(label, merge, None if isinstance(plan, NotCompilable) else plan, context.counters)

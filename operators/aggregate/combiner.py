@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 
 from flowmr.batch import Batch
-from flowmr.operators.aggregate.table import Table
+from flowmr.operators.aggregate.table import AggregateTable
 from flowmr.operators.context import Context
 from flowmr.operators.keys.partitioner import ByKey
 from flowmr.operators.memory.budget import Account
@@ -24,7 +24,7 @@ _SMALLEST_PARTITION = 256 << 10
 class _Budgeted:
     """A table that answers to the memory budget, and is replaced when it is emptied."""
 
-    def __init__(self, new_table: Callable[[], Table], context: Context) -> None:
+    def __init__(self, new_table: Callable[[], AggregateTable], context: Context) -> None:
         self._new_table = new_table
         self._table = new_table()
         self._account = Account(context)
@@ -48,7 +48,7 @@ class TableCombiner(_Budgeted):
     Each trial is longer than the last, so that a key that repeats at long intervals is noticed.
     """
 
-    def __init__(self, new_table: Callable[[], Table], context: Context) -> None:
+    def __init__(self, new_table: Callable[[], AggregateTable], context: Context) -> None:
         super().__init__(new_table, context)
         self._trial = _FIRST_TRIAL
         self._rows = 0
@@ -77,7 +77,7 @@ class TableReducer(_Budgeted):
 
     def __init__(
         self,
-        new_table: Callable[[], Table],
+        new_table: Callable[[], AggregateTable],
         context: Context,
         *,
         by_value: bool = False,

@@ -7,7 +7,16 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 from flowmr.compiler.compile import read_function
 from flowmr.compiler.ir import tree
-from flowmr.compiler.ir.tree import Argument, Call, Constant, Expression, Field, If, Let, Refusal
+from flowmr.compiler.ir.tree import (
+    Argument,
+    Call,
+    Constant,
+    Expression,
+    Field,
+    If,
+    Let,
+    NotCompilable,
+)
 from flowmr.config.options import Options
 from flowmr.errors import PlanError
 from flowmr.operators.calls.function import Function, Label
@@ -36,15 +45,15 @@ Plan: TypeAlias = Literal["add"] | Choice | Items
 _Path: TypeAlias = tuple[tuple[tree.Tuple, int], ...]
 
 
-def plan_for(reducer: Callable[[Any, Any], Any], options: Options) -> Plan | Refusal:
+def plan_for(reducer: Callable[[Any, Any], Any], options: Options) -> Plan | NotCompilable:
     """What `reducer` does to its two arguments, or why it stays in Python."""
     if not options.native:
-        return Refusal("native=False")
+        return NotCompilable("native=False")
     expression = read_function(reducer, 2)
-    if isinstance(expression, Refusal):
+    if isinstance(expression, NotCompilable):
         return expression
     plan = _plan(_inline(expression, {}), ())
-    return plan or Refusal("it is not a sum, a minimum, a maximum, or a tuple of them")
+    return plan or NotCompilable("it is not a sum, a minimum, a maximum, or a tuple of them")
 
 
 def refuse_async(label: Label, *functions: Function) -> None:
@@ -56,7 +65,7 @@ def refuse_async(label: Label, *functions: Function) -> None:
 
 
 def describe(plan: object) -> str:
-    return f"Python: {plan.reason}" if isinstance(plan, Refusal) else "native"
+    return f"Python: {plan.reason}" if isinstance(plan, NotCompilable) else "native"
 
 
 def _inline(node: Expression, bound: dict[Expression, Expression]) -> Expression:

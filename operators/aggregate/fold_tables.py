@@ -14,12 +14,12 @@ from time import perf_counter
 from typing import Any, NoReturn
 
 from flowmr.batch import Batch, Records
-from flowmr.compiler.vector.function import Program
+from flowmr.compiler.vector.function import VectorFunction
 from flowmr.kernels._native import Vector
 from flowmr.operators.aggregate.fold_plans import Plan
 from flowmr.operators.aggregate.native_folds import NativeFold
 from flowmr.operators.calls.function import Label
-from flowmr.operators.context import Tally
+from flowmr.operators.context import Counters
 from flowmr.operators.keys.encoding import StandIns, are_plain
 from flowmr.operators.keys.pairs import (
     check_keys,
@@ -49,11 +49,11 @@ class Merger:
     merge: Callable[[Any, Any], Any]
     # What the kernels do in place of `merge`, if anything.
     plan: Plan | None
-    tally: Tally
+    counters: Counters
 
     def note_python(self, calls: int, began: float) -> None:
-        self.tally.python_calls += calls
-        self.tally.python_seconds[str(self.label)] += perf_counter() - began  # type: ignore[assignment]
+        self.counters.python_calls += calls
+        self.counters.python_seconds[str(self.label)] += perf_counter() - began  # type: ignore[assignment]
 
 
 class Fold:
@@ -73,9 +73,9 @@ class Fold:
 
     def add(self, batch: Batch) -> None:
         check_pairs(self._label, batch)
-        tally, rows = self._merger.tally, len(batch) + len(self)
+        counters, rows = self._merger.counters, len(batch) + len(self)
         if self._fold_natively(batch.records):
-            tally.native_calls += rows - len(self)
+            counters.native_calls += rows - len(self)
         else:
             began = perf_counter()
             self._merge(batch)
@@ -215,7 +215,7 @@ class Adder:
     zero: Callable[[], Any]
     add: Callable[[Any, Any], Any]
     # `add` for the kernels, if they can also merge.
-    program: Program | None
+    program: VectorFunction | None
 
 
 class Aggregation(Fold):
@@ -232,7 +232,7 @@ class Aggregation(Fold):
     def add(self, batch: Batch) -> None:
         check_pairs(self._label, batch)
         if (started := self._start_natively(batch)) and self._fold_natively(started):
-            self._merger.tally.native_calls += len(batch)
+            self._merger.counters.native_calls += len(batch)
             return
         began = perf_counter()
         values, zero, add = self._values, self._adder.zero, self._adder.add
@@ -249,7 +249,7 @@ class Aggregation(Fold):
         check_pairs(self._label, batch)
         check_keys(self._label, batch, keys_of(batch.records))
         if started := self._start_natively(batch):
-            self._merger.tally.native_calls += len(batch)
+            self._merger.counters.native_calls += len(batch)
             return batch.derive(started)
         zero, add = self._adder.zero, self._adder.add
         pairs: list[Any] = []

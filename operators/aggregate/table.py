@@ -18,7 +18,7 @@ BATCH_ROWS = 1 << 15
 BATCH_BYTES = 1 << 20
 
 
-class Table(Protocol):
+class AggregateTable(Protocol):
     def __len__(self) -> int:
         """About the number of keys."""
 

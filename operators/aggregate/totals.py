@@ -15,7 +15,7 @@ from time import perf_counter
 from typing import Any
 
 from flowmr.batch import Batch, Records
-from flowmr.compiler.ir.tree import Refusal
+from flowmr.compiler.ir.tree import NotCompilable
 from flowmr.config.options import Options
 from flowmr.kernels._native import Vector
 from flowmr.operators.aggregate.accumulators import accumulator_for
@@ -145,16 +145,18 @@ class _Reducing:
         function, plan = context.shared[self]
         total: list[Any] = []
         async for batch in batches:
-            if not isinstance(plan, Refusal) and (condensed := _condensed(batch.records, plan)):
-                context.tally.native_calls += len(batch) - 1
+            if not isinstance(plan, NotCompilable) and (
+                condensed := _condensed(batch.records, plan)
+            ):
+                context.counters.native_calls += len(batch) - 1
                 batch = batch.derive(condensed)
             if not total:
                 total, batch = batch.slice(0, 1).objects(), batch.slice(1, len(batch))
             if batch:
                 began = perf_counter()
                 total = [_fold(self.label, function, total[0], batch)]
-                context.tally.python_seconds[str(self.label)] += perf_counter() - began  # type: ignore[assignment]
-                context.tally.python_calls += len(batch)
+                context.counters.python_seconds[str(self.label)] += perf_counter() - began  # type: ignore[assignment]
+                context.counters.python_calls += len(batch)
         for part in total:
             yield part
 

@@ -16,7 +16,7 @@ from typing import Any
 
 from flowmr.batch import Batch
 from flowmr.operators.async_iterators import closed_after
-from flowmr.operators.calls.batch_size import LARGEST, Pace
+from flowmr.operators.calls.batch_size import LARGEST, BatchSizer
 from flowmr.operators.calls.caller import Caller
 from flowmr.operators.calls.limits import Limits
 from flowmr.operators.calls.thread_pool import Thread, Threads, attempt
@@ -51,7 +51,7 @@ class Launcher:
         finally:
             self._in_flight -= 1
             began, self._timed_until = self._timed_until, perf_counter()
-            seconds = self.caller.context.tally.python_seconds
+            seconds = self.caller.context.counters.python_seconds
             seconds[str(self.caller.label)] += self._timed_until - began  # type: ignore[assignment]
 
     def call(self, argument: Any) -> Any:
@@ -133,7 +133,7 @@ class Flight:
                     await self._pause()
 
     async def _drain(self, iterable: Iterable[Any], thread: Thread | None) -> None:
-        iterator, pace = iter(iterable), Pace()
+        iterator, pace = iter(iterable), BatchSizer()
         while True:
             records: list[Any] = []
             size, began = pace.size, perf_counter()

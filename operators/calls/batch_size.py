@@ -7,7 +7,7 @@ TURN = 0.01
 LARGEST = 2048
 
 
-class Pace:
+class BatchSizer:
     """The size of the next slice of work. It starts at one record, and follows the clock."""
 
     def __init__(self) -> None:

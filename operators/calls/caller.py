@@ -11,12 +11,18 @@ from time import perf_counter
 from typing import Any
 
 from flowmr.batch import Batch, Records
-from flowmr.compiler.ir.tree import Refusal
+from flowmr.compiler.ir.tree import NotCompilable
 from flowmr.kernels._native import Vector, has_awaitable
-from flowmr.operators.calls.batch_size import Pace
+from flowmr.operators.calls.batch_size import BatchSizer
 from flowmr.operators.calls.function import Function, Label
 from flowmr.operators.context import Context
-from flowmr.operators.elementwise.native_path import Shortcut, Use, interleave, is_mutable, read_for
+from flowmr.operators.elementwise.native_path import (
+    NativePath,
+    Use,
+    interleave,
+    is_mutable,
+    read_for,
+)
 from flowmr.operators.keys.pairs import objects
 
 # Native rows between two that no vector can hold are worth a batch of their own from this many.
@@ -61,11 +67,13 @@ class Caller:
         self.context = context
         self.skipping = skipping
         self._name = str(label)
-        self._pace = Pace()
+        self._pace = BatchSizer()
         self._shortcut = None
         if use and context.options.native:
             reading = read_for(self.function, use)
-            self._shortcut = None if isinstance(reading, Refusal) else Shortcut(reading, use)
+            self._shortcut = (
+                None if isinstance(reading, NotCompilable) else NativePath(reading, use)
+            )
 
     def results(self, batch: Batch) -> Records:
         """The function's result for each row, or a StepError. For callers that cannot wait."""
@@ -91,7 +99,7 @@ class Caller:
             columnar = batch if vector is batch.records else batch.derive(vector)
             inputs = arguments(columnar)
             if isinstance(inputs, Vector) and (native := shortcut.evaluate(inputs)):
-                self.context.tally.native_calls += len(native.values)
+                self.context.counters.native_calls += len(native.values)
                 if not native.tripped:
                     return iter([Outcome(columnar, 0, native.values)])
                 if shortcut.may_change_records and is_mutable(vector):
@@ -102,7 +110,12 @@ class Caller:
         return self._in_python(batch, objects(arguments(batch)))
 
     def _mix(
-        self, shortcut: Shortcut, batch: Batch, values: Vector, tripped: list[int], rows: list[Any]
+        self,
+        shortcut: NativePath,
+        batch: Batch,
+        values: Vector,
+        tripped: list[int],
+        rows: list[Any],
     ) -> Iterator[Outcome]:
         """Run the `rows` that `tripped` in Python, and put their results among the `values`."""
         start = 0
@@ -167,9 +180,9 @@ class Caller:
     def _account(self, calls: int, records: int, began: float) -> None:
         seconds = perf_counter() - began
         self._pace.note(records, seconds)
-        tally = self.context.tally
-        tally.python_calls += calls
-        tally.python_seconds[self._name] += seconds  # type: ignore[assignment]
+        counters = self.context.counters
+        counters.python_calls += calls
+        counters.python_seconds[self._name] += seconds  # type: ignore[assignment]
 
 
 def as_objects(batch: Batch) -> Batch:

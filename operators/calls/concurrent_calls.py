@@ -73,7 +73,7 @@ class Overlap:
         launcher = self._launcher
         for row, argument in enumerate(objects(self._arguments(batch))[start:], start):
             await self._launch(batch, row, partial(launcher.call, argument))
-            launcher.caller.context.tally.python_calls += 1
+            launcher.caller.context.counters.python_calls += 1
 
     async def _launch(self, batch: Batch, row: int, call: Callable[[], Any]) -> None:
         await self._untaken.acquire()

@@ -12,7 +12,7 @@ from typing import Any
 
 from flowmr import pickling
 from flowmr.batch import Batch
-from flowmr.errors import PlanError, StepError, brief, place, summary
+from flowmr.errors import PlanError, StepError, format_error, format_location, short_repr
 from flowmr.operators.calls import capture
 
 
@@ -44,9 +44,9 @@ class Label:
         if batch is not None:
             record = batch.slice(row, row + 1).objects()[0]
             if location := batch.origin(row):
-                lines[0] += f" on {place(*location)}"
-            lines.append(f"record: {brief(record)}")
-        lines += [summary(error), advice]
+                lines[0] += f" on {format_location(*location)}"
+            lines.append(f"record: {short_repr(record)}")
+        lines += [format_error(error), advice]
         _start_at_user(error)
         text = "".join(traceback.format_exception(error))
         failure = StepError("\n  ".join(filter(None, lines)), str(self), record, text)
@@ -69,7 +69,7 @@ class Function:
             hint = "Pass the function itself, without calling it."
             if isinstance(function, str):
                 hint = f"For a column, write lambda row: row[{function!r}]."
-            raise PlanError(f"{label} needs a function, not {brief(function)}. {hint}")
+            raise PlanError(f"{label} needs a function, not {short_repr(function)}. {hint}")
         return cls.freeze(function, label)
 
     @classmethod
@@ -81,7 +81,7 @@ class Function:
             name, part = capture.culprit(value)
             subject = f"`{name}`" if name else "its function"
             advice = (
-                f"{summary(error)}\n  Let each worker make its own: "
+                f"{format_error(error)}\n  Let each worker make its own: "
                 "handle = fm.resource(lambda: ...), then handle.get() in the function."
             )
             raise PlanError(

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
 from flowmr.batch import Location
-from flowmr.errors import ConfigError, brief, summary
+from flowmr.errors import ConfigError, format_error, short_repr
 from flowmr.operators.context import Context
 
 
@@ -63,12 +63,12 @@ def skip(
     location: Location | None = None,
 ) -> None:
     """Pass over a record. Only a `DeadLetter` looks at the last three arguments."""
-    context.tally.skipped[step] += 1
+    context.counters.skipped[step] += 1
     if isinstance(on_error, DeadLetter):
         path, line = location or (None, None)
-        cause = error if isinstance(error, str) else summary(error)
+        cause = error if isinstance(error, str) else format_error(error)
         letter = {"step": step, "path": path, "line": line, "record": record, "error": cause}
-        context.tally.dead_letters.append((on_error.path, _line(letter)))
+        context.counters.dead_letters.append((on_error.path, _line(letter)))
 
 
 def _line(letter: dict[str, Any]) -> bytes:
@@ -86,4 +86,4 @@ def _shown(record: Any) -> str:
     try:
         return repr(record)
     except Exception:  # It is nested too deeply, or its `__repr__` is broken.
-        return brief(record)
+        return short_repr(record)

@@ -114,7 +114,7 @@ def increment(name: str, by: float = 1) -> None:
         raise TypeError(f"increment takes a name and a number, not {name!r} and {by!r}")
     if context := current.get():
         with counting:
-            context.tally.counters[name] += by
+            context.counters.user[name] += by
 
 
 def _next_name() -> str:

@@ -17,7 +17,7 @@ from time import perf_counter
 from typing import ClassVar, TypeGuard
 
 from flowmr.batch import Batch, Records
-from flowmr.compiler.ir.tree import Refusal
+from flowmr.compiler.ir.tree import NotCompilable
 from flowmr.config.options import Options
 from flowmr.errors import ConfigError
 from flowmr.operators.async_iterators import closed_after
@@ -36,7 +36,7 @@ from flowmr.operators.protocols import Transform
 
 
 @dataclass(frozen=True)
-class Applying(ABC):
+class FunctionStep(ABC):
     """A step that applies a function to each record."""
 
     label: Label
@@ -90,7 +90,7 @@ class Applying(ABC):
             if not (options.native and self.use):
                 return "Python"
             reading = read_for(self.function.load(), self.use)
-            return f"Python: {reading.reason}" if isinstance(reading, Refusal) else "native"
+            return f"Python: {reading.reason}" if isinstance(reading, NotCompilable) else "native"
         notes = []
         if self.function.is_async:
             notes.append(f"async, {self.concurrency or DEFAULT_CONCURRENCY} at a time")
@@ -113,7 +113,7 @@ def check_count(label: Label, name: str, value: object) -> None:
 class _Application:
     """A step at work in one worker."""
 
-    def __init__(self, step: Applying, context: Context) -> None:
+    def __init__(self, step: FunctionStep, context: Context) -> None:
         self._step = step
         self._caller = step.caller(context)
         limits = Limits(context, step.concurrency, step.rate)

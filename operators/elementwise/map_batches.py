@@ -12,7 +12,7 @@ from flowmr.operators.async_iterators import closed_after
 from flowmr.operators.calls.caller import Caller
 from flowmr.operators.calls.function import Function, Label
 from flowmr.operators.context import Context
-from flowmr.operators.elementwise.function_step import Applying, check_count
+from flowmr.operators.elementwise.function_step import FunctionStep, check_count
 from flowmr.operators.keys.pairs import objects
 from flowmr.operators.protocols import Transform
 
@@ -26,7 +26,7 @@ class ArrowConversions(NamedTuple):
 
 
 @dataclass(frozen=True, init=False)
-class MapBatches(Applying):
+class MapBatches(FunctionStep):
     use = None
 
     size: int | None = field(kw_only=True)

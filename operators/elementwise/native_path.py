@@ -7,9 +7,9 @@ from enum import Enum, auto
 from typing import Any, TypeVar
 
 from flowmr.batch import Records
-from flowmr.compiler.compile import read
-from flowmr.compiler.ir.tree import Expression, Reading, Refusal, children
-from flowmr.compiler.vector.function import Outcome, Program
+from flowmr.compiler.compile import compile_function
+from flowmr.compiler.ir.tree import CompiledFunction, Expression, NotCompilable, children
+from flowmr.compiler.vector.function import Outcome, VectorFunction
 from flowmr.kernels._native import Vector
 
 # After repeated disappointments, the native way is tried on one batch in about this many.
@@ -34,15 +34,15 @@ class Use(Enum):
         return self in (Use.RECORD, Use.ITEMS)
 
 
-def read_for(function: object, use: Use) -> Reading | Refusal:
-    return read(function, owner=use.consumes)
+def read_for(function: object, use: Use) -> CompiledFunction | NotCompilable:
+    return compile_function(function, owner=use.consumes)
 
 
-class Shortcut:
+class NativePath:
     """A compiled function. It rests, for longer each time, while the records do not suit it."""
 
-    def __init__(self, reading: Reading, use: Use) -> None:
-        program = Program(reading.tree)
+    def __init__(self, reading: CompiledFunction, use: Use) -> None:
+        program = VectorFunction(reading.tree)
         self._run = {Use.VERDICT: program.verdicts, Use.ITEMS: program.lists}.get(use, program.map)
         self._use = use
         # A path that only Python runs could change a record that goes on.

@@ -7,7 +7,7 @@ looks at. So only a function whose whole code is in its tree can do without a co
 from collections.abc import Sequence
 from typing import Any
 
-from flowmr.compiler.compile import read
+from flowmr.compiler.compile import compile_function
 from flowmr.compiler.ir.tree import (
     Argument,
     Call,
@@ -16,7 +16,7 @@ from flowmr.compiler.ir.tree import (
     Expression,
     If,
     Let,
-    Refusal,
+    NotCompilable,
     Variable,
     children,
     walk,
@@ -25,7 +25,7 @@ from flowmr.config.options import Options
 from flowmr.operators.calls.on_error import DeadLetter
 from flowmr.operators.elementwise.steps import Filter, FlatMap, Map
 from flowmr.operators.protocols import Step
-from flowmr.pushdown import Condition, Demand
+from flowmr.pushdown import Condition, Pushdown
 
 Columns = frozenset[str] | None
 # Comparisons of a column with a constant; None stands for any other work.
@@ -44,20 +44,20 @@ _SYMBOLS: dict[str, Any] = {
 }
 
 
-def demand_of(steps: Sequence[Step], options: Options, *, whole: bool) -> Demand:
+def demand_of(steps: Sequence[Step], options: Options, *, whole: bool) -> Pushdown:
     """`whole` is False if what follows the steps only counts their records."""
     if not options.native:
-        return Demand()
+        return Pushdown()
     columns = _columns(steps, None if whole else frozenset())
-    return Demand(columns, _conditions(steps), _optional(steps, columns or frozenset()))
+    return Pushdown(columns, _conditions(steps), _optional(steps, columns or frozenset()))
 
 
 def _tree_of(step: Step) -> Expression | None:
     """The step's function, if nothing else sees the step's records."""
     if not isinstance(step, Map | FlatMap | Filter) or isinstance(step.on_error, DeadLetter):
         return None
-    reading = read(step.function.load(), owner=not isinstance(step, Filter))
-    return None if isinstance(reading, Refusal) or not reading.complete else reading.tree
+    reading = compile_function(step.function.load(), owner=not isinstance(step, Filter))
+    return None if isinstance(reading, NotCompilable) or not reading.complete else reading.tree
 
 
 def _columns(steps: Sequence[Step], last: Columns) -> Columns:

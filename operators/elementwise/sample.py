@@ -14,7 +14,7 @@ from flowmr.errors import ConfigError
 from flowmr.operators.async_iterators import closed_after
 from flowmr.operators.calls.function import Function, Label
 from flowmr.operators.context import Context
-from flowmr.operators.elementwise.function_step import Applying, is_number
+from flowmr.operators.elementwise.function_step import FunctionStep, is_number
 from flowmr.operators.elementwise.steps import select
 from flowmr.operators.keys.encoding import encode, encode_value
 from flowmr.operators.keys.pairs import objects
@@ -44,7 +44,7 @@ class _Lottery:
 
 
 @dataclass(frozen=True, init=False)
-class SampleByKey(Applying):
+class SampleByKey(FunctionStep):
     """Keeps all the records of a key, or none of them."""
 
     lottery: _Lottery = field(kw_only=True)

@@ -17,13 +17,13 @@ from flowmr.kernels._native import Vector, rows_of_items, rows_where
 from flowmr.operators.async_iterators import closed_after
 from flowmr.operators.calls.function import Label
 from flowmr.operators.context import Context
-from flowmr.operators.elementwise.function_step import Applying
+from flowmr.operators.elementwise.function_step import FunctionStep
 from flowmr.operators.elementwise.native_path import Use
 from flowmr.operators.keys.pairs import check_pairs, keys_of, objects, values_of, zipped
 from flowmr.operators.protocols import Transform
 
 
-class Map(Applying):
+class Map(FunctionStep):
     use = Use.RECORD
     can_skip = True
 
@@ -31,7 +31,7 @@ class Map(Applying):
         return batch.derive(results)
 
 
-class Filter(Applying):
+class Filter(FunctionStep):
     use = Use.VERDICT
     can_skip = True
 
@@ -44,7 +44,7 @@ class Filter(Applying):
         return select(batch, objects(results))
 
 
-class FlatMap(Applying):
+class FlatMap(FunctionStep):
     use = Use.ITEMS
     can_skip = True
 
@@ -58,12 +58,12 @@ class FlatMap(Applying):
         return batch.derive(records, lambda row: bisect_right(ends, row))
 
 
-class KeyBy(Applying):
+class KeyBy(FunctionStep):
     def combine(self, batch: Batch, results: Records) -> Batch:
         return batch.derive(zipped(results, batch.records))
 
 
-class MapValues(Applying):
+class MapValues(FunctionStep):
     use = Use.RECORD
 
     def open(self, context: Context) -> Transform:

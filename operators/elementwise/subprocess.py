@@ -26,7 +26,7 @@ _USUAL_PIPE_BYTES = 64 << 10
 _FAST = 300 << 20
 
 
-class Program:
+class Subprocess:
     """`with` starts it, and kills it if it is still running at the end.
 
     What it says on stderr goes through `sift`, whole lines at a time, and on to our own stderr.
@@ -51,7 +51,7 @@ class Program:
         self._unended = self._tail = b""
         self.left_input = False
 
-    def __enter__(self) -> Program:
+    def __enter__(self) -> Subprocess:
         with ExitStack() as ours, ExitStack() as theirs:
             try:
                 # Both ends of its input stay open here, so a write never meets a broken pipe.

@@ -10,7 +10,7 @@ from typing import Any
 
 from flowmr.batch import Batch
 from flowmr.errors import FlowError
-from flowmr.operators.calls.batch_size import Pace
+from flowmr.operators.calls.batch_size import BatchSizer
 from flowmr.operators.calls.caller import Caller
 from flowmr.operators.calls.function import Function
 from flowmr.operators.context import Context
@@ -35,7 +35,7 @@ class _GroupMapper:
     def __init__(self, verb: MapGroups, context: Context) -> None:
         self._label = verb.label
         self._function = verb.function
-        self._tally = context.tally
+        self._tally = context.counters
         self._sort_by = Caller(verb.label, verb.sort_by, context) if verb.sort_by else None
         self._grouper = Grouper(verb.label, context, ordered=bool(verb.sort_by))
 
@@ -49,7 +49,7 @@ class _GroupMapper:
         return map(Batch, self._grouper.pairs())
 
     def drain(self) -> Iterator[Batch]:
-        output, pace, fitting = self._output(), Pace(), 1
+        output, pace, fitting = self._output(), BatchSizer(), 1
         while True:
             started = perf_counter()
             records = list(islice(output, min(pace.size, fitting)))

@@ -47,7 +47,7 @@ class Summary:
 
 
 @dataclass(frozen=True)
-class Hold:
+class Materialize:
     label: Label
     prepare: Preparation | None = None
 
@@ -57,8 +57,10 @@ class Hold:
     def route(self, context: Context) -> Route:
         return lambda batch, reducers: [(context.worker % reducers, batch)]
 
-    def reducer(self, context: Context) -> Holder:
-        return Holder(context, _Sample(self.label, self.prepare.key_of) if self.prepare else None)
+    def reducer(self, context: Context) -> MaterializingReducer:
+        return MaterializingReducer(
+            context, _Sample(self.label, self.prepare.key_of) if self.prepare else None
+        )
 
     def explain(self, options: Options) -> str:
         return f"{self.label}  [held, to be {'sampled' if self.prepare else 'measured'}]"
@@ -75,8 +77,8 @@ class _Preparer:
         return ()
 
 
-class Holder:
-    """The reducer of a `Hold`: it gives back the batches that it took."""
+class MaterializingReducer:
+    """The reducer of a `Materialize`: it gives back the batches that it took."""
 
     def __init__(self, context: Context, sample: _Sample | None) -> None:
         self._backlog = Backlog(context)

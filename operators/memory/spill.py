@@ -15,7 +15,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 from flowmr import pickling
 from flowmr.batch import Batch
-from flowmr.errors import OutputError, summary
+from flowmr.errors import OutputError, format_error
 from flowmr.operators.context import Context
 from flowmr.operators.memory.budget import Account
 
@@ -61,7 +61,7 @@ class _Disk:
 
     def __init__(self, context: Context) -> None:
         self._directory = context.options.temp_dir
-        self._tally = context.tally
+        self._tally = context.counters
         self._files: weakref.WeakSet[_File] = weakref.WeakSet()
         self._newest: _File | None = None
         context.exits.callback(self._close)
@@ -116,7 +116,7 @@ class Spill(Generic[T]):
             data = pickling.dumps(item)
         except Exception as error:
             raise OutputError(
-                f"cannot spill records that cannot be pickled: {summary(error)}"
+                f"cannot spill records that cannot be pickled: {format_error(error)}"
             ) from error
         self._extents.append(self._disk.store(data))
         self.nbytes += len(data)

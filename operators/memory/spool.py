@@ -22,7 +22,7 @@ HEADER = struct.Struct("<QQqI")
 
 
 @dataclass
-class Allowance:
+class SpoolQuota:
     """Memory that several spools share, and where they go past it."""
 
     left: int
@@ -38,7 +38,7 @@ class _Extent(NamedTuple):
 
 
 class Spool:
-    def __init__(self, allowance: Allowance, file: IO[bytes] | None = None) -> None:
+    def __init__(self, allowance: SpoolQuota, file: IO[bytes] | None = None) -> None:
         """Given a `file`, every block goes there."""
         self._allowance = allowance
         self._entries: list[Block | _Extent] = []

@@ -19,7 +19,7 @@ from flowmr.operators.calls.caller import Caller
 from flowmr.operators.calls.function import Function, Label
 from flowmr.operators.context import Context
 from flowmr.operators.keys.pairs import objects, taken
-from flowmr.operators.memory.materialize import Hold, Summary
+from flowmr.operators.memory.materialize import Materialize, Summary
 from flowmr.operators.protocols import Combiner, Route
 from flowmr.operators.sort.columns import Rows
 from flowmr.operators.sort.external_merge import Sorter
@@ -34,9 +34,9 @@ class SortBy:
     function: Function | None = None
     reverse: bool = False
 
-    def hold(self) -> Hold:
+    def hold(self) -> Materialize:
         """The first exchange: it computes the keys, and samples them."""
-        return Hold(self.label, self)
+        return Materialize(self.label, self)
 
     def ranges(self, summaries: Iterable[Summary]) -> Ranges:
         """The second exchange, for what the first one held."""

@@ -16,7 +16,7 @@ from numbers import Integral
 from typing import Any
 
 from flowmr.batch import Batch, Records
-from flowmr.compiler.vector.function import Program, compile_function
+from flowmr.compiler.vector.function import VectorFunction, compile_function
 from flowmr.kernels._native import Vector, open_windows
 from flowmr.operators.aggregate.table import BATCH_ROWS
 from flowmr.operators.async_iterators import closed_after
@@ -49,7 +49,7 @@ class _Formula:
         self._program = compile_function(function)
 
     def __call__(self, column: Records) -> Records:
-        if isinstance(column, Vector) and isinstance(self._program, Program):
+        if isinstance(column, Vector) and isinstance(self._program, VectorFunction):
             outcome = self._program.map(column)
             if not outcome.tripped:
                 return outcome.values
@@ -109,7 +109,7 @@ class Spreader:
                 rows, numbers, _, _ = open_windows(before, last, never, grid.width, NONE_CLOSED)
             else:
                 rows, numbers, late, closed = open_windows(before, last, due, grid.width, closed)
-                context.tally.late += late
+                context.counters.late += late
             if not rows:
                 continue
             pairs = keys_of(batch.records)

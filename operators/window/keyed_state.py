@@ -44,7 +44,7 @@ class MapWithState(Grouping):
 
     def reducer(self, context: Context) -> Reducer:
         if self.live:
-            return States(self.label, self.function.load(), context)
+            return StateReducer(self.label, self.function.load(), context)
         scan = Function.bind(partial(_scan, self.function.load()), self.label)
         return MapGroups(self.label, scan, Function.bind(_rank, self.label)).reducer(context)
 
@@ -69,11 +69,11 @@ class _Ranker:
         return ()
 
 
-class States:
+class StateReducer:
     """One share of a live flow's keys. Rows wait here until their whole split has come."""
 
     def __init__(self, label: Label, function: Callable[..., Any], context: Context) -> None:
-        self._label, self._function, self._tally = label, function, context.tally
+        self._label, self._function, self._tally = label, function, context.counters
         self._states: dict[Any, Any] = {}
         self._stand_in = StandIns()
         self._waiting: dict[int, list[Batch]] = {}

@@ -36,14 +36,14 @@ class ByWindow:
     def route(self, context: Context) -> Route:
         return self.exchange.route(context)
 
-    def reducer(self, context: Context) -> Panes:
-        return Panes(self.label, partial(self.exchange.reducer, context))
+    def reducer(self, context: Context) -> WindowReducer:
+        return WindowReducer(self.label, partial(self.exchange.reducer, context))
 
     def explain(self, options: Options) -> str:
         return f"{self.exchange.explain(options)}  [as each window closes]"
 
 
-class Panes:
+class WindowReducer:
     """One share of every open window. A window is known by its end, as a plain number."""
 
     def __init__(self, label: Label, new_reducer: Callable[[], Reducer]) -> None:

@@ -6,7 +6,7 @@ import pickle
 import pytest
 
 from flowmr.channels.queue import ReceiverGone
-from flowmr.channels.router import Post
+from flowmr.channels.router import Router
 
 
 @pytest.fixture
@@ -16,7 +16,7 @@ def posts():
             copy = pickle.loads(pickle.dumps(message))
             asyncio.get_running_loop().call_soon(nodes[peer].deliver, node, copy)
 
-        return Post(node, transmit)
+        return Router(node, transmit)
 
     nodes = [post(node) for node in range(3)]
     return nodes

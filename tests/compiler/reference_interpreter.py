@@ -19,7 +19,7 @@ def evaluate(node, arguments, variables=None):
     match node:
         case tree.Argument(index):
             return arguments[index]
-        case tree.Constant(constant) | tree.Table(constant):
+        case tree.Constant(constant) | tree.CapturedTable(constant):
             return constant
         case tree.Variable():
             return variables[node]

@@ -12,7 +12,7 @@ from compiler.random_functions import random_case
 from compiler.reference_interpreter import Tripped, evaluate, exactly
 
 from flowmr.compiler.compile import read_function
-from flowmr.compiler.ir.tree import Generator, Refusal
+from flowmr.compiler.ir.tree import Generator, NotCompilable
 from flowmr.compiler.vector.function import compile_function
 from flowmr.kernels._native import Vector
 
@@ -46,7 +46,7 @@ def check_tree(seed, rows):
     for record in records:
         expected = in_python(verb, function, record)
         rows["with a result"] += expected != RAISES
-        if isinstance(tree, Refusal):
+        if isinstance(tree, NotCompilable):
             continue
         try:
             actual = exactly(VERBS[verb](lambda x: evaluate(tree, [x]), record))
@@ -63,7 +63,7 @@ def check_program(seed, rows):
         program = compile_function(function, owner=verb != "filter")
         expected = [in_python(verb, function, record) for record in records]
         rows["with a result"] += sum(each != RAISES for each in expected)
-        if isinstance(program, Refusal) or vector is None:
+        if isinstance(program, NotCompilable) or vector is None:
             continue
         outcome = getattr(program, verb)(vector)
         assert outcome.tripped == sorted(set(outcome.tripped))

@@ -23,7 +23,7 @@ from flowmr.compiler.ir.tree import (
     Constant,
     Fallback,
     Generator,
-    Refusal,
+    NotCompilable,
     Tuple,
     walk,
 )
@@ -116,7 +116,7 @@ COMPILES = [
 def test_a_function_that_compiles_keeps_its_results_and_its_errors(source):
     function = script(source)
     tree = read_function(function)
-    assert not isinstance(tree, Refusal), tree
+    assert not isinstance(tree, NotCompilable), tree
     assert fallbacks(tree) == []
     assert [native_outcome(tree, x) for x in LINES] == [outcome(function, x) for x in LINES]
 

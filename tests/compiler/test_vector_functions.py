@@ -8,7 +8,7 @@ from datetime import date
 import pytest
 from support.native.leaks import live_blocks
 
-from flowmr.compiler.vector.function import Program, compile_function
+from flowmr.compiler.vector.function import VectorFunction, compile_function
 from flowmr.kernels._native import Vector
 
 Visit = namedtuple("Visit", "page seconds")
@@ -42,7 +42,7 @@ def parse(line):
 def run(verb, function, records):
     """Holds the values of the rows that did not trip to Python's, and gives the other rows."""
     program = compile_function(function)
-    assert isinstance(program, Program), program
+    assert isinstance(program, VectorFunction), program
     outcome = getattr(program, verb)(Vector.from_list(records))
     gives = {
         "map": lambda record: [function(record)],

@@ -11,7 +11,7 @@ from support.run_python import python
 
 import flowmr as fm
 from flowmr.config.options import Options
-from flowmr.config.precedence import in_force
+from flowmr.config.precedence import current_options
 
 # For each option: a value as text, what that means, and a value that is refused.
 VALUES = {
@@ -40,9 +40,9 @@ def test_an_option_is_read_from_code_or_a_variable(name, monkeypatch):
     text, meaning, _ = VALUES[name]
     for value in (text, meaning):
         with fm.options(**{name: value}):
-            assert getattr(in_force(), name) == meaning
+            assert getattr(current_options(), name) == meaning
     monkeypatch.setenv(f"FLOWMR_{name.upper()}", text)
-    assert getattr(in_force(), name) == meaning
+    assert getattr(current_options(), name) == meaning
 
 
 def test_every_option_is_a_flag(tmp_path):
@@ -51,7 +51,7 @@ def test_every_option_is_a_flag(tmp_path):
         for name, (text, meaning, _) in VALUES.items()
     ]
     (show := tmp_path / "show.py").write_text(
-        "import json, flowmr.config.precedence as c; print(json.dumps(vars(c.in_force())))"
+        "import json, flowmr.config.precedence as c; print(json.dumps(vars(c.current_options())))"
     )
     shown = json.loads(python("-m", "flowmr", "run", *flags, show))
     assert shown == {name: meaning for name, (_, meaning, _) in VALUES.items()}
@@ -93,11 +93,11 @@ async def test_a_block_holds_for_its_own_task_and_thread_alone():
     async def buffer_within(size):
         with fm.options(buffer=size), fm.options(mappers=9):
             await asyncio.sleep(0)
-            return in_force().buffer
+            return current_options().buffer
 
     with ThreadPoolExecutor(1) as thread:
         thread.submit(int).result()
         with fm.options(buffer=1):
-            assert thread.submit(in_force).result().buffer == 4096
+            assert thread.submit(current_options).result().buffer == 4096
     assert await asyncio.gather(buffer_within(2), buffer_within(3)) == [2, 3]
-    assert in_force().buffer == 4096
+    assert current_options().buffer == 4096

@@ -26,11 +26,11 @@ from flowmr.formats.parquet import reader
 from flowmr.formats.parquet.reader import ParquetSource
 from flowmr.formats.writers import arrow_sink, parquet_sink
 from flowmr.operators.context import Context
-from flowmr.pushdown import Condition, Demand
+from flowmr.pushdown import Condition, Pushdown
 
 NAN = float("nan")
 DAY, MOMENT = datetime.date(2020, 1, 2), datetime.datetime(2020, 1, 2, 3, 4, 5, 6)
-EVERYTHING = Demand()
+EVERYTHING = Pushdown()
 OPERATORS = dict(
     zip(
         ["==", "!=", "<", "<=", ">", ">="],
@@ -211,13 +211,13 @@ def test_rows_do_not_depend_on_where_splits_end(monkeypatch, small, size):
         pq.write_table(pa.Table.from_pylist(part), name, row_group_size=70)
     Path("4").touch()
     assert read(ParquetSource("."), size=size, resume=True) == rows
-    assert read(ParquetSource("."), Demand(frozenset()), size=size) == [{}] * 300
+    assert read(ParquetSource("."), Pushdown(frozenset()), size=size) == [{}] * 300
 
 
 def test_only_the_columns_in_use_are_read():
     pq.write_table(pa.table({"a": [1], "b": [{"c": 2}], "b.c": [3]}), "t")
     assert repr(read(ParquetSource("t", columns=["b.c", "a"]))) == "[{'b.c': 3, 'a': 1}]"
-    assert read(ParquetSource("t"), Demand(frozenset({"b", "absent"}))) == [{"b": {"c": 2}}]
+    assert read(ParquetSource("t"), Pushdown(frozenset({"b", "absent"}))) == [{"b": {"c": 2}}]
     with pytest.raises(InputError, match=r"'A'.*\['a', 'b'"):
         read(ParquetSource("t", columns=["A"]))
 
@@ -248,7 +248,7 @@ def test_skipping_row_groups_changes_no_result_and_hides_no_error():
     tests = list(itertools.starmap(Condition, itertools.product("ifsuz", OPERATORS, values)))
     for test in tests:
         conditions = (test, chance.choice(tests))[: chance.randint(1, 2)]
-        rows = read(ParquetSource("t"), Demand(None, conditions))
+        rows = read(ParquetSource("t"), Pushdown(None, conditions))
         assert outcome(rows, conditions) == outcome(everything, conditions), conditions
         skipped += len(rows) < len(everything)
     assert skipped > 50
@@ -258,7 +258,9 @@ def test_explain_says_what_is_left_out():
     for year in (1, 2):
         os.makedirs(f"t/year={year}")
         pq.write_table(pa.table({"n": range(50)}), f"t/year={year}/x", row_group_size=10)
-    demand = Demand(frozenset({"n", "year"}), (Condition("year", "==", 2), Condition("n", ">", 39)))
+    demand = Pushdown(
+        frozenset({"n", "year"}), (Condition("year", "==", 2), Condition("n", ">", 39))
+    )
     assert ParquetSource("t").explain(Options(), demand) == (
         "read_parquet('t'), building columns: n, year; "
         "skipping 9 of 10 row groups by year == 2 and n > 39"
@@ -307,7 +309,7 @@ def test_tables_are_read_from_any_position():
         table = pa.Table.from_pylist(rows, pa.schema({"n": pa.int8(), "s": kind}))
         source = ArrowSource(pa.Table.from_batches(table.to_batches(7)))
         assert read(source, size=99, resume=True) == rows
-        assert read(source, Demand(frozenset())) == [{}] * 50
+        assert read(source, Pushdown(frozenset())) == [{}] * 50
     other = ArrowSource(table.slice(1))
     assert source.open(Options()).identity() != other.open(Options()).identity()
 

@@ -165,10 +165,10 @@ def test_skipped_rows_are_counted_and_lettered(put, size):
     context = Context(Options())
     source = CsvSource(name, types={"a": int}, on_error=dead_letter("bad.jsonl"))
     assert [row["a"] for row in read(source, size, context=context)] == [1, 5]
-    letters = [json.loads(line) for _, line in context.tally.dead_letters]
+    letters = [json.loads(line) for _, line in context.counters.dead_letters]
     found = [(letter["line"], letter["record"]) for letter in letters]
     assert found == [(3, "no,x"), (4, "2"), (5, '3,"x"y'), (6, "4,\udcff")]
-    assert context.tally.skipped.total() == 4
+    assert context.counters.skipped.total() == 4
 
 
 def test_an_odd_row_leaves_the_rest_of_a_large_block_in_order_and_numbered(put):

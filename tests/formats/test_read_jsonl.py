@@ -55,7 +55,7 @@ def test_skipped_lines_are_counted_and_lettered(put):
     source = JsonlSource(put("a.jsonl", b'1\n{"cut\n"\xe6\n\n2\n'), on_error=dead_letter("bad"))
     context = Context(Options())
     assert read(source, context=context) == [1, 2]
-    assert [json.loads(line)["line"] for _, line in context.tally.dead_letters] == [2, 3]
+    assert [json.loads(line)["line"] for _, line in context.counters.dead_letters] == [2, 3]
     assert origins(source) == [("a.jsonl", 1), ("a.jsonl", 5)]
 
 

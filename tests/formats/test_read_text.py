@@ -10,7 +10,7 @@ from flowmr.errors import ConfigError, InputError
 from flowmr.formats.text.reader import TextSource
 from flowmr.io.files.compression import compress
 from flowmr.operators.context import Context
-from flowmr.pushdown import Demand
+from flowmr.pushdown import Pushdown
 
 pytestmark = pytest.mark.usefixtures("put")
 
@@ -136,7 +136,7 @@ def test_a_later_pass_goes_on_from_any_position(put):
 
     def rest(cursor):
         found = iter(lambda: cursor.take(2), None)
-        parts = (batch for split in found for batch in split.batches(Context(options), Demand()))
+        parts = (batch for split in found for batch in split.batches(Context(options), Pushdown()))
         return [(batch.objects(), batch.origin(0)) for batch in parts]
 
     everything = rest(source.open(options))
@@ -156,4 +156,4 @@ def test_a_changed_file_is_noticed(put):
     os.truncate("a.txt", 4)
     assert source.open(Options()).identity() != cursor.identity()
     with pytest.raises(InputError, match="became shorter"):
-        list(split.batches(Context(Options()), Demand()))
+        list(split.batches(Context(Options()), Pushdown()))

@@ -6,9 +6,9 @@ import random
 from flowmr.formats.json.projection import fields_in_use
 from flowmr.kernels._native import Vector
 from flowmr.operators.keys.pairs import objects
-from flowmr.pushdown import Demand
+from flowmr.pushdown import Pushdown
 
-DEMAND = Demand(frozenset({"a", "é"}), optional=frozenset({"é"}))
+DEMAND = Pushdown(frozenset({"a", "é"}), optional=frozenset({"é"}))
 KINDS = [
     [0, -1, 12345678901, 2**63 - 1],
     [2**64 + 1, 7],

@@ -9,7 +9,7 @@ import pytest
 
 from flowmr.compiler.ir.tree import Argument, Call, Constant
 from flowmr.compiler.library.operations import OPERATIONS
-from flowmr.compiler.vector.function import Program
+from flowmr.compiler.vector.function import VectorFunction
 from flowmr.kernels._native import Vector, use_simd
 
 INTS = [0, 1, -1, 2, 3, -3, 7, 10, 62, 63, 64, -100, 2**31, 2**53, 2**53 + 1, 2**63 - 1, -(2**63)]
@@ -70,7 +70,7 @@ def check(operation, rows, *constants):
     """Every row that does not trip must be Python's own. Gives the rows that tripped."""
     columns = [Vector.from_list(list(column)) for column in zip(*rows, strict=True)]
     operands = (*map(Argument, range(len(columns))), *map(Constant, constants))
-    outcome = Program(Call(operation, operands)).map(*columns)
+    outcome = VectorFunction(Call(operation, operands)).map(*columns)
     answered = [rows[row] for row in outcome.parents().to_list()]
     assert len(answered) + len(outcome.tripped) == len(rows)
     for row, value in zip(answered, outcome.values.to_list(), strict=True):
@@ -90,7 +90,7 @@ def test_an_operation_gives_what_python_gives_or_trips(operation):
         for columns in itertools.product(*[COLUMNS, COLUMNS, THIRDS][:count]):
             first = [Vector.from_list(column[:1] + column[-1:]) for column in columns]
             tree = Call(operation, tuple(map(Argument, range(count))))
-            if Program(tree).map(*first).values.kind != "none":
+            if VectorFunction(tree).map(*first).values.kind != "none":
                 rows = list(itertools.product(*columns))
                 answered += len(rows) - len(check(operation, rows))
     assert answered or operation == "dict.get"

@@ -12,7 +12,7 @@ class Worker:
 
     def __init__(self, native=False, **place):
         self.context = Context(Options(native=native), **place)
-        self.tally = self.context.tally
+        self.counters = self.context.counters
         self.seen = []
 
     @staticmethod

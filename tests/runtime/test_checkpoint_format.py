@@ -13,7 +13,7 @@ import pytest
 
 import flowmr as fm
 from flowmr.runtime.checkpoint import directory
-from flowmr.runtime.checkpoint.state import Ledger
+from flowmr.runtime.checkpoint.state import CheckpointState
 
 # All of flowmr that a checkpoint's pickles may name.
 NAMES = {
@@ -105,15 +105,15 @@ def test_pickles_name_only_what_the_format_lists(deaths, monkeypatch):
     class Local:
         n: float
 
-    found, commit = set(), Ledger.commit
+    found, commit = set(), CheckpointState.commit
 
-    def noting(ledger):
-        commit(ledger)
-        names_in(ledger._committed, found)
-        for block in (block for spool in ledger._spools.values() for block in spool):
+    def noting(state):
+        commit(state)
+        names_in(state._committed, found)
+        for block in (block for spool in state._spools.values() for block in spool):
             names_in(block.data, found)
 
-    monkeypatch.setattr(Ledger, "commit", noting)
+    monkeypatch.setattr(CheckpointState, "commit", noting)
     Path("log").write_text("1\n2\n30\n")
     Path("rows.csv").write_text("n\n" + "1\n" * 20)
     with closing(sqlite3.connect("db")) as database:

@@ -11,8 +11,8 @@ from pathlib import Path
 import psutil
 
 from flowmr.runtime.checkpoint import epochs
-from flowmr.runtime.driver.work import Pace
-from flowmr.runtime.driver.worker_group import Crew, WorkerDied
+from flowmr.runtime.driver.work import SplitSizer
+from flowmr.runtime.driver.worker_group import WorkerDied, WorkerGroup
 from flowmr.runtime.rpc import Client
 
 TESTS = Path(__file__).resolve().parents[1]
@@ -20,7 +20,7 @@ TESTS = Path(__file__).resolve().parents[1]
 
 def hurry_epochs(monkeypatch):
     """Cut splits of one size, and have an epoch after each, in a run that takes any."""
-    monkeypatch.setattr(Pace, "next_size", lambda pace, ceiling: min(ceiling, 16))
+    monkeypatch.setattr(SplitSizer, "next_size", lambda pace, ceiling: min(ceiling, 16))
     monkeypatch.setattr(epochs, "SHORTEST_SECONDS", 0)
     monkeypatch.setattr(epochs, "_SPACING", 0)
 
@@ -30,11 +30,11 @@ class Deaths:
 
     def __init__(self, monkeypatch):
         self.plan()
-        call, start = Client.call, Crew.__init__
+        call, start = Client.call, WorkerGroup.__init__
 
-        def started(crew, *arguments, **named):
-            self._crew = crew
-            start(crew, *arguments, **named)
+        def started(worker_group, *arguments, **named):
+            self._crew = worker_group
+            start(worker_group, *arguments, **named)
 
         async def called(client, peer, method, *arguments):
             if method not in ("watch", "finish"):
@@ -44,7 +44,7 @@ class Deaths:
                     await asyncio.Future()
             return await call(client, peer, method, *arguments)
 
-        monkeypatch.setattr(Crew, "__init__", started)
+        monkeypatch.setattr(WorkerGroup, "__init__", started)
         monkeypatch.setattr(Client, "call", called)
 
     def plan(self, *at):

@@ -5,7 +5,7 @@ import asyncio
 from flowmr import pickling
 from flowmr.config.options import Options
 from flowmr.operators.context import Context
-from flowmr.pushdown import Demand
+from flowmr.pushdown import Pushdown
 
 
 def splits(source, size=None, **options):
@@ -19,7 +19,7 @@ def splits(source, size=None, **options):
 
 def batches(source, size=None, *, load=False, columns=None, context=None, **options):
     context = context or Context(Options(**options))
-    demand = Demand(None if columns is None else frozenset(columns))
+    demand = Pushdown(None if columns is None else frozenset(columns))
     found = splits(source, size, **options)
     for split in asyncio.run(loaded(found)) if load else found:
         yield from pickling.loads(pickling.dumps(split)).batches(context, demand)

@@ -28,7 +28,7 @@ from flowmr.compiler.frontend.values import (
     lift,
     pairs_of,
 )
-from flowmr.compiler.ir.tree import Call, Constant, Dict, Expression, List, Table, Tuple
+from flowmr.compiler.ir.tree import Call, CapturedTable, Constant, Dict, Expression, List, Tuple
 from flowmr.compiler.library.operations import OPERATIONS
 
 # The most items that a constant can have and still be written out, or looped over.
@@ -123,14 +123,14 @@ class Semantics:
         values = real.values() if kind is dict else real
         return Items(kind, tuple(lift(each, "", value.shared) for each in values), keys)
 
-    def table(self, value: Value, *, lookup: bool) -> Table | None:
+    def table(self, value: Value, *, lookup: bool) -> CapturedTable | None:
         if isinstance(value, Captured) and _is_container(value):
             return self.captures.table(value, lookup=lookup)
         if isinstance(value, Items) and all(isinstance(each, Constant) for each in value.values):
             constants = [known(each, "") for each in value.values]
             if value.kind is dict:
-                return Table(dict(zip(value.keys, constants, strict=True)))
-            return Table(constants)
+                return CapturedTable(dict(zip(value.keys, constants, strict=True)))
+            return CapturedTable(constants)
         return None
 
     def iterate(self, value: Value) -> tuple[Value, ...] | Atom:

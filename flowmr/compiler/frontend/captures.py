@@ -28,7 +28,7 @@ from flowmr.compiler.frontend.values import (
     is_namedtuple,
     lift,
 )
-from flowmr.compiler.ir.tree import Table
+from flowmr.compiler.ir.tree import CapturedTable
 
 # Past this many objects, the Python paths are assumed to reach everything.
 _MOST_OBJECTS = 200_000
@@ -40,13 +40,13 @@ class Captures:
         # What the tree assumes will not change: mutable objects, and the bindings of names.
         self._objects: dict[int, Captured] = {}
         self._names: set[str] = set()
-        self._tables: dict[int, Table] = {}
+        self._tables: dict[int, CapturedTable] = {}
         # What was read, and what the Python paths can get hold of.
         self._namespaces: dict[Listing, dict[str, Any]] = {}
         self._read: set[tuple[Listing, int]] = set()
         self._held: dict[tuple[Listing, int], list[Value | None]] = {}
         self._exposed: list[object] = []
-        self._lookups: list[Table] = []
+        self._lookups: list[CapturedTable] = []
         self._abandoned = False
 
     @property
@@ -102,10 +102,10 @@ class Captures:
             )
         self._objects[id(captured.value)] = captured
 
-    def table(self, captured: Captured, *, lookup: bool) -> Table:
+    def table(self, captured: Captured, *, lookup: bool) -> CapturedTable:
         """`lookup` if the table's values are taken out of it, and not only tested for."""
         self.rely_on(captured)
-        table = self._tables.setdefault(id(captured.value), Table(captured.value))
+        table = self._tables.setdefault(id(captured.value), CapturedTable(captured.value))
         if lookup and not _holds_only_constants(captured.value):
             # Whoever is handed one of its values can change that value.
             self.rely_on(Captured([], captured.name, captured.shared))

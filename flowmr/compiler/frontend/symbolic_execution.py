@@ -29,13 +29,13 @@ from flowmr.compiler.frontend.values import (
 )
 from flowmr.compiler.ir.tree import (
     Argument,
+    CompiledFunction,
     Constant,
     Expression,
     Fallback,
     Generator,
     List,
-    Reading,
-    Refusal,
+    NotCompilable,
     children,
 )
 
@@ -47,16 +47,16 @@ _OTHER_LOOP = "a loop over a row's items that does not just build one list"
 _LIBRARIES = (os.path.dirname(os.__file__), "<frozen")
 
 
-def run(function: object, arity: int, owner: bool) -> Reading | Refusal:
+def run(function: object, arity: int, owner: bool) -> CompiledFunction | NotCompilable:
     if not bytecode.UNDERSTOOD:
         version = ".".join(map(str, bytecode.VERSION))
-        return Refusal(f"the bytecode of {sys.implementation.name} {version} is not known")
+        return NotCompilable(f"the bytecode of {sys.implementation.name} {version} is not known")
     try:
         return _Reader().read(function, arity, owner)
     except Unsupported as problem:
-        return Refusal(str(problem))
+        return NotCompilable(str(problem))
     except (_TooLong, RecursionError):
-        return Refusal("it is too long, or has too many paths")
+        return NotCompilable("it is too long, or has too many paths")
 
 
 class _TooLong(Exception):
@@ -74,7 +74,7 @@ class _Reader:
         self._instructions = count()
         self._generator = False
 
-    def read(self, function: object, arity: int, owner: bool) -> Reading:
+    def read(self, function: object, arity: int, owner: bool) -> CompiledFunction:
         root = Path(NONE, count())
         on = Semantics(root, self._captures, depth=0)
         callee = lift(function, calls.name_of(function))
@@ -91,7 +91,9 @@ class _Reader:
         tree = express(root)
         if _depth(tree) > MOST_DEPTH:
             raise _TooLong
-        return Reading(Generator(tree) if self._generator else tree, self._captures.complete)
+        return CompiledFunction(
+            Generator(tree) if self._generator else tree, self._captures.complete
+        )
 
     def finish(self, on: Semantics, result: Value) -> Expression:
         if isinstance(result, Lazy):

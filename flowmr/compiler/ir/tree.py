@@ -18,7 +18,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 
 @dataclass(frozen=True, slots=True)
-class Refusal:
+class NotCompilable:
     """Why a function stays in Python, in its author's words: `line 7: a call to re.match`."""
 
     reason: str
@@ -47,7 +47,7 @@ class Constant:
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Table:
+class CapturedTable:
     """A dict, set, frozenset, list or tuple that the function captured, and that nothing changes.
 
     It stands only as the first operand of `contains`, `getitem` and `dict.get`. It may hold
@@ -153,7 +153,7 @@ class Generator:
 Expression: TypeAlias = (
     Argument
     | Constant
-    | Table
+    | CapturedTable
     | Variable
     | Let
     | Call
@@ -169,7 +169,7 @@ Expression: TypeAlias = (
 )
 
 
-class Reading(NamedTuple):
+class CompiledFunction(NamedTuple):
     tree: Expression
     # Whether the tree shows all that the function can do, even for a row that trips. It does not
     # show a path that runs in Python, or an exception handler.

@@ -49,7 +49,7 @@ def _value(node: Expression) -> Evaluator:
             return lambda frame: frame.read(slot)
         case tree.Constant(value):
             return lambda frame: frame.constant(value)
-        case tree.Call(operation, (tree.Table() as table, *operands)):
+        case tree.Call(operation, (tree.CapturedTable() as table, *operands)):
             return _applying(partial(Lookup(table).apply, operation), *map(prepare, operands))
         case tree.Call("bool" | "not" as operation, (operand,)):
             return _applying(containers.rule_for(operation), prepare(operand, Frame.truth))

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from flowmr.compiler.compile import read_function
-from flowmr.compiler.ir.tree import Argument, Expression, Generator, Refusal
+from flowmr.compiler.ir.tree import Argument, Expression, Generator, NotCompilable
 from flowmr.compiler.vector.containers import as_list
 from flowmr.compiler.vector.evaluator import prepare, slot_of
 from flowmr.compiler.vector.scope import Evaluator, Frame
@@ -28,7 +28,7 @@ class Outcome:
     parents: Callable[[], Vector]
 
 
-class Program:
+class VectorFunction:
     def __init__(self, tree: Expression) -> None:
         self.tree = tree
 
@@ -84,6 +84,8 @@ def _evaluate(evaluator: Evaluator, *arguments: Vector) -> tuple[Frame, Vector]:
     return frame, evaluator(frame) if frame.length else frame.constant(None)
 
 
-def compile_function(function: object, arity: int = 1, *, owner: bool = False) -> Program | Refusal:
+def compile_function(
+    function: object, arity: int = 1, *, owner: bool = False
+) -> VectorFunction | NotCompilable:
     tree = read_function(function, arity, owner=owner)
-    return tree if isinstance(tree, Refusal) else Program(tree)
+    return tree if isinstance(tree, NotCompilable) else VectorFunction(tree)

@@ -14,13 +14,13 @@ from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
 
-from flowmr.compiler.ir.tree import Table
+from flowmr.compiler.ir.tree import CapturedTable
 from flowmr.compiler.vector.scope import Frame
 from flowmr.kernels._native import KeyTable, Vector
 
 
 class Lookup:
-    def __init__(self, table: Table) -> None:
+    def __init__(self, table: CapturedTable) -> None:
         self._container = table.value
 
     def apply(

@@ -11,14 +11,14 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
-class Surroundings:
+class Environment:
     directory: str
     environment: dict[str, str]
     path: list[str]
     arguments: list[str]
 
     @classmethod
-    def current(cls) -> Surroundings:
+    def current(cls) -> Environment:
         return cls(os.getcwd(), dict(os.environ), list(sys.path), list(sys.argv))
 
     def adopt(self) -> None:

@@ -35,10 +35,10 @@ _BOOT = (
 
 # A process prepares one nursery at most, and a worker none.
 wanted = True
-_spare: list[Nursery] = []
+_spare: list[ForkServer] = []
 
 
-class Nursery:
+class ForkServer:
     def __init__(self) -> None:
         self.streams = streams()
         self.line, theirs = socket.socketpair()
@@ -95,16 +95,16 @@ def prepare() -> None:
     if wanted and os.environ.get("FLOWMR_ENGINE", "local") == "local":
         wanted = False
         with suppress(OSError):
-            _spare.append(Nursery())
+            _spare.append(ForkServer())
 
 
-def take() -> Nursery:
+def take() -> ForkServer:
     with suppress(IndexError):
         spare = _spare.pop()
         if spare.is_fresh():
             return spare
         spare.kill()
-    return Nursery()
+    return ForkServer()
 
 
 def is_readable(line: socket.socket) -> bool:
@@ -126,10 +126,10 @@ def _file_behind(descriptor: int) -> tuple[int, int] | None:
     return status.st_dev, status.st_ino
 
 
-def _end_spare(end: Callable[[Nursery], None]) -> None:
+def _end_spare(end: Callable[[ForkServer], None]) -> None:
     while _spare:
         end(_spare.pop())
 
 
-atexit.register(_end_spare, Nursery.kill)
-os.register_at_fork(after_in_child=lambda: _end_spare(Nursery.disown))
+atexit.register(_end_spare, ForkServer.kill)
+os.register_at_fork(after_in_child=lambda: _end_spare(ForkServer.disown))

@@ -8,11 +8,11 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from flowmr.config.options import Options
-from flowmr.engines.local.environment import Surroundings
+from flowmr.engines.local.environment import Environment
 from flowmr.engines.local.pool import Pool, borrow, give_back
 from flowmr.engines.local.transport import opened, post_over
-from flowmr.runtime.driver.worker_group import Crew, WorkerDied
-from flowmr.runtime.tasks import Share, Task
+from flowmr.runtime.driver.worker_group import WorkerDied, WorkerGroup
+from flowmr.runtime.tasks import Partition, Task
 
 # When a run ends, a function that is still going is interrupted after the first of these, and
 # its process killed after the second. A run that went well waits for its resources to exit.
@@ -23,12 +23,12 @@ _SETTLE_SECONDS = 0.005
 
 
 @asynccontextmanager
-async def local(options: Options) -> AsyncIterator[Crew]:
+async def local(options: Options) -> AsyncIterator[WorkerGroup]:
     session = _Session(borrow(options), options)
     patience: float | None = _KILL_SECONDS
     try:
-        yield session.crew
-        patience = _KILL_SECONDS if session.crew.abandoned else None
+        yield session.worker_group
+        patience = _KILL_SECONDS if session.worker_group.abandoned else None
     finally:
         await session.end(patience)
 
@@ -43,11 +43,11 @@ class _Session:
         workers = pool.shape.workers
         self._post = post_over(pool.mesh, workers, self._run)
         pool.mesh.attach(self._on_message)
-        beginning = options, Surroundings.current()
+        beginning = options, Environment.current()
         self._loop.add_reader(pool.nursery.line.fileno(), self._on_news)
         for worker in range(workers):
             self._post.send(worker, ("begin", None, beginning))
-        self.crew = Crew(self._post, workers, pool.pids)
+        self.worker_group = WorkerGroup(self._post, workers, pool.pids)
 
     async def end(self, patience: float | None) -> None:
         finishing, reusable = asyncio.ensure_future(self._finish()), False
@@ -74,8 +74,8 @@ class _Session:
                 self._pool.kill()
 
     async def _finish(self) -> None:
-        await self.crew.finish()
-        for modules in await self.crew.everyone("newly_loaded"):
+        await self.worker_group.finish()
+        for modules in await self.worker_group.everyone("newly_loaded"):
             self._pool.modules |= modules
 
     def _on_message(self, peer: int, data: bytearray) -> None:
@@ -84,7 +84,7 @@ class _Session:
             if run == self._run:
                 self._post.deliver(peer, message)
         except Exception as error:
-            self.crew.fail(error)
+            self.worker_group.fail(error)
 
     def _on_news(self) -> None:
         if not (news := self._pool.death()):
@@ -98,21 +98,23 @@ class _Session:
         else:
             death = WorkerDied(f"worker {worker} {_fate(status)}{self._last_work(worker)}")
         self._died.set_result(death)
-        self.crew.fail(death)
+        self.worker_group.fail(death)
 
     def _last_work(self, worker: int) -> str:
         """A mapper takes its splits in turn, so the oldest of each is the one in its hands."""
         oldest: dict[tuple[str, int], Task] = {}
-        for its_worker, task in self.crew.running.values():
+        for its_worker, task in self.worker_group.running.values():
             if its_worker == worker:
                 oldest.setdefault((task.stage, task.mapper), task)
         lines = [f"\n  in: {self._steps(task)}\n  split: {task.split}" for task in oldest.values()]
-        stage = self.crew.latest_stage
+        stage = self.worker_group.latest_stage
         return "".join(lines) or (f"\n  in: {stage}, between splits" if stage else " as it began")
 
     def _steps(self, task: Task) -> str:
-        source = [task.split.exchange] if isinstance(task.split, Share) else []
-        return ", ".join([*(self.crew.names[n] for n in (*source, *task.steps)), task.stage])
+        source = [task.split.exchange] if isinstance(task.split, Partition) else []
+        return ", ".join(
+            [*(self.worker_group.names[n] for n in (*source, *task.steps)), task.stage]
+        )
 
 
 def _fate(status: int) -> str:

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from flowmr import pickling
 from flowmr.channels.mesh import Mesh
-from flowmr.channels.router import Message, Post
+from flowmr.channels.router import Message, Router
 
 
-def post_over(mesh: Mesh, node: int, run: int) -> Post:
+def post_over(mesh: Mesh, node: int, run: int) -> Router:
     def transmit(peer: int, message: Message) -> None:
         mesh.send(peer, pickling.dumps((run, message)))
 
-    return Post(node, transmit)
+    return Router(node, transmit)
 
 
 def opened(data: bytearray) -> tuple[int, Message]:

@@ -16,9 +16,9 @@ from typing import Any
 import uvloop
 
 from flowmr.channels.mesh import Mesh, Wiring
-from flowmr.channels.router import Post
+from flowmr.channels.router import Router
 from flowmr.config.options import Options
-from flowmr.engines.local.environment import Imports, Surroundings
+from flowmr.engines.local.environment import Environment, Imports
 from flowmr.engines.local.transport import opened, post_over
 from flowmr.operators.context import Context
 from flowmr.runtime.tasks import Report
@@ -48,7 +48,7 @@ class _Host:
         self._node, self._workers = node, len(wiring.bells) - 1
         self._imports = Imports()
         self._run = -1
-        self._post: Post | None = None
+        self._post: Router | None = None
 
     async def serve(self) -> None:
         self._mesh.attach(self._on_message)
@@ -66,7 +66,7 @@ class _Host:
             traceback.print_exc()
             os._exit(1)
 
-    def _begin(self, run: int, options: Options, surroundings: Surroundings) -> None:
+    def _begin(self, run: int, options: Options, surroundings: Environment) -> None:
         surroundings.adopt()
         self._run, self._post = run, post_over(self._mesh, self._node, run)
         worker = _ProcessWorker(Context(options, self._node, self._workers), self._post)

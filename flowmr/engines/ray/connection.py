@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import Any
 
 import flowmr
-from flowmr.errors import ConfigError, FlowError, summary
+from flowmr.errors import ConfigError, FlowError, format_error
 from flowmr.extras import require
 from flowmr.runtime.threads import SideThread
 
@@ -123,4 +123,4 @@ def _initialise(address: str) -> None:
         raise
     except Exception as error:
         what = "started" if address == "local" else f"reached at RAY_ADDRESS={address}"
-        raise ConfigError(f"Ray cannot be {what}\n  {summary(error)}") from error
+        raise ConfigError(f"Ray cannot be {what}\n  {format_error(error)}") from error

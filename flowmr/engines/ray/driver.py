@@ -13,21 +13,21 @@ from dataclasses import replace
 from typing import Any
 
 from flowmr.config.options import Options
-from flowmr.config.precedence import in_force
+from flowmr.config.precedence import current_options
 from flowmr.engines.ray.connection import connect
-from flowmr.engines.ray.executor import RULES, Evaluation
-from flowmr.engines.ray.object_store import Parcel, Sealed, unpacked
+from flowmr.engines.ray.executor import RULES, RayExecutor
+from flowmr.engines.ray.object_store import Sealed, ShuffleBlock, unpacked
 from flowmr.engines.ray.outputs import Collected
 from flowmr.engines.ray.path_check import check_paths
 from flowmr.engines.ray.scheduler import Scheduler
 from flowmr.engines.ray.task_spec import TASKS_PER_MAPPER
-from flowmr.engines.ray.user_modules import Neighbours
+from flowmr.engines.ray.user_modules import UserModules
 from flowmr.errors import ConfigError, PlanError, WorkerError
-from flowmr.operators.context import Tally
+from flowmr.operators.context import Counters
 from flowmr.operators.protocols import Sink
 from flowmr.planning.logical import nodes
-from flowmr.planning.logical.plan import Plan
-from flowmr.runtime.driver.dead_letters import Letters
+from flowmr.planning.logical.plan import LogicalPlan
+from flowmr.runtime.driver.dead_letters import DeadLetterWriter
 from flowmr.runtime.driver.worker_group import WorkerDied
 from flowmr.runtime.meters import Actor, Meters
 from flowmr.runtime.tasks import Report
@@ -38,29 +38,29 @@ _MOST_PARCELS = 10_000_000
 _ADVICE = 'Run this action with engine="local".'
 
 
-class ClusterDriver:
+class RayDriver:
     continuous = False
     attempt = None
 
-    def __init__(self, plan: Plan, sink: Sink, options: Options) -> None:
+    def __init__(self, plan: LogicalPlan, sink: Sink, options: Options) -> None:
         _refuse_what_cannot_run(plan, options)
         self.plan, self.options = plan, options
-        self.tally, self.meters, self.retries = Tally(), Meters(), 0
+        self.counters, self.meters, self.retries = Counters(), Meters(), 0
         self.sink = sink
         self._accepted = False
-        self.letters = Letters(plan.dead_letter_paths)
+        self.letters = DeadLetterWriter(plan.dead_letter_paths)
 
     def stop(self) -> None:
         """Only a continuous run is asked to."""
 
     async def run(self) -> Any:
         cluster = await connect()
-        fitted = in_force(cluster.cpus, cluster.memory)
+        fitted = current_options(cluster.cpus, cluster.memory)
         sizes = ("parallelism", "mappers", "reducers", "memory")
         self.options = replace(self.options, **{name: getattr(fitted, name) for name in sizes})
         _refuse_vast_shuffles(self.plan, self.options)
         await check_paths(self.plan, cluster)
-        neighbours = Sealed.of(Neighbours.current(with_environment=cluster.private))
+        neighbours = Sealed.of(UserModules.current(with_environment=cluster.private))
         self._thread = SideThread()
         with closing(self.letters):
             try:
@@ -73,7 +73,7 @@ class ClusterDriver:
     async def _attempt_until_done(self, neighbours: Sealed) -> None:
         reads = [node for node in self.plan.nodes if isinstance(node, nodes.Read)]
         while True:
-            self.tally = Tally()
+            self.counters = Counters()
             await self._thread.call(self.sink.open, self.options, None, False)
             self.letters.open({})
             try:
@@ -105,7 +105,7 @@ class ClusterDriver:
             await scheduler.close()
 
     async def _deliver(self, scheduler: Scheduler, gradual: bool) -> None:
-        lanes = Evaluation(scheduler, self.plan).lanes(self.plan.root, gradual)
+        lanes = RayExecutor(scheduler, self.plan).lanes(self.plan.root, gradual)
         stage = scheduler.run(self.sink.explain(), lanes, Collected(self.sink.collector))
         async with aclosing(stage) as outcomes:
             async for outcome in outcomes:
@@ -115,19 +115,19 @@ class ClusterDriver:
         meter = self.meters[Actor(self.sink.explain(), "sink", 0)]
         return self._thread.call(meter.timed, function, *arguments)
 
-    def _accept(self, parcels: list[Parcel]) -> None:
+    def _accept(self, parcels: list[ShuffleBlock]) -> None:
         for block in unpacked([parcel for parcel in parcels if parcel.records]):
             self._accepted = True
             self.sink.accept(block.decode())
 
     def _absorb(self, report: Report) -> None:
-        self.letters.write(report.tally.dead_letters)
-        report.tally.dead_letters = []
-        self.tally.add(report.tally)
+        self.letters.write(report.counters.dead_letters)
+        report.counters.dead_letters = []
+        self.counters.add(report.counters)
         self.meters.add(report.meters)
 
 
-def _refuse_what_cannot_run(plan: Plan, options: Options) -> None:
+def _refuse_what_cannot_run(plan: LogicalPlan, options: Options) -> None:
     if options.checkpoint:
         raise PlanError(
             "checkpoint cannot be used with the ray engine, where Ray rebuilds what a node loses. "
@@ -142,7 +142,7 @@ def _refuse_what_cannot_run(plan: Plan, options: Options) -> None:
             raise PlanError(f"The ray engine cannot run {node.label or node.brief()}. {_ADVICE}")
 
 
-def _refuse_vast_shuffles(plan: Plan, options: Options) -> None:
+def _refuse_vast_shuffles(plan: LogicalPlan, options: Options) -> None:
     tasks = TASKS_PER_MAPPER * options.mappers
     if tasks * options.reducers > _MOST_PARCELS and any(node.traits.pinned for node in plan.nodes):
         raise ConfigError(

@@ -13,27 +13,27 @@ from typing import Any
 
 from flowmr.engines.ray.inputs import Broadcast, Held, Kept, Reduced, Sent, divided
 from flowmr.engines.ray.job_actors import JobActor, Partitioned
-from flowmr.engines.ray.object_store import Parcel, Sealed
+from flowmr.engines.ray.object_store import Sealed, ShuffleBlock
 from flowmr.engines.ray.outputs import Collected, Outlet, Routed, Summarised
 from flowmr.engines.ray.pipe import Piping
 from flowmr.engines.ray.scheduler import Outcome, Scheduler
-from flowmr.engines.ray.task_spec import TASKS_PER_MAPPER, Lane, Lanes, read
+from flowmr.engines.ray.task_spec import TASKS_PER_MAPPER, Lanes, TaskSpec, read
 from flowmr.io.splits import Stored
 from flowmr.operators.join.exchange import BroadcastJoin, Join, can_broadcast
-from flowmr.operators.memory.materialize import Hold, Summary
+from flowmr.operators.memory.materialize import Materialize, Summary
 from flowmr.operators.memory.spool import Spool
 from flowmr.operators.protocols import Exchange
 from flowmr.planning.logical import nodes
 from flowmr.planning.logical.nodes import Node
-from flowmr.planning.logical.plan import Plan
+from flowmr.planning.logical.plan import LogicalPlan
 from flowmr.runtime.execution.join import broadcast_bytes
 from flowmr.runtime.execution.relay import Gather
 
 
-class Evaluation:
-    def __init__(self, scheduler: Scheduler, plan: Plan) -> None:
+class RayExecutor:
+    def __init__(self, scheduler: Scheduler, plan: LogicalPlan) -> None:
         self._scheduler, self._plan, self._options = scheduler, plan, scheduler.options
-        self._stores: dict[Node, asyncio.Task[list[Parcel]]] = {}
+        self._stores: dict[Node, asyncio.Task[list[ShuffleBlock]]] = {}
 
     def lanes(self, node: Node, gradual: bool = False) -> Lanes:
         if node in self._plan.shared:
@@ -54,18 +54,22 @@ class Evaluation:
     async def _stage(self, name: str, lanes: Lanes, outlet: Outlet) -> list[Outcome]:
         return [outcome async for outcome in self._scheduler.run(name, lanes, outlet)]
 
-    async def _stored(self, name: str, lanes: Lanes) -> list[Parcel]:
+    async def _stored(self, name: str, lanes: Lanes) -> list[ShuffleBlock]:
         return _in_order(await self._stage(name, lanes, Collected(Gather())))
 
-    async def _held(self, lanes: Lanes, hold: Hold) -> tuple[list[Parcel], list[Summary]]:
+    async def _held(
+        self, lanes: Lanes, hold: Materialize
+    ) -> tuple[list[ShuffleBlock], list[Summary]]:
         outcomes = await self._stage(str(hold.label), lanes, Summarised(hold))
         return _in_order(outcomes), [outcome.result for outcome in outcomes]
 
-    async def _dealt(self, parcels: list[Parcel], most: int | None = None, count: int = 0) -> Lanes:
+    async def _dealt(
+        self, parcels: list[ShuffleBlock], most: int | None = None, count: int = 0
+    ) -> Lanes:
         records = sum(parcel.records for parcel in parcels)
         count = count or TASKS_PER_MAPPER * self._options.mappers
         for split in divided(parcels, records if most is None else min(records, most), count):
-            yield Lane((split,))
+            yield TaskSpec((split,))
 
     async def _exchanged(self, name: str, exchange: Exchange, *sides: Lanes) -> Lanes:
         reducers, outcomes = self._options.reducers, []
@@ -73,7 +77,7 @@ class Evaluation:
             outcomes += await self._stage(name, lanes, Routed(exchange, reducers, side))
         sealed = Sealed.of(exchange)
         for reducer in range(reducers):
-            yield Lane((Reduced(sealed, reducer, _for(reducer, outcomes)),), share=reducer)
+            yield TaskSpec((Reduced(sealed, reducer, _for(reducer, outcomes)),), share=reducer)
 
     def _read(self, node: nodes.Read, gradual: bool) -> Lanes:
         return read(node.source, self._options, gradual)
@@ -86,14 +90,14 @@ class Evaluation:
             async for lane in lanes:
                 yield lane.then(step, node.cap)
 
-    async def _passing(self, name: str, lanes: Lanes, seen: list[Parcel]) -> Lanes:
+    async def _passing(self, name: str, lanes: Lanes, seen: list[ShuffleBlock]) -> Lanes:
         """Each task's records as soon as they are stored, ranked by their place in the flow."""
         position = 0
         async with aclosing(self._scheduler.run(name, lanes, Collected(Gather()))) as outcomes:
             async for outcome in outcomes:
                 seen += (parcels := _in_order([outcome]))
                 if records := sum(parcel.records for parcel in parcels):
-                    yield Lane((Held(parcels, records, position=position),))
+                    yield TaskSpec((Held(parcels, records, position=position),))
                 position += records
 
     async def _union(self, node: nodes.Union, gradual: bool) -> Lanes:
@@ -103,7 +107,7 @@ class Evaluation:
                     yield lane
 
     async def _limit(self, node: nodes.Limit, gradual: bool) -> Lanes:
-        parcels: list[Parcel] = []
+        parcels: list[ShuffleBlock] = []
         left, outlet = node.count, Collected(Gather(node.count), node.count)
         stage = self._scheduler.run("limit", self._input(node, gradual=True), outlet)
         async with aclosing(stage):
@@ -122,7 +126,7 @@ class Evaluation:
             yield lane
 
     async def _cache(self, node: nodes.Cache, gradual: bool) -> Lanes:
-        parcels: list[Parcel] = []
+        parcels: list[ShuffleBlock] = []
         if self._plan.inputs[node]:
             lanes = self._passing("cache", self._input(node, gradual=gradual), parcels)
         elif isinstance(node.content, Kept):
@@ -145,7 +149,7 @@ class Evaluation:
         sizes = [self._plan.estimate(each) for each in self._plan.inputs[node]]
         if candidates := [side for side in (1, 0) if can_broadcast(join.how, side)]:
             small = min(candidates, key=sizes.__getitem__)
-            parcels, summaries = await self._held(sides[small], Hold(node.label))
+            parcels, summaries = await self._held(sides[small], Materialize(node.label))
             limit = broadcast_bytes(self._options.memory, self._options.parallelism)
             if sum(summary.nbytes for summary in summaries) <= limit:
                 step = Broadcast(BroadcastJoin(node.label, join.how, [], small), parcels)
@@ -169,36 +173,36 @@ class Evaluation:
         step = Sealed.of(JobActor(node.label, node.job, "reduce"))
         for reducer in range(outlet.reducers):
             parcels = _for(reducer, outcomes)
-            yield Lane((Held(parcels, sum(parcel.records for parcel in parcels)),), (step,))
+            yield TaskSpec((Held(parcels, sum(parcel.records for parcel in parcels)),), (step,))
 
 
 # By exact type: a new kind of node is refused until it has a rule here.
-RULES: dict[type[Node], Callable[[Evaluation, Any, bool], Lanes]] = {
-    nodes.Read: Evaluation._read,
-    nodes.Apply: Evaluation._apply,
-    nodes.Union: Evaluation._union,
-    nodes.Limit: Evaluation._limit,
-    nodes.Piped: Evaluation._pipe,
-    nodes.Cache: Evaluation._cache,
-    nodes.Shuffle: Evaluation._shuffle,
-    nodes.Joined: Evaluation._join,
-    nodes.Sorted: Evaluation._sort,
-    nodes.Through: Evaluation._through,
+RULES: dict[type[Node], Callable[[RayExecutor, Any, bool], Lanes]] = {
+    nodes.Read: RayExecutor._read,
+    nodes.Apply: RayExecutor._apply,
+    nodes.Union: RayExecutor._union,
+    nodes.Limit: RayExecutor._limit,
+    nodes.Piped: RayExecutor._pipe,
+    nodes.Cache: RayExecutor._cache,
+    nodes.Shuffle: RayExecutor._shuffle,
+    nodes.Joined: RayExecutor._join,
+    nodes.Sorted: RayExecutor._sort,
+    nodes.Through: RayExecutor._through,
 }
 
 
-def _in_order(outcomes: Iterable[Outcome]) -> list[Parcel]:
+def _in_order(outcomes: Iterable[Outcome]) -> list[ShuffleBlock]:
     return [parcel for outcome in outcomes for parcel in outcome.parcels if parcel.records]
 
 
-def _for(reducer: int, outcomes: list[Outcome]) -> list[Parcel]:
+def _for(reducer: int, outcomes: list[Outcome]) -> list[ShuffleBlock]:
     return [outcome.parcels[reducer] for outcome in outcomes if outcome.parcels[reducer].records]
 
 
 async def _at_least_one(lanes: Lanes) -> Lanes:
     """A program, or a Job's `map`, may make records without having been given any."""
     async with aclosing(lanes):
-        yield await anext(lanes, Lane((Held([], 0),)))
+        yield await anext(lanes, TaskSpec((Held([], 0),)))
         async for lane in lanes:
             yield lane
 
@@ -211,5 +215,5 @@ async def _spooled(spool: Spool, count: int) -> Lanes:
         splits.append(Sent(Stored((block,), position)))
         position, room = position + block.count, room - block.count
         if room < 0 or position == spool.records:
-            yield Lane(tuple(splits))
+            yield TaskSpec(tuple(splits))
             splits, room = [], share

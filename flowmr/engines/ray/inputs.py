@@ -9,11 +9,11 @@ from typing import Any
 
 from flowmr.batch import Batch
 from flowmr.block import Block
-from flowmr.engines.ray.object_store import Parcel, Sealed, unpacked
+from flowmr.engines.ray.object_store import Sealed, ShuffleBlock, unpacked
 from flowmr.io.protocols import Split
 from flowmr.operators.context import Context
 from flowmr.operators.join.exchange import BroadcastJoin
-from flowmr.pushdown import Demand
+from flowmr.pushdown import Pushdown
 
 
 class Sent(Split):
@@ -25,7 +25,7 @@ class Sent(Split):
     def __str__(self) -> str:
         return self._name
 
-    def batches(self, context: Context, demand: Demand) -> Iterator[Batch]:
+    def batches(self, context: Context, demand: Pushdown) -> Iterator[Batch]:
         split: Split = self._split.load()
         return split.batches(context, demand)
 
@@ -34,7 +34,7 @@ class Sent(Split):
 class Held(Split):
     """`size` records of some parcels, after the first `skip`. Ranks count from `position`."""
 
-    parcels: Sequence[Parcel]
+    parcels: Sequence[ShuffleBlock]
     size: int
     skip: int = 0
     position: int = 0
@@ -42,7 +42,7 @@ class Held(Split):
     def __str__(self) -> str:
         return f"records {self.position + 1:,} to {self.position + self.size:,}"
 
-    def batches(self, context: Context, demand: Demand) -> Iterator[Batch]:
+    def batches(self, context: Context, demand: Pushdown) -> Iterator[Batch]:
         at = -self.skip
         for block in unpacked(self.parcels):
             if at + block.count > 0 and at < self.size:
@@ -57,12 +57,12 @@ class Reduced(Split):
 
     exchange: Sealed
     reducer: int
-    parcels: Sequence[Parcel]
+    parcels: Sequence[ShuffleBlock]
 
     def __str__(self) -> str:
         return f"the results of reducer {self.reducer}"
 
-    def batches(self, context: Context, demand: Demand) -> Iterator[Batch]:
+    def batches(self, context: Context, demand: Pushdown) -> Iterator[Batch]:
         reducer = self.exchange.load().reducer(context)
         for block in unpacked(self.parcels):
             reducer.add(block.decode())
@@ -74,7 +74,7 @@ class Broadcast:
     """A join's step. Each task fetches the small side from the nodes that made it."""
 
     join: BroadcastJoin
-    small: Sequence[Parcel]
+    small: Sequence[ShuffleBlock]
 
     def load(self) -> Any:
         small = [block.decode() for block in unpacked(self.small)]
@@ -85,7 +85,7 @@ class Broadcast:
 class Kept:
     """A cache's content. It can be read as a spool is, so the other engines can use it too."""
 
-    parcels: Sequence[Parcel]
+    parcels: Sequence[ShuffleBlock]
 
     @property
     def records(self) -> int:
@@ -98,7 +98,7 @@ class Kept:
             skip = max(0, skip - block.count)
 
 
-def divided(parcels: Sequence[Parcel], records: int, count: int) -> Iterator[Held]:
+def divided(parcels: Sequence[ShuffleBlock], records: int, count: int) -> Iterator[Held]:
     """The first `records` records of some parcels, in at most `count` equal runs."""
     # `first` is the position of the first record in `rest`.
     rest, first, size = deque(parcels), 0, max(1, -(-records // count))

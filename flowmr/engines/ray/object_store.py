@@ -15,7 +15,7 @@ from typing import Any
 import mmh3
 
 from flowmr.block import Block
-from flowmr.errors import summary
+from flowmr.errors import format_error
 from flowmr.runtime.driver.worker_group import WorkerDied
 
 # Ray sends a smaller value inside the task's own message.
@@ -27,7 +27,7 @@ _FETCH_SECONDS = 2.0
 
 
 @dataclass(frozen=True, slots=True)
-class Parcel:
+class ShuffleBlock:
     """A reference to a list of blocks that a task made."""
 
     reference: Any
@@ -61,7 +61,7 @@ def digest_of(blocks: Iterable[Block]) -> int:
     return hasher.uintdigest()
 
 
-def unpacked(parcels: Iterable[Parcel]) -> Iterator[Block]:
+def unpacked(parcels: Iterable[ShuffleBlock]) -> Iterator[Block]:
     """The blocks in order. Only some of the parcels are on this node at a time."""
     for group in _groups(parcels):
         for parcel, blocks in zip(group, _fetch([each.reference for each in group]), strict=True):
@@ -73,8 +73,8 @@ def unpacked(parcels: Iterable[Parcel]) -> Iterator[Block]:
             yield from blocks
 
 
-def _groups(parcels: Iterable[Parcel]) -> Iterator[list[Parcel]]:
-    group: list[Parcel] = []
+def _groups(parcels: Iterable[ShuffleBlock]) -> Iterator[list[ShuffleBlock]]:
+    group: list[ShuffleBlock] = []
     size = 0
     for parcel in parcels:
         group.append(parcel)
@@ -127,4 +127,4 @@ def _empty_task() -> Any:
 
 def cause(error: BaseException) -> str:
     """The first line of one of Ray's errors, which run to pages."""
-    return summary(getattr(error, "cause", None) or error).splitlines()[0]
+    return format_error(getattr(error, "cause", None) or error).splitlines()[0]

@@ -12,8 +12,8 @@ from flowmr.batch import Batch
 from flowmr.block import Block
 from flowmr.operators.aggregate.totals import Counting
 from flowmr.operators.context import Context
-from flowmr.operators.memory.materialize import Hold, Summary
-from flowmr.operators.memory.spool import Allowance, Spool
+from flowmr.operators.memory.materialize import Materialize, Summary
+from flowmr.operators.memory.spool import Spool, SpoolQuota
 from flowmr.operators.protocols import Collector, Exchange
 
 # Output that keeps its order is cut into at most this many parcels, of at least this size.
@@ -27,7 +27,7 @@ Splits: TypeAlias = AsyncIterator[AsyncIterator[Batch]]
 class Outputs:
     """Blocks for `count` reducers or, without a count, one sequence of blocks."""
 
-    def __init__(self, allowance: Allowance, count: int | None) -> None:
+    def __init__(self, allowance: SpoolQuota, count: int | None) -> None:
         self._spools = [Spool(allowance) for _ in range(count or 1)]
         self._ordered = count is None
         self._bytes = 0
@@ -91,9 +91,9 @@ class Collected(Outlet):
 
 @dataclass
 class Summarised(Outlet):
-    """The records of a `Hold`. The driver gets their summary."""
+    """The records of a `Materialize`. The driver gets their summary."""
 
-    hold: Hold
+    hold: Materialize
 
     async def consume(
         self, splits: Splits, context: Context, share: int | None, outputs: Outputs

@@ -13,10 +13,10 @@ from flowmr.errors import InputError
 from flowmr.io.files.paths import File, Paths, is_url
 from flowmr.io.files.source import FileSource
 from flowmr.planning.logical.nodes import Read
-from flowmr.planning.logical.plan import Plan
+from flowmr.planning.logical.plan import LogicalPlan
 
 
-async def check_paths(plan: Plan, cluster: Cluster) -> None:
+async def check_paths(plan: LogicalPlan, cluster: Cluster) -> None:
     import ray
     from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
@@ -41,7 +41,7 @@ async def check_paths(plan: Plan, cluster: Cluster) -> None:
                 )
 
 
-def _local_files(plan: Plan) -> list[File]:
+def _local_files(plan: LogicalPlan) -> list[File]:
     files: list[File] = []
     for node in plan.nodes:
         if isinstance(node, Read) and isinstance(node.source, FileSource):

@@ -16,16 +16,16 @@ from typing import Any
 import uvloop
 
 from flowmr.batch import Batch
-from flowmr.block import Block, blaming
+from flowmr.block import Block, name_step_in_errors
 from flowmr.config.options import Options
 from flowmr.engines.local.worker_process import GC_THRESHOLD
 from flowmr.engines.ray.object_store import Sealed, digest_of
 from flowmr.engines.ray.outputs import Outlet, Outputs
 from flowmr.engines.ray.rebatch import evened
-from flowmr.engines.ray.task_spec import Lane
+from flowmr.engines.ray.task_spec import TaskSpec
 from flowmr.operators.context import Context, current
 from flowmr.operators.elementwise.pushdown import demand_of
-from flowmr.operators.memory.spool import Allowance
+from flowmr.operators.memory.spool import SpoolQuota
 from flowmr.runtime.failures import Failure
 from flowmr.runtime.meters import Actor, Meters, Stopwatch
 from flowmr.runtime.worker import mapper
@@ -37,7 +37,7 @@ _OUTPUT_PART = 4
 @dataclass(frozen=True)
 class Task:
     stage: str
-    lane: Lane
+    lane: TaskSpec
     # The number of the lane's first split within the stage.
     first: int
     outlet: Sealed
@@ -52,7 +52,7 @@ class Task:
 class Receipt:
     # For each parcel, its records, its bytes and its digest.
     parcels: list[tuple[int, int, int]]
-    # The tally, the meters, and the outlet's result.
+    # The counters, the meters, and the outlet's result.
     report: Block
     # The parcels hold what came before it.
     failure: Failure | None
@@ -61,7 +61,7 @@ class Receipt:
 def perform(task: Task) -> Iterator[list[Block] | Receipt]:
     options, meters = task.options, Meters()
     context = Context(options, task.worker, options.parallelism)
-    allowance = Allowance(options.memory // (_OUTPUT_PART * context.workers), options.temp_dir)
+    allowance = SpoolQuota(options.memory // (_OUTPUT_PART * context.workers), options.temp_dir)
     outputs, result, failure = Outputs(allowance, task.reducers), None, None
     gc.set_threshold(GC_THRESHOLD)
     try:
@@ -76,8 +76,8 @@ def perform(task: Task) -> Iterator[list[Block] | Receipt]:
         records, size = sum(each.count for each in blocks), sum(len(each.data) for each in blocks)
         contents.append((records, size, digest_of(blocks)))
         yield blocks
-    context.tally.spilled_bytes += allowance.spilled_bytes
-    yield Receipt(contents, Block.of((context.tally, meters, result)), failure)
+    context.counters.spilled_bytes += allowance.spilled_bytes
+    yield Receipt(contents, Block.of((context.counters, meters, result)), failure)
 
 
 async def _run(
@@ -88,7 +88,7 @@ async def _run(
         async with context.exits:
             outlet: Outlet = task.outlet.load()
             async with aclosing(_mapped(task, context, meters, outlet)) as splits:
-                with blaming(task.stage):
+                with name_step_in_errors(task.stage):
                     return await outlet.consume(splits, context, task.lane.share, outputs), None
     except BaseException as error:
         return None, Failure.of(error)

@@ -10,10 +10,10 @@ from functools import cache
 from typing import Any, TypeVar
 
 from flowmr.config.options import Options
-from flowmr.engines.ray.object_store import Parcel, Sealed, cause
+from flowmr.engines.ray.object_store import Sealed, ShuffleBlock, cause
 from flowmr.engines.ray.outputs import Outlet, parcel_count
 from flowmr.engines.ray.remote_task import Receipt, Task, perform
-from flowmr.engines.ray.task_spec import TASKS_PER_MAPPER, Lane, Lanes
+from flowmr.engines.ray.task_spec import TASKS_PER_MAPPER, Lanes, TaskSpec
 from flowmr.errors import WorkerError
 from flowmr.runtime.tasks import Report
 
@@ -29,7 +29,7 @@ _KILL_SECONDS = 4.0
 @dataclass(frozen=True)
 class Outcome:
     # One for each reducer, or a sequence in order. Some may be empty.
-    parcels: list[Parcel]
+    parcels: list[ShuffleBlock]
     result: Any
     report: Report
     error: BaseException | None
@@ -125,7 +125,7 @@ class Scheduler:
         finally:
             queue.put_nowait(None)
 
-    async def _idle_worker(self, lane: Lane) -> int:
+    async def _idle_worker(self, lane: TaskSpec) -> int:
         # A cap on calls is divided among the first workers, so those past it get none.
         able = lane.cap or self.options.parallelism
         while self._doomed or min(self._idle, default=able) >= able:
@@ -165,11 +165,11 @@ class Scheduler:
         failure = receipt.failure.rebuild() if receipt.failure else None
         if failure:
             self._hurry(failure)
-        tally, meters, result = receipt.report.decode()
+        counters, meters, result = receipt.report.decode()
         parcels = [
-            Parcel(ref, *rest) for ref, rest in zip(references, receipt.parcels, strict=True)
+            ShuffleBlock(ref, *rest) for ref, rest in zip(references, receipt.parcels, strict=True)
         ]
-        return Outcome(parcels, result, Report(tally, meters), failure)
+        return Outcome(parcels, result, Report(counters, meters), failure)
 
     def _hurry(self, error: BaseException) -> None:
         def fail() -> None:

@@ -20,7 +20,7 @@ _LINGER_SECONDS = 0.2
 
 
 @dataclass(frozen=True)
-class Lane:
+class TaskSpec:
     """The work of one task: consecutive splits, and the steps that they go through."""
 
     splits: tuple[Split, ...]
@@ -30,7 +30,7 @@ class Lane:
     # The lowest `concurrency` among the steps.
     cap: int | None = None
 
-    def then(self, step: Sealed | Broadcast, cap: int | None = None) -> Lane:
+    def then(self, step: Sealed | Broadcast, cap: int | None = None) -> TaskSpec:
         cap = min(filter(None, (self.cap, cap)), default=None)
         return replace(self, steps=(*self.steps, step), cap=cap)
 
@@ -39,7 +39,7 @@ class Lane:
         return f"{self.splits[0]}" + (f", and the {more:,} after it" if more else "")
 
 
-Lanes: TypeAlias = AsyncGenerator[Lane, None]
+Lanes: TypeAlias = AsyncGenerator[TaskSpec, None]
 
 
 async def read(source: Source, options: Options, gradual: bool) -> Lanes:
@@ -60,7 +60,7 @@ async def read(source: Source, options: Options, gradual: bool) -> Lanes:
                 and splits
                 and not (await asyncio.wait([taking], timeout=_LINGER_SECONDS))[0]
             ):
-                yield Lane(tuple(splits))
+                yield TaskSpec(tuple(splits))
                 splits = []
             if (split := await taking) is None:
                 break
@@ -68,10 +68,10 @@ async def read(source: Source, options: Options, gradual: bool) -> Lanes:
             issued, room = issued + split.size, room - split.size
             # A split ends with a record, so it falls a little short of the room that it had.
             if room <= split.size // 16:
-                yield Lane(tuple(splits))
+                yield TaskSpec(tuple(splits))
                 splits = []
         if splits:
-            yield Lane(tuple(splits))
+            yield TaskSpec(tuple(splits))
     finally:
         if cursor:
             cursor.close()

@@ -26,7 +26,7 @@ _adopted: tuple[str, list[str]] = ("", [])
 
 
 @dataclass(frozen=True)
-class Neighbours:
+class UserModules:
     # For each entry of `sys.path` that is not Python's own: its source files, by relative name.
     roots: dict[str, dict[str, bytes]]
     digest: str
@@ -35,7 +35,7 @@ class Neighbours:
     environment: dict[str, str]
 
     @classmethod
-    def current(cls, with_environment: bool) -> Neighbours:
+    def current(cls, with_environment: bool) -> UserModules:
         roots: dict[str, dict[str, bytes]] = {root: {} for root in _own_roots()}
         digest, room = hashlib.sha256(), MOST_BYTES
         for root, files in roots.items():

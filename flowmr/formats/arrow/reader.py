@@ -14,7 +14,7 @@ from flowmr.formats.arrow.convert import pa, records_in, to_stream, unshared
 from flowmr.io.files.paths import reading
 from flowmr.io.protocols import Cursor, Source, Split
 from flowmr.operators.context import Context
-from flowmr.pushdown import Demand
+from flowmr.pushdown import Pushdown
 
 # Their tables give the same rows every time. A query, such as DuckDB's, need not.
 _TABLE_LIBRARIES = ("pyarrow", "pandas", "polars")
@@ -114,7 +114,7 @@ class ArrowRows(Split):
     def __str__(self) -> str:
         return f"rows {self.first:,} to {self.first + self.count:,} of from_arrow"
 
-    def batches(self, context: Context, demand: Demand) -> Iterator[Batch]:
+    def batches(self, context: Context, demand: Pushdown) -> Iterator[Batch]:
         with reading(str(self)):
             batch = pa.ipc.open_stream(self.stream).read_next_batch()
             if demand.columns is not None:

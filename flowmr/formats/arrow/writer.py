@@ -14,11 +14,11 @@ from flowmr.config.options import Options
 from flowmr.errors import ConfigError, PlanError
 from flowmr.formats.arrow.convert import pa, to_record_batch, to_stream
 from flowmr.formats.arrow.schema import fit, widen_schema
-from flowmr.io.commit.encoder import Encoder, Format, Part
+from flowmr.io.commit.encoder import EncodedPart, Encoder, OutputFormat
 from flowmr.operators.protocols import Sink
 
 
-class ArrowStreams(Format):
+class ArrowStreams(OutputFormat):
     extension = ".arrows"
     appendable = False
 
@@ -70,7 +70,7 @@ class TableSink(Sink):
             )
         self._shape, *self._pieces = saved or [None]
 
-    def accept(self, part: Part) -> None:
+    def accept(self, part: EncodedPart) -> None:
         for piece in part.pieces:
             self._shape, data = self.collector.admit(piece, self._shape)
             self._pieces.append(data)

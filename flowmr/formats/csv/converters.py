@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from flowmr.errors import ConfigError, summary
+from flowmr.errors import ConfigError, format_error
 from flowmr.operators.calls.function import Function, Label
 from flowmr.operators.context import Context
 
@@ -79,7 +79,7 @@ class Converter:
             elif not cell.strip().isdigit():
                 advice = 'Say how numbers are written, as in decimal="," or thousands=","'
         name = getattr(self._function, "__name__", "its function")
-        cause = f"{summary(error):.300}"
+        cause = f"{format_error(error):.300}"
         return f"{name} cannot read {cell!r:.200} in column {self._column!r} ({cause}). {advice}."
 
     def _respell(self, cell: str) -> str:

@@ -13,7 +13,7 @@ from itertools import islice, takewhile
 
 from flowmr.errors import InputError
 from flowmr.formats.csv.dialect import UNCLOSED, Row, Syntax
-from flowmr.io.files.byte_stream import Feed
+from flowmr.io.files.byte_stream import ByteStream
 from flowmr.io.files.charset import Encoding
 from flowmr.io.lines.chunks import BOM, MAX_RECORD
 
@@ -52,7 +52,7 @@ class Layout:
     skip_rows: int
     decimal: str
 
-    def read_header(self, feed: Feed) -> Header:
+    def read_header(self, feed: ByteStream) -> Header:
         """Leaves `feed` at the first row."""
         if self.encoding.utf8:
             feed.drop(BOM)

@@ -18,7 +18,7 @@ from flowmr.io.lines.bad_records import BadRecord, Faults
 from flowmr.io.lines.chunks import Parser, TextBlock
 from flowmr.kernels._native import Vector, csv_columns
 from flowmr.operators.context import Context
-from flowmr.pushdown import Demand
+from flowmr.pushdown import Pushdown
 
 # Dicts take some twenty times the room of their text.
 _PYTHON_BLOCK = 32 << 10
@@ -44,7 +44,7 @@ class CsvParser(Parser):
             encode(syntax.comment or ""),
         )
 
-    def parse(self, block: TextBlock, context: Context, demand: Demand) -> Iterator[Batch]:
+    def parse(self, block: TextBlock, context: Context, demand: Pushdown) -> Iterator[Batch]:
         converters = self.types.converters(context)
         if (records := self._by_columns(block, converters, context, demand)) is not None:
             yield from self._batch(records, block)
@@ -57,7 +57,7 @@ class CsvParser(Parser):
                 yield from self._by_rows(part, converters, context)
 
     def _by_columns(
-        self, block: TextBlock, converters: dict[str, Converter], context: Context, demand: Demand
+        self, block: TextBlock, converters: dict[str, Converter], context: Context, demand: Pushdown
     ) -> Records | None:
         """None if anything in the block is amiss. Reading it row by row will then say what."""
         if not (context.options.native and (self.encoding.utf8 or block.data.isascii())):

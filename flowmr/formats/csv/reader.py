@@ -10,11 +10,11 @@ from flowmr.errors import ConfigError, InputError
 from flowmr.formats.csv.converters import Convert, Types
 from flowmr.formats.csv.header import Header, Layout
 from flowmr.formats.csv.parser import CsvParser
-from flowmr.io.files.byte_stream import Feed
+from flowmr.io.files.byte_stream import ByteStream
 from flowmr.io.files.charset import Encoding
 from flowmr.io.files.paths import PathArgument
 from flowmr.io.lines.bad_records import Faults
-from flowmr.io.lines.chunks import Format, Parser
+from flowmr.io.lines.chunks import LineFormat, Parser
 from flowmr.io.lines.source import LineSource
 from flowmr.operators.calls.on_error import OnError
 
@@ -65,13 +65,13 @@ class CsvSource(LineSource):
 
 
 @dataclass
-class Csv(Format):
+class Csv(LineFormat):
     encoding: Encoding
     layout: Layout
     types: Types
     faults: Faults
 
-    def begin(self, feed: Feed) -> Parser:
+    def begin(self, feed: ByteStream) -> Parser:
         header = self.layout.read_header(feed)
         names = frozenset(header.names)
         for column in self.types.columns:

@@ -13,7 +13,7 @@ from typing import Any, TypeAlias
 from flowmr.batch import Records
 from flowmr.errors import OutputError
 from flowmr.io.columns import check_known, columns_of
-from flowmr.io.commit.encoder import Format
+from flowmr.io.commit.encoder import OutputFormat
 from flowmr.kernels._native import Vector, spell_csv
 from flowmr.operators.keys.pairs import objects
 
@@ -24,7 +24,7 @@ _FORMULA_MARKS = ("=", "+", "-", "@", "\t", "\r")
 
 
 @dataclass(frozen=True)
-class Csv(Format):
+class Csv(OutputFormat):
     shape: tuple[str, ...] | None = None
     delimiter: str = ","
     escape_formulas: bool = False

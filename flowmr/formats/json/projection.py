@@ -9,10 +9,10 @@ from flowmr.batch import Records
 from flowmr.io.columns import dicts_of
 from flowmr.kernels._native import Vector, json_fields, json_scalars, run_kernel
 from flowmr.operators.keys.pairs import vectorised
-from flowmr.pushdown import Demand
+from flowmr.pushdown import Pushdown
 
 
-def fields_in_use(lines: Vector, demand: Demand) -> Records | None:
+def fields_in_use(lines: Vector, demand: Pushdown) -> Records | None:
     """None unless every line is an object that has the fields that must be there."""
     names = sorted(demand.columns or ())
     fields = _fields(lines, names, exact=False)

@@ -18,16 +18,16 @@ import orjson
 from flowmr.batch import Batch, Location, Records
 from flowmr.errors import InputError
 from flowmr.formats.json.projection import fields_in_use
-from flowmr.io.files.byte_stream import Feed
+from flowmr.io.files.byte_stream import ByteStream
 from flowmr.io.files.charset import Encoding
 from flowmr.io.files.paths import PathArgument
 from flowmr.io.lines.bad_records import BadRecord, Faults
-from flowmr.io.lines.chunks import BOM, Format, Parser, TextBlock
+from flowmr.io.lines.chunks import BOM, LineFormat, Parser, TextBlock
 from flowmr.io.lines.source import LineSource
 from flowmr.kernels._native import split_lines
 from flowmr.operators.calls.on_error import OnError
 from flowmr.operators.context import Context
-from flowmr.pushdown import Demand
+from flowmr.pushdown import Pushdown
 
 # Deeper values could not be pickled, compared or written within Python's recursion limit.
 MAX_DEPTH = 200
@@ -51,13 +51,13 @@ class JsonlSource(LineSource):
 
 
 @dataclass
-class JsonLines(Format, Parser):
+class JsonLines(LineFormat, Parser):
     encoding: Encoding
     faults: Faults
 
     too_long = "JSON Lines has one value on each line; `jq -c '.[]'` turns an array into that."
 
-    def begin(self, feed: Feed) -> Parser:
+    def begin(self, feed: ByteStream) -> Parser:
         if (
             self.encoding.utf8
             and not feed.drop(BOM)
@@ -68,7 +68,7 @@ class JsonLines(Format, Parser):
             raise InputError(self.encoding.complaint(cause), feed.file.name, 1)
         return self
 
-    def parse(self, block: TextBlock, context: Context, demand: Demand) -> Iterator[Batch]:
+    def parse(self, block: TextBlock, context: Context, demand: Pushdown) -> Iterator[Batch]:
         if demand.columns and context.options.native and self.encoding.utf8:
             texts = split_lines(block.memory, block.size)
             if texts and (records := fields_in_use(texts, demand)):

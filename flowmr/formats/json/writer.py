@@ -13,7 +13,7 @@ from typing import Any
 from flowmr.batch import Records
 from flowmr.errors import OutputError
 from flowmr.io.columns import fields_of
-from flowmr.io.commit.encoder import Format
+from flowmr.io.commit.encoder import OutputFormat
 from flowmr.kernels._native import Vector, any_deeper, spell_lines
 from flowmr.operators.keys.pairs import objects
 
@@ -22,7 +22,7 @@ _JSON_DEPTH = 254
 
 
 @dataclass(frozen=True)
-class Text(Format):
+class Text(OutputFormat):
     """`str(record)` and a line feed, in UTF-8."""
 
     partition_by: tuple[str, ...] = ()
@@ -65,7 +65,7 @@ def _as_text(record: object) -> str:
     return str.__str__(record) if isinstance(record, str) else str(record)
 
 
-class JsonLines(Format):
+class JsonLines(OutputFormat):
     """orjson, checked: alone, it writes NaN as null and refuses integers past 64 bits."""
 
     extension = ".jsonl"

@@ -18,7 +18,7 @@ from flowmr.io.columns import dicts_of
 from flowmr.io.files.compression import compression_of
 from flowmr.io.files.paths import File, reading
 from flowmr.kernels._native import Vector
-from flowmr.pushdown import Demand
+from flowmr.pushdown import Pushdown
 
 if TYPE_CHECKING:
     from flowmr.formats.parquet.pyarrow_fallback import ArrowReader
@@ -51,7 +51,7 @@ class ParquetFile(ExitStack):
             self._names, self._partitions = restore(file.name, self.footer, textual)
         self.groups, self.rows = self.footer.groups, self.footer.rows
 
-    def choose(self, columns: Sequence[str] | None, demand: Demand) -> list[str]:
+    def choose(self, columns: Sequence[str] | None, demand: Pushdown) -> list[str]:
         """The keys of the records: the user's columns, less those that the flow never looks at."""
         if len(set(self._names)) < len(self._names):
             raise InputError(f"two columns have one name: {self._names!r:.300}", self._name)
@@ -63,7 +63,7 @@ class ParquetFile(ExitStack):
         wanted = demand.columns
         return [name for name in columns or self._names if wanted is None or name in wanted]
 
-    def rules_out(self, group: Group, demand: Demand, names: Sequence[str]) -> bool:
+    def rules_out(self, group: Group, demand: Pushdown, names: Sequence[str]) -> bool:
         with reading(self._name):
             return rule_out(
                 demand.conditions, lambda name: self._bounds(group, name) if name in names else None

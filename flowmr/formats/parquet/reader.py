@@ -20,7 +20,7 @@ from flowmr.io.files.source import MAX_BUNDLE, FileSource
 from flowmr.io.lines.splits import Bundle
 from flowmr.io.protocols import Cursor, Split
 from flowmr.operators.context import Context
-from flowmr.pushdown import Demand
+from flowmr.pushdown import Pushdown
 
 # Input this small is cut between any two rows, so that slow functions keep every worker busy. Each
 # split then decodes its row group from the start, which would cost too much in a larger input.
@@ -46,7 +46,7 @@ class ParquetSource(FileSource):
         files = self.paths.expand()
         return ParquetCursor(files, self._reading(files), options)
 
-    def explain(self, options: Options, demand: Demand) -> str:
+    def explain(self, options: Options, demand: Pushdown) -> str:
         from flowmr.formats.parquet.file import ParquetFile
 
         notes = []
@@ -137,7 +137,7 @@ class ParquetRange(Split):
     def __str__(self) -> str:
         return f"{self.file.name}, the rows at bytes {self.start:,} to {self.stop:,}"
 
-    def batches(self, context: Context, demand: Demand) -> Iterator[Batch]:
+    def batches(self, context: Context, demand: Pushdown) -> Iterator[Batch]:
         from flowmr.formats.parquet.file import ParquetFile
 
         # A large footer is parsed once for all of a worker's splits of that file.

@@ -7,14 +7,14 @@ from dataclasses import dataclass
 
 from flowmr.batch import Batch, Location, Records
 from flowmr.errors import InputError
-from flowmr.io.files.byte_stream import Feed
+from flowmr.io.files.byte_stream import ByteStream
 from flowmr.io.files.charset import Encoding
 from flowmr.io.files.paths import PathArgument
-from flowmr.io.lines.chunks import BOM, Format, Parser, TextBlock
+from flowmr.io.lines.chunks import BOM, LineFormat, Parser, TextBlock
 from flowmr.io.lines.source import LineSource
 from flowmr.kernels._native import Vector, split_lines
 from flowmr.operators.context import Context
-from flowmr.pushdown import Demand
+from flowmr.pushdown import Pushdown
 
 
 class TextSource(LineSource):
@@ -33,16 +33,16 @@ class TextSource(LineSource):
 
 
 @dataclass
-class Text(Format, Parser):
+class Text(LineFormat, Parser):
     encoding: Encoding
     with_path: bool
 
-    def begin(self, feed: Feed) -> Parser:
+    def begin(self, feed: ByteStream) -> Parser:
         if self.encoding.name == "utf-8-sig":
             feed.drop(BOM)
         return self
 
-    def parse(self, block: TextBlock, context: Context, demand: Demand) -> Iterator[Batch]:
+    def parse(self, block: TextBlock, context: Context, demand: Pushdown) -> Iterator[Batch]:
         if (
             context.options.native
             and self.encoding.utf8
@@ -69,7 +69,7 @@ class Text(Format, Parser):
 class _FileText(Text):
     """The text of finished files, so one that has no LF at all is known to get none."""
 
-    def parse(self, block: TextBlock, context: Context, demand: Demand) -> Iterator[Batch]:
+    def parse(self, block: TextBlock, context: Context, demand: Pushdown) -> Iterator[Batch]:
         # What follows a file's last LF is a block of its own.
         unended = memoryview(block.memory)[block.size - 1 : block.size] != self.newline
         if unended and b"\r" in block.data and block.first_line() == 1:

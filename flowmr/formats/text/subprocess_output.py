@@ -4,11 +4,11 @@ from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing
 
 from flowmr.io.lines.chunks import MAX_RECORD
-from flowmr.operators.elementwise.subprocess import Program
+from flowmr.operators.elementwise.subprocess import Subprocess
 
 
 async def whole_lines(
-    program: Program, chunks: AsyncIterator[bytes], least: int = 1
+    program: Subprocess, chunks: AsyncIterator[bytes], least: int = 1
 ) -> AsyncGenerator[bytes, None]:
     """Run `program` on `chunks`. Each piece but the last has `least` bytes, and ends in LF."""
     held, end = bytearray(), 0

@@ -15,7 +15,7 @@ from flowmr.insight.profile.load import Load, skew
 from flowmr.insight.stages import Stages
 from flowmr.insight.stats import Stats
 from flowmr.planning.logical.nodes import Apply, Joined, Piped, Shuffle, Through
-from flowmr.planning.logical.plan import Plan
+from flowmr.planning.logical.plan import LogicalPlan
 from flowmr.planning.logical.query import Query
 
 # Below this share of the run, nobody was busy enough to be the bottleneck.
@@ -30,7 +30,7 @@ _LARGE = 0.4
 _SMALL_CHUNK, _SMALL_BUFFER = 256 << 10, 256
 
 
-def diagnose(stats: Stats, options: Options, plan: Plan, stages: Stages) -> str:
+def diagnose(stats: Stats, options: Options, plan: LogicalPlan, stages: Stages) -> str:
     return _Diagnosis(stats, options, plan, stages, Load(stats, options)).sentence()
 
 
@@ -38,7 +38,7 @@ def diagnose(stats: Stats, options: Options, plan: Plan, stages: Stages) -> str:
 class _Diagnosis:
     _stats: Stats
     _options: Options
-    _plan: Plan
+    _plan: LogicalPlan
     _stages: Stages
     _load: Load
 

@@ -9,7 +9,7 @@ from time import perf_counter
 
 from flowmr.config.options import Options
 from flowmr.engines.factory import AnyDriver
-from flowmr.errors import summary
+from flowmr.errors import format_error
 from flowmr.insight.profile.diagnosis import diagnose
 from flowmr.insight.profile.timeline import FIRST_INTERVAL, Moment, Timeline
 from flowmr.insight.stages import Stages
@@ -47,7 +47,7 @@ def accounting(
         with ticking(FIRST_INTERVAL, timeline.read) if for_report else nullcontext():
             yield
     except Exception as failure:
-        error = summary(failure)
+        error = format_error(failure)
         raise
     finally:
         if for_report:

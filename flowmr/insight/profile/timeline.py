@@ -55,7 +55,7 @@ class Timeline:
         import psutil
 
         attempt, resident = self._driver.attempt, psutil.Process().memory_info().rss
-        for pid in attempt.crew.pids if attempt else ():
+        for pid in attempt.worker_group.pids if attempt else ():
             with suppress(psutil.Error):
                 resident += psutil.Process(pid).memory_info().rss
         return resident

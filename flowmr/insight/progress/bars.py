@@ -11,7 +11,7 @@ from rich.text import Text
 
 from flowmr.engines.factory import AnyDriver
 from flowmr.insight.formatting import count, duration, printable, size
-from flowmr.runtime.driver.work import Pace
+from flowmr.runtime.driver.work import SplitSizer
 
 _MOST_BARS = 6
 # Rates are taken over this many frames.
@@ -20,11 +20,13 @@ _FRAMES = 25
 
 class _Bar:
     def __init__(self, began: float) -> None:
-        self._pace: Pace | None = None
+        self._pace: SplitSizer | None = None
         # When, the records read by then, and the share of the stage's input that was done.
         self._history = deque([(began, 0, 0.0)], _FRAMES)
 
-    def cells(self, records: int, pace: Pace | None, running: bool) -> list[ProgressBar | str]:
+    def cells(
+        self, records: int, pace: SplitSizer | None, running: bool
+    ) -> list[ProgressBar | str]:
         done = min(1.0, pace.done / pace.total) if pace and pace.total else None
         now = perf_counter(), records, done or 0.0
         if self._pace not in (None, pace):  # The stage has gone on to its next input.
@@ -56,7 +58,9 @@ class Bars:
     def frame(self, finished: bool = False) -> Table:
         driver, attempt = self._driver, self._driver.attempt
         paces = attempt.paces if attempt else {}
-        running = [task.stage for _, task in attempt.crew.running.values()] if attempt else []
+        running = (
+            [task.stage for _, task in attempt.worker_group.running.values()] if attempt else []
+        )
         totals = driver.meters.by_stage()
         for stage in (*totals, *paces, *running):
             self._bars.setdefault(stage, _Bar(self._last_frame))
@@ -75,7 +79,7 @@ class Bars:
             resting = driver.plan.root.traits.live or (unread and stage == stages[-1])
             active = not finished and (stage in running or resting)
             table.add_row(Text(printable(stage)), *self._bars[stage].cells(records, pace, active))
-        spilled = size(driver.tally.spilled_bytes)
+        spilled = size(driver.counters.spilled_bytes)
         table.add_row(
             Text(f"{duration(self._last_frame - self._started)}, spilled {spilled}", "dim")
         )

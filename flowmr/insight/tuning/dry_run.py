@@ -13,7 +13,7 @@ from flowmr.engines.factory import AnyDriver
 from flowmr.io.commit.file_sink import FileSink
 from flowmr.io.commit.stream_sink import StreamSink
 from flowmr.operators.protocols import Sink
-from flowmr.runtime.driver.dead_letters import Letters
+from flowmr.runtime.driver.dead_letters import DeadLetterWriter
 from flowmr.runtime.execution.relay import Gather
 
 
@@ -51,7 +51,7 @@ class Discard(Sink):
         return self._records
 
 
-class _NoLetters(Letters):
+class _NoLetters(DeadLetterWriter):
     def write(self, letters: Iterable[tuple[str, bytes]]) -> None:
         pass
 

@@ -10,7 +10,7 @@ from typing import Any
 from flowmr.block import Block
 from flowmr.config.options import Options
 from flowmr.io.protocols import Cursor, Source, Split
-from flowmr.operators.memory.spool import Allowance, Spool
+from flowmr.operators.memory.spool import Spool, SpoolQuota
 
 _TAPE_BYTES = 64 << 20
 
@@ -34,7 +34,7 @@ class Sample(Source):
             return _Again(cursor, None if self.whole else self.size)
         self._measured = True
         if not self.source.rewinds:
-            self.tape = Spool(Allowance(_TAPE_BYTES, options.temp_dir))
+            self.tape = Spool(SpoolQuota(_TAPE_BYTES, options.temp_dir))
         return _First(cursor, self, 2 * options.mappers + 1)
 
     def describe(self) -> str:

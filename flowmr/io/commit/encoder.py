@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from typing import Any, BinaryIO, NamedTuple
 
 from flowmr.batch import Batch, Records
-from flowmr.errors import OutputError, brief, place, translating
+from flowmr.errors import OutputError, format_location, short_repr, translate_errors
 from flowmr.io.commit.partition_by import partition
 from flowmr.io.files.compression import compress, decompressing
 from flowmr.operators.context import Context
@@ -22,7 +22,7 @@ from flowmr.operators.context import Context
 PART_BYTES = 1 << 20
 
 
-class Format(ABC):
+class OutputFormat(ABC):
     """How records are spelled. It travels to the workers, and holds no state."""
 
     extension: str
@@ -51,17 +51,17 @@ class Format(ABC):
         raise NotImplementedError
 
 
-class Piece(NamedTuple):
+class Fragment(NamedTuple):
     # "" or "name=value/", for each partition column.
     directory: str
     shape: Any
     data: bytes
 
 
-class Part(NamedTuple):
+class EncodedPart(NamedTuple):
     share: int | None
     records: int
-    pieces: list[Piece]
+    pieces: list[Fragment]
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ class Encoder:
     """The collector of every file writer."""
 
     action: str
-    format: Format
+    format: OutputFormat
     compression: str = ""
     partition_by: tuple[str, ...] = ()
     # Someone may be watching the output, so no batch waits for the next.
@@ -79,7 +79,7 @@ class Encoder:
 
     async def __call__(
         self, batches: AsyncIterator[Batch], context: Context, share: int | None, /
-    ) -> AsyncIterator[Part]:
+    ) -> AsyncIterator[EncodedPart]:
         held = _Held()
         async for batch in first_alone(batches):
             held.add(len(batch), self._pieces(batch))
@@ -89,7 +89,7 @@ class Encoder:
         if held.records:
             yield held.part(share, self.compression)
 
-    def admit(self, piece: Piece, known: Any) -> tuple[Any, bytes]:
+    def admit(self, piece: Fragment, known: Any) -> tuple[Any, bytes]:
         """In the driver: the output's shape with this piece in it, and the bytes to append."""
         if known is None or piece.shape == known:
             return piece.shape, piece.data
@@ -106,17 +106,17 @@ class Encoder:
         """A file's first bytes. Compressed, they make even an empty file valid."""
         return compress(self.format.header(known), self.compression)
 
-    def _pieces(self, batch: Batch) -> list[Piece]:
+    def _pieces(self, batch: Batch) -> list[Fragment]:
         try:
             return self._encode(batch.records)
         except OutputError as error:
             raise self._blame(batch, error) from error.__cause__
 
-    def _encode(self, records: Records) -> list[Piece]:
+    def _encode(self, records: Records) -> list[Fragment]:
         # Spelling a record runs its own code, such as `__str__`, which may raise anything.
-        with translating(OutputError):
+        with translate_errors(OutputError):
             groups = partition(records, self.partition_by) if self.partition_by else [("", records)]
-            return [Piece(directory, *self.format.encode(rows)) for directory, rows in groups]
+            return [Fragment(directory, *self.format.encode(rows)) for directory, rows in groups]
 
     def _blame(self, batch: Batch, error: OutputError) -> OutputError:
         """The error of the first record that spoils the batch, with its place in the input."""
@@ -129,8 +129,8 @@ class Encoder:
             except OutputError as earlier:
                 bad, error = middle, earlier
         origin = batch.origin(good)
-        source = f" from {place(*origin)}" if origin else ""
-        record = brief(batch.slice(good, bad).objects()[0])
+        source = f" from {format_location(*origin)}" if origin else ""
+        record = short_repr(batch.slice(good, bad).objects()[0])
         return OutputError(
             f"{self.action} cannot write a record{source}\n  record: {record:.300}\n  {error}"
         )
@@ -159,7 +159,7 @@ class _Held:
         self.size = 0
         self._runs: defaultdict[str, list[tuple[Any, list[bytes]]]] = defaultdict(list)
 
-    def add(self, records: int, pieces: list[Piece]) -> None:
+    def add(self, records: int, pieces: list[Fragment]) -> None:
         self.records += records
         for directory, shape, data in pieces:
             runs = self._runs[directory]
@@ -168,10 +168,10 @@ class _Held:
             runs[-1][1].append(data)
             self.size += len(data)
 
-    def part(self, share: int | None, compression: str) -> Part:
+    def part(self, share: int | None, compression: str) -> EncodedPart:
         pieces = [
-            Piece(directory, shape, compress(b"".join(chunks), compression))
+            Fragment(directory, shape, compress(b"".join(chunks), compression))
             for directory, runs in self._runs.items()
             for shape, chunks in runs
         ]
-        return Part(share, self.records, pieces)
+        return EncodedPart(share, self.records, pieces)

@@ -19,7 +19,7 @@ from typing import Any
 
 from flowmr.config.options import Options
 from flowmr.errors import ConfigError, OutputError, PlanError
-from flowmr.io.commit.encoder import Encoder, Part
+from flowmr.io.commit.encoder import EncodedPart, Encoder
 from flowmr.io.commit.remote_target import RemoteTarget
 from flowmr.io.commit.staging import Staging, writing
 from flowmr.io.commit.target import PART, SUCCESS, LocalTarget, Target
@@ -99,7 +99,7 @@ class FileSink(Sink):
             self._ready = len(self._progress.files) if endless else 0
             self.publish()
 
-    def accept(self, part: Part) -> None:
+    def accept(self, part: EncodedPart) -> None:
         progress = self._progress
         # Each reducer gets a part, unless partitions would multiply them.
         if part.share is not None and part.share > progress.share:

@@ -13,7 +13,7 @@ import time
 import zlib
 from contextlib import AbstractContextManager, suppress
 
-from flowmr.errors import OutputError, translating
+from flowmr.errors import OutputError, translate_errors
 
 PREFIX = ".flowmr-staging-"
 # Holds the output that a commit is replacing, under its own name.
@@ -71,7 +71,7 @@ class Staging:
 
 
 def writing(call: str) -> AbstractContextManager[None]:
-    return translating(lambda cause: OutputError(f"{call} failed: {cause}"))
+    return translate_errors(lambda cause: OutputError(f"{call} failed: {cause}"))
 
 
 def _lock(path: str) -> int:

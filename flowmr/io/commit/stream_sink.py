@@ -15,7 +15,7 @@ from typing import Any, BinaryIO, cast
 
 from flowmr.config.options import Options
 from flowmr.errors import PlanError, WorkerError
-from flowmr.io.commit.encoder import Encoder, Part
+from flowmr.io.commit.encoder import EncodedPart, Encoder
 from flowmr.io.commit.staging import writing
 from flowmr.operators.protocols import Sink
 
@@ -70,7 +70,7 @@ class StreamSink(Sink):
                 self._spool = self._spool or self._open_spool(options)
                 self._spool.truncate(self._position[0])
 
-    def accept(self, part: Part) -> None:
+    def accept(self, part: EncodedPart) -> None:
         with writing(self._call):
             for piece in part.pieces:
                 self._shape, data = self.collector.admit(piece, self._shape)

@@ -9,9 +9,9 @@ from typing import Any
 
 from flowmr import pickling
 from flowmr.batch import Records
-from flowmr.errors import InputError, OutputError, summary
+from flowmr.errors import InputError, OutputError, format_error
 from flowmr.io.columns import Columns, columns_of, fields_of
-from flowmr.io.commit.encoder import Format
+from flowmr.io.commit.encoder import OutputFormat
 from flowmr.io.database.connection import Load
 from flowmr.kernels._native import Vector
 
@@ -31,7 +31,7 @@ def as_dicts(names: list[str], rows: list[Sequence[Any]]) -> Records:
     return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
 
 
-class Rows(Format):
+class Rows(OutputFormat):
     """Pickles, one after another: the names of some columns, and the values of each.
 
     Records with different keys stay apart, so a column that one lacks gets the table's default.
@@ -48,7 +48,9 @@ class Rows(Format):
         try:
             return None, b"".join(map(pickling.dumps, loads))
         except Exception as error:
-            raise OutputError(f"one of its values cannot be pickled: {summary(error)}") from None
+            raise OutputError(
+                f"one of its values cannot be pickled: {format_error(error)}"
+            ) from None
 
     def _targets(self, group: Columns) -> tuple[str, ...]:
         if group.names is None and len(group.cells) == len(self._columns):

@@ -16,8 +16,8 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from flowmr.config.options import Options
-from flowmr.errors import ConfigError, FlowError, OutputError, summary
-from flowmr.io.commit.encoder import Encoder, Part
+from flowmr.errors import ConfigError, FlowError, OutputError, format_error
+from flowmr.io.commit.encoder import EncodedPart, Encoder
 from flowmr.io.commit.staging import Staging, writing
 from flowmr.io.database.connection import Connect, Database, check_connect, connected
 from flowmr.io.database.early_load import EarlyLoad
@@ -84,7 +84,7 @@ class DatabaseSink(Sink):
                     raise self._lost()
                 file.truncate(progress.size)
 
-    def accept(self, part: Part) -> None:
+    def accept(self, part: EncodedPart) -> None:
         with writing(self._call), open(self._growing, "ab") as file:
             self._progress.size += sum(file.write(piece.data) for piece in part.pieces)
         self._progress.records += part.records
@@ -170,7 +170,7 @@ class DatabaseSink(Sink):
             return list(database.columns(table))
         except Exception as error:
             raise OutputError(
-                f"{self._call} cannot use the table {table}\n  {summary(error)}\n"
+                f"{self._call} cannot use the table {table}\n  {format_error(error)}\n"
                 "  It adds rows to a table that exists. If there is none, create it first."
             ) from error
 
@@ -189,7 +189,7 @@ class DatabaseSink(Sink):
             except Exception as error:
                 raise OutputError(
                     f"{self._call} cannot make the table in which it notes what it has loaded\n"
-                    f"  {summary(error)}\n  Have it made with: {statement}"
+                    f"  {format_error(error)}\n  Have it made with: {statement}"
                 ) from error
             return self._read_marker(database)
 

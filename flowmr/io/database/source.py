@@ -19,7 +19,7 @@ from typing import Any
 from flowmr.batch import Batch, Records
 from flowmr.block import Block
 from flowmr.config.options import Options
-from flowmr.errors import ConfigError, FlowError, InputError, summary
+from flowmr.errors import ConfigError, FlowError, InputError, format_error
 from flowmr.io.database.connection import (
     Connect,
     Database,
@@ -36,7 +36,7 @@ from flowmr.operators.calls.function import Function, Label
 from flowmr.operators.context import Context
 from flowmr.operators.keys.encoding import fingerprint
 from flowmr.operators.keys.pairs import objects
-from flowmr.pushdown import Demand
+from flowmr.pushdown import Pushdown
 
 # A fetch is small until the width of the rows is known, and then at most this large.
 _FIRST_ROWS = 16
@@ -91,7 +91,7 @@ class _Query:
         except (FlowError, MemoryError):
             raise
         except Exception as error:
-            raise InputError(f"{self} failed\n  {summary(error)}") from error
+            raise InputError(f"{self} failed\n  {format_error(error)}") from error
 
     def around(self, database: Database, select: str, where: str = "") -> Fetch:
         """Begin a query over this one. In both clauses, {0} stands for the key."""
@@ -227,7 +227,7 @@ class _Range(Split):
     def __str__(self) -> str:
         return f"{self.query}, {self._condition().format(self.query.key)}"
 
-    def batches(self, context: Context, demand: Demand) -> Iterator[Batch]:
+    def batches(self, context: Context, demand: Pushdown) -> Iterator[Batch]:
         size, most_bytes = _FIRST_ROWS, min(_MOST_BYTES, context.memory // 16)
         with self.query.database() as database:
             fetch = self.query.around(database, "*", self._condition())

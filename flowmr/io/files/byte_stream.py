@@ -7,14 +7,14 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import BinaryIO, cast
 
-from flowmr.errors import InputError, summary
+from flowmr.errors import InputError, format_error
 from flowmr.io.files.charset import Encoding, ReadInto, Transcoder
 from flowmr.io.files.compression import compression_of, decompressing
 from flowmr.io.files.paths import File, reading
 from flowmr.kernels._native import Block
 
 
-class Feed:
+class ByteStream:
     """Reads, and takes back what was read too soon. `offset` counts the bytes that were kept."""
 
     def __init__(self, read_into: ReadInto, file: File, offset: int = 0) -> None:
@@ -56,7 +56,7 @@ def is_plain(file: File, encoding: Encoding) -> bool:
 @contextmanager
 def open_feed(
     file: File, encoding: Encoding | None = None, stored: BinaryIO | None = None
-) -> Iterator[Feed]:
+) -> Iterator[ByteStream]:
     """The text of `file`, from its start. `stored` stands in for its bytes, and is closed too."""
     with ExitStack() as stack:
         if stored is None:
@@ -71,11 +71,13 @@ def open_feed(
             read_into = _guarded(stream, file)
         if encoding and encoding.transcoded:
             read_into = Transcoder(read_into, encoding, file.name).read_into
-        yield Feed(read_into, file)
+        yield ByteStream(read_into, file)
 
 
 @contextmanager
-def open_range(file: File, start: int, stop: int, content: bytes | None = None) -> Iterator[Feed]:
+def open_range(
+    file: File, start: int, stop: int, content: bytes | None = None
+) -> Iterator[ByteStream]:
     """A range of a file's text. Unless its `content` is given, the file must be plain."""
     if content is None and file.remote:
         content = file.read(start, stop)
@@ -91,7 +93,7 @@ def open_range(file: File, start: int, stop: int, content: bytes | None = None) 
             left -= count
             return count
 
-        yield Feed(read_into, file, start)
+        yield ByteStream(read_into, file, start)
 
 
 def shrunk(file: File) -> InputError:
@@ -117,7 +119,7 @@ def _decompress(stream: BinaryIO, file: File, suffix: str) -> ReadInto:
             raise InputError(message, file.name) from error
         except Exception as error:
             raise InputError(
-                f"this cannot be read as a {suffix} file ({summary(error)}). If it is not "
+                f"this cannot be read as a {suffix} file ({format_error(error)}). If it is not "
                 "compressed that way, rename it; if it is damaged, copy or make it again.",
                 file.name,
             ) from error

@@ -17,7 +17,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, BinaryIO, TypeAlias, cast
 
-from flowmr.errors import ConfigError, InputError, translating
+from flowmr.errors import ConfigError, InputError, translate_errors
 from flowmr.extras import require
 
 PathArgument: TypeAlias = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
@@ -204,7 +204,7 @@ def natural_key(name: str) -> tuple[list[list[int | str]], str]:
 
 
 def reading(name: str) -> AbstractContextManager[None]:
-    return translating(lambda cause: InputError(f"this cannot be read: {cause}", name))
+    return translate_errors(lambda cause: InputError(f"this cannot be read: {cause}", name))
 
 
 def _half_written(name: str) -> InputError:

@@ -5,7 +5,7 @@ from flowmr.errors import ConfigError, InputError
 from flowmr.io.files.compression import compression_of
 from flowmr.io.files.paths import File, PathArgument, Paths
 from flowmr.io.protocols import Source
-from flowmr.pushdown import Demand
+from flowmr.pushdown import Pushdown
 
 # The most files in one split.
 MAX_BUNDLE = 256
@@ -32,7 +32,7 @@ class FileSource(Source):
     def describe(self) -> str:
         return self._call
 
-    def explain(self, options: Options, demand: Demand) -> str:
+    def explain(self, options: Options, demand: Pushdown) -> str:
         if not (self.prunes and options.native) or demand.columns is None:
             return self._call
         return f"{self._call}, building columns: {', '.join(sorted(demand.columns)) or 'none'}"

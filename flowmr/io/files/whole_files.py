@@ -18,7 +18,7 @@ from flowmr.io.files.source import MAX_BUNDLE, FileSource, refuse_pipes
 from flowmr.io.lines.splits import fetch
 from flowmr.io.protocols import Cursor, Split
 from flowmr.operators.context import Context
-from flowmr.pushdown import Demand
+from flowmr.pushdown import Pushdown
 
 MAX_FILE = 1 << 30
 _STEP = 1 << 20
@@ -89,7 +89,7 @@ class Files(Split):
             first if len(self.files) == 1 else f"{len(self.files):,} files, from {first} to {last}"
         )
 
-    def batches(self, context: Context, demand: Demand) -> Iterator[Batch]:
+    def batches(self, context: Context, demand: Pushdown) -> Iterator[Batch]:
         records: list[tuple[str, bytes]] = []
         held = 0
         for file, content in self.files:

@@ -16,7 +16,7 @@ from flowmr.io.lines.chunks import BOM, Blocks, TextBlock
 from flowmr.io.lines.splits import LineNumbers
 from flowmr.io.protocols import Split
 from flowmr.operators.context import Context
-from flowmr.pushdown import Demand
+from flowmr.pushdown import Pushdown
 
 # A live batch pays for each stage that it crosses, which costs more than leaving the cache does.
 _BLOCK_BYTES = 1 << 20
@@ -40,7 +40,7 @@ class Appended(Split):
     def file_name(self) -> str:
         return self.file.name
 
-    def batches(self, context: Context, demand: Demand) -> Iterator[Batch]:
+    def batches(self, context: Context, demand: Pushdown) -> Iterator[Batch]:
         above = cache(partial(self._lines_above, context))
 
         def place(line: int | None) -> Location:

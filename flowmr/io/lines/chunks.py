@@ -15,12 +15,12 @@ from functools import cache, cached_property
 
 from flowmr.batch import Batch
 from flowmr.errors import InputError
-from flowmr.io.files.byte_stream import Feed
+from flowmr.io.files.byte_stream import ByteStream
 from flowmr.io.files.charset import Encoding
 from flowmr.io.files.paths import File
 from flowmr.kernels._native import Block, last_record_end
 from flowmr.operators.context import Context
-from flowmr.pushdown import Demand
+from flowmr.pushdown import Pushdown
 
 MAX_RECORD = 128 << 20
 BOM = codecs.BOM_UTF8
@@ -43,19 +43,19 @@ class TextBlock:
         def line_at(offset: int) -> int:
             return self.first_line() + self.data.count(parser.newline, 0, offset)
 
-        feed = Feed(io.BytesIO(self.data).readinto, File(self.path, self.path))
+        feed = ByteStream(io.BytesIO(self.data).readinto, File(self.path, self.path))
         blocks = Blocks(feed, parser, cache(line_at))
         while block := blocks.take(size):
             yield block
 
 
-class Format(ABC):
+class LineFormat(ABC):
     """How to read some files. It travels to the workers."""
 
     encoding: Encoding
 
     @abstractmethod
-    def begin(self, feed: Feed) -> Parser:
+    def begin(self, feed: ByteStream) -> Parser:
         """Read what stands above a file's records, and give the parser for them."""
 
 
@@ -77,7 +77,7 @@ class Parser(ABC):
         return not self.marks[1]
 
     @abstractmethod
-    def parse(self, block: TextBlock, context: Context, demand: Demand) -> Iterator[Batch]: ...
+    def parse(self, block: TextBlock, context: Context, demand: Pushdown) -> Iterator[Batch]: ...
 
     def oversized(self, path: str, line: int) -> InputError:
         limit = f"{MAX_RECORD >> 20} MB"
@@ -103,7 +103,7 @@ class Blocks:
     """Cuts a feed. `offset` is where the next block begins; `line_at` numbers an offset."""
 
     def __init__(
-        self, feed: Feed, parser: Parser, line_at: Callable[[int], int] | None, line: int = 1
+        self, feed: ByteStream, parser: Parser, line_at: Callable[[int], int] | None, line: int = 1
     ) -> None:
         """Without `line_at`, lines are counted as they pass, from `line`."""
         self.offset = feed.offset

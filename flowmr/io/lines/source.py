@@ -17,7 +17,7 @@ from flowmr.config.options import Options
 from flowmr.io.files.byte_stream import is_plain
 from flowmr.io.files.paths import File, PathArgument
 from flowmr.io.files.source import MAX_BUNDLE, FileSource, refuse_pipes
-from flowmr.io.lines.chunks import Format
+from flowmr.io.lines.chunks import LineFormat
 from flowmr.io.lines.splits import Bundle, WholeFile
 from flowmr.io.lines.splitters import RangeSlicer, StreamSlicer
 from flowmr.io.protocols import Cursor, Split
@@ -28,7 +28,9 @@ _OPENING_SHARES = 8
 
 
 class LineSource(FileSource):
-    def __init__(self, verb: str, paths: PathArgument, format: Format, **arguments: object) -> None:
+    def __init__(
+        self, verb: str, paths: PathArgument, format: LineFormat, **arguments: object
+    ) -> None:
         super().__init__(verb, paths, **arguments)
         self.format = format
 

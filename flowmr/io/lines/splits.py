@@ -10,10 +10,10 @@ from dataclasses import dataclass, replace
 from flowmr.batch import Batch
 from flowmr.io.files.byte_stream import is_plain, open_feed, open_range, shrunk
 from flowmr.io.files.paths import File, reading
-from flowmr.io.lines.chunks import Blocks, Format, Parser
+from flowmr.io.lines.chunks import Blocks, LineFormat, Parser
 from flowmr.io.protocols import Split
 from flowmr.operators.context import Context
-from flowmr.pushdown import Demand
+from flowmr.pushdown import Pushdown
 
 _COUNTING_STEP = 4 << 20
 
@@ -23,7 +23,7 @@ class WholeFile(Split):
     """A file that one worker reads from its first byte, header and all."""
 
     file: File
-    format: Format
+    format: LineFormat
     stored: bytes | None = None
 
     def __post_init__(self) -> None:
@@ -32,7 +32,7 @@ class WholeFile(Split):
     def __str__(self) -> str:
         return self.file.name
 
-    def batches(self, context: Context, demand: Demand) -> Iterator[Batch]:
+    def batches(self, context: Context, demand: Pushdown) -> Iterator[Batch]:
         file, encoding = self.file, self.format.encoding
         plain = is_plain(file, encoding)
         stored = None if self.stored is None else io.BytesIO(self.stored)
@@ -69,7 +69,7 @@ class Extent(Split):
     def __str__(self) -> str:
         return f"{self.file.name}, bytes {self.start:,} to {self.stop:,}"
 
-    def batches(self, context: Context, demand: Demand) -> Iterator[Batch]:
+    def batches(self, context: Context, demand: Pushdown) -> Iterator[Batch]:
         with open_range(self.file, self.start, self.stop, self.content) as feed:
             if self.line is None:
                 fresh = LineNumbers(self.file, self.parser.newline)
@@ -97,7 +97,7 @@ class Bundle(Split):
     def __str__(self) -> str:
         return f"{len(self.splits):,} files, from {self.splits[0]} to {self.splits[-1]}"
 
-    def batches(self, context: Context, demand: Demand) -> Iterator[Batch]:
+    def batches(self, context: Context, demand: Pushdown) -> Iterator[Batch]:
         for split in self.splits:
             yield from split.batches(context, demand)
 
@@ -142,7 +142,7 @@ async def fetch(file: File, start: int, stop: int) -> bytes:
     return data
 
 
-def _parse(blocks: Blocks, expected: int, context: Context, demand: Demand) -> Iterator[Batch]:
+def _parse(blocks: Blocks, expected: int, context: Context, demand: Pushdown) -> Iterator[Batch]:
     # A vector pins its whole block, so a small input starts with a small one.
     size = min(expected + 1, blocks.parser.block_size)
     while block := blocks.take(size):

@@ -5,10 +5,10 @@ from __future__ import annotations
 from contextlib import ExitStack
 from typing import BinaryIO, cast
 
-from flowmr.io.files.byte_stream import Feed, open_feed, shrunk
+from flowmr.io.files.byte_stream import ByteStream, open_feed, shrunk
 from flowmr.io.files.paths import File, reading
 from flowmr.io.files.pipes import Pipe
-from flowmr.io.lines.chunks import MAX_RECORD, Blocks, Cutter, Format
+from flowmr.io.lines.chunks import MAX_RECORD, Blocks, Cutter, LineFormat
 from flowmr.io.lines.splits import Extent
 from flowmr.kernels._native import settled_record_end
 
@@ -21,7 +21,7 @@ _STEP = 256 << 10
 class RangeSlicer:
     """Finds where records end in a plain file, and leaves the reading to the workers."""
 
-    def __init__(self, file: File, format: Format, offset: int) -> None:
+    def __init__(self, file: File, format: LineFormat, offset: int) -> None:
         self._file = file
         head = 0
 
@@ -32,7 +32,7 @@ class RangeSlicer:
             head += len(data)
             return len(data)
 
-        feed = Feed(read_head, file)
+        feed = ByteStream(read_head, file)
         self.parser = format.begin(feed)
         self.offset = max(offset, feed.offset)
 
@@ -78,7 +78,7 @@ class RangeSlicer:
 class StreamSlicer:
     """Reads a file that can only be read in order, and deals its text."""
 
-    def __init__(self, file: File, format: Format, offset: int) -> None:
+    def __init__(self, file: File, format: LineFormat, offset: int) -> None:
         self._file = file
         self._format = format
         self.offset = offset

@@ -13,7 +13,7 @@ from flowmr.planning.logical.nodes import Node, Read, walk
 _FILTERED = 0.1
 
 
-class Plan:
+class LogicalPlan:
     def __init__(self, root: Node) -> None:
         self.root = root
         self.nodes = list(walk(root))

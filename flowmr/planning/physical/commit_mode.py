@@ -8,7 +8,7 @@ from flowmr.config.options import Options
 from flowmr.errors import PlanError
 from flowmr.operators.protocols import Sink
 from flowmr.planning.logical.nodes import Union
-from flowmr.planning.logical.plan import Plan
+from flowmr.planning.logical.plan import LogicalPlan
 
 
 class Continuity(NamedTuple):
@@ -18,7 +18,7 @@ class Continuity(NamedTuple):
     savable: bool
 
 
-def continuity_of(plan: Plan, sink: Sink, options: Options) -> Continuity:
+def continuity_of(plan: LogicalPlan, sink: Sink, options: Options) -> Continuity:
     traits = plan.root.traits
     if traits.endless and not sink.continues:
         raise PlanError(

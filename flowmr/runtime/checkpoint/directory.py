@@ -26,7 +26,7 @@ _PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
 _finished: defaultdict[str, list[list[str]]] = defaultdict(list)
 
 
-class Checkpoint:
+class CheckpointDirectory:
     """Holds the directory's lock from when it is made until `close`."""
 
     def __init__(self, path: str, job: str, inputs: str) -> None:

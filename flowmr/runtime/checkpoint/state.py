@@ -7,22 +7,22 @@ from collections import Counter
 from typing import TYPE_CHECKING, Any
 
 from flowmr import pickling
-from flowmr.operators.context import Tally
-from flowmr.operators.memory.spool import Allowance, Spool
+from flowmr.operators.context import Counters
+from flowmr.operators.memory.spool import Spool, SpoolQuota
 
 if TYPE_CHECKING:
-    from flowmr.runtime.checkpoint.directory import Checkpoint
+    from flowmr.runtime.checkpoint.directory import CheckpointDirectory
 
 
-class Ledger:
+class CheckpointState:
     """`marks` are plain data, under names that begin with a node's number. So do spools' names.
 
     Both are part of the checkpoint format.
     """
 
-    def __init__(self, allowance: Allowance, checkpoint: Checkpoint | None) -> None:
+    def __init__(self, allowance: SpoolQuota, checkpoint: CheckpointDirectory | None) -> None:
         self.marks: dict[str, Any] = {}
-        self.tally = Tally()
+        self.counters = Counters()
         self._allowance = allowance
         self._checkpoint = checkpoint
         self._spools: dict[str, Spool] = {}
@@ -47,7 +47,10 @@ class Ledger:
     def commit(self) -> None:
         kept = {name: spool for name, spool in self._spools.items() if name not in self._retired}
         lengths = {name: len(spool) for name, spool in kept.items()}
-        counts = {k: dict(v) if isinstance(v, Counter) else v for k, v in vars(self.tally).items()}
+        counts = {
+            k: dict(v) if isinstance(v, Counter) else v for k, v in vars(self.counters).items()
+        }
+        counts["counters"] = counts.pop("user")
         state = pickling.dumps({"marks": self.marks, "tally": counts, "spools": lengths})
         if self._checkpoint:
             for spool in kept.values():
@@ -56,7 +59,7 @@ class Ledger:
         self._committed = state
         self._keep_only(lengths)
 
-    def rolled_back(self) -> Ledger:
+    def rolled_back(self) -> CheckpointState:
         """The ledger of the last epoch, else of the beginning.
 
         It is another object, since a dead attempt's generators still write to theirs as they close.
@@ -71,9 +74,13 @@ class Ledger:
                 raise self._checkpoint.refusal(f"is damaged: {name}.spool is not whole")
             self._spools[name].truncate(length)
         ledger = copy.copy(self)
-        ledger.marks, ledger.tally, ledger._retired = state["marks"], Tally(), set()
-        for name, zero in vars(ledger.tally).items():
-            setattr(ledger.tally, name, type(zero)(state["tally"].get(name, zero)))
+        ledger.marks, ledger.counters, ledger._retired = state["marks"], Counters(), set()
+        for name, zero in vars(ledger.counters).items():
+            setattr(
+                ledger.counters,
+                name,
+                type(zero)(state["tally"].get("counters" if name == "user" else name, zero)),
+            )
         return ledger
 
     def close(self) -> None:

@@ -8,32 +8,32 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from flowmr.config.options import Options
-from flowmr.operators.memory.spool import Allowance
+from flowmr.operators.memory.spool import SpoolQuota
 from flowmr.runtime.checkpoint.epochs import Epochs
-from flowmr.runtime.checkpoint.state import Ledger
-from flowmr.runtime.driver.work import Pace
-from flowmr.runtime.driver.worker_group import Crew
+from flowmr.runtime.checkpoint.state import CheckpointState
+from flowmr.runtime.driver.work import SplitSizer
+from flowmr.runtime.driver.worker_group import WorkerGroup
 from flowmr.runtime.tasks import Report
 
 
 class Stateful(Protocol):
     async def save(self) -> None:
-        """Put into the ledger whatever it does not hold yet."""
+        """Put into the state whatever it does not hold yet."""
 
 
 @dataclass
 class Attempt:
     options: Options
-    crew: Crew
-    ledger: Ledger
+    worker_group: WorkerGroup
+    state: CheckpointState
     epochs: Epochs
-    allowance: Allowance
+    allowance: SpoolQuota
     absorb: Callable[[Report], None]
     # An error must wait for its place in the order, since what comes before may be all that is
     # wanted.
     patient: bool
     # The pace of each stage's current source, for those who watch.
-    paces: dict[str, Pace] = field(default_factory=dict)
+    paces: dict[str, SplitSizer] = field(default_factory=dict)
     # What has state in the workers just now.
     stateful: list[Stateful] = field(default_factory=list)
     _tasks: set[asyncio.Task[Any]] = field(default_factory=set)
@@ -46,7 +46,7 @@ class Attempt:
         return task
 
     async def gather_reports(self, method: str, *arguments: Any) -> None:
-        for report in await self.crew.everyone(method, *arguments):
+        for report in await self.worker_group.everyone(method, *arguments):
             self.absorb(report)
 
     async def cancel(self) -> None:
@@ -59,4 +59,4 @@ class Attempt:
     def _on_exit(self, task: asyncio.Task[Any]) -> None:
         self._tasks.remove(task)
         if not task.cancelled() and (error := task.exception()):
-            self.crew.fail(error)
+            self.worker_group.fail(error)

@@ -10,7 +10,7 @@ from typing import IO
 from flowmr.errors import OutputError
 
 
-class Letters:
+class DeadLetterWriter:
     def __init__(self, paths: Iterable[str]) -> None:
         self._paths = set(paths)
         self._files: dict[str, IO[bytes]] = {}

@@ -1,9 +1,9 @@
 """One action, from its first split to its commit.
 
     sources ─► stages ─► sink        An epoch: a barrier passes through them all, the reducers are
-       └─────────┴────────┴► ledger  saved, the sink prepares, and the ledger commits the lot.
+       └─────────┴────────┴► state  saved, the sink prepares, and the state commits the lot.
 
-When a worker dies, the driver discards every worker, rolls the ledger back, and tries again.
+When a worker dies, the driver discards every worker, rolls the state back, and tries again.
 """
 
 from __future__ import annotations
@@ -17,22 +17,22 @@ from typing import Any
 from flowmr.block import Block
 from flowmr.config.options import Options
 from flowmr.errors import WorkerError
-from flowmr.operators.context import Tally
-from flowmr.operators.memory.spool import Allowance
+from flowmr.operators.context import Counters
+from flowmr.operators.memory.spool import SpoolQuota
 from flowmr.operators.protocols import Sink
 from flowmr.planning.logical import nodes
 from flowmr.planning.logical.nodes import Node
-from flowmr.planning.logical.plan import Plan
+from flowmr.planning.logical.plan import LogicalPlan
 from flowmr.planning.physical.commit_mode import continuity_of
 from flowmr.runtime.checkpoint.epochs import SHORTEST_SECONDS, Epochs
-from flowmr.runtime.checkpoint.state import Ledger
+from flowmr.runtime.checkpoint.state import CheckpointState
 from flowmr.runtime.driver.attempt import Attempt
-from flowmr.runtime.driver.dead_letters import Letters
-from flowmr.runtime.driver.scheduler import Stage
+from flowmr.runtime.driver.dead_letters import DeadLetterWriter
+from flowmr.runtime.driver.scheduler import StageScheduler
 from flowmr.runtime.driver.work import Barrier
 from flowmr.runtime.driver.worker_group import Engine, WorkerDied
-from flowmr.runtime.execution.executor import Evaluation
-from flowmr.runtime.execution.scan import Feed
+from flowmr.runtime.execution.executor import Executor
+from flowmr.runtime.execution.scan import Scan
 from flowmr.runtime.meters import Actor, Meters
 from flowmr.runtime.tasks import Report, ToDriver
 from flowmr.runtime.threads import SideThread
@@ -43,7 +43,7 @@ _SPOOL_BYTES = 64 << 20
 
 
 class Driver:
-    def __init__(self, plan: Plan, sink: Sink, options: Options, engine: Engine) -> None:
+    def __init__(self, plan: LogicalPlan, sink: Sink, options: Options, engine: Engine) -> None:
         self.plan, self.options = plan, options
         self.meters = Meters()
         self.retries = 0
@@ -51,18 +51,18 @@ class Driver:
         self.sink, self._engine = sink, engine
         self.continuous, self._savable = continuity_of(plan, sink, options)
         spool_bytes = min(options.memory // _SPOOL_PART, _SPOOL_BYTES)
-        self._allowance = Allowance(spool_bytes, options.temp_dir)
-        self.letters = Letters(plan.dead_letter_paths)
-        self._ledger = Ledger(self._allowance, None)
-        self._feeds: dict[Node, Feed] = {}
+        self._allowance = SpoolQuota(spool_bytes, options.temp_dir)
+        self.letters = DeadLetterWriter(plan.dead_letter_paths)
+        self._ledger = CheckpointState(self._allowance, None)
+        self._feeds: dict[Node, Scan] = {}
         self._digest: Callable[[Node], str] | None = None
         self._epochs: Epochs | None = None
 
     @property
-    def tally(self) -> Tally:
-        tally = Tally(spilled_bytes=self._allowance.spilled_bytes)
-        tally.add(self._ledger.tally)
-        return tally
+    def counters(self) -> Counters:
+        counters = Counters(spilled_bytes=self._allowance.spilled_bytes)
+        counters.add(self._ledger.counters)
+        return counters
 
     def stop(self) -> None:
         """Have a continuous run take no more input, commit, and end."""
@@ -102,20 +102,20 @@ class Driver:
         tape = self._savable and self.options.worker_retries > 0
         for node in self._reads():
             meter = self.meters[Actor(node.source.describe(), "source", 0)]
-            feed = self._feeds[node] = Feed(node.source, self.options, self._allowance, tape, meter)
+            feed = self._feeds[node] = Scan(node.source, self.options, self._allowance, tape, meter)
             stack.callback(feed.close)
             await feed.open()
 
     async def _open_checkpoint(self, stack: AsyncExitStack) -> Callable[[], None] | None:
         """Gives what to call when the job is done, unless it runs without the checkpoint."""
-        from flowmr.planning.fingerprint import Identity, digest_of
-        from flowmr.runtime.checkpoint.directory import Checkpoint
+        from flowmr.planning.fingerprint import Fingerprint, digest_of
+        from flowmr.runtime.checkpoint.directory import CheckpointDirectory
 
         assert self.options.checkpoint
         inputs = {node: await feed.identity() for node, feed in self._feeds.items()}
-        identity = Identity(self.plan, inputs)
+        identity = Fingerprint(self.plan, inputs)
         job = digest_of((identity.code(), self.sink.explain(), self.sink.functions))
-        checkpoint = Checkpoint(self.options.checkpoint, job, identity.inputs())
+        checkpoint = CheckpointDirectory(self.options.checkpoint, job, identity.inputs())
         stack.callback(checkpoint.close)
         stack.push(lambda kind, *_: None if kind else checkpoint.note_finished())
         self._digest = identity.of
@@ -123,9 +123,9 @@ class Driver:
             self.sink.done_before = True
             self.options = replace(self.options, checkpoint=None)
             return None
-        ledger = Ledger(self._allowance, checkpoint)
-        stack.callback(ledger.close)
-        self._ledger = ledger.rolled_back()
+        state = CheckpointState(self._allowance, checkpoint)
+        stack.callback(state.close)
+        self._ledger = state.rolled_back()
         for node, feed in self._feeds.items():
             await feed.resume(self._ledger.marks, f"node-{self.plan.numbers[node]}")
         return checkpoint.clear
@@ -159,10 +159,10 @@ class Driver:
         patient = self.sink.patient or any(
             isinstance(node, nodes.Limit) for node in self.plan.nodes
         )
-        async with self._engine(self.options) as crew:
+        async with self._engine(self.options) as worker_group:
             attempt = self.attempt = Attempt(
                 self.options,
-                crew,
+                worker_group,
                 self._ledger,
                 self._epochs,
                 self._allowance,
@@ -171,13 +171,13 @@ class Driver:
             )
             try:
                 main = attempt.spawn(self._deliver(attempt))
-                await asyncio.wait([main, crew.failure], return_when="FIRST_COMPLETED")
+                await asyncio.wait([main, worker_group.failure], return_when="FIRST_COMPLETED")
                 if not main.done():
-                    raise crew.failure.result()
+                    raise worker_group.failure.result()
                 stopped = main.result()
             finally:
                 await attempt.cancel()
-        for report in crew.last_reports:
+        for report in worker_group.last_reports:
             self._absorb(report)
         if not stopped and (self.options.checkpoint or self.continuous):
             self._ledger.marks["finished"] = not self.continuous
@@ -186,8 +186,8 @@ class Driver:
     async def _deliver(self, attempt: Attempt) -> bool:
         """Pass the flow's parts to the sink. Gives whether it stopped short, at an epoch."""
         resumable = self.continuous and self.options.checkpoint is not None
-        evaluation = Evaluation(attempt, self.plan, self._feeds, self._digest, resumable)
-        stage = Stage(attempt, "sink", self.sink.explain(), ToDriver(self.sink.collector))
+        evaluation = Executor(attempt, self.plan, self._feeds, self._digest, resumable)
+        stage = StageScheduler(attempt, "sink", self.sink.explain(), ToDriver(self.sink.collector))
         if not self._savable:
             attempt.spawn(self._publish_regularly())
         async with aclosing(stage.run(evaluation.works(self.plan.root, "sink"))) as events:
@@ -209,9 +209,9 @@ class Driver:
         self.sink.accept(part.decode())
 
     def _absorb(self, report: Report) -> None:
-        self.letters.write(report.tally.dead_letters)
-        report.tally.dead_letters = []
-        self._ledger.tally.add(report.tally)
+        self.letters.write(report.counters.dead_letters)
+        report.counters.dead_letters = []
+        self._ledger.counters.add(report.counters)
         self.meters.add(report.meters)
 
     async def _epoch(self, attempt: Attempt) -> None:

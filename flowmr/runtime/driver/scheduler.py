@@ -17,7 +17,7 @@ from flowmr.operators.calls.limits import DEFAULT_CONCURRENCY
 from flowmr.operators.memory.spool import Spool
 from flowmr.runtime.driver.attempt import Attempt
 from flowmr.runtime.driver.work import Barrier, Done, Work, Works
-from flowmr.runtime.tasks import Outlet, Share, Task, ToDriver
+from flowmr.runtime.tasks import Outlet, Partition, Task, ToDriver
 
 # Splits for each mapper: issued but not yet taken; in its hands; in its hands if they wait.
 _WINDOW, _DEPTH, _WAITING_DEPTH = 6, 2, 4
@@ -59,15 +59,17 @@ class _Segment:
             yield block
 
 
-class Stage:
+class StageScheduler:
     def __init__(self, attempt: Attempt, key: str, name: str, outlet: Outlet) -> None:
         self._attempt, self._key, self._name = attempt, key, name
         self._holds_records = not isinstance(outlet, ToDriver)
-        self._outlet = attempt.crew.outlet(key, outlet)
+        self._outlet = attempt.worker_group.outlet(key, outlet)
         self._loads = [0] * attempt.options.mappers
         self._waits = False
         self._freed = asyncio.Event()
-        self._window = asyncio.Semaphore(_WINDOW * max(len(self._loads), attempt.crew.workers))
+        self._window = asyncio.Semaphore(
+            _WINDOW * max(len(self._loads), attempt.worker_group.workers)
+        )
         self._queue: asyncio.Queue[_Segment | Barrier | Exception | None] = asyncio.Queue()
         self._tasks: set[asyncio.Task[None]] = set()
 
@@ -111,7 +113,7 @@ class Stage:
             self._queue.put_nowait(None)
 
     async def _issue(self, work: Work) -> None:
-        attempt, marks = self._attempt, self._attempt.ledger.marks
+        attempt, marks = self._attempt, self._attempt.state.marks
         first = marks.get(f"{self._key}:splits", 0)
         marks[f"{self._key}:splits"] = first + len(work.splits)
         segment = _Segment(Done(work, first + len(work.splits) - 1), Spool(attempt.allowance))
@@ -119,7 +121,7 @@ class Stage:
         if work.pace:
             attempt.paces[self._name] = work.pace
         for number, split in enumerate(work.splits, first):
-            if isinstance(split, Share):
+            if isinstance(split, Partition):
                 mapper = split.reducer % len(self._loads)
             else:
                 mapper = await self._free_mapper(work)
@@ -130,7 +132,7 @@ class Stage:
             running.add_done_callback(self._tasks.remove)
 
     async def _free_mapper(self, work: Work) -> int:
-        workers = self._attempt.crew.workers
+        workers = self._attempt.worker_group.workers
         # A cap on calls is divided among the first workers, so those past it get none.
         able = [n for n in range(len(self._loads)) if n % workers < (work.cap or workers)]
         while True:
@@ -146,14 +148,14 @@ class Stage:
 
     async def _perform(self, task: Task, work: Work, segment: _Segment) -> None:
         try:
-            report = await self._attempt.crew.run(task, segment.put)
+            report = await self._attempt.worker_group.run(task, segment.put)
         except FlowError as error:
             segment.end(error)
             self._hurry(error)
             return
         self._attempt.absorb(report)
         self._waits = self._waits or report.waits
-        if work.pace and not isinstance(task.split, Share):
+        if work.pace and not isinstance(task.split, Partition):
             work.pace.observe(task.split.size, report.seconds)
         self._loads[task.mapper] -= 1
         self._freed.set()
@@ -161,4 +163,6 @@ class Stage:
 
     def _hurry(self, error: Exception) -> None:
         if not self._attempt.patient:
-            asyncio.get_running_loop().call_later(_ERROR_SECONDS, self._attempt.crew.fail, error)
+            asyncio.get_running_loop().call_later(
+                _ERROR_SECONDS, self._attempt.worker_group.fail, error
+            )

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 from flowmr.io.protocols import Split
-from flowmr.runtime.tasks import Share
+from flowmr.runtime.tasks import Partition
 
 # A split should take about this long: enough to hide its cost, and short enough to balance.
 _SPLIT_SECONDS = 0.2
@@ -19,7 +19,7 @@ _SHORTEST_SECONDS = 0.02
 _GROWTH = 8
 
 
-class Pace:
+class SplitSizer:
     """Sizes one source's splits: small at first, then by how fast they prove to go."""
 
     def __init__(self, opening: int, mappers: int, total: int | None) -> None:
@@ -50,9 +50,9 @@ class Pace:
 class Work:
     """Splits, and the steps that they have to go through. Several splits have no order."""
 
-    splits: tuple[Split | Share, ...]
+    splits: tuple[Split | Partition, ...]
     steps: tuple[int, ...] = ()
-    pace: Pace | None = None
+    pace: SplitSizer | None = None
     # The lowest `concurrency` among the steps.
     cap: int | None = None
     # Some step awaits its calls, or makes them in threads.

@@ -9,22 +9,22 @@ from contextlib import AbstractAsyncContextManager
 from typing import Any, TypeAlias
 
 from flowmr.block import Block
-from flowmr.channels.router import Post
+from flowmr.channels.router import Router
 from flowmr.config.options import Options
 from flowmr.runtime.rpc import Client
-from flowmr.runtime.tasks import Outlet, Report, Share, Task
+from flowmr.runtime.tasks import Outlet, Partition, Report, Task
 
-Engine: TypeAlias = Callable[[Options], AbstractAsyncContextManager["Crew"]]
+Engine: TypeAlias = Callable[[Options], AbstractAsyncContextManager["WorkerGroup"]]
 
 
 class WorkerDied(Exception):
     """Ends an attempt. The driver decides whether to make another."""
 
 
-class Crew:
+class WorkerGroup:
     """Workers 0 to `workers - 1`, reached through a post whose last node is the driver."""
 
-    def __init__(self, post: Post, workers: int, pids: Sequence[int] = ()) -> None:
+    def __init__(self, post: Router, workers: int, pids: Sequence[int] = ()) -> None:
         self.workers = workers
         self.pids = pids
         self.names: dict[int, str] = {}
@@ -62,7 +62,7 @@ class Crew:
 
     async def run(self, task: Task, deliver: Callable[[Block], Awaitable[None]]) -> Report:
         """Have a task done, passing its parts to `deliver` as they come."""
-        home = task.split.reducer if isinstance(task.split, Share) else task.mapper
+        home = task.split.reducer if isinstance(task.split, Partition) else task.mapper
         worker, ticket = home % self.workers, next(self._numbers)
         parts = self._post.listen(ticket)
         self.running[ticket], self.latest_stage = (worker, task), task.stage
@@ -86,7 +86,7 @@ class Crew:
         calls = (self._client.call(n, method, *arguments) for n in range(self.workers))
         return await asyncio.gather(*calls)
 
-    async def ask(self, share: Share) -> Any:
+    async def ask(self, share: Partition) -> Any:
         return await self._client.call(share.reducer % self.workers, "ask", share)
 
     async def restore(self, exchange: int, reducer: int, saved: Block) -> None:

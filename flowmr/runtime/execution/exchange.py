@@ -9,10 +9,10 @@ from typing import Any
 from flowmr.block import Block
 from flowmr.operators.protocols import Exchange
 from flowmr.runtime.driver.attempt import Attempt
-from flowmr.runtime.driver.scheduler import Stage
+from flowmr.runtime.driver.scheduler import StageScheduler
 from flowmr.runtime.driver.work import Barrier, Work, Works
 from flowmr.runtime.execution.relay import gathered
-from flowmr.runtime.tasks import Share, ToReducers
+from flowmr.runtime.tasks import Partition, ToReducers
 
 
 class Reducers:
@@ -22,29 +22,29 @@ class Reducers:
         self, attempt: Attempt, key: str, name: str, exchange: Exchange, count: int | None = None
     ) -> None:
         self._attempt, self._key, self.name = attempt, key, name
-        self._marks = attempt.ledger.marks
+        self._marks = attempt.state.marks
         # Keys were routed by the count that the first run had.
         self.count: int = self._marks.setdefault(f"{key}:count", count or attempt.options.reducers)
-        self.exchange = attempt.crew.define(exchange, name)
+        self.exchange = attempt.worker_group.define(exchange, name)
 
     async def __aenter__(self) -> Reducers:
         attempt = self._attempt
-        await attempt.crew.everyone("host", self.exchange, self.count, self.name)
+        await attempt.worker_group.everyone("host", self.exchange, self.count, self.name)
         if saved := self._marks.get(f"{self._key}:saved"):
-            for block in attempt.ledger.spool(self._spool_name(saved)):
+            for block in attempt.state.spool(self._spool_name(saved)):
                 assert block.share is not None
-                await attempt.crew.restore(self.exchange, block.share, block)
+                await attempt.worker_group.restore(self.exchange, block.share, block)
         attempt.stateful.append(self)
         return self
 
     async def __aexit__(self, *exception: object) -> None:
         self._attempt.stateful.remove(self)
-        self._attempt.ledger.retire(self._spool_name(self._marks.get(f"{self._key}:saved", 0)))
+        self._attempt.state.retire(self._spool_name(self._marks.get(f"{self._key}:saved", 0)))
 
-    def stage(self, side: int = 0, eager: bool = False) -> Stage:
+    def stage(self, side: int = 0, eager: bool = False) -> StageScheduler:
         """The stage that sends one input to these reducers."""
         outlet = ToReducers(self.exchange, self.count, side, eager)
-        return Stage(self._attempt, f"{self._key}-{side}", self.name, outlet)
+        return StageScheduler(self._attempt, f"{self._key}-{side}", self.name, outlet)
 
     async def fill(self, works: Works, side: int = 0) -> AsyncGenerator[Barrier, None]:
         """Send in all of one input, unless that has been done."""
@@ -57,13 +57,15 @@ class Reducers:
             self._marks[filled] = True
 
     async def ask(self, method: str) -> list[Any]:
-        crew = self._attempt.crew
-        return [await crew.ask(Share(self.exchange, n, method)) for n in range(self.count)]
+        worker_group = self._attempt.worker_group
+        return [
+            await worker_group.ask(Partition(self.exchange, n, method)) for n in range(self.count)
+        ]
 
     async def shares(self, method: str = "drain", *arguments: Any) -> Works:
         """Work that reads what a method of each reducer gives."""
         for reducer in range(self.count):
-            yield Work((Share(self.exchange, reducer, method, arguments),))
+            yield Work((Partition(self.exchange, reducer, method, arguments),))
 
     async def drain(self) -> Works:
         """The results. No epoch can come while they are read, so one may come just before."""
@@ -73,13 +75,13 @@ class Reducers:
             yield work
 
     async def save(self) -> None:
-        ledger, before = self._attempt.ledger, self._marks.get(f"{self._key}:saved", 0)
-        spool = ledger.spool(self._spool_name(before + 1))
+        state, before = self._attempt.state, self._marks.get(f"{self._key}:saved", 0)
+        spool = state.spool(self._spool_name(before + 1))
         saving = gathered(self._attempt, f"{self._key}-save", "epochs", self.shares("save"))
         async for block in saving:
             assert isinstance(block, Block)
             spool.append(block)
-        ledger.retire(self._spool_name(before))
+        state.retire(self._spool_name(before))
         self._marks[f"{self._key}:saved"] = before + 1
 
     def _spool_name(self, generation: int) -> str:

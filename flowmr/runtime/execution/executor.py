@@ -1,6 +1,6 @@
 """Turns a plan into work. Each node is a generator, which runs the stages behind it as it goes.
 
-A node keeps its progress in the ledger, and starts from what it finds there. So the same code
+A node keeps its progress in the state, and starts from what it finds there. So the same code
 begins a run, retries one, and resumes one from a checkpoint. The rarer kinds of node are imported
 when they are met, since every job pays for what is imported here.
 """
@@ -12,19 +12,19 @@ from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
 from functools import singledispatchmethod
 
-from flowmr.operators.memory.spool import Allowance, Spool
+from flowmr.operators.memory.spool import Spool, SpoolQuota
 from flowmr.planning.logical import nodes
 from flowmr.planning.logical.nodes import Node
-from flowmr.planning.logical.plan import Plan
+from flowmr.planning.logical.plan import LogicalPlan
 from flowmr.planning.logical.query import Query
 from flowmr.planning.logical.streaming import Closing, Stateful, Windowed
 from flowmr.runtime.driver.attempt import Attempt
-from flowmr.runtime.driver.scheduler import Stage
+from flowmr.runtime.driver.scheduler import StageScheduler
 from flowmr.runtime.driver.work import Barrier, Work, Works
 from flowmr.runtime.execution.exchange import Reducers
 from flowmr.runtime.execution.relay import Blocks, dealt, gathered, replayed, stored
-from flowmr.runtime.execution.scan import Feed
-from flowmr.runtime.tasks import Share, ToJob
+from flowmr.runtime.execution.scan import Scan
+from flowmr.runtime.tasks import Partition, ToJob
 
 # The parts of `memory` that one cache may keep, and all caches together. The rest spills.
 _CACHE_PART, _CACHES_PART = 8, 4
@@ -32,12 +32,12 @@ _CACHE_PART, _CACHES_PART = 8, 4
 _cached_bytes: dict[int, int] = {}
 
 
-class Evaluation:
+class Executor:
     def __init__(
         self,
         attempt: Attempt,
-        plan: Plan,
-        feeds: dict[Node, Feed],
+        plan: LogicalPlan,
+        feeds: dict[Node, Scan],
         digest: Callable[[Node], str] | None,
         resumable: bool,
     ) -> None:
@@ -83,12 +83,12 @@ class Evaluation:
     async def _from_store(self, node: Node, use: str) -> Works:
         async for barrier in self._store(node):
             yield barrier
-        spool = self.attempt.ledger.spool(f"{self.key(node)}-output")
+        spool = self.attempt.state.spool(f"{self.key(node)}-output")
         async for work in replayed(self.attempt, use, spool):
             yield work
 
     async def _once(self, node: Node) -> Works:
-        marks, done = self.attempt.ledger.marks, f"{self.key(node)}:done"
+        marks, done = self.attempt.state.marks, f"{self.key(node)}:done"
         if not marks.get(done):
             # No epoch comes inside a Job or a pipe, and either may leave its input half read.
             for each in () if node.savable else nodes.walk(node):
@@ -120,7 +120,9 @@ class Evaluation:
             if before in self._plan.shared:
                 break
             chain.insert(0, node := before)
-        steps = [(self.attempt.crew.define(each.step), each.cap, each.waits) for each in chain]
+        steps = [
+            (self.attempt.worker_group.define(each.step), each.cap, each.waits) for each in chain
+        ]
         works = self.input(node)
         if node.relayed:
             works = dealt(self.attempt, self.key(node), self._relayed(node))
@@ -162,21 +164,21 @@ class Evaluation:
         options = self.attempt.options
         free = options.memory // _CACHES_PART - sum(_cached_bytes.copy().values())
         room = min(options.memory // _CACHE_PART, free)
-        allowance = Allowance(room, options.temp_dir)
+        allowance = SpoolQuota(room, options.temp_dir)
         content = Spool(allowance)
         # An attempt that starts from an epoch needs what came before it.
-        key, ledger = f"{self.key(node)}-cache", self.attempt.ledger
-        for block in ledger.spool(key):
+        key, state = f"{self.key(node)}-cache", self.attempt.state
+        for block in state.spool(key):
             content.append(block)
         async for event in self._relayed(node):
             if not isinstance(event, Barrier):
                 content.append(event)
             else:
-                for block in content.blocks(ledger.spool(key).records):
-                    ledger.spool(key).append(block)
+                for block in content.blocks(state.spool(key).records):
+                    state.spool(key).append(block)
             yield event
-        ledger.retire(key)
-        ledger.tally.spilled_bytes += allowance.spilled_bytes
+        state.retire(key)
+        state.counters.spilled_bytes += allowance.spilled_bytes
         if not self.attempt.epochs.stopping.done():
             _cached_bytes[id(content)] = room - allowance.left
             weakref.finalize(content, _cached_bytes.pop, id(content))
@@ -231,9 +233,11 @@ class Evaluation:
         from flowmr.operators.memory.materialize import Summary
 
         attempt, key, name = self.attempt, self.key(node), str(node.label)
-        marks, held = attempt.ledger.marks, self.input(node)
+        marks, held = attempt.state.marks, self.input(node)
         if f"{key}:summaries" not in marks:
-            hold = Reducers(attempt, f"{key}-hold", name, node.sort.hold(), attempt.crew.workers)
+            hold = Reducers(
+                attempt, f"{key}-hold", name, node.sort.hold(), attempt.worker_group.workers
+            )
             async with hold:
                 async for barrier in hold.fill(held):
                     yield barrier
@@ -248,20 +252,25 @@ class Evaluation:
 
     @_evaluate.register
     async def _through(self, node: nodes.Through) -> Works:
-        attempt, crew = self.attempt, self.attempt.crew
-        job = crew.define((node.label, node.job), str(node.label))
+        attempt, worker_group = self.attempt, self.attempt.worker_group
+        job = worker_group.define((node.label, node.job), str(node.label))
 
         async def feed() -> None:
-            stage = Stage(attempt, self.key(node), f"input of {node.label}", ToJob(job))
+            stage = StageScheduler(attempt, self.key(node), f"input of {node.label}", ToJob(job))
             async for _ in stage.run(self.input(node)):
                 pass
-            await crew.everyone("end_job_input", job)
+            await worker_group.everyone("end_job_input", job)
 
         with attempt.epochs.paused():
-            await crew.everyone("host_job", job)
-            feeder, actors = attempt.spawn(feed()), attempt.spawn(crew.everyone("run_job", job))
+            await worker_group.everyone("host_job", job)
+            feeder, actors = (
+                attempt.spawn(feed()),
+                attempt.spawn(worker_group.everyone("run_job", job)),
+            )
             try:
-                yield Work(tuple(Share(job, n, "stream") for n in range(attempt.options.reducers)))
+                yield Work(
+                    tuple(Partition(job, n, "stream") for n in range(attempt.options.reducers))
+                )
                 await actors
             finally:
                 feeder.cancel()

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from flowmr.operators.join.exchange import BroadcastJoin, Join, can_broadcast
-from flowmr.operators.memory.materialize import Hold
+from flowmr.operators.memory.materialize import Materialize
 from flowmr.planning.logical.nodes import Joined
 from flowmr.runtime.driver.attempt import Attempt
 from flowmr.runtime.driver.work import Work, Works
@@ -29,7 +29,7 @@ async def joined(
     sizes: list[float],
     side: Callable[[int], Works],
 ) -> Works:
-    join, name, marks = node.exchange, str(node.label), attempt.ledger.marks
+    join, name, marks = node.exchange, str(node.label), attempt.state.marks
     assert isinstance(join, Join)
     candidates = [n for n in (1, 0) if can_broadcast(join.how, n)]
     first = marks.setdefault(f"{key}:first", min(candidates, key=sizes.__getitem__, default=1))
@@ -38,8 +38,8 @@ async def joined(
 
     held = side(first)
     if f"{key}:broadcast" not in marks:
-        workers = attempt.crew.workers
-        async with Reducers(attempt, f"{key}-hold", name, Hold(node.label), workers) as hold:
+        workers = attempt.worker_group.workers
+        async with Reducers(attempt, f"{key}-hold", name, Materialize(node.label), workers) as hold:
             async for barrier in hold.fill(held):
                 yield barrier
             nbytes = sum(summary.nbytes for summary in await hold.ask("summary"))
@@ -50,12 +50,12 @@ async def joined(
     if marks[f"{key}:broadcast"]:
         async for barrier in stored(attempt, key, gathered(attempt, f"{key}-small", name, held)):
             yield barrier
-        small = [block.decode() for block in attempt.ledger.spool(key)]
-        step = attempt.crew.define(BroadcastJoin(node.label, join.how, small, first))
+        small = [block.decode() for block in attempt.state.spool(key)]
+        step = attempt.worker_group.define(BroadcastJoin(node.label, join.how, small, first))
         del small
         async for work in side(1 - first):
             yield work.then(step) if isinstance(work, Work) else work
-        attempt.ledger.retire(key)
+        attempt.state.retire(key)
         return
 
     async with Reducers(attempt, key, name, join) as reducers:

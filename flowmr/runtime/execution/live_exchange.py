@@ -16,14 +16,14 @@ from flowmr.operators.calls.batch_size import LARGEST
 from flowmr.operators.context import Context
 from flowmr.operators.window.keyed_state import in_source_order
 from flowmr.planning.logical.streaming import Closing, Stateful
-from flowmr.pushdown import Demand
+from flowmr.pushdown import Pushdown
 from flowmr.runtime.driver.attempt import Attempt
-from flowmr.runtime.driver.scheduler import Stage
+from flowmr.runtime.driver.scheduler import StageScheduler
 from flowmr.runtime.driver.work import Barrier, Done, Works
 from flowmr.runtime.execution.exchange import Reducers
 from flowmr.runtime.execution.relay import Gather
 from flowmr.runtime.execution.window import Marked, bare_mark, watermark_of
-from flowmr.runtime.tasks import Share, ToDriver
+from flowmr.runtime.tasks import Partition, ToDriver
 
 _Events = AsyncGenerator[Block | Done | Barrier, None]
 
@@ -53,13 +53,13 @@ async def closing(attempt: Attempt, key: str, node: Closing, side: Callable[[int
 
 async def _close(
     attempt: Attempt, reducers: Reducers, watermark: float
-) -> dict[float, list[Share]]:
+) -> dict[float, list[Partition]]:
     """The shares of each window that closes."""
-    asks = [Share(reducers.exchange, n, "close", (watermark,)) for n in range(reducers.count)]
+    asks = [Partition(reducers.exchange, n, "close", (watermark,)) for n in range(reducers.count)]
     windows = defaultdict(list)
-    for n, ends in enumerate(await asyncio.gather(*map(attempt.crew.ask, asks))):
+    for n, ends in enumerate(await asyncio.gather(*map(attempt.worker_group.ask, asks))):
         for end in ends:
-            windows[end].append(Share(reducers.exchange, n, "results", (end,)))
+            windows[end].append(Partition(reducers.exchange, n, "results", (end,)))
     return windows
 
 
@@ -67,7 +67,7 @@ async def _watermarks(
     attempt: Attempt, key: str, inputs: list[_Events]
 ) -> AsyncGenerator[float | Barrier, None]:
     """The least of the inputs' watermarks as it rises, and each barrier once all are at it."""
-    levels = attempt.ledger.marks.setdefault(f"{key}:watermarks", [-math.inf] * len(inputs))
+    levels = attempt.state.marks.setdefault(f"{key}:watermarks", [-math.inf] * len(inputs))
     barred: dict[int, Barrier] = {}
     flowing = set(range(len(inputs)))
     pulls: dict[int, asyncio.Future[Block | Done | Barrier | None]] = {}
@@ -111,7 +111,7 @@ class _Reordered(Split):
     def __str__(self) -> str:
         return f"{self.size:,} outputs of map_with_state"
 
-    def batches(self, context: Context, demand: Demand) -> Iterator[Batch]:
+    def batches(self, context: Context, demand: Pushdown) -> Iterator[Batch]:
         records = in_source_order(block.decode() for block in self.blocks)
         return (Batch(records[at : at + LARGEST]) for at in range(0, len(records), LARGEST))
 
@@ -122,14 +122,16 @@ async def stateful(attempt: Attempt, key: str, node: Stateful, works: Works) -> 
             async for event in events:
                 if isinstance(event, Done):
                     numbers, upto = range(reducers.count), (event.number,)
-                    shares = tuple(Share(reducers.exchange, n, "advance", upto) for n in numbers)
+                    shares = tuple(
+                        Partition(reducers.exchange, n, "advance", upto) for n in numbers
+                    )
                     yield Marked(shares, watermark=watermark_of(event.work))
                 elif isinstance(event, Barrier):
                     yield event
 
     name, blocks = str(node.label), []
     async with Reducers(attempt, key, name, node.exchange) as reducers:
-        stage = Stage(attempt, f"{key}-outputs", f"{name}, calling", ToDriver(Gather()))
+        stage = StageScheduler(attempt, f"{key}-outputs", f"{name}, calling", ToDriver(Gather()))
         async with aclosing(stage.run(advances(reducers))) as events:
             async for event in events:
                 if isinstance(event, Block):

@@ -20,9 +20,9 @@ from flowmr.io.commit.encoder import Encoder
 from flowmr.kernels._native import Block as Memory
 from flowmr.kernels._native import split_lines
 from flowmr.operators.elementwise.pipe import Pipe
-from flowmr.operators.elementwise.subprocess import Program
+from flowmr.operators.elementwise.subprocess import Subprocess
 from flowmr.runtime.driver.attempt import Attempt
-from flowmr.runtime.driver.scheduler import Stage
+from flowmr.runtime.driver.scheduler import StageScheduler
 from flowmr.runtime.driver.work import Works
 from flowmr.runtime.execution.relay import Blocks
 from flowmr.runtime.tasks import ToDriver
@@ -31,7 +31,9 @@ from flowmr.runtime.tasks import ToDriver
 async def piped(attempt: Attempt, key: str, pipe: Pipe, works: Works) -> Blocks:
     """The lines that the program writes when it reads the records of `works`."""
     name = str(pipe.label)
-    stage = Stage(attempt, key, f"input of {name}", ToDriver(Encoder(name, Text(), eager=True)))
+    stage = StageScheduler(
+        attempt, key, f"input of {name}", ToDriver(Encoder(name, Text(), eager=True))
+    )
     sender: Sender[bytes]
     sender, chunks = channel(pipe.processes)
     output: Receiver[Block] = Receiver(pipe.processes)
@@ -47,7 +49,7 @@ async def piped(attempt: Attempt, key: str, pipe: Pipe, works: Works) -> Blocks:
                 actor.cancel()
 
 
-async def _deal(stage: Stage, works: Works, sender: Sender[bytes], processes: int) -> None:
+async def _deal(stage: StageScheduler, works: Works, sender: Sender[bytes], processes: int) -> None:
     try:
         async with aclosing(stage.run(works)) as events:
             async for event in events:
@@ -88,7 +90,7 @@ async def program_lines(
     pipe: Pipe, chunks: AsyncIterator[bytes], native: bool
 ) -> AsyncGenerator[Batch, None]:
     """What one process of the program writes when it reads `chunks`."""
-    with Program(str(pipe.label), pipe.command, detached=True) as program:
+    with Subprocess(str(pipe.label), pipe.command, detached=True) as program:
         async with aclosing(whole_lines(program, chunks)) as pieces:
             async for data in pieces:
                 yield _lines(data, native)

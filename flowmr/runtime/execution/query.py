@@ -13,10 +13,10 @@ from typing import TYPE_CHECKING
 
 from flowmr.block import Block
 from flowmr.planning.logical.nodes import Shuffle, Sorted, walk
-from flowmr.planning.logical.plan import Plan
+from flowmr.planning.logical.plan import LogicalPlan
 from flowmr.planning.logical.query import Query
 from flowmr.runtime.driver.attempt import Attempt
-from flowmr.runtime.driver.scheduler import Stage
+from flowmr.runtime.driver.scheduler import StageScheduler
 from flowmr.runtime.driver.work import Done, Works
 from flowmr.runtime.execution.relay import Blocks, dealt, replayed, stored
 from flowmr.runtime.tasks import ToDriver
@@ -29,7 +29,7 @@ _INTERRUPT_SECONDS = 0.02
 
 
 async def queried(
-    attempt: Attempt, key: str, node: Query, plan: Plan, table: Callable[[int], Works]
+    attempt: Attempt, key: str, node: Query, plan: LogicalPlan, table: Callable[[int], Works]
 ) -> Works:
     rows = _rows(attempt, key, node, table)
     # DuckDB and a keyed verb may each take most of `memory`, so they take turns.
@@ -41,16 +41,16 @@ async def queried(
         return
     async for barrier in stored(attempt, key, rows):
         yield barrier
-    async for work in replayed(attempt, key, attempt.ledger.spool(key)):
+    async for work in replayed(attempt, key, attempt.state.spool(key)):
         yield work
-    attempt.ledger.retire(key)
+    attempt.state.retire(key)
 
 
 async def _rows(attempt: Attempt, key: str, node: Query, table: Callable[[int], Works]) -> Blocks:
     from flowmr.query.session import Session
     from flowmr.query.tables import ParquetTable, StoredTable
 
-    ledger, thread = attempt.ledger, SideThread()
+    state, thread = attempt.state, SideThread()
     session = Session(node.statement, str(node.label), attempt.options)
     keys = {name: f"{key}-table-{slot}" for slot, name in enumerate(node.tables)}
     # Also called at exit, where a thread that is still inside DuckDB would abort the process.
@@ -65,14 +65,14 @@ async def _rows(attempt: Attempt, key: str, node: Query, table: Callable[[int], 
             parts = _parts(attempt, its_key, f"sql table {name!r}", table(slot))
             async for barrier in stored(attempt, its_key, parts):
                 yield barrier
-            tables[name] = StoredTable(ledger.spool(its_key), ledger.marks.get(f"{its_key}:shape"))
+            tables[name] = StoredTable(state.spool(its_key), state.marks.get(f"{its_key}:shape"))
         await thread.call(session.start, tables)
         while block := await thread.call(session.next_block):
             yield block
     finally:
         end()
     for its_key in keys.values():
-        ledger.retire(its_key)
+        state.retire(its_key)
 
 
 async def _parts(attempt: Attempt, key: str, name: str, works: Works) -> Blocks:
@@ -80,8 +80,8 @@ async def _parts(attempt: Attempt, key: str, name: str, works: Works) -> Blocks:
     from flowmr.io.commit.encoder import Encoder
     from flowmr.query.tables import TableRows
 
-    encoder, marks = Encoder(name, TableRows()), attempt.ledger.marks
-    async with aclosing(Stage(attempt, key, name, ToDriver(encoder)).run(works)) as events:
+    encoder, marks = Encoder(name, TableRows()), attempt.state.marks
+    async with aclosing(StageScheduler(attempt, key, name, ToDriver(encoder)).run(works)) as events:
         async for event in events:
             for piece in event.decode().pieces if isinstance(event, Block) else ():
                 marks[f"{key}:shape"], _ = encoder.admit(piece, marks.get(f"{key}:shape"))

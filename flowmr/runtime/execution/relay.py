@@ -14,8 +14,8 @@ from flowmr.io.splits import Stored
 from flowmr.operators.collect import Gather as Gather
 from flowmr.operators.memory.spool import Spool
 from flowmr.runtime.driver.attempt import Attempt
-from flowmr.runtime.driver.scheduler import Stage
-from flowmr.runtime.driver.work import Barrier, Done, Pace, Work, Works
+from flowmr.runtime.driver.scheduler import StageScheduler
+from flowmr.runtime.driver.work import Barrier, Done, SplitSizer, Work, Works
 from flowmr.runtime.tasks import ToDriver
 
 Blocks: TypeAlias = AsyncGenerator[Block | Barrier, None]
@@ -28,11 +28,13 @@ async def gathered(
     attempt: Attempt, key: str, name: str, works: Works, most: int | None = None
 ) -> Blocks:
     """The records of `works`. After the first `most`, the work behind them is stopped."""
-    marks = attempt.ledger.marks
+    marks = attempt.state.marks
     left = marks.get(f"{key}:left", most)
     if left == 0:
         return
-    async with aclosing(Stage(attempt, key, name, ToDriver(Gather(most))).run(works)) as events:
+    async with aclosing(
+        StageScheduler(attempt, key, name, ToDriver(Gather(most))).run(works)
+    ) as events:
         async for event in events:
             if isinstance(event, Block) and left is not None:
                 event = event.cut(left)[0]
@@ -48,7 +50,7 @@ async def gathered(
 
 async def dealt(attempt: Attempt, key: str, blocks: Blocks) -> Works:
     """Each block as work, as soon as it comes."""
-    marks, pace = attempt.ledger.marks, Pace(1, attempt.options.mappers, None)
+    marks, pace = attempt.state.marks, SplitSizer(1, attempt.options.mappers, None)
     async with aclosing(blocks):
         async for event in blocks:
             if isinstance(event, Barrier):
@@ -63,22 +65,22 @@ async def dealt(attempt: Attempt, key: str, blocks: Blocks) -> Works:
 
 
 async def stored(attempt: Attempt, key: str, blocks: Blocks) -> AsyncGenerator[Barrier, None]:
-    """Keep all of `blocks` in the ledger's spool named `key`, unless that has been done."""
-    ledger = attempt.ledger
-    if not ledger.marks.get(f"{key}:stored"):
+    """Keep all of `blocks` in the state's spool named `key`, unless that has been done."""
+    state = attempt.state
+    if not state.marks.get(f"{key}:stored"):
         async with aclosing(blocks):
             async for event in blocks:
                 if isinstance(event, Barrier):
                     yield event
                 else:
-                    ledger.spool(key).append(event)
-        ledger.marks[f"{key}:stored"] = True
+                    state.spool(key).append(event)
+        state.marks[f"{key}:stored"] = True
 
 
 async def replayed(attempt: Attempt, key: str, spool: Spool) -> Works:
     """A spool's records as work. Like any source, it lets epochs come between its splits."""
-    marks, epochs = attempt.ledger.marks, attempt.epochs
-    pace = Pace(1, attempt.options.mappers, spool.records)
+    marks, epochs = attempt.state.marks, attempt.epochs
+    pace = SplitSizer(1, attempt.options.mappers, spool.records)
     pace.issued = pace.done = marks.get(f"{key}:position", 0)
     blocks = spool.blocks(pace.issued)
     upcoming = next(blocks, None)

@@ -9,18 +9,18 @@ from flowmr.block import Block
 from flowmr.config.options import Options
 from flowmr.errors import ConfigError, InputError
 from flowmr.io.protocols import Cursor, Source, Split
-from flowmr.operators.memory.spool import Allowance, Spool
+from flowmr.operators.memory.spool import Spool, SpoolQuota
 from flowmr.runtime.driver.attempt import Attempt
-from flowmr.runtime.driver.work import Barrier, Pace, Work, Works
+from flowmr.runtime.driver.work import Barrier, SplitSizer, Work, Works
 from flowmr.runtime.meters import Meter
 from flowmr.runtime.threads import SideThread
 
 _SILENT_SECONDS = 1.0
 
 
-class Feed:
+class Scan:
     def __init__(
-        self, source: Source, options: Options, allowance: Allowance, tape: bool, meter: Meter
+        self, source: Source, options: Options, allowance: SpoolQuota, tape: bool, meter: Meter
     ) -> None:
         self._source, self._options, self._meter = source, options, meter
         self._thread = SideThread()
@@ -58,9 +58,9 @@ class Feed:
 
     async def works(self, attempt: Attempt, key: str, resumable: bool) -> Works:
         """If `resumable`, the run stops where this source ends, and a later one goes on."""
-        marks, epochs = attempt.ledger.marks, attempt.epochs
+        marks, epochs = attempt.state.marks, attempt.epochs
         cursor = await self._cursor_at(marks.get(f"{key}:position"))
-        pace = Pace(cursor.opening, attempt.options.mappers, cursor.total)
+        pace = SplitSizer(cursor.opening, attempt.options.mappers, cursor.total)
         pace.issued = pace.done = marks.get(f"{key}:size", 0)
 
         def issue(split: Split, position: Any) -> Work:

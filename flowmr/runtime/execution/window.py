@@ -27,9 +27,9 @@ from flowmr.operators.context import Context
 from flowmr.operators.window.assign import NONE_CLOSED, Spreader, stamps_of
 from flowmr.operators.window.grid import Grid
 from flowmr.planning.logical.streaming import Windowed
-from flowmr.pushdown import Demand
+from flowmr.pushdown import Pushdown
 from flowmr.runtime.driver.attempt import Attempt
-from flowmr.runtime.driver.scheduler import Stage
+from flowmr.runtime.driver.scheduler import StageScheduler
 from flowmr.runtime.driver.work import Barrier, Done, Work, Works
 from flowmr.runtime.tasks import ToDriver
 
@@ -92,7 +92,7 @@ class _Timed(Split):
     def __str__(self) -> str:
         return f"{self.size:,} records on their way into windows"
 
-    def batches(self, context: Context, demand: Demand) -> Iterator[Batch]:
+    def batches(self, context: Context, demand: Pushdown) -> Iterator[Batch]:
         # Grids of ints and of floats can be equal.
         key = Spreader, repr(self.grid)
         if key not in context.shared:
@@ -102,10 +102,10 @@ class _Timed(Split):
 
 
 class _Clock:
-    """The highest window that is closed, and the highest that has a record, kept in the ledger."""
+    """The highest window that is closed, and the highest that has a record, kept in the state."""
 
     def __init__(self, attempt: Attempt, key: str, grid: Grid) -> None:
-        self._marks, self._key, self._grid = attempt.ledger.marks, f"{key}:windows", grid
+        self._marks, self._key, self._grid = attempt.state.marks, f"{key}:windows", grid
         self._closed, self._entered = self._marks.get(self._key, (NONE_CLOSED, NONE_CLOSED))
         self._blocks: list[tuple[Reach, int]] = []
         self.held_bytes = 0
@@ -156,7 +156,7 @@ async def _timed(
 
     Time spent held up by a slow consumer is no silence, and nor is a backlog being worked off.
     """
-    step, in_flight = attempt.crew.define(node.timing), deque[str | None]()
+    step, in_flight = attempt.worker_group.define(node.timing), deque[str | None]()
 
     async def timing() -> Works:
         async with aclosing(works):
@@ -166,7 +166,7 @@ async def _timed(
                     work = work.then(step, waits=node.timing.waits)
                 yield work
 
-    stage = Stage(attempt, key, str(node.label), ToDriver(Reaching(node.timing.grid)))
+    stage = StageScheduler(attempt, key, str(node.label), ToDriver(Reaching(node.timing.grid)))
     events, left = stage.run(timing()), node.idle
     while True:
         upcoming = asyncio.ensure_future(anext(events, None))

@@ -9,7 +9,7 @@ from typing import Any
 from flowmr.batch import Batch
 from flowmr.block import Block
 from flowmr.channels.queue import Receiver, Sender
-from flowmr.channels.router import Post
+from flowmr.channels.router import Router
 from flowmr.operators.context import Context
 from flowmr.runtime.meters import Actor, Meters, Stopwatch
 
@@ -17,8 +17,8 @@ from flowmr.runtime.meters import Actor, Meters, Stopwatch
 _CHANNEL_BYTES = 2 << 20
 
 
-class Station:
-    def __init__(self, context: Context, post: Post) -> None:
+class ActorHost:
+    def __init__(self, context: Context, post: Router) -> None:
         self.context = context
         self.post = post
         self.meters = Meters()

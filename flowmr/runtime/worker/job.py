@@ -9,7 +9,7 @@ from operator import length_hint
 from typing import Any, Generic, TypeVar
 
 from flowmr.batch import Batch
-from flowmr.errors import summary
+from flowmr.errors import format_error
 from flowmr.operators.keys.partitioner import ByKey
 from flowmr.runtime.meters import Stopwatch
 from flowmr.runtime.worker.actor_host import Wire
@@ -135,7 +135,7 @@ class Job:
                 keyed = Batch([(record[0], record) for record in records])
             except (TypeError, LookupError) as error:
                 raise TypeError(
-                    f"records are routed by record[0] ({summary(error)}). "
+                    f"records are routed by record[0] ({format_error(error)}). "
                     "Have map send (key, value) pairs, or override partition."
                 ) from None
             for reducer, pairs in route(keyed, len(outs)):

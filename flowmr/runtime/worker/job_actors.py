@@ -9,19 +9,19 @@ from inspect import isawaitable
 from typing import Any
 
 from flowmr.batch import Batch
-from flowmr.block import blaming
+from flowmr.block import name_step_in_errors
 from flowmr.channels.queue import Receiver, channel
 from flowmr.errors import FlowError
 from flowmr.operators.calls.function import Function, Label
 from flowmr.runtime.meters import Stopwatch
-from flowmr.runtime.worker.actor_host import Station, Wire, arrivals
+from flowmr.runtime.worker.actor_host import ActorHost, Wire, arrivals
 from flowmr.runtime.worker.job import Inbox, Job, Outbox
 
 
 class JobActors:
     """Listening starts at once, and the actors only with `run`, when every worker listens."""
 
-    def __init__(self, station: Station, number: int, label: Label, job: Function) -> None:
+    def __init__(self, station: ActorHost, number: int, label: Label, job: Function) -> None:
         self._station, self._number, self._label, self._job = station, number, label, job
         options, listen = station.context.options, station.post.listen
         self._map_inboxes = {
@@ -59,7 +59,7 @@ class JobActors:
         kind = {"map": "mapper", "partition": "partitioner", "reduce": "reducer"}[method]
         watch = self._station.stopwatch(str(self._label), kind, n)
         most = self._station.context.options.buffer
-        with blaming(self._label):
+        with name_step_in_errors(self._label):
             await act(self._label, self._job, method, receiver, wires, watch, most)
         watch.stop()
         self._station.spawn(self._number, _discard(receiver))
@@ -99,7 +99,7 @@ async def act(
 class JobInlet:
     """One mapper's way into the `map` actor of the same number."""
 
-    def __init__(self, station: Station, job: int, mapper: int) -> None:
+    def __init__(self, station: ActorHost, job: int, mapper: int) -> None:
         self._wire = station.wire((job, "map"), mapper)
 
     async def consume(self, batches: AsyncIterator[Batch], watch: Stopwatch) -> None:

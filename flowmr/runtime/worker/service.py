@@ -15,32 +15,32 @@ from time import perf_counter
 from typing import Any
 
 from flowmr.batch import Batch
-from flowmr.block import Block, blaming
+from flowmr.block import Block, name_step_in_errors
 from flowmr.channels.queue import Receiver
-from flowmr.channels.router import Post
+from flowmr.channels.router import Router
 from flowmr.operators.aggregate.totals import Counting
 from flowmr.operators.context import Context, current
 from flowmr.operators.elementwise.pushdown import demand_of
 from flowmr.operators.protocols import Reducer, Transform
-from flowmr.pushdown import Demand
+from flowmr.pushdown import Pushdown
 from flowmr.runtime.meters import Stopwatch
 from flowmr.runtime.rpc import Server
-from flowmr.runtime.tasks import Report, Share, Task, ToDriver, ToJob
+from flowmr.runtime.tasks import Partition, Report, Task, ToDriver, ToJob
 from flowmr.runtime.worker import mapper as mapping
-from flowmr.runtime.worker.actor_host import Station
+from flowmr.runtime.worker.actor_host import ActorHost
 from flowmr.runtime.worker.job_actors import JobActors, JobInlet
 from flowmr.runtime.worker.shuffle import Partitioner, reduce
 
 
 class Worker:
-    def __init__(self, context: Context, post: Post) -> None:
+    def __init__(self, context: Context, post: Router) -> None:
         self._context = context
-        self._station = Station(context, post)
+        self._station = ActorHost(context, post)
         self._server = Server(post, self)
         self._pickled: dict[int, Block] = {}
         self._defined: dict[int, Any] = {}
         self._transforms: dict[int, Transform] = {}
-        self._demands: dict[tuple[tuple[int, ...], int], Demand] = {}
+        self._demands: dict[tuple[tuple[int, ...], int], Pushdown] = {}
         self._inlets: dict[tuple[int, int], tuple[str, Partitioner | JobInlet]] = {}
         self._reducers: dict[tuple[int, int], Reducer] = {}
         self._jobs: dict[int, JobActors] = {}
@@ -62,14 +62,14 @@ class Worker:
             inbox = station.post.listen((exchange, n))
             station.spawn(exchange, reduce(reducer, inbox, station.stopwatch(stage, "reducer", n)))
 
-    async def ask(self, share: Share) -> Any:
+    async def ask(self, share: Partition) -> Any:
         """Call a method of a reducer."""
         current.set(self._context)
         method = getattr(self._reducers[share.exchange, share.reducer], share.method)
         return method(*share.arguments)
 
     async def restore(self, exchange: int, reducer: int, saved: Block) -> None:
-        await self.ask(Share(exchange, reducer, "add", (saved.decode(),)))
+        await self.ask(Partition(exchange, reducer, "add", (saved.decode(),)))
 
     async def host_job(self, job: int) -> None:
         self._jobs[job] = JobActors(self._station, job, *self._item(job))
@@ -90,7 +90,7 @@ class Worker:
             async with await self._read(task) as inbox:
                 watch = self._station.stopwatch(task.stage, "mapper", task.mapper)
                 async with mapping.mapper(inbox, transforms, task.number, watch) as batches:
-                    with blaming(self._last_step(task)):
+                    with name_step_in_errors(self._last_step(task)):
                         await self._send_on(task, ticket, batches, watch)
         report = await self.report()
         report.seconds, report.waits = perf_counter() - started, self._waits(task)
@@ -105,7 +105,7 @@ class Worker:
         return await self.report()
 
     async def report(self) -> Report:
-        return Report(self._context.tally.take(), self._station.meters.take())
+        return Report(self._context.counters.take(), self._station.meters.take())
 
     async def finish(self) -> Report:
         """Stop every actor, and let go of the resources."""
@@ -138,14 +138,14 @@ class Worker:
 
     def _turn(self, task: Task) -> AbstractAsyncContextManager[Any]:
         """A mapper takes its splits one at a time, unless they spend their time waiting."""
-        streams = isinstance(task.split, Share) and task.split.method == "stream"
+        streams = isinstance(task.split, Partition) and task.split.method == "stream"
         if streams or self._waits(task):
             return nullcontext()
         return self._turns[task.outlet, task.mapper]
 
     async def _read(self, task: Task) -> AbstractAsyncContextManager[Receiver[Batch]]:
         split, context = task.split, self._context
-        if not isinstance(split, Share):
+        if not isinstance(split, Partition):
             batches = split.batches(context, self._demand(task))
         elif split.method == "stream":
             return nullcontext(self._jobs[split.exchange].results(split.reducer))
@@ -154,7 +154,7 @@ class Worker:
         watch = self._station.stopwatch(task.stage, "reader", task.mapper)
         return mapping.reader(batches, watch, context.options.buffer)
 
-    def _demand(self, task: Task) -> Demand:
+    def _demand(self, task: Task) -> Pushdown:
         key = task.steps, task.outlet
         if key not in self._demands:
             outlet = self._item(task.outlet)

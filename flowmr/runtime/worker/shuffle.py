@@ -7,19 +7,19 @@ from collections.abc import AsyncIterator, Iterable
 from typing import Any
 
 from flowmr.batch import Batch
-from flowmr.block import blaming
+from flowmr.block import name_step_in_errors
 from flowmr.channels.queue import Receiver, channel
 from flowmr.operators.protocols import Exchange, Reducer
 from flowmr.runtime.meters import Stopwatch
 from flowmr.runtime.tasks import ToReducers
-from flowmr.runtime.worker.actor_host import Station, Wire, arrivals
+from flowmr.runtime.worker.actor_host import ActorHost, Wire, arrivals
 
 
 class Partitioner:
     """One mapper's way into an exchange: its combiner, then an actor that routes."""
 
     def __init__(
-        self, station: Station, outlet: ToReducers, exchange: Exchange, watch: Stopwatch
+        self, station: ActorHost, outlet: ToReducers, exchange: Exchange, watch: Stopwatch
     ) -> None:
         self._outlet = outlet
         self._combiner = exchange.combiner(station.context, outlet.side)
@@ -55,7 +55,7 @@ class Partitioner:
                 await self._intake.send(batch, watch)
 
     async def _partition(self, inbox: Receiver[Any]) -> None:
-        with blaming(self._watch.stage):
+        with name_step_in_errors(self._watch.stage):
             async for batch in arrivals(inbox, self._watch):
                 for reducer, part in self._route(batch, len(self._wires)):
                     await self._wires[reducer].send(part, self._watch)

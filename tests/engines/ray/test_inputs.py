@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from flowmr.batch import Batch, Location
 from flowmr.engines.ray.inputs import divided
-from flowmr.engines.ray.object_store import Parcel
+from flowmr.engines.ray.object_store import ShuffleBlock
 from flowmr.engines.ray.rebatch import evened
 
 
@@ -16,7 +16,7 @@ from flowmr.engines.ray.rebatch import evened
 @given(sizes=st.lists(st.integers(1, 9)), count=st.integers(1, 12), dropped=st.integers(0, 9))
 def test_runs_cover_the_records_once_and_in_order(sizes, count, dropped):
     bounds = pairwise(accumulate(sizes, initial=0))
-    parcels = [Parcel(range(start, stop), stop - start, 0, 0) for start, stop in bounds]
+    parcels = [ShuffleBlock(range(start, stop), stop - start, 0, 0) for start, stop in bounds]
     wanted = max(0, sum(sizes) - dropped)
     runs, records = list(divided(parcels, wanted, count)), []
     for run in runs:

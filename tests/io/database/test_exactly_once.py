@@ -12,7 +12,7 @@ import pytest
 
 import flowmr as fm
 from flowmr.config.options import Options
-from flowmr.io.commit.encoder import Part, Piece
+from flowmr.io.commit.encoder import EncodedPart, Fragment
 from flowmr.io.database.sink import DatabaseSink
 
 PRELUDE = """
@@ -127,7 +127,7 @@ def test_an_older_checkpoint_is_refused(sqlite, tmp_path):
     sink.open(options, None, endless=True)
     saved = []
     for n in range(2):
-        sink.accept(Part(None, 1, [Piece("", *sink.collector.format.encode([(n,)]))]))
+        sink.accept(EncodedPart(None, 1, [Fragment("", *sink.collector.format.encode([(n,)]))]))
         saved.append(sink.prepare())
         assert len(loaded(sqlite)) == n
         sink.publish()

@@ -43,7 +43,7 @@ def test_spilling_keeps_the_first():
     context, records = context_of(memory=200_000), [(n % 20_000, n) for n in range(50_000)]
     exchange = Distinct(LABEL, bind(lambda record: record[0]))
     assert sorted(shuffle(exchange, records, context=context, size=2000)) == records[:20_000]
-    assert context.tally.spilled_bytes
+    assert context.counters.spilled_bytes
 
 
 def test_nans_are_one_record():

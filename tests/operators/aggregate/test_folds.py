@@ -9,7 +9,7 @@ import pytest
 from support.exchanges import LABEL, bag, bind, context_of, shuffle
 
 from flowmr.batch import Batch
-from flowmr.compiler.ir.tree import Refusal
+from flowmr.compiler.ir.tree import NotCompilable
 from flowmr.config.options import Options
 from flowmr.errors import PlanError, StepError
 from flowmr.kernels._native import Vector
@@ -87,7 +87,7 @@ def test_sums_minima_and_maxima_run_natively(function, value_of):
     context = context_of()
     pairs = [(n % 10, value_of(n)) for n in range(100)]
     shuffle(ReduceByKey(LABEL, bind(function)), pairs, context=context)
-    assert (context.tally.native_calls, context.tally.python_calls) == (90, 0)
+    assert (context.counters.native_calls, context.counters.python_calls) == (90, 0)
 
 
 def test_an_async_reducer_is_refused():
@@ -106,7 +106,7 @@ def test_a_lookalike_is_not_taken_for_a_fold():
     lookalikes = [may_raise, lambda a, b: a + a, lambda a, b: (a[0] + b[1], a[1] + b[0])]
     lookalikes += [lambda a, b: a if a[0] < b[1] else b]
     lookalikes += [lambda a, b: a if a < b else a, lambda a, b: a if a == b else b]  # noqa: RUF034
-    assert all(isinstance(plan_for(each, Options()), Refusal) for each in lookalikes)
+    assert all(isinstance(plan_for(each, Options()), NotCompilable) for each in lookalikes)
 
 
 @pytest.mark.parametrize("options", SETTINGS)
@@ -161,7 +161,7 @@ def test_a_reducer_past_its_budget_spills_and_is_still_exact(native):
     pairs = [(f"key {n * 7919 % 30_000}", n) for n in range(60_000)]
     results = shuffle(SUM, pairs, context=context, size=2000, shares=1, restart=True)
     assert sorted(results) == sorted(reduced(operator.add, pairs))
-    assert context.tally.spilled_bytes
+    assert context.counters.spilled_bytes
 
 
 @pytest.mark.parametrize(("distinct", "passes"), [(100_000, True), (1000, False)])

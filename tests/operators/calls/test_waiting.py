@@ -22,7 +22,7 @@ def worker(new_worker):
 
 
 async def watched(seconds):
-    counters = current.get().tally.counters
+    counters = current.get().counters.user
     increment("flying")
     counters["most"] = max(counters["most"], counters["flying"])
     try:
@@ -42,7 +42,7 @@ async def test_splits_share_one_cap_which_spans_batches(worker):
     delays = [n % 4 / 1000 for n in range(100)]
     splits = [gathered(transform(worker.source(delays, size=3))) for _ in range(3)]
     assert await asyncio.gather(*splits) == [delays] * 3
-    assert worker.tally.counters["most"] == 20
+    assert worker.counters.user["most"] == 20
 
 
 @pytest.mark.parametrize(("concurrency", "workers"), [(7, 3), (2, 5), (64, 2)])
@@ -61,7 +61,7 @@ async def test_blocking_calls_overlap_in_threads_and_share_a_resource(worker):
     barrier = resource(lambda: (time.sleep(0.01), threading.Barrier(4, timeout=10))[1])
     step = worker.step(Map, lambda n: (barrier.get().wait(), increment("n"), n)[2], concurrency=4)
     assert await worker.run(range(40), step, size=3) == list(range(40))
-    assert worker.tally.counters["n"] == 40
+    assert worker.counters.user["n"] == 40
 
 
 @pytest.mark.parametrize("function", [watched, lambda seconds: watched(seconds)])
@@ -70,19 +70,19 @@ async def test_leaving_cancels_the_calls_in_flight(worker, function, concurrency
     steps = worker.step(Map, function, concurrency=concurrency), worker.step(Map, str)
     assert await worker.take(2, [0, 0] + [99] * 500, *steps) == ["0", "0"]
     gc.collect()
-    assert worker.tally.counters["flying"] == 0
+    assert worker.counters.user["flying"] == 0
     assert len(asyncio.all_tasks()) == 1
 
 
 async def test_awaitables_that_were_made_ahead_are_closed(worker):
     step = worker.step(Map, lambda n: n if n < 600 else watched(99))
     task = asyncio.create_task(worker.run(range(2000), step, size=2000))
-    while not worker.tally.counters["flying"]:
+    while not worker.counters.user["flying"]:
         await asyncio.sleep(0)
     task.cancel()
     await asyncio.wait([task])
     gc.collect()
-    assert task.cancelled() and worker.tally.counters["flying"] == 0
+    assert task.cancelled() and worker.counters.user["flying"] == 0
 
 
 async def test_a_functions_own_cancellation_is_a_failure(worker):
@@ -130,7 +130,7 @@ async def test_a_resource_is_entered_once_and_exited_on_failure(worker, factory)
     with pytest.raises(StepError, match="ZeroDivisionError"):
         await worker.run([1, 2, 11], worker.step(Map, divide), worker.step(Map, divide))
     assert worker.seen == [1, 2]
-    assert worker.tally.counters == {"entered": 1, "exited": 1}
+    assert worker.counters.user == {"entered": 1, "exited": 1}
 
 
 async def test_a_misused_resource_says_what_to_write(worker):

@@ -38,7 +38,7 @@ async def outcome(worker, records, step, **source):
         await worker.run(records, step, follower, **source)
     except StepError as error:
         return worker.seen, str(error)
-    return seen, sorted(worker.tally.dead_letters)
+    return seen, sorted(worker.counters.dead_letters)
 
 
 @pytest.mark.parametrize(("kind", "function"), CASES)
@@ -54,7 +54,7 @@ async def test_guarded_rows_keep_their_places(new_worker, kind, function, on_err
     step = native.step(kind, function, on_error)
     found = await outcome(native, records, step, size=1000, vectors=odd < 0.1)
     assert repr(found) == repr(await outcome(python, records, step, size=1000))
-    assert native.tally.native_calls > 0 == python.tally.native_calls
+    assert native.counters.native_calls > 0 == python.counters.native_calls
 
 
 async def test_a_few_guarded_rows_leave_the_rest_native(new_worker):
@@ -62,14 +62,14 @@ async def test_a_few_guarded_rows_leave_the_rest_native(new_worker):
     records = [2**40 if n % 500 == 250 else n for n in range(2000)]
     steps = worker.step(Map, lambda n: n * n), worker.step(Map, lambda n: n % 10)
     assert await worker.run(records, *steps, size=2000) == [n * n % 10 for n in records]
-    assert (worker.tally.native_calls, worker.tally.python_calls) == (3992, 8)
+    assert (worker.counters.native_calls, worker.counters.python_calls) == (3992, 8)
 
 
 async def test_what_follows_a_python_step_is_native_again(new_worker):
     worker = new_worker(native=True)
     steps = worker.step(FlatMap, lambda line: re.findall(r"\w+", line)), worker.step(Map, len)
     assert await worker.run(["a bc"] * 50, *steps) == [1, 2] * 50
-    assert (worker.tally.native_calls, worker.tally.python_calls) == (100, 50)
+    assert (worker.counters.native_calls, worker.counters.python_calls) == (100, 50)
     python, native = (step.explain(Options()) for step in steps)
     assert re.search(r"\[Python: line \d+.*findall", python) and native.endswith("  [native]")
 

@@ -11,7 +11,7 @@ from flowmr.operators.calls.function import Function, Label
 from flowmr.operators.calls.on_error import dead_letter
 from flowmr.operators.elementwise.pushdown import demand_of
 from flowmr.operators.elementwise.steps import Filter, FlatMap, Map, MapValues
-from flowmr.pushdown import Condition, Demand
+from flowmr.pushdown import Condition, Pushdown
 
 
 def step(verb, function, **more):
@@ -87,7 +87,7 @@ def test_whatever_could_see_any_column_needs_the_whole_record(reader):
 
 def test_nothing_is_left_out_when_the_native_path_is_off():
     steps = [step(Filter, lambda row: row["a"] > 1)]
-    assert demand_of(steps, Options(native=False), whole=False) == Demand()
+    assert demand_of(steps, Options(native=False), whole=False) == Pushdown()
 
 
 def nested(row):

@@ -92,7 +92,7 @@ async def test_skipped_records_yield_nothing_even_from_half_a_generator(worker, 
     sizes = [2, 3, 0, 3001, 3000, 1, 4]
     records = await worker.run(sizes, step(FlatMap, breaks_half_way, on_error="skip"))
     assert records == [i for n in sizes if n % 2 == 0 for i in range(n)]
-    assert worker.tally.skipped.total() == 3
+    assert worker.counters.skipped.total() == 3
 
 
 async def test_a_failing_generator_first_gives_what_it_had(worker, step):
@@ -105,7 +105,7 @@ async def test_dead_letters_say_where_and_why(worker, step, tmp_path):
     records = ["1", "x", "2", float("nan"), "\ud800", b"?"]
     parse = step(Map, int, on_error=dead_letter(tmp_path / "bad.jsonl"))
     assert await worker.run(records, parse) == [1, 2]
-    paths, lines = zip(*worker.tally.dead_letters, strict=True)
+    paths, lines = zip(*worker.counters.dead_letters, strict=True)
     letters = [json.loads(line) for line in lines]
     assert set(paths) == {str(tmp_path / "bad.jsonl")}
     assert [(each["line"], each["record"]) for each in letters] == [
@@ -135,7 +135,7 @@ async def test_an_endless_generator_is_streamed(worker, step):
 async def test_a_slow_function_is_not_called_far_ahead(worker):
     slow = worker.step(Map, lambda n: (increment("calls"), time.sleep(0.021), n)[2])
     assert await worker.take(3, range(100), slow) == [0, 1, 2]
-    assert worker.tally.counters["calls"] == worker.tally.python_calls == 3
+    assert worker.counters.user["calls"] == worker.counters.python_calls == 3
 
 
 async def test_a_function_may_refill_the_list_that_it_returns(worker):

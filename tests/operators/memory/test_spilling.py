@@ -61,7 +61,7 @@ async def test_spills_keep_their_own_items_and_leave_nothing(tmp_path):
             spills[number % 3].append(number)
         assert list(spills[1]) == list(spills[1].drain()) == list(range(1, 30, 3))
         assert not spills[1]
-        assert context.tally.spilled_bytes == sum(spill.nbytes for spill in spills)
+        assert context.counters.spilled_bytes == sum(spill.nbytes for spill in spills)
         assert not list(tmp_path.iterdir())
 
 

@@ -18,7 +18,7 @@ from flowmr.errors import StepError
 from flowmr.kernels._native import Vector
 from flowmr.operators.calls.function import Function, Label
 from flowmr.operators.context import Context
-from flowmr.operators.memory.materialize import Hold
+from flowmr.operators.memory.materialize import Materialize
 from flowmr.operators.sort.exchange import SortBy
 
 LABEL = Label("sort_by")
@@ -164,7 +164,7 @@ def test_a_saved_hold_gives_the_same_bounded_sample():
 
 def test_a_hold_measures_its_batches_and_gives_them_back():
     context = Context(Options(memory=50_000))
-    holder, lines = Hold(LABEL).reducer(context), [f"{n:100}" for n in range(2000)]
+    holder, lines = Materialize(LABEL).reducer(context), [f"{n:100}" for n in range(2000)]
     batches = batches_of(lines, 100)
     for batch in batches:
         holder.add(batch)
@@ -172,7 +172,7 @@ def test_a_hold_measures_its_batches_and_gives_them_back():
     assert 200_000 < holder.summary().nbytes < 400_000
     drained = [(batch.rank, batch.objects()) for batch in holder.drain()]
     assert drained == [(batch.rank, batch.objects()) for batch in batches]
-    assert context.tally.spilled_bytes > 0
+    assert context.counters.spilled_bytes > 0
 
 
 THREE_HUNDRED_RUNS = """
@@ -188,9 +188,9 @@ resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))
 context = Context(Options(memory=1000))
 sorter, numbers = Sorter(Order(Label("sort_by")), context), random.sample(range(30_000), 30_000)
 for start in range(0, len(numbers), 100):
-    before = context.tally.spilled_bytes
+    before = context.counters.spilled_bytes
     sorter.add(Rows.ranked(start, numbers[start : start + 100]).vectorised())
-    assert context.tally.spilled_bytes > before
+    assert context.counters.spilled_bytes > before
 print([n for rows in sorter.drain() for n in rows.records.to_list()] == sorted(numbers))
 """
 
