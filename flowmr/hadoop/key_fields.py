@@ -10,7 +10,7 @@ from typing import NamedTuple
 from flowmr.errors import ConfigError
 from flowmr.hadoop.lines import vector_of
 from flowmr.hadoop.properties import Properties
-from flowmr.kernels._native import Vector, hadoop_shares, key_spans
+from flowmr.kernels._native import Vector, key_spans, partition_hadoop_keys
 
 _POSITION = r"([0-9]{1,9})(?:\.([0-9]{1,9}))?([nr]*)"
 _KEY = re.compile(rf"-k{_POSITION}(?:,{_POSITION})?")
@@ -52,11 +52,11 @@ class Partitioner:
 
     def shares(self, keys: Vector) -> Vector:
         if self.spans is None:
-            return hadoop_shares((keys,), 1, self.reducers)
+            return partition_hadoop_keys((keys,), 1, self.reducers)
         if not self.spans:
             return vector_of([_string_hash(key) % self.reducers for key in keys.to_list()])
         parts = tuple(span.of(keys, self.separator) for span in self.spans)
-        return hadoop_shares(parts, 0, self.reducers)
+        return partition_hadoop_keys(parts, 0, self.reducers)
 
 
 @dataclass(frozen=True)

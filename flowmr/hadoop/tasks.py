@@ -17,7 +17,7 @@ from flowmr.hadoop.job import Job
 from flowmr.hadoop.task_process import Task
 from flowmr.io.commit.encoder import EncodedPart, Encoder, Fragment
 from flowmr.io.files.compression import compress
-from flowmr.kernels._native import Vector, count_from, rows_by_share
+from flowmr.kernels._native import Vector, count_from, rows_by_partition
 from flowmr.operators.context import Context
 from flowmr.operators.protocols import Route, Transform
 from flowmr.operators.sort.exchange import Ranges
@@ -84,6 +84,6 @@ def _by_number(batch: Batch, reducers: int, /) -> Iterator[tuple[int, Batch]]:
     assert isinstance(batch.records, Vector)
     shares, keys, lines = batch.records.children
     entries = Vector.tuple_of([count_from(batch.rank, len(batch)), keys, lines])
-    for reducer, rows in enumerate(rows_by_share(shares, reducers)):
+    for reducer, rows in enumerate(rows_by_partition(shares, reducers)):
         if rows:
             yield reducer, Batch(entries.take(rows))

@@ -1,7 +1,7 @@
 from collections.abc import Sequence
 from typing import Any, Literal, final
 
-from typing_extensions import Buffer
+from typing_extensions import Buffer as BytesLike
 
 # awaitables.c
 
@@ -9,7 +9,7 @@ def has_awaitable(values: list[Any], /) -> bool: ...
 
 # windows.c
 
-def open_windows(
+def assign_windows(
     before: Vector, last: Vector, due: Vector, width: int, closed: int, /
 ) -> tuple[Vector, Vector, int, int]:
     """A row belongs in the windows above `before - width`, up to `last`, and then closes those up
@@ -24,22 +24,22 @@ def greatest_int(numbers: Vector, /) -> int: ...
 class Ring:
     """One end of a byte ring. A short count means: sleep until the doorbell rings."""
 
-    def __new__(cls, memory: Buffer, /) -> Ring: ...
-    def write(self, data: Buffer, /) -> tuple[int, bool]:
+    def __new__(cls, memory: BytesLike, /) -> Ring: ...
+    def write(self, data: BytesLike, /) -> tuple[int, bool]:
         """Copy in what fits. Gives the count, and whether the reader must be woken."""
 
-    def read_into(self, target: Buffer, /) -> tuple[int, bool]:
+    def read_into(self, target: BytesLike, /) -> tuple[int, bool]:
         """Copy out what is there. Gives the count, and whether the writer must be woken."""
 
 # lines.c
 
-def split_lines(text: Block, size: int, /) -> Vector | None:
+def split_lines(text: Buffer, size: int, /) -> Vector | None:
     """The lines without their LF or CRLF, or None if the text is not UTF-8."""
 
 # record_ends.c
 
 def last_record_end(
-    chunk: Buffer, syntax: tuple[bytes, bytes, bytes], newline: bytes, state: int | None, /
+    chunk: BytesLike, syntax: tuple[bytes, bytes, bytes], newline: bytes, state: int | None, /
 ) -> tuple[int, int]:
     """The offset past the last record end, or 0, and the state in which to scan the next chunk.
 
@@ -47,13 +47,15 @@ def last_record_end(
     after the delimiter means `skipinitialspace`.
     """
 
-def settled_record_end(chunk: bytes, syntax: tuple[bytes, bytes, bytes], newline: bytes, /) -> int:
+def unambiguous_record_end(
+    chunk: bytes, syntax: tuple[bytes, bytes, bytes], newline: bytes, /
+) -> int:
     """The offset past the last record end, if nothing before the chunk could change it; else 0."""
 
 # csv_columns.c
 
 def csv_columns(
-    text: Block,
+    text: Buffer,
     size: int,
     syntax: tuple[bytes, bytes, bytes],
     width: int,
@@ -80,7 +82,7 @@ def json_scalars(values: Vector, /) -> Vector | None:
 # row_numbers.c
 
 def count_from(first: int, count: int, /) -> Vector: ...
-def rows_by_share(shares: Vector, count: int, /) -> list[Vector]:
+def rows_by_partition(shares: Vector, count: int, /) -> list[Vector]:
     """For each of `count` shares, the rows that name it, in order."""
 
 def rows_found(groups: Vector, found: bool, /) -> Vector:
@@ -90,7 +92,7 @@ def first_non_pair(records: list[Any], /) -> int | None: ...
 
 # route.c
 
-def shares_of(keys: Vector, count: int, seed: int, /) -> Vector: ...
+def partition_keys(keys: Vector, count: int, seed: int, /) -> Vector: ...
 
 # key_table.c
 
@@ -118,7 +120,7 @@ class Accumulator:
     def values(self, start: int, stop: int, /) -> Vector | list[int]:
         """The values of these groups: a list if a sum has outgrown 64 bits."""
 
-def choose(
+def keep_extremes(
     kept: tuple[Accumulator, ...],
     groups: Vector,
     fields: tuple[Vector, ...],
@@ -131,19 +133,19 @@ def choose(
 
 # leaders.c
 
-class Leaders:
+class FirstRows:
     @property
     def nbytes(self) -> int: ...
     def offer(self, groups: Vector, ranks: Vector, /) -> Vector:
         """The rows that take the lead in their groups. Each gets the next ticket."""
 
-    def still_leading(self, start: int, stop: int, /) -> Vector:
+    def still_first(self, start: int, stop: int, /) -> Vector:
         """Which of these tickets, counted from `start`, have not been overtaken."""
 
 # postings.c
 
-class Postings:
-    def __new__(cls, groups: Vector, group_count: int, /) -> Postings: ...
+class BuildRows:
+    def __new__(cls, groups: Vector, group_count: int, /) -> BuildRows: ...
     @property
     def nbytes(self) -> int: ...
     def matches(
@@ -151,9 +153,9 @@ class Postings:
     ) -> tuple[Vector, Vector, tuple[int, int]]:
         """Up to `limit` matches from `place` on: probed rows, built rows, and the next place."""
 
-    def meet(self, groups: Vector, /) -> None: ...
-    def rows_met(self, met: bool, /) -> Vector:
-        """The rows whose groups were given to `meet`, or those whose groups were not."""
+    def mark_matched(self, groups: Vector, /) -> None: ...
+    def matched_rows(self, met: bool, /) -> Vector:
+        """The rows whose groups were given to `mark_matched`, or the other rows."""
 
 # simd.c
 
@@ -162,10 +164,10 @@ def use_simd(wanted: bool, /) -> bool:
 
 # block.c
 
-class Block:
+class Buffer:
     """Writable, recycled bytes, not cleared, with the padding that a vector's text needs."""
 
-    def __new__(cls, size: int, /) -> Block: ...
+    def __new__(cls, size: int, /) -> Buffer: ...
     def __len__(self) -> int: ...
     def __buffer__(self, flags: int, /) -> memoryview: ...
 
@@ -228,10 +230,10 @@ def run_kernel(operation: str, fates: bytearray, /, *operands: Vector) -> Vector
 def rows_where(fates: bytearray, condition: Vector, wanted: bool, /) -> Vector:
     """The live rows whose bool is `wanted`."""
 
-def pass_fates(outer: bytearray, inner: bytearray, rows: Vector, passed: int, /) -> None:
+def propagate_status(outer: bytearray, inner: bytearray, rows: Vector, passed: int, /) -> None:
     """Add the bits of `inner[i] & passed` to `outer[rows[i]]`."""
 
-def merging_order(length: int, first: Vector, second: Vector = ..., /) -> Vector:
+def merge_order(length: int, first: Vector, second: Vector = ..., /) -> Vector:
     """The place of each row in these lists of rows, end to end; 0 for a row that is in neither."""
 
 def count_items(lists: Vector, /) -> int: ...
@@ -247,9 +249,9 @@ def unpack_arrow(
     layout: str,
     offset: int,
     length: int,
-    validity: Buffer | None,
-    values: Buffer,
-    content: Buffer | Vector | None,
+    validity: BytesLike | None,
+    values: BytesLike,
+    content: BytesLike | Vector | None,
     /,
 ) -> Vector | None:
     """Copy an Arrow array. `content` is the text of strings, or the items of just these lists.
@@ -264,27 +266,27 @@ def pack_arrow(vector: Vector, /) -> tuple[bytes | None, ...]:
 
 # thrift.c
 
-def read_thrift(data: Buffer, offset: int, depth: int = ..., /) -> tuple[dict[int, Any], int]:
+def read_thrift(data: BytesLike, offset: int, depth: int = ..., /) -> tuple[dict[int, Any], int]:
     """The struct at `offset`, by field number, and its end. Structs below `depth` are offsets."""
 
 # snappy.c
 
-def unsnappy(data: Buffer, size: int, /) -> Block: ...
+def decompress_snappy(data: BytesLike, size: int, /) -> Buffer: ...
 
 # pages.c
 
-def unpack_runs(page: Block, start: int, width: int, count: int, /) -> Vector:
+def unpack_runs(page: Buffer, start: int, width: int, count: int, /) -> Vector:
     """Numbers of `width` bits, stored as runs that are repeated or packed."""
 
-def unpack_texts(page: Block, start: int, count: int, /) -> Vector:
+def unpack_texts(page: Buffer, start: int, count: int, /) -> Vector:
     """Strings that each follow their size. They are views of `page`, whose sizes are wiped."""
 
 # spelling.c
 
-def spell_lines(vector: Vector, /) -> bytes | None:
+def format_lines(vector: Vector, /) -> bytes | None:
     """`str(row)` and a line feed for each row. None for a line end in a row, or nested rows."""
 
-def spell_csv(columns: Sequence[Vector], delimiter: str, escape_formulas: bool, /) -> bytes | None:
+def format_csv(columns: Sequence[Vector], delimiter: str, escape_formulas: bool, /) -> bytes | None:
     """Rows of CSV. None for nested cells, or a delimiter that is not plain ASCII punctuation."""
 
 # nesting.c
@@ -302,14 +304,14 @@ def sort_order(keys: Vector, ranks: Vector, reverse: bool, /) -> Vector | None:
 def is_sort_key(keys: object, /) -> bool:
     """Whether this is a vector of numbers, strings or tuples of them, with no None."""
 
-def sort_places(
+def search_sorted(
     ordered: Vector, ordered_ranks: Vector, keys: Vector, ranks: Vector, reverse: bool, /
 ) -> Vector | None:
     """How many ordered keys go before each key. None unless both have one sortable shape."""
 
 # raw_lines.c
 
-def widen_bytes(data: bytes, /) -> tuple[Block, int]:
+def widen_bytes(data: bytes, /) -> tuple[Buffer, int]:
     """`data.decode("latin-1").encode()`, as a block and the size of what it holds."""
 
 def narrow_lines(lines: Vector, /) -> bytes:
@@ -328,12 +330,12 @@ def key_spans(
 ) -> Vector:
     """What `-k field.character,field.character` picks; None where it starts past the key's end."""
 
-def hadoop_shares(parts: tuple[Vector, ...], start: int, count: int, /) -> Vector:
+def partition_hadoop_keys(parts: tuple[Vector, ...], start: int, count: int, /) -> Vector:
     """Each row's share, by the hash `31 * hash + signed byte` over its parts, from `start`."""
 
 # grouping.c
 
-def group_names(keys: Vector | list[bytes], /) -> Vector:
+def encode_keys_as_text(keys: Vector | list[bytes], /) -> Vector:
     """A string for each key, or encoding of one. Only equal keys have the same string."""
 
 def run_starts(texts: Vector, /) -> Vector:

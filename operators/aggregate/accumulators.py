@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import Protocol
 
 from flowmr.batch import Records
-from flowmr.kernels._native import Accumulator, Vector, choose
+from flowmr.kernels._native import Accumulator, Vector, keep_extremes
 from flowmr.operators.aggregate.fold_plans import Choice, Items, Plan
 from flowmr.operators.keys.pairs import objects
 
@@ -81,7 +81,7 @@ class _Chosen:
             self._of_tuples, self._named = values.kind == "tuple", values.record_class
         compared = self._compared(values)
         order = sorted(range(len(fields)), key=lambda place: place not in compared)
-        choose(
+        keep_extremes(
             tuple(self._kept[place] for place in order),
             groups,
             tuple(fields[place] for place in order),

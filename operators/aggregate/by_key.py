@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from flowmr.compiler.ir.tree import NotCompilable
-from flowmr.compiler.vector.function import VectorFunction, compile_function
+from flowmr.compiler.vector.function import VectorFunction, compile_for_vectors
 from flowmr.config.options import Options
 from flowmr.operators.aggregate.combiner import TableCombiner, TableReducer
 from flowmr.operators.aggregate.fold_plans import Plan, describe, plan_for, refuse_async
@@ -75,7 +75,9 @@ class AggregateByKey(_Folding):
 
     def _plan(self, options: Options) -> Plan | NotCompilable:
         plan = plan_for(self.merge.load(), options)
-        program = plan if isinstance(plan, NotCompilable) else compile_function(self.add.load(), 2)
+        program = (
+            plan if isinstance(plan, NotCompilable) else compile_for_vectors(self.add.load(), 2)
+        )
         return program if isinstance(program, NotCompilable) else plan
 
     def _merger(self, context: Context) -> Merger:
@@ -83,7 +85,7 @@ class AggregateByKey(_Folding):
 
     def _first_table(self, context: Context) -> Callable[[], AggregateTable]:
         merger, add = self._merger(context), self.add.load()
-        program = compile_function(add, 2) if merger.plan else None
+        program = compile_for_vectors(add, 2) if merger.plan else None
         adder = Adder(
             self.zero.load(), add, program if isinstance(program, VectorFunction) else None
         )

@@ -10,10 +10,10 @@ from dataclasses import dataclass
 from functools import partial
 
 from flowmr.batch import POSITION_BITS, Batch, Records
-from flowmr.compiler.vector.function import compile_function
+from flowmr.compiler.vector.function import compile_for_vectors
 from flowmr.config.options import Options
 from flowmr.errors import StepError
-from flowmr.kernels._native import Leaders, Vector, count_from
+from flowmr.kernels._native import FirstRows, Vector, count_from
 from flowmr.operators.aggregate.combiner import TableCombiner, TableReducer
 from flowmr.operators.aggregate.fold_plans import describe
 from flowmr.operators.aggregate.table import new_key_table, rebatched
@@ -55,7 +55,7 @@ class Distinct:
     def explain(self, options: Options) -> str:
         if not options.native:
             return f"{self.label}  [Python]"
-        program = self.function and compile_function(self.function.load())
+        program = self.function and compile_for_vectors(self.function.load())
         return f"{self.label}  [{describe(program)}]"
 
 
@@ -66,7 +66,7 @@ class _FirstPairs:
         self._label = label
         self._keyed = keyed
         self._table = new_key_table()
-        self._leaders = Leaders()
+        self._leaders = FirstRows()
         # Every pair that has ever led, in the order of their tickets.
         self._kept: list[Records] = []
         self._native_bytes = self._python_bytes = 0
@@ -111,7 +111,7 @@ class _FirstPairs:
     def _leading(self) -> Iterator[Records]:
         start = 0
         for pairs in self._kept:
-            yield taken(pairs, self._leaders.still_leading(start, start + len(pairs)))
+            yield taken(pairs, self._leaders.still_first(start, start + len(pairs)))
             start += len(pairs)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, Literal, NamedTuple, TypeAlias
 
-from flowmr.compiler.compile import read_function
+from flowmr.compiler.compile import compile_function
 from flowmr.compiler.ir import tree
 from flowmr.compiler.ir.tree import (
     Argument,
@@ -49,10 +49,10 @@ def plan_for(reducer: Callable[[Any, Any], Any], options: Options) -> Plan | Not
     """What `reducer` does to its two arguments, or why it stays in Python."""
     if not options.native:
         return NotCompilable("native=False")
-    expression = read_function(reducer, 2)
-    if isinstance(expression, NotCompilable):
-        return expression
-    plan = _plan(_inline(expression, {}), ())
+    compiled = compile_function(reducer, 2)
+    if isinstance(compiled, NotCompilable):
+        return compiled
+    plan = _plan(_inline(compiled.tree, {}), ())
     return plan or NotCompilable("it is not a sum, a minimum, a maximum, or a tuple of them")
 
 

@@ -271,6 +271,6 @@ class Aggregation(Fold):
             zeros = Vector.constant(self._adder.zero(), len(batch))
         except Exception as error:
             self._fail(error, batch, 0)
-        if zeros is None or (outcome := program.map(zeros, both[1])).tripped:
+        if zeros is None or (outcome := program.map(zeros, both[1])).fallback_rows:
             return None
         return Vector.tuple_of((both[0], outcome.values))

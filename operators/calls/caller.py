@@ -100,12 +100,12 @@ class Caller:
             inputs = arguments(columnar)
             if isinstance(inputs, Vector) and (native := shortcut.evaluate(inputs)):
                 self.context.counters.native_calls += len(native.values)
-                if not native.tripped:
+                if not native.fallback_rows:
                     return iter([Outcome(columnar, 0, native.values)])
                 if shortcut.may_change_records and is_mutable(vector):
                     columnar = as_objects(batch)
-                rows = objects(take(arguments(columnar), native.tripped))
-                return self._mix(shortcut, columnar, native.values, native.tripped, rows)
+                rows = objects(take(arguments(columnar), native.fallback_rows))
+                return self._mix(shortcut, columnar, native.values, native.fallback_rows, rows)
         batch = as_objects(batch)
         return self._in_python(batch, objects(arguments(batch)))
 

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from flowmr.batch import Records
 from flowmr.compiler.compile import compile_function
 from flowmr.compiler.ir.tree import CompiledFunction, Expression, NotCompilable, children
-from flowmr.compiler.vector.function import Outcome, VectorFunction
+from flowmr.compiler.vector.function import VectorFunction, VectorResult
 from flowmr.kernels._native import Vector
 
 # After repeated disappointments, the native way is tried on one batch in about this many.
@@ -35,7 +35,7 @@ class Use(Enum):
 
 
 def read_for(function: object, use: Use) -> CompiledFunction | NotCompilable:
-    return compile_function(function, owner=use.consumes)
+    return compile_function(function, owns_record=use.consumes)
 
 
 class NativePath:
@@ -43,7 +43,9 @@ class NativePath:
 
     def __init__(self, reading: CompiledFunction, use: Use) -> None:
         program = VectorFunction(reading.tree)
-        self._run = {Use.VERDICT: program.verdicts, Use.ITEMS: program.lists}.get(use, program.map)
+        self._run = {Use.VERDICT: program.map_to_bools, Use.ITEMS: program.map_to_lists}.get(
+            use, program.map
+        )
         self._use = use
         # A path that only Python runs could change a record that goes on.
         self.may_change_records = not (reading.complete or use.consumes)
@@ -64,10 +66,10 @@ class NativePath:
             self._disappoint()
         return vector
 
-    def evaluate(self, arguments: Vector) -> Outcome | None:
+    def evaluate(self, arguments: Vector) -> VectorResult | None:
         """The results of the rows that do not trip, unless most of them do."""
         outcome = self._run(arguments)
-        if 2 * len(outcome.tripped) > len(arguments):
+        if 2 * len(outcome.fallback_rows) > len(arguments):
             self._disappoint()
             return None
         self._last_rest = 0

@@ -56,7 +56,7 @@ def _tree_of(step: Step) -> Expression | None:
     """The step's function, if nothing else sees the step's records."""
     if not isinstance(step, Map | FlatMap | Filter) or isinstance(step.on_error, DeadLetter):
         return None
-    reading = compile_function(step.function.load(), owner=not isinstance(step, Filter))
+    reading = compile_function(step.function.load(), owns_record=not isinstance(step, Filter))
     return None if isinstance(reading, NotCompilable) or not reading.complete else reading.tree
 
 

@@ -12,7 +12,7 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 from flowmr.batch import Batch, Records
-from flowmr.kernels._native import Vector, group_names, run_starts
+from flowmr.kernels._native import Vector, encode_keys_as_text, run_starts
 from flowmr.operators.calls.function import Label
 from flowmr.operators.context import Context
 from flowmr.operators.keys.pairs import (
@@ -50,7 +50,7 @@ class Grouper:
         """Take pairs that were checked, keys too."""
         if not len(pairs):
             return
-        keys: Records = group_names(kernel_keys(self._label, Batch(pairs), keys_of(pairs)))
+        keys: Records = encode_keys_as_text(kernel_keys(self._label, Batch(pairs), keys_of(pairs)))
         if sort_keys is not None:
             keys = zipped(keys, vectorised(sort_keys))
         self._sorter.add(Rows.ranked(self._count, pairs, keys))

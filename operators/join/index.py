@@ -12,7 +12,7 @@ from itertools import chain
 from typing import Any
 
 from flowmr.batch import Batch, Records
-from flowmr.kernels._native import Postings, Vector, rows_found
+from flowmr.kernels._native import BuildRows, Vector, rows_found
 from flowmr.operators.aggregate.table import BATCH_BYTES, BATCH_ROWS, new_key_table
 from flowmr.operators.calls.function import Label
 from flowmr.operators.context import Context
@@ -63,7 +63,7 @@ class JoinIndex:
             key_parts.append(keys)
             value_parts.append(values)
         self._keys, self._values = Column(key_parts).records, Column(value_parts)
-        self._postings = Postings(_ints(groups), len(self._table))
+        self._postings = BuildRows(_ints(groups), len(self._table))
         self._account = Account(context)
         self._account.native = self._table.nbytes + self._postings.nbytes
         weight = self._account.charge(self._keys) + self._account.charge(self._values.records)
@@ -96,11 +96,11 @@ class JoinIndex:
 
     def meet(self, groups: Vector) -> None:
         """Note that the other side has these keys."""
-        self._postings.meet(groups)
+        self._postings.mark_matched(groups)
 
     def pairs(self, *, met: bool) -> Iterator[Batch]:
         """This side's pairs whose keys were met, or those whose keys were not."""
-        rows, limit = self._postings.rows_met(met), _batch_rows(self._row_weight)
+        rows, limit = self._postings.matched_rows(met), _batch_rows(self._row_weight)
         for start in range(0, len(rows), limit):
             some = rows.slice(start, start + limit)
             yield Batch(zipped(taken(self._keys, some), taken(self._values.records, some)))

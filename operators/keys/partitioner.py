@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from flowmr.batch import Batch, Records
-from flowmr.kernels._native import Vector, rows_by_share, shares_of
+from flowmr.kernels._native import Vector, partition_keys, rows_by_partition
 from flowmr.operators.keys.encoding import encode, encode_value
 from flowmr.operators.keys.pairs import key_vector, keys_of, objects, taken
 
@@ -24,7 +24,7 @@ class ByKey:
             yield 0, batch
             return
         shares = self._shares(keys_of(batch.records), reducers)
-        for reducer, rows in enumerate(rows_by_share(shares, reducers)):
+        for reducer, rows in enumerate(rows_by_partition(shares, reducers)):
             if rows:
                 yield reducer, batch.derive(taken(batch.records, rows), rows.__getitem__)
 
@@ -34,7 +34,7 @@ class ByKey:
 
     def _shares(self, keys: Records, count: int) -> Vector:
         if vector := key_vector(keys, by_value=self.by_value):
-            return shares_of(vector, count, self.seed)
+            return partition_keys(vector, count, self.seed)
         shares = Vector.from_list(self._python_shares(objects(keys), count))
         assert shares is not None
         return shares

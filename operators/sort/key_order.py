@@ -15,7 +15,7 @@ from operator import ne
 from typing import Any
 
 from flowmr.batch import Records
-from flowmr.kernels._native import Vector, rows_by_share, sort_order, sort_places
+from flowmr.kernels._native import Vector, rows_by_partition, search_sorted, sort_order
 from flowmr.operators.calls.function import Label
 from flowmr.operators.keys.pairs import objects, vectorised
 from flowmr.operators.sort.columns import Rows
@@ -55,7 +55,7 @@ class Order:
     def places(self, ordered: Rows, probes: Rows) -> Records:
         """For each probe, how many of the ordered rows go before it."""
         left, right = ordered.native_key(), probes.native_key()
-        if left and right and (places := sort_places(*left, *right, self.reverse)):
+        if left and right and (places := search_sorted(*left, *right, self.reverse)):
             return places
         with self._comparing():
             return list(self._bisect(ordered, probes))
@@ -64,7 +64,7 @@ class Order:
         """The numbers of the rows up to the first bound, then up to the second, and so on."""
         places = vectorised(self.places(bounds, rows))
         assert isinstance(places, Vector)
-        return rows_by_share(places, len(bounds) + 1)
+        return rows_by_partition(places, len(bounds) + 1)
 
     def _bisect(self, ordered: Rows, probes: Rows) -> Iterator[int]:
         keys, ranks, reverse = self._comparable(ordered), ordered.ranks, self.reverse

@@ -2,7 +2,7 @@
 
 Timing needs nothing but the pair. Over a live flow, the second half also needs to know which
 windows the earlier splits have closed. Between them a record is `(pair, stamp)`, where a stamp is
-the three numbers that `open_windows` takes, and whether the time was an aware datetime.
+the three numbers that `assign_windows` takes, and whether the time was an aware datetime.
 """
 
 from __future__ import annotations
@@ -16,8 +16,8 @@ from numbers import Integral
 from typing import Any
 
 from flowmr.batch import Batch, Records
-from flowmr.compiler.vector.function import VectorFunction, compile_function
-from flowmr.kernels._native import Vector, open_windows
+from flowmr.compiler.vector.function import VectorFunction, compile_for_vectors
+from flowmr.kernels._native import Vector, assign_windows
 from flowmr.operators.aggregate.table import BATCH_ROWS
 from flowmr.operators.async_iterators import closed_after
 from flowmr.operators.context import Context
@@ -46,12 +46,12 @@ class _Formula:
 
     def __init__(self, function: Callable[[Any], Any]) -> None:
         self._function = function
-        self._program = compile_function(function)
+        self._program = compile_for_vectors(function)
 
     def __call__(self, column: Records) -> Records:
         if isinstance(column, Vector) and isinstance(self._program, VectorFunction):
             outcome = self._program.map(column)
-            if not outcome.tripped:
+            if not outcome.fallback_rows:
                 return outcome.values
         return vectorised(list(map(self._function, objects(column))))
 
@@ -106,9 +106,9 @@ class Spreader:
             before, last, due, aware = stamps_of(batch)
             if closed is None:
                 never = _vector(repeated(NONE_CLOSED, last))
-                rows, numbers, _, _ = open_windows(before, last, never, grid.width, NONE_CLOSED)
+                rows, numbers, _, _ = assign_windows(before, last, never, grid.width, NONE_CLOSED)
             else:
-                rows, numbers, late, closed = open_windows(before, last, due, grid.width, closed)
+                rows, numbers, late, closed = assign_windows(before, last, due, grid.width, closed)
                 context.counters.late += late
             if not rows:
                 continue

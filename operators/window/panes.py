@@ -13,7 +13,7 @@ from functools import partial
 from flowmr.batch import Batch, Records
 from flowmr.config.options import Options
 from flowmr.errors import StepError
-from flowmr.kernels._native import Vector, rows_by_share
+from flowmr.kernels._native import Vector, rows_by_partition
 from flowmr.operators.aggregate.table import new_key_table
 from flowmr.operators.calls.function import Label
 from flowmr.operators.context import Context
@@ -55,7 +55,7 @@ class WindowReducer:
     def add(self, batch: Batch) -> None:
         ends = self._ends(keys_of(batch.records))
         groups, firsts = new_key_table().insert(kernel_keys(self._label, batch, ends))
-        for rows in rows_by_share(groups, len(firsts)):
+        for rows in rows_by_partition(groups, len(firsts)):
             end = ends[rows[0]]
             if end not in self._open:
                 self._open[end] = _Pane(self._new_reducer)

@@ -1,5 +1,6 @@
 """An expression tree's meaning, in plain Python, and a comparison that notices types."""
 
+from flowmr.compiler.compile import compile_function
 from flowmr.compiler.ir import tree
 from flowmr.compiler.library.operations import OPERATIONS
 
@@ -8,6 +9,12 @@ SKIPPED = object()
 
 class Tripped(Exception):
     pass
+
+
+def compile_tree(function, arity=1, **options):
+    """The function's expression tree, or the `NotCompilable` that says why it has none."""
+    compiled = compile_function(function, arity, **options)
+    return compiled if isinstance(compiled, tree.NotCompilable) else compiled.tree
 
 
 def evaluate(node, arguments, variables=None):

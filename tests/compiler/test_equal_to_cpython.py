@@ -9,11 +9,10 @@ from collections import Counter
 
 import pytest
 from compiler.random_functions import random_case
-from compiler.reference_interpreter import Tripped, evaluate, exactly
+from compiler.reference_interpreter import Tripped, compile_tree, evaluate, exactly
 
-from flowmr.compiler.compile import read_function
 from flowmr.compiler.ir.tree import Generator, NotCompilable
-from flowmr.compiler.vector.function import compile_function
+from flowmr.compiler.vector.function import compile_for_vectors
 from flowmr.kernels._native import Vector
 
 SEEDS = range(*map(int, os.environ.get("FLOWMR_FUZZ", "400").split(":")))
@@ -41,7 +40,7 @@ def in_python(verb, function, record):
 
 def check_tree(seed, rows):
     source, function, records = random_case(seed)
-    tree = read_function(function, owner=True)
+    tree = compile_tree(function, owns_record=True)
     verb = "flat_map" if isinstance(tree, Generator) or "yield" in source else "map"
     for record in records:
         expected = in_python(verb, function, record)
@@ -60,14 +59,14 @@ def check_program(seed, rows):
     source, function, records = random_case(seed)
     vector = Vector.from_list(records)
     for verb in ["flat_map"] if "yield" in source else VERBS:
-        program = compile_function(function, owner=verb != "filter")
+        program = compile_for_vectors(function, owns_record=verb != "filter")
         expected = [in_python(verb, function, record) for record in records]
         rows["with a result"] += sum(each != RAISES for each in expected)
         if isinstance(program, NotCompilable) or vector is None:
             continue
         outcome = getattr(program, verb)(vector)
-        assert outcome.tripped == sorted(set(outcome.tripped))
-        actual = {row: [] for row in range(len(records)) if row not in outcome.tripped}
+        assert outcome.fallback_rows == sorted(set(outcome.fallback_rows))
+        actual = {row: [] for row in range(len(records)) if row not in outcome.fallback_rows}
         parents = outcome.parents().to_list()
         assert parents == sorted(parents)
         for row, value in zip(parents, outcome.values.to_list(), strict=True):

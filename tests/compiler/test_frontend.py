@@ -12,10 +12,9 @@ import types
 from typing import NamedTuple
 
 import pytest
-from compiler.reference_interpreter import Tripped, evaluate, exactly
+from compiler.reference_interpreter import Tripped, compile_tree, evaluate, exactly
 
 from flowmr import pickling
-from flowmr.compiler.compile import read_function
 from flowmr.compiler.frontend import bytecode
 from flowmr.compiler.ir.tree import (
     Argument,
@@ -115,7 +114,7 @@ COMPILES = [
 @pytest.mark.parametrize("source", COMPILES)
 def test_a_function_that_compiles_keeps_its_results_and_its_errors(source):
     function = script(source)
-    tree = read_function(function)
+    tree = compile_tree(function)
     assert not isinstance(tree, NotCompilable), tree
     assert fallbacks(tree) == []
     assert [native_outcome(tree, x) for x in LINES] == [outcome(function, x) for x in LINES]
@@ -155,7 +154,7 @@ REFUSALS = {
 
 @pytest.mark.parametrize("source", REFUSALS)
 def test_a_refusal_names_the_line_and_the_construct(source):
-    assert REFUSALS[source] in read_function(script(source)).reason
+    assert REFUSALS[source] in compile_tree(script(source)).reason
 
 
 STATEFUL = [
@@ -175,7 +174,7 @@ STATEFUL = [
 
 @pytest.mark.parametrize("source", STATEFUL)
 def test_what_a_python_path_can_change_is_no_constant(source):
-    assert re.match(r"S\b.* a path in Python", read_function(script(source)).reason)
+    assert re.match(r"S\b.* a path in Python", compile_tree(script(source)).reason)
 
 
 def test_a_table_stays_constant_beside_python_paths_that_leave_it_alone():
@@ -192,7 +191,7 @@ def f(line):
         line = line.encode()
     return line in STOP, n
 """
-    assert sorted(fallbacks(read_function(script(source)))) == [
+    assert sorted(fallbacks(compile_tree(script(source)))) == [
         "line 11: a call to the method .encode()",
         "line 5: a raise statement",
     ]
@@ -203,12 +202,12 @@ def test_an_imported_modules_containers_are_constant_only_if_immutable(monkeypat
     monkeypatch.setitem(sys.modules, "lookups", module)
     source = "A = {1}\nB = frozenset(A)\ndef a(x): return x in A\ndef b(x): return x in B"
     exec(source, vars(module))
-    assert "A (a set), which belongs to an imported module" in read_function(module.a).reason
-    assert evaluate(read_function(module.b), [1]) is True
+    assert "A (a set), which belongs to an imported module" in compile_tree(module.a).reason
+    assert evaluate(compile_tree(module.b), [1]) is True
 
 
 def test_adding_in_place_trips_on_a_list_that_has_another_name():
-    tree = read_function(script("def f(pair):\n a, b = pair\n a += b\n return pair, a"))
+    tree = compile_tree(script("def f(pair):\n a, b = pair\n a += b\n return pair, a"))
     assert evaluate(tree, [(1, 2)]) == ((1, 2), 3)
     assert native_outcome(tree, ([1], [2])) == "raises"
 
@@ -222,31 +221,31 @@ def f(row):
     return row
 """
     function = script(source)
-    tree = read_function(function, owner=True)
+    tree = compile_tree(function, owns_record=True)
     for row in {"price": 2}, {"count": 3, "price": 2}:
         assert exactly(evaluate(tree, [row])) == exactly(function(dict(row)))
-    assert "line 3: a change to a list or dict" in read_function(function).reason
+    assert "line 3: a change to a list or dict" in compile_tree(function).reason
     aliased = script("def f(row):\n pair = (row, 1)\n row['a'] = 1\n return pair")
-    assert "line 3: a change to a list or dict" in read_function(aliased, owner=True).reason
+    assert "line 3: a change to a list or dict" in compile_tree(aliased, owns_record=True).reason
 
 
 def test_a_reducer_is_read_in_its_plainest_form():
     a, b = Argument(0), Argument(1)
-    assert read_function(lambda a, b: a + b, 2) == read_function(operator.add, 2)
-    assert read_function(operator.add, 2) == Call("add", (a, b))
-    assert read_function(max, 2) == Call("max", (a, b))
+    assert compile_tree(lambda a, b: a + b, 2) == compile_tree(operator.add, 2)
+    assert compile_tree(operator.add, 2) == Call("add", (a, b))
+    assert compile_tree(max, 2) == Call("max", (a, b))
     firsts = tuple(Call("getitem", (each, Constant(0))) for each in (a, b))
-    assert read_function(lambda a, b: (min(a[0], b[0]),), 2) == Tuple((Call("min", firsts),))
+    assert compile_tree(lambda a, b: (min(a[0], b[0]),), 2) == Tuple((Call("min", firsts),))
 
 
 def test_a_repeated_expression_is_computed_once():
-    tree = read_function(lambda line: (line.split(",")[0], line.split(",")[1]))
+    tree = compile_tree(lambda line: (line.split(",")[0], line.split(",")[1]))
     assert sum(getattr(node, "operation", "") == "str.split" for node in walk(tree)) == 1
 
 
 def test_a_generator_is_not_taken_for_a_list():
-    assert isinstance(read_function(lambda line: (w for w in line.split())), Generator)
-    assert not isinstance(read_function(lambda line: [w for w in line.split() if w]), Generator)
+    assert isinstance(compile_tree(lambda line: (w for w in line.split())), Generator)
+    assert not isinstance(compile_tree(lambda line: [w for w in line.split() if w]), Generator)
 
 
 @pytest.mark.parametrize(
@@ -261,7 +260,7 @@ def test_the_tree_grows_in_step_with_the_number_of_branches(statement):
     def with_branches(count):
         body = "".join(f" {statement.format(k=k + 2)}\n" for k in range(count))
         function = script(f"def f(n):\n{body} return n")
-        tree = read_function(function)
+        tree = compile_tree(function)
         assert [evaluate(tree, [n]) for n in range(120)] == [function(n) for n in range(120)]
         return sum(1 for _ in walk(tree))
 
@@ -271,9 +270,9 @@ def test_the_tree_grows_in_step_with_the_number_of_branches(statement):
 def test_a_function_of_too_many_paths_is_refused():
     body = "".join(f" v{k} = (n, n) if n > {k} else None\n" for k in range(40))
     names = ", ".join(f"v{k}" for k in range(40))
-    assert "too many paths" in read_function(script(f"def f(n):\n{body} return {names}")).reason
+    assert "too many paths" in compile_tree(script(f"def f(n):\n{body} return {names}")).reason
 
 
 def test_an_unknown_version_of_python_is_refused(monkeypatch):
     monkeypatch.setattr(bytecode, "UNDERSTOOD", False)
-    assert "bytecode" in read_function(lambda line: line).reason
+    assert "bytecode" in compile_tree(lambda line: line).reason

@@ -8,7 +8,7 @@ from datetime import date
 import pytest
 from support.native.leaks import live_blocks
 
-from flowmr.compiler.vector.function import VectorFunction, compile_function
+from flowmr.compiler.vector.function import VectorFunction, compile_for_vectors
 from flowmr.kernels._native import Vector
 
 Visit = namedtuple("Visit", "page seconds")
@@ -41,7 +41,7 @@ def parse(line):
 
 def run(verb, function, records):
     """Holds the values of the rows that did not trip to Python's, and gives the other rows."""
-    program = compile_function(function)
+    program = compile_for_vectors(function)
     assert isinstance(program, VectorFunction), program
     outcome = getattr(program, verb)(Vector.from_list(records))
     gives = {
@@ -49,11 +49,11 @@ def run(verb, function, records):
         "filter": lambda record: [record] if function(record) else [],
         "flat_map": function,
     }[verb]
-    live = [row for row in range(len(records)) if row not in outcome.tripped]
+    live = [row for row in range(len(records)) if row not in outcome.fallback_rows]
     expected = [(row, value) for row in live for value in gives(records[row])]
     found = zip(outcome.parents().to_list(), outcome.values.to_list(), strict=True)
     assert repr(list(found)) == repr(expected)
-    return outcome.tripped
+    return outcome.fallback_rows
 
 
 NATIVE = [
@@ -123,7 +123,7 @@ def test_only_the_rows_that_need_python_trip(verb, function, records, tripped):
 
 
 def test_a_long_text_is_not_copied_for_each_of_its_words():
-    program = compile_function(lambda text: [(text, len(text)) for word in text.split()])
+    program = compile_for_vectors(lambda text: [(text, len(text)) for word in text.split()])
     pairs = program.flat_map(Vector.from_list(["é " * 1000])).values.to_list()
     assert pairs == [("é " * 1000, 2000)] * 1000
     assert len({id(text) for text, _ in pairs}) == 1
@@ -131,7 +131,7 @@ def test_a_long_text_is_not_copied_for_each_of_its_words():
 
 def test_programs_leak_nothing():
     cases = [
-        (getattr(compile_function(function), verb), Vector.from_list(records))
+        (getattr(compile_for_vectors(function), verb), Vector.from_list(records))
         for verb, function, records, *_ in NATIVE + GUARDED
     ]
 

@@ -10,13 +10,13 @@ from hypothesis import strategies as st
 
 from flowmr.kernels._native import (
     Accumulator,
+    BuildRows,
+    FirstRows,
     KeyTable,
-    Leaders,
-    Postings,
     Vector,
-    choose,
-    rows_by_share,
-    shares_of,
+    keep_extremes,
+    partition_keys,
+    rows_by_partition,
     use_simd,
 )
 from flowmr.operators.keys.encoding import encode, encode_value
@@ -61,7 +61,7 @@ def test_the_native_router_agrees_with_mmh3(keys, seed):
     route, count = ByKey(seed, by_value=True), 2**32 - 1
     if vector := key_vector(keys, by_value=True):
         expected = [route.share_of(key, count) for key in keys]
-        assert shares_of(vector, count, seed).to_list() == expected
+        assert partition_keys(vector, count, seed).to_list() == expected
 
 
 @pytest.mark.parametrize("simd", [False, True])
@@ -72,7 +72,7 @@ def test_ints_and_their_pairs_are_routed_as_their_encodings_are(simd):
     try:
         for keys in (numbers, list(zip(numbers, reversed(numbers), strict=True))):
             expected = [route.share_of(key, 1000) for key in keys]
-            assert shares_of(Vector.from_list(keys), 1000, 5).to_list() == expected
+            assert partition_keys(Vector.from_list(keys), 1000, 5).to_list() == expected
     finally:
         use_simd(True)
 
@@ -103,7 +103,7 @@ def test_a_table_keeps_its_groups_as_it_grows(key_of):
 
 def test_matches_resume_where_the_limit_stopped_them():
     built, probes = [0, 1, 0, 0, 2, 1], [1, -1, 0, 0, 2]
-    postings = Postings(Vector.from_list(built), 3)
+    postings = BuildRows(Vector.from_list(built), 3)
     expected = [(p, b) for p, one in enumerate(probes) for b, it in enumerate(built) if one == it]
     for limit in range(1, 11):
         found, place = [], (0, 0)
@@ -118,10 +118,10 @@ def test_numbers_that_are_out_of_range_are_refused():
     wild = Vector.from_list([0, 5])
     for call in (
         lambda: Accumulator(sums=True).add(wild, wild),
-        lambda: choose((Accumulator(sums=False),), wild, (wild,), 1, True, False),
-        lambda: Leaders().offer(wild, wild),
-        lambda: Postings(wild, 2),
-        lambda: rows_by_share(wild, 2),
+        lambda: keep_extremes((Accumulator(sums=False),), wild, (wild,), 1, True, False),
+        lambda: FirstRows().offer(wild, wild),
+        lambda: BuildRows(wild, 2),
+        lambda: rows_by_partition(wild, 2),
     ):
         with pytest.raises(IndexError):
             call()
@@ -131,17 +131,17 @@ def test_the_kernels_leak_nothing():
     keys = Vector.from_list([("long text " * 3, n % 50) for n in range(300)])
 
     def work():
-        table, longest, leaders = KeyTable(SEED), Accumulator(sums=False), Leaders()
+        table, longest, leaders = KeyTable(SEED), Accumulator(sums=False), FirstRows()
         groups, _ = table.insert(keys)
-        choose((longest,), groups, keys.children[:1], 1, True, True)
+        keep_extremes((longest,), groups, keys.children[:1], 1, True, True)
         longest.values(0, 50)
         leaders.offer(groups, groups)
-        leaders.still_leading(0, 50)
-        postings = Postings(groups, len(table))
+        leaders.still_first(0, 50)
+        postings = BuildRows(groups, len(table))
         postings.matches(table.find(keys), (0, 0), 100)
-        postings.meet(groups)
-        postings.rows_met(True)
-        rows_by_share(shares_of(keys, 3, 0), 3)
+        postings.mark_matched(groups)
+        postings.matched_rows(True)
+        rows_by_partition(partition_keys(keys, 3, 0), 3)
 
     work()
     references = sys.getrefcount(keys)

@@ -11,7 +11,7 @@ import pytest
 
 import flowmr as fm
 from flowmr.formats.parquet import pyarrow_fallback
-from flowmr.kernels._native import read_thrift, unsnappy
+from flowmr.kernels._native import decompress_snappy, read_thrift
 
 WORDS = ["", "a", "naïve", "日本語", "x" * 200, "abc" * 30]
 VALUES = {
@@ -186,7 +186,7 @@ def test_snappy_agrees_with_its_reference_and_survives_damage():
         pieces = [rng.randbytes(rng.choice([1, 3, 9, 40, 300])) for _ in range(12)]
         text = b"".join(rng.choice(pieces) * rng.choice([1, 1, 30]) for _ in range(60))
         packed = pa.compress(text, "snappy", asbytes=True)
-        assert bytes(unsnappy(packed, len(text))) == text
+        assert bytes(decompress_snappy(packed, len(text))) == text
         broken = damage(packed, rng)
         with contextlib.suppress(ValueError):
             read_thrift(broken, rng.randrange(len(broken)))
@@ -194,7 +194,7 @@ def test_snappy_agrees_with_its_reference_and_survives_damage():
             expected = pa.decompress(broken, len(text), "snappy", asbytes=True)
         except OSError:
             with pytest.raises(ValueError, match="damaged"):
-                unsnappy(broken, len(text))
+                decompress_snappy(broken, len(text))
         else:
             if broken[:3] == packed[:3]:
-                assert bytes(unsnappy(broken, len(text))) == expected
+                assert bytes(decompress_snappy(broken, len(text))) == expected

@@ -11,11 +11,11 @@ from support.sources import read
 from flowmr.formats.csv.dialect import UNCLOSED, Syntax
 from flowmr.formats.csv.reader import CsvSource
 from flowmr.kernels._native import (
-    Block,
+    Buffer,
     csv_columns,
     last_record_end,
-    settled_record_end,
     split_lines,
+    unambiguous_record_end,
     use_simd,
 )
 
@@ -34,7 +34,7 @@ def rng(request):
 
 def padded(data):
     """The arguments for a kernel. What lies past the text would mislead one that looked at it."""
-    block = Block(len(data) + 4)
+    block = Buffer(len(data) + 4)
     memoryview(block)[:] = data + b'\n",9'
     return block, len(data)
 
@@ -95,7 +95,7 @@ def test_row_ends_are_where_the_csv_module_finds_them(rng):
             stop = start + rng.choice([1, 5, 64, 130, 1000])
             end, state = last_record_end(data[start:stop], marks, b"\n", state)
             assert end == max((at - start for at in ends if start < at <= stop), default=0), text
-            assert settled_record_end(data[start:stop], marks, b"\n") in (0, end)
+            assert unambiguous_record_end(data[start:stop], marks, b"\n") in (0, end)
             start = stop
 
 

@@ -72,14 +72,14 @@ def check(operation, rows, *constants):
     operands = (*map(Argument, range(len(columns))), *map(Constant, constants))
     outcome = VectorFunction(Call(operation, operands)).map(*columns)
     answered = [rows[row] for row in outcome.parents().to_list()]
-    assert len(answered) + len(outcome.tripped) == len(rows)
+    assert len(answered) + len(outcome.fallback_rows) == len(rows)
     for row, value in zip(answered, outcome.values.to_list(), strict=True):
         try:
             expected = OPERATIONS[operation].meaning(*row, *constants)
         except Exception as error:
             expected = error
         assert repr(value) == repr(expected), (operation, row, constants)
-    return [rows[row] for row in outcome.tripped]
+    return [rows[row] for row in outcome.fallback_rows]
 
 
 @pytest.mark.parametrize("operation", sorted(OPERATIONS.keys() - WITH_CONSTANTS))

@@ -11,11 +11,11 @@ import pytest
 from flowmr.kernels._native import (
     Vector,
     count_from,
-    group_names,
+    encode_keys_as_text,
     is_sort_key,
     run_starts,
+    search_sorted,
     sort_order,
-    sort_places,
 )
 from flowmr.operators.keys.encoding import encode
 
@@ -49,7 +49,7 @@ def test_places_are_those_of_bisect(kind):
     rng = random.Random(kind)
     rows = [(KEYS[kind](rng), rank) for rank in range(500)]
     bounds = sorted(rng.sample(rows, 9))
-    places = sort_places(
+    places = search_sorted(
         *Vector.from_list(bounds).children, *Vector.from_list(rows).children, False
     )
     expected = [bisect_left(bounds, row) for row in rows]
@@ -83,7 +83,9 @@ def test_other_keys_are_left_to_python(key):
 
 def test_keys_of_two_shapes_are_left_to_python():
     ranks = count_from(0, 1)
-    assert sort_places(Vector.from_list([1]), ranks, Vector.from_list([1.0]), ranks, False) is None
+    assert (
+        search_sorted(Vector.from_list([1]), ranks, Vector.from_list([1.0]), ranks, False) is None
+    )
 
 
 @pytest.mark.parametrize("kind", KEYS)
@@ -91,8 +93,8 @@ def test_a_group_is_named_by_its_keys_encoding(kind):
     rng = random.Random(kind)
     keys = [KEYS[kind](rng) for _ in range(600)]
     expected = [encode(key).decode("latin-1") for key in keys]
-    assert group_names(Vector.from_list(keys)).to_list() == expected
-    assert group_names([encode(key) for key in keys]).to_list() == expected
+    assert encode_keys_as_text(Vector.from_list(keys)).to_list() == expected
+    assert encode_keys_as_text([encode(key) for key in keys]).to_list() == expected
 
 
 def test_run_starts_are_where_the_text_changes():

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.native.leaks import live_blocks
 
-from flowmr.kernels._native import Block, Vector
+from flowmr.kernels._native import Buffer, Vector
 
 Point = namedtuple("Point", "x y")
 Level = IntEnum("Level", "LOW")
@@ -131,7 +131,7 @@ def test_misuse_is_an_error():
 def test_blocks_in_use_are_never_handed_out_again():
     sizes = [0, 1, 4095, 4096, 4097, 100_000, 1 << 22, (1 << 22) + 1] * 3
     for _ in range(2):
-        blocks = [memoryview(Block(size)) for size in sizes]
+        blocks = [memoryview(Buffer(size)) for size in sizes]
         for mark, block in enumerate(blocks):
             block[:] = bytes([mark]) * len(block)
         assert [bytes(block) for block in blocks] == [bytes([n]) * s for n, s in enumerate(sizes)]

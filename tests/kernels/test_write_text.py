@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from flowmr.formats.csv.writer import Csv
 from flowmr.formats.json.writer import Text
-from flowmr.kernels._native import Vector, spell_csv, spell_lines
+from flowmr.kernels._native import Vector, format_csv, format_lines
 
 QUICK = settings(max_examples=150, derandomize=True, deadline=None)
 texts = st.text("ab,;\t\"'\r\n=-é😀\0", max_size=40) | st.text("ab!#+", max_size=70)
@@ -20,7 +20,7 @@ def columns(length):
 @given(st.integers(1, 6).flatmap(columns))
 def test_lines(values):
     split = any("\n" in str(value) for value in values)
-    assert spell_lines(Vector.from_list(values)) == (None if split else Text().encode(values)[1])
+    assert format_lines(Vector.from_list(values)) == (None if split else Text().encode(values)[1])
 
 
 @QUICK
@@ -31,16 +31,16 @@ def test_lines(values):
 )
 def test_csv(table, delimiter, escape):
     expected = Csv(None, delimiter, escape).spell(table)
-    assert spell_csv(list(map(Vector.from_list, table)), delimiter, escape) == expected
+    assert format_csv(list(map(Vector.from_list, table)), delimiter, escape) == expected
 
 
 def test_constants_and_the_longest_cells():
     quotes = Vector.constant('"' * 5000, 3)
-    assert spell_csv([quotes, Vector.constant(1, 3)], ",", True) == (b'"' * 10002 + b",1\n") * 3
-    assert spell_lines(Vector.constant(None, 2)) == b"None\nNone\n"
+    assert format_csv([quotes, Vector.constant(1, 3)], ",", True) == (b'"' * 10002 + b",1\n") * 3
+    assert format_lines(Vector.constant(None, 2)) == b"None\nNone\n"
 
 
 def test_what_only_python_can_spell_is_declined():
-    assert spell_lines(Vector.from_list([(1, 2)])) is None
-    assert spell_csv([Vector.from_list([[1]])], ",", False) is None
-    assert spell_csv([Vector.from_list([1.5])], ".", False) is None
+    assert format_lines(Vector.from_list([(1, 2)])) is None
+    assert format_csv([Vector.from_list([[1]])], ",", False) is None
+    assert format_csv([Vector.from_list([1.5])], ".", False) is None

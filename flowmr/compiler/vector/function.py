@@ -10,7 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
-from flowmr.compiler.compile import read_function
+from flowmr.compiler.compile import compile_function
 from flowmr.compiler.ir.tree import Argument, Expression, Generator, NotCompilable
 from flowmr.compiler.vector.containers import as_list
 from flowmr.compiler.vector.evaluator import prepare, slot_of
@@ -19,11 +19,11 @@ from flowmr.kernels._native import Vector, rows_of_items, rows_where
 
 
 @dataclass(frozen=True, slots=True)
-class Outcome:
+class VectorResult:
     # What the rows that did not trip gave, in order.
     values: Vector
     # The rows that tripped, in order.
-    tripped: list[int]
+    fallback_rows: list[int]
     # Works out the row that gave each value, as ints that never decrease.
     parents: Callable[[], Vector]
 
@@ -32,36 +32,38 @@ class VectorFunction:
     def __init__(self, tree: Expression) -> None:
         self.tree = tree
 
-    def map(self, *arguments: Vector) -> Outcome:
+    def map(self, *arguments: Vector) -> VectorResult:
         """The function's result for each row."""
         frame, results = _evaluate(self._results, *arguments)
-        return Outcome(frame.live_values(results), frame.tripped_rows(), frame.live_rows)
+        return VectorResult(frame.live_values(results), frame.tripped_rows(), frame.live_rows)
 
-    def verdicts(self, records: Vector) -> Outcome:
+    def map_to_bools(self, records: Vector) -> VectorResult:
         """The truth of the function's result for each row."""
         frame, verdicts = _evaluate(self._verdicts, records)
         truths = frame.live_values(frame.truth(verdicts))
-        return Outcome(truths, frame.tripped_rows(), frame.live_rows)
+        return VectorResult(truths, frame.tripped_rows(), frame.live_rows)
 
-    def lists(self, records: Vector) -> Outcome:
+    def map_to_lists(self, records: Vector) -> VectorResult:
         """The function's result for each row, as a list."""
         frame, results = _evaluate(self._items, records)
         lists = frame.live_values(results if results.kind == "list" else frame.constant([]))
-        return Outcome(lists, frame.tripped_rows(), frame.live_rows)
+        return VectorResult(lists, frame.tripped_rows(), frame.live_rows)
 
-    def filter(self, records: Vector) -> Outcome:
+    def filter(self, records: Vector) -> VectorResult:
         """The records for which the function's result is true."""
         frame, verdicts = _evaluate(self._verdicts, records)
         rows = rows_where(frame.fates, frame.truth(verdicts), True)
         kept = records if len(rows) == len(records) else records.take(rows)
-        return Outcome(kept, frame.tripped_rows(), lambda: rows)
+        return VectorResult(kept, frame.tripped_rows(), lambda: rows)
 
-    def flat_map(self, records: Vector) -> Outcome:
+    def flat_map(self, records: Vector) -> VectorResult:
         """The items of the function's result for each row."""
-        outcome = self.lists(records)
+        outcome = self.map_to_lists(records)
         lists = outcome.values
-        return Outcome(
-            lists.flatten(), outcome.tripped, lambda: outcome.parents().take(rows_of_items(lists))
+        return VectorResult(
+            lists.flatten(),
+            outcome.fallback_rows,
+            lambda: outcome.parents().take(rows_of_items(lists)),
         )
 
     @cached_property
@@ -84,8 +86,8 @@ def _evaluate(evaluator: Evaluator, *arguments: Vector) -> tuple[Frame, Vector]:
     return frame, evaluator(frame) if frame.length else frame.constant(None)
 
 
-def compile_function(
-    function: object, arity: int = 1, *, owner: bool = False
+def compile_for_vectors(
+    function: object, arity: int = 1, *, owns_record: bool = False
 ) -> VectorFunction | NotCompilable:
-    tree = read_function(function, arity, owner=owner)
-    return tree if isinstance(tree, NotCompilable) else VectorFunction(tree)
+    compiled = compile_function(function, arity, owns_record=owns_record)
+    return compiled if isinstance(compiled, NotCompilable) else VectorFunction(compiled.tree)

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from flowmr.kernels._native import Vector, merging_order, pass_fates, rows_where, run_kernel
+from flowmr.kernels._native import Vector, merge_order, propagate_status, rows_where, run_kernel
 
 # A row's fate, as kernel.h has it. A skipped row is an item that a comprehension leaves out.
 LIVE, TRIPPED, SKIPPED = 0, 1, 2
@@ -52,7 +52,7 @@ class Frame:
 
     def trip_where(self, condition: Vector) -> None:
         rows = rows_where(self.fates, condition, True)
-        pass_fates(self.fates, bytearray([TRIPPED]) * len(rows), rows, TRIPPED)
+        propagate_status(self.fates, bytearray([TRIPPED]) * len(rows), rows, TRIPPED)
 
     def trip_nulls(self, vector: Vector) -> None:
         if vector.has_nulls:
@@ -105,7 +105,7 @@ class Frame:
             side.report(TRIPPED | SKIPPED)
         if merged is None:
             return self.constant(None)
-        return merged.take(merging_order(self.length, *[side.rows for side in living]))
+        return merged.take(merge_order(self.length, *[side.rows for side in living]))
 
     def choose(self, condition: Vector, then: Vector, otherwise: Vector) -> Vector:
         """Each row's value from one of two vectors."""
@@ -143,4 +143,4 @@ class InnerFrame(Frame):
     def report(self, fates: int) -> None:
         """Let the outer rows share these fates of the rows that stand for them."""
         if any(fate in self.fates for fate in _ENDS if fate & fates):
-            pass_fates(self._outer.fates, self.fates, self.rows, fates)
+            propagate_status(self._outer.fates, self.fates, self.rows, fates)

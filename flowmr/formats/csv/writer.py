@@ -14,7 +14,7 @@ from flowmr.batch import Records
 from flowmr.errors import OutputError
 from flowmr.io.columns import check_known, columns_of
 from flowmr.io.commit.encoder import OutputFormat
-from flowmr.kernels._native import Vector, spell_csv
+from flowmr.kernels._native import Vector, format_csv
 from flowmr.operators.keys.pairs import objects
 
 Shape: TypeAlias = tuple[str, ...] | int
@@ -61,7 +61,7 @@ class Csv(OutputFormat):
         return self._rows([[name] for name in known]) if isinstance(known, tuple) else b""
 
     def spell(self, columns: list[list[Any]]) -> bytes:
-        """The rows of these columns. `spell_csv` is a shortcut to the same bytes."""
+        """The rows of these columns. `format_csv` is a shortcut to the same bytes."""
         return self._join(list(map(self._cells, columns)))
 
     def _rows(self, columns: Sequence[Records]) -> bytes:
@@ -70,7 +70,7 @@ class Csv(OutputFormat):
         )
         vectors = [vector for vector in converted if vector is not None]
         fits = len(vectors) == len(columns)
-        data = spell_csv(vectors, self.delimiter, self.escape_formulas) if fits else None
+        data = format_csv(vectors, self.delimiter, self.escape_formulas) if fits else None
         return self._mark_empty_rows(data or self.spell(list(map(objects, columns))), len(columns))
 
     def _mark_empty_rows(self, data: bytes, width: int) -> bytes:

@@ -14,7 +14,7 @@ from flowmr.batch import Records
 from flowmr.errors import OutputError
 from flowmr.io.columns import fields_of
 from flowmr.io.commit.encoder import OutputFormat
-from flowmr.kernels._native import Vector, any_deeper, spell_lines
+from flowmr.kernels._native import Vector, any_deeper, format_lines
 from flowmr.operators.keys.pairs import objects
 
 # orjson has this limit for lists and dicts. Tuples it follows until it overruns its buffer.
@@ -29,7 +29,11 @@ class Text(OutputFormat):
     extension = ""
 
     def encode(self, records: Records) -> tuple[None, bytes]:
-        if isinstance(records, Vector) and not self.partition_by and (data := spell_lines(records)):
+        if (
+            isinstance(records, Vector)
+            and not self.partition_by
+            and (data := format_lines(records))
+        ):
             return None, data
         lines = objects(records)
         if self.partition_by:

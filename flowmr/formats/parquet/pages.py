@@ -11,15 +11,15 @@ from zlib import crc32
 from flowmr.formats.parquet.footer import Chunk, Column, Fields, Read
 from flowmr.io.files.compression import decompress
 from flowmr.kernels._native import (
-    Block,
+    Buffer,
     Vector,
-    merging_order,
+    decompress_snappy,
+    merge_order,
     read_thrift,
-    rows_by_share,
+    rows_by_partition,
     unpack_arrow,
     unpack_runs,
     unpack_texts,
-    unsnappy,
 )
 
 _LONGEST_HEADER = 16 << 10
@@ -93,16 +93,16 @@ class Pages:
                 return self._with_nulls(_levels(body[:length], count), page, 0, encoding)
         raise Declined
 
-    def _with_nulls(self, levels: Vector, page: Block, start: int, encoding: int) -> Vector:
+    def _with_nulls(self, levels: Vector, page: Buffer, start: int, encoding: int) -> Vector:
         """A page stores only the values of the rows whose level is 1."""
         if levels.is_constant and levels[0] == 1:
             return self._values(page, start, encoding, len(levels))
-        absent, present = rows_by_share(levels, 2)
+        absent, present = rows_by_partition(levels, 2)
         values = self._values(page, start, encoding, len(present))
         both = _sure(Vector.concat([values, _sure(Vector.constant(None, len(absent)))]))
-        return both.take(merging_order(len(levels), present, absent))
+        return both.take(merge_order(len(levels), present, absent))
 
-    def _values(self, page: Block, start: int, encoding: int, count: int) -> Vector:
+    def _values(self, page: Buffer, start: int, encoding: int, count: int) -> Vector:
         layout = self._column.layout
         if not count:
             return _sure(Vector.from_list([]))
@@ -124,12 +124,12 @@ class Pages:
         return self._held[start - self._held_from : stop - self._held_from]
 
 
-def _expand(body: memoryview, size: int, codec: int) -> Block:
+def _expand(body: memoryview, size: int, codec: int) -> Buffer:
     if not 0 <= size <= _MOST_BYTES:
         raise Declined
     if codec == _SNAPPY:
-        return unsnappy(body, size)
-    page = Block(size)
+        return decompress_snappy(body, size)
+    page = Buffer(size)
     memoryview(page)[:] = body if codec == _UNCOMPRESSED else decompress(body, _SUFFIXES[codec])
     return page
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from flowmr.batch import Records
-from flowmr.kernels._native import Vector, spell_csv
+from flowmr.kernels._native import Vector, format_csv
 
 # PostgreSQL's numbers for the types that read a kind's text just as they would take its value.
 _FRACTIONS = {700, 701, 1700}
@@ -27,7 +27,7 @@ def as_csv(columns: Sequence[Records], types: Sequence[int]) -> bytes | None:
             return None
         if vector.kind == "str" and "" in vector.to_list():
             return None
-    return spell_csv(vectors, ",", False)
+    return format_csv(vectors, ",", False)
 
 
 def copy_csv(cursor: Any, target: str, pieces: Iterable[bytes]) -> None:

@@ -11,7 +11,7 @@ from flowmr.errors import InputError, format_error
 from flowmr.io.files.charset import Encoding, ReadInto, Transcoder
 from flowmr.io.files.compression import compression_of, decompressing
 from flowmr.io.files.paths import File, reading
-from flowmr.kernels._native import Block
+from flowmr.kernels._native import Buffer
 
 
 class ByteStream:
@@ -30,7 +30,7 @@ class ByteStream:
 
     def read(self, size: int) -> bytes:
         """At most `size` bytes, and none only at the end."""
-        buffer = memoryview(Block(size))
+        buffer = memoryview(Buffer(size))
         return bytes(buffer[: self.read_into(buffer)])
 
     def unread(self, data: bytes) -> None:

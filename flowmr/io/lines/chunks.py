@@ -18,7 +18,7 @@ from flowmr.errors import InputError
 from flowmr.io.files.byte_stream import ByteStream
 from flowmr.io.files.charset import Encoding
 from flowmr.io.files.paths import File
-from flowmr.kernels._native import Block, last_record_end
+from flowmr.kernels._native import Buffer, last_record_end
 from flowmr.operators.context import Context
 from flowmr.pushdown import Pushdown
 
@@ -29,7 +29,7 @@ BOM = codecs.BOM_UTF8
 @dataclass
 class TextBlock:
     # Its bytes are the first `size` of `memory`, which vectors may point into.
-    memory: Block
+    memory: Buffer
     size: int
     path: str
     # Only errors ask, since it may have to count the lines above.
@@ -118,12 +118,12 @@ class Blocks:
         """Up to `size` bytes, or more if one record needs it. None at the end."""
         path, first_line = self._feed.file.name, self._next_line()
         text: bytes | memoryview = self._unfinished
-        memory, held, end = Block(0), len(text), 0
+        memory, held, end = Buffer(0), len(text), 0
         while not end:
             if held > MAX_RECORD:
                 raise self.parser.oversized(path, first_line())
             if held >= len(memory):
-                memory = Block(min(max(size, 2 * held), MAX_RECORD + 1))
+                memory = Buffer(min(max(size, 2 * held), MAX_RECORD + 1))
                 memoryview(memory)[:held] = text[:held]
                 text = memoryview(memory)
             count = self._feed.read_into(memoryview(memory)[held:])

@@ -10,7 +10,7 @@ from flowmr.io.files.paths import File, reading
 from flowmr.io.files.pipes import Pipe
 from flowmr.io.lines.chunks import MAX_RECORD, Blocks, Cutter, LineFormat
 from flowmr.io.lines.splits import Extent
-from flowmr.kernels._native import settled_record_end
+from flowmr.kernels._native import unambiguous_record_end
 
 # How far before a split's intended end the search for a record's end begins.
 _PROBE = 4 << 10
@@ -55,7 +55,7 @@ class RangeSlicer:
         if target >= file.size:
             return file.size
         probe = max(start, target - _PROBE)
-        if found := settled_record_end(file.read(probe, target), parser.marks, parser.newline):
+        if found := unambiguous_record_end(file.read(probe, target), parser.marks, parser.newline):
             return probe + found
         begun = position = probe if parser.line_records else start
         end = start

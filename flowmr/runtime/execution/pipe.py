@@ -17,8 +17,7 @@ from flowmr.formats.json.writer import Text
 from flowmr.formats.text.reader import split_text
 from flowmr.formats.text.subprocess_output import whole_lines
 from flowmr.io.commit.encoder import Encoder
-from flowmr.kernels._native import Block as Memory
-from flowmr.kernels._native import split_lines
+from flowmr.kernels._native import Buffer, split_lines
 from flowmr.operators.elementwise.pipe import Pipe
 from flowmr.operators.elementwise.subprocess import Subprocess
 from flowmr.runtime.driver.attempt import Attempt
@@ -98,7 +97,7 @@ async def program_lines(
 
 
 def _lines(data: bytes, native: bool) -> Batch:
-    memoryview(padded := Memory(len(data)))[:] = data
+    memoryview(padded := Buffer(len(data)))[:] = data
     vector = split_lines(padded, len(data)) if native else None
     # Bytes that are not UTF-8 stay as they are, and `write_text` gives them back.
     return Batch(vector or split_text(data.decode(errors="surrogateescape")))

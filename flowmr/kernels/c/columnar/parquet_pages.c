@@ -45,14 +45,14 @@ static bool fill_texts(Vector *v, Cursor cursor) {
     return validity != NOT_UTF8;
 }
 
-static Cursor cursor_from(Block *page, Py_ssize_t start) {
+static Cursor cursor_from(Buffer *page, Py_ssize_t start) {
     Cursor cursor = {(uint8_t *)page->data, (uint8_t *)page->data + page->size};
     read_bytes(&cursor, start);
     return cursor;
 }
 
 static PyObject *unpack_runs(PyObject *module, PyObject *args) {
-    Block *page;
+    Buffer *page;
     Py_ssize_t start;
     int width, count;
     if (!PyArg_ParseTuple(args, "O!nii", &BlockType, &page, &start, &width, &count)) return NULL;
@@ -63,7 +63,7 @@ static PyObject *unpack_runs(PyObject *module, PyObject *args) {
 }
 
 static PyObject *unpack_texts(PyObject *module, PyObject *args) {
-    Block *page;
+    Buffer *page;
     Py_ssize_t start;
     int count;
     if (!PyArg_ParseTuple(args, "O!ni", &BlockType, &page, &start, &count)) return NULL;

@@ -64,7 +64,7 @@ static bool copy_any(Cursor *input, Output *output) {
     return !input->overrun;
 }
 
-static bool expand(Cursor input, Block *block) {
+static bool expand(Cursor input, Buffer *block) {
     Output output = {block->data, block->data, block->data + block->size};
     if (read_varint(&input) != (uint64_t)block->size) return false;
     while (bytes_left(&input)) {
@@ -74,17 +74,17 @@ static bool expand(Cursor input, Block *block) {
     return output.at == output.end;
 }
 
-static PyObject *unsnappy(PyObject *module, PyObject *args) {
+static PyObject *decompress_snappy(PyObject *module, PyObject *args) {
     Py_buffer data;
     Py_ssize_t size;
     if (!PyArg_ParseTuple(args, "y*n", &data, &size)) return NULL;
-    Block *block = block_new(size);
+    Buffer *block = block_new(size);
     if (block && !expand(cursor_over(&data), block)) Py_SETREF(block, damaged("Snappy"));
     PyBuffer_Release(&data);
     return (PyObject *)block;
 }
 
-static PyMethodDef functions[] = {{"unsnappy", unsnappy, METH_VARARGS}, {NULL}};
+static PyMethodDef functions[] = {{"decompress_snappy", decompress_snappy, METH_VARARGS}, {NULL}};
 
 int add_snappy(PyObject *module) {
     for (int tag = 0; tag < 256; tag++) {

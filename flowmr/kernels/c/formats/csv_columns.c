@@ -12,7 +12,7 @@
 
 typedef struct {
     Syntax syntax;
-    Block *text;
+    Buffer *text;
     Py_ssize_t size;
     bool ascii, escapes;
     /* bounds[0] is -1, and the rest are the offsets of the delimiters and line feeds. */
@@ -170,7 +170,7 @@ static PyObject *build_columns(const Table *table, PyObject *requests) {
 
 static PyObject *read_table(Table *table, PyObject *requests) {
     if (!WITH_SIMD(find_cells_avx2, find_cells_portable)(table)) Py_RETURN_NONE;
-    Block *firsts = offsets_new(table->lines);
+    Buffer *firsts = offsets_new(table->lines);
     if (!firsts) return NULL;
     table->firsts = (uint32_t *)firsts->data;
     PyObject *result = find_rows(table) ? build_columns(table, requests) : Py_NewRef(Py_None);
@@ -186,13 +186,13 @@ static PyObject *csv_columns(PyObject *module, PyObject *args) {
         !holds(table.text, table.size)) {
         return NULL;
     }
-    Block *text = table.text;
+    Buffer *text = table.text;
     Validity validity = check_utf8(text->data, table.size);
     if (validity == NOT_UTF8 || table.size == 0 || table.width < 1) Py_RETURN_NONE;
     table.ascii = validity == ASCII;
     if (!memchr(text->data, table.syntax.quote, table.size)) table.syntax.quote = 0;
 
-    Block *bounds = offsets_new(table.size);
+    Buffer *bounds = offsets_new(table.size);
     if (!bounds) return NULL;
     table.bounds = (int32_t *)bounds->data;
     PyObject *result = read_table(&table, requests);

@@ -22,7 +22,7 @@ AVX2 static Py_ssize_t find_ends_avx2(const char *data, Py_ssize_t size, uint32_
 }
 #endif
 
-static Vector *lines_of(Block *block, Py_ssize_t bytes, const uint32_t *ends, Py_ssize_t count) {
+static Vector *lines_of(Buffer *block, Py_ssize_t bytes, const uint32_t *ends, Py_ssize_t count) {
     const char *start = block->data, *stop = start + bytes;
     bool unended = start < stop && stop[-1] != '\n';
     Vector *lines = vector_new(KIND_STR, count + unended);
@@ -39,13 +39,13 @@ static Vector *lines_of(Block *block, Py_ssize_t bytes, const uint32_t *ends, Py
 }
 
 static PyObject *split_lines(PyObject *module, PyObject *args) {
-    Block *block;
+    Buffer *block;
     Py_ssize_t size;
     if (!PyArg_ParseTuple(args, "O!n", &BlockType, &block, &size)) return NULL;
     if (!holds(block, size)) return NULL;
     Validity validity = check_utf8(block->data, size);
     if (validity == NOT_UTF8) Py_RETURN_NONE;
-    Block *offsets = offsets_new(size);
+    Buffer *offsets = offsets_new(size);
     if (!offsets) return NULL;
     uint32_t *ends = (uint32_t *)offsets->data;
     Py_ssize_t count = WITH_SIMD(find_ends_avx2, find_ends_portable)(block->data, size, ends);

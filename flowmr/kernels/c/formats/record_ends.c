@@ -73,7 +73,7 @@ static Edge last_edge(Syntax syntax, char newline, Text text, int state) {
     return scan_from(syntax, newline, text, edge);
 }
 
-static PyObject *settled_record_end(PyObject *module, PyObject *args) {
+static PyObject *unambiguous_record_end(PyObject *module, PyObject *args) {
     Text text;
     Syntax syntax;
     char newline;
@@ -107,7 +107,7 @@ static PyObject *last_record_end(PyObject *module, PyObject *args) {
 
 static PyMethodDef functions[] = {
     {"last_record_end", last_record_end, METH_VARARGS},
-    {"settled_record_end", settled_record_end, METH_VARARGS},
+    {"unambiguous_record_end", unambiguous_record_end, METH_VARARGS},
     {0},
 };
 

@@ -43,7 +43,7 @@ static bool is_none(const Vector *v, Py_ssize_t row) {
     return v->kind == KIND_NONE || null_at(v, row);
 }
 
-static PyObject *bytes_up_to(Block *block, const char *end) {
+static PyObject *bytes_up_to(Buffer *block, const char *end) {
     PyObject *bytes = end ? PyBytes_FromStringAndSize(block->data, end - block->data) : NULL;
     Py_DECREF(block);
     return bytes;
@@ -62,11 +62,11 @@ static Py_ssize_t count_line_feeds(const char *data, const char *end) {
     return count;
 }
 
-static PyObject *spell_lines(PyObject *module, PyObject *vector) {
+static PyObject *format_lines(PyObject *module, PyObject *vector) {
     if (!is_vector(vector)) return PyErr_Format(PyExc_TypeError, "expected a Vector");
     const Vector *v = (Vector *)vector;
     if (!is_scalar(v)) Py_RETURN_NONE;
-    Block *block = block_new(room_for(v) + v->length);
+    Buffer *block = block_new(room_for(v) + v->length);
     if (!block) return NULL;
     char *next = block->data;
     for (Py_ssize_t row = 0; next && row < v->length; row++) {
@@ -146,7 +146,7 @@ static PyObject *spell_rows(Vector *const *columns, Py_ssize_t width, Dialect di
         /* Every byte may be a quote; then come two more, an apostrophe and a delimiter. */
         room += 2 * room_for(v) + 4 * v->length;
     }
-    Block *block = block_new(room);
+    Buffer *block = block_new(room);
     if (!block) return NULL;
     char *next = block->data;
     for (Py_ssize_t row = 0; next && width && row < columns[0]->length; row++) {
@@ -155,7 +155,7 @@ static PyObject *spell_rows(Vector *const *columns, Py_ssize_t width, Dialect di
     return bytes_up_to(block, next);
 }
 
-static PyObject *spell_csv(PyObject *module, PyObject *args) {
+static PyObject *format_csv(PyObject *module, PyObject *args) {
     PyObject *given;
     int delimiter, escape_formulas;
     if (!PyArg_ParseTuple(args, "OCp", &given, &delimiter, &escape_formulas)) return NULL;
@@ -170,8 +170,8 @@ static PyObject *spell_csv(PyObject *module, PyObject *args) {
 }
 
 static PyMethodDef functions[] = {
-    {"spell_lines", spell_lines, METH_O},
-    {"spell_csv", spell_csv, METH_VARARGS},
+    {"format_lines", format_lines, METH_O},
+    {"format_csv", format_csv, METH_VARARGS},
     {NULL},
 };
 

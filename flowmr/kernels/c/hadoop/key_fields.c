@@ -92,7 +92,7 @@ static inline uint32_t hash_bytes(uint32_t hash, Text text) {
     return hash;
 }
 
-static Vector *hadoop_shares(PyObject *module, PyObject *args) {
+static Vector *partition_hadoop_keys(PyObject *module, PyObject *args) {
     PyObject *parts;
     unsigned int start, count;
     if (!PyArg_ParseTuple(args, "O!II", &PyTuple_Type, &parts, &start, &count)) return NULL;
@@ -116,7 +116,7 @@ static Vector *hadoop_shares(PyObject *module, PyObject *args) {
 static PyMethodDef functions[] = {
     {"cut_keys", cut_keys, METH_VARARGS},
     {"key_spans", (PyCFunction)key_spans, METH_VARARGS},
-    {"hadoop_shares", (PyCFunction)hadoop_shares, METH_VARARGS},
+    {"partition_hadoop_keys", (PyCFunction)partition_hadoop_keys, METH_VARARGS},
     {NULL},
 };
 

@@ -9,7 +9,7 @@ static PyObject *widen_bytes(PyObject *module, PyObject *data) {
     if (PyBytes_AsStringAndSize(data, &at, &size) < 0) return NULL;
     Py_ssize_t wide = 0;
     for (Py_ssize_t i = 0; i < size; i++) wide += (uint8_t)at[i] >> 7;
-    Block *block = block_new(size + wide);
+    Buffer *block = block_new(size + wide);
     if (!block) return NULL;
     char *next = block->data;
     for (const char *end = at + size; at < end;) {

@@ -176,7 +176,7 @@ static int choose_rows(Choice choice, const Vector *groups) {
     return 0;
 }
 
-static PyObject *choose(PyObject *module, PyObject *args) {
+static PyObject *keep_extremes(PyObject *module, PyObject *args) {
     PyObject *kept, *given, *fields;
     Choice choice;
     if (!PyArg_ParseTuple(args, "O!OO!npp", &PyTuple_Type, &kept, &given, &PyTuple_Type, &fields,
@@ -278,7 +278,7 @@ static PyTypeObject AccumulatorType = {
     .tp_getset = (PyGetSetDef[]){{"nbytes", (getter)get_nbytes}, {NULL}},
 };
 
-static PyMethodDef functions[] = {{"choose", choose, METH_VARARGS}, {NULL}};
+static PyMethodDef functions[] = {{"keep_extremes", keep_extremes, METH_VARARGS}, {NULL}};
 
 int add_accumulator(PyObject *module) {
     if (PyModule_AddFunctions(module, functions) < 0) return -1;

@@ -16,9 +16,9 @@ typedef struct {
     Py_ssize_t count, capacity;
     bool *overtaken;
     Py_ssize_t tickets, ticket_capacity;
-} Leaders;
+} FirstRows;
 
-static Vector *rows_that_lead(Leaders *self, const Vector *groups, const Vector *ranks) {
+static Vector *rows_that_lead(FirstRows *self, const Vector *groups, const Vector *ranks) {
     Py_ssize_t length = groups->length;
     if (ranks->length != length) return (Vector *)PyErr_Format(PyExc_ValueError, "lengths differ");
     if (reserve_items(&self->leaders, &self->capacity, self->count + length, sizeof(Leader)) < 0 ||
@@ -46,7 +46,7 @@ static Vector *rows_that_lead(Leaders *self, const Vector *groups, const Vector 
     return rows;
 }
 
-static Vector *offer(Leaders *self, PyObject *args) {
+static Vector *offer(FirstRows *self, PyObject *args) {
     PyObject *given_groups, *given_ranks;
     if (!PyArg_ParseTuple(args, "OO", &given_groups, &given_ranks)) return NULL;
     Vector *groups = dense_ints(given_groups);
@@ -57,7 +57,7 @@ static Vector *offer(Leaders *self, PyObject *args) {
     return rows;
 }
 
-static Vector *still_leading(Leaders *self, PyObject *args) {
+static Vector *still_first(FirstRows *self, PyObject *args) {
     Py_ssize_t start, stop;
     if (!PyArg_ParseTuple(args, "nn", &start, &stop)) return NULL;
     Py_ssize_t count = PySlice_AdjustIndices(self->tickets, &start, &stop, 1);
@@ -70,25 +70,25 @@ static Vector *still_leading(Leaders *self, PyObject *args) {
     return rows;
 }
 
-static void leaders_dealloc(Leaders *self) {
+static void leaders_dealloc(FirstRows *self) {
     array_free(self->leaders);
     array_free(self->overtaken);
     Py_TYPE(self)->tp_free(self);
 }
 
-static PyObject *get_nbytes(Leaders *self, void *unused) {
+static PyObject *get_nbytes(FirstRows *self, void *unused) {
     return PyLong_FromSsize_t(self->count * sizeof(Leader) + self->tickets);
 }
 
 static PyTypeObject LeadersType = {
-    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "flowmr.kernels._native.Leaders",
-    .tp_basicsize = sizeof(Leaders),
+    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "flowmr.kernels._native.FirstRows",
+    .tp_basicsize = sizeof(FirstRows),
     .tp_flags = Py_TPFLAGS_DEFAULT,
     .tp_new = PyType_GenericNew,
     .tp_dealloc = (destructor)leaders_dealloc,
     .tp_methods = (PyMethodDef[]){
         {"offer", (PyCFunction)offer, METH_VARARGS},
-        {"still_leading", (PyCFunction)still_leading, METH_VARARGS},
+        {"still_first", (PyCFunction)still_first, METH_VARARGS},
         {NULL},
     },
     .tp_getset = (PyGetSetDef[]){{"nbytes", (getter)get_nbytes}, {NULL}},

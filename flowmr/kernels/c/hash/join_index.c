@@ -10,13 +10,13 @@ typedef struct {
     uint32_t *starts; /* group `g` has `rows[starts[g]]` up to `rows[starts[g + 1]]` */
     uint32_t *rows;
     bool *met;
-} Postings;
+} BuildRows;
 
-static bool is_group(const Postings *self, int64_t group) {
+static bool is_group(const BuildRows *self, int64_t group) {
     return (uint64_t)group < (uint64_t)self->group_count;
 }
 
-static int fill(Postings *self, const Vector *groups) {
+static int fill(BuildRows *self, const Vector *groups) {
     if (self->group_count < 0 || (self->row_count = groups->length) > UINT32_MAX) {
         PyErr_SetString(PyExc_OverflowError, "too many rows for one index");
         return -1;
@@ -49,7 +49,7 @@ static PyObject *postings_new(PyTypeObject *type, PyObject *args, PyObject *keyw
     if (!PyArg_ParseTuple(args, "On", &given, &group_count)) return NULL;
     Vector *groups = dense_ints(given);
     if (!groups) return NULL;
-    Postings *self = (Postings *)type->tp_alloc(type, 0);
+    BuildRows *self = (BuildRows *)type->tp_alloc(type, 0);
     if (self) self->group_count = group_count;
     if (self && fill(self, groups) < 0) Py_CLEAR(self);
     Py_DECREF(groups);
@@ -61,7 +61,7 @@ typedef struct {
     Py_ssize_t row, given;
 } Place;
 
-static Place list_matches(const Postings *self, const Vector *groups, Place place, Vector *probed,
+static Place list_matches(const BuildRows *self, const Vector *groups, Place place, Vector *probed,
                           Vector *built) {
     int64_t *restrict probed_rows = probed->ints, *restrict built_rows = built->ints;
     Py_ssize_t count = 0, limit = probed->length;
@@ -84,7 +84,7 @@ static Place list_matches(const Postings *self, const Vector *groups, Place plac
     return place;
 }
 
-static PyObject *matches(Postings *self, PyObject *args) {
+static PyObject *matches(BuildRows *self, PyObject *args) {
     PyObject *given;
     Place place;
     Py_ssize_t limit;
@@ -100,7 +100,7 @@ static PyObject *matches(Postings *self, PyObject *args) {
     return Py_BuildValue("NN(nn)", probed, built, place.row, place.given);
 }
 
-static PyObject *meet(Postings *self, PyObject *given) {
+static PyObject *mark_matched(BuildRows *self, PyObject *given) {
     Vector *groups = dense_ints(given);
     if (!groups) return NULL;
     for (Py_ssize_t row = 0; row < groups->length; row++) {
@@ -110,7 +110,7 @@ static PyObject *meet(Postings *self, PyObject *given) {
     Py_RETURN_NONE;
 }
 
-static Vector *rows_met(Postings *self, PyObject *wanted) {
+static Vector *matched_rows(BuildRows *self, PyObject *wanted) {
     Vector *rows = vector_new(KIND_INT, self->row_count);
     if (!rows) return NULL;
     rows->length = 0;
@@ -123,28 +123,28 @@ static Vector *rows_met(Postings *self, PyObject *wanted) {
     return rows;
 }
 
-static void postings_dealloc(Postings *self) {
+static void postings_dealloc(BuildRows *self) {
     array_free(self->starts);
     array_free(self->rows);
     array_free(self->met);
     Py_TYPE(self)->tp_free(self);
 }
 
-static PyObject *get_nbytes(Postings *self, void *unused) {
+static PyObject *get_nbytes(BuildRows *self, void *unused) {
     Py_ssize_t numbers = self->group_count + self->row_count;
     return PyLong_FromSsize_t(numbers * sizeof(uint32_t) + self->group_count * sizeof(bool));
 }
 
 static PyTypeObject PostingsType = {
-    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "flowmr.kernels._native.Postings",
-    .tp_basicsize = sizeof(Postings),
+    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "flowmr.kernels._native.BuildRows",
+    .tp_basicsize = sizeof(BuildRows),
     .tp_flags = Py_TPFLAGS_DEFAULT,
     .tp_new = postings_new,
     .tp_dealloc = (destructor)postings_dealloc,
     .tp_methods = (PyMethodDef[]){
         {"matches", (PyCFunction)matches, METH_VARARGS},
-        {"meet", (PyCFunction)meet, METH_O},
-        {"rows_met", (PyCFunction)rows_met, METH_O},
+        {"mark_matched", (PyCFunction)mark_matched, METH_O},
+        {"matched_rows", (PyCFunction)matched_rows, METH_O},
         {NULL},
     },
     .tp_getset = (PyGetSetDef[]){{"nbytes", (getter)get_nbytes}, {NULL}},

@@ -82,7 +82,7 @@ static int route_encodings(int64_t *shares, Vector *keys, uint32_t count, uint32
     return status;
 }
 
-static Vector *shares_of(PyObject *module, PyObject *args) {
+static Vector *partition_keys(PyObject *module, PyObject *args) {
     Vector *keys;
     unsigned int count, seed;
     if (!PyArg_ParseTuple(args, "O!II", &VectorType, &keys, &count, &seed)) return NULL;
@@ -96,6 +96,6 @@ static Vector *shares_of(PyObject *module, PyObject *args) {
     return shares;
 }
 
-static PyMethodDef functions[] = {{"shares_of", (PyCFunction)shares_of, METH_VARARGS}, {NULL}};
+static PyMethodDef functions[] = {{"partition_keys", (PyCFunction)partition_keys, METH_VARARGS}, {NULL}};
 
 int add_route(PyObject *module) { return PyModule_AddFunctions(module, functions); }

@@ -43,7 +43,7 @@ static PyObject *places_of(Sweep s) {
     return Py_BuildValue("NNnL", rows, numbers, s.late, s.closed);
 }
 
-static PyObject *open_windows(PyObject *module, PyObject *args) {
+static PyObject *assign_windows(PyObject *module, PyObject *args) {
     PyObject *given[3];
     Sweep s = {0};
     if (!PyArg_ParseTuple(args, "OOOLL", given, given + 1, given + 2, &s.width, &s.closed)) {
@@ -69,7 +69,7 @@ static PyObject *greatest_int(PyObject *module, PyObject *given) {
 }
 
 static PyMethodDef functions[] = {
-    {"open_windows", open_windows, METH_VARARGS},
+    {"assign_windows", assign_windows, METH_VARARGS},
     {"greatest_int", greatest_int, METH_O},
     {NULL},
 };

@@ -22,7 +22,7 @@ static int write_run(Arena *arena, const Encodings *run, Py_ssize_t start, Py_ss
     return 0;
 }
 
-static Vector *group_names(PyObject *module, PyObject *keys) {
+static Vector *encode_keys_as_text(PyObject *module, PyObject *keys) {
     Py_ssize_t count = count_keys(keys);
     Vector *names = count < 0 ? NULL : vector_new(KIND_STR, count);
     Arena arena = {names};
@@ -58,7 +58,7 @@ static Vector *run_starts(PyObject *module, PyObject *object) {
 }
 
 static PyMethodDef functions[] = {
-    {"group_names", (PyCFunction)group_names, METH_O},
+    {"encode_keys_as_text", (PyCFunction)encode_keys_as_text, METH_O},
     {"run_starts", (PyCFunction)run_starts, METH_O},
     {NULL},
 };

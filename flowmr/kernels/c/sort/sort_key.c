@@ -79,7 +79,7 @@ static Py_ssize_t place_of(const Search *search, Py_ssize_t probe) {
     return low;
 }
 
-static PyObject *sort_places(PyObject *module, PyObject *args) {
+static PyObject *search_sorted(PyObject *module, PyObject *args) {
     Search search;
     int status = search_init(&search, args);
     if (status <= 0) return status < 0 ? NULL : Py_NewRef(Py_None);
@@ -92,7 +92,7 @@ static PyObject *sort_places(PyObject *module, PyObject *args) {
 
 static PyMethodDef functions[] = {
     {"is_sort_key", is_sort_key, METH_O},
-    {"sort_places", sort_places, METH_VARARGS},
+    {"search_sorted", search_sorted, METH_VARARGS},
     {NULL},
 };
 

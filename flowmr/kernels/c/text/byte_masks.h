@@ -61,13 +61,13 @@ static inline int64_t *append_rows(int64_t *out, int64_t base, uint64_t mask) {
 }
 
 /* Room for an offset for each of `size` bytes, and more. Only the pages in use are touched. */
-static inline Block *offsets_new(Py_ssize_t size) {
-    if (size > INT32_MAX) return (Block *)PyErr_NoMemory();
+static inline Buffer *offsets_new(Py_ssize_t size) {
+    if (size > INT32_MAX) return (Buffer *)PyErr_NoMemory();
     return block_new((size + WINDOW) * sizeof(uint32_t));
 }
 
 /* Whether `block` has `size` bytes. If not, an exception is set. */
-static inline bool holds(const Block *block, Py_ssize_t size) {
+static inline bool holds(const Buffer *block, Py_ssize_t size) {
     if (size < 0 || size > block->size) PyErr_SetString(PyExc_ValueError, "size out of range");
     return size >= 0 && size <= block->size;
 }

@@ -65,10 +65,10 @@ static void region_free(void *region, size_t size) {
     pooled_bytes += size;
 }
 
-Block *block_new(Py_ssize_t size) {
+Buffer *block_new(Py_ssize_t size) {
     char *data = size >= 0 && size < PY_SSIZE_T_MAX - PADDING ? region_new(size) : NULL;
-    if (!data) return (Block *)PyErr_NoMemory();
-    Block *block = PyObject_New(Block, &BlockType);
+    if (!data) return (Buffer *)PyErr_NoMemory();
+    Buffer *block = PyObject_New(Buffer, &BlockType);
     if (!block) {
         region_free(data, size);
         return NULL;
@@ -83,20 +83,20 @@ static PyObject *block_construct(PyTypeObject *type, PyObject *args, PyObject *k
     return PyArg_ParseTuple(args, "n", &size) ? (PyObject *)block_new(size) : NULL;
 }
 
-static void block_dealloc(Block *block) {
+static void block_dealloc(Buffer *block) {
     region_free(block->data, block->size);
     PyObject_Free(block);
 }
 
-static Py_ssize_t block_length(Block *block) { return block->size; }
+static Py_ssize_t block_length(Buffer *block) { return block->size; }
 
-static int block_export(Block *block, Py_buffer *view, int flags) {
+static int block_export(Buffer *block, Py_buffer *view, int flags) {
     return PyBuffer_FillInfo(view, (PyObject *)block, block->data, block->size, false, flags);
 }
 
 PyTypeObject BlockType = {
-    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "flowmr.kernels._native.Block",
-    .tp_basicsize = sizeof(Block),
+    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "flowmr.kernels._native.Buffer",
+    .tp_basicsize = sizeof(Buffer),
     .tp_flags = Py_TPFLAGS_DEFAULT,
     .tp_new = block_construct,
     .tp_dealloc = (destructor)block_dealloc,

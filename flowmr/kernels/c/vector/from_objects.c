@@ -124,7 +124,7 @@ static Outcome fill_fields(Vector *v, PyObject *const *objects, PyObject *model,
     if (is_dict && !(v->names = PySequence_Tuple(model))) return FAILED;
     if (!is_dict && !PyTuple_CheckExact(model)) v->record_class = Py_NewRef(Py_TYPE(model));
 
-    Block *block = block_new(width * v->length * sizeof(PyObject *));
+    Buffer *block = block_new(width * v->length * sizeof(PyObject *));
     if (!block) return FAILED;
     PyObject **cells = (PyObject **)block->data;
     Outcome outcome = FITS;
@@ -152,7 +152,7 @@ static Outcome fill_lists(Vector *v, PyObject *const *objects, Tally *tally) {
     if (tally->values + total > MOST_VALUES) return UNFIT;
     if (!(v->children = PyTuple_New(1))) return FAILED;
 
-    Block *block = block_new(total * sizeof(PyObject *));
+    Buffer *block = block_new(total * sizeof(PyObject *));
     if (!block) return FAILED;
     PyObject **items = (PyObject **)block->data;
     for (Py_ssize_t row = 0; row < v->length; row++) {

@@ -117,7 +117,7 @@ static int restore_numbers(Vector *v, Text packed) {
 }
 
 static int restore_text(Vector *v, Text packed) {
-    Block *block = block_new(packed.size);
+    Buffer *block = block_new(packed.size);
     int status = block ? vector_keep(v, (PyObject *)block) : -1;
     Py_XDECREF(block);
     if (status < 0) return -1;

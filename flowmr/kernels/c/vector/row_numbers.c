@@ -48,7 +48,7 @@ static PyObject *fill_shares(const Vector *shares, Py_ssize_t count, Py_ssize_t 
     return parts;
 }
 
-static PyObject *rows_by_share(PyObject *module, PyObject *args) {
+static PyObject *rows_by_partition(PyObject *module, PyObject *args) {
     PyObject *given;
     Py_ssize_t count;
     if (!PyArg_ParseTuple(args, "On", &given, &count)) return NULL;
@@ -95,7 +95,7 @@ static PyObject *first_non_pair(PyObject *module, PyObject *records) {
 
 static PyMethodDef functions[] = {
     {"count_from", (PyCFunction)count_from, METH_VARARGS},
-    {"rows_by_share", rows_by_share, METH_VARARGS},
+    {"rows_by_partition", rows_by_partition, METH_VARARGS},
     {"rows_found", (PyCFunction)rows_found, METH_VARARGS},
     {"first_non_pair", first_non_pair, METH_O},
     {NULL},

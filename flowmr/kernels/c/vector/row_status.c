@@ -49,7 +49,7 @@ static Vector *rows_where(PyObject *module, PyObject *args) {
     return rows;
 }
 
-static PyObject *pass_fates(PyObject *module, PyObject *args) {
+static PyObject *propagate_status(PyObject *module, PyObject *args) {
     Fates outer, inner;
     Vector *rows;
     int passed;
@@ -74,7 +74,7 @@ static bool number_rows(Vector *order, const Vector *rows, Py_ssize_t first) {
     return true;
 }
 
-static Vector *merging_order(PyObject *module, PyObject *args) {
+static Vector *merge_order(PyObject *module, PyObject *args) {
     Py_ssize_t length;
     Vector *first, *second = NULL;
     if (!PyArg_ParseTuple(args, "nO!|O!", &length, &VectorType, &first, &VectorType, &second)) {
@@ -139,8 +139,8 @@ static Vector *regroup(PyObject *module, PyObject *args) {
 int add_fates(PyObject *module) {
     static PyMethodDef functions[] = {
         {"rows_where", (PyCFunction)rows_where, METH_VARARGS},
-        {"pass_fates", pass_fates, METH_VARARGS},
-        {"merging_order", (PyCFunction)merging_order, METH_VARARGS},
+        {"propagate_status", propagate_status, METH_VARARGS},
+        {"merge_order", (PyCFunction)merge_order, METH_VARARGS},
         {"count_items", count_items, METH_O},
         {"rows_of_items", (PyCFunction)rows_of_items, METH_O},
         {"regroup", (PyCFunction)regroup, METH_VARARGS},

@@ -115,7 +115,7 @@ Vector *vector_flatten(Vector *lists) {
     }
     if (adjacent) return vector_slice(child_at(lists, 0), first, first + total);
 
-    Block *block = block_new(total * sizeof(int64_t));
+    Buffer *block = block_new(total * sizeof(int64_t));
     if (!block) return NULL;
     int64_t *rows = (int64_t *)block->data, *next = rows;
     for (Py_ssize_t row = 0; row < lists->length; row++) {
@@ -139,7 +139,7 @@ static Py_ssize_t text_bytes(const Vector *v) {
 
 static int copy_texts(Vector *copy, const Vector *v) {
     Py_CLEAR(copy->text_owners);
-    Block *block = block_new(text_bytes(v));
+    Buffer *block = block_new(text_bytes(v));
     if (!block) return -1;
     char *next = block->data;
     for (Py_ssize_t slot = 0; slot < copy->length; slot++) {

@@ -24,9 +24,9 @@ Vector *vector_new(Kind kind, Py_ssize_t length) {
 }
 
 /* Makes `*block` at least `needed` bytes long, keeping the first `used`. */
-static int enlarge(Block **block, Py_ssize_t used, Py_ssize_t needed) {
+static int enlarge(Buffer **block, Py_ssize_t used, Py_ssize_t needed) {
     if (needed <= (*block)->size) return 0;
-    Block *larger = block_new(Py_MAX(needed, (*block)->size + (*block)->size / 2));
+    Buffer *larger = block_new(Py_MAX(needed, (*block)->size + (*block)->size / 2));
     if (!larger) return -1;
     memcpy(larger->data, (*block)->data, used);
     Py_SETREF(*block, larger);
@@ -113,7 +113,7 @@ Vector *vector_alias(const Vector *v) {
 char *arena_grow(Arena *arena, Py_ssize_t size) {
     Py_ssize_t guess = Py_MAX(FIRST_TEXT_BLOCK, 8 * arena->vector->length);
     arena->block_size = Py_MIN(Py_MAX(guess, 2 * arena->block_size), LARGEST_TEXT_BLOCK);
-    Block *block = block_new(Py_MAX(size, arena->block_size));
+    Buffer *block = block_new(Py_MAX(size, arena->block_size));
     if (!block) return NULL;
     int status = vector_keep(arena->vector, (PyObject *)block);
     arena->next = block->data;

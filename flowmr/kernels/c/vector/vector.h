@@ -30,12 +30,12 @@ typedef struct {
     PyObject_HEAD
     char *data;
     Py_ssize_t size;
-} Block;
+} Buffer;
 
 extern PyTypeObject BlockType;
 
 /* The bytes are not cleared. */
-Block *block_new(Py_ssize_t size);
+Buffer *block_new(Py_ssize_t size);
 
 /* vector.c */
 
@@ -78,7 +78,7 @@ typedef struct {
     PyObject *children;     /* a tuple of Vectors: the fields, or a list's items; else NULL */
     PyObject *names;        /* a dict's keys, as a tuple of str; else NULL */
     PyObject *record_class; /* a tuple's namedtuple class; else NULL */
-    Block *value_block, *null_block;
+    Buffer *value_block, *null_block;
     PyObject *text_owners; /* a list of whatever keeps the text alive, or NULL */
 } Vector;
 
