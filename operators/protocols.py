@@ -1,15 +1,22 @@
-"""The shapes of operators.
+"""What an operator offers to the planner and the runtime.
 
-Steps, exchanges, routes and collectors are descriptions: the driver builds them, and each worker
-gets a pickled copy. The things that they open hold the state, and never travel.
+Steps, exchanges and collectors are descriptions: the driver builds them, and each worker gets a
+pickled copy. The objects that a worker makes from them hold the state, and stay in that worker.
 """
 
+from __future__ import annotations
+
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator
-from typing import Any, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 from flowmr.batch import Batch
 from flowmr.config.options import Options
+from flowmr.operators.calls.function import Label
+from flowmr.operators.calls.on_error import OnError
 from flowmr.operators.context import Context
+
+if TYPE_CHECKING:
+    from flowmr.operators.memory.materialize import Summary
 
 # Called once for each split, and for several splits at a time. It keeps order. If a row fails,
 # it yields what the earlier rows gave before it raises.
@@ -17,13 +24,32 @@ Transform: TypeAlias = Callable[[AsyncIterator[Batch]], AsyncIterator[Batch]]
 
 
 class Step(Protocol):
-    """An element-wise verb."""
+    """An element-wise verb. Every step subclasses this, to get the defaults.
+
+    A dataclass that requires a label declares `label: Label = field()`, or None is its default.
+    """
+
+    # The user's call. A step that flowmr adds by itself may have none.
+    label: Label | None = None
+    on_error: OnError = "raise"
+    # Caps for the whole job: calls in flight, and calls a second.
+    concurrency: int | None = None
+    rate: float | None = None
+
+    @property
+    def waits(self) -> bool:
+        """Whether it spends its time waiting, so that a mapper should run several splits at once.
+
+        In a worker this may turn true, when a plain function returns something to await.
+        """
+        return False
 
     def open(self, context: Context) -> Transform:
         """Called once for each worker and run."""
 
     def explain(self, options: Options) -> str:
         """One line: the verb, and whether it runs natively or what keeps it in Python."""
+        return str(self.label)
 
 
 class Combiner(Protocol):
@@ -43,7 +69,7 @@ class Route(Protocol):
 
 
 class Reducer(Protocol):
-    """One share of a keyed verb's state. Batches arrive in no particular order."""
+    """One partition of a keyed verb's state. Batches arrive in no particular order."""
 
     def add(self, batch: Batch) -> None: ...
 
@@ -57,8 +83,35 @@ class Reducer(Protocol):
         """
 
 
+class MaterializingReducer(Reducer, Protocol):
+    """Keeps its input as it is, so that the driver can measure it before planning what follows."""
+
+    def summary(self) -> Summary:
+        """The size of all that has been added, and a sample of its keys."""
+
+
+class WindowReducer(Reducer, Protocol):
+    """A keyed verb over the windows of a live flow. A window is identified by its end."""
+
+    def close(self, watermark: float) -> list[float]:
+        """Close the windows that end at or before `watermark`, and give their ends."""
+
+    def results(self, end: float) -> Iterator[Batch]:
+        """Give the results of a closed window, letting go of its state."""
+
+
+class StateReducer(Reducer, Protocol):
+    """`map_with_state` over a live flow. Rows wait until their whole split has arrived."""
+
+    def advance(self, last: int) -> Iterator[Batch]:
+        """Apply the rows of the splits up to `last`, and give `(rank, (key, output))` for each."""
+
+
 class Exchange(Protocol):
     """A verb that needs a shuffle."""
+
+    @property
+    def label(self) -> Label: ...
 
     def combiner(self, context: Context, side: int) -> Combiner: ...
 

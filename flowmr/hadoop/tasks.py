@@ -19,12 +19,12 @@ from flowmr.io.commit.encoder import EncodedPart, Encoder, Fragment
 from flowmr.io.files.compression import compress
 from flowmr.kernels._native import Vector, count_from, rows_by_partition
 from flowmr.operators.context import Context
-from flowmr.operators.protocols import Route, Transform
+from flowmr.operators.protocols import Route, Step, Transform
 from flowmr.operators.sort.exchange import Ranges
 
 
 @dataclass(frozen=True)
-class MapTasks:
+class MapTasks(Step):
     """Gives a reducer's number, a sort key and the lines that have it."""
 
     job: Job

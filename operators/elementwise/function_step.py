@@ -32,14 +32,14 @@ from flowmr.operators.context import Context
 from flowmr.operators.elementwise.flat_map import Expander
 from flowmr.operators.elementwise.native_path import Use, read_for
 from flowmr.operators.keys.pairs import objects
-from flowmr.operators.protocols import Transform
+from flowmr.operators.protocols import Step, Transform
 
 
 @dataclass(frozen=True)
-class FunctionStep(ABC):
+class FunctionStep(Step, ABC):
     """A step that applies a function to each record."""
 
-    label: Label
+    label: Label = field()
     function: Function
     on_error: OnError = "raise"
     concurrency: int | None = None

@@ -18,7 +18,7 @@ from flowmr.operators.elementwise.function_step import FunctionStep, is_number
 from flowmr.operators.elementwise.steps import select
 from flowmr.operators.keys.encoding import encode, encode_value
 from flowmr.operators.keys.pairs import objects
-from flowmr.operators.protocols import Transform
+from flowmr.operators.protocols import Step, Transform
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ class SampleByKey(FunctionStep):
         return select(batch, self.lottery.draw(map(encode_value, objects(results))))
 
 
-class SampleByPosition(_Lottery):
+class SampleByPosition(_Lottery, Step):
     """Needs each batch's rank to be its first record's position in the whole flow."""
 
     def open(self, context: Context) -> Transform:

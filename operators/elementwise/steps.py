@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from bisect import bisect_right
 from collections.abc import AsyncIterator, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from itertools import accumulate, compress
 from typing import Any
@@ -20,7 +20,7 @@ from flowmr.operators.context import Context
 from flowmr.operators.elementwise.function_step import FunctionStep
 from flowmr.operators.elementwise.native_path import Use
 from flowmr.operators.keys.pairs import check_pairs, keys_of, objects, values_of, zipped
-from flowmr.operators.protocols import Transform
+from flowmr.operators.protocols import Step, Transform
 
 
 class Map(FunctionStep):
@@ -78,10 +78,10 @@ class MapValues(FunctionStep):
 
 
 @dataclass(frozen=True)
-class _Half(ABC):
+class _Half(Step, ABC):
     """One side of each pair."""
 
-    label: Label
+    label: Label = field()
 
     @abstractmethod
     def side(self, pairs: Records) -> Records: ...

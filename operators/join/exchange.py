@@ -28,7 +28,7 @@ from flowmr.operators.keys.pairs import (
 )
 from flowmr.operators.keys.partitioner import ByKey
 from flowmr.operators.memory.budget import Account
-from flowmr.operators.protocols import Transform
+from flowmr.operators.protocols import Step, Transform
 
 _Prober = Callable[[Batch], Iterable[Batch]]
 
@@ -39,10 +39,10 @@ def can_broadcast(how: str, small_side: int) -> bool:
 
 
 @dataclass(frozen=True)
-class BroadcastJoin:
+class BroadcastJoin(Step):
     """A join without a shuffle: every worker indexes the whole of the small side."""
 
-    label: Label
+    label: Label = field()
     how: str
     small: list[Batch] = field(repr=False)
     small_side: int

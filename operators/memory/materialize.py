@@ -17,7 +17,7 @@ from flowmr.operators.calls.function import Label
 from flowmr.operators.context import Context
 from flowmr.operators.memory.budget import weigh
 from flowmr.operators.memory.spill import Backlog
-from flowmr.operators.protocols import Route
+from flowmr.operators.protocols import MaterializingReducer, Route
 
 _SAMPLE_ROWS = 4096
 _SAMPLE_BYTES = 2 << 20
@@ -58,7 +58,7 @@ class Materialize:
         return lambda batch, reducers: [(context.worker % reducers, batch)]
 
     def reducer(self, context: Context) -> MaterializingReducer:
-        return MaterializingReducer(
+        return _Materializer(
             context, _Sample(self.label, self.prepare.key_of) if self.prepare else None
         )
 
@@ -77,7 +77,7 @@ class _Preparer:
         return ()
 
 
-class MaterializingReducer:
+class _Materializer(MaterializingReducer):
     """The reducer of a `Materialize`: it gives back the batches that it took."""
 
     def __init__(self, context: Context, sample: _Sample | None) -> None:

@@ -74,6 +74,10 @@ class Ranges:
     # Ranks and keys, in order, that end equal shares of the records.
     quantiles: list[tuple[int, Any]]
 
+    @property
+    def label(self) -> Label:
+        return self.order.label
+
     def combiner(self, context: Context, side: int) -> Combiner:
         return _Relay()
 
@@ -98,7 +102,7 @@ class Ranges:
         return _Range(self.order, context)
 
     def explain(self, options: Options) -> str:
-        return f"{self.order.label}  [sorted in ranges]"
+        return f"{self.label}  [sorted in ranges]"
 
 
 class _Relay:

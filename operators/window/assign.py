@@ -17,6 +17,7 @@ from typing import Any
 
 from flowmr.batch import Batch, Records
 from flowmr.compiler.vector.function import VectorFunction, compile_for_vectors
+from flowmr.config.options import Options
 from flowmr.kernels._native import Vector, assign_windows
 from flowmr.operators.aggregate.table import BATCH_ROWS
 from flowmr.operators.async_iterators import closed_after
@@ -34,7 +35,7 @@ from flowmr.operators.keys.pairs import (
     vectorised,
     zipped,
 )
-from flowmr.operators.protocols import Transform
+from flowmr.operators.protocols import Step, Transform
 from flowmr.operators.window.grid import FARTHEST, Grid, Window, is_aware, microseconds, moment_at
 
 # The highest window that is closed, while none is.
@@ -133,12 +134,15 @@ class Spreader:
         return list(map(window, numbers.to_list(), aware.to_list()))
 
 
-class Windowing:
+class Windowing(Step):
     """Both halves as one step, for a flow in which no record is late."""
 
     def __init__(self, timing: Timing) -> None:
         self._timing = timing
-        self.label, self.explain = timing.label, timing.explain
+        self.label = timing.label
+
+    def explain(self, options: Options) -> str:
+        return self._timing.explain(options)
 
     @property
     def waits(self) -> bool:

@@ -26,7 +26,7 @@ from flowmr.operators.group.map_groups import MapGroups
 from flowmr.operators.keys.encoding import StandIns
 from flowmr.operators.keys.pairs import dict_keys, keys_of, values_of, zipped
 from flowmr.operators.memory.budget import resident_bytes, weigh
-from flowmr.operators.protocols import Combiner, Reducer
+from flowmr.operators.protocols import Combiner, Reducer, StateReducer
 
 # The side on which a checkpoint's states come back.
 _STATES = 1
@@ -44,7 +44,7 @@ class MapWithState(Grouping):
 
     def reducer(self, context: Context) -> Reducer:
         if self.live:
-            return StateReducer(self.label, self.function.load(), context)
+            return _KeyedState(self.label, self.function.load(), context)
         scan = Function.bind(partial(_scan, self.function.load()), self.label)
         return MapGroups(self.label, scan, Function.bind(_rank, self.label)).reducer(context)
 
@@ -69,7 +69,7 @@ class _Ranker:
         return ()
 
 
-class StateReducer:
+class _KeyedState(StateReducer):
     """One share of a live flow's keys. Rows wait here until their whole split has come."""
 
     def __init__(self, label: Label, function: Callable[..., Any], context: Context) -> None:
@@ -86,7 +86,6 @@ class StateReducer:
             self._waiting.setdefault(batch.rank >> POSITION_BITS, []).append(batch)
 
     def advance(self, last: int) -> Iterator[Batch]:
-        """`(place, (key, output))` for the rows of the splits up to `last`."""
         for split in sorted(each for each in self._waiting if each <= last):
             # One mapper sent all of a split, so its batches came in order.
             for batch in self._waiting.pop(split):

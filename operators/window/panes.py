@@ -18,7 +18,7 @@ from flowmr.operators.aggregate.table import new_key_table
 from flowmr.operators.calls.function import Label
 from flowmr.operators.context import Context
 from flowmr.operators.keys.pairs import kernel_keys, keys_of, objects, taken
-from flowmr.operators.protocols import Combiner, Exchange, Reducer, Route
+from flowmr.operators.protocols import Combiner, Exchange, Reducer, Route, WindowReducer
 from flowmr.operators.window.grid import Window, microseconds
 
 # A window's rows wait until there are this many, since each reducer costs every other some time.
@@ -37,13 +37,13 @@ class ByWindow:
         return self.exchange.route(context)
 
     def reducer(self, context: Context) -> WindowReducer:
-        return WindowReducer(self.label, partial(self.exchange.reducer, context))
+        return _Panes(self.label, partial(self.exchange.reducer, context))
 
     def explain(self, options: Options) -> str:
         return f"{self.exchange.explain(options)}  [as each window closes]"
 
 
-class WindowReducer:
+class _Panes(WindowReducer):
     """One share of every open window. A window is known by its end, as a plain number."""
 
     def __init__(self, label: Label, new_reducer: Callable[[], Reducer]) -> None:
@@ -63,7 +63,6 @@ class WindowReducer:
             self._open[end].add(Batch(records, side=batch.side))
 
     def close(self, watermark: float) -> list[float]:
-        """Close the windows that end by then, and give their ends."""
         ends = [end for end in self._open if end <= watermark]
         self._closed.update((end, self._open.pop(end)) for end in ends)
         return ends

@@ -15,17 +15,17 @@ from flowmr.channels.queue import Sender, channel
 from flowmr.engines.ray.outputs import Outlet, Outputs, Splits
 from flowmr.operators.calls.function import Function, Label
 from flowmr.operators.context import Context
-from flowmr.operators.protocols import Transform
+from flowmr.operators.protocols import Step, Transform
 from flowmr.runtime.meters import Actor, Meters, Stopwatch
 from flowmr.runtime.worker.actor_host import Wire
 from flowmr.runtime.worker.job_actors import act
 
 
 @dataclass(frozen=True)
-class JobActor:
+class JobActor(Step):
     """One of a job's methods. As a step, it takes all of a split."""
 
-    label: Label
+    label: Label = field()
     job: Function
     method: str
 

@@ -12,12 +12,12 @@ from flowmr.formats.json.writer import Text
 from flowmr.io.commit.encoder import Encoder
 from flowmr.operators.context import Context
 from flowmr.operators.elementwise.pipe import Pipe
-from flowmr.operators.protocols import Transform
+from flowmr.operators.protocols import Step, Transform
 from flowmr.runtime.execution.pipe import program_lines
 
 
 @dataclass(frozen=True)
-class Piping:
+class Piping(Step):
     pipe: Pipe
 
     def open(self, context: Context) -> Transform:

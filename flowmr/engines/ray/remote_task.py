@@ -112,5 +112,5 @@ async def _mapped(
         ):
             yield batches
     # The next task with this worker's number begins its calls at once.
-    if rate := min(filter(None, (getattr(step, "rate", None) for step in steps)), default=None):
+    if rate := min(filter(None, (step.rate for step in steps)), default=None):
         await asyncio.sleep(min(context.workers, task.lane.cap or context.workers) / rate)

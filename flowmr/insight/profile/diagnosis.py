@@ -136,7 +136,7 @@ class _Diagnosis:
 
     def _function(self) -> str | None:
         applied = [node for node in self._plan.nodes if isinstance(node, Apply)]
-        nodes = {str(getattr(node.step, "label", "")): node for node in applied}
+        nodes = {str(node.label): node for node in applied if node.label}
         waiting = {name for name, node in nodes.items() if node.waits}
         functions = self._stats.functions
         large = [name for name, seconds in functions.items() if seconds >= _LARGE * self._load.work]

@@ -106,13 +106,12 @@ class Apply(Node):
     ) -> None:
         super().__init__(call, upstream)
         self.step = step
-        self.label = getattr(step, "label", None)
-        self.savable = getattr(step, "savable", True)
-        self.on_error = getattr(step, "on_error", "raise")
-        self.cap: int | None = getattr(step, "concurrency", None)
-        self.waits: bool = getattr(step, "waits", False)
+        self.label = step.label
+        self.on_error = step.on_error
+        self.cap = step.concurrency
+        self.waits = step.waits
         # A cap on calls is divided among the workers that the driver picks.
-        capped = self.cap or getattr(step, "rate", None)
+        capped = self.cap or step.rate
         too_deep = self.depth > _DEEPEST and not self.traits.live
         self.relayed = by_position or too_deep or bool(capped and upstream.traits.pinned)
         if self.relayed:

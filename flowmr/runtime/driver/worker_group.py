@@ -49,7 +49,7 @@ class WorkerGroup:
     def define(self, item: object, name: str = "") -> int:
         """Send every worker a step, an exchange or an outlet, and give its number."""
         number, definition = next(self._numbers), Block.of(item)
-        self.names[number] = name or str(getattr(item, "label", type(item).__name__))
+        self.names[number] = name or str(getattr(item, "label", None) or type(item).__name__)
         for worker in range(self.workers):
             self._client.tell(worker, "define", number, definition)
         return number

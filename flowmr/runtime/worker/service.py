@@ -130,11 +130,11 @@ class Worker:
         return self._transforms[step]
 
     def _last_step(self, task: Task) -> object:
-        last = self._item(task.steps[-1]) if task.steps else None
-        return getattr(last, "label", task.stage)
+        label = self._item(task.steps[-1]).label if task.steps else None
+        return label or task.stage
 
     def _waits(self, task: Task) -> bool:
-        return any(getattr(self._item(step), "waits", False) for step in task.steps)
+        return any(self._item(step).waits for step in task.steps)
 
     def _turn(self, task: Task) -> AbstractAsyncContextManager[Any]:
         """A mapper takes its splits one at a time, unless they spend their time waiting."""
