@@ -13,7 +13,7 @@ from types import ModuleType
 MODULES = {
     "api.databases": "api.sql_sources",
     "api.reading": "api.file_sources",
-    "api.stats": "api.last_run",
+    "api.stats": "api.runner.last_run",
     "api.tables": "api.table_sources",
     "configuration": "config.precedence",
     "formats.output": "io.commit",

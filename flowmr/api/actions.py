@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import AsyncIterator, Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
-from flowmr.api import running
 from flowmr.api.base import Base, T_co, bound, bound_if_given, count_of
+from flowmr.api.runner import action
 from flowmr.config.precedence import current_options
 from flowmr.operators.aggregate.top import Top
 from flowmr.operators.aggregate.totals import Count, Reduce, Sum
@@ -25,7 +25,7 @@ class Actions(Base[T_co]):
     __slots__ = ()
 
     def _run(self, sink: Sink) -> Any:
-        return running.result(self._node, sink)
+        return action.result(self._node, sink)
 
     def collect(self) -> list[T_co]:
         """`list(flow)`"""
@@ -125,7 +125,7 @@ class Actions(Base[T_co]):
         return explain(LogicalPlan(self._node), current_options())
 
     def __iter__(self) -> Iterator[T_co]:
-        return running.records(self._node)
+        return action.records(self._node)
 
     def __aiter__(self) -> AsyncIterator[T_co]:
-        return running.awaited_records(self._node)
+        return action.awaited_records(self._node)

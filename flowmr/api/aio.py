@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Coroutine
 from typing import TYPE_CHECKING, Any, Generic
 
-from flowmr.api import running
 from flowmr.api.actions import Actions
 from flowmr.api.base import T_co
+from flowmr.api.runner import action
 from flowmr.operators.protocols import Sink
 
 
@@ -15,7 +15,7 @@ class _Awaited(Actions[Any]):
     __slots__ = ()
 
     def _run(self, sink: Sink) -> Coroutine[Any, Any, Any]:
-        return running.awaited_result(self._node, sink)
+        return action.awaited_result(self._node, sink)
 
     async def explain(self) -> str:  # type: ignore[override]
         return super().explain()

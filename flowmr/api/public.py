@@ -2,7 +2,7 @@
 
 from flowmr.api.file_sources import read_csv, read_files, read_jsonl, read_text
 from flowmr.api.flow import Flow, from_iterable
-from flowmr.api.last_run import last_run
+from flowmr.api.runner.last_run import last_run
 from flowmr.api.sql_sources import read_database, sql
 from flowmr.api.streams import follow
 from flowmr.api.table_sources import from_arrow, read_parquet

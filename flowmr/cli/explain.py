@@ -1,6 +1,6 @@
 """`flowmr explain`."""
 
-from flowmr.api import running
+from flowmr.api.runner import action
 from flowmr.cli.script import parse, script_parser, stop
 from flowmr.config.precedence import current_options
 from flowmr.operators.protocols import Sink
@@ -21,7 +21,7 @@ def main(arguments: list[str]) -> int:
         plans.append(explain(plan, current_options(), sink))
         stop()
 
-    running.interceptors.append(intercept)
+    action.interceptors.append(intercept)
     script.run_until_stopped()
     if not plans:
         raise script.ran_no_action()

@@ -34,17 +34,17 @@ def _run_observed(script: Script, stats: bool, path: str | None) -> None:
     from flowmr.engines.local import fork_client
 
     fork_client.prepare()  # As the script's first use of flowmr would, so that both load at once.
-    from flowmr.api import running
+    from flowmr.api.runner import action
     from flowmr.insight.profile.run_profile import Account, accounting
     from flowmr.insight.report.summary import summary_of
 
     report = None
     if path is not None:
-        from flowmr.insight.report.observer import Report
+        from flowmr.insight.report.file import Report
 
         report = Report(path)
     accounts: list[Account] = []
-    running.observers.append(partial(accounting, accounts, for_report=bool(report)))
+    action.observers.append(partial(accounting, accounts, for_report=bool(report)))
     pid = os.getpid()
     try:
         script.run()

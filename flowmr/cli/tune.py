@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from flowmr.api import running
+from flowmr.api.runner import action
 from flowmr.cli.flags import flag
 from flowmr.cli.script import parse, script_parser, stop
 from flowmr.cli.trials import Trials
@@ -45,8 +45,8 @@ def main(arguments: list[str]) -> int:
     if not 0 < parsed.budget < math.inf or parsed.action < 1:
         parser.error("--budget and --action must be numbers above 0")
     tuner = _Tuner(parsed)
-    running.interceptors.append(tuner.intercept)
-    running.observers.append(leaving_no_trace)
+    action.interceptors.append(tuner.intercept)
+    action.observers.append(leaving_no_trace)
     with _silenced():
         script.run_until_stopped()
     if tuner.failure:

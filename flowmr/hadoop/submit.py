@@ -8,8 +8,8 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from flowmr.api.last_run import last_run
-from flowmr.api.running import result
+from flowmr.api.runner.action import result
+from flowmr.api.runner.last_run import last_run
 from flowmr.config import precedence
 from flowmr.config.options import Options
 from flowmr.errors import ConfigError, OutputError

@@ -9,7 +9,7 @@ from functools import partial
 import pytest
 
 import flowmr as fm
-from flowmr.api import running
+from flowmr.api.runner import action
 from flowmr.insight.profile.run_profile import accounting
 
 
@@ -18,7 +18,7 @@ def accounts(monkeypatch):
     found = []
     with fm.options(parallelism=2):
         fm.from_iterable(range(9)).map(lambda n: (n, n)).group_by_key().count()
-        monkeypatch.setattr(running, "observers", [partial(accounting, found)])
+        monkeypatch.setattr(action, "observers", [partial(accounting, found)])
         yield found
 
 

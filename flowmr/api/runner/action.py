@@ -18,8 +18,8 @@ from typing import Any
 
 import uvloop
 
-from flowmr.api.last_run import remember
-from flowmr.api.skip_warnings import Skips
+from flowmr.api.runner.last_run import remember
+from flowmr.api.runner.skip_warnings import Skips
 from flowmr.config.precedence import current_options
 from flowmr.engines.factory import AnyDriver, driver_for
 from flowmr.engines.local import pool
