@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from flowmr.api.base import Base, T_co, bound, bound_if_given, count_of
-from flowmr.api.runner import action
+from flowmr.api.runner import results
 from flowmr.config.precedence import current_options
 from flowmr.operators.aggregate.top import Top
 from flowmr.operators.aggregate.totals import Count, Reduce, Sum
@@ -25,7 +25,7 @@ class Actions(Base[T_co]):
     __slots__ = ()
 
     def _run(self, sink: Sink) -> Any:
-        return action.result(self._node, sink)
+        return results.compute(self._node, sink)
 
     def collect(self) -> list[T_co]:
         """`list(flow)`"""
@@ -125,7 +125,7 @@ class Actions(Base[T_co]):
         return explain(LogicalPlan(self._node), current_options())
 
     def __iter__(self) -> Iterator[T_co]:
-        return action.records(self._node)
+        return results.iterate(self._node)
 
     def __aiter__(self) -> AsyncIterator[T_co]:
-        return action.awaited_records(self._node)
+        return results.iterate_async(self._node)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Generic
 
 from flowmr.api.actions import Actions
 from flowmr.api.base import T_co
-from flowmr.api.runner import action
+from flowmr.api.runner import results
 from flowmr.operators.protocols import Sink
 
 
@@ -15,7 +15,7 @@ class _Awaited(Actions[Any]):
     __slots__ = ()
 
     def _run(self, sink: Sink) -> Coroutine[Any, Any, Any]:
-        return action.awaited_result(self._node, sink)
+        return results.compute_async(self._node, sink)
 
     async def explain(self) -> str:  # type: ignore[override]
         return super().explain()

@@ -1,8 +1,8 @@
 """`flowmr explain`."""
 
-from flowmr.api.runner import action
 from flowmr.cli.script import parse, script_parser, stop
 from flowmr.config.precedence import current_options
+from flowmr.insight.hooks import ActionHooks, attach
 from flowmr.operators.protocols import Sink
 from flowmr.planning.explain import explain
 from flowmr.planning.logical.plan import LogicalPlan
@@ -15,15 +15,20 @@ _EXAMPLES = """\
 
 def main(arguments: list[str]) -> int:
     script, _ = parse(script_parser("explain", _DESCRIPTION, _EXAMPLES), arguments)
-    plans: list[str] = []
-
-    def intercept(plan: LogicalPlan, sink: Sink) -> Sink:
-        plans.append(explain(plan, current_options(), sink))
-        stop()
-
-    action.interceptors.append(intercept)
+    explainer = _Explainer()
+    attach(explainer)
     script.run_until_stopped()
-    if not plans:
+    if not explainer.plans:
         raise script.ran_no_action()
-    print(plans[0])
+    print(explainer.plans[0])
     return 0
+
+
+class _Explainer(ActionHooks):
+    def __init__(self) -> None:
+        # Several, if the script's threads or tasks each reach an action.
+        self.plans: list[str] = []
+
+    def choose_sink(self, plan: LogicalPlan, sink: Sink) -> Sink:
+        self.plans.append(explain(plan, current_options(), sink))
+        stop()

@@ -2,7 +2,6 @@
 
 import os
 import sys
-from functools import partial
 
 from flowmr.cli.script import Script, parse, script_parser
 
@@ -24,35 +23,36 @@ def main(arguments: list[str]) -> int:
     )
     script, parsed = parse(parser, arguments)
     if parsed.stats or parsed.report is not None:
-        _run_observed(script, parsed.stats, parsed.report)
+        _run_profiled(script, parsed.stats, parsed.report)
     else:
         script.run()
     return 0
 
 
-def _run_observed(script: Script, stats: bool, path: str | None) -> None:
+def _run_profiled(script: Script, stats: bool, path: str | None) -> None:
     from flowmr.engines.local import fork_client
 
-    fork_client.prepare()  # As the script's first use of flowmr would, so that both load at once.
-    from flowmr.api.runner import action
-    from flowmr.insight.profile.run_profile import Account, accounting
+    # The fork server starts first, so that it imports flowmr while this process does.
+    fork_client.prepare()
+    from flowmr.insight.hooks import attach
+    from flowmr.insight.profile.run_profile import Profiler
     from flowmr.insight.report.summary import summary_of
 
     report = None
     if path is not None:
-        from flowmr.insight.report.file import Report
+        from flowmr.insight.report.file import ReportFile
 
-        report = Report(path)
-    accounts: list[Account] = []
-    action.observers.append(partial(accounting, accounts, for_report=bool(report)))
+        report = ReportFile(path)
+    profiler = Profiler(for_report=bool(report))
     pid = os.getpid()
     try:
-        script.run()
+        with attach(profiler):
+            script.run()
     finally:
-        if os.getpid() == pid:  # A child that the script forked comes this way too.
+        if os.getpid() == pid:  # A child that the script forked gets here too.
             if report:
-                report.write(script.argv, accounts)
+                report.write(script.argv, profiler.profiles)
             if stats:
                 print(end="", flush=True)  # What the script printed comes first.
-                texts = [summary_of(account) for account in accounts]
+                texts = [summary_of(profile) for profile in profiler.profiles]
                 print(*texts or [f"{script.name} ran no action."], sep="\n\n", file=sys.stderr)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import warnings
 from time import monotonic
 
-from flowmr.api.runner import action
+from flowmr.api.runner.action import RunningAction
 from flowmr.api.runner.last_run import last_run
 from flowmr.config.precedence import set_flags
 from flowmr.errors import PlanError
@@ -74,7 +74,7 @@ class Trials:
         # A cache that one trial has filled must not spare the next its work.
         for node in self._plan.nodes:
             node.inputs, node.call = self._plan.inputs[node], self._plan.calls[node]
-        run = action.Run(self._plan.root, Discard(self._sink))
-        with warnings.catch_warnings(action="ignore"), run.attended():
-            run.outcome.result(self._deadline - monotonic())
+        trial = RunningAction(self._plan.root, Discard(self._sink))
+        with warnings.catch_warnings(action="ignore"), trial.blocking():
+            trial.outcome.result(self._deadline - monotonic())
         return last_run()

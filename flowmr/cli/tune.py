@@ -11,14 +11,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from flowmr.api.runner import action
 from flowmr.cli.flags import flag
 from flowmr.cli.script import parse, script_parser, stop
 from flowmr.cli.trials import Trials
 from flowmr.config.precedence import current_options
+from flowmr.engines.factory import AnyDriver
 from flowmr.errors import ConfigError
 from flowmr.insight.formatting import printable, size_flag
-from flowmr.insight.tuning.dry_run import Discard, is_writer, leaving_no_trace
+from flowmr.insight.hooks import ActionHooks, attach
+from flowmr.insight.tuning.dry_run import Discard, disable_side_outputs, is_writer
 from flowmr.insight.tuning.search import ROUNDS, TUNED, Contest, Values, challengers, search
 from flowmr.operators.protocols import Sink
 from flowmr.planning.logical.plan import LogicalPlan
@@ -45,8 +46,7 @@ def main(arguments: list[str]) -> int:
     if not 0 < parsed.budget < math.inf or parsed.action < 1:
         parser.error("--budget and --action must be numbers above 0")
     tuner = _Tuner(parsed)
-    action.interceptors.append(tuner.intercept)
-    action.observers.append(leaving_no_trace)
+    attach(tuner)
     with _silenced():
         script.run_until_stopped()
     if tuner.failure:
@@ -61,7 +61,9 @@ def main(arguments: list[str]) -> int:
     return 0
 
 
-class _Tuner:
+class _Tuner(ActionHooks):
+    """Runs the earlier actions without their writes, tunes the chosen one, and stops there."""
+
     def __init__(self, parsed: argparse.Namespace) -> None:
         self._parsed = parsed
         self._counting = threading.Lock()
@@ -70,8 +72,8 @@ class _Tuner:
         # Kept from the script, which might catch it and go on.
         self.failure: Exception | None = None
 
-    def intercept(self, plan: LogicalPlan, sink: Sink) -> Sink:
-        if isinstance(sink, Discard):
+    def choose_sink(self, plan: LogicalPlan, sink: Sink) -> Sink:
+        if isinstance(sink, Discard):  # One of the trials.
             return sink
         with self._counting:
             number = self.actions = self.actions + 1
@@ -83,6 +85,11 @@ class _Tuner:
             except Exception as error:
                 self.failure = error
         return stop()
+
+    @contextmanager
+    def observe(self, driver: AnyDriver) -> Iterator[None]:
+        disable_side_outputs(driver)
+        yield
 
     def _tune(self, plan: LogicalPlan, sink: Sink) -> Values:
         options, budget = current_options(), self._parsed.budget

@@ -8,8 +8,8 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from flowmr.api.runner.action import result
 from flowmr.api.runner.last_run import last_run
+from flowmr.api.runner.results import compute
 from flowmr.config import precedence
 from flowmr.config.options import Options
 from flowmr.errors import ConfigError, OutputError
@@ -76,7 +76,7 @@ def submit(request: Request) -> dict[str, int]:
         node.call = ("streaming", repr(request), _stamps(request, launcher))
         # One row may hold megabytes of a key's lines, so a channel is full with a single batch.
         with precedence.options(reducers=reducers or None, buffer=1):
-            result(_shuffled(node, job) if reducers else node, sink)
+            compute(_shuffled(node, job) if reducers else node, sink)
     return last_run().counters
 
 

@@ -124,6 +124,33 @@ def test_explain_stops_an_async_script_quietly(script, command):
     assert (result.returncode, result.stdout.count("count()"), result.stderr) == (0, 1, "")
 
 
+def test_stats_include_the_actions_of_the_scripts_threads(script, command):
+    name = script("""
+        import threading
+        thread = threading.Thread(target=fm.from_iterable([1]).count)
+        thread.start()
+        thread.join()
+    """)
+    assert "count() took" in command("run", "--stats", "--engine", "inline", name).stderr
+
+
+@pytest.mark.parametrize("name", ["explain", "tune"])
+def test_a_dry_command_lets_no_late_thread_or_exit_handler_write(script, command, tmp_path, name):
+    job = script("""
+        import atexit, threading
+        flow = fm.from_iterable(["a"])
+        def write_late():
+            threading.main_thread().join()
+            print("thread ran", file=sys.stderr)
+            flow.write_text("thread.txt")
+        threading.Thread(target=write_late).start()
+        atexit.register(flow.write_text, "exit.txt")
+        flow.count()
+    """)
+    assert "thread ran" in command(name, "--engine", "inline", job).stderr
+    assert [each.name for each in tmp_path.iterdir()] == [job]
+
+
 @pytest.mark.parametrize("name", ["run", "explain", "tune"])
 def test_help_has_every_option_and_examples(capsys, name):
     with pytest.raises(SystemExit, match="0"):

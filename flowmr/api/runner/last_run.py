@@ -1,4 +1,4 @@
-"""How a caller finds its own latest run."""
+"""`last_run()`: each thread and asyncio task sees the stats of its own latest action."""
 
 from __future__ import annotations
 
@@ -9,22 +9,22 @@ from typing import Any
 from flowmr.insight.stats import Stats
 
 
-class _Latest:
-    """A task's latest run. A task also answers for the tasks that it started."""
+class _TaskLastRun:
+    """One task's latest stats. They are set on `parent` too, the task that started this one."""
 
-    def __init__(self, owner: object, parent: _Latest | None) -> None:
+    def __init__(self, owner: object, parent: _TaskLastRun | None) -> None:
         self.owner, self.parent = owner, parent
         self.stats: Stats | None = None
 
 
-_in_task: ContextVar[_Latest | None] = ContextVar("flowmr.last_run", default=None)
+_in_task: ContextVar[_TaskLastRun | None] = ContextVar("flowmr.last_run", default=None)
 _in_thread = threading.local()
 
 
-def remember(stats: Stats, task: object) -> None:
+def set_last_run(stats: Stats, task: object) -> None:
     latest = _in_task.get()
     if latest is None or latest.owner is not task:
-        _in_task.set(latest := _Latest(task, latest))
+        _in_task.set(latest := _TaskLastRun(task, latest))
     while latest:
         latest.stats, latest = stats, latest.parent
     _in_thread.stats = stats

@@ -10,40 +10,42 @@ from contextlib import contextmanager, suppress
 
 from flowmr.engines.factory import AnyDriver
 
-_LOOK_SECONDS = 1.0
+_CHECK_SECONDS = 1.0
 
 
-class Skips:
+class SkipWarnings:
     def __init__(self, driver: AnyDriver) -> None:
         self._driver = driver
         self._warned: set[str] = set()
 
     @contextmanager
-    def watched(self) -> Iterator[None]:
+    def watch(self) -> Iterator[None]:
         """On the driver's loop. A continuous run may never end, so it warns as it goes."""
-        watching = asyncio.create_task(self._watch())
+        task = asyncio.create_task(self._warn_periodically())
         try:
             yield
         finally:
-            watching.cancel()
+            task.cancel()
 
     def warn(self, ended: bool = True) -> None:
         for step, count in self._driver.counters.skipped.items():
             if step not in self._warned:
                 noun = "record" if count == 1 else "records"
                 message = f"{step} skipped {count:,} {noun}{'' if ended else ' so far'}"
-                warnings.warn(message, RuntimeWarning, stacklevel=_depth() if ended else 1)
+                warnings.warn(
+                    message, RuntimeWarning, stacklevel=_caller_stack_level() if ended else 1
+                )
                 self._warned.add(step)
 
-    async def _watch(self) -> None:
-        # A warning that is set to raise is left for the end, where the caller can catch it.
+    async def _warn_periodically(self) -> None:
+        # If a filter turns the warning into an error, it is raised at the end, in the caller.
         with suppress(RuntimeWarning):
             while self._driver.continuous:
-                await asyncio.sleep(_LOOK_SECONDS)
+                await asyncio.sleep(_CHECK_SECONDS)
                 self.warn(ended=False)
 
 
-def _depth() -> int:
+def _caller_stack_level() -> int:
     """The stack level of the user's call, as `warnings` counts from this function's caller."""
     frame, level = sys._getframe(1), 1
     while frame.f_back and frame.f_globals.get("__name__", "").startswith(

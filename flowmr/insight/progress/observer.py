@@ -25,8 +25,8 @@ _showing = threading.Lock()
 
 
 @contextmanager
-def progress(driver: AnyDriver) -> Iterator[None]:
-    """An observer."""
+def show_progress(driver: AnyDriver) -> Iterator[None]:
+    """Entered on the driver's loop, for as long as the driver runs."""
     wanted = driver.options.progress
     if wanted is False or not (wanted or _in_notebook() or _terminal_is_free()):
         yield

@@ -7,11 +7,11 @@ import os
 from dataclasses import asdict
 
 from flowmr.errors import ConfigError, OutputError
-from flowmr.insight.profile.run_profile import Account
+from flowmr.insight.profile.run_profile import RunProfile
 from flowmr.insight.report.page import page
 
 
-class Report:
+class ReportFile:
     """Made before the script runs, so that a bad name costs no run, and `chdir` moves nothing."""
 
     def __init__(self, name: str) -> None:
@@ -26,9 +26,9 @@ class Report:
         if os.path.isdir(self._path) or not os.access(existing, os.W_OK):
             raise ConfigError(f"--report {name}: no file can be written there")
 
-    def write(self, command: list[str], accounts: list[Account]) -> None:
+    def write(self, command: list[str], profiles: list[RunProfile]) -> None:
         assert self._render
-        text = self._render(command, accounts)
+        text = self._render(command, profiles)
         try:
             with open(self._path, "w", encoding="utf-8", errors="backslashreplace") as file:
                 file.write(text)
@@ -36,17 +36,17 @@ class Report:
             raise OutputError(f"cannot write the report {self._path}: {error.strerror}") from None
 
 
-def _json(command: list[str], accounts: list[Account]) -> str:
+def _json(command: list[str], profiles: list[RunProfile]) -> str:
     runs = [
         {
-            "action": account.action,
-            "error": account.error,
-            "options": asdict(account.options),
-            "plan": account.plan,
-            **account.stats.to_dict(),
-            "bottleneck": account.bottleneck,
-            "timeline": account.timeline,
+            "action": profile.action,
+            "error": profile.error,
+            "options": asdict(profile.options),
+            "plan": profile.plan,
+            **profile.stats.to_dict(),
+            "bottleneck": profile.bottleneck,
+            "timeline": profile.timeline,
         }
-        for account in accounts
+        for profile in profiles
     ]
     return json.dumps({"command": command, "runs": runs}, indent=1) + "\n"

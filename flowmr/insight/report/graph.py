@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from itertools import groupby
 
 from flowmr.insight.formatting import count
-from flowmr.insight.profile.run_profile import Account
+from flowmr.insight.profile.run_profile import RunProfile
 from flowmr.insight.report.markup import Markup, tag
 from flowmr.insight.stats import ActorStats
 
@@ -19,11 +19,11 @@ _WIDTH = _MARGIN + 5 * (_BOX_WIDTH + _GAP)
 _LONGEST_TITLE = 120
 
 
-def actor_graph(account: Account, colours: Mapping[str, str]) -> Markup:
+def actor_graph(profile: RunProfile, colours: Mapping[str, str]) -> Markup:
     parts: list[Markup] = []
     # Where each stage's row begins, and the middle of its last box.
     places: dict[str, tuple[int, int]] = {}
-    for stage, members in groupby(account.stats.stages, lambda each: each.stage):
+    for stage, members in groupby(profile.stats.stages, lambda each: each.stage):
         top = len(places) * _ROW + _TITLE
         title = stage if len(stage) <= _LONGEST_TITLE else stage[:_LONGEST_TITLE] + "…"
         parts.append(tag("text", title, x=_MARGIN, y=top - 6, class_="name", fill=colours[stage]))
@@ -31,11 +31,11 @@ def actor_graph(account: Account, colours: Mapping[str, str]) -> Markup:
         for _, alike in groupby(members, lambda each: each.actor):
             if left > _MARGIN:
                 parts.append(_arrow(f"M{left - _GAP} {top + _BOX_HEIGHT // 2}", left))
-            parts += _box(list(alike), left, top, account.stats.seconds)
+            parts += _box(list(alike), left, top, profile.stats.seconds)
             left += _BOX_WIDTH + _GAP
         places[stage] = top, left - _GAP - _BOX_WIDTH // 2
     for row, (stage, (top, _)) in enumerate(places.items()):
-        for feeder in account.feeders[stage]:
+        for feeder in profile.feeders[stage]:
             (above, middle), lane = places[feeder], _LANE * (1 + row % _LANES)
             way = f"M{middle} {above + _BOX_HEIGHT} v12 H{lane} V{top + _BOX_HEIGHT // 2}"
             parts.append(_arrow(way, _MARGIN))

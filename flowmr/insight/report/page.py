@@ -6,7 +6,7 @@ import shlex
 from itertools import cycle
 
 from flowmr.insight.formatting import count, duration, size
-from flowmr.insight.profile.run_profile import Account
+from flowmr.insight.profile.run_profile import RunProfile
 from flowmr.insight.report import tables
 from flowmr.insight.report.charts import Line, chart
 from flowmr.insight.report.graph import actor_graph
@@ -44,16 +44,16 @@ polyline { fill: none; stroke-width: 2.5; stroke-linecap: round; stroke-linejoin
 </style>""")
 
 
-def page(command: list[str], accounts: list[Account]) -> str:
+def page(command: list[str], profiles: list[RunProfile]) -> str:
     title = f"flowmr run {shlex.join(command)}"
-    sections = [_section(each) for each in accounts] or [tag("p", "The script ran no action.")]
+    sections = [_section(each) for each in profiles] or [tag("p", "The script ran no action.")]
     head, body = tag("head", _HEAD, tag("title", title)), tag("body", tag("h1", title), *sections)
     return f"<!doctype html>\n{tag('html', head, body, lang='en')}\n"
 
 
-def _section(account: Account) -> Markup:
-    stats = account.stats
-    drawn = dict.fromkeys(name for each in account.timeline for name in each["records_per_second"])
+def _section(profile: RunProfile) -> Markup:
+    stats = profile.stats
+    drawn = dict.fromkeys(name for each in profile.timeline for name in each["records_per_second"])
     colours = dict(zip(drawn, cycle(_COLOURS)))
     figures = [("time", duration(stats.seconds)), *tables.totals(stats)]
     states = [
@@ -61,36 +61,36 @@ def _section(account: Account) -> Markup:
         ("starved", "starved of input"),
         ("blocked", "blocked by its output"),
     ]
-    details = [tables.options(account.options), tables.functions(stats), tables.counters(stats)]
+    details = [tables.options(profile.options), tables.functions(stats), tables.counters(stats)]
     return tag(
         "section",
-        tag("h2", account.action),
+        tag("h2", profile.action),
         _row(*(tag("span", f"{name} ", tag("b", value)) for name, value in figures)),
-        tag("pre", account.error, class_="error") if account.error else "",
-        tag("p", account.bottleneck, class_="verdict"),
-        _row(*_charts(account, colours)),
+        tag("pre", profile.error, class_="error") if profile.error else "",
+        tag("p", profile.bottleneck, class_="verdict"),
+        _row(*_charts(profile, colours)),
         _row(*(_key(name, style=f"color: {colour}") for name, colour in colours.items())),
         tag("h3", "Actors"),
-        actor_graph(account, dict.fromkeys(account.feeders, _GREY) | colours),
+        actor_graph(profile, dict.fromkeys(profile.feeders, _GREY) | colours),
         _row(*(_key(meaning, class_=state) for state, meaning in states)),
         _table(tables.actors(stats)),
         tag("h3", "Plan"),
-        tag("pre", account.plan),
+        tag("pre", profile.plan),
         _row(*(_table(table) for table in details if table.rows)),
     )
 
 
-def _charts(account: Account, colours: dict[str, str]) -> list[Markup]:
+def _charts(profile: RunProfile, colours: dict[str, str]) -> list[Markup]:
     rates = {name: Line(colour, []) for name, colour in colours.items()}
     fills = {name: Line(colour, []) for name, colour in colours.items()}
     memory = Line(_GREY, [])
-    for moment in account.timeline:
+    for moment in profile.timeline:
         for lines, values in ((rates, moment["records_per_second"]), (fills, moment["fill"])):
             for name, value in values.items():
                 lines[name].points.append((moment["seconds"], value))
         memory.points.append((moment["seconds"], moment["memory_bytes"]))
     seconds, ceiling = (
-        account.stats.seconds,
+        profile.stats.seconds,
         1 << int(max(v for _, v in memory.points)).bit_length(),
     )
     return [

@@ -1,19 +1,19 @@
 """The text that `--stats` prints."""
 
 from flowmr.insight.formatting import duration, printable
-from flowmr.insight.profile.run_profile import Account
+from flowmr.insight.profile.run_profile import RunProfile
 from flowmr.insight.report import tables
 
 
-def summary_of(account: Account) -> str:
-    stats = account.stats
-    verb = "failed after" if account.error else "took"
+def summary_of(profile: RunProfile) -> str:
+    stats = profile.stats
+    verb = "failed after" if profile.error else "took"
     figures = ", ".join(f"{name} {value}" for name, value in tables.totals(stats))
-    lines = [f"{account.action} {verb} {duration(stats.seconds)}; {figures}"]
+    lines = [f"{profile.action} {verb} {duration(stats.seconds)}; {figures}"]
     for table in (tables.actors(stats), tables.functions(stats), tables.counters(stats)):
         if table.rows:
             lines += ["", *_aligned(table)]
-    return "\n".join(map(printable, [*lines, "", account.bottleneck]))
+    return "\n".join(map(printable, [*lines, "", profile.bottleneck]))
 
 
 def _aligned(table: tables.Table) -> list[str]:

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -56,9 +55,7 @@ class _NoLetters(DeadLetterWriter):
         pass
 
 
-@contextmanager
-def leaving_no_trace(driver: AnyDriver) -> Iterator[None]:
-    """An observer."""
+def disable_side_outputs(driver: AnyDriver) -> None:
+    """Keep a driver that has not begun from writing dead letters or a checkpoint."""
     driver.letters = _NoLetters(())
     driver.options = replace(driver.options, checkpoint=None)
-    yield

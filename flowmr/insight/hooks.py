@@ -1,0 +1,42 @@
+"""How a command such as `flowmr tune` takes part in the actions of the script that it runs."""
+
+from __future__ import annotations
+
+from contextlib import AbstractContextManager, ExitStack, nullcontext
+
+from flowmr.engines.factory import AnyDriver
+from flowmr.operators.protocols import Sink
+from flowmr.planning.logical.plan import LogicalPlan
+
+
+class ActionHooks:
+    """Called for each action while attached. These defaults leave the action as it is."""
+
+    def choose_sink(self, plan: LogicalPlan, sink: Sink) -> Sink:
+        """Called on the caller's thread before the action starts. Raising prevents the action."""
+        return sink
+
+    def observe(self, driver: AnyDriver) -> AbstractContextManager[object]:
+        """A context that is entered on the driver's loop, for as long as the driver runs."""
+        return nullcontext()
+
+
+# Not a ContextVar, because the threads that a script starts would not inherit its value.
+_attached = ActionHooks()
+
+
+def attach(hooks: ActionHooks) -> AbstractContextManager[object]:
+    """Use `hooks` on every thread, from this call until the returned context is left.
+
+    A command whose hooks keep a script from writing must never leave it, since the script's
+    threads and exit handlers can start actions after its last line has run.
+    """
+    global _attached
+    scope = ExitStack()
+    scope.callback(attach, _attached)
+    _attached = hooks
+    return scope
+
+
+def attached_hooks() -> ActionHooks:
+    return _attached
