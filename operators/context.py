@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import threading
 from collections import Counter
+from collections.abc import Callable
 from contextlib import AsyncExitStack
 from contextvars import ContextVar
 from dataclasses import dataclass, field, fields
-from typing import Any
+from typing import Any, TypeVar
 
 from flowmr.config.options import Options
+
+T = TypeVar("T")
 
 # Held to change `Counters.user`, which functions also do from threads.
 counting = threading.Lock()
@@ -58,6 +61,13 @@ class Context:
     exits: AsyncExitStack = field(default_factory=AsyncExitStack)
     # What the operators of one worker hold in common, each family under a key of its own.
     shared: dict[object, Any] = field(default_factory=dict)
+
+    def cached(self, key: object, make: Callable[[], T]) -> T:
+        """The object that this worker keeps under `key` for the run, made on first use."""
+        if key not in self.shared:
+            self.shared[key] = make()
+        value: T = self.shared[key]
+        return value
 
     @property
     def memory(self) -> int:

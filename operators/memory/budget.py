@@ -35,13 +35,6 @@ class Budget:
         # A worker outlives its runs, so only growth since this run began is held against it.
         self._baseline = self._resident = resident_bytes()
 
-    @classmethod
-    def of(cls, context: Context) -> Budget:
-        if cls not in context.shared:
-            context.shared[cls] = cls(context.memory)
-        budget: Budget = context.shared[cls]
-        return budget
-
     def measure(self) -> int:
         """Look at the process's memory, and give its growth since the last look."""
         before, self._resident = self._resident, resident_bytes()
@@ -67,7 +60,7 @@ class Account:
     """
 
     def __init__(self, context: Context) -> None:
-        self.budget = Budget.of(context)
+        self.budget = context.cached(Budget, lambda: Budget(context.memory))
         self.budget.accounts.add(self)
         # Exact bytes of native state.
         self.native = 0

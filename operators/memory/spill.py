@@ -1,22 +1,22 @@
 """Batches kept on disk, in files that have no name and so cannot be left behind.
 
 All of a worker's spills append to one file, until it is large and a new one takes over. A file
-closes when nothing in it is wanted any more. Files grow with the total, so descriptors stay few
-however many spills there are.
+closes, which frees its disk space, when every item in it has been drained or dropped. New files
+may be larger as the total grows, so few descriptors are open however much is spilled.
 """
 
 from __future__ import annotations
 
-import os
 import weakref
 from collections import deque
 from collections.abc import Iterable, Iterator
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from flowmr import pickling
 from flowmr.batch import Batch
 from flowmr.errors import OutputError, format_error
 from flowmr.operators.context import Context
+from flowmr.operators.memory.append_file import AppendFile
 from flowmr.operators.memory.budget import Account
 
 T = TypeVar("T")
@@ -24,71 +24,44 @@ T = TypeVar("T")
 _SMALLEST_FILE = 128 << 20
 
 
-class _File:
-    def __init__(self, directory: str | None) -> None:
-        import tempfile
-
-        self._file = tempfile.TemporaryFile(buffering=0, dir=directory)  # noqa: SIM115
-        self.close = weakref.finalize(self, self._file.close)
-        self.size = 0
-
-    def append(self, data: bytes) -> _Extent:
-        rest = memoryview(data)
-        while rest:
-            written = os.pwrite(self._file.fileno(), rest, self.size)
-            self.size += written
-            rest = rest[written:]
-        return _Extent(self, self.size - len(data), len(data))
-
-    def read(self, offset: int, size: int) -> bytes:
-        data = os.pread(self._file.fileno(), size, offset)
-        if 0 < len(data) < size:  # One call reads 2 GB at most.
-            return data + self.read(offset + len(data), size - len(data))
-        return data
-
-
 class _Extent(NamedTuple):
-    file: _File
+    """Where one item is. It keeps its file open."""
+
+    file: AppendFile
     offset: int
     size: int
 
-    def read(self) -> bytes:
-        return self.file.read(self.offset, self.size)
+    def load(self) -> Any:
+        return pickling.loads(self.file.read(self.offset, self.size))
 
 
-class _Disk:
+class _SpillFiles:
     """The spill files of one worker and run."""
 
     def __init__(self, context: Context) -> None:
         self._directory = context.options.temp_dir
-        self._tally = context.counters
-        self._files: weakref.WeakSet[_File] = weakref.WeakSet()
-        self._newest: _File | None = None
+        self._counters = context.counters
+        self._files: weakref.WeakSet[AppendFile] = weakref.WeakSet()
+        self._newest: AppendFile | None = None
         context.exits.callback(self._close)
-
-    @classmethod
-    def of(cls, context: Context) -> _Disk:
-        if cls not in context.shared:
-            context.shared[cls] = cls(context)
-        disk: _Disk = context.shared[cls]
-        return disk
 
     def store(self, data: bytes) -> _Extent:
         try:
-            extent = self._file_with_room().append(data)
+            file = self._file_with_room()
+            file.append(data)
         except OSError as error:
-            place = self._directory or "the system's temporary directory"
+            directory = self._directory or "the system's temporary directory"
             raise OutputError(
-                f"cannot spill to {place}: {error.strerror}\n"
+                f"cannot spill to {directory}: {error.strerror}\n"
                 "  Set temp_dir= to a directory with more room, or raise memory=."
             ) from error
-        self._tally.spilled_bytes += len(data)
-        return extent
+        self._counters.spilled_bytes += len(data)
+        return _Extent(file, file.size - len(data), len(data))
 
-    def _file_with_room(self) -> _File:
+    def _file_with_room(self) -> AppendFile:
         enough = max(_SMALLEST_FILE, sum(file.size for file in self._files) // 3)
         if self._newest is None or self._newest.size >= enough:
-            self._newest = _File(self._directory)
+            self._newest = AppendFile.temporary(self._directory)
             self._files.add(self._newest)
         return self._newest
 
@@ -101,10 +74,8 @@ class Spill(Generic[T]):
     """A list on disk, of batches or anything picklable. It holds no buffer and no descriptor."""
 
     def __init__(self, context: Context, items: Iterable[T] = ()) -> None:
-        self._disk = _Disk.of(context)
+        self._files = context.cached(_SpillFiles, lambda: _SpillFiles(context))
         self._extents: deque[_Extent] = deque()
-        # All the bytes that were ever appended.
-        self.nbytes = 0
         for item in items:
             self.append(item)
 
@@ -118,18 +89,17 @@ class Spill(Generic[T]):
             raise OutputError(
                 f"cannot spill records that cannot be pickled: {format_error(error)}"
             ) from error
-        self._extents.append(self._disk.store(data))
-        self.nbytes += len(data)
+        self._extents.append(self._files.store(data))
 
     def __iter__(self) -> Iterator[T]:
         """Give fresh copies of the items, in order, and keep them."""
         for extent in list(self._extents):
-            yield pickling.loads(extent.read())
+            yield extent.load()
 
     def drain(self) -> Iterator[T]:
         """Give the items in order, letting go of the disk that they took."""
         while self._extents:
-            yield pickling.loads(self._extents.popleft().read())
+            yield self._extents.popleft().load()
 
 
 class Backlog:

@@ -1,15 +1,14 @@
-"""Blocks that the driver keeps: in memory while an allowance lasts, then in a file.
+"""A list of encoded blocks, kept in memory while a quota lasts and then in a file.
 
-In the file, each block is a header (`HEADER`: bytes, records, share or -1, CRC-32 of the header's
-first three fields and the bytes), then its bytes. Checkpoints hold such files.
+The driver uses spools for what it must replay or save; operators in a worker use `Spill`. In the
+file, each block is a header (`_HEADER`: its bytes, its records, its partition or -1, and a CRC-32
+of those three fields and the bytes), then its bytes. Checkpoints hold such files.
 """
 
 from __future__ import annotations
 
-import os
 import struct
 import tempfile
-import weakref
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -17,36 +16,35 @@ from typing import IO, NamedTuple
 
 from flowmr.block import Block
 from flowmr.errors import OutputError
+from flowmr.operators.memory.append_file import AppendFile
 
-HEADER = struct.Struct("<QQqI")
+_HEADER = struct.Struct("<QQqI")
 
 
 @dataclass
 class SpoolQuota:
-    """Memory that several spools share, and where they go past it."""
+    """The bytes of memory that several spools have left, and the directory for the overflow."""
 
     left: int
     temp_dir: str | None
     spilled_bytes: int = 0
 
 
-class _Extent(NamedTuple):
+class _BlockOnDisk(NamedTuple):
+    # Of its bytes, which follow the header.
     offset: int
     size: int
     records: int
-    share: int | None
+    partition: int | None
 
 
 class Spool:
-    def __init__(self, allowance: SpoolQuota, file: IO[bytes] | None = None) -> None:
-        """Given a `file`, every block goes there."""
-        self._allowance = allowance
-        self._entries: list[Block | _Extent] = []
-        self._file: IO[bytes] | None = None
+    def __init__(self, quota: SpoolQuota, file: IO[bytes] | None = None) -> None:
+        """Given a checkpoint's `file`, every block goes there. Only `reopen` keeps old ones."""
+        self._quota = quota
+        self._entries: list[Block | _BlockOnDisk] = []
+        self._file = AppendFile(file) if file else None
         self._durable = file is not None
-        self._end = 0
-        if file:
-            self._adopt(file)
 
     def __len__(self) -> int:
         return len(self._entries)
@@ -56,87 +54,89 @@ class Spool:
 
     @property
     def records(self) -> int:
-        return sum(map(_records, self._entries))
+        return sum(map(_count_records, self._entries))
 
     def append(self, block: Block) -> None:
-        if self._durable or len(block.data) > self._allowance.left:
+        if self._durable or len(block.data) > self._quota.left:
             self._entries.append(self._write(block))
         else:
-            self._allowance.left -= len(block.data)
+            self._quota.left -= len(block.data)
             self._entries.append(block)
 
     def blocks(self, skip: int = 0) -> Iterator[Block]:
         """The blocks in order, less the first `skip` records."""
         for entry in self._entries:
-            if skip >= _records(entry):
-                skip -= _records(entry)
+            if skip >= _count_records(entry):
+                skip -= _count_records(entry)
                 continue
             block = entry if isinstance(entry, Block) else self._read(entry)
             yield block.cut(skip)[1] or block if skip else block
             skip = 0
 
     def truncate(self, length: int) -> None:
-        for entry in reversed(self._entries[length:]):
-            if isinstance(entry, Block):
-                self._allowance.left += len(entry.data)
-            else:
-                self._end = entry.offset - HEADER.size
-        del self._entries[length:]
+        """Keep only the first `length` blocks."""
+        self._drop_entries(length)
         if self._file:
             self._file.truncate(self._end)
 
     def close(self) -> None:
-        self._allowance.left += sum(len(e.data) for e in self._entries if isinstance(e, Block))
-        self._entries = []
+        self._drop_entries(0)
         if self._file:
             self._file.close()
 
     def sync(self) -> None:
         try:
             if self._file:
-                os.fsync(self._file.fileno())
+                self._file.sync()
         except OSError as error:
-            raise self._cannot_store(error) from error
+            raise self._storage_error(error) from error
 
     def reopen(self, length: int) -> bool:
-        """Take up the first `length` blocks of the file. False if they are not whole."""
+        """Keep the file's first `length` blocks. False if any is missing or fails its checksum."""
         assert self._file
-        size_of_file = os.fstat(self._file.fileno()).st_size
+        size_on_disk = self._file.size_on_disk()
         for _ in range(length):
-            header = os.pread(self._file.fileno(), HEADER.size, self._end)
-            if len(header) < HEADER.size:
+            header = self._file.read(self._end, _HEADER.size)
+            if len(header) < _HEADER.size:
                 return False
-            size, records, share, _ = HEADER.unpack(header)
-            extent = _Extent(self._end + HEADER.size, size, records, None if share < 0 else share)
-            self._end = extent.offset + size
-            if self._end > size_of_file or _header(self._read(extent)) != header:
+            size, records, partition, _ = _HEADER.unpack(header)
+            offset = self._end + _HEADER.size
+            entry = _BlockOnDisk(offset, size, records, None if partition < 0 else partition)
+            if offset + size > size_on_disk or _pack_header(self._read(entry)) != header:
                 return False
-            self._entries.append(extent)
+            self._entries.append(entry)
+        self._file.truncate(self._end)
         return True
 
-    def _adopt(self, file: IO[bytes]) -> IO[bytes]:
-        self._file = file
-        weakref.finalize(self, file.close)
-        return file
+    @property
+    def _end(self) -> int:
+        """Where the last block in the file ends."""
+        on_disk = (each for each in reversed(self._entries) if isinstance(each, _BlockOnDisk))
+        return next((each.offset + each.size for each in on_disk), 0)
 
-    def _write(self, block: Block) -> _Extent:
-        extent = _Extent(self._end + HEADER.size, len(block.data), block.count, block.share)
-        directory = self._allowance.temp_dir
+    def _drop_entries(self, length: int) -> None:
+        dropped = self._entries[length:]
+        self._quota.left += sum(len(each.data) for each in dropped if isinstance(each, Block))
+        self._entries = self._entries[:length]
+
+    def _write(self, block: Block) -> _BlockOnDisk:
+        size = len(block.data)
+        # Nothing reopens a temporary file, so it is spared the checksum.
+        header = _pack_header(block) if self._durable else bytes(_HEADER.size)
         try:
-            file = self._file or self._adopt(tempfile.TemporaryFile(dir=directory, buffering=0))  # noqa: SIM115
-            header = _header(block) if self._durable else bytes(HEADER.size)
-            file.seek(self._end)
-            for rest in memoryview(header), memoryview(block.data):
-                while rest:
-                    rest = rest[file.write(rest) :]
+            self._file = self._file or AppendFile.temporary(self._quota.temp_dir)
+            self._file.append(header, block.data)
         except OSError as error:
-            raise self._cannot_store(error) from error
-        self._end = extent.offset + extent.size
-        self._allowance.spilled_bytes += 0 if self._durable else extent.size
-        return extent
+            raise self._storage_error(error) from error
+        self._quota.spilled_bytes += 0 if self._durable else size
+        return _BlockOnDisk(self._file.size - size, size, block.count, block.share)
 
-    def _cannot_store(self, error: OSError) -> OutputError:
-        directory = self._allowance.temp_dir or tempfile.gettempdir()
+    def _read(self, entry: _BlockOnDisk) -> Block:
+        assert self._file
+        return Block(self._file.read(entry.offset, entry.size), entry.records, entry.partition)
+
+    def _storage_error(self, error: OSError) -> OutputError:
+        directory = self._quota.temp_dir or tempfile.gettempdir()
         where, option = (
             ("the checkpoint", "checkpoint") if self._durable else (directory, "temp_dir")
         )
@@ -145,16 +145,11 @@ class Spool:
             f"Make room, or choose another {option}."
         )
 
-    def _read(self, extent: _Extent) -> Block:
-        assert self._file
-        data = os.pread(self._file.fileno(), extent.size, extent.offset)
-        return Block(data, extent.records, extent.share)
 
-
-def _records(entry: Block | _Extent) -> int:
+def _count_records(entry: Block | _BlockOnDisk) -> int:
     return entry.count if isinstance(entry, Block) else entry.records
 
 
-def _header(block: Block) -> bytes:
+def _pack_header(block: Block) -> bytes:
     fields = len(block.data), block.count, -1 if block.share is None else block.share
-    return HEADER.pack(*fields, zlib.crc32(block.data, zlib.crc32(HEADER.pack(*fields, 0))))
+    return _HEADER.pack(*fields, zlib.crc32(block.data, zlib.crc32(_HEADER.pack(*fields, 0))))

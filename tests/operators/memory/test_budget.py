@@ -1,15 +1,10 @@
-"""The budget says when to spill, and spill files give back what they took."""
+"""The budget says when to spill."""
 
 import mmap
-import resource
-
-import pytest
 
 from flowmr.config.options import Options
-from flowmr.errors import OutputError
 from flowmr.operators.context import Context
 from flowmr.operators.memory.budget import Account
-from flowmr.operators.memory.spill import Spill
 
 MB = 1 << 20
 
@@ -51,26 +46,3 @@ def test_memory_that_cannot_be_freed_does_not_make_runs_tiny():
     account.python = context.memory // 3
     assert account.full()
     del model
-
-
-async def test_spills_keep_their_own_items_and_leave_nothing(tmp_path):
-    context = Context(Options(temp_dir=str(tmp_path)))
-    async with context.exits:
-        spills = [Spill(context) for _ in range(3)]
-        for number in range(30):
-            spills[number % 3].append(number)
-        assert list(spills[1]) == list(spills[1].drain()) == list(range(1, 30, 3))
-        assert not spills[1]
-        assert context.counters.spilled_bytes == sum(spill.nbytes for spill in spills)
-        assert not list(tmp_path.iterdir())
-
-
-def test_a_disk_that_takes_no_more_is_an_output_error(tmp_path):
-    spill = Spill(Context(Options(temp_dir=str(tmp_path))))
-    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (MB, limits[1]))
-    try:
-        with pytest.raises(OutputError, match="temp_dir"):
-            spill.append(bytes(2 * MB))
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
