@@ -10,7 +10,7 @@ import warnings
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from flowmr.query.quoting import literal, name
+from flowmr.io.database.quoting import literal, name
 
 # Most columns show in their first rows what they cannot be, and are spared a whole scan.
 _SAMPLE_ROWS = 1000

@@ -20,8 +20,8 @@ from flowmr.config.options import Options
 from flowmr.errors import FlowError, InputError, PlanError, StepError
 from flowmr.extras import require
 from flowmr.io.database.connection import Parameters
+from flowmr.io.database.quoting import literals, name
 from flowmr.query.csv_types import Cells
-from flowmr.query.quoting import literals, name
 
 if TYPE_CHECKING:
     from flowmr.query.tables import ParquetTable, StoredTable

@@ -16,9 +16,9 @@ from flowmr.formats.arrow.schema import merge_schemas
 from flowmr.formats.arrow.writer import ArrowStreams, batches_in, schema_of
 from flowmr.formats.parquet.partition_columns import restore, text_columns
 from flowmr.formats.parquet.reader import ParquetSource
+from flowmr.io.database.quoting import literals, name
 from flowmr.io.files.hive import partitions_in
 from flowmr.io.files.paths import File, reading
-from flowmr.query.quoting import literals, name
 
 # DuckDB takes a path that has one of these for a pattern.
 _PATTERN = re.compile(r"[*?\[\\]")
