@@ -26,6 +26,12 @@ MODULES = {
 }
 # The names in those modules that have changed too.
 NAMES = {"Part": "EncodedPart", "Piece": "Fragment"}
+_RELEASED_PATHS = {f"flowmr.{new}": f"flowmr.{old}" for old, new in MODULES.items()}
+
+
+def find_released_path(module: str) -> str:
+    """The path that a module had when it was released, which an encoded key still holds."""
+    return _RELEASED_PATHS.get(module, module)
 
 
 class _OldPaths:

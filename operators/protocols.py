@@ -148,8 +148,15 @@ class Sink(Protocol):
     # action. A sink that adds to its output must then add nothing.
     done_before: bool = False
 
+    def fingerprint(self) -> str:
+        """The action and its arguments, apart from those that are at their defaults.
+
+        A job's digest includes this text, so checkpoint format 1 freezes it.
+        """
+
     def explain(self) -> str:
-        """The action and its arguments. A checkpoint's identity includes this."""
+        """Its name in plans and messages. Override this to show it in another way."""
+        return self.fingerprint()
 
     def typical_part(self) -> str | None:
         """The path of a file such as it would add to a local directory as the flow goes on."""

@@ -76,7 +76,7 @@ class Inputs(Source):
     def open(self, options: Options) -> Cursor:
         return _InOrder(self.splits)
 
-    def describe(self) -> str:
+    def fingerprint(self) -> str:
         return f"the input of {len(self.splits):,} map tasks"
 
 

@@ -23,6 +23,7 @@ from flowmr.hadoop.lines import KeyRule
 from flowmr.hadoop.properties import Properties
 from flowmr.hadoop.task_process import Launcher
 from flowmr.hadoop.tasks import MapTasks, Partitions, PartTasks
+from flowmr.io.call_text import format_call
 from flowmr.io.commit.file_sink import FileSink
 from flowmr.io.files.paths import filesystem, is_url
 from flowmr.operators.calls.function import Label
@@ -53,6 +54,21 @@ class Request:
     # Each is "name=value".
     properties: Sequence[str]
 
+    def fingerprint(self) -> str:
+        """A job's digest includes this text, so checkpoint format 1 freezes it."""
+        return format_call(
+            "Request",
+            inputs=self.inputs,
+            output=self.output,
+            mapper=self.mapper,
+            combiner=self.combiner,
+            reducer=self.reducer,
+            files=self.files,
+            archives=self.archives,
+            variables=self.variables,
+            properties=self.properties,
+        )
+
 
 def submit(request: Request) -> dict[str, int]:
     """Run a job, and give its counters."""
@@ -73,7 +89,7 @@ def submit(request: Request) -> dict[str, int]:
         sink = FileSink(f"-output {request.output}", output, True, _collector(job, properties))
         properties.refuse_the_rest()
         node: Node = Read(inputs)
-        node.call = ("streaming", repr(request), _stamps(request, launcher))
+        node.call = ("streaming", request.fingerprint(), _stamps(request, launcher))
         # One row may hold megabytes of a key's lines, so a channel is full with a single batch.
         with precedence.options(reducers=reducers or None, buffer=1):
             compute(_shuffled(node, job) if reducers else node, sink)

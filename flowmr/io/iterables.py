@@ -52,7 +52,7 @@ class IterableSource(Source):
         self._spent = hasattr(self._items, "__next__") or hasattr(self._items, "__anext__")
         return _IteratorCursor(self._items, options)
 
-    def describe(self) -> str:
+    def fingerprint(self) -> str:
         return "from_iterable(...)"
 
     def estimate(self) -> int | None:

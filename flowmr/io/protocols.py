@@ -8,6 +8,7 @@ from typing import Any
 
 from flowmr.batch import Batch
 from flowmr.config.options import Options
+from flowmr.io.files.paths import File
 from flowmr.operators.calls.on_error import OnError
 from flowmr.operators.context import Context
 from flowmr.pushdown import Pushdown
@@ -64,6 +65,17 @@ class Cursor(ABC):
         """Let go of the input. May be called from another thread, while `take` waits."""
 
 
+class DirectTable(ABC):
+    """Files that a `sql` query scans directly, so that the workers need not read them first."""
+
+    # The query is allowed to open these, and no others.
+    paths: list[str]
+
+    @abstractmethod
+    def select(self, connection: Any, prefix: str) -> str:
+        """The SQL for its rows. It may set variables in DuckDB, whose names begin with `prefix`."""
+
+
 class Source(ABC):
     """A description of some input. Making one reads nothing."""
 
@@ -84,8 +96,15 @@ class Source(ABC):
     def open(self, options: Options) -> Cursor: ...
 
     @abstractmethod
+    def fingerprint(self) -> str:
+        """The call that made it, with every argument that affects its records.
+
+        A job's digest includes this text, so checkpoint format 1 freezes it: see `call_text`.
+        """
+
     def describe(self) -> str:
-        """The call that made it, with every argument that affects its records."""
+        """Its name in plans and messages. Override this to show it in another way."""
+        return self.fingerprint()
 
     def explain(self, options: Options, demand: Pushdown) -> str:
         """`describe`, and what the reader leaves out for this demand."""
@@ -94,6 +113,14 @@ class Source(ABC):
     def would_follow(self, path: str) -> bool:
         """Whether it would read a file that appeared there during the run."""
         return False
+
+    def local_files(self) -> list[File]:
+        """The files and pipes on this machine that it would read if it were opened now."""
+        return []
+
+    def as_sql_table(self) -> DirectTable | None:
+        """Its records as a table that DuckDB can scan for itself, if they would be the same."""
+        return None
 
     def estimate(self) -> int | None:
         """Roughly how many bytes it holds, if that is cheap to know."""

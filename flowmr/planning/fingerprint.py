@@ -3,11 +3,15 @@
 Pickles differ between identical runs, so values are walked instead. Line numbers, comments and
 file names take no part, nor does the order of a set or a dict. Installed libraries count by name
 alone. Checkpoints hold these digests, so the walk is part of their format.
+
+No display text takes part: sources and sinks count by their `fingerprint()`. The few private names
+of flowmr's own that the walk meets are in `PINNED`, so that they can be renamed.
 """
 
 from __future__ import annotations
 
 import copyreg
+import dataclasses
 import dis
 import hashlib
 import importlib.util
@@ -15,14 +19,15 @@ import site
 import sys
 import sysconfig
 from collections import OrderedDict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from types import CellType, CodeType, FunctionType, MappingProxyType, ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 from flowmr.operators.calls.function import Function, Label
 from flowmr.operators.calls.on_error import DeadLetter
 from flowmr.operators.calls.resources import Resource
+from flowmr.operators.protocols import Sink
 from flowmr.planning.logical.nodes import Node
 from flowmr.planning.logical.plan import LogicalPlan
 
@@ -33,6 +38,25 @@ _CLASS_NOISE |= {"__module__", "_abc_impl", "__annotations__", "__annotate_func_
 _CLASS_NOISE |= {"__dataclass_fields__", "__dataclass_params__", "__annotations_cache__"}
 _EMPTY_CELL = CellType()
 _LIBRARIES = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
+
+
+class Pin(NamedTuple):
+    """What format 1 calls a private function or dataclass of flowmr's."""
+
+    name: str
+    # Each field's name in format 1, by its name today. A field that is not listed is newer, and
+    # counts only if it differs from its default.
+    fields: Mapping[str, str] = {}
+
+
+# By today's qualified name. After a renaming, change the keys and never the values.
+PINNED = {
+    "Cells": Pin("Cells", {"decimal": "decimal", "thousands": "thousands", "text": "text"}),
+    "_Query": Pin(
+        "_Query", {"connect": "connect", "text": "text", "params": "params", "key": "key"}
+    ),
+    "_flattened": Pin("_flattened"),
+}
 
 
 class Fingerprint:
@@ -46,8 +70,9 @@ class Fingerprint:
             self._code[node] = digest_of((plan.calls[node], shape))
             self._inputs[node] = digest_of((inputs.get(node), [self._inputs[n] for n in behind]))
 
-    def code(self) -> str:
-        return self._code[self._plan.root]
+    def job(self, sink: Sink) -> str:
+        """The digest of all the code, the action's included."""
+        return digest_of((self._code[self._plan.root], sink.fingerprint(), sink.functions))
 
     def inputs(self) -> str:
         return self._inputs[self._plan.root]
@@ -108,7 +133,8 @@ class _Walk:
         if isinstance(value, FunctionType | type) and _is_known_by_name(value):
             # flowmr's own modules are private, and a later release may rename them.
             module = "flowmr" if value.__module__.startswith("flowmr.") else value.__module__
-            return "name", [module, value.__qualname__]
+            pin = _find_pin(value)
+            return "name", [module, pin.name if pin else value.__qualname__]
         if isinstance(value, FunctionType):
             return "function", _function_parts(value)
         if isinstance(value, type):
@@ -118,7 +144,24 @@ class _Walk:
             return "method", [value.__func__]
         if isinstance(value, property):
             return "property", [value.fget]
+        if pin := _find_pin(type(value)):
+            return "object", _pinned_parts(value, pin)
         return "object", _object_parts(value)
+
+
+def _find_pin(value: FunctionType | type) -> Pin | None:
+    is_private = str(value.__module__).startswith("flowmr.")
+    return PINNED.get(value.__qualname__) if is_private else None
+
+
+def _pinned_parts(value: Any, pin: Pin) -> list[Any]:
+    """What `_object_parts` gave for this dataclass in format 1."""
+    state = {
+        pin.fields.get(field.name, field.name): getattr(value, field.name)
+        for field in dataclasses.fields(value)
+        if field.name in pin.fields or getattr(value, field.name) != field.default
+    }
+    return [vars(copyreg)["__newobj__"], (type(value),), state, None, None]
 
 
 def _function_parts(function: FunctionType) -> list[Any]:

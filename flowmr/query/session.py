@@ -21,10 +21,11 @@ from flowmr.errors import FlowError, InputError, PlanError, StepError
 from flowmr.extras import require
 from flowmr.io.database.connection import Parameters
 from flowmr.io.database.quoting import literals, name
+from flowmr.io.protocols import DirectTable
 from flowmr.query.csv_types import Cells
 
 if TYPE_CHECKING:
-    from flowmr.query.tables import ParquetTable, StoredTable
+    from flowmr.query.tables import StoredTable
 
 # With less than this for each thread, DuckDB fails instead of spilling.
 _THREAD_BYTES = 48 << 20
@@ -100,7 +101,7 @@ class Session:
             if found[0].type.name not in _QUERIES:
                 raise PlanError("this statement is no query. Use one such as SELECT.")
 
-    def start(self, tables: Mapping[str, ParquetTable | StoredTable]) -> None:
+    def start(self, tables: Mapping[str, DirectTable | StoredTable]) -> None:
         from flowmr.query.results import records_of
         from flowmr.query.tables import StoredTable
 

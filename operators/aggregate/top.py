@@ -88,7 +88,7 @@ class Top(Sink):
         self.collector: _TopOfSplit = _TopOfSplit(label, max(count, 0), function)
         self.functions = (function,)
 
-    def explain(self) -> str:
+    def fingerprint(self) -> str:
         return f"top({self.collector.count})"
 
     def open(self, options: Options, saved: Part | None, endless: bool) -> None:

@@ -54,7 +54,7 @@ class Count(_Total):
     def __init__(self) -> None:
         self.collector = Counting()
 
-    def explain(self) -> str:
+    def fingerprint(self) -> str:
         return "count()"
 
     def _merge(self, total: int, part: int) -> int:
@@ -66,7 +66,7 @@ class Sum(_Total):
         self.label = label
         self.collector = _Summing(label)
 
-    def explain(self) -> str:
+    def fingerprint(self) -> str:
         return "sum()"
 
     def _merge(self, total: Any, part: Any) -> Any:
@@ -83,7 +83,7 @@ class Reduce(_Total):
         self.functions = (function,)
         self.collector = _Reducing(label, function)
 
-    def explain(self) -> str:
+    def fingerprint(self) -> str:
         return f"reduce({self.label.argument})"
 
     @cached_property

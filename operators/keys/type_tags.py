@@ -12,6 +12,8 @@ import sys
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
+from flowmr.renamed import find_released_path
+
 _Encode: TypeAlias = Callable[[Any], bytes]
 # A rule is given a value, and the function that encodes the value's parts.
 Rule: TypeAlias = Callable[[Any, _Encode], bytes]
@@ -30,7 +32,7 @@ class UnusableKeyError(TypeError):
 
 def name_of(cls: type) -> str:
     # A class that travels by value keeps its module and name, but not its qualified name.
-    return f"{cls.__module__}.{cls.__name__}"
+    return f"{find_released_path(cls.__module__)}.{cls.__name__}"
 
 
 def _sized(tag: bytes, size: int) -> bytes:

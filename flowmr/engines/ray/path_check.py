@@ -10,9 +10,7 @@ from typing import Any
 
 from flowmr.engines.ray.connection import Cluster
 from flowmr.errors import InputError
-from flowmr.io.files.paths import File, Paths, is_url
-from flowmr.io.files.source import FileSource
-from flowmr.planning.logical.nodes import Read
+from flowmr.io.files.paths import File
 from flowmr.planning.logical.plan import LogicalPlan
 
 
@@ -42,13 +40,7 @@ async def check_paths(plan: LogicalPlan, cluster: Cluster) -> None:
 
 
 def _local_files(plan: LogicalPlan) -> list[File]:
-    files: list[File] = []
-    for node in plan.nodes:
-        if isinstance(node, Read) and isinstance(node.source, FileSource):
-            paths = node.source.paths
-            local = tuple(pattern for pattern in paths.patterns if not is_url(pattern))
-            files += (file for file in Paths(local, paths.directory).expand() if not file.streamed)
-    return files
+    return [file for file in plan.local_files() if not file.streamed]
 
 
 def _first_unseen(files: list[File]) -> File | None:

@@ -38,7 +38,7 @@ class ArrowSource(Source):
             raise _spent(self)
         return ArrowCursor(self, options)
 
-    def describe(self) -> str:
+    def fingerprint(self) -> str:
         return f"from_arrow({type(self._data).__name__})"
 
     def reader(self) -> Any:

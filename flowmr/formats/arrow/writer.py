@@ -60,7 +60,7 @@ class TableSink(Sink):
         self._shape: bytes | None = None
         self._pieces: list[bytes] = []
 
-    def explain(self) -> str:
+    def fingerprint(self) -> str:
         return "to_arrow()"
 
     def open(self, options: Options, saved: Any, endless: bool) -> None:

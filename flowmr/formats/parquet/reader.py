@@ -18,7 +18,7 @@ from flowmr.io.columns import column_names
 from flowmr.io.files.paths import File, PathArgument, reading
 from flowmr.io.files.source import MAX_BUNDLE, FileSource
 from flowmr.io.lines.splits import Bundle
-from flowmr.io.protocols import Cursor, Split
+from flowmr.io.protocols import Cursor, DirectTable, Split
 from flowmr.operators.context import Context
 from flowmr.pushdown import Pushdown
 
@@ -63,6 +63,11 @@ class ParquetSource(FileSource):
             tests = " and ".join(f"{a} {b} {c!r}" for a, b, c in demand.conditions)
             notes.append(f"skipping {sum(verdicts):,} of {len(verdicts):,} row groups by {tests}")
         return self.describe() + (f", {'; '.join(notes)}" if notes else "")
+
+    def as_sql_table(self) -> DirectTable | None:
+        from flowmr.formats.parquet.sql_table import ParquetTable
+
+        return ParquetTable.of(self.paths.expand(), self.columns)
 
     def estimate(self) -> int | None:
         return _EXPANSION * sum(file.size for file in self.paths.expand())

@@ -17,7 +17,7 @@ from flowmr.runtime.execution.relay import Gather
 
 
 def is_writer(sink: Sink) -> bool:
-    return sink.explain().startswith("write_")
+    return sink.fingerprint().startswith("write_")
 
 
 class Discard(Sink):
@@ -27,14 +27,17 @@ class Discard(Sink):
     """
 
     def __init__(self, sink: Sink) -> None:
-        self._call, self._counts = sink.explain(), is_writer(sink)
+        self._sink, self._counts = sink, is_writer(sink)
         # Any other writer learns how to encode by connecting to its target.
         alone = not self._counts or isinstance(sink, FileSink | StreamSink)
         self.collector = sink.collector if alone else Gather()
         self._records = 0
 
+    def fingerprint(self) -> str:
+        return self._sink.fingerprint()
+
     def explain(self) -> str:
-        return self._call
+        return self._sink.explain()
 
     def open(self, options: Options, saved: Any, endless: bool) -> None:
         self._records = saved or 0

@@ -37,6 +37,9 @@ class Sample(Source):
             self.tape = Spool(SpoolQuota(_TAPE_BYTES, options.temp_dir))
         return _First(cursor, self, 2 * options.mappers + 1)
 
+    def fingerprint(self) -> str:
+        return self.source.fingerprint()
+
     def describe(self) -> str:
         return self.source.describe()
 

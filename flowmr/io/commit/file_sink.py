@@ -69,7 +69,7 @@ class FileSink(Sink):
         # How many of an endless flow's files are prepared, and wait to be published.
         self._ready = 0
 
-    def explain(self) -> str:
+    def fingerprint(self) -> str:
         return self._call
 
     def typical_part(self) -> str | None:

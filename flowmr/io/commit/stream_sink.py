@@ -49,7 +49,7 @@ class StreamSink(Sink):
         # The length and the checksum of what has really gone out.
         self._written = (0, 0)
 
-    def explain(self) -> str:
+    def fingerprint(self) -> str:
         return self._call
 
     def open(self, options: Options, saved: Any, endless: bool) -> None:

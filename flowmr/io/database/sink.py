@@ -59,7 +59,7 @@ class DatabaseSink(Sink):
         self._marked = False
         self._early: EarlyLoad | None = None
 
-    def explain(self) -> str:
+    def fingerprint(self) -> str:
         return self._call
 
     def open(self, options: Options, saved: Any, endless: bool) -> None:
@@ -74,7 +74,7 @@ class DatabaseSink(Sink):
         with writing(self._call):
             self._loaded = self._find_marker() if self._marked else 0
             parent = options.checkpoint or options.temp_dir or tempfile.gettempdir()
-            self._staging = self._staging or Staging(parent, self._call, options.checkpoint)
+            self._staging = self._staging or Staging(parent, self.fingerprint(), options.checkpoint)
             self._area.clear(spare={str(progress.epoch), str(progress.epoch + 1)})
             if not endless and self._loaded:
                 return

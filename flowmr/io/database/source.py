@@ -68,8 +68,8 @@ class DatabaseSource(Source):
     def open(self, options: Options) -> Cursor:
         return (_RangeCursor if self.rewinds else _StreamCursor)(self._query, options)
 
-    def describe(self) -> str:
-        return str(self._query)
+    def fingerprint(self) -> str:
+        return self._query.fingerprint()
 
 
 @dataclass(frozen=True)
@@ -79,9 +79,13 @@ class _Query:
     params: Parameters
     key: str | None
 
-    def __str__(self) -> str:
+    def fingerprint(self) -> str:
+        """The rest of the query, and its parameters, count through the cursor's `identity`."""
         partitioned = "" if self.key is None else f", partition_by={self.key!r}"
         return f"read_database({' '.join(self.text.split())!r:.200}{partitioned})"
+
+    def __str__(self) -> str:
+        return self.fingerprint()
 
     @contextmanager
     def database(self) -> Iterator[Database]:

@@ -103,10 +103,11 @@ class Paths:
             given.sort(key=lambda path: natural_key(os.fsdecode(path)))
         return cls(tuple(map(os.fsdecode, given)), os.getcwd())
 
-    def __str__(self) -> str:
+    def fingerprint(self) -> str:
+        """The patterns, as a source's fingerprint has them."""
         shown = list(map(_without_password, self.patterns))
         if len(shown) > 4:
-            # A checkpoint knows its source by this text, so the names left out still count.
+            # The names that are left out must still tell one job from another.
             checksum = zlib.crc32(repr(shown).encode())
             return f"[{shown[0]!r} and {len(shown) - 1:,} more, #{checksum:08x}]"
         return repr(shown[0] if len(shown) == 1 else shown)
@@ -124,6 +125,11 @@ class Paths:
                 raise InputError(self._nothing_matches(pattern), shown)
             files += (unique[name] for name in sorted(unique, key=natural_key))
         return files
+
+    def expand_local(self) -> list[File]:
+        """As `expand`, without the URLs."""
+        local = tuple(pattern for pattern in self.patterns if not is_url(pattern))
+        return Paths(local, self.directory).expand()
 
     def has_pipe(self) -> bool:
         return any(self._is_pipe(pattern) for pattern in self.patterns)

@@ -2,6 +2,7 @@
 
 from flowmr.config.options import Options
 from flowmr.errors import ConfigError, InputError
+from flowmr.io.call_text import drop_defaults, format_call
 from flowmr.io.files.compression import compression_of
 from flowmr.io.files.paths import File, PathArgument, Paths
 from flowmr.io.protocols import Source
@@ -18,24 +19,24 @@ class FileSource(Source):
     prunes = False
 
     def __init__(self, verb: str, paths: PathArgument, **arguments: object) -> None:
-        """`arguments` are the subclass's own; those that differ from their defaults are shown."""
+        """`arguments` are the subclass's own; its signature gives their defaults."""
         self.paths = Paths.of(paths)
         self.live = self.paths.has_pipe()
         self.rewinds = not self.live
-        defaults = type(self).__init__.__kwdefaults__ or {}
-        shown = [
-            f"{name}={value!r}" for name, value in arguments.items() if value != defaults[name]
-        ]
-        self._call = f"{verb}({', '.join([str(self.paths), *shown])})"
+        given = drop_defaults(type(self).__init__, arguments)
+        self._fingerprint = format_call(verb, self.paths.fingerprint(), **given)
         self._spent: set[str] = set()
 
-    def describe(self) -> str:
-        return self._call
+    def fingerprint(self) -> str:
+        return self._fingerprint
 
     def explain(self, options: Options, demand: Pushdown) -> str:
         if not (self.prunes and options.native) or demand.columns is None:
-            return self._call
-        return f"{self._call}, building columns: {', '.join(sorted(demand.columns)) or 'none'}"
+            return self.describe()
+        return f"{self.describe()}, building columns: {', '.join(sorted(demand.columns)) or 'none'}"
+
+    def local_files(self) -> list[File]:
+        return self.paths.expand_local()
 
     def estimate(self) -> int | None:
         files = self.paths.expand()

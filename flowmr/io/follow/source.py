@@ -57,7 +57,7 @@ class FollowSource(FileSource):
             raise ConfigError(f"follow reads UTF-8 and one-byte encodings, not {encoding!r}")
         if self.live or any(is_url(each) or compression_of(each) for each in self.paths.patterns):
             raise ConfigError(
-                f"follow needs plain local files, not {self.paths}. "
+                f"follow needs plain local files, not {self.paths.fingerprint()}. "
                 "For a pipe, a URL or a compressed file, use read_text."
             )
         # It does not rewind: files move, and the lines of several would mingle in another way.
@@ -68,6 +68,10 @@ class FollowSource(FileSource):
 
     def would_follow(self, path: str) -> bool:
         return would_match(self.paths, path)
+
+    def local_files(self) -> list[File]:
+        """Empty, since its files come and go. `would_follow` answers for any one path."""
+        return []
 
     def estimate(self) -> None:
         return None

@@ -86,7 +86,7 @@ class Node:
 
 class Read(Node):
     def __init__(self, source: Source) -> None:
-        super().__init__((source.describe(),))
+        super().__init__((source.fingerprint(),))
         self.source = source
         self.on_error = source.on_error
         self._change(live=source.live, endless=source.endless, follows=source.follows)

@@ -6,6 +6,7 @@ import os
 from collections import Counter
 
 from flowmr.errors import PlanError
+from flowmr.io.files.paths import File
 from flowmr.operators.calls.on_error import DeadLetter
 from flowmr.planning.logical.nodes import Node, Read, walk
 
@@ -43,18 +44,16 @@ class LogicalPlan:
     def would_follow(self, path: str) -> bool:
         return any(node.source.would_follow(path) for node in self.nodes if isinstance(node, Read))
 
+    def local_files(self) -> list[File]:
+        sources = (node.source for node in self.nodes if isinstance(node, Read))
+        return [file for source in sources for file in source.local_files()]
+
     def _reads(self, path: str) -> bool:
         if self.would_follow(path):
             return True
         if not os.path.isfile(path):
             return False
-        from flowmr.io.files.source import FileSource
-
-        sources = (node.source for node in self.nodes if isinstance(node, Read))
-        listed = (each for each in sources if isinstance(each, FileSource) and not each.follows)
-        inputs = (each.paths.expand() for each in listed)
-        names = {os.path.realpath(file.path) for files in inputs for file in files}
-        return os.path.realpath(path) in names
+        return os.path.realpath(path) in {os.path.realpath(f.path) for f in self.local_files()}
 
     def estimate(self, node: Node) -> float:
         """Roughly how many bytes a node has, going by the input behind it."""

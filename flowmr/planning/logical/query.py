@@ -6,12 +6,12 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from flowmr.config.options import Options
+from flowmr.io.protocols import DirectTable
 from flowmr.operators.calls.function import Label
 from flowmr.planning.logical.nodes import Node, Read
 
 if TYPE_CHECKING:
     from flowmr.query.session import Statement
-    from flowmr.query.tables import ParquetTable
 
 
 class Query(Node):
@@ -23,15 +23,10 @@ class Query(Node):
         self._need_an_end(label)
         self._change(ordered=statement.has_order(), repeats=False, pinned=False)
 
-    def files_of(self, table: str) -> ParquetTable | None:
-        """The table as files for DuckDB to scan, if it is an untouched Parquet source."""
-        from flowmr.formats.parquet.reader import ParquetSource
-        from flowmr.query.tables import ParquetTable
-
+    def files_of(self, table: str) -> DirectTable | None:
+        """The table as files for DuckDB to scan, if it is an untouched source that offers that."""
         node = self.tables[table]
-        if isinstance(node, Read) and isinstance(node.source, ParquetSource):
-            return ParquetTable.of(node.source)
-        return None
+        return node.source.as_sql_table() if isinstance(node, Read) else None
 
     def explain(self, options: Options) -> str:
         notes = [

@@ -27,7 +27,7 @@ class Collect(Sink):
         self._saved: list[bytes] = []
         self._saved_count = 0
 
-    def explain(self) -> str:
+    def fingerprint(self) -> str:
         return "collect()"
 
     def open(self, options: Options, saved: Any, endless: bool) -> None:
@@ -87,7 +87,7 @@ class Handoff(Sink):
             self._over = True
             self._answer()
 
-    def explain(self) -> str:
+    def fingerprint(self) -> str:
         return "iteration"
 
     def open(self, options: Options, saved: int | None, endless: bool) -> None:

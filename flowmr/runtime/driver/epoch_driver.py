@@ -108,13 +108,13 @@ class Driver:
 
     async def _open_checkpoint(self, stack: AsyncExitStack) -> Callable[[], None] | None:
         """Gives what to call when the job is done, unless it runs without the checkpoint."""
-        from flowmr.planning.fingerprint import Fingerprint, digest_of
+        from flowmr.planning.fingerprint import Fingerprint
         from flowmr.runtime.checkpoint.directory import CheckpointDirectory
 
         assert self.options.checkpoint
         inputs = {node: await feed.identity() for node, feed in self._feeds.items()}
         identity = Fingerprint(self.plan, inputs)
-        job = digest_of((identity.code(), self.sink.explain(), self.sink.functions))
+        job = identity.job(self.sink)
         checkpoint = CheckpointDirectory(self.options.checkpoint, job, identity.inputs())
         stack.callback(checkpoint.close)
         stack.push(lambda kind, *_: None if kind else checkpoint.note_finished())

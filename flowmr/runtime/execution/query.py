@@ -12,6 +12,7 @@ from contextlib import aclosing
 from typing import TYPE_CHECKING
 
 from flowmr.block import Block
+from flowmr.io.protocols import DirectTable
 from flowmr.planning.logical.nodes import Shuffle, Sorted, walk
 from flowmr.planning.logical.plan import LogicalPlan
 from flowmr.planning.logical.query import Query
@@ -48,7 +49,7 @@ async def queried(
 
 async def _rows(attempt: Attempt, key: str, node: Query, table: Callable[[int], Works]) -> Blocks:
     from flowmr.query.session import Session
-    from flowmr.query.tables import ParquetTable, StoredTable
+    from flowmr.query.tables import StoredTable
 
     state, thread = attempt.state, SideThread()
     session = Session(node.statement, str(node.label), attempt.options)
@@ -57,7 +58,7 @@ async def _rows(attempt: Attempt, key: str, node: Query, table: Callable[[int], 
     end = weakref.finalize(session, _end, session, thread)
     try:
         await thread.call(session.open)
-        tables: dict[str, ParquetTable | StoredTable] = {}
+        tables: dict[str, DirectTable | StoredTable] = {}
         for slot, (name, its_key) in enumerate(keys.items()):
             if files := await thread.call(node.files_of, name):
                 tables[name] = files
