@@ -17,9 +17,9 @@ from flowmr.hadoop.key_fields import Comparator, Partitioner
 from flowmr.hadoop.lines import KeyRule, Pairs, spelled
 from flowmr.hadoop.task_process import Launcher, Task
 from flowmr.operators.calls.function import Label
-from flowmr.operators.sort.columns import Rows
 from flowmr.operators.sort.external_merge import Sorter
 from flowmr.operators.sort.key_order import Order
+from flowmr.operators.sort.rows import Rows
 
 Chunks: TypeAlias = AsyncGenerator[bytes, None]
 Output: TypeAlias = AsyncGenerator[Pairs, None]

@@ -14,9 +14,8 @@ from flowmr.compiler.vector.function import compile_for_vectors
 from flowmr.config.options import Options
 from flowmr.errors import StepError
 from flowmr.kernels._native import FirstRows, Vector, count_from
-from flowmr.operators.aggregate.combiner import TableCombiner, TableReducer
 from flowmr.operators.aggregate.fold_plans import describe
-from flowmr.operators.aggregate.table import new_key_table, rebatched
+from flowmr.operators.aggregate.hash_aggregate import TableCombiner, TableReducer
 from flowmr.operators.calls.caller import Caller
 from flowmr.operators.calls.function import Function, Label
 from flowmr.operators.context import Context
@@ -31,6 +30,7 @@ from flowmr.operators.keys.pairs import (
 )
 from flowmr.operators.keys.partitioner import ByKey
 from flowmr.operators.memory.budget import weigh
+from flowmr.operators.records import new_key_table, rebatched
 
 # Ranks are 64-bit, which leaves room for this many splits. Only an endless flow has more.
 _SPLITS = 1 << (63 - POSITION_BITS)

@@ -11,8 +11,8 @@ from flowmr.batch import Records
 from flowmr.kernels._native import Vector
 from flowmr.operators.aggregate.accumulators import accumulator_for
 from flowmr.operators.aggregate.fold_plans import Plan
-from flowmr.operators.aggregate.table import new_key_table, rebatched
 from flowmr.operators.keys.pairs import zipped
+from flowmr.operators.records import new_key_table, rebatched
 
 
 class NativeFold:

@@ -16,8 +16,8 @@ from flowmr.operators.calls.function import Function, Label
 from flowmr.operators.context import Context
 from flowmr.operators.keys.pairs import objects
 from flowmr.operators.protocols import Sink
-from flowmr.operators.sort.columns import Rows
 from flowmr.operators.sort.key_order import Order
+from flowmr.operators.sort.rows import Rows
 
 # Keys and records, the greatest first. Checkpoints store one.
 Part = tuple[Records, Records]

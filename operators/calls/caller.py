@@ -15,14 +15,14 @@ from flowmr.compiler.ir.tree import NotCompilable
 from flowmr.kernels._native import Vector, has_awaitable
 from flowmr.operators.calls.batch_size import BatchSizer
 from flowmr.operators.calls.function import Function, Label
-from flowmr.operators.context import Context
-from flowmr.operators.elementwise.native_path import (
+from flowmr.operators.calls.native_path import (
     NativePath,
     Use,
     interleave,
     is_mutable,
     read_for,
 )
+from flowmr.operators.context import Context
 from flowmr.operators.keys.pairs import objects
 
 # Native rows between two that no vector can hold are worth a batch of their own from this many.

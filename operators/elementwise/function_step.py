@@ -21,16 +21,16 @@ from flowmr.compiler.ir.tree import NotCompilable
 from flowmr.config.options import Options
 from flowmr.errors import ConfigError
 from flowmr.operators.async_iterators import closed_after
-from flowmr.operators.calls.async_call import Launcher
+from flowmr.operators.async_wrapper.call import Launcher
+from flowmr.operators.async_wrapper.limits import DEFAULT_CONCURRENCY, Limits
+from flowmr.operators.async_wrapper.ordered_calls import Overlap
 from flowmr.operators.calls.batch_size import TURN
 from flowmr.operators.calls.caller import Caller, Outcome, take
-from flowmr.operators.calls.concurrent_calls import Overlap
+from flowmr.operators.calls.flat_map import Expander
 from flowmr.operators.calls.function import Function, Label
-from flowmr.operators.calls.limits import DEFAULT_CONCURRENCY, Limits
+from flowmr.operators.calls.native_path import Use, read_for
 from flowmr.operators.calls.on_error import DeadLetter, OnError, check_on_error, skip
 from flowmr.operators.context import Context
-from flowmr.operators.elementwise.flat_map import Expander
-from flowmr.operators.elementwise.native_path import Use, read_for
 from flowmr.operators.keys.pairs import objects
 from flowmr.operators.protocols import Step, Transform
 

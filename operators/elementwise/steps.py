@@ -16,9 +16,9 @@ from flowmr.errors import StepError
 from flowmr.kernels._native import Vector, rows_of_items, rows_where
 from flowmr.operators.async_iterators import closed_after
 from flowmr.operators.calls.function import Label
+from flowmr.operators.calls.native_path import Use
 from flowmr.operators.context import Context
 from flowmr.operators.elementwise.function_step import FunctionStep
-from flowmr.operators.elementwise.native_path import Use
 from flowmr.operators.keys.pairs import check_pairs, keys_of, objects, values_of, zipped
 from flowmr.operators.protocols import Step, Transform
 

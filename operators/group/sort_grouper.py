@@ -24,9 +24,9 @@ from flowmr.operators.keys.pairs import (
     vectorised,
     zipped,
 )
-from flowmr.operators.sort.columns import Rows
 from flowmr.operators.sort.external_merge import Sorter
 from flowmr.operators.sort.key_order import Order
+from flowmr.operators.sort.rows import Rows
 
 
 class Groups(NamedTuple):

@@ -8,7 +8,6 @@ from functools import cache
 
 from flowmr.batch import Batch
 from flowmr.config.options import Options
-from flowmr.operators.aggregate.table import new_key_table
 from flowmr.operators.calls.function import Label
 from flowmr.operators.context import Context
 from flowmr.operators.join.index import RIGHT, JoinIndex, pairs_found
@@ -29,6 +28,7 @@ from flowmr.operators.keys.pairs import (
 from flowmr.operators.keys.partitioner import ByKey
 from flowmr.operators.memory.budget import Account
 from flowmr.operators.protocols import Step, Transform
+from flowmr.operators.records import new_key_table
 
 _Prober = Callable[[Batch], Iterable[Batch]]
 

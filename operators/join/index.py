@@ -13,7 +13,6 @@ from typing import Any
 
 from flowmr.batch import Batch, Records
 from flowmr.kernels._native import BuildRows, Vector, rows_found
-from flowmr.operators.aggregate.table import BATCH_BYTES, BATCH_ROWS, new_key_table
 from flowmr.operators.calls.function import Label
 from flowmr.operators.context import Context
 from flowmr.operators.keys.encoding import are_plain
@@ -27,6 +26,7 @@ from flowmr.operators.keys.pairs import (
     zipped,
 )
 from flowmr.operators.memory.budget import Account, weigh
+from flowmr.operators.records import BATCH_BYTES, BATCH_ROWS, new_key_table
 
 LEFT, RIGHT = 0, 1
 

@@ -11,7 +11,6 @@ from dataclasses import replace
 
 from flowmr.batch import Batch, Records
 from flowmr.kernels._native import Vector
-from flowmr.operators.aggregate.table import BATCH_BYTES, rebatched
 from flowmr.operators.calls.function import Label
 from flowmr.operators.context import Context
 from flowmr.operators.join.index import LEFT, RIGHT, JoinIndex, pairs_found
@@ -19,6 +18,7 @@ from flowmr.operators.join.kinds import Kind
 from flowmr.operators.keys.partitioner import ByKey
 from flowmr.operators.memory.budget import weigh
 from flowmr.operators.memory.spill import Backlog, Spill
+from flowmr.operators.records import BATCH_BYTES, rebatched
 
 _MOST_PARTITIONS = 64
 # A waiting vector may pin the whole block that it was read from.

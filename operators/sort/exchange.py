@@ -21,9 +21,9 @@ from flowmr.operators.context import Context
 from flowmr.operators.keys.pairs import objects, taken
 from flowmr.operators.memory.materialize import Materialize, Summary
 from flowmr.operators.protocols import Combiner, Route
-from flowmr.operators.sort.columns import Rows
 from flowmr.operators.sort.external_merge import Sorter
 from flowmr.operators.sort.key_order import Order
+from flowmr.operators.sort.rows import Rows
 
 _MOST_QUANTILES = 1024
 

@@ -16,8 +16,8 @@ from flowmr.operators.context import Context
 from flowmr.operators.keys.pairs import objects
 from flowmr.operators.memory.budget import Account
 from flowmr.operators.memory.spill import Spill
-from flowmr.operators.sort.columns import Rows
 from flowmr.operators.sort.key_order import Order
+from flowmr.operators.sort.rows import Rows
 
 _FAN_IN = 64
 _SMALLEST_BLOCK, _LARGEST_BLOCK = 16 << 10, 512 << 10

@@ -18,7 +18,7 @@ from flowmr.batch import Records
 from flowmr.kernels._native import Vector, rows_by_partition, search_sorted, sort_order
 from flowmr.operators.calls.function import Label
 from flowmr.operators.keys.pairs import objects, vectorised
-from flowmr.operators.sort.columns import Rows
+from flowmr.operators.sort.rows import Rows
 
 _NEVER_NAN = frozenset({str, int, bytes, bool})
 _SEQUENCES = (tuple, list)

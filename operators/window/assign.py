@@ -19,11 +19,10 @@ from flowmr.batch import Batch, Records
 from flowmr.compiler.vector.function import VectorFunction, compile_for_vectors
 from flowmr.config.options import Options
 from flowmr.kernels._native import Vector, assign_windows
-from flowmr.operators.aggregate.table import BATCH_ROWS
 from flowmr.operators.async_iterators import closed_after
+from flowmr.operators.calls.native_path import Use
 from flowmr.operators.context import Context
 from flowmr.operators.elementwise.function_step import is_number
-from flowmr.operators.elementwise.native_path import Use
 from flowmr.operators.elementwise.steps import MapValues
 from flowmr.operators.join.index import Column
 from flowmr.operators.keys.pairs import (
@@ -36,6 +35,7 @@ from flowmr.operators.keys.pairs import (
     zipped,
 )
 from flowmr.operators.protocols import Step, Transform
+from flowmr.operators.records import BATCH_ROWS
 from flowmr.operators.window.grid import FARTHEST, Grid, Window, is_aware, microseconds, moment_at
 
 # The highest window that is closed, while none is.

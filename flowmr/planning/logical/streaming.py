@@ -34,7 +34,7 @@ class Closing(Node):
     """A keyed verb that gives each window's results when it closes."""
 
     def __init__(self, call: tuple[Any, ...], label: Label, exchange: Exchange, *inputs: Node):
-        from flowmr.operators.window.panes import ByWindow
+        from flowmr.operators.window.by_window import ByWindow
 
         super().__init__(call, *inputs)
         self.label: Label = label

@@ -13,7 +13,7 @@ from contextlib import aclosing
 from flowmr.block import Block
 from flowmr.channels.queue import Receiver, Sender, channel
 from flowmr.errors import FlowError
-from flowmr.operators.calls.limits import DEFAULT_CONCURRENCY
+from flowmr.operators.async_wrapper.limits import DEFAULT_CONCURRENCY
 from flowmr.operators.memory.spool import Spool
 from flowmr.runtime.driver.attempt import Attempt
 from flowmr.runtime.driver.work import Barrier, Done, Work, Works

@@ -8,8 +8,8 @@ from support.exchanges import LABEL, bag, batches_of, context_of, shuffle
 
 from flowmr.batch import Batch
 from flowmr.errors import StepError
-from flowmr.operators.aggregate.table import BATCH_ROWS
 from flowmr.operators.join.exchange import BroadcastJoin, Join, can_broadcast
+from flowmr.operators.records import BATCH_ROWS
 
 HOWS = ["inner", "left", "right", "outer", "semi", "anti"]
 

@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager, contextmanager
 import pytest
 
 from flowmr.errors import PlanError, StepError
-from flowmr.operators.calls.limits import Limits
+from flowmr.operators.async_wrapper.limits import Limits
 from flowmr.operators.calls.resources import increment, resource
 from flowmr.operators.context import current
 from flowmr.operators.elementwise.steps import FlatMap, Map

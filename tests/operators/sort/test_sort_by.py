@@ -180,7 +180,7 @@ import random, resource
 from flowmr.operators.context import Context
 from flowmr.operators.calls.function import Label
 from flowmr.operators.sort.key_order import Order
-from flowmr.operators.sort.columns import Rows
+from flowmr.operators.sort.rows import Rows
 from flowmr.operators.sort.external_merge import Sorter
 from flowmr.config.options import Options
 

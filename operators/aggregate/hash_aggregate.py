@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 
 from flowmr.batch import Batch
-from flowmr.operators.aggregate.table import AggregateTable
 from flowmr.operators.context import Context
 from flowmr.operators.keys.partitioner import ByKey
 from flowmr.operators.memory.budget import Account
 from flowmr.operators.memory.spill import Spill
+from flowmr.operators.records import AggregateTable
 
 # A combiner is first judged when it holds this many keys.
 _FIRST_TRIAL = 1 << 16

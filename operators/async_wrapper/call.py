@@ -16,11 +16,11 @@ from typing import Any
 
 from flowmr.batch import Batch
 from flowmr.operators.async_iterators import closed_after
+from flowmr.operators.async_wrapper.limits import Limits
+from flowmr.operators.async_wrapper.thread_pool import Thread, Threads, attempt
 from flowmr.operators.calls.batch_size import LARGEST, BatchSizer
 from flowmr.operators.calls.caller import Caller
-from flowmr.operators.calls.limits import Limits
-from flowmr.operators.calls.thread_pool import Thread, Threads, attempt
-from flowmr.operators.elementwise.flat_map import Expander, pull
+from flowmr.operators.calls.flat_map import Expander, pull
 
 
 class Launcher:

@@ -13,10 +13,10 @@ from functools import partial
 from typing import Any
 
 from flowmr.batch import Batch, Records
-from flowmr.operators.calls.async_call import Flight, Launcher
+from flowmr.operators.async_wrapper.call import Flight, Launcher
+from flowmr.operators.async_wrapper.limits import Slots
 from flowmr.operators.calls.batch_size import LARGEST
 from flowmr.operators.calls.caller import Outcome, abandon, as_objects
-from flowmr.operators.calls.limits import Slots
 from flowmr.operators.keys.pairs import objects
 
 # For each slot, how many results may wait behind a slow call before no more calls start.

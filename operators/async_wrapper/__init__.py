@@ -1,0 +1,1 @@
+"""Running synchronous operators on the event loop: awaited calls, threads and limits."""
