@@ -6,40 +6,35 @@ results. That one law serves the shuffle, spills and checkpoints alike.
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterable, Iterator
-from typing import Protocol
+from typing import Any
 
-from flowmr.batch import Batch, Records
-from flowmr.kernels._native import KeyTable, Vector
+from flowmr.batch import Records
+from flowmr.kernels._native import Vector
 
 # The batches that keyed operators make keep to these, as far as they can.
 BATCH_ROWS = 1 << 15
 BATCH_BYTES = 1 << 20
 
 
-class AggregateTable(Protocol):
-    def __len__(self) -> int:
-        """About the number of keys."""
-
-    def add(self, batch: Batch) -> None: ...
-
-    def alone(self, batch: Batch) -> Batch:
-        """The pairs that tables would give if each row were added to an empty one."""
-
-    def pairs(self) -> Iterator[Batch]:
-        """Give what the table holds, and keep it."""
-
-    def results(self) -> Iterator[Batch]:
-        """Give the verb's record for each key. This spends the table."""
-
-    def weigh(self) -> tuple[int, int]:
-        """The bytes of native state, and an estimate of the bytes of Python state."""
+def objects(records: Records) -> list[Any]:
+    return records if isinstance(records, list) else records.to_list()
 
 
-def new_key_table() -> KeyTable:
-    """Each has a seed of its own, so that no input can be made to collide in it."""
-    return KeyTable(os.urandom(16))
+def vectorise(records: Records) -> Records:
+    """The records as a vector, if they fit one."""
+    return (isinstance(records, list) and Vector.from_list(records)) or records
+
+
+def taken(records: Records, rows: Records) -> Records:
+    if isinstance(records, Vector):
+        return records.take(rows)
+    return list(map(records.__getitem__, objects(rows)))
+
+
+def repeated(value: int | None, like: Records) -> Records:
+    """`value` for each row of `like`, and in the same form."""
+    return (isinstance(like, Vector) and Vector.constant(value, len(like))) or [value] * len(like)
 
 
 def rebatched(parts: Iterable[Records]) -> Iterator[Records]:

@@ -10,7 +10,7 @@ from flowmr.extras import require
 from flowmr.operators.calls.function import Function, Label
 from flowmr.operators.calls.on_error import OnError
 from flowmr.operators.elementwise.steps import Filter, FlatMap, KeyBy, Keys, Map, MapValues, Values
-from flowmr.operators.keys.encoding import fingerprint
+from flowmr.operators.keys.encoding import encode_any
 from flowmr.planning.logical.nodes import Apply, Sorted
 
 if TYPE_CHECKING:
@@ -146,7 +146,7 @@ class ElementVerbs(Base[T_co]):
         if not node.traits.ordered and not node.traits.endless:
             # Positions mean nothing until the records have an order.
             label = Label.here("sample")
-            order = SortBy(label, Function.bind(fingerprint, label))
+            order = SortBy(label, Function.bind(encode_any, label))
             node = Sorted(("order for sample",), node, label, order)
         return self._then(Apply(("sample", fraction, seed), node, step, by_position=True))
 

@@ -17,7 +17,7 @@ from flowmr.errors import PlanError
 from flowmr.io.iterables import IterableSource
 from flowmr.io.protocols import Source
 from flowmr.operators.calls.function import Function, Label
-from flowmr.operators.elementwise.pipe import Pipe
+from flowmr.operators.elementwise.pipe import PipeCommand
 from flowmr.planning.explain import outline
 from flowmr.planning.logical import nodes
 from flowmr.runtime.worker.job import Job
@@ -81,7 +81,7 @@ class Flow(ElementVerbs[T_co], KeyedVerbs[T_co], StreamVerbs[T_co], Actions[T_co
         >>> fm.from_iterable([10, 9, 100]).pipe(["sort", "-n"]).collect()
         ['9', '10', '100']
         """
-        return self._then(nodes.Piped(self._node, Pipe.of(command, processes)))
+        return self._then(nodes.Piped(self._node, PipeCommand.of(command, processes)))
 
     def through(self, job: Job) -> Flow[Any]:
         """The records that a `Job`'s reducers send, when its mappers are given this flow."""

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar
 from flowmr.api.base import Base, T_co, bound, bound_unawaited
 from flowmr.io.files.paths import PathArgument
 from flowmr.operators.calls.function import Label
-from flowmr.operators.window.grid import Grid, Window, span
+from flowmr.operators.window.grid import Grid, Window, parse_duration
 from flowmr.planning.logical.nodes import Apply
 from flowmr.planning.logical.streaming import Stateful, Windowed
 
@@ -50,16 +50,16 @@ class StreamVerbs(Base[T_co]):
         >>> sorted(visits.window(60, time=lambda second: second).count_by_key())
         [(('ann', Window(start=0, end=60)), 2), (('ann', Window(start=60, end=120)), 1)]
         """
-        from flowmr.operators.window.assign import Timing, Windowing
+        from flowmr.operators.window.assign import BoundedWindows, Timestamps
 
         label, function = bound("window", time)
         grid = Grid.of(label, size, every, lateness)
-        silence = None if idle is None else span(label, "idle", idle, dated=False)
-        timing = Timing(label, function, grid=grid)
+        silence = None if idle is None else parse_duration(label, "idle", idle, dated=False)
+        timing = Timestamps(label, function, grid=grid)
         call = "window", function, grid.size, grid.every, grid.lateness, grid.dated
         if self._node.traits.live:
             return self._then(Windowed(call, self._node, timing, silence))
-        return self._then(Apply(call, self._node, Windowing(timing)))
+        return self._then(Apply(call, self._node, BoundedWindows(timing)))
 
     def map_with_state(
         self: StreamVerbs[tuple[K, V]], fn: Callable[[Any, V], tuple[Any, U]]
@@ -108,7 +108,7 @@ def follow(
     from flowmr.io.follow.source import FollowSource
 
     if idle_timeout is not None:
-        idle_timeout = span(Label("follow"), "idle_timeout", idle_timeout, dated=False)
+        idle_timeout = parse_duration(Label("follow"), "idle_timeout", idle_timeout, dated=False)
     return Flow._read(
         FollowSource(paths, idle_timeout, start=start, encoding=encoding, errors=errors)
     )

@@ -18,13 +18,13 @@ from flowmr.hadoop.lines import KeyRule, Pairs, spelled
 from flowmr.hadoop.task_process import Launcher, Task
 from flowmr.operators.calls.function import Label
 from flowmr.operators.sort.external_merge import Sorter
-from flowmr.operators.sort.key_order import Order
-from flowmr.operators.sort.rows import Rows
+from flowmr.operators.sort.key_order import SortOrder
+from flowmr.operators.sort.rows import SortRows
 
 Chunks: TypeAlias = AsyncGenerator[bytes, None]
 Output: TypeAlias = AsyncGenerator[Pairs, None]
 
-ORDER = Order(Label("sort", "by key"))
+ORDER = SortOrder(Label("sort", "by key"))
 
 
 @dataclass(frozen=True)
@@ -102,7 +102,7 @@ class Job:
         async with aclosing(self._mapped(task, self.combiner.joiner)) as output:
             async for pairs in output:
                 keys, lines = self.sortable(pairs)
-                sorter.add(Rows.ranked(count, lines, self.comparator.sort_keys(keys)))
+                sorter.add(SortRows.ranked(count, lines, self.comparator.sort_keys(keys)))
                 count += len(lines)
         if count:
             text = _spelled(sorter.drain())
@@ -118,7 +118,7 @@ class Job:
                 yield phase.rule.cut(data, joiner)
 
 
-async def _spelled(blocks: Iterable[Rows]) -> Chunks:
+async def _spelled(blocks: Iterable[SortRows]) -> Chunks:
     for rows in blocks:
         yield spelled(rows.records)
 

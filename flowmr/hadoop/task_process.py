@@ -86,8 +86,8 @@ class Launcher:
                 command.words,
                 directory=directory,
                 environment={**os.environ, **properties, **self.variables},
-                sift=reporter.sift,
-                slack=_SLACK_BYTES,
+                filter_stderr=reporter.sift,
+                max_unread=_SLACK_BYTES,
             ) as program,
         ):
             async with aclosing(whole_lines(program, chunks, self.batch_bytes)) as output:
@@ -97,7 +97,7 @@ class Launcher:
                         yield piece
             if self.checks_status:
                 program.check(reporter.status and f", and last reported {reporter.status!r}")
-            if program.left_input:
+            if program.left_input_unread:
                 raise program.failure("exited before it had read its input (a broken pipe)")
 
     @contextmanager

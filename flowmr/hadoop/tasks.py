@@ -20,7 +20,7 @@ from flowmr.io.files.compression import compress
 from flowmr.kernels._native import Vector, count_from, rows_by_partition
 from flowmr.operators.context import Context
 from flowmr.operators.protocols import Route, Step, Transform
-from flowmr.operators.sort.exchange import Ranges
+from flowmr.operators.sort.exchange import RangeSort
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class MapTasks(Step):
         return "the mapper"
 
 
-class Partitions(Ranges):
+class Partitions(RangeSort):
     def route(self, context: Context) -> Route:
         return _by_number
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, cast
 from flowmr.batch import Records
 from flowmr.errors import ConfigError, OutputError
 from flowmr.kernels._native import Vector
-from flowmr.operators.keys.pairs import objects
+from flowmr.operators.records import objects
 
 _NAME_THEM = "Map each record to a dict first."
 

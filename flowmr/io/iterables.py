@@ -18,7 +18,7 @@ from flowmr.errors import ConfigError, InputError, PlanError, StepError, format_
 from flowmr.io.protocols import Cursor, Source, Split
 from flowmr.io.splits import Stored
 from flowmr.operators.async_iterators import closed_after
-from flowmr.operators.keys.encoding import fingerprint
+from flowmr.operators.keys.encoding import encode_any
 
 # The loop of a caller that awaits its action. Async iterables are pulled there.
 caller_loop: ContextVar[asyncio.AbstractEventLoop | None] = ContextVar("loop", default=None)
@@ -111,7 +111,7 @@ class _CollectionCursor(_ItemCursor):
             return repr(self._items)
         digest = hashlib.sha256()
         for item in self._items:
-            digest.update(fingerprint(item))
+            digest.update(encode_any(item))
         return digest.hexdigest()
 
 
@@ -176,7 +176,7 @@ class _IteratorCursor(_ItemCursor):
                 f"  {format_error(self._error)}"
             ) from self._error
         if self._digest:
-            self._digest.update(b"".join(map(fingerprint, items)))
+            self._digest.update(b"".join(map(encode_any, items)))
         return items
 
     def _start(self) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from flowmr.config.options import Options
 from flowmr.operators.aggregate.totals import Count
-from flowmr.operators.elementwise.pushdown import demand_of
+from flowmr.operators.elementwise.pushdown import plan_pushdown
 from flowmr.operators.protocols import Sink, Step
 from flowmr.planning.logical import nodes
 from flowmr.planning.logical.nodes import Node
@@ -64,4 +64,4 @@ def _describe(
         steps.append(after.step)
         last = after
     counts = last is plan.root and isinstance(sink, Count)
-    return node.source.explain(options, demand_of(steps, options, whole=not counts))
+    return node.source.explain(options, plan_pushdown(steps, options, whole=not counts))

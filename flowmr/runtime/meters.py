@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from flowmr.batch import Batch
 from flowmr.channels.queue import Sender
-from flowmr.operators.memory.budget import weigh
+from flowmr.operators.memory.budget import estimate_bytes
 
 T = TypeVar("T")
 
@@ -106,7 +106,7 @@ class Stopwatch:
             meter.bytes += records.nbytes
         elif records:
             if self._lists % _BATCHES_PER_WEIGHING == 0:
-                self._record_bytes = weigh(records) / len(records)
+                self._record_bytes = estimate_bytes(records) / len(records)
             self._lists += 1
             meter.bytes += int(len(records) * self._record_bytes)
 

@@ -11,7 +11,7 @@ from typing import Protocol
 from flowmr.batch import Records
 from flowmr.kernels._native import Accumulator, Vector, keep_extremes
 from flowmr.operators.aggregate.fold_plans import Choice, Items, Plan
-from flowmr.operators.keys.pairs import objects
+from flowmr.operators.records import objects
 
 
 class Accumulating(Protocol):

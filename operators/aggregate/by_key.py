@@ -13,11 +13,10 @@ from flowmr.compiler.vector.function import VectorFunction, compile_for_vectors
 from flowmr.config.options import Options
 from flowmr.operators.aggregate.fold_plans import Plan, describe, plan_for, refuse_async
 from flowmr.operators.aggregate.folds import Adder, Aggregation, Counts, Fold, Merger
-from flowmr.operators.aggregate.hash_aggregate import TableCombiner, TableReducer
+from flowmr.operators.aggregate.hash_aggregate import AggregateTable, TableCombiner, TableReducer
 from flowmr.operators.calls.function import Function, Label
 from flowmr.operators.context import Context, Counters
 from flowmr.operators.keys.partitioner import ByKey
-from flowmr.operators.records import AggregateTable
 
 
 @dataclass(frozen=True)

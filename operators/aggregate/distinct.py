@@ -19,18 +19,11 @@ from flowmr.operators.aggregate.hash_aggregate import TableCombiner, TableReduce
 from flowmr.operators.calls.caller import Caller
 from flowmr.operators.calls.function import Function, Label
 from flowmr.operators.context import Context
-from flowmr.operators.keys.pairs import (
-    check_keys,
-    kernel_keys,
-    keys_of,
-    taken,
-    values_of,
-    vectorised,
-    zipped,
-)
+from flowmr.operators.keys.key_columns import check_keys, kernel_keys, new_key_table
+from flowmr.operators.keys.pairs import keys_of, values_of, zipped
 from flowmr.operators.keys.partitioner import ByKey
-from flowmr.operators.memory.budget import weigh
-from flowmr.operators.records import new_key_table, rebatched
+from flowmr.operators.memory.budget import estimate_bytes
+from flowmr.operators.records import rebatched, taken, vectorise
 
 # Ranks are 64-bit, which leaves room for this many splits. Only an endless flow has more.
 _SPLITS = 1 << (63 - POSITION_BITS)
@@ -87,7 +80,7 @@ class _FirstPairs:
         for pairs in rebatched(self._leading()):
             yield Batch(values_of(values_of(pairs)) if self._keyed else keys_of(pairs))
 
-    def weigh(self) -> tuple[int, int]:
+    def memory_use(self) -> tuple[int, int]:
         return self._table.nbytes + self._leaders.nbytes + self._native_bytes, self._python_bytes
 
     def _offer(self, pairs: Records, source: Batch) -> None:
@@ -96,17 +89,17 @@ class _FirstPairs:
         groups, _ = self._table.insert(
             kernel_keys(self._label, source, keys_of(pairs), by_value=True)
         )
-        ranks = vectorised(keys_of(values_of(pairs)) if self._keyed else values_of(pairs))
+        ranks = vectorise(keys_of(values_of(pairs)) if self._keyed else values_of(pairs))
         assert isinstance(ranks, Vector)
         if not (rows := self._leaders.offer(groups, ranks)):
             return
         leading = taken(pairs, rows)
         if isinstance(leading, Vector):
             self._kept.append(leading.compact())
-            self._native_bytes += weigh(leading)
+            self._native_bytes += estimate_bytes(leading)
         else:
             self._kept.append(leading)
-            self._python_bytes += weigh(leading)
+            self._python_bytes += estimate_bytes(leading)
 
     def _leading(self) -> Iterator[Records]:
         start = 0
@@ -141,7 +134,7 @@ class _FirstRecords(_FirstPairs):
         # Records that are their own keys are equal, so past the limit any one of them will do.
         rank = min(batch.rank, (_SPLITS << POSITION_BITS) - len(batch))
         ranks = count_from(rank, len(batch))
-        records = vectorised(batch.records) if self._native else batch.records
+        records = vectorise(batch.records) if self._native else batch.records
         if self._key is None:
             return zipped(records, ranks)
-        return zipped(vectorised(self._key.results(batch)), zipped(ranks, records))
+        return zipped(vectorise(self._key.results(batch)), zipped(ranks, records))

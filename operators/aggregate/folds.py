@@ -21,19 +21,10 @@ from flowmr.operators.aggregate.native_folds import NativeFold
 from flowmr.operators.calls.function import Label
 from flowmr.operators.context import Counters
 from flowmr.operators.keys.encoding import StandIns, are_plain
-from flowmr.operators.keys.pairs import (
-    check_keys,
-    check_pairs,
-    columns,
-    dict_keys,
-    key_vector,
-    keys_of,
-    objects,
-    repeated,
-    vectorised,
-    zipped,
-)
-from flowmr.operators.memory.budget import weigh
+from flowmr.operators.keys.key_columns import check_keys, dict_keys, key_vector
+from flowmr.operators.keys.pairs import check_pairs, columns, keys_of, zipped
+from flowmr.operators.memory.budget import estimate_bytes
+from flowmr.operators.records import objects, repeated, vectorise
 
 _PAIRS_PER_BATCH = 4096
 _SAMPLE = 8
@@ -84,7 +75,7 @@ class Fold:
     def alone(self, batch: Batch) -> Batch:
         check_pairs(self._label, batch)
         check_keys(self._label, batch, keys_of(batch.records))
-        return batch.derive(vectorised(batch.records)) if self._merger.plan else batch
+        return batch.derive(vectorise(batch.records)) if self._merger.plan else batch
 
     def pairs(self) -> Iterator[Batch]:
         yield from self._native_pairs()
@@ -99,11 +90,11 @@ class Fold:
         self._native = None
         yield from self._python_pairs()
 
-    def weigh(self) -> tuple[int, int]:
+    def memory_use(self) -> tuple[int, int]:
         if self._values:
             if self._weighings % _BATCHES_PER_SAMPLE == 0:
                 sample = list(islice(reversed(self._values.items()), _SAMPLE))
-                self._entry_weight = weigh(sample) // len(sample)
+                self._entry_weight = estimate_bytes(sample) // len(sample)
             self._weighings += 1
         return self._native.nbytes if self._native else 0, len(self._values) * self._entry_weight
 
@@ -112,10 +103,10 @@ class Fold:
             return False
         if isinstance(pairs, list):
             # One row shows most values that the kernels refuse, before all of them are converted.
-            first = columns(vectorised(pairs[:1]))
+            first = columns(vectorise(pairs[:1]))
             if not (first and self._native.accepts(first[1])):
                 return False
-        if not (both := columns(vectorised(pairs))):
+        if not (both := columns(vectorise(pairs))):
             return False
         keys = key_vector(both[0])
         return keys is not None and self._native.add(keys, both[1])
@@ -186,7 +177,7 @@ class Counts(Fold):
     def add(self, batch: Batch) -> None:
         keys = self._keys(batch)
         if self._native is not None:
-            keys = vectorised(keys)
+            keys = vectorise(keys)
             if isinstance(keys, Vector) and self._fold_natively(zipped(keys, repeated(1, keys))):
                 return
         known = len(self._counter)
@@ -197,7 +188,7 @@ class Counts(Fold):
         self._admit_keys(known, batch)
 
     def alone(self, batch: Batch) -> Batch:
-        keys = vectorised(self._keys(batch)) if self._merger.plan else self._keys(batch)
+        keys = vectorise(self._keys(batch)) if self._merger.plan else self._keys(batch)
         check_keys(self._label, batch, keys)
         return batch.derive(zipped(keys, repeated(1, keys)))
 
@@ -265,7 +256,7 @@ class Aggregation(Fold):
     def _start_natively(self, batch: Batch) -> Vector | None:
         """Each key with `add(zero(), value)`, if no row needs Python for that."""
         program = self._adder.program
-        if program is None or not (both := columns(vectorised(batch.records))):
+        if program is None or not (both := columns(vectorise(batch.records))):
             return None
         try:
             zeros = Vector.constant(self._adder.zero(), len(batch))

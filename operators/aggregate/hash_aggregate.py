@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from typing import Protocol
 
 from flowmr.batch import Batch
 from flowmr.operators.context import Context
 from flowmr.operators.keys.partitioner import ByKey
 from flowmr.operators.memory.budget import Account
 from flowmr.operators.memory.spill import Spill
-from flowmr.operators.records import AggregateTable
 
 # A combiner is first judged when it holds this many keys.
 _FIRST_TRIAL = 1 << 16
@@ -21,6 +21,25 @@ _DEEPEST = 4
 _SMALLEST_PARTITION = 256 << 10
 
 
+class AggregateTable(Protocol):
+    def __len__(self) -> int:
+        """About the number of keys."""
+
+    def add(self, batch: Batch) -> None: ...
+
+    def alone(self, batch: Batch) -> Batch:
+        """The pairs that tables would give if each row were added to an empty one."""
+
+    def pairs(self) -> Iterator[Batch]:
+        """Give what the table holds, and keep it."""
+
+    def results(self) -> Iterator[Batch]:
+        """Give the verb's record for each key. This spends the table."""
+
+    def memory_use(self) -> tuple[int, int]:
+        """The bytes of native state, and an estimate of the bytes of Python state."""
+
+
 class _Budgeted:
     """A table that answers to the memory budget, and is replaced when it is emptied."""
 
@@ -30,7 +49,7 @@ class _Budgeted:
         self._account = Account(context)
 
     def _full(self) -> bool:
-        account, (native, python) = self._account, self._table.weigh()
+        account, (native, python) = self._account, self._table.memory_use()
         if native == account.native and not python:
             return False
         account.native, account.python = native, python
@@ -112,7 +131,7 @@ class TableReducer(_Budgeted):
         yield from self._table.pairs()
 
     def _divisible(self) -> bool:
-        if self._depth and sum(self._table.weigh()) < _SMALLEST_PARTITION:
+        if self._depth and sum(self._table.memory_use()) < _SMALLEST_PARTITION:
             return False
         return len(self._table) > 1 and self._depth < _DEEPEST
 

@@ -11,8 +11,9 @@ from flowmr.batch import Records
 from flowmr.kernels._native import Vector
 from flowmr.operators.aggregate.accumulators import accumulator_for
 from flowmr.operators.aggregate.fold_plans import Plan
+from flowmr.operators.keys.key_columns import new_key_table
 from flowmr.operators.keys.pairs import zipped
-from flowmr.operators.records import new_key_table, rebatched
+from flowmr.operators.records import rebatched
 
 
 class NativeFold:

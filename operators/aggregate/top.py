@@ -14,10 +14,10 @@ from flowmr.config.options import Options
 from flowmr.operators.calls.caller import Caller
 from flowmr.operators.calls.function import Function, Label
 from flowmr.operators.context import Context
-from flowmr.operators.keys.pairs import objects
 from flowmr.operators.protocols import Sink
-from flowmr.operators.sort.key_order import Order
-from flowmr.operators.sort.rows import Rows
+from flowmr.operators.records import objects
+from flowmr.operators.sort.key_order import SortOrder
+from flowmr.operators.sort.rows import SortRows
 
 # Keys and records, the greatest first. Checkpoints store one.
 Part = tuple[Records, Records]
@@ -27,17 +27,17 @@ class _Leaders:
     """The best `count` of the records so far. Of two that tie, the earlier is better."""
 
     def __init__(self, label: Label, count: int) -> None:
-        self._order = Order(label, reverse=True)
+        self._order = SortOrder(label, reverse=True)
         self._count = count
-        self._candidates: list[Rows] = []
+        self._candidates: list[SortRows] = []
         self._held = self._seen = 0
         # The worst leader, once there are enough of them: only rows before it can matter.
-        self._bar: Rows | None = None
+        self._bar: SortRows | None = None
 
     def add(self, keys: Records, records: Records) -> None:
         if not len(records) or not self._count:
             return
-        rows = Rows.ranked(self._seen, records, keys)
+        rows = SortRows.ranked(self._seen, records, keys)
         self._seen += len(rows)
         if self._bar and self._bar.native_key() and rows.native_key():
             rows = rows.take(self._order.divide(rows, self._bar)[0])
@@ -55,8 +55,8 @@ class _Leaders:
         leaders = self._narrow()
         return leaders.keys, leaders.records
 
-    def _narrow(self) -> Rows:
-        leaders = self._order.first(Rows.concat(self._candidates), self._count).compact()
+    def _narrow(self) -> SortRows:
+        leaders = self._order.first(SortRows.concat(self._candidates), self._count).compact()
         self._candidates, self._held = [leaders], len(leaders)
         if len(leaders) == self._count:
             self._bar = leaders.slice(self._count - 1, self._count)

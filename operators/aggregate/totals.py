@@ -52,7 +52,7 @@ class _Total(Sink, ABC):
 
 class Count(_Total):
     def __init__(self) -> None:
-        self.collector = Counting()
+        self.collector = CountCollector()
 
     def fingerprint(self) -> str:
         return "count()"
@@ -100,7 +100,7 @@ class Reduce(_Total):
         )
 
 
-class Counting:
+class CountCollector:
     """The one collector that looks inside no record."""
 
     async def __call__(

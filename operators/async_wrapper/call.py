@@ -18,7 +18,7 @@ from flowmr.batch import Batch
 from flowmr.operators.async_iterators import closed_after
 from flowmr.operators.async_wrapper.limits import Limits
 from flowmr.operators.async_wrapper.thread_pool import Thread, Threads, attempt
-from flowmr.operators.calls.batch_size import LARGEST, BatchSizer
+from flowmr.operators.calls.batch_size import MAX_SLICE_ROWS, BatchSizer
 from flowmr.operators.calls.caller import Caller
 from flowmr.operators.calls.flat_map import Expander, pull
 
@@ -129,7 +129,7 @@ class Flight:
                 self.result.append(record)
                 if len(self.result) == 1:
                     self._changed(self)
-                elif len(self.result) % LARGEST == 0:
+                elif len(self.result) % MAX_SLICE_ROWS == 0:
                     await self._pause()
 
     async def _drain(self, iterable: Iterable[Any], thread: Thread | None) -> None:
@@ -148,7 +148,7 @@ class Flight:
 
     async def _pause(self) -> None:
         """Give the loop a turn; and if enough records are waiting, wait until they are taken."""
-        if not self.streams or len(self.result) < LARGEST:
+        if not self.streams or len(self.result) < MAX_SLICE_ROWS:
             await asyncio.sleep(0)
             return
         slots = self._launcher.limits.slots

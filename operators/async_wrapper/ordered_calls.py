@@ -15,9 +15,9 @@ from typing import Any
 from flowmr.batch import Batch, Records
 from flowmr.operators.async_wrapper.call import Flight, Launcher
 from flowmr.operators.async_wrapper.limits import Slots
-from flowmr.operators.calls.batch_size import LARGEST
+from flowmr.operators.calls.batch_size import MAX_SLICE_ROWS
 from flowmr.operators.calls.caller import Outcome, abandon, as_objects
-from flowmr.operators.keys.pairs import objects
+from flowmr.operators.records import objects
 
 # For each slot, how many results may wait behind a slow call before no more calls start.
 _LOOKAHEAD = 16
@@ -101,7 +101,7 @@ class Overlap:
             return None
         results: list[Any] = []
         outcome, records = Outcome(flights[0].batch, flights[0].row, results), 0
-        while flights and flights[0].batch is outcome.batch and records < LARGEST:
+        while flights and flights[0].batch is outcome.batch and records < MAX_SLICE_ROWS:
             flight = flights[0]
             if not flight.done:
                 if flight.streams and flight.result:

@@ -1,10 +1,10 @@
 """How many records Python takes at a time: few enough to stay responsive, and in the cache."""
 
 # The event loop gets a turn about this often, in seconds.
-TURN = 0.01
+SLICE_SECONDS = 0.01
 
 # More than this, and the objects that one step makes have left the cache before the next.
-LARGEST = 2048
+MAX_SLICE_ROWS = 2048
 
 
 class BatchSizer:
@@ -15,7 +15,7 @@ class BatchSizer:
 
     def note(self, records: int, seconds: float) -> None:
         """Learn from a slice that has been done."""
-        if seconds > 2 * TURN:
-            self.size = max(1, int(records * TURN / seconds))
-        elif seconds < TURN and records >= self.size:
-            self.size = min(2 * self.size, LARGEST)
+        if seconds > 2 * SLICE_SECONDS:
+            self.size = max(1, int(records * SLICE_SECONDS / seconds))
+        elif seconds < SLICE_SECONDS and records >= self.size:
+            self.size = min(2 * self.size, MAX_SLICE_ROWS)

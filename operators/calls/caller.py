@@ -23,7 +23,7 @@ from flowmr.operators.calls.native_path import (
     read_for,
 )
 from flowmr.operators.context import Context
-from flowmr.operators.keys.pairs import objects
+from flowmr.operators.records import objects
 
 # Native rows between two that no vector can hold are worth a batch of their own from this many.
 _SHORTEST_RUN = 128

@@ -14,7 +14,7 @@ from typing import Any
 
 from flowmr.batch import Batch
 from flowmr.operators.calls.caller import Caller, Outcome
-from flowmr.operators.keys.pairs import objects
+from flowmr.operators.records import objects
 
 
 class Expander(Caller):

@@ -54,7 +54,7 @@ def check_on_error(step: object, on_error: object) -> None:
         )
 
 
-def skip(
+def skip_record(
     context: Context,
     on_error: OnError,
     step: str,

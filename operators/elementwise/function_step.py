@@ -24,15 +24,15 @@ from flowmr.operators.async_iterators import closed_after
 from flowmr.operators.async_wrapper.call import Launcher
 from flowmr.operators.async_wrapper.limits import DEFAULT_CONCURRENCY, Limits
 from flowmr.operators.async_wrapper.ordered_calls import Overlap
-from flowmr.operators.calls.batch_size import TURN
+from flowmr.operators.calls.batch_size import SLICE_SECONDS
 from flowmr.operators.calls.caller import Caller, Outcome, take
 from flowmr.operators.calls.flat_map import Expander
 from flowmr.operators.calls.function import Function, Label
 from flowmr.operators.calls.native_path import Use, read_for
-from flowmr.operators.calls.on_error import DeadLetter, OnError, check_on_error, skip
+from flowmr.operators.calls.on_error import DeadLetter, OnError, check_on_error, skip_record
 from flowmr.operators.context import Context
-from flowmr.operators.keys.pairs import objects
 from flowmr.operators.protocols import Step, Transform
+from flowmr.operators.records import objects
 
 
 @dataclass(frozen=True)
@@ -120,7 +120,7 @@ class _Application:
         self._launcher = Launcher(self._caller, limits, threaded=step.concurrency is not None)
 
     async def transform(self, batches: AsyncIterator[Batch]) -> AsyncIterator[Batch]:
-        due = perf_counter() + TURN
+        due = perf_counter() + SLICE_SECONDS
         async with closed_after(batches), aclosing(self._outcomes(batches)) as outcomes:
             async for outcome in outcomes:
                 for batch in self._settle(outcome):
@@ -128,7 +128,7 @@ class _Application:
                         yield batch
                 if perf_counter() > due:
                     await asyncio.sleep(0)
-                    due = perf_counter() + TURN
+                    due = perf_counter() + SLICE_SECONDS
 
     async def _outcomes(self, batches: AsyncIterator[Batch]) -> AsyncGenerator[Outcome]:
         begun = None
@@ -191,4 +191,4 @@ class _Application:
         record, location = None, None
         if isinstance(step.on_error, DeadLetter):
             record, location = batch.slice(row, row + 1).objects()[0], batch.origin(row)
-        skip(self._caller.context, step.on_error, str(step.label), record, error, location)
+        skip_record(self._caller.context, step.on_error, str(step.label), record, error, location)

@@ -13,8 +13,8 @@ from flowmr.operators.calls.caller import Caller
 from flowmr.operators.calls.function import Function, Label
 from flowmr.operators.context import Context
 from flowmr.operators.elementwise.function_step import FunctionStep, check_count
-from flowmr.operators.keys.pairs import objects
 from flowmr.operators.protocols import Transform
+from flowmr.operators.records import objects
 
 
 class ArrowConversions(NamedTuple):

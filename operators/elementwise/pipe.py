@@ -13,13 +13,13 @@ from flowmr.operators.elementwise.function_step import check_count
 
 
 @dataclass(frozen=True)
-class Pipe:
+class PipeCommand:
     label: Label
     command: tuple[str, ...]
     processes: int
 
     @classmethod
-    def of(cls, command: Iterable[str | os.PathLike[str]], processes: int) -> Pipe:
+    def of(cls, command: Iterable[str | os.PathLike[str]], processes: int) -> PipeCommand:
         label = Label.here("pipe")
         words = list(command) if isinstance(command, list | tuple) else []
         if not words or not all(map(_is_word, words)):

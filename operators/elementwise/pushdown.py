@@ -44,7 +44,7 @@ _SYMBOLS: dict[str, Any] = {
 }
 
 
-def demand_of(steps: Sequence[Step], options: Options, *, whole: bool) -> Pushdown:
+def plan_pushdown(steps: Sequence[Step], options: Options, *, whole: bool) -> Pushdown:
     """`whole` is False if what follows the steps only counts their records."""
     if not options.native:
         return Pushdown()

@@ -17,8 +17,8 @@ from flowmr.operators.context import Context
 from flowmr.operators.elementwise.function_step import FunctionStep, is_number
 from flowmr.operators.elementwise.steps import select
 from flowmr.operators.keys.encoding import encode, encode_value
-from flowmr.operators.keys.pairs import objects
 from flowmr.operators.protocols import Step, Transform
+from flowmr.operators.records import objects
 
 
 @dataclass(frozen=True)

@@ -19,8 +19,9 @@ from flowmr.operators.calls.function import Label
 from flowmr.operators.calls.native_path import Use
 from flowmr.operators.context import Context
 from flowmr.operators.elementwise.function_step import FunctionStep
-from flowmr.operators.keys.pairs import check_pairs, keys_of, objects, values_of, zipped
+from flowmr.operators.keys.pairs import check_pairs, keys_of, values_of, zipped
 from flowmr.operators.protocols import Step, Transform
+from flowmr.operators.records import objects
 
 
 class Map(FunctionStep):

@@ -29,9 +29,9 @@ _FAST = 300 << 20
 class Subprocess:
     """`with` starts it, and kills it if it is still running at the end.
 
-    What it says on stderr goes through `sift`, whole lines at a time, and on to our own stderr.
-    A `detached` program is out of the terminal's reach, and is killed with all that it started.
-    With a `slack`, it may leave no more than that many bytes of its input unread.
+    Its stderr goes through `filter_stderr`, whole lines at a time, and on to our own stderr.
+    A `detached` program gets no signals from the terminal, and is killed with its children.
+    If it exits with more than `max_unread` bytes of input unread, `left_input_unread` is set.
     """
 
     def __init__(
@@ -41,15 +41,15 @@ class Subprocess:
         *,
         directory: str | None = None,
         environment: Mapping[str, str] | None = None,
-        sift: Callable[[bytes], bytes] = bytes,
+        filter_stderr: Callable[[bytes], bytes] = bytes,
         detached: bool = False,
-        slack: int | None = None,
+        max_unread: int | None = None,
     ) -> None:
         self._step, self._command = step, command
         self._directory, self._environment = directory, environment
-        self._sift, self._detached, self._slack = sift, detached, slack
+        self._filter_stderr, self._detached, self._max_unread = filter_stderr, detached, max_unread
         self._unended = self._tail = b""
-        self.left_input = False
+        self.left_input_unread = False
 
     def __enter__(self) -> Subprocess:
         with ExitStack() as ours, ExitStack() as theirs:
@@ -96,7 +96,9 @@ class Subprocess:
                 await self._output.rest_after(len(data))
             await asyncio.to_thread(self._process.wait)
             self._listen(last=True)
-            self.left_input = self._slack is not None and await self._has_unread(self._slack)
+            self.left_input_unread = self._max_unread is not None and await self._has_unread(
+                self._max_unread
+            )
         finally:
             feeder.cancel()
             await asyncio.wait([feeder])
@@ -144,12 +146,12 @@ class Subprocess:
             await _ready(end, self._loop.add_reader, self._loop.remove_reader)
         return data
 
-    async def _has_unread(self, slack: int) -> bool:
+    async def _has_unread(self, max_unread: int) -> bool:
         """Counting what is left, instead of waiting for a broken pipe, leaves nothing to timing."""
         os.set_blocking(self._unread.fileno(), False)
-        while slack >= 0 and (data := await self._read(self._unread)):
-            slack -= len(data)
-        return slack < 0
+        while max_unread >= 0 and (data := await self._read(self._unread)):
+            max_unread -= len(data)
+        return max_unread < 0
 
     def _listen(self, last: bool = False) -> None:
         data = self._errors.read(_PIPE_BYTES)
@@ -157,7 +159,7 @@ class Subprocess:
             self._loop.remove_reader(self._errors.fileno())
         text = self._unended + (data or b"")
         end = len(text) if last or len(text) > _PIPE_BYTES else text.rfind(b"\n") + 1
-        said, self._unended = self._sift(text[:end]), text[end:]
+        said, self._unended = self._filter_stderr(text[:end]), text[end:]
         self._tail = (self._tail + said)[-_TAIL_BYTES:]
         if said:
             print(said.decode(errors="replace"), end="", file=sys.stderr, flush=True)

@@ -11,19 +11,12 @@ from flowmr.config.options import Options
 from flowmr.operators.calls.function import Label
 from flowmr.operators.context import Context
 from flowmr.operators.group.sort_grouper import Grouper
-from flowmr.operators.keys.pairs import (
-    check_keys,
-    check_pairs,
-    keys_of,
-    objects,
-    repeated,
-    values_of,
-    vectorised,
-    zipped,
-)
+from flowmr.operators.keys.key_columns import check_keys
+from flowmr.operators.keys.pairs import check_pairs, keys_of, values_of, zipped
 from flowmr.operators.keys.partitioner import ByKey
-from flowmr.operators.memory.budget import weigh
+from flowmr.operators.memory.budget import estimate_bytes
 from flowmr.operators.protocols import Combiner, Route
+from flowmr.operators.records import objects, repeated, vectorise
 
 # A list of values for each input.
 _Sides = Sequence[list[Any]]
@@ -55,7 +48,7 @@ class _Checker:
 
     def add(self, batch: Batch) -> Iterable[Batch]:
         check_pairs(self.label, batch)
-        pairs = vectorised(batch.records) if self.native else batch.records
+        pairs = vectorise(batch.records) if self.native else batch.records
         check_keys(self.label, batch, keys_of(pairs))
         return [Batch(pairs, batch.origin, batch.rank, self.side)]
 
@@ -96,7 +89,7 @@ class _Lists:
         for sides in more:
             for gathered, values in zip(group, sides, strict=True):
                 gathered.extend(values)
-                weight += weigh(values)
+                weight += estimate_bytes(values)
             if weight > self._limit:
                 error = MemoryError(
                     f"the values of key {key!r:.200} take more than the memory limit"

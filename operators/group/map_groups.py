@@ -17,7 +17,7 @@ from flowmr.operators.context import Context
 from flowmr.operators.group.group_by_key import Grouping
 from flowmr.operators.group.sort_grouper import Grouper
 from flowmr.operators.keys.pairs import values_of
-from flowmr.operators.memory.budget import weigh
+from flowmr.operators.memory.budget import estimate_bytes
 
 _BATCH_BYTES = 512 << 10
 
@@ -58,7 +58,7 @@ class _GroupMapper:
             if not records:
                 return
             pace.note(len(records), seconds)
-            fitting = max(len(records) * _BATCH_BYTES // weigh(records), 1)
+            fitting = max(len(records) * _BATCH_BYTES // estimate_bytes(records), 1)
             yield Batch(records)
 
     def _output(self) -> Iterator[Any]:

@@ -15,18 +15,12 @@ from flowmr.batch import Batch, Records
 from flowmr.kernels._native import Vector, encode_keys_as_text, run_starts
 from flowmr.operators.calls.function import Label
 from flowmr.operators.context import Context
-from flowmr.operators.keys.pairs import (
-    kernel_keys,
-    keys_of,
-    objects,
-    taken,
-    values_of,
-    vectorised,
-    zipped,
-)
+from flowmr.operators.keys.key_columns import kernel_keys
+from flowmr.operators.keys.pairs import keys_of, values_of, zipped
+from flowmr.operators.records import objects, taken, vectorise
 from flowmr.operators.sort.external_merge import Sorter
-from flowmr.operators.sort.key_order import Order
-from flowmr.operators.sort.rows import Rows
+from flowmr.operators.sort.key_order import SortOrder
+from flowmr.operators.sort.rows import SortRows
 
 
 class Groups(NamedTuple):
@@ -42,7 +36,7 @@ class Grouper:
     def __init__(self, label: Label, context: Context, *, ordered: bool = False) -> None:
         """With `ordered`, each group's values go by the `sort_keys` that are added with them."""
         self._label = label
-        self._sorter = Sorter(Order(label), context)
+        self._sorter = Sorter(SortOrder(label), context)
         self._ordered = ordered
         self._count = 0
 
@@ -52,8 +46,8 @@ class Grouper:
             return
         keys: Records = encode_keys_as_text(kernel_keys(self._label, Batch(pairs), keys_of(pairs)))
         if sort_keys is not None:
-            keys = zipped(keys, vectorised(sort_keys))
-        self._sorter.add(Rows.ranked(self._count, pairs, keys))
+            keys = zipped(keys, vectorise(sort_keys))
+        self._sorter.add(SortRows.ranked(self._count, pairs, keys))
         self._count += len(pairs)
 
     def pairs(self) -> Iterator[Records]:
@@ -78,8 +72,8 @@ class Grouper:
             for _ in more:
                 pass
 
-    def _divide(self, rows: Rows) -> _Block:
-        names = vectorised(keys_of(rows.keys) if self._ordered else rows.keys)
+    def _divide(self, rows: SortRows) -> _Block:
+        names = vectorise(keys_of(rows.keys) if self._ordered else rows.keys)
         assert isinstance(names, Vector)
         starts = run_starts(names)
         keys = objects(keys_of(taken(rows.records, starts)))

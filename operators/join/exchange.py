@@ -13,22 +13,12 @@ from flowmr.operators.context import Context
 from flowmr.operators.join.index import RIGHT, JoinIndex, pairs_found
 from flowmr.operators.join.kinds import KINDS
 from flowmr.operators.join.reducer import JoinReducer
-from flowmr.operators.keys.pairs import (
-    KernelKeys,
-    check_keys,
-    check_pairs,
-    columns,
-    kernel_keys,
-    keys_of,
-    repeated,
-    unzip,
-    vectorised,
-    zipped,
-)
+from flowmr.operators.keys.key_columns import KernelKeys, check_keys, kernel_keys, new_key_table
+from flowmr.operators.keys.pairs import check_pairs, columns, keys_of, unzip, zipped
 from flowmr.operators.keys.partitioner import ByKey
 from flowmr.operators.memory.budget import Account
 from flowmr.operators.protocols import Step, Transform
-from flowmr.operators.records import new_key_table
+from flowmr.operators.records import repeated, vectorise
 
 _Prober = Callable[[Batch], Iterable[Batch]]
 
@@ -107,7 +97,7 @@ class Join:
 
 
 def _prepared(batch: Batch, options: Options) -> Batch:
-    records = vectorised(batch.records) if options.native else batch.records
+    records = vectorise(batch.records) if options.native else batch.records
     return batch.derive(records) if columns(records) else batch
 
 

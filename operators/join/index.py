@@ -16,17 +16,10 @@ from flowmr.kernels._native import BuildRows, Vector, rows_found
 from flowmr.operators.calls.function import Label
 from flowmr.operators.context import Context
 from flowmr.operators.keys.encoding import are_plain
-from flowmr.operators.keys.pairs import (
-    kernel_keys,
-    keys_of,
-    objects,
-    taken,
-    unzip,
-    values_of,
-    zipped,
-)
-from flowmr.operators.memory.budget import Account, weigh
-from flowmr.operators.records import BATCH_BYTES, BATCH_ROWS, new_key_table
+from flowmr.operators.keys.key_columns import kernel_keys, new_key_table
+from flowmr.operators.keys.pairs import keys_of, unzip, values_of, zipped
+from flowmr.operators.memory.budget import Account, estimate_bytes
+from flowmr.operators.records import BATCH_BYTES, BATCH_ROWS, objects, taken
 
 LEFT, RIGHT = 0, 1
 
@@ -79,7 +72,7 @@ class JoinIndex:
         keys, values = keys_of(batch.records), values_of(batch.records)
         repeats = len(self._table) < len(self._keys)
         column = Column([values]) if repeats else None
-        weight = self._row_weight + (weigh(values) // max(len(batch), 1) if repeats else 0)
+        weight = self._row_weight + (estimate_bytes(values) // max(len(batch), 1) if repeats else 0)
         limit = _batch_rows(weight)
         place = (0, 0)
         while place[0] < len(batch):

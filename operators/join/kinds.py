@@ -11,7 +11,8 @@ from dataclasses import dataclass
 
 from flowmr.batch import Batch
 from flowmr.operators.join.index import LEFT, RIGHT, JoinIndex, pairs_found
-from flowmr.operators.keys.pairs import keys_of, repeated, values_of, zipped
+from flowmr.operators.keys.pairs import keys_of, values_of, zipped
+from flowmr.operators.records import repeated
 
 
 @dataclass(frozen=True)

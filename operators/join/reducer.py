@@ -16,7 +16,7 @@ from flowmr.operators.context import Context
 from flowmr.operators.join.index import LEFT, RIGHT, JoinIndex, pairs_found
 from flowmr.operators.join.kinds import Kind
 from flowmr.operators.keys.partitioner import ByKey
-from flowmr.operators.memory.budget import weigh
+from flowmr.operators.memory.budget import estimate_bytes
 from flowmr.operators.memory.spill import Backlog, Spill
 from flowmr.operators.records import BATCH_BYTES, rebatched
 
@@ -48,7 +48,7 @@ class _Side:
 
     def append(self, records: Records) -> None:
         self._waiting.append(records)
-        self._waiting_bytes += weigh(records)
+        self._waiting_bytes += estimate_bytes(records)
         if self._waiting_bytes > self._patience or len(self._waiting) >= _MOST_WAITING:
             self._settle()
 
@@ -160,7 +160,7 @@ def _blocks(backlog: Backlog, weight: int) -> Iterator[list[Batch]]:
     held = 0
     for batch in backlog.drain():
         block.append(batch)
-        held += weigh(batch.records)
+        held += estimate_bytes(batch.records)
         if held >= weight:
             yield block
             block.clear()

@@ -45,13 +45,13 @@ def encode_value(value: Any) -> bytes:
     return _value_rule(type(value))(value, encode_value)  # type: ignore[arg-type]
 
 
-def fingerprint(record: Any) -> bytes:
+def encode_any(record: Any) -> bytes:
     """As `encode_value`, but an object that has no such encoding goes by its pickled state."""
     try:
         rule = _value_rule(type(record))  # type: ignore[arg-type]
     except UnusableKeyError:
         rule = pickled_state
-    return rule(record, fingerprint)
+    return rule(record, encode_any)
 
 
 def are_plain(keys: Collection[Any]) -> bool:

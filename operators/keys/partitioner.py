@@ -9,7 +9,9 @@ from typing import Any
 from flowmr.batch import Batch, Records
 from flowmr.kernels._native import Vector, partition_keys, rows_by_partition
 from flowmr.operators.keys.encoding import encode, encode_value
-from flowmr.operators.keys.pairs import key_vector, keys_of, objects, taken
+from flowmr.operators.keys.key_columns import key_vector
+from flowmr.operators.keys.pairs import keys_of
+from flowmr.operators.records import objects, taken
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,7 @@ class ByKey:
             if rows:
                 yield reducer, batch.derive(taken(batch.records, rows), rows.__getitem__)
 
-    def share_of(self, key: Any, count: int) -> int:
+    def partition_of(self, key: Any, count: int) -> int:
         """The share, from 0 up to `count`, that `key` belongs to."""
         return self._python_shares([key], count)[0]
 

@@ -70,7 +70,7 @@ class Account:
 
     def charge(self, records: Records) -> int:
         """Count records that are being kept. Gives their weight."""
-        weight = weigh(records)
+        weight = estimate_bytes(records)
         if isinstance(records, list):
             self.python += weight
         else:
@@ -110,7 +110,7 @@ def resident_bytes() -> int:
         return int(psutil.Process().memory_info().rss)
 
 
-def weigh(records: Records) -> int:
+def estimate_bytes(records: Records) -> int:
     """The bytes that records take in memory: counted for a vector, sampled for a list."""
     return _weigh_items(records, _DEPTH) if isinstance(records, list) else records.nbytes
 

@@ -15,7 +15,7 @@ from flowmr.batch import Batch, Records
 from flowmr.config.options import Options
 from flowmr.operators.calls.function import Label
 from flowmr.operators.context import Context
-from flowmr.operators.memory.budget import weigh
+from flowmr.operators.memory.budget import estimate_bytes
 from flowmr.operators.memory.spill import Backlog
 from flowmr.operators.protocols import MaterializingReducer, Route
 
@@ -122,7 +122,7 @@ class _Sample:
         row = -first % self.stride
         while row < len(batch):
             key = self._key_of(batch.records[row])
-            self._rows.append(_Sampled(first + row, key, weigh([key])))
+            self._rows.append(_Sampled(first + row, key, estimate_bytes([key])))
             self._weight += self._rows[-1].weight
             if self._is_too_large():
                 self._thin()

@@ -18,12 +18,12 @@ from flowmr.config.options import Options
 from flowmr.operators.calls.caller import Caller
 from flowmr.operators.calls.function import Function, Label
 from flowmr.operators.context import Context
-from flowmr.operators.keys.pairs import objects, taken
 from flowmr.operators.memory.materialize import Materialize, Summary
 from flowmr.operators.protocols import Combiner, Route
+from flowmr.operators.records import objects, taken
 from flowmr.operators.sort.external_merge import Sorter
-from flowmr.operators.sort.key_order import Order
-from flowmr.operators.sort.rows import Rows
+from flowmr.operators.sort.key_order import SortOrder
+from flowmr.operators.sort.rows import SortRows
 
 _MOST_QUANTILES = 1024
 
@@ -34,30 +34,32 @@ class SortBy:
     function: Function | None = None
     reverse: bool = False
 
-    def hold(self) -> Materialize:
+    def materialize(self) -> Materialize:
         """The first exchange: it computes the keys, and samples them."""
         return Materialize(self.label, self)
 
-    def ranges(self, summaries: Iterable[Summary]) -> Ranges:
+    def ranges(self, summaries: Iterable[Summary]) -> RangeSort:
         """The second exchange, for what the first one held."""
-        order = Order(self.label, self.reverse)
+        order = SortOrder(self.label, self.reverse)
         sample = [(*row, each.weight) for each in summaries for row in each.sample]
         if not sample:
-            return Ranges(order, [])
-        rows = Rows.from_entries(sample)
+            return RangeSort(order, [])
+        rows = SortRows.from_entries(sample)
         sample = [sample[number] for number in objects(order.arrange(rows))]
         totals = list(accumulate(weight for _, _, weight in sample))
         count = min(len(sample), _MOST_QUANTILES)
         steps = (totals[-1] * (step + 1) // count for step in range(count))
-        return Ranges(order, [sample[bisect_left(totals, step)][:2] for step in steps])
+        return RangeSort(order, [sample[bisect_left(totals, step)][:2] for step in steps])
 
     def open(self, context: Context) -> Callable[[Batch], Records]:
         caller = Caller(self.label, self.function, context) if self.function else None
 
         def entries(batch: Batch) -> Records:
             # The next stage stamps new ranks on its batches, so these go in the records.
-            rows = Rows.ranked(batch.rank, batch.records, caller.results(batch) if caller else None)
-            return (rows.vectorised() if context.options.native else rows).entries()
+            rows = SortRows.ranked(
+                batch.rank, batch.records, caller.results(batch) if caller else None
+            )
+            return (rows.vectorise() if context.options.native else rows).entries()
 
         return entries
 
@@ -69,8 +71,8 @@ class SortBy:
 
 
 @dataclass(frozen=True)
-class Ranges:
-    order: Order
+class RangeSort:
+    order: SortOrder
     # Ranks and keys, in order, that end equal shares of the records.
     quantiles: list[tuple[int, Any]]
 
@@ -83,7 +85,7 @@ class Ranges:
 
     def route(self, context: Context) -> Route:
         @cache
-        def bounds(reducers: int) -> Rows:
+        def bounds(reducers: int) -> SortRows:
             ends = (len(self.quantiles) * share for share in range(1, reducers))
             return _rows([self.quantiles[(end - 1) // reducers] for end in ends], context)
 
@@ -114,7 +116,7 @@ class _Relay:
 
 
 class _Range:
-    def __init__(self, order: Order, context: Context) -> None:
+    def __init__(self, order: SortOrder, context: Context) -> None:
         self._context = context
         self._sorter = Sorter(order, context)
 
@@ -129,6 +131,6 @@ class _Range:
         return (Batch(rows.entries()) for rows in self._sorter)
 
 
-def _rows(entries: Records, context: Context, fields: int = 3) -> Rows:
-    rows = Rows(Rows.from_entries(entries).columns[:fields])
-    return rows.vectorised() if context.options.native else rows
+def _rows(entries: Records, context: Context, fields: int = 3) -> SortRows:
+    rows = SortRows(SortRows.from_entries(entries).columns[:fields])
+    return rows.vectorise() if context.options.native else rows

@@ -13,11 +13,11 @@ from itertools import chain, islice
 from flowmr.batch import Records
 from flowmr.kernels._native import Vector
 from flowmr.operators.context import Context
-from flowmr.operators.keys.pairs import objects
 from flowmr.operators.memory.budget import Account
 from flowmr.operators.memory.spill import Spill
-from flowmr.operators.sort.key_order import Order
-from flowmr.operators.sort.rows import Rows
+from flowmr.operators.records import objects
+from flowmr.operators.sort.key_order import SortOrder
+from flowmr.operators.sort.rows import SortRows
 
 _FAN_IN = 64
 _SMALLEST_BLOCK, _LARGEST_BLOCK = 16 << 10, 512 << 10
@@ -33,7 +33,7 @@ _MOST_PILES = 8
 class Sorter:
     """Takes rows whose ranks all differ, and gives them back in order."""
 
-    def __init__(self, order: Order, context: Context) -> None:
+    def __init__(self, order: SortOrder, context: Context) -> None:
         self._order = order
         self._context = context
         self._account = Account(context)
@@ -41,10 +41,10 @@ class Sorter:
         fitting = self._merge_memory // (_FAN_IN * _BLOCKS_CHARGED)
         self._block_weight = self._heaviest = min(max(fitting, _SMALLEST_BLOCK), _LARGEST_BLOCK)
         # Only vectors of one shape can be joined, so each shape is sorted by itself.
-        self._piles: defaultdict[Hashable, list[Rows]] = defaultdict(list)
-        self._runs: deque[Spill[Rows]] = deque()
+        self._piles: defaultdict[Hashable, list[SortRows]] = defaultdict(list)
+        self._runs: deque[Spill[SortRows]] = deque()
 
-    def add(self, rows: Rows) -> None:
+    def add(self, rows: SortRows) -> None:
         rows = self._as_kept(rows)
         self._piles[_shapes(rows)].append(rows)
         for column in rows.columns:
@@ -53,11 +53,11 @@ class Sorter:
         if self._account.full():
             self._spill()
 
-    def __iter__(self) -> Iterator[Rows]:
+    def __iter__(self) -> Iterator[SortRows]:
         """Give all the rows, in no order, and keep them."""
         return chain(*self._runs, *self._piles.values())
 
-    def drain(self) -> Iterator[Rows]:
+    def drain(self) -> Iterator[SortRows]:
         """Give the rows in order, a block at a time."""
         if self._runs:
             self._spill()
@@ -70,13 +70,13 @@ class Sorter:
             yield from self._merge_piles()
         self._account.clear()
 
-    def _as_kept(self, rows: Rows) -> Rows:
+    def _as_kept(self, rows: SortRows) -> SortRows:
         """Copy rows to memory of their own, in the form that they will be sorted in."""
         if len(self._piles) >= _MOST_PILES and _shapes(rows) not in self._piles:
-            return Rows(map(objects, rows.columns))
+            return SortRows(map(objects, rows.columns))
         if not rows.native_key():
             ranks, keys, *records = rows.columns
-            rows = Rows((objects(ranks), objects(keys), *records))
+            rows = SortRows((objects(ranks), objects(keys), *records))
         return rows.compact()
 
     def _spill(self) -> None:
@@ -88,22 +88,22 @@ class Sorter:
         room = max(self._merge_memory, _FAN_IN * _SMALLEST_BLOCK)
         return min(max(room // (self._heaviest * _BLOCKS_CHARGED), 2), _FAN_IN)
 
-    def _merge_runs(self, count: int) -> Iterator[Rows]:
+    def _merge_runs(self, count: int) -> Iterator[SortRows]:
         self._account.native = count * self._block_weight * _BLOCKS_CHARGED
         return self._merge([self._runs.popleft().drain() for _ in range(count)])
 
-    def _merge_piles(self) -> Iterator[Rows]:
+    def _merge_piles(self) -> Iterator[SortRows]:
         piles = [self._piles.pop(shapes) for shapes in list(self._piles)]
         return self._merge([self._sort(pile) for pile in piles])
 
-    def _merge(self, runs: list[Iterator[Rows]]) -> Iterator[Rows]:
+    def _merge(self, runs: list[Iterator[SortRows]]) -> Iterator[SortRows]:
         """Again and again, sort all the rows in hand that no unread row can go before."""
         if len(runs) == 1:
             yield from runs[0]
             return
         readers = [_Reader(run) for run in runs]
         while readers := [reader for reader in readers if reader.fill()]:
-            horizons = Rows.concat([reader.last for reader in readers])
+            horizons = SortRows.concat([reader.last for reader in readers])
             nearest = self._order.arrange(horizons)[0]
             bound = readers[nearest].last
             parts = readers[nearest].take_all()
@@ -111,9 +111,9 @@ class Sorter:
                 parts += reader.take_before(bound, self._order)
             yield from self._sort(parts)
 
-    def _sort(self, parts: list[Rows]) -> Iterator[Rows]:
+    def _sort(self, parts: list[SortRows]) -> Iterator[SortRows]:
         """The rows of `parts`, which is emptied, as sorted blocks."""
-        rows = Rows.concat(parts)
+        rows = SortRows.concat(parts)
         weight = sum(part.weight() for part in parts)
         parts.clear()
         numbers = self._order.arrange(rows)
@@ -121,7 +121,7 @@ class Sorter:
         for start in range(0, len(rows), size):
             yield from self._lighten(rows.take(numbers, start, start + size))
 
-    def _lighten(self, block: Rows) -> Iterable[Rows]:
+    def _lighten(self, block: SortRows) -> Iterable[SortRows]:
         """Cut a block again where the order has brought heavy records together."""
         weight, half = block.weight(), len(block) // 2
         if weight <= 2 * self._block_weight:
@@ -136,11 +136,11 @@ class Sorter:
 class _Reader:
     """The blocks of one run that a merge has in hand."""
 
-    last: Rows
+    last: SortRows
 
-    def __init__(self, run: Iterator[Rows]) -> None:
+    def __init__(self, run: Iterator[SortRows]) -> None:
         self._run = run
-        self._blocks: deque[Rows] = deque()
+        self._blocks: deque[SortRows] = deque()
 
     def fill(self) -> bool:
         """Read ahead. False if the run has ended."""
@@ -149,12 +149,12 @@ class _Reader:
             self.last = block.slice(len(block) - 1, len(block))
         return bool(self._blocks)
 
-    def take_all(self) -> list[Rows]:
+    def take_all(self) -> list[SortRows]:
         blocks = list(self._blocks)
         self._blocks.clear()
         return blocks
 
-    def take_before(self, bound: Rows, order: Order) -> Iterator[Rows]:
+    def take_before(self, bound: SortRows, order: SortOrder) -> Iterator[SortRows]:
         while self._blocks and (count := order.places(self._blocks[0], bound)[0]):
             block = self._blocks.popleft()
             if count < len(block):
@@ -164,7 +164,7 @@ class _Reader:
             yield block
 
 
-def _shapes(rows: Rows) -> Hashable:
+def _shapes(rows: SortRows) -> Hashable:
     return tuple(map(_shape, rows.columns))
 
 

@@ -17,8 +17,8 @@ from typing import Any
 from flowmr.batch import Records
 from flowmr.kernels._native import Vector, rows_by_partition, search_sorted, sort_order
 from flowmr.operators.calls.function import Label
-from flowmr.operators.keys.pairs import objects, vectorised
-from flowmr.operators.sort.rows import Rows
+from flowmr.operators.records import objects, vectorise
+from flowmr.operators.sort.rows import SortRows
 
 _NEVER_NAN = frozenset({str, int, bytes, bool})
 _SEQUENCES = (tuple, list)
@@ -29,11 +29,11 @@ _ADVICE = (
 
 
 @dataclass(frozen=True)
-class Order:
+class SortOrder:
     label: Label
     reverse: bool = False
 
-    def arrange(self, rows: Rows) -> Records:
+    def arrange(self, rows: SortRows) -> Records:
         """The numbers of the rows, from the first in this order to the last."""
         if (native := rows.native_key()) and (order := sort_order(*native, self.reverse)):
             return order
@@ -43,7 +43,7 @@ class Order:
             numbers.sort(key=self._comparable(rows).__getitem__, reverse=self.reverse)
         return numbers
 
-    def first(self, rows: Rows, count: int) -> Rows:
+    def first(self, rows: SortRows, count: int) -> SortRows:
         """The first `count` in this order, of rows whose ties are already in order."""
         if rows.native_key():
             return rows.take(self.arrange(rows), 0, count)
@@ -52,7 +52,7 @@ class Order:
             numbers = select(count, range(len(rows)), key=self._comparable(rows).__getitem__)
         return rows.take(numbers)
 
-    def places(self, ordered: Rows, probes: Rows) -> Records:
+    def places(self, ordered: SortRows, probes: SortRows) -> Records:
         """For each probe, how many of the ordered rows go before it."""
         left, right = ordered.native_key(), probes.native_key()
         if left and right and (places := search_sorted(*left, *right, self.reverse)):
@@ -60,13 +60,13 @@ class Order:
         with self._comparing():
             return list(self._bisect(ordered, probes))
 
-    def divide(self, rows: Rows, bounds: Rows) -> list[Vector]:
+    def divide(self, rows: SortRows, bounds: SortRows) -> list[Vector]:
         """The numbers of the rows up to the first bound, then up to the second, and so on."""
-        places = vectorised(self.places(bounds, rows))
+        places = vectorise(self.places(bounds, rows))
         assert isinstance(places, Vector)
         return rows_by_partition(places, len(bounds) + 1)
 
-    def _bisect(self, ordered: Rows, probes: Rows) -> Iterator[int]:
+    def _bisect(self, ordered: SortRows, probes: SortRows) -> Iterator[int]:
         keys, ranks, reverse = self._comparable(ordered), ordered.ranks, self.reverse
 
         def is_not_before(row: int) -> bool:
@@ -82,7 +82,7 @@ class Order:
         for key, rank in zip(self._comparable(probes), objects(probes.ranks), strict=True):  # noqa: B007
             yield bisect_left(numbers, True, key=is_not_before)
 
-    def _comparable(self, rows: Rows) -> list[Any]:
+    def _comparable(self, rows: SortRows) -> list[Any]:
         keys = objects(rows.keys)
         if not _holds_nan(keys):
             return keys

@@ -12,28 +12,28 @@ from typing import Any
 
 from flowmr.batch import Records
 from flowmr.kernels._native import Vector, count_from, is_sort_key
-from flowmr.operators.keys.pairs import objects, taken, vectorised
-from flowmr.operators.memory.budget import weigh
+from flowmr.operators.memory.budget import estimate_bytes
+from flowmr.operators.records import objects, taken, vectorise
 
 
-class Rows:
+class SortRows:
     __slots__ = ("columns",)
 
     def __init__(self, columns: Iterable[Records]) -> None:
         self.columns = tuple(columns)
 
     @classmethod
-    def ranked(cls, first: int, records: Records, keys: Records | None = None) -> Rows:
+    def ranked(cls, first: int, records: Records, keys: Records | None = None) -> SortRows:
         """Records whose ranks count up from `first`. With no `keys`, each is its own."""
         ranks = count_from(first, len(records))
         return cls((ranks, records) if keys is None else (ranks, keys, records))
 
     @classmethod
-    def concat(cls, parts: Sequence[Rows]) -> Rows:
+    def concat(cls, parts: Sequence[SortRows]) -> SortRows:
         return cls(map(_concat, zip(*(part.columns for part in parts), strict=True)))
 
     @classmethod
-    def from_entries(cls, entries: Records) -> Rows:
+    def from_entries(cls, entries: Records) -> SortRows:
         """The rows that gave these `entries`, of which there is at least one."""
         if isinstance(entries, Vector):
             return cls(entries.children)
@@ -62,7 +62,7 @@ class Rows:
         return self.columns[-1]
 
     def weight(self) -> int:
-        return sum(map(weigh, self.columns))
+        return sum(map(estimate_bytes, self.columns))
 
     def native_key(self) -> tuple[Vector, Vector] | None:
         """The keys and the ranks, if the kernels can order them."""
@@ -71,21 +71,23 @@ class Rows:
             return keys, ranks
         return None
 
-    def vectorised(self) -> Rows:
+    def vectorise(self) -> SortRows:
         """The same rows, with a vector for each column that fits one."""
-        return Rows(map(vectorised, self.columns))
+        return SortRows(map(vectorise, self.columns))
 
-    def compact(self) -> Rows:
+    def compact(self) -> SortRows:
         """The same rows, pinning no other memory."""
-        return Rows(each.compact() if isinstance(each, Vector) else each for each in self.columns)
+        return SortRows(
+            each.compact() if isinstance(each, Vector) else each for each in self.columns
+        )
 
-    def slice(self, start: int, stop: int) -> Rows:
-        return Rows([_slice(column, start, stop) for column in self.columns])
+    def slice(self, start: int, stop: int) -> SortRows:
+        return SortRows([_slice(column, start, stop) for column in self.columns])
 
-    def take(self, numbers: Records, start: int = 0, stop: int | None = None) -> Rows:
+    def take(self, numbers: Records, start: int = 0, stop: int | None = None) -> SortRows:
         """The rows whose numbers are `numbers[start:stop]`."""
         chosen = _slice(numbers, start, len(numbers) if stop is None else stop)
-        return Rows([taken(column, chosen) for column in self.columns])
+        return SortRows([taken(column, chosen) for column in self.columns])
 
 
 def _slice(column: Records, start: int, stop: int) -> Records:

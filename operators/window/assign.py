@@ -1,6 +1,6 @@
 """`window`, in two halves: each pair is timed, and then given to its windows.
 
-Timing needs nothing but the pair. Over a live flow, the second half also needs to know which
+Timestamps needs nothing but the pair. Over a live flow, the second half also needs to know which
 windows the earlier splits have closed. Between them a record is `(pair, stamp)`, where a stamp is
 the three numbers that `assign_windows` takes, and whether the time was an aware datetime.
 """
@@ -25,17 +25,9 @@ from flowmr.operators.context import Context
 from flowmr.operators.elementwise.function_step import is_number
 from flowmr.operators.elementwise.steps import MapValues
 from flowmr.operators.join.index import Column
-from flowmr.operators.keys.pairs import (
-    keys_of,
-    objects,
-    repeated,
-    taken,
-    values_of,
-    vectorised,
-    zipped,
-)
+from flowmr.operators.keys.pairs import keys_of, values_of, zipped
 from flowmr.operators.protocols import Step, Transform
-from flowmr.operators.records import BATCH_ROWS
+from flowmr.operators.records import BATCH_ROWS, objects, repeated, taken, vectorise
 from flowmr.operators.window.grid import FARTHEST, Grid, Window, is_aware, microseconds, moment_at
 
 # The highest window that is closed, while none is.
@@ -54,11 +46,11 @@ class _Formula:
             outcome = self._program.map(column)
             if not outcome.fallback_rows:
                 return outcome.values
-        return vectorised(list(map(self._function, objects(column))))
+        return vectorise(list(map(self._function, objects(column))))
 
 
 @dataclass(frozen=True)
-class Timing(MapValues):
+class Timestamps(MapValues):
     """The first half. Its function gives a value's time."""
 
     grid: Grid = field(kw_only=True)
@@ -85,26 +77,26 @@ class Timing(MapValues):
     def _plain(self, times: Records) -> tuple[Records, Records]:
         if self.grid.dated:
             moments = list(map(_moment, objects(times)))
-            return vectorised(list(map(microseconds, moments))), list(map(is_aware, moments))
-        times = vectorised(times)
+            return vectorise(list(map(microseconds, moments))), list(map(is_aware, moments))
+        times = vectorise(times)
         if isinstance(times, list) or times.kind not in ("int", "float") or times.has_nulls:
-            times = vectorised(list(map(_seconds, objects(times))))
+            times = vectorise(list(map(_seconds, objects(times))))
         return times, repeated(False, times)
 
 
-class Spreader:
+class WindowAssigner:
     """The second half."""
 
     def __init__(self, grid: Grid) -> None:
         self._grid = grid
         self._bounds = _Formula(grid.bounds())
 
-    def batches(self, timed: Batch, closed: int | None, context: Context) -> Iterator[Batch]:
+    def assign(self, timed: Batch, closed: int | None, context: Context) -> Iterator[Batch]:
         """Windows up to `closed` take no rows, and rows close more. With None, none closes."""
         grid, step = self._grid, max(1, BATCH_ROWS // (self._grid.width + 1))
         for start in range(0, len(timed), step):
             batch = timed.slice(start, start + step)
-            before, last, due, aware = stamps_of(batch)
+            before, last, due, aware = window_steps_of(batch)
             if closed is None:
                 never = _vector(repeated(NONE_CLOSED, last))
                 rows, numbers, _, _ = assign_windows(before, last, never, grid.width, NONE_CLOSED)
@@ -134,10 +126,10 @@ class Spreader:
         return list(map(window, numbers.to_list(), aware.to_list()))
 
 
-class Windowing(Step):
+class BoundedWindows(Step):
     """Both halves as one step, for a flow in which no record is late."""
 
-    def __init__(self, timing: Timing) -> None:
+    def __init__(self, timing: Timestamps) -> None:
         self._timing = timing
         self.label = timing.label
 
@@ -149,23 +141,23 @@ class Windowing(Step):
         return self._timing.waits
 
     def open(self, context: Context) -> Transform:
-        timed, spreader = self._timing.open(context), Spreader(self._timing.grid)
+        timed, spreader = self._timing.open(context), WindowAssigner(self._timing.grid)
 
         async def transform(batches: AsyncIterator[Batch]) -> AsyncIterator[Batch]:
             async with closed_after(timed(batches)) as stamped:
                 async for batch in stamped:
-                    for part in spreader.batches(batch, None, context):
+                    for part in spreader.assign(batch, None, context):
                         yield part
 
         return transform
 
 
-def stamps_of(timed: Batch) -> tuple[Vector, ...]:
+def window_steps_of(timed: Batch) -> tuple[Vector, ...]:
     return _vector(values_of(timed.records)).children
 
 
 def _vector(column: Records) -> Vector:
-    vector = vectorised(column)
+    vector = vectorise(column)
     assert isinstance(vector, Vector)
     return vector
 

@@ -16,9 +16,10 @@ from flowmr.errors import StepError
 from flowmr.kernels._native import Vector, rows_by_partition
 from flowmr.operators.calls.function import Label
 from flowmr.operators.context import Context
-from flowmr.operators.keys.pairs import kernel_keys, keys_of, objects, taken
+from flowmr.operators.keys.key_columns import kernel_keys, new_key_table
+from flowmr.operators.keys.pairs import keys_of
 from flowmr.operators.protocols import Combiner, Exchange, Reducer, Route, WindowReducer
-from flowmr.operators.records import new_key_table
+from flowmr.operators.records import objects, taken
 from flowmr.operators.window.grid import Window, microseconds
 
 # A window's rows wait until there are this many, since each reducer costs every other some time.

@@ -44,9 +44,9 @@ class Grid:
         dated = isinstance(size, timedelta)
         every = size if every is None else every
         grid = cls(
-            span(label, "size", size, dated),
-            span(label, "every", every, dated),
-            span(label, "lateness", lateness, dated, least=0),
+            parse_duration(label, "size", size, dated),
+            parse_duration(label, "every", every, dated),
+            parse_duration(label, "lateness", lateness, dated, least=0),
             dated,
         )
         if grid.size > _WIDEST * grid.every:
@@ -85,7 +85,9 @@ class Grid:
         return lambda n: Window(n * every, (n + width) * every + rest)
 
 
-def span(label: Label, name: str, value: object, dated: bool, least: int | None = None) -> float:
+def parse_duration(
+    label: Label, name: str, value: object, dated: bool, least: int | None = None
+) -> float:
     """A length of time, in microseconds if `dated`, else in seconds."""
     length: float = math.nan
     if isinstance(value, timedelta):

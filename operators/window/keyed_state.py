@@ -18,14 +18,15 @@ from flowmr.batch import POSITION_BITS, Batch
 from flowmr.config.options import Options
 from flowmr.errors import StepError
 from flowmr.kernels._native import count_from
-from flowmr.operators.calls.batch_size import LARGEST
+from flowmr.operators.calls.batch_size import MAX_SLICE_ROWS
 from flowmr.operators.calls.function import Function, Label
 from flowmr.operators.context import Context
 from flowmr.operators.group.group_by_key import Grouping
 from flowmr.operators.group.map_groups import MapGroups
 from flowmr.operators.keys.encoding import StandIns
-from flowmr.operators.keys.pairs import dict_keys, keys_of, values_of, zipped
-from flowmr.operators.memory.budget import resident_bytes, weigh
+from flowmr.operators.keys.key_columns import dict_keys
+from flowmr.operators.keys.pairs import keys_of, values_of, zipped
+from flowmr.operators.memory.budget import estimate_bytes, resident_bytes
 from flowmr.operators.protocols import Combiner, Reducer, StateReducer
 
 # The side on which a checkpoint's states come back.
@@ -89,15 +90,17 @@ class _KeyedState(StateReducer):
         for split in sorted(each for each in self._waiting if each <= last):
             # One mapper sent all of a split, so its batches came in order.
             for batch in self._waiting.pop(split):
-                for start in range(0, len(batch), LARGEST):
-                    yield self._apply(batch.slice(start, start + LARGEST), split << POSITION_BITS)
+                for start in range(0, len(batch), MAX_SLICE_ROWS):
+                    yield self._apply(
+                        batch.slice(start, start + MAX_SLICE_ROWS), split << POSITION_BITS
+                    )
 
     def drain(self) -> Iterator[Batch]:
         return self.advance(max(self._waiting, default=0))
 
     def save(self) -> Iterator[Batch]:
         remaining = iter(self._states.items())
-        while pairs := list(islice(remaining, LARGEST)):
+        while pairs := list(islice(remaining, MAX_SLICE_ROWS)):
             yield Batch(pairs, side=_STATES)
 
     def _apply(self, batch: Batch, base: int) -> Batch:
@@ -127,7 +130,7 @@ class _KeyedState(StateReducer):
         if resident_bytes() - self._baseline <= self._memory:
             return
         sample = list(islice(self._states.items(), _SAMPLE))
-        if sample and weigh(sample) * len(self._states) // len(sample) > self._memory:
+        if sample and estimate_bytes(sample) * len(self._states) // len(sample) > self._memory:
             raise StepError(
                 f"{self._label} holds the states of {len(self._states):,} keys on one worker, "
                 f"which is more than its {self._memory:,} bytes of memory. Over a live flow, "

@@ -20,7 +20,7 @@ from flowmr.kernels._native import (
     use_simd,
 )
 from flowmr.operators.keys.encoding import encode, encode_value
-from flowmr.operators.keys.pairs import key_vector
+from flowmr.operators.keys.key_columns import key_vector
 from flowmr.operators.keys.partitioner import ByKey
 
 SEED = bytes(range(16))
@@ -60,7 +60,7 @@ def columns(by_value):
 def test_the_native_router_agrees_with_mmh3(keys, seed):
     route, count = ByKey(seed, by_value=True), 2**32 - 1
     if vector := key_vector(keys, by_value=True):
-        expected = [route.share_of(key, count) for key in keys]
+        expected = [route.partition_of(key, count) for key in keys]
         assert partition_keys(vector, count, seed).to_list() == expected
 
 
@@ -71,7 +71,7 @@ def test_ints_and_their_pairs_are_routed_as_their_encodings_are(simd):
     use_simd(simd)
     try:
         for keys in (numbers, list(zip(numbers, reversed(numbers), strict=True))):
-            expected = [route.share_of(key, 1000) for key in keys]
+            expected = [route.partition_of(key, 1000) for key in keys]
             assert partition_keys(Vector.from_list(keys), 1000, 5).to_list() == expected
     finally:
         use_simd(True)

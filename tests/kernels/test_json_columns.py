@@ -5,7 +5,7 @@ import random
 
 from flowmr.formats.json.projection import fields_in_use
 from flowmr.kernels._native import Vector
-from flowmr.operators.keys.pairs import objects
+from flowmr.operators.records import objects
 from flowmr.pushdown import Pushdown
 
 DEMAND = Pushdown(frozenset({"a", "é"}), optional=frozenset({"é"}))

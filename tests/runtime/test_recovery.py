@@ -170,7 +170,7 @@ def test_a_join_that_proves_too_large_to_broadcast(deaths, count):
 
 
 def test_a_sort_samples_the_same_rows_after_they_were_saved():
-    hold, context = SortBy(Label("sort_by")).hold(), Context(Options())
+    hold, context = SortBy(Label("sort_by")).materialize(), Context(Options())
     (batch,) = hold.combiner(context, 0).add(Batch(["b", "a"], rank=100))
     holder = hold.reducer(context)
     holder.add(Batch(batch.records, rank=7))

@@ -162,7 +162,7 @@ class RayExecutor:
             yield lane
 
     async def _sort(self, node: nodes.Sorted, gradual: bool) -> Lanes:
-        parcels, summaries = await self._held(self._input(node), node.sort.hold())
+        parcels, summaries = await self._held(self._input(node), node.sort.materialize())
         ranges = node.sort.ranges(summaries)
         async for lane in self._exchanged(f"{node.label}, merging", ranges, self._dealt(parcels)):
             yield lane

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias, cast
 
 from flowmr.batch import Batch
 from flowmr.block import Block
-from flowmr.operators.aggregate.totals import Counting
+from flowmr.operators.aggregate.totals import CountCollector
 from flowmr.operators.context import Context
 from flowmr.operators.memory.materialize import Materialize, Summary
 from flowmr.operators.memory.spool import Spool, SpoolQuota
@@ -74,7 +74,7 @@ class Collected(Outlet):
     most: int | None = None
 
     def __post_init__(self) -> None:
-        self.counts = isinstance(self.collector, Counting)
+        self.counts = isinstance(self.collector, CountCollector)
 
     async def consume(
         self, splits: Splits, context: Context, share: int | None, outputs: Outputs

@@ -11,14 +11,14 @@ from flowmr.batch import Batch
 from flowmr.formats.json.writer import Text
 from flowmr.io.commit.encoder import Encoder
 from flowmr.operators.context import Context
-from flowmr.operators.elementwise.pipe import Pipe
+from flowmr.operators.elementwise.pipe import PipeCommand
 from flowmr.operators.protocols import Step, Transform
 from flowmr.runtime.execution.pipe import program_lines
 
 
 @dataclass(frozen=True)
 class Piping(Step):
-    pipe: Pipe
+    pipe: PipeCommand
 
     def open(self, context: Context) -> Transform:
         return partial(self._lines, context)

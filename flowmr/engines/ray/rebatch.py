@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import AsyncIterator
 
 from flowmr.batch import Batch, Location
-from flowmr.operators.memory.budget import weigh
+from flowmr.operators.memory.budget import estimate_bytes
 
 _ROWS = 4096
 # Large records are passed on sooner, wherever their batch happened to end.
@@ -44,7 +44,7 @@ class _Run:
     def add(self, batch: Batch) -> None:
         self._batches.append(batch)
         self.rows += len(batch)
-        self.bytes += weigh(batch.records)
+        self.bytes += estimate_bytes(batch.records)
 
     def take(self) -> Batch:
         origins = [(len(batch), batch.origin) for batch in self._batches]

@@ -24,7 +24,7 @@ from flowmr.engines.ray.outputs import Outlet, Outputs
 from flowmr.engines.ray.rebatch import evened
 from flowmr.engines.ray.task_spec import TaskSpec
 from flowmr.operators.context import Context, current
-from flowmr.operators.elementwise.pushdown import demand_of
+from flowmr.operators.elementwise.pushdown import plan_pushdown
 from flowmr.operators.memory.spool import SpoolQuota
 from flowmr.runtime.failures import Failure
 from flowmr.runtime.meters import Actor, Meters, Stopwatch
@@ -101,7 +101,7 @@ async def _mapped(
     transforms = [step.open(context) for step in steps]
     if outlet.most is None:
         transforms = [each for transform in transforms for each in (transform, evened)]
-    demand = demand_of(steps, context.options, whole=not outlet.counts)
+    demand = plan_pushdown(steps, context.options, whole=not outlet.counts)
     for number, split in enumerate(task.lane.splits, task.first):
         reading, working = (
             Stopwatch(meters, Actor(task.stage, kind, task.worker)) for kind in ("reader", "mapper")

@@ -16,7 +16,7 @@ from flowmr.errors import InputError, OutputError
 from flowmr.extras import require
 from flowmr.io.columns import columns_of, dicts_of
 from flowmr.kernels._native import Vector, any_deeper, pack_arrow, unpack_arrow
-from flowmr.operators.keys.pairs import objects
+from flowmr.operators.records import objects
 
 pa = require("pyarrow", "arrow")
 

@@ -15,7 +15,7 @@ from flowmr.errors import OutputError
 from flowmr.io.columns import check_known, columns_of
 from flowmr.io.commit.encoder import OutputFormat
 from flowmr.kernels._native import Vector, format_csv
-from flowmr.operators.keys.pairs import objects
+from flowmr.operators.records import objects
 
 Shape: TypeAlias = tuple[str, ...] | int
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from flowmr.batch import Records
 from flowmr.io.columns import dicts_of
 from flowmr.kernels._native import Vector, json_fields, json_scalars, run_kernel
-from flowmr.operators.keys.pairs import vectorised
+from flowmr.operators.records import vectorise
 from flowmr.pushdown import Pushdown
 
 
@@ -38,4 +38,4 @@ def _values(texts: Vector) -> Records:
     first = texts[0]
     if first.startswith("{") and (fields := _fields(texts, json.loads(first), exact=True)):
         return dicts_of({name: _values(each) for name, each in fields.items()}, len(texts))
-    return vectorised(json.loads(f"[{','.join(text or 'null' for text in texts.to_list())}]"))
+    return vectorise(json.loads(f"[{','.join(text or 'null' for text in texts.to_list())}]"))

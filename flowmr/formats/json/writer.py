@@ -15,7 +15,7 @@ from flowmr.errors import OutputError
 from flowmr.io.columns import fields_of
 from flowmr.io.commit.encoder import OutputFormat
 from flowmr.kernels._native import Vector, any_deeper, format_lines
-from flowmr.operators.keys.pairs import objects
+from flowmr.operators.records import objects
 
 # orjson has this limit for lists and dicts. Tuples it follows until it overruns its buffer.
 _JSON_DEPTH = 254

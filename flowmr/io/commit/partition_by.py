@@ -12,7 +12,7 @@ from flowmr.batch import Records
 from flowmr.errors import OutputError
 from flowmr.io.columns import fields_of
 from flowmr.io.files.hive import directory_of
-from flowmr.operators.keys.pairs import objects
+from flowmr.operators.records import objects
 
 
 def partition(records: Records, names: tuple[str, ...]) -> Iterator[tuple[str, Records]]:

@@ -15,7 +15,7 @@ from typing import Any, TypeAlias
 from flowmr.batch import Records
 from flowmr.errors import ConfigError, InputError, OutputError
 from flowmr.io.database.postgres_copy import as_csv, copy_csv, copy_rows
-from flowmr.operators.keys.pairs import objects
+from flowmr.operators.records import objects
 
 Connect: TypeAlias = Callable[[], Any]
 Parameters: TypeAlias = Sequence[Any] | Mapping[str, Any]

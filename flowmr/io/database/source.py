@@ -34,8 +34,8 @@ from flowmr.io.protocols import Cursor, Source, Split
 from flowmr.io.splits import Stored
 from flowmr.operators.calls.function import Function, Label
 from flowmr.operators.context import Context
-from flowmr.operators.keys.encoding import fingerprint
-from flowmr.operators.keys.pairs import objects
+from flowmr.operators.keys.encoding import encode_any
+from flowmr.operators.records import objects
 from flowmr.pushdown import Pushdown
 
 # A fetch is small until the width of the rows is known, and then at most this large.
@@ -159,7 +159,7 @@ class _StreamCursor(Cursor):
             raise reply
         self._taken += len(reply)
         if self._digest:
-            self._digest.update(b"".join(map(fingerprint, objects(reply))))
+            self._digest.update(b"".join(map(encode_any, objects(reply))))
         return reply
 
     def _serve(self) -> None:

@@ -10,7 +10,7 @@ from flowmr.batch import Batch, Location
 from flowmr.errors import InputError
 from flowmr.io.lines.chunks import TextBlock
 from flowmr.operators.calls.function import Label
-from flowmr.operators.calls.on_error import DeadLetter, OnError, check_on_error, skip
+from flowmr.operators.calls.on_error import DeadLetter, OnError, check_on_error, skip_record
 from flowmr.operators.context import Context
 
 
@@ -55,7 +55,7 @@ class Faults:
             if bad:
                 lettered = isinstance(self.on_error, DeadLetter)
                 location = Location(block.path, block.first_line() + line) if lettered else None
-                skip(context, self.on_error, self.step, outcome.text, str(outcome), location)
+                skip_record(context, self.on_error, self.step, outcome.text, str(outcome), location)
         if records:
             yield _batch(records, lines, block)
 

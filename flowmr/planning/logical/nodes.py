@@ -15,7 +15,7 @@ from flowmr.operators.calls.on_error import OnError
 from flowmr.operators.protocols import Exchange, Step
 
 if TYPE_CHECKING:
-    from flowmr.operators.elementwise.pipe import Pipe
+    from flowmr.operators.elementwise.pipe import PipeCommand
     from flowmr.operators.sort.exchange import SortBy
 
 # Steps that share a stage nest on Python's stack, so a longer chain is cut by a relay.
@@ -172,7 +172,7 @@ class Through(Node):
 class Piped(Node):
     savable = False
 
-    def __init__(self, upstream: Node, pipe: Pipe) -> None:
+    def __init__(self, upstream: Node, pipe: PipeCommand) -> None:
         super().__init__(("pipe", pipe.command, pipe.processes), upstream)
         self.label = pipe.label
         self.pipe = pipe

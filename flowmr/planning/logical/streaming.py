@@ -10,7 +10,7 @@ from flowmr.operators.protocols import Exchange
 from flowmr.planning.logical.nodes import Apply, Node
 
 if TYPE_CHECKING:
-    from flowmr.operators.window.assign import Timing
+    from flowmr.operators.window.assign import Timestamps
     from flowmr.operators.window.keyed_state import MapWithState
 
 
@@ -18,7 +18,7 @@ class Windowed(Node):
     """`window`, where records can be late."""
 
     def __init__(
-        self, call: tuple[Any, ...], upstream: Node, timing: Timing, idle: float | None
+        self, call: tuple[Any, ...], upstream: Node, timing: Timestamps, idle: float | None
     ) -> None:
         super().__init__(call, upstream)
         self.label: Label = timing.label

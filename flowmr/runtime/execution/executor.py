@@ -236,7 +236,7 @@ class Executor:
         marks, held = attempt.state.marks, self.input(node)
         if f"{key}:summaries" not in marks:
             hold = Reducers(
-                attempt, f"{key}-hold", name, node.sort.hold(), attempt.worker_group.workers
+                attempt, f"{key}-hold", name, node.sort.materialize(), attempt.worker_group.workers
             )
             async with hold:
                 async for barrier in hold.fill(held):

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from flowmr.batch import Batch
 from flowmr.block import Block
 from flowmr.io.protocols import Split
-from flowmr.operators.calls.batch_size import LARGEST
+from flowmr.operators.calls.batch_size import MAX_SLICE_ROWS
 from flowmr.operators.context import Context
 from flowmr.operators.window.keyed_state import in_source_order
 from flowmr.planning.logical.streaming import Closing, Stateful
@@ -113,7 +113,10 @@ class _Reordered(Split):
 
     def batches(self, context: Context, demand: Pushdown) -> Iterator[Batch]:
         records = in_source_order(block.decode() for block in self.blocks)
-        return (Batch(records[at : at + LARGEST]) for at in range(0, len(records), LARGEST))
+        return (
+            Batch(records[at : at + MAX_SLICE_ROWS])
+            for at in range(0, len(records), MAX_SLICE_ROWS)
+        )
 
 
 async def stateful(attempt: Attempt, key: str, node: Stateful, works: Works) -> Works:

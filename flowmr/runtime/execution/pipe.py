@@ -18,7 +18,7 @@ from flowmr.formats.text.reader import split_text
 from flowmr.formats.text.subprocess_output import whole_lines
 from flowmr.io.commit.encoder import Encoder
 from flowmr.kernels._native import Buffer, split_lines
-from flowmr.operators.elementwise.pipe import Pipe
+from flowmr.operators.elementwise.pipe import PipeCommand
 from flowmr.operators.elementwise.subprocess import Subprocess
 from flowmr.runtime.driver.attempt import Attempt
 from flowmr.runtime.driver.scheduler import StageScheduler
@@ -27,7 +27,7 @@ from flowmr.runtime.execution.relay import Blocks
 from flowmr.runtime.tasks import ToDriver
 
 
-async def piped(attempt: Attempt, key: str, pipe: Pipe, works: Works) -> Blocks:
+async def piped(attempt: Attempt, key: str, pipe: PipeCommand, works: Works) -> Blocks:
     """The lines that the program writes when it reads the records of `works`."""
     name = str(pipe.label)
     stage = StageScheduler(
@@ -72,7 +72,7 @@ def _shares(data: bytes, count: int) -> Iterator[bytes]:
 
 
 async def _run(
-    pipe: Pipe, chunks: AsyncIterator[bytes], output: Receiver[Block], native: bool
+    pipe: PipeCommand, chunks: AsyncIterator[bytes], output: Receiver[Block], native: bool
 ) -> None:
     sender: Sender[Block] = Sender(1, lambda item: output.deliver(item, sender.credit), output.end)
     try:
@@ -86,7 +86,7 @@ async def _run(
 
 
 async def program_lines(
-    pipe: Pipe, chunks: AsyncIterator[bytes], native: bool
+    pipe: PipeCommand, chunks: AsyncIterator[bytes], native: bool
 ) -> AsyncGenerator[Batch, None]:
     """What one process of the program writes when it reads `chunks`."""
     with Subprocess(str(pipe.label), pipe.command, detached=True) as program:

@@ -24,7 +24,7 @@ from flowmr.io.protocols import Split
 from flowmr.io.splits import Nothing
 from flowmr.kernels._native import greatest_int
 from flowmr.operators.context import Context
-from flowmr.operators.window.assign import NONE_CLOSED, Spreader, stamps_of
+from flowmr.operators.window.assign import NONE_CLOSED, WindowAssigner, window_steps_of
 from flowmr.operators.window.grid import Grid
 from flowmr.planning.logical.streaming import Windowed
 from flowmr.pushdown import Pushdown
@@ -60,7 +60,7 @@ class Reaching:
         self, batches: AsyncIterator[Batch], context: Context, share: int | None, /
     ) -> AsyncIterator[Reach]:
         async for batch in batches:
-            _, last, due, _ = stamps_of(batch)
+            _, last, due, _ = window_steps_of(batch)
             yield Reach(Block.of(batch), greatest_int(due) - self.grid.width, greatest_int(last))
 
 
@@ -94,11 +94,11 @@ class _Timed(Split):
 
     def batches(self, context: Context, demand: Pushdown) -> Iterator[Batch]:
         # Grids of ints and of floats can be equal.
-        key = Spreader, repr(self.grid)
+        key = WindowAssigner, repr(self.grid)
         if key not in context.shared:
-            context.shared[key] = Spreader(self.grid)
+            context.shared[key] = WindowAssigner(self.grid)
         for reach, closed in self.blocks:
-            yield from context.shared[key].batches(reach.batch(), closed, context)
+            yield from context.shared[key].assign(reach.batch(), closed, context)
 
 
 class _Clock:

@@ -18,9 +18,9 @@ from flowmr.batch import Batch
 from flowmr.block import Block, name_step_in_errors
 from flowmr.channels.queue import Receiver
 from flowmr.channels.router import Router
-from flowmr.operators.aggregate.totals import Counting
+from flowmr.operators.aggregate.totals import CountCollector
 from flowmr.operators.context import Context, current
-from flowmr.operators.elementwise.pushdown import demand_of
+from flowmr.operators.elementwise.pushdown import plan_pushdown
 from flowmr.operators.protocols import Reducer, Transform
 from flowmr.pushdown import Pushdown
 from flowmr.runtime.meters import Stopwatch
@@ -158,9 +158,9 @@ class Worker:
         key = task.steps, task.outlet
         if key not in self._demands:
             outlet = self._item(task.outlet)
-            counts = isinstance(outlet, ToDriver) and isinstance(outlet.collector, Counting)
+            counts = isinstance(outlet, ToDriver) and isinstance(outlet.collector, CountCollector)
             steps = [self._item(step) for step in task.steps]
-            self._demands[key] = demand_of(steps, self._context.options, whole=not counts)
+            self._demands[key] = plan_pushdown(steps, self._context.options, whole=not counts)
         return self._demands[key]
 
     async def _send_on(

@@ -9,7 +9,7 @@ import pytest
 from flowmr.config.options import Options
 from flowmr.operators.calls.function import Function, Label
 from flowmr.operators.calls.on_error import dead_letter
-from flowmr.operators.elementwise.pushdown import demand_of
+from flowmr.operators.elementwise.pushdown import plan_pushdown
 from flowmr.operators.elementwise.steps import Filter, FlatMap, Map, MapValues
 from flowmr.pushdown import Condition, Pushdown
 
@@ -20,7 +20,7 @@ def step(verb, function, **more):
 
 
 def columns(*steps, whole=True):
-    found = demand_of(steps, Options(), whole=whole).columns
+    found = plan_pushdown(steps, Options(), whole=whole).columns
     return None if found is None else "".join(sorted(found))
 
 
@@ -87,7 +87,7 @@ def test_whatever_could_see_any_column_needs_the_whole_record(reader):
 
 def test_nothing_is_left_out_when_the_native_path_is_off():
     steps = [step(Filter, lambda row: row["a"] > 1)]
-    assert demand_of(steps, Options(native=False), whole=False) == Pushdown()
+    assert plan_pushdown(steps, Options(native=False), whole=False) == Pushdown()
 
 
 def nested(row):
@@ -124,7 +124,7 @@ COMPARISONS = dict(
 
 @pytest.mark.parametrize("keep", LEADING)
 def test_a_row_that_fails_a_leading_condition_is_one_that_the_filter_quietly_drops(keep):
-    conditions = demand_of([step(Filter, keep)], Options(), whole=True).conditions
+    conditions = plan_pushdown([step(Filter, keep)], Options(), whole=True).conditions
     assert conditions == tuple(Condition(*each) for each in LEADING[keep])
     for a, b in itertools.product([0, 1, 2, math.nan], repeat=2):
         row = {"a": a, "b": b}
@@ -134,16 +134,16 @@ def test_a_row_that_fails_a_leading_condition_is_one_that_the_filter_quietly_dro
 
 def test_only_the_first_step_gives_conditions():
     steps = [step(Map, lambda row: {"a": row["b"]}), step(Filter, lambda row: row["a"] > 1)]
-    assert demand_of(steps, Options(), whole=True).conditions == ()
+    assert plan_pushdown(steps, Options(), whole=True).conditions == ()
 
 
 def test_a_column_is_optional_only_if_none_could_stand_for_its_absence():
     keep = step(Filter, lambda row: row.get("a") and row.get("b") and "c" in row and row.get("c"))
     pick = step(Map, lambda row: (row["b"], row.get("d", 0), row.get("e", None)))
-    assert demand_of([keep, pick], Options(), whole=True).optional == {"a", "e"}
+    assert plan_pushdown([keep, pick], Options(), whole=True).optional == {"a", "e"}
 
 
 def test_a_column_with_a_default_merged_in_is_not_optional():
     fill = step(Map, lambda row: {"a": 0, **row})
     pick = step(Map, lambda row: (row.get("a"), row.get("b")))
-    assert demand_of([fill, pick], Options(), whole=True).optional == {"b"}
+    assert plan_pushdown([fill, pick], Options(), whole=True).optional == {"b"}

@@ -19,7 +19,7 @@ import numpy as np
 import pytest
 
 from flowmr import pickling
-from flowmr.operators.keys.encoding import UnusableKeyError, encode, encode_value, fingerprint
+from flowmr.operators.keys.encoding import UnusableKeyError, encode, encode_any, encode_value
 from flowmr.operators.keys.partitioner import ByKey
 
 Point = namedtuple("Point", "x y")
@@ -135,21 +135,21 @@ def test_by_value_means_equal():
         assert (encode_value(one) == encode_value(other)) == (one == other), (one, other)
 
 
-def test_fingerprints_tell_ordinary_objects_apart():
+def test_encode_any_tells_ordinary_objects_apart():
     records = [SimpleNamespace(a=1), SimpleNamespace(a=2), np.arange(3), np.arange(1, 4)]
     records += [re.compile("a"), re.compile("b"), [len], [max]]
-    assert len(set(map(fingerprint, records))) == len(records)
+    assert len(set(map(encode_any, records))) == len(records)
 
 
-def test_another_process_encodes_and_fingerprints_alike():
+def test_another_process_encodes_alike():
     @dataclasses.dataclass(frozen=True)
     class Local:
         tags: frozenset
 
     values = [Local(frozenset("abcdef")), enum.Enum("E", "A").A, SimpleNamespace(s=set("abcdef"))]
     script = (
-        "import pickle, sys; from flowmr.operators.keys.encoding import fingerprint;"
-        "print(list(map(fingerprint, pickle.load(sys.stdin.buffer))))"
+        "import pickle, sys; from flowmr.operators.keys.encoding import encode_any;"
+        "print(list(map(encode_any, pickle.load(sys.stdin.buffer))))"
     )
     printed = subprocess.run(
         [sys.executable, "-c", script],
@@ -158,7 +158,7 @@ def test_another_process_encodes_and_fingerprints_alike():
         capture_output=True,
         check=True,
     )
-    assert printed.stdout.decode().strip() == str(list(map(fingerprint, values)))
+    assert printed.stdout.decode().strip() == str(list(map(encode_any, values)))
 
 
 def test_routing_never_changes_since_checkpoints_depend_on_it():
@@ -166,4 +166,4 @@ def test_routing_never_changes_since_checkpoints_depend_on_it():
 
     encoding = b"t\x03s\x02\xc3\xa9i\x01\0\0\0\0\0\0\0N"
     assert encode(("é", 1, None)) == encoding
-    assert ByKey().share_of(("é", 1, None), 256) == mmh3_32_uintdigest(encoding) >> 24
+    assert ByKey().partition_of(("é", 1, None), 256) == mmh3_32_uintdigest(encoding) >> 24

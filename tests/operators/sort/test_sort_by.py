@@ -46,7 +46,7 @@ def restored(exchange, reducer, context):
 def sort_in_ranges(records, key=None, *, reverse=False, size=100, restore=False, **options):
     context = Context(Options(**options))
     sort = SortBy(LABEL, key and Function.bind(key, LABEL), reverse)
-    hold = sort.hold()
+    hold = sort.materialize()
     combiner, holders = hold.combiner(context, 0), [hold.reducer(context) for _ in range(2)]
     for turn, batch in enumerate(batches_of(records, size)):
         for prepared in combiner.add(batch):
@@ -152,7 +152,7 @@ def test_a_saved_range_is_rebuilt(options):
 
 def test_a_saved_hold_gives_the_same_bounded_sample():
     context = Context(Options(memory=200_000))
-    hold = SortBy(LABEL).hold()
+    hold = SortBy(LABEL).materialize()
     holder, combiner = hold.reducer(context), hold.combiner(context, 0)
     for batch in batches_of(list(range(50_000)), 999):
         holder.add(*combiner.add(batch))
@@ -179,17 +179,17 @@ THREE_HUNDRED_RUNS = """
 import random, resource
 from flowmr.operators.context import Context
 from flowmr.operators.calls.function import Label
-from flowmr.operators.sort.key_order import Order
-from flowmr.operators.sort.rows import Rows
+from flowmr.operators.sort.key_order import SortOrder
+from flowmr.operators.sort.rows import SortRows
 from flowmr.operators.sort.external_merge import Sorter
 from flowmr.config.options import Options
 
 resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))
 context = Context(Options(memory=1000))
-sorter, numbers = Sorter(Order(Label("sort_by")), context), random.sample(range(30_000), 30_000)
+sorter, numbers = Sorter(SortOrder(Label("sort_by")), context), random.sample(range(30_000), 30_000)
 for start in range(0, len(numbers), 100):
     before = context.counters.spilled_bytes
-    sorter.add(Rows.ranked(start, numbers[start : start + 100]).vectorised())
+    sorter.add(SortRows.ranked(start, numbers[start : start + 100]).vectorise())
     assert context.counters.spilled_bytes > before
 print([n for rows in sorter.drain() for n in rows.records.to_list()] == sorted(numbers))
 """

@@ -1,4 +1,4 @@
-/* The share that each key belongs to. This must agree with `ByKey.share_of` in Python. */
+/* The share that each key belongs to. This must agree with `ByKey.partition_of` in Python. */
 #include "hash/keys.h"
 
 /* The 32-bit MurmurHash3, a step at a time. */
