@@ -16,7 +16,7 @@ from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 from flowmr.compiler.frontend.bytecode import Listing
-from flowmr.compiler.frontend.frame import Frame
+from flowmr.compiler.frontend.call_frame import Frame
 from flowmr.compiler.frontend.values import (
     SCALARS,
     Captured,

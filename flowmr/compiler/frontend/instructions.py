@@ -5,10 +5,10 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any, Protocol
 
-from flowmr.compiler.frontend import calls
 from flowmr.compiler.frontend.builder import Semantics
-from flowmr.compiler.frontend.frame import Frame
-from flowmr.compiler.frontend.intrinsics import Keywords
+from flowmr.compiler.frontend.call_frame import Frame
+from flowmr.compiler.frontend.calls import dispatch as calls
+from flowmr.compiler.frontend.calls.builtins import Keywords
 from flowmr.compiler.frontend.stack import Journal, Stack
 from flowmr.compiler.frontend.values import (
     NONE,

@@ -7,7 +7,7 @@ their values have the same shapes: after `pair = (a, b) if ok else None`, the tw
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
-from flowmr.compiler.frontend.frame import Frame
+from flowmr.compiler.frontend.call_frame import Frame
 from flowmr.compiler.frontend.paths import Fork, Path, express
 from flowmr.compiler.frontend.values import (
     NONE,

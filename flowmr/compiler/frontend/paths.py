@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from flowmr.compiler.frontend.frame import Frame
+from flowmr.compiler.frontend.call_frame import Frame
 from flowmr.compiler.frontend.values import Atom, Value
 from flowmr.compiler.ir.tree import (
     Call,

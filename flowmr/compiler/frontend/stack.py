@@ -8,7 +8,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from flowmr.compiler.frontend.builder import Semantics
-from flowmr.compiler.frontend.frame import Frame
+from flowmr.compiler.frontend.call_frame import Frame
 from flowmr.compiler.frontend.merge import list_of
 from flowmr.compiler.frontend.values import (
     NONE,

@@ -8,10 +8,12 @@ import os
 import sys
 from itertools import count
 
-from flowmr.compiler.frontend import bytecode, calls, intrinsics
+from flowmr.compiler.frontend import bytecode
 from flowmr.compiler.frontend.builder import Semantics
+from flowmr.compiler.frontend.call_frame import Frame
+from flowmr.compiler.frontend.calls import builtins as intrinsics
+from flowmr.compiler.frontend.calls import dispatch as calls
 from flowmr.compiler.frontend.captures import Captures
-from flowmr.compiler.frontend.frame import Frame
 from flowmr.compiler.frontend.instructions import Machine
 from flowmr.compiler.frontend.merge import join
 from flowmr.compiler.frontend.paths import Path, concatenation, express

@@ -6,10 +6,10 @@ from functools import partial
 from types import BuiltinMethodType, FunctionType, MethodType
 from typing import Any, NamedTuple
 
-from flowmr.compiler.frontend import intrinsics
 from flowmr.compiler.frontend.builder import Semantics
+from flowmr.compiler.frontend.calls import builtins as intrinsics
+from flowmr.compiler.frontend.calls.builtins import Keywords
 from flowmr.compiler.frontend.captures import has_plain_attributes
-from flowmr.compiler.frontend.intrinsics import Keywords
 from flowmr.compiler.frontend.values import (
     CONTAINERS,
     Atom,

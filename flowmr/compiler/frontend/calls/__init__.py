@@ -1,0 +1,1 @@
+"""Compiles calls: to Python functions, to builtins, and to the methods of built-in types."""
