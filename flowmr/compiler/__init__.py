@@ -1,1 +1,1 @@
-"""Reads Python functions and runs them over vectors."""
+"""Compiles users' Python functions to expression trees, and evaluates those over vectors."""

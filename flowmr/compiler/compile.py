@@ -15,6 +15,6 @@ def compile_function(
     Only then can `row["total"] = ...` compile, since the tree builds a new record in its place.
     """
     # Imported late to save start-up time: a driver needs the front end only for `explain`.
-    from flowmr.compiler.frontend.symbolic_execution import run
+    from flowmr.compiler.frontend.symbolic_execution import execute
 
-    return run(function, arity, owns_record)
+    return execute(function, arity, owns_record)

@@ -7,7 +7,7 @@ from flowmr.compiler.library.operations import OPERATIONS
 SKIPPED = object()
 
 
-class Tripped(Exception):
+class FellBack(Exception):
     pass
 
 
@@ -33,9 +33,8 @@ def evaluate(node, arguments, variables=None):
         case tree.Let(variable, bound, body):
             return value(body, {variable: value(bound)})
         case tree.Call(name, operands):
-            meaning, least, most = OPERATIONS[name]
-            assert least <= len(operands) <= (most or len(operands))
-            return _guarded(meaning, *[value(operand) for operand in operands])
+            assert OPERATIONS[name].accepts(len(operands))
+            return _guarded(OPERATIONS[name].python, *[value(operand) for operand in operands])
         case tree.Field(record, name):
             return _guarded(lambda record: record._asdict()[name], value(record))
         case tree.If(condition, then, otherwise):
@@ -54,14 +53,14 @@ def evaluate(node, arguments, variables=None):
         case tree.Generator(items):
             return _guarded(list, value(items))
     assert isinstance(node, tree.Fallback)
-    raise Tripped
+    raise FellBack
 
 
 def _guarded(function, *operands):
     try:
         return function(*operands)
     except Exception as error:
-        raise Tripped from error
+        raise FellBack from error
 
 
 def exactly(value):

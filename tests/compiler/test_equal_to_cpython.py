@@ -9,7 +9,8 @@ from collections import Counter
 
 import pytest
 from compiler.random_functions import random_case
-from compiler.reference_interpreter import Tripped, compile_tree, evaluate, exactly
+from compiler.reference_interpreter import FellBack, compile_tree, evaluate, exactly
+from compiler.vector_verbs import run_verb
 
 from flowmr.compiler.ir.tree import Generator, NotCompilable
 from flowmr.compiler.vector.function import compile_for_vectors
@@ -49,28 +50,22 @@ def check_tree(seed, rows):
             continue
         try:
             actual = exactly(VERBS[verb](lambda x: evaluate(tree, [x]), record))
-        except Tripped:
+        except FellBack:
             continue
         assert actual == expected, f"seed {seed}, record {record!r}\n{source}"
         rows["native"] += 1
 
 
-def check_program(seed, rows):
+def check_vector_function(seed, rows):
     source, function, records = random_case(seed)
     vector = Vector.from_list(records)
     for verb in ["flat_map"] if "yield" in source else VERBS:
-        program = compile_for_vectors(function, owns_record=verb != "filter")
+        compiled = compile_for_vectors(function, owns_record=verb != "filter")
         expected = [in_python(verb, function, record) for record in records]
         rows["with a result"] += sum(each != RAISES for each in expected)
-        if isinstance(program, NotCompilable) or vector is None:
+        if isinstance(compiled, NotCompilable) or vector is None:
             continue
-        outcome = getattr(program, verb)(vector)
-        assert outcome.fallback_rows == sorted(set(outcome.fallback_rows))
-        actual = {row: [] for row in range(len(records)) if row not in outcome.fallback_rows}
-        parents = outcome.parents().to_list()
-        assert parents == sorted(parents)
-        for row, value in zip(parents, outcome.values.to_list(), strict=True):
-            actual[row].append(value)
+        actual, _ = run_verb(verb, compiled, records)
         for row, values in actual.items():
             assert exactly(values) == expected[row], (
                 f"seed {seed}, {verb}, record {records[row]!r}\n{source}"
@@ -85,8 +80,8 @@ def test_a_tree_means_what_its_function_means():
     assert rows["native"] > 0.8 * rows["with a result"] > 10 * len(SEEDS)
 
 
-def test_a_row_gets_pythons_own_result_or_trips():
+def test_a_row_gets_pythons_own_result_or_falls_back():
     rows = Counter()
     for seed in SEEDS:
-        check_program(seed, rows)
+        check_vector_function(seed, rows)
     assert rows["native"] > 0.65 * rows["with a result"] > 10 * len(SEEDS)

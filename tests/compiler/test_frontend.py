@@ -1,4 +1,4 @@
-"""What the reader makes of the functions that people write, and what it must refuse."""
+"""What the front end makes of the functions that people write, and what must not compile."""
 
 import argparse
 import collections
@@ -12,7 +12,7 @@ import types
 from typing import NamedTuple
 
 import pytest
-from compiler.reference_interpreter import Tripped, compile_tree, evaluate, exactly
+from compiler.reference_interpreter import FellBack, compile_tree, evaluate, exactly
 
 from flowmr import pickling
 from flowmr.compiler.frontend import bytecode
@@ -53,7 +53,7 @@ def outcome(function, record):
 def native_outcome(tree, record):
     try:
         return exactly(evaluate(tree, [record]))
-    except Tripped:
+    except FellBack:
         return "raises"
 
 
@@ -120,7 +120,7 @@ def test_a_function_that_compiles_keeps_its_results_and_its_errors(source):
     assert [native_outcome(tree, x) for x in LINES] == [outcome(function, x) for x in LINES]
 
 
-REFUSALS = {
+NOT_COMPILABLE = {
     "lambda line: re.search('a', line)": "line 1: a call to re.search",
     "R = re.compile('a')\nf = lambda line: R.match(line)": "line 2: a call to R.match",
     "lambda line: line.encode()": "line 1: a call to the method .encode()",
@@ -142,7 +142,7 @@ REFUSALS = {
     "class S(str): pass\nT = S('a')\nf = lambda line: line == T": "T (a S)",
     "len = ascii\nf = lambda line: len(line)": "a call to len",
     "class P(NamedTuple):\n a: int\n def __len__(s): return 9\nf = lambda x: len(P(x))": "to P",
-    # Each of these would be misread if aliases, or the turns of a loop, were taken as separate.
+    # Each of these would be miscompiled if aliases, or a loop's iterations, were taken as separate.
     "def f(line):\n a = []\n pair = (a, 1)\n a.append(line)\n return pair": "line 4",
     "def f(line):\n a = []\n for w in line.split():\n  a.append(len(a))\n return a": "line 4",
     "def f(line):\n p = ''\n for w in line.split():\n  yield p\n  p = w": "line 4: p, which",
@@ -152,9 +152,9 @@ REFUSALS = {
 }
 
 
-@pytest.mark.parametrize("source", REFUSALS)
-def test_a_refusal_names_the_line_and_the_construct(source):
-    assert REFUSALS[source] in compile_tree(script(source)).reason
+@pytest.mark.parametrize("source", NOT_COMPILABLE)
+def test_the_reason_names_the_line_and_the_construct(source):
+    assert NOT_COMPILABLE[source] in compile_tree(script(source)).reason
 
 
 STATEFUL = [
@@ -206,7 +206,7 @@ def test_an_imported_modules_containers_are_constant_only_if_immutable(monkeypat
     assert evaluate(compile_tree(module.b), [1]) is True
 
 
-def test_adding_in_place_trips_on_a_list_that_has_another_name():
+def test_adding_in_place_falls_back_on_a_list_that_has_another_name():
     tree = compile_tree(script("def f(pair):\n a, b = pair\n a += b\n return pair, a"))
     assert evaluate(tree, [(1, 2)]) == ((1, 2), 3)
     assert native_outcome(tree, ([1], [2])) == "raises"
@@ -229,7 +229,7 @@ def f(row):
     assert "line 3: a change to a list or dict" in compile_tree(aliased, owns_record=True).reason
 
 
-def test_a_reducer_is_read_in_its_plainest_form():
+def test_a_reducer_compiles_to_its_plainest_form():
     a, b = Argument(0), Argument(1)
     assert compile_tree(lambda a, b: a + b, 2) == compile_tree(operator.add, 2)
     assert compile_tree(operator.add, 2) == Call("add", (a, b))
@@ -267,12 +267,12 @@ def test_the_tree_grows_in_step_with_the_number_of_branches(statement):
     assert with_branches(24) < 2.2 * with_branches(12)
 
 
-def test_a_function_of_too_many_paths_is_refused():
+def test_a_function_of_too_many_paths_does_not_compile():
     body = "".join(f" v{k} = (n, n) if n > {k} else None\n" for k in range(40))
     names = ", ".join(f"v{k}" for k in range(40))
     assert "too many paths" in compile_tree(script(f"def f(n):\n{body} return {names}")).reason
 
 
-def test_an_unknown_version_of_python_is_refused(monkeypatch):
-    monkeypatch.setattr(bytecode, "UNDERSTOOD", False)
+def test_an_unknown_version_of_python_does_not_compile(monkeypatch):
+    monkeypatch.setattr(bytecode, "SUPPORTED", False)
     assert "bytecode" in compile_tree(lambda line: line).reason

@@ -1,4 +1,4 @@
-"""Ordinary functions as programs: which rows stay native, and that they give Python's values."""
+"""Ordinary functions over vectors: which rows stay native, and that they give Python's values."""
 
 import itertools
 import math
@@ -6,6 +6,7 @@ from collections import namedtuple
 from datetime import date
 
 import pytest
+from compiler.vector_verbs import METHODS, run_verb
 from support.native.leaks import live_blocks
 
 from flowmr.compiler.vector.function import VectorFunction, compile_for_vectors
@@ -40,20 +41,17 @@ def parse(line):
 
 
 def run(verb, function, records):
-    """Holds the values of the rows that did not trip to Python's, and gives the other rows."""
-    program = compile_for_vectors(function)
-    assert isinstance(program, VectorFunction), program
-    outcome = getattr(program, verb)(Vector.from_list(records))
+    """Checks the native rows' values against Python's, and gives the rows that fell back."""
+    compiled = compile_for_vectors(function)
+    assert isinstance(compiled, VectorFunction), compiled
+    found, fallback_rows = run_verb(verb, compiled, records)
     gives = {
         "map": lambda record: [function(record)],
         "filter": lambda record: [record] if function(record) else [],
         "flat_map": function,
     }[verb]
-    live = [row for row in range(len(records)) if row not in outcome.fallback_rows]
-    expected = [(row, value) for row in live for value in gives(records[row])]
-    found = zip(outcome.parents().to_list(), outcome.values.to_list(), strict=True)
-    assert repr(list(found)) == repr(expected)
-    return outcome.fallback_rows
+    assert repr(found) == repr({row: list(gives(records[row])) for row in found})
+    return fallback_rows
 
 
 NATIVE = [
@@ -90,7 +88,7 @@ NATIVE = [
 
 
 @pytest.mark.parametrize(("verb", "function", "records"), NATIVE)
-def test_everyday_functions_trip_no_row(verb, function, records):
+def test_no_row_of_an_everyday_function_falls_back(verb, function, records):
     assert run(verb, function, records) == []
     assert run(verb, function, []) == []
 
@@ -117,29 +115,28 @@ GUARDED = [
 ]
 
 
-@pytest.mark.parametrize(("verb", "function", "records", "tripped"), GUARDED)
-def test_only_the_rows_that_need_python_trip(verb, function, records, tripped):
-    assert run(verb, function, records) == tripped
+@pytest.mark.parametrize(("verb", "function", "records", "fallback_rows"), GUARDED)
+def test_only_the_rows_that_need_python_fall_back(verb, function, records, fallback_rows):
+    assert run(verb, function, records) == fallback_rows
 
 
 def test_a_long_text_is_not_copied_for_each_of_its_words():
-    program = compile_for_vectors(lambda text: [(text, len(text)) for word in text.split()])
-    pairs = program.flat_map(Vector.from_list(["é " * 1000])).values.to_list()
+    compiled = compile_for_vectors(lambda text: [(text, len(text)) for word in text.split()])
+    pairs = compiled.map_to_lists(Vector.from_list(["é " * 1000])).values.flatten().to_list()
     assert pairs == [("é " * 1000, 2000)] * 1000
     assert len({id(text) for text, _ in pairs}) == 1
 
 
-def test_programs_leak_nothing():
+def test_vector_functions_leak_nothing():
     cases = [
-        (getattr(compile_for_vectors(function), verb), Vector.from_list(records))
+        (getattr(compile_for_vectors(function), METHODS[verb]), Vector.from_list(records))
         for verb, function, records, *_ in NATIVE + GUARDED
     ]
 
     def blocks_after(rounds):
         for _ in range(rounds):
             for evaluate, vector in cases:
-                outcome = evaluate(vector)
-                outcome.values.to_list(), outcome.parents()
+                evaluate(vector).values.to_list()
         return live_blocks()
 
     # A leak costs at least a block in every round.

@@ -67,24 +67,25 @@ WITH_CONSTANTS = {"unpack", "format", "isinstance"}
 
 
 def check(operation, rows, *constants):
-    """Every row that does not trip must be Python's own. Gives the rows that tripped."""
+    """Every native row's value must be Python's own. Gives the rows that fell back."""
     columns = [Vector.from_list(list(column)) for column in zip(*rows, strict=True)]
     operands = (*map(Argument, range(len(columns))), *map(Constant, constants))
-    outcome = VectorFunction(Call(operation, operands)).map(*columns)
-    answered = [rows[row] for row in outcome.parents().to_list()]
-    assert len(answered) + len(outcome.fallback_rows) == len(rows)
-    for row, value in zip(answered, outcome.values.to_list(), strict=True):
+    result = VectorFunction(Call(operation, operands)).map(*columns)
+    fell_back = set(result.fallback_rows)
+    answered = [row for number, row in enumerate(rows) if number not in fell_back]
+    assert len(answered) + len(result.fallback_rows) == len(rows)
+    for row, value in zip(answered, result.values.to_list(), strict=True):
         try:
-            expected = OPERATIONS[operation].meaning(*row, *constants)
+            expected = OPERATIONS[operation].python(*row, *constants)
         except Exception as error:
             expected = error
         assert repr(value) == repr(expected), (operation, row, constants)
-    return [rows[row] for row in outcome.fallback_rows]
+    return [rows[row] for row in result.fallback_rows]
 
 
 @pytest.mark.parametrize("operation", sorted(OPERATIONS.keys() - WITH_CONSTANTS))
-def test_an_operation_gives_what_python_gives_or_trips(operation):
-    _, least, most = OPERATIONS[operation]
+def test_an_operation_gives_what_python_gives_or_falls_back(operation):
+    _, least, most, _ = OPERATIONS[operation]
     answered = 0
     for count in range(least, min(most or 3, 3) + 1):
         for columns in itertools.product(*[COLUMNS, COLUMNS, THIRDS][:count]):
@@ -154,12 +155,12 @@ def random_floats():
 def test_floats_are_written_and_read_back_as_python_does():
     floats = random_floats()
     assert check("str", floats) == []
-    for spelling in ("{!r}", "{:.3f}", " {:+.17e}\n", "{:.15g}"):
-        texts = [(spelling.format(value),) for (value,) in floats]
+    for template in ("{!r}", "{:.3f}", " {:+.17e}\n", "{:.15g}"):
+        texts = [(template.format(value),) for (value,) in floats]
         assert all(len(text) > 60 for (text,) in check("float", texts))
 
 
-def test_any_text_is_read_as_python_reads_it_or_trips():
+def test_any_text_is_read_as_python_reads_it_or_falls_back():
     texts = random_texts("0123456789+-.e _\0", count=20_000, longest=7)
     texts += [(str(2**63 + step),) for step in (-1, 0)] + [(str(-(2**63) - 1),), ("9" * 20,)]
     assert len(check("int", texts)) < len(texts)
@@ -178,5 +179,5 @@ def test_rounding_is_of_the_exact_value(decimals):
     ["d", "02d", "5d", "05", "0", "007.2f", "8.1f", ".12f", ",", ">6", "é^9", "x", ".1%", "?"],
 )
 def test_formats_are_pythons_own(spec):
-    tripped = [check("format", [(value,) for value in column], spec) for column in COLUMNS]
-    assert (tripped[COLUMNS.index(INTS)] == []) == (spec != "?")
+    fell_back = [check("format", [(value,) for value in column], spec) for column in COLUMNS]
+    assert (fell_back[COLUMNS.index(INTS)] == []) == (spec != "?")

@@ -1,7 +1,7 @@
-"""One call of a function, part of the way through being read.
+"""The stack and the variables of one function call, during symbolic execution.
 
-A frame belongs to one path. Its callers are shared between paths and never change: a return goes
-on in a copy.
+A frame belongs to one path. Its callers' frames are shared between paths and never change, so a
+return continues in a copy of the caller's frame.
 """
 
 from __future__ import annotations
@@ -11,34 +11,34 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from flowmr.compiler.frontend.bytecode import Instruction, Listing, translate
+from flowmr.compiler.frontend.bytecode import Bytecode, Instruction, translate
 from flowmr.compiler.frontend.values import (
+    AlwaysRaises,
     Closure,
-    Cursor,
-    Fresh,
-    Items,
-    Raises,
+    KnownContainer,
+    LoopIterator,
+    Unaliased,
     Unsupported,
     Value,
-    dict_of,
+    make_dict,
 )
 
 
 @dataclass(eq=False)
-class Frame:
-    listing: Listing
+class CallFrame:
+    bytecode: Bytecode
     namespace: dict[str, Any]
     # None is an unbound slot, or the NULL that CPython puts beside a callable. A generator has one
     # slot more than its code, for the list of what it has yielded.
     slots: list[Value | None]
-    caller: Frame | None
+    caller: CallFrame | None
     stack: list[Value | None] = field(default_factory=list)
     position: int = 0
     # The names of the next call's keyword arguments.
     keywords: tuple[str, ...] = ()
-    # Variables that an inner function has taken the value of, and that must now keep it.
-    enclosed: frozenset[str] = frozenset()
-    # While one turn stands for all the turns of a loop: the positions of that loop.
+    # Variables whose values an inner function has captured, so they cannot be assigned again.
+    captured_names: frozenset[str] = frozenset()
+    # Inside a loop that is not unrolled: the positions of that loop's instructions.
     loop: range | None = None
 
     @classmethod
@@ -47,45 +47,45 @@ class Frame:
         function: Closure,
         arguments: Sequence[Value],
         keywords: dict[str, Value],
-        caller: Frame | None,
-    ) -> Frame:
-        code, listing = function.code, translate(function.code)
+        caller: CallFrame | None,
+    ) -> CallFrame:
+        code, bytecode = function.code, translate(function.code)
         if code.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
             raise Unsupported("an async function")
-        if caller and any(frame.listing.code is code for frame in caller.chain()):
+        if caller and any(frame.bytecode.code is code for frame in caller.chain()):
             raise Unsupported(f"a recursive call to {code.co_name}")
         slots: list[Value | None] = [*_parameters(function, arguments, keywords)]
-        slots += [None] * (len(listing.slots) - len(slots) - len(function.cells))
+        slots += [None] * (len(bytecode.slots) - len(slots) - len(function.cells))
         slots += function.cells
-        if listing.is_generator:
-            slots.append(Fresh(Items(list, ())))
-        return cls(listing, function.namespace, slots, caller)
+        if bytecode.is_generator:
+            slots.append(Unaliased(KnownContainer(list, ())))
+        return cls(bytecode, function.namespace, slots, caller)
 
     @property
     def instruction(self) -> Instruction:
-        return self.listing.instructions[self.position]
+        return self.bytecode.instructions[self.position]
 
-    def copy(self) -> Frame:
+    def copy(self) -> CallFrame:
         return replace(self, slots=list(self.slots), stack=list(self.stack))
 
-    def chain(self) -> Iterator[Frame]:
+    def chain(self) -> Iterator[CallFrame]:
         """This frame, then its callers."""
-        frame: Frame | None = self
+        frame: CallFrame | None = self
         while frame:
             yield frame
             frame = frame.caller
 
-    def progress(self) -> tuple[int, ...]:
-        """A key that grows with each instruction, through calls and unrolled loops too."""
-        key = [] if self.caller is None else list(self.caller.progress())
+    def execution_order(self) -> tuple[int, ...]:
+        """A sort key that grows with each instruction, through calls and unrolled loops too."""
+        key = [] if self.caller is None else list(self.caller.execution_order())
         for value in self.stack:
-            if isinstance(value, Cursor) and value.head is not None:
-                key += value.head, value.turn + (value.head == self.position)
+            if isinstance(value, LoopIterator) and value.head is not None:
+                key += value.head, value.index + (value.head == self.position)
         return (*key, self.position)
 
-    def fresh(self) -> dict[object, Fresh]:
+    def unaliased(self) -> dict[object, Unaliased]:
         values = (*self.slots, *self.stack)
-        return {value.origin: value for value in values if isinstance(value, Fresh)}
+        return {value.identity: value for value in values if isinstance(value, Unaliased)}
 
     def substitute(self, old: Value, new: Value) -> None:
         for values in self.slots, self.stack:
@@ -99,7 +99,7 @@ def _parameters(
     code = function.code
     count = code.co_argcount
     names = code.co_varnames[: count + code.co_kwonlyargcount]
-    mismatch = Raises(f"a call that does not fit the parameters of {code.co_name}")
+    mismatch = AlwaysRaises(f"a call that does not fit the parameters of {code.co_name}")
 
     given = dict(zip(names[:count], arguments, strict=False))
     named = {name: keywords[name] for name in names[code.co_posonlyargcount :] if name in keywords}
@@ -110,7 +110,7 @@ def _parameters(
         raise mismatch
 
     parameters = [values[name] for name in names]
-    surplus = Items(tuple, tuple(arguments[count:])), dict_of(others)
+    surplus = KnownContainer(tuple, tuple(arguments[count:])), make_dict(others)
     for flag, rest in zip((inspect.CO_VARARGS, inspect.CO_VARKEYWORDS), surplus, strict=True):
         if code.co_flags & flag:
             parameters.append(rest)

@@ -1,8 +1,9 @@
-"""What a function takes from outside itself, and whether that can be treated as constant.
+"""Decides whether a function's globals, closure variables and defaults can be taken as constant.
 
-A step's function is a private copy, and so is all that it captured. Two things can still change
-such a value: another step, if it belongs to an importable module, and the function's own Python
-paths, if they can reach it. The first is refused on sight; the second by `check`, at the end.
+Each step has a private copy of its function, and of all that the function captured. Two things can
+still change such a value. Another step can, if the value belongs to an importable module:
+`assume_constant` rejects that at once. The function's own fallback paths can, if they reach the
+value: `check` rejects that once all the paths are known.
 """
 
 import builtins
@@ -15,13 +16,13 @@ from contextlib import suppress
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-from flowmr.compiler.frontend.bytecode import Listing
-from flowmr.compiler.frontend.call_frame import Frame
+from flowmr.compiler.frontend.bytecode import Bytecode
+from flowmr.compiler.frontend.call_frame import CallFrame
 from flowmr.compiler.frontend.values import (
     SCALARS,
+    AlwaysRaises,
     Captured,
     Closure,
-    Raises,
     Unsupported,
     Value,
     describe,
@@ -30,8 +31,8 @@ from flowmr.compiler.frontend.values import (
 )
 from flowmr.compiler.ir.tree import CapturedTable
 
-# Past this many objects, the Python paths are assumed to reach everything.
-_MOST_OBJECTS = 200_000
+# Past this many objects, the fallback paths are assumed to reach everything.
+_MAX_OBJECTS = 200_000
 _ASSIGNMENTS = ("STORE_GLOBAL", "DELETE_GLOBAL", "STORE_ATTR", "DELETE_ATTR", "STORE_DEREF")
 
 
@@ -41,18 +42,18 @@ class Captures:
         self._objects: dict[int, Captured] = {}
         self._names: set[str] = set()
         self._tables: dict[int, CapturedTable] = {}
-        # What was read, and what the Python paths can get hold of.
-        self._namespaces: dict[Listing, dict[str, Any]] = {}
-        self._read: set[tuple[Listing, int]] = set()
-        self._held: dict[tuple[Listing, int], list[Value | None]] = {}
-        self._exposed: list[object] = []
-        self._lookups: list[CapturedTable] = []
-        self._abandoned = False
+        # Which code was compiled, and which values the rest of the code can reach.
+        self._namespaces: dict[Bytecode, dict[str, Any]] = {}
+        self._executed: set[tuple[Bytecode, int]] = set()
+        self._slot_values: dict[tuple[Bytecode, int], list[Value | None]] = {}
+        self._fallback_operands: list[object] = []
+        self._mutable_tables: list[CapturedTable] = []
+        self._has_fallback = False
 
     @property
     def complete(self) -> bool:
         """Whether the tree shows all the code that any row can run."""
-        return not self._abandoned and not any(each.has_handlers for each in self._namespaces)
+        return not self._has_fallback and not any(each.has_handlers for each in self._namespaces)
 
     def function(self, captured: Captured) -> Closure:
         function: FunctionType = captured.value
@@ -70,13 +71,13 @@ class Captures:
         named = {k: lift(value, k, shared) for k, value in (function.__kwdefaults__ or {}).items()}
         return Closure(code, function.__globals__, tuple(cells), defaults, named)
 
-    def global_(self, namespace: dict[str, Any], name: str) -> Value:
+    def read_global(self, namespace: dict[str, Any], name: str) -> Value:
         self._names.add(name)
         if name in namespace:
             return lift(namespace[name], name, _is_importable(namespace))
         if name in vars(builtins):
             return lift(vars(builtins)[name], name)
-        raise Raises(f"{name}, which is not defined")
+        raise AlwaysRaises(f"{name}, which is not defined")
 
     def attribute(self, owner: Captured, name: str) -> Value | None:
         """`owner.name`, if it is stored data rather than a method or something computed."""
@@ -88,11 +89,11 @@ class Captures:
             return lift(getattr(value, name), full_name, owner.shared)
         computed = inspect.isdatadescriptor(inspect.getattr_static(type(value), name, None))
         if has_plain_attributes(value) and not computed and name in getattr(value, "__dict__", ()):
-            self.rely_on(owner)
+            self.assume_constant(owner)
             return lift(vars(value)[name], full_name, owner.shared)
         return None
 
-    def rely_on(self, captured: Captured) -> None:
+    def assume_constant(self, captured: Captured) -> None:
         if type(captured.value) in (tuple, frozenset, range):
             return
         if captured.shared:
@@ -103,36 +104,40 @@ class Captures:
         self._objects[id(captured.value)] = captured
 
     def table(self, captured: Captured, *, lookup: bool) -> CapturedTable:
-        """`lookup` if the table's values are taken out of it, and not only tested for."""
-        self.rely_on(captured)
+        """Pass `lookup` if values are read from the table, and not only tested with `in`."""
+        self.assume_constant(captured)
         table = self._tables.setdefault(id(captured.value), CapturedTable(captured.value))
         if lookup and not _holds_only_constants(captured.value):
-            # Whoever is handed one of its values can change that value.
-            self.rely_on(Captured([], captured.name, captured.shared))
+            # Its values are mutable, so even a tuple needs the checks that a list gets.
+            self.assume_constant(Captured([], captured.name, captured.shared))
             self._objects[id(captured.value)] = captured
-            self._lookups.append(table)
+            self._mutable_tables.append(table)
         return table
 
-    def note_read(self, frame: Frame, position: int) -> None:
-        self._read.add((frame.listing, position))
+    def note_executed(self, frame: CallFrame, position: int) -> None:
+        self._executed.add((frame.bytecode, position))
 
-    def note_slots(self, frame: Frame) -> None:
-        self._namespaces[frame.listing] = frame.namespace
+    def note_slots(self, frame: CallFrame) -> None:
+        self._namespaces[frame.bytecode] = frame.namespace
         for slot, value in enumerate(frame.slots):
-            self._held.setdefault((frame.listing, slot), []).append(value)
+            self._slot_values.setdefault((frame.bytecode, slot), []).append(value)
 
     def note_fallback(self, operands: Iterable[object]) -> None:
-        self._abandoned = True
-        self._exposed += operands
+        self._has_fallback = True
+        self._fallback_operands += operands
 
     def check(self) -> None:
-        """Refuse if the code that only Python runs could change what the tree takes as constant."""
+        """Raise if code that only runs in Python could change what the tree takes as constant."""
         if self.complete:
             return
-        codes = [listing.code for listing in self._namespaces]
-        pending = [*self._exposed, *self._unread_operands(), *(t.value for t in self._lookups)]
+        codes = [bytecode.code for bytecode in self._namespaces]
+        pending = [
+            *self._fallback_operands,
+            *self._unexecuted_operands(),
+            *(t.value for t in self._mutable_tables),
+        ]
         seen: dict[int, object] = {}
-        while pending and len(seen) < _MOST_OBJECTS:
+        while pending and len(seen) < _MAX_OBJECTS:
             value = pending.pop()
             if type(value) in SCALARS or id(value) in seen:
                 continue
@@ -141,7 +146,7 @@ class Captures:
                 value = Captures().function(Captured(value, ""))
             if type(value) is not Closure:
                 pending += () if isinstance(value, ModuleType) else gc.get_referents(value)
-            elif self._is_users(value.namespace):
+            elif self._is_user_code(value.namespace):
                 codes.append(value.code)
                 pending += map(value.namespace.get, _names_in(value.code))
                 pending += value.cells, value.defaults, value.keyword_defaults
@@ -152,19 +157,20 @@ class Captures:
         for name in sorted(self._names.intersection(_assigned_names(codes))):
             raise Unsupported(f"{name}, which a path in Python assigns to")
 
-    def _is_users(self, namespace: dict[str, Any]) -> bool:
+    def _is_user_code(self, namespace: dict[str, Any]) -> bool:
         entered = any(namespace is each for each in self._namespaces.values())
         return entered or not _is_importable(namespace)
 
-    def _unread_operands(self) -> Iterator[object]:
-        for listing, namespace in self._namespaces.items():
-            for position, (name, arguments, _, _) in enumerate(listing.instructions):
-                if (listing, position) in self._read:
+    def _unexecuted_operands(self) -> Iterator[object]:
+        """The values that are loaded by the instructions that were not compiled."""
+        for bytecode, namespace in self._namespaces.items():
+            for position, (name, arguments, _, _) in enumerate(bytecode.instructions):
+                if (bytecode, position) in self._executed:
                     continue
                 if name == "load_global":
                     yield namespace.get(arguments[0])
                 elif name == "load":
-                    yield from self._held[listing, arguments[0]]
+                    yield from self._slot_values[bytecode, arguments[0]]
                 elif name == "constant" and isinstance(arguments[0], CodeType):
                     yield Closure(arguments[0], namespace)
 
@@ -187,20 +193,20 @@ def _holds_only_constants(container: Any) -> bool:
     )
 
 
-def _within(code: CodeType) -> Iterator[CodeType]:
+def _nested_code(code: CodeType) -> Iterator[CodeType]:
     yield code
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from _within(constant)
+            yield from _nested_code(constant)
 
 
 def _names_in(code: CodeType) -> set[str]:
-    return {name for each in _within(code) for name in each.co_names}
+    return {name for each in _nested_code(code) for name in each.co_names}
 
 
 def _assigned_names(codes: Iterable[CodeType]) -> Iterator[str]:
     """The global variables, nonlocal variables and attributes that any of `codes` assigns to."""
-    for code in {id(each): each for outer in codes for each in _within(outer)}.values():
+    for code in {id(each): each for outer in codes for each in _nested_code(outer)}.values():
         for instruction in dis.get_instructions(code):
             own = instruction.opname == "STORE_DEREF" and instruction.argval in code.co_cellvars
             if instruction.opname in _ASSIGNMENTS and not own:

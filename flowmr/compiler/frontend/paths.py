@@ -1,7 +1,7 @@
-"""The ways through a function, as a tree that grows at its leaves and ends as an expression.
+"""The paths through a function, as a tree of branches that finally becomes one expression.
 
-Each operation's result is bound to a variable, in the order of the code. `express` then moves a
-value that is used once to the place of its use, and keeps a `Let` for each of the others.
+Each operation's result is bound to a variable, in the order of the code. `to_expression` then
+inlines each value that is used once, and keeps a `Let` for each of the others.
 """
 
 from __future__ import annotations
@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from flowmr.compiler.frontend.call_frame import Frame
+from flowmr.compiler.frontend.call_frame import CallFrame
 from flowmr.compiler.frontend.values import Atom, Value
 from flowmr.compiler.ir.tree import (
     Call,
@@ -31,23 +31,24 @@ from flowmr.compiler.ir.tree import (
 class Binding(NamedTuple):
     variable: Variable
     value: Expression
-    # False if it cannot raise, or has been evaluated already: then it may go, if nothing uses it.
+    # False if it cannot raise, or has been evaluated already. It is then dropped if it is unused.
     required: bool
 
 
-class Fork(NamedTuple):
+class Branch(NamedTuple):
     condition: Atom
-    then: Path
-    otherwise: Path
+    then: CodePath
+    otherwise: CodePath
 
 
 @dataclass(eq=False)
-class Path:
-    """Bindings, and then a fork, a frame that is still to be read, or a result."""
+class CodePath:
+    """Bindings, followed by a branch, a frame that is still executing, or a result."""
 
-    end: Fork | Frame | Expression
+    end: Branch | CallFrame | Expression
+    # Numbers the variables. All the paths of a function share it.
     numbers: Iterator[int]
-    # What has been computed on the way here, so that nothing is computed twice.
+    # The expressions bound so far, for eliminating common subexpressions.
     computed: dict[Expression, Atom] = field(default_factory=dict)
     bindings: list[Binding] = field(default_factory=list)
 
@@ -63,15 +64,11 @@ class Path:
         return self.computed[value]
 
     def source_of(self, value: Value) -> Call | None:
-        """The operation whose result `value` is, if it is one's."""
+        """The call that computed `value`, or None if no call did."""
         sources = (source for source, result in self.computed.items() if result == value)
         return next((source for source in sources if isinstance(source, Call)), None)
 
-    def results_from(self, value: Value, operations: tuple[str, ...]) -> bool:
-        source = self.source_of(value)
-        return source is not None and source.operation in operations
-
-    def unite(self, value: Expression, variables: list[Variable], *, required: bool) -> None:
+    def bind_tuple(self, value: Expression, variables: list[Variable], *, required: bool) -> None:
         """Bind `variables` to the items of the tuple `value`, or a lone one to `value` itself."""
         whole = variables[0] if len(variables) == 1 else self.variable()
         self.bindings.append(Binding(whole, value, required))
@@ -80,27 +77,30 @@ class Path:
                 item = Call("getitem", (whole, Constant(index)))
                 self.bindings.append(Binding(variable, item, False))
 
-    def sequel(self, end: Fork | Frame | Expression) -> Path:
-        return Path(end, self.numbers, dict(self.computed))
+    def successor(self, end: Branch | CallFrame | Expression) -> CodePath:
+        return CodePath(end, self.numbers, dict(self.computed))
 
-    def fork(self, condition: Atom, then: Frame, otherwise: Frame) -> None:
-        self.end = fork = Fork(condition, self.sequel(then), self.sequel(otherwise))
+    def branch(self, condition: Atom, then: CallFrame, otherwise: CallFrame) -> None:
+        self.end = branch = Branch(condition, self.successor(then), self.successor(otherwise))
         truth = Call("bool", (condition,))
-        fork.then.computed[truth], fork.otherwise.computed[truth] = Constant(True), Constant(False)
+        branch.then.computed[truth], branch.otherwise.computed[truth] = (
+            Constant(True),
+            Constant(False),
+        )
 
-    def leaves(self) -> list[Path]:
-        if isinstance(self.end, Fork):
+    def leaves(self) -> list[CodePath]:
+        if isinstance(self.end, Branch):
             return self.end.then.leaves() + self.end.otherwise.leaves()
         return [self]
 
 
-def express(path: Path) -> Expression:
+def to_expression(path: CodePath) -> Expression:
     """A path whose leaves all have results, as one expression."""
     end = path.end
-    assert not isinstance(end, Frame)
-    body = _choice(end) if isinstance(end, Fork) else end
+    assert not isinstance(end, CallFrame)
+    body = _branch_to_expression(end) if isinstance(end, Branch) else end
     for variable, value, required in reversed(path.bindings):
-        uses = _uses(variable, body)
+        uses = _count_uses(variable, body)
         if uses == 1:
             body = _substitute(variable, value, body)
         elif uses or required:
@@ -108,20 +108,20 @@ def express(path: Path) -> Expression:
     return body
 
 
-def _choice(fork: Fork) -> Expression:
-    then, otherwise = express(fork.then), express(fork.otherwise)
+def _branch_to_expression(branch: Branch) -> Expression:
+    then, otherwise = to_expression(branch.then), to_expression(branch.otherwise)
     if (then, otherwise) == (Constant(True), Constant(False)):
-        return Call("bool", (fork.condition,))
+        return Call("bool", (branch.condition,))
     if (then, otherwise) == (Constant(False), Constant(True)):
-        return Call("not", (fork.condition,))
-    return If(fork.condition, then, otherwise)
+        return Call("not", (branch.condition,))
+    return If(branch.condition, then, otherwise)
 
 
-def _uses(variable: Variable, node: Expression) -> int:
+def _count_uses(variable: Variable, node: Expression) -> int:
     """How often `node` uses `variable`. A use that some rows skip or repeat counts as two."""
     if isinstance(node, Variable):
         return int(node.number == variable.number)
-    counts = [_uses(variable, child) for child in children(node)]
+    counts = [_count_uses(variable, child) for child in children(node)]
     return sum(counts) + (sum(counts[1:]) if isinstance(node, If | Comprehension) else 0)
 
 
@@ -131,16 +131,16 @@ def _substitute(variable: Variable, value: Expression, node: Expression) -> Expr
     return rewrite(node, lambda child: _substitute(variable, value, child))
 
 
-def concatenation(variable: Variable, source: Expression, lists: Expression) -> Expression:
+def build_flat_map(variable: Variable, source: Expression, lists: Expression) -> Expression:
     """The lists that `lists` gives for each item of `source`, end to end."""
-    item = _sole_item(lists)
+    item = _single_item_body(lists)
     if item is None:
         return Call("flatten", (Comprehension(variable, source, lists),))
     return Comprehension(variable, source, item)
 
 
-def _sole_item(lists: Expression) -> Expression | None:
-    """A comprehension's body, if no path of `lists` gives more than one item."""
+def _single_item_body(lists: Expression) -> Expression | None:
+    """A comprehension's body, if no branch of `lists` gives more than one item."""
     match lists:
         case List(()):
             return Skip()
@@ -148,9 +148,9 @@ def _sole_item(lists: Expression) -> Expression | None:
             return item
         case Fallback():
             return lists
-        case Let(variable, value, body) if rest := _sole_item(body):
+        case Let(variable, value, body) if rest := _single_item_body(body):
             return Let(variable, value, rest)
         case If(condition, then, otherwise):
-            first, second = _sole_item(then), _sole_item(otherwise)
+            first, second = _single_item_body(then), _single_item_body(otherwise)
             return If(condition, first, second) if first and second else None
     return None

@@ -1,79 +1,84 @@
 """The instructions that move values on a frame's stack, and that build containers there.
 
-A list or dict is *fresh* from when it is made until it is first used, and only then can it change.
+A new list or dict is `Unaliased` until it is first used as a value, when it escapes. A mutation
+compiles only before then, because afterwards an unknown alias might show it.
 """
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from flowmr.compiler.frontend.builder import Semantics
-from flowmr.compiler.frontend.call_frame import Frame
-from flowmr.compiler.frontend.merge import list_of
+from flowmr.compiler.frontend.builder import Builder
+from flowmr.compiler.frontend.call_frame import CallFrame
+from flowmr.compiler.frontend.merge import make_list
 from flowmr.compiler.frontend.values import (
     NONE,
     Atom,
     Captured,
-    Fresh,
-    Items,
-    Slice,
-    Spread,
+    KnownContainer,
+    SliceValue,
+    Starred,
+    Unaliased,
     Unsupported,
     Value,
-    dict_of,
-    known,
     lift,
+    make_dict,
+    require_constant,
 )
 from flowmr.compiler.ir.tree import Expression
 
-_NOT_FRESH = "a change to a list or dict that something else may refer to"
+_MAYBE_ALIASED = "a change to a list or dict that something else may refer to"
 
 
 @dataclass
-class Journal:
-    """The origins of the fresh objects that have been used, and that have changed, in order."""
+class AccessLog:
+    """The identities of the unaliased objects that were used, and that were changed, in order."""
 
     used: list[object] = field(default_factory=list)
     changed: list[object] = field(default_factory=list)
 
 
-class Stack:
-    def __init__(self, on: Semantics, frame: Frame, journal: Journal) -> None:
-        self.on, self.frame, self.journal = on, frame, journal
+class StackInstructions:
+    def __init__(self, builder: Builder, frame: CallFrame, accesses: AccessLog) -> None:
+        self.builder, self.frame, self.accesses = builder, frame, accesses
 
     def push(self, value: Value | None) -> None:
         self.frame.stack.append(value)
 
-    def take(self) -> Value:
-        """Pop a value in order to use it."""
-        return self.settle(self.frame.stack.pop())
+    def pop_value(self) -> Value:
+        """Pop a value in order to use it, which makes it escape."""
+        return self.escape(self.frame.stack.pop())
 
-    def take_to_look_into(self) -> Value:
-        """Pop a container in order to read an item. A fresh dict gains no other name by that."""
+    def pop_container(self) -> Value:
+        """Pop a container in order to read an item. An unaliased dict does not escape by that."""
         top = self.frame.stack[-1]
-        if not isinstance(top, Fresh) or top.list_items is not None:
-            return self.take()
-        self.journal.used.append(top.origin)
+        if not isinstance(top, Unaliased) or top.list_items is not None:
+            return self.pop_value()
+        self.accesses.used.append(top.identity)
         self.pop()
         return top.content
 
-    def take_many(self, count: int) -> list[Value]:
-        return [self.take() for _ in range(count)][::-1]
+    def pop_values(self, count: int) -> list[Value]:
+        return [self.pop_value() for _ in range(count)][::-1]
 
-    def settle(self, value: Value | None) -> Value:
-        """Once a fresh object is used, others may refer to it, and it can no longer change."""
+    def escape(self, value: Value | None) -> Value:
+        """Replace an unaliased object by its content, which cannot be mutated."""
         assert value is not None
-        if not isinstance(value, Fresh):
+        if not isinstance(value, Unaliased):
             return value
-        self.journal.used.append(value.origin)
-        settled: Value = value.content
-        if isinstance(settled, Items) and any(isinstance(v, Spread) for v in settled.values):
-            settled = self.on.path.bind(self.list_expression(settled.values))
-        self.frame.substitute(value, settled)
-        return settled
+        self.accesses.used.append(value.identity)
+        content: Value = value.content
+        if isinstance(content, KnownContainer) and any(
+            isinstance(v, Starred) for v in content.values
+        ):
+            content = self.builder.path.bind(self.make_list_expression(content.values))
+        self.frame.substitute(value, content)
+        return content
 
-    def list_expression(self, values: tuple[Value, ...]) -> Expression:
-        return list_of([v if isinstance(v, Spread) else self.on.expression(v) for v in values])
+    def make_list_expression(self, values: tuple[Value, ...]) -> Expression:
+        return make_list(
+            [v if isinstance(v, Starred) else self.builder.expression(v) for v in values]
+        )
 
     def push_null(self) -> None:
         self.push(None)
@@ -88,20 +93,20 @@ class Stack:
         stack = self.frame.stack
         stack[-1], stack[-depth] = stack[-depth], stack[-1]
 
-    # Displays
+    # Building containers
 
     def build_tuple(self, count: int) -> None:
-        self.push(Items(tuple, tuple(self.take_many(count))))
+        self.push(KnownContainer(tuple, tuple(self.pop_values(count))))
 
     def build_list(self, count: int) -> None:
-        self.push(Fresh(Items(list, tuple(self.take_many(count)))))
+        self.push(Unaliased(KnownContainer(list, tuple(self.pop_values(count)))))
 
     def build_set(self, count: int) -> None:
-        members = [known(each, "a member of a set") for each in self.take_many(count)]
+        members = [require_constant(each, "a member of a set") for each in self.pop_values(count)]
         self.push(lift(set(members)))
 
     def set_update(self, depth: int) -> None:
-        members = self.take()
+        members = self.pop_value()
         match self.frame.stack[-depth], members:
             case Captured(first), Captured(frozenset(rest)) if type(rest) is frozenset:
                 self.frame.stack[-depth] = lift({*first, *rest})
@@ -109,82 +114,89 @@ class Stack:
                 raise Unsupported("a set display with *")
 
     def build_dict(self, count: int) -> None:
-        values = self.take_many(2 * count)
-        keys = [known(key, "a dict key") for key in values[::2]]
-        self.push(Fresh(dict_of(dict(zip(keys, values[1::2], strict=True)))))
+        values = self.pop_values(2 * count)
+        keys = [require_constant(key, "a dict key") for key in values[::2]]
+        self.push(Unaliased(make_dict(dict(zip(keys, values[1::2], strict=True)))))
 
     def build_keyed_dict(self, count: int) -> None:
-        keys = [known(key, "a dict key") for key in self.on.unpack(self.take(), count)]
-        self.push(Fresh(dict_of(dict(zip(keys, self.take_many(count), strict=True)))))
+        keys = [
+            require_constant(key, "a dict key")
+            for key in self.builder.unpack(self.pop_value(), count)
+        ]
+        self.push(Unaliased(make_dict(dict(zip(keys, self.pop_values(count), strict=True)))))
 
     def build_slice(self, count: int) -> None:
-        start, stop, *step = self.take_many(count)
+        start, stop, *step = self.pop_values(count)
         if step not in ([], [NONE]):
             raise Unsupported("a slice with a step")
-        self.push(Slice(start, stop))
+        self.push(SliceValue(start, stop))
 
     def build_string(self, count: int) -> None:
-        self.push(self.on.concat(self.take_many(count)))
+        self.push(self.builder.concat(self.pop_values(count)))
 
     def list_to_tuple(self) -> None:
-        items = self.take()
-        if not isinstance(items, Items):
+        items = self.pop_value()
+        if not isinstance(items, KnownContainer):
             raise Unsupported("* of something whose length varies")
-        self.push(Items(tuple, items.values))
+        self.push(KnownContainer(tuple, items.values))
 
-    # Changes to fresh objects
+    # Mutating unaliased objects
 
-    def grow(self, target: Value | None, values: tuple[Value, ...]) -> None:
-        if not isinstance(target, Fresh) or (items := target.list_items) is None:
-            raise Unsupported(_NOT_FRESH)
-        self._change(target, Items(list, items + values))
+    def append_values(self, target: Value | None, values: tuple[Value, ...]) -> None:
+        if not isinstance(target, Unaliased) or (items := target.list_items) is None:
+            raise Unsupported(_MAYBE_ALIASED)
+        self._change(target, KnownContainer(list, items + values))
 
     def extend(self, target: Value | None, more: Value) -> None:
-        items = self.on.listed(more)
-        self.grow(target, items.values if isinstance(items, Items) else (Spread(items),))
+        items = self.builder.to_list(more)
+        self.append_values(
+            target, items.values if isinstance(items, KnownContainer) else (Starred(items),)
+        )
 
     def _update(self, target: Value | None, more: Value) -> None:
-        if not isinstance(target, Fresh) or target.list_items is not None:
-            raise Unsupported(_NOT_FRESH)
-        self._change(target, self.on.merge(target.content, more))
+        if not isinstance(target, Unaliased) or target.list_items is not None:
+            raise Unsupported(_MAYBE_ALIASED)
+        self._change(target, self.builder.union(target.content, more))
 
-    def _change(self, target: Fresh, content: Items | Atom) -> None:
-        if self.frame.fresh().get(target.origin) is not target:
-            raise Unsupported(_NOT_FRESH)
-        self.journal.changed.append(target.origin)
-        self.frame.substitute(target, Fresh(content, target.origin))
+    def _change(self, target: Unaliased, content: KnownContainer | Atom) -> None:
+        if self.frame.unaliased().get(target.identity) is not target:
+            raise Unsupported(_MAYBE_ALIASED)
+        self.accesses.changed.append(target.identity)
+        self.frame.substitute(target, Unaliased(content, target.identity))
 
     def list_append(self, depth: int) -> None:
-        item = self.take()
-        self.grow(self.frame.stack[-depth], (item,))
+        item = self.pop_value()
+        self.append_values(self.frame.stack[-depth], (item,))
 
     def list_extend(self, depth: int) -> None:
-        more = self.take()
+        more = self.pop_value()
         self.extend(self.frame.stack[-depth], more)
 
     def dict_add(self, depth: int) -> None:
-        key, value = self.take_many(2)
-        self._update(self.frame.stack[-depth], dict_of({known(key, "a dict key"): value}))
+        key, value = self.pop_values(2)
+        self._update(
+            self.frame.stack[-depth], make_dict({require_constant(key, "a dict key"): value})
+        )
 
     def dict_update(self, depth: int) -> None:
-        more = self.take()
+        more = self.pop_value()
         self._update(self.frame.stack[-depth], more)
 
     def store_item(self) -> None:
         self.swap(2)
         self.swap(3)
-        key, value = self.take_many(2)
+        key, value = self.pop_values(2)
         target = self.frame.stack.pop()
-        if not isinstance(target, Fresh):
-            raise Unsupported(_NOT_FRESH)
-        self._update(target, dict_of({known(key, "a dict key"): value}))
+        if not isinstance(target, Unaliased):
+            raise Unsupported(_MAYBE_ALIASED)
+        self._update(target, make_dict({require_constant(key, "a dict key"): value}))
 
     def yield_(self) -> None:
-        item = self.take()
-        self.grow(self.frame.slots[-1], (item,))
+        item = self.pop_value()
+        self.append_values(self.frame.slots[-1], (item,))
         self.push(NONE)
 
     def yield_from(self) -> None:
-        more = self.take()
+        more = self.pop_value()
         self.extend(self.frame.slots[-1], more)
         self.push(NONE)

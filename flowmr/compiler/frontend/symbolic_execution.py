@@ -1,30 +1,30 @@
-"""Runs a whole function on symbols, and gives its expression tree.
+"""Executes a whole function on symbolic values, and gives its expression tree.
 
 All paths advance together, the one that is furthest behind first, so that those which meet can be
-joined. One that cannot be read becomes a `Fallback`; a function with no other path is refused.
+merged. A path that does not compile ends in a `Fallback`. A function is `NotCompilable` if no
+other path is worth running natively.
 """
 
-import os
 import sys
 from itertools import count
 
 from flowmr.compiler.frontend import bytecode
-from flowmr.compiler.frontend.builder import Semantics
-from flowmr.compiler.frontend.call_frame import Frame
-from flowmr.compiler.frontend.calls import builtins as intrinsics
-from flowmr.compiler.frontend.calls import dispatch as calls
+from flowmr.compiler.frontend.builder import Builder
+from flowmr.compiler.frontend.call_frame import CallFrame
+from flowmr.compiler.frontend.calls import dispatch
 from flowmr.compiler.frontend.captures import Captures
-from flowmr.compiler.frontend.instructions import Machine
-from flowmr.compiler.frontend.merge import join
-from flowmr.compiler.frontend.paths import Path, concatenation, express
-from flowmr.compiler.frontend.stack import Journal
+from flowmr.compiler.frontend.diagnostics import LocatedUnsupported, locate_problem
+from flowmr.compiler.frontend.instructions import Interpreter
+from flowmr.compiler.frontend.merge import merge_paths
+from flowmr.compiler.frontend.paths import CodePath, build_flat_map, to_expression
+from flowmr.compiler.frontend.stack import AccessLog
 from flowmr.compiler.frontend.values import (
     NONE,
+    AlwaysRaises,
     Atom,
-    Fresh,
-    Lazy,
-    Raises,
-    Spread,
+    GeneratorValue,
+    Starred,
+    Unaliased,
     Unsupported,
     Value,
     lift,
@@ -41,20 +41,19 @@ from flowmr.compiler.ir.tree import (
     children,
 )
 
-MOST_INSTRUCTIONS = 10_000
-MOST_PATHS = 100
-MOST_DEPTH = 150
+MAX_INSTRUCTIONS = 10_000
+MAX_PATHS = 100
+MAX_DEPTH = 150
 
-_OTHER_LOOP = "a loop over a row's items that does not just build one list"
-_LIBRARIES = (os.path.dirname(os.__file__), "<frozen")
+_UNSUPPORTED_LOOP = "a loop over a row's items that does not just build one list"
 
 
-def run(function: object, arity: int, owner: bool) -> CompiledFunction | NotCompilable:
-    if not bytecode.UNDERSTOOD:
+def execute(function: object, arity: int, owns_record: bool) -> CompiledFunction | NotCompilable:
+    if not bytecode.SUPPORTED:
         version = ".".join(map(str, bytecode.VERSION))
         return NotCompilable(f"the bytecode of {sys.implementation.name} {version} is not known")
     try:
-        return _Reader().read(function, arity, owner)
+        return _SymbolicExecutor().run(function, arity, owns_record)
     except Unsupported as problem:
         return NotCompilable(str(problem))
     except (_TooLong, RecursionError):
@@ -65,156 +64,133 @@ class _TooLong(Exception):
     pass
 
 
-class _Located(Unsupported):
-    """A construct whose line has been named."""
-
-
-class _Reader:
+class _SymbolicExecutor:
     def __init__(self) -> None:
-        self.journal = Journal()
+        self.accesses = AccessLog()
         self._captures = Captures()
         self._instructions = count()
         self._generator = False
 
-    def read(self, function: object, arity: int, owner: bool) -> CompiledFunction:
-        root = Path(NONE, count())
-        on = Semantics(root, self._captures, depth=0)
-        callee = lift(function, calls.name_of(function))
-        outcome = calls.call(on, callee, [Argument(index) for index in range(arity)], {})
-        if isinstance(outcome, calls.Entry):
-            root.end = frame = Frame.enter(*outcome, None)
-            if owner and any(each.name == "store_item" for each in frame.listing.instructions):
-                _own_the_record(frame)
+    def run(self, function: object, arity: int, owns_record: bool) -> CompiledFunction:
+        root = CodePath(NONE, count())
+        builder = Builder(root, self._captures, loop_depth=0)
+        callee = lift(function, dispatch.qualified_name(function))
+        result = dispatch.call(builder, callee, [Argument(index) for index in range(arity)], {})
+        if isinstance(result, dispatch.InlinedCall):
+            root.end = frame = CallFrame.enter(*result, None)
+            names = (each.name for each in frame.bytecode.instructions)
+            if owns_record and "store_item" in names:
+                _make_record_mutable(frame)
             self._captures.note_slots(frame)
-            self._explore(root, depth=0)
+            self._explore(root, loop_depth=0)
         else:
-            root.end = self.finish(on, outcome)
+            root.end = self.finish(builder, result)
         self._captures.check()
-        tree = express(root)
-        if _depth(tree) > MOST_DEPTH:
+        tree = to_expression(root)
+        if _depth(tree) > MAX_DEPTH:
             raise _TooLong
         return CompiledFunction(
             Generator(tree) if self._generator else tree, self._captures.complete
         )
 
-    def finish(self, on: Semantics, result: Value) -> Expression:
-        if isinstance(result, Lazy):
+    def finish(self, builder: Builder, result: Value) -> Expression:
+        if isinstance(result, GeneratorValue):
             self._generator = True
-            result = on.listed(result)
-        return on.expression(result)
+            result = builder.to_list(result)
+        return builder.expression(result)
 
-    def summarise_loop(self, machine: Machine, source: Atom) -> None:
-        """Read one turn of a loop over a row's own items, and let it stand for every turn.
+    def compile_loop(self, interpreter: Interpreter, source: Atom) -> None:
+        """Compile a loop over a row's own items to a comprehension, by executing its body once.
 
-        That is sound if no turn sees what another did: the loop may only add to one fresh list,
-        and the variables that it sets are unset before each turn and after the last.
+        That is sound only if no iteration sees what another did. So the loop may only append to
+        one unaliased list, and the variables that it assigns are unset before each iteration and
+        after the last.
         """
-        frame, on = machine.frame, machine.on
-        loop = range(machine.position, machine.target)
+        frame, builder = interpreter.frame, interpreter.builder
+        loop = range(interpreter.position, interpreter.target)
         for position in loop:
-            name, arguments, _, _ = frame.listing.instructions[position]
+            name, arguments, _, _ = frame.bytecode.instructions[position]
             if name in ("store", "store_cell"):
                 frame.slots[arguments[0]] = None
-        before, used, changed = frame.fresh(), len(self.journal.used), len(self.journal.changed)
+        before = frame.unaliased()
+        used, changed = len(self.accesses.used), len(self.accesses.changed)
 
-        item, turn = on.path.variable(), frame.copy()
-        turn.loop = loop
-        turn.stack.append(item)
-        body = on.path.sequel(turn)
-        self._explore(body, on.depth + 1)
+        item, iteration = builder.path.variable(), frame.copy()
+        iteration.loop = loop
+        iteration.stack.append(item)
+        body = builder.path.successor(iteration)
+        self._explore(body, builder.loop_depth + 1)
 
-        grown = before.keys() & self.journal.changed[changed:]
-        if len(grown) != 1 or grown & set(self.journal.used[used:]):
-            raise Unsupported(_OTHER_LOOP)
+        grown = before.keys() & self.accesses.changed[changed:]
+        if len(grown) != 1 or grown & set(self.accesses.used[used:]):
+            raise Unsupported(_UNSUPPORTED_LOOP)
         target = before[grown.pop()]
         for leaf in body.leaves():
-            if isinstance(leaf.end, Frame):
-                after = leaf.end.fresh().get(target.origin)
+            if isinstance(leaf.end, CallFrame):
+                after = leaf.end.unaliased().get(target.identity)
                 if after is None or after.list_items is None or target.list_items is None:
-                    raise Unsupported(_OTHER_LOOP)
-                leaf.end = machine.list_expression(after.list_items[len(target.list_items) :])
-        for origin in before.keys() & self.journal.used[used:]:
-            machine.settle(before[origin])
-        machine.grow(target, (Spread(on.path.bind(concatenation(item, source, express(body)))),))
+                    raise Unsupported(_UNSUPPORTED_LOOP)
+                appended = after.list_items[len(target.list_items) :]
+                leaf.end = interpreter.make_list_expression(appended)
+        for identity in before.keys() & self.accesses.used[used:]:
+            interpreter.escape(before[identity])
+        items = builder.path.bind(build_flat_map(item, source, to_expression(body)))
+        interpreter.append_values(target, (Starred(items),))
 
-    def _explore(self, root: Path, depth: int) -> None:
-        """Read every path under `root` to its result, or to the end of its turn of a loop."""
+    def _explore(self, root: CodePath, loop_depth: int) -> None:
+        """Execute every path under `root` to its result, or to the end of the loop's body."""
         problems: list[tuple[bool, str]] = []
         while arrivals := _furthest_behind(root):
             if len(arrivals) > 1:
-                join(root, arrivals)
+                merge_paths(root, arrivals)
                 arrivals = _furthest_behind(root)
             for path, frame in arrivals.items():
-                if next(self._instructions) > MOST_INSTRUCTIONS:
+                if next(self._instructions) > MAX_INSTRUCTIONS:
                     raise _TooLong
                 position, operands = frame.position, [list(each.stack) for each in frame.chain()]
                 try:
                     if frame.loop and position not in frame.loop:
                         raise Unsupported("a break from a loop over a row's items")
-                    Machine(self, Semantics(path, self._captures, depth), frame).step()
-                    self._captures.note_read(frame, position)
+                    Interpreter(self, Builder(path, self._captures, loop_depth), frame).step()
+                    self._captures.note_executed(frame, position)
                 except Unsupported as problem:
-                    raises, reason = isinstance(problem, Raises), _locate(problem, frame, position)
+                    raises = isinstance(problem, AlwaysRaises)
+                    reason = locate_problem(problem, frame, position)
                     self._captures.note_fallback([] if raises else operands)
                     problems.append((raises, reason))
                     path.end, path.bindings = Fallback(reason), []
         if problems:
             raises, reason = min(problems, key=lambda problem: problem[0])
             if not any(_is_worthwhile(leaf, raises) for leaf in root.leaves()):
-                raise _Located(reason)
+                raise LocatedUnsupported(reason)
 
 
-def _own_the_record(frame: Frame) -> None:
-    """Let the record change, unless it has been gathered into `*args`."""
+def _make_record_mutable(frame: CallFrame) -> None:
+    """Let the function mutate its record, unless that has been gathered into `*args`."""
     record = Argument(0)
-    frame.slots = [Fresh(record) if value == record else value for value in frame.slots]
+    frame.slots = [Unaliased(record) if value == record else value for value in frame.slots]
 
 
-def _furthest_behind(root: Path) -> dict[Path, Frame]:
+def _furthest_behind(root: CodePath) -> dict[CodePath, CallFrame]:
+    """The unfinished paths that are at the earliest instruction."""
     leaves = root.leaves()
-    if len(leaves) > MOST_PATHS:
+    if len(leaves) > MAX_PATHS:
         raise _TooLong
-    frames = {leaf: leaf.end for leaf in leaves if isinstance(leaf.end, Frame)}
-    progress = {
-        leaf: frame.progress()
+    frames = {leaf: leaf.end for leaf in leaves if isinstance(leaf.end, CallFrame)}
+    orders = {
+        leaf: frame.execution_order()
         for leaf, frame in frames.items()
         if not (frame.loop and frame.position == frame.loop.start)
     }
-    least = min(progress.values(), default=None)
-    return {leaf: frames[leaf] for leaf, key in progress.items() if key == least}
+    least = min(orders.values(), default=None)
+    return {leaf: frames[leaf] for leaf, key in orders.items() if key == least}
 
 
-def _is_worthwhile(leaf: Path, others_raise: bool) -> bool:
-    """Whether a native path is likely to be the common one, and not just an early way out."""
+def _is_worthwhile(leaf: CodePath, others_raise: bool) -> bool:
+    """Whether a native path is likely to be the common one, and not just an early return."""
     if isinstance(leaf.end, Fallback):
         return False
     return others_raise or not (isinstance(leaf.end, Constant) or leaf.end == List(()))
-
-
-def _locate(problem: Unsupported, frame: Frame, position: int) -> str:
-    """The problem, with the line of the user's code that it is on."""
-    if isinstance(problem, _Located):
-        return str(problem)
-    construct = str(problem)
-    while frame.caller and (frame.namespace is vars(intrinsics) or _is_library(frame)):
-        if frame.namespace is not vars(intrinsics):
-            name = frame.listing.code.co_qualname
-            module = str(frame.namespace.get("__name__"))
-            construct = f"a call to {'flowmr' if module.startswith('flowmr.') else module}.{name}"
-        frame = frame.caller
-        position = frame.position
-    name = frame.listing.code.co_name
-    within = f", in {name}" if frame.caller and name.isidentifier() else ""
-    return f"line {frame.listing.instructions[position].line}{within}: {construct}"
-
-
-def _is_library(frame: Frame) -> bool:
-    """Whether a frame's lines would mean nothing to the author of the outermost function."""
-    *_, outermost = frame.chain()
-    file = frame.listing.code.co_filename
-    ours = str(frame.namespace.get("__name__")).startswith("flowmr.")
-    installed = ours or file.startswith(_LIBRARIES) or "site-packages" in file
-    return installed and file != outermost.listing.code.co_filename
 
 
 def _depth(node: Expression) -> int:

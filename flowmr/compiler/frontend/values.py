@@ -1,7 +1,7 @@
-"""What the reader holds in place of a function's values.
+"""The symbolic values that stand for a function's real values while it is compiled.
 
-An `Atom` is a value of the tree. The others are known, at least in shape, while the function is
-read, and leave no trace in the tree unless an operation or the result needs them.
+An `Atom` is a leaf of the expression tree. The others exist only at compile time, when at least
+their shape is known. They reach the tree only if an operation or the result needs them.
 """
 
 from __future__ import annotations
@@ -19,11 +19,11 @@ CONTAINERS = frozenset({tuple, list, dict, set, frozenset})
 
 
 class Unsupported(Exception):
-    """The path being read must run in Python. The message names the construct."""
+    """The current path must run in Python. The message names the construct, for `explain`."""
 
 
-class Raises(Unsupported):
-    """The path being read ends in an exception, so few rows are likely to take it."""
+class AlwaysRaises(Unsupported):
+    """The current path ends in an exception, so few rows are likely to take it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +36,7 @@ class Captured:
 
 
 @dataclass(frozen=True, eq=False)
-class Items:
+class KnownContainer:
     """A tuple, namedtuple, list or dict whose length and keys are known."""
 
     kind: type
@@ -45,57 +45,65 @@ class Items:
 
 
 @dataclass(frozen=True, eq=False)
-class Fresh:
-    """A list or dict that the function has made and not yet used, so that it can still grow.
+class Unaliased:
+    """A list or dict that the function has made, and that has not escaped its frame.
 
-    Only its frame's stack and slots refer to it, so a change replaces it there, and no alias is
-    missed. Each version of one object has the same `origin`. A record that the function owns is
-    fresh too, with an atom for its content.
+    Only the frame's stack and slots refer to it, so a mutation can be compiled by replacing it
+    there with a new version. All the versions of one object have the same `identity`. A record
+    that the function owns is unaliased too, with an atom for its content.
     """
 
-    content: Items | Atom
-    origin: object = field(default_factory=object)
+    content: KnownContainer | Atom
+    identity: object = field(default_factory=object)
 
     @property
     def list_items(self) -> tuple[Value, ...] | None:
-        """What it holds, if it is a list."""
+        """Its items, or None if it is not a list."""
         content = self.content
-        return content.values if isinstance(content, Items) and content.kind is list else None
+        return (
+            content.values if isinstance(content, KnownContainer) and content.kind is list else None
+        )
 
 
 @dataclass(frozen=True, eq=False)
-class Spread:
-    """Among the values of a fresh list, all the items of another list."""
+class Starred:
+    """`*items` among the values of an unaliased list: all the items of another list."""
 
     items: Atom
 
 
 @dataclass(eq=False)
-class Lazy:
-    """A generator, already run to its end. It can be used once, in the loop that made it."""
+class GeneratorValue:
+    """A generator, as the list of all that it yields.
+
+    It can be consumed once, and not inside a deeper loop than the one that made it.
+    """
 
     items: Value
-    depth: int
-    spent: bool = False
+    loop_depth: int
+    consumed: bool = False
 
 
 @dataclass(frozen=True, eq=False)
-class Cursor:
-    """A loop's iterator. Over known items, the loop at `head` has taken `turn` of them."""
+class LoopIterator:
+    """A `for` loop's iterator.
+
+    While a loop is unrolled, `head` is the position of its `for_iter` and `index` is the next item.
+    """
 
     source: tuple[Value, ...] | Atom
     head: int | None = None
-    turn: int = 0
+    index: int = 0
 
 
 @dataclass(frozen=True, eq=False)
-class Slice:
+class SliceValue:
     start: Value
     stop: Value
 
 
 @dataclass(frozen=True, eq=False)
-class Method:
+class BoundMethod:
     receiver: Value
     name: str
 
@@ -112,46 +120,58 @@ class Closure:
 
 
 Value: TypeAlias = (
-    Atom | Captured | Items | Fresh | Spread | Lazy | Cursor | Slice | Method | Closure
+    Atom
+    | Captured
+    | KnownContainer
+    | Unaliased
+    | Starred
+    | GeneratorValue
+    | LoopIterator
+    | SliceValue
+    | BoundMethod
+    | Closure
 )
+
+Keywords: TypeAlias = dict[str, Value]
 
 NONE = Constant(None)
 
 
 def lift(value: Any, name: str = "", shared: bool = False) -> Value:
-    """The reader's view of a real object. Only exact types count: a subclass may differ."""
+    """The symbolic value of a real object. Types match exactly, since a subclass may differ."""
     if type(value) in SCALARS:
         return Constant(value)
     if type(value) is slice and value.step is None:
-        return Slice(lift(value.start), lift(value.stop))
+        return SliceValue(lift(value.start), lift(value.stop))
     return Captured(value, name or f"a {type(value).__name__}", shared)
 
 
-def dict_of(pairs: dict[Any, Value]) -> Items:
-    return Items(dict, tuple(pairs.values()), tuple(pairs))
+def make_dict(pairs: dict[Any, Value]) -> KnownContainer:
+    return KnownContainer(dict, tuple(pairs.values()), tuple(pairs))
 
 
-def pairs_of(items: Items) -> dict[Any, Value]:
+def as_dict(items: KnownContainer) -> dict[Any, Value]:
     return dict(zip(items.keys, items.values, strict=True))
 
 
-def known(value: Value, purpose: str) -> Any:
-    """The constant that `value` must be."""
+def require_constant(value: Value, purpose: str) -> Any:
+    """The real value of a `Constant`. For anything else, the error names its `purpose`."""
     if not isinstance(value, Constant):
         raise Unsupported(f"{purpose} that is not a constant")
     return value.value
 
 
 def describe(value: Value) -> str:
+    """What to call `value` in a message."""
     match value:
         case Captured():
             kind = type(value.value).__name__
             return value.name if value.name == f"a {kind}" else f"{value.name} (a {kind})"
-        case Lazy():
+        case GeneratorValue():
             return "a generator"
-        case Method() | Closure():
+        case BoundMethod() | Closure():
             return "a function"
-        case Items():
+        case KnownContainer():
             return f"a {value.kind.__name__}"
     return "a computed value"
 

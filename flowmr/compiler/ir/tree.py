@@ -1,12 +1,12 @@
-"""The expression tree: what a user's function computes, with its bytecode left behind.
+"""The IR: an expression tree that says what a user's function computes.
 
 Every expression is pure, and means what the same Python means. Where Python would raise, the row
-*trips*: it is given to the user's real function, which raises for itself. An interpreter may trip
-any other row too, so a tree fixes no order of evaluation, only what must be evaluated: every
-operand of a node, apart from the branch that an `If` does not take.
+*falls back*: it is given to the user's real function, which raises the real error. A back end may
+let any other row fall back too. So a tree fixes no order of evaluation, only what must be
+evaluated: every operand of a node, apart from the branch that an `If` does not take.
 
-It is a true tree. A value that is needed twice is named by a `Let`, and so is one that nothing
-needs but that could raise. Any other stands where it is used: `lambda a, b: a + b` is exactly
+Nodes are never shared. A value that is needed twice is named by a `Let`, and so is one that is
+unused but could raise. Any other value is inlined: `lambda a, b: a + b` is exactly
 `Call("add", (Argument(0), Argument(1)))`. Nodes compare by structure.
 """
 
@@ -19,7 +19,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 @dataclass(frozen=True, slots=True)
 class NotCompilable:
-    """Why a function stays in Python, in its author's words: `line 7: a call to re.match`."""
+    """Why a function stays in Python, as `explain` shows it: `line 7: a call to re.match`."""
 
     reason: str
 
@@ -50,7 +50,7 @@ class Constant:
 class CapturedTable:
     """A dict, set, frozenset, list or tuple that the function captured, and that nothing changes.
 
-    It stands only as the first operand of `contains`, `getitem` and `dict.get`. It may hold
+    It appears only as the first operand of `contains`, `getitem` and `dict.get`. It may hold
     anything, of mixed types too.
     """
 
@@ -83,7 +83,7 @@ class Call:
 
 @dataclass(frozen=True, slots=True)
 class Field:
-    """`value.name`, where `value` is a namedtuple with that field. Anything else trips."""
+    """`value.name`, where `value` is a namedtuple with that field. Other rows fall back."""
 
     value: Expression
     name: str
@@ -123,7 +123,7 @@ class Dict:
 class Comprehension:
     """The list `[body for variable in source]`, less the items for which `body` ends in `Skip`.
 
-    `body` may use outer variables and arguments. An item that trips, trips its row.
+    `body` may use outer variables and arguments. If an item falls back, so does its row.
     """
 
     variable: Variable
@@ -133,19 +133,22 @@ class Comprehension:
 
 @dataclass(frozen=True, slots=True)
 class Skip:
-    """No item. Only `Let` bodies and `If` branches lie between it and its `Comprehension`."""
+    """Leaves out the current item of a `Comprehension`.
+
+    Only `Let` bodies and `If` branches lie between the two.
+    """
 
 
 @dataclass(frozen=True, slots=True)
 class Fallback:
-    """A path that runs in Python: every row that gets here trips."""
+    """A path that runs in Python: every row that gets here falls back."""
 
     reason: str
 
 
 @dataclass(frozen=True, slots=True)
 class Generator:
-    """A result that is good only for iterating over `items`, as in `flat_map`. Always the root."""
+    """A result that can only be iterated over, as `flat_map` does. It is always the root."""
 
     items: Expression
 
@@ -171,8 +174,8 @@ Expression: TypeAlias = (
 
 class CompiledFunction(NamedTuple):
     tree: Expression
-    # Whether the tree shows all that the function can do, even for a row that trips. It does not
-    # show a path that runs in Python, or an exception handler.
+    # Whether the tree shows all that the function can do, even for a row that falls back. False
+    # if the function has a `Fallback` path or an exception handler.
     complete: bool
 
 

@@ -1,6 +1,6 @@
-"""Evaluates an expression tree over vectors, one node at a time for all the rows of a frame.
+"""Evaluates an expression tree over vectors, one node at a time for all the rows of a scope.
 
-The tree is walked once, into nested functions, so that a batch pays only for its kernels.
+The tree is turned into nested closures once, so that a batch pays only for its kernels.
 """
 
 from __future__ import annotations
@@ -11,92 +11,99 @@ from functools import partial
 from flowmr.compiler.ir import tree
 from flowmr.compiler.ir.tree import Expression
 from flowmr.compiler.vector import containers
-from flowmr.compiler.vector.lookups import Lookup
-from flowmr.compiler.vector.scope import TRIPPED, Evaluator, Frame, InnerFrame
+from flowmr.compiler.vector.lookups import TableLookup
+from flowmr.compiler.vector.scope import FALLBACK, Evaluator, InnerScope, Scope
 from flowmr.kernels._native import Vector, count_items, regroup, rows_of_items
 
-# Nested comprehensions multiply, and Python, which holds one row's items at a time, copes better.
-MOST_ITEMS = 1 << 22
+# Nested comprehensions multiply their items. Past this many the batch falls back, since Python
+# holds only one row's items in memory at a time.
+MAX_ITEMS = 1 << 22
 
-# What the reader of a value first does to it, such as taking its truth. Doing that within each
-# branch lets branches of different shapes merge, as in `name and count > 0`.
-Use = Callable[[Frame, Vector], Vector]
+# A conversion that a value's consumer needs, such as to bool. Applying it inside each branch
+# lets branches of different types merge, as in `name and count > 0`.
+Coercion = Callable[[Scope, Vector], Vector]
 
 
-def prepare(node: Expression, use: Use | None = None) -> Evaluator:
+def prepare(node: Expression, coerce: Coercion | None = None) -> Evaluator:
     match node:
         case tree.Let():
-            return _binding(node.variable, prepare(node.value), prepare(node.body, use))
+            return _prepare_let(node.variable, prepare(node.value), prepare(node.body, coerce))
         case tree.If():
-            condition = prepare(node.condition, Frame.truth)
-            then, otherwise = prepare(node.then, use), prepare(node.otherwise, use)
-            return lambda frame: frame.branch(condition(frame), then, otherwise)
+            condition = prepare(node.condition, Scope.truth)
+            then, otherwise = prepare(node.then, coerce), prepare(node.otherwise, coerce)
+            return lambda scope: scope.branch(condition(scope), then, otherwise)
         case tree.Skip():
-            return Frame.skip
-    value = _value(node)
-    return value if use is None else lambda frame: use(frame, value(frame))
+            return Scope.skip
+    value = _prepare_value(node)
+    return value if coerce is None else lambda scope: coerce(scope, value(scope))
 
 
 def slot_of(name: tree.Argument | tree.Variable) -> int:
-    """Where a frame keeps an argument or a variable."""
+    """Where a scope keeps an argument or a variable."""
     return name.number if isinstance(name, tree.Variable) else ~name.index
 
 
-def _value(node: Expression) -> Evaluator:
+def _prepare_value(node: Expression) -> Evaluator:
     match node:
         case tree.Argument() | tree.Variable():
             slot = slot_of(node)
-            return lambda frame: frame.read(slot)
+            return lambda scope: scope.read(slot)
         case tree.Constant(value):
-            return lambda frame: frame.constant(value)
+            return lambda scope: scope.constant(value)
         case tree.Call(operation, (tree.CapturedTable() as table, *operands)):
-            return _applying(partial(Lookup(table).apply, operation), *map(prepare, operands))
+            return _prepare_call(
+                partial(TableLookup(table).apply, operation), *map(prepare, operands)
+            )
         case tree.Call("bool" | "not" as operation, (operand,)):
-            return _applying(containers.rule_for(operation), prepare(operand, Frame.truth))
+            return _prepare_call(containers.make_rule(operation), prepare(operand, Scope.truth))
         case tree.Call(operation, arguments):
-            return _applying(containers.rule_for(operation), *map(prepare, arguments))
+            return _prepare_call(containers.make_rule(operation), *map(prepare, arguments))
         case tree.Tuple(items, named):
-            return _applying(partial(containers.build_tuple, named=named), *map(prepare, items))
+            return _prepare_call(partial(containers.build_tuple, named=named), *map(prepare, items))
         case tree.List(items):
-            return _applying(containers.build_list, *map(prepare, items))
+            return _prepare_call(containers.build_list, *map(prepare, items))
         case tree.Dict(keys, items):
-            return _applying(partial(containers.build_dict, keys=keys), *map(prepare, items))
+            return _prepare_call(partial(containers.build_dict, keys=keys), *map(prepare, items))
         case tree.Field(records, name):
-            return _applying(partial(containers.named_field, name=name), prepare(records))
+            return _prepare_call(partial(containers.get_field, name=name), prepare(records))
         case tree.Comprehension(variable, source, body):
-            return _comprehension(variable, prepare(source, containers.as_list), prepare(body))
-    # A fallback, or a generator that is wanted as a value.
-    return Frame.trip
+            return _prepare_comprehension(
+                variable, prepare(source, containers.as_list), prepare(body)
+            )
+    # A `Fallback`, or a generator that is used as a value.
+    return Scope.fall_back
 
 
-def _applying(rule: Callable[..., Vector], *operands: Evaluator) -> Evaluator:
-    return lambda frame: rule(frame, *[operand(frame) for operand in operands])
+def _prepare_call(rule: Callable[..., Vector], *operands: Evaluator) -> Evaluator:
+    return lambda scope: rule(scope, *[operand(scope) for operand in operands])
 
 
-def _binding(variable: tree.Variable, value: Evaluator, body: Evaluator) -> Evaluator:
+def _prepare_let(variable: tree.Variable, value: Evaluator, body: Evaluator) -> Evaluator:
     slot = slot_of(variable)
 
-    def evaluate(frame: Frame) -> Vector:
-        hidden = frame.slots.get(slot)
-        frame.slots[slot] = value(frame)
-        result = body(frame)
-        frame.slots[slot] = hidden
+    def evaluate(scope: Scope) -> Vector:
+        shadowed = scope.slots.get(slot)
+        scope.slots[slot] = value(scope)
+        result = body(scope)
+        scope.slots[slot] = shadowed
         return result
 
     return evaluate
 
 
-def _comprehension(variable: tree.Variable, source: Evaluator, body: Evaluator) -> Evaluator:
-    def evaluate(frame: Frame) -> Vector:
-        lists = source(frame)
-        if lists.kind != "list" or (count := count_items(lists)) > MOST_ITEMS:
-            return frame.trip()
+def _prepare_comprehension(
+    variable: tree.Variable, source: Evaluator, body: Evaluator
+) -> Evaluator:
+    def evaluate(scope: Scope) -> Vector:
+        lists = source(scope)
+        if lists.kind != "list" or (count := count_items(lists)) > MAX_ITEMS:
+            return scope.fall_back()
         if count == 0:
-            return frame.constant([])
-        items = InnerFrame(frame, count, lambda: rows_of_items(lists))
+            return scope.constant([])
+        items = InnerScope(scope, count, lambda: rows_of_items(lists))
         items.slots[slot_of(variable)] = lists.flatten()
         results = body(items)
-        items.report(TRIPPED)
-        return regroup(lists, items.live_values(results), items.fates)
+        items.propagate(FALLBACK)
+        return regroup(lists, items.live_values(results), items.status)
 
     return evaluate

@@ -1,8 +1,8 @@
-"""Looking values up in a dict, set, list or tuple that the function captured.
+"""Looks values up in a dict, set, list or tuple that the function captured.
 
-The container is copied into vectors and a hash table when it is first needed. A key that no vector
-can hold might equal anything, so it trips every lookup. Such a value trips only the rows that
-ask for it.
+The container is copied into vectors and a hash table when it is first needed. If it has a key that
+no vector can hold, that key might equal anything, so every row falls back. If it has such a value,
+only the rows that look that value up fall back.
 """
 
 from __future__ import annotations
@@ -15,46 +15,48 @@ from functools import cached_property
 from typing import Any
 
 from flowmr.compiler.ir.tree import CapturedTable
-from flowmr.compiler.vector.scope import Frame
+from flowmr.compiler.vector.scope import Scope
 from flowmr.kernels._native import KeyTable, Vector
 
 
-class Lookup:
+class TableLookup:
     def __init__(self, table: CapturedTable) -> None:
         self._container = table.value
 
     def apply(
-        self, operation: str, frame: Frame, keys: Vector, default: Vector | None = None
+        self, operation: str, scope: Scope, keys: Vector, default: Vector | None = None
     ) -> Vector:
         if operation == "getitem" and isinstance(self._container, list | tuple):
-            return self._values_at(frame, keys)
+            return self._values_at(scope, keys)
         if operation != "contains" and not isinstance(self._container, dict):
-            return frame.trip()
+            return scope.fall_back()
         if self._index is None or not _is_hashable(keys):
-            return frame.trip()
-        places = self._index.find(keys)
-        found = frame.run("ge", places, frame.constant(0))
+            return scope.fall_back()
+        indexes = self._index.find(keys)
+        found = scope.run("ge", indexes, scope.constant(0))
         if operation == "contains":
             return found
 
-        def when_missing(rows: Frame) -> Vector:
+        def when_missing(branch: Scope) -> Vector:
             if operation == "getitem":
-                return rows.trip()
-            return rows.constant(None) if default is None else rows.narrow(default, frame)
+                return branch.fall_back()
+            return branch.constant(None) if default is None else branch.narrow(default, scope)
 
-        return frame.branch(
-            found, lambda rows: self._values_at(rows, rows.narrow(places, frame)), when_missing
+        return scope.branch(
+            found,
+            lambda branch: self._values_at(branch, branch.narrow(indexes, scope)),
+            when_missing,
         )
 
-    def _values_at(self, frame: Frame, places: Vector) -> Vector:
-        values, misfits = self._columns
+    def _values_at(self, scope: Scope, indexes: Vector) -> Vector:
+        values, left_out = self._columns
         if values is None:
-            return frame.trip()
-        if misfits is not None:
-            frame.trip_where(
-                frame.truth(frame.run("getitem", misfits.slice(0, frame.length), places))
+            return scope.fall_back()
+        if left_out is not None:
+            scope.fall_back_where(
+                scope.truth(scope.run("getitem", left_out.slice(0, scope.length), indexes))
             )
-        return frame.run("getitem", values.slice(0, frame.length), places)
+        return scope.run("getitem", values.slice(0, scope.length), indexes)
 
     @cached_property
     def _keys_by_type(self) -> list[list[Any]]:
@@ -76,7 +78,10 @@ class Lookup:
 
     @cached_property
     def _columns(self) -> tuple[Vector | None, Vector | None]:
-        """The list of values, and one that marks those left out of it, as endless constants."""
+        """The list of values and, if their types differ, a list that marks those left out.
+
+        Both are constant vectors of unlimited length, to be sliced to the size of a batch.
+        """
         container = self._container
         values = list(container)
         if isinstance(container, dict):

@@ -1,4 +1,4 @@
-"""What a call does: give a value at once, or enter a Python function that must be read in turn."""
+"""Resolves a call or an attribute by what it is applied to. A Python function is inlined."""
 
 import inspect
 import operator
@@ -6,18 +6,19 @@ from functools import partial
 from types import BuiltinMethodType, FunctionType, MethodType
 from typing import Any, NamedTuple
 
-from flowmr.compiler.frontend.builder import Semantics
-from flowmr.compiler.frontend.calls import builtins as intrinsics
-from flowmr.compiler.frontend.calls.builtins import Keywords
+from flowmr.compiler.frontend.builder import Builder
+from flowmr.compiler.frontend.calls import builtins, methods
+from flowmr.compiler.frontend.calls.equivalents import EQUIVALENTS
 from flowmr.compiler.frontend.captures import has_plain_attributes
 from flowmr.compiler.frontend.values import (
     CONTAINERS,
+    AlwaysRaises,
     Atom,
+    BoundMethod,
     Captured,
     Closure,
-    Items,
-    Method,
-    Raises,
+    Keywords,
+    KnownContainer,
     Unsupported,
     Value,
     describe,
@@ -27,105 +28,115 @@ from flowmr.compiler.frontend.values import (
 from flowmr.compiler.ir.tree import Constant, Field
 
 
-class Entry(NamedTuple):
+class InlinedCall(NamedTuple):
+    """A call to a Python function, whose body must be executed in a new frame."""
+
     function: Closure
     arguments: list[Value]
     keywords: Keywords
 
 
-def call(on: Semantics, callee: Value, values: list[Value], keywords: Keywords) -> Value | Entry:
+def call(
+    builder: Builder, callee: Value, values: list[Value], keywords: Keywords
+) -> Value | InlinedCall:
     match callee:
         case Closure():
-            return Entry(callee, values, keywords)
-        case Method(Captured(cls), "_make") if is_namedtuple(cls) and len(values) == 1:
-            return intrinsics.construct(cls, [*on.unpack(values[0], len(cls._fields))], keywords)
-        case Method(Captured(real) as owner, name) if type(real) not in CONTAINERS:
-            return _call_member(on, owner, name, values, keywords)
-        case Method(receiver, name):
-            return intrinsics.call_method(on, name, [receiver, *values], keywords)
+            return InlinedCall(callee, values, keywords)
+        case BoundMethod(Captured(cls), "_make") if is_namedtuple(cls) and len(values) == 1:
+            return builtins.construct_namedtuple(
+                cls, [*builder.unpack(values[0], len(cls._fields))], keywords
+            )
+        case BoundMethod(Captured(real) as owner, name) if type(real) not in CONTAINERS:
+            return _call_member(builder, owner, name, values, keywords)
+        case BoundMethod(receiver, name):
+            return methods.call_method(builder, name, [receiver, *values], keywords)
         case Captured():
-            return _call_captured(on, callee, values, keywords)
+            return _call_captured(builder, callee, values, keywords)
     raise Unsupported(f"a call to {describe(callee)}")
 
 
-def attribute(on: Semantics, owner: Value, name: str, *, called: bool) -> Value:
-    """`owner.name`. `called` if the bytecode shows that a call follows."""
+def attribute(builder: Builder, owner: Value, name: str, *, called: bool) -> Value:
+    """`owner.name`. Pass `called` if the bytecode shows that a call follows."""
     match owner:
         case Captured(real) if real is str or real is dict:
             return lift(getattr(real, name, None), f"{real.__name__}.{name}")
         case Captured():
-            return on.captures.attribute(owner, name) or Method(owner, name)
-        case Items(kind, values) if name in getattr(kind, "_fields", ()):
+            return builder.captures.attribute(owner, name) or BoundMethod(owner, name)
+        case KnownContainer(kind, values) if name in getattr(kind, "_fields", ()):
             return dict(zip(vars(kind)["_fields"], values, strict=True))[name]
     if isinstance(owner, Atom) and not (called or isinstance(owner, Constant)):
-        return on.path.bind(Field(owner, name))
+        return builder.path.bind(Field(owner, name))
     if not called and not (isinstance(owner, Constant) and hasattr(owner.value, name)):
         raise Unsupported(f"the attribute .{name}")
-    return Method(owner, name)
+    return BoundMethod(owner, name)
 
 
-def spread(on: Semantics, callee: Value, values: Value) -> list[Value]:
+def unpack_arguments(builder: Builder, callee: Value, values: Value) -> list[Value]:
     """The arguments of `callee(*values)`. A row's own list must fill every parameter."""
-    items = on.iterate(values)
+    items = builder.iterate(values)
     if isinstance(items, tuple):
         return list(items)
     real = callee.value if isinstance(callee, Captured) else None
     if type(real) is FunctionType:
-        return list(on.unpack(items, real.__code__.co_argcount))
+        return list(builder.unpack(items, real.__code__.co_argcount))
     if is_namedtuple(real):
-        return list(on.unpack(items, len(vars(real)["_fields"])))
+        return list(builder.unpack(items, len(vars(real)["_fields"])))
     raise Unsupported("a call with * of something whose length varies")
 
 
 def _call_captured(
-    on: Semantics, callee: Captured, values: list[Value], keywords: Keywords
-) -> Value | Entry:
+    builder: Builder, callee: Captured, values: list[Value], keywords: Keywords
+) -> Value | InlinedCall:
     real, kind = callee.value, type(callee.value)
 
-    def part(value: Any) -> Value:
-        return lift(value, name_of(value), callee.shared)
+    def capture(value: Any) -> Value:
+        return lift(value, qualified_name(value), callee.shared)
 
-    if id(real) in intrinsics.EQUIVALENTS:
-        equivalent = intrinsics.EQUIVALENTS[id(real)]
+    if id(real) in EQUIVALENTS:
+        equivalent = EQUIVALENTS[id(real)]
         if len(values) != equivalent.__code__.co_argcount:
             raise Unsupported(f"a call to {callee.name} with {len(values)} arguments")
-        return call(on, part(equivalent), values, keywords)
+        return call(builder, capture(equivalent), values, keywords)
     if kind is FunctionType:
-        return Entry(on.captures.function(callee), values, keywords)
+        return InlinedCall(builder.captures.function(callee), values, keywords)
     if kind is partial:
-        preset = {name: part(value) for name, value in real.keywords.items()}
-        return call(on, part(real.func), [*map(part, real.args), *values], preset | keywords)
+        preset = {name: capture(value) for name, value in real.keywords.items()}
+        return call(
+            builder, capture(real.func), [*map(capture, real.args), *values], preset | keywords
+        )
     if kind is MethodType:
-        return call(on, part(real.__func__), [part(real.__self__), *values], keywords)
+        return call(builder, capture(real.__func__), [capture(real.__self__), *values], keywords)
     if kind is BuiltinMethodType and type(real.__self__) in (str, dict):
-        return intrinsics.call_method(on, real.__name__, [part(real.__self__), *values], keywords)
+        return methods.call_method(
+            builder, real.__name__, [capture(real.__self__), *values], keywords
+        )
     if kind in (operator.itemgetter, operator.attrgetter) and len(values) == 1 and not keywords:
         keys = real.__reduce__()[1]
         if kind is operator.itemgetter:
-            items = [on.operate("getitem", values[0], part(key)) for key in keys]
+            items = [builder.apply("getitem", values[0], capture(key)) for key in keys]
         else:
-            items = [attribute(on, values[0], name, called=False) for name in keys]
-        return items[0] if len(items) == 1 else Items(tuple, tuple(items))
+            items = [attribute(builder, values[0], name, called=False) for name in keys]
+        return items[0] if len(items) == 1 else KnownContainer(tuple, tuple(items))
     if is_namedtuple(real):
-        return intrinsics.construct(real, values, keywords)
+        return builtins.construct_namedtuple(real, values, keywords)
     if isinstance(real, type) and issubclass(real, BaseException):
-        raise Raises("a raise statement")
+        raise AlwaysRaises("a raise statement")
     if type(inspect.getattr_static(kind, "__call__", None)) is FunctionType:
-        return call(on, part(kind.__call__), [callee, *values], keywords)
-    return intrinsics.call_builtin(on, callee, values, keywords)
+        return call(builder, capture(kind.__call__), [callee, *values], keywords)
+    return builtins.call_builtin(builder, callee, values, keywords)
 
 
 def _call_member(
-    on: Semantics, owner: Captured, name: str, values: list[Value], keywords: Keywords
-) -> Value | Entry:
+    builder: Builder, owner: Captured, name: str, values: list[Value], keywords: Keywords
+) -> Value | InlinedCall:
     """A method that the class of a captured object defines in Python."""
     kind, full_name = type(owner.value), f"{owner.name}.{name}"
     member = inspect.getattr_static(kind, name, None)
     if type(member) is not FunctionType or not has_plain_attributes(owner.value):
         raise Unsupported(f"a call to {full_name}")
-    return call(on, Captured(member, full_name, owner.shared), [owner, *values], keywords)
+    return call(builder, Captured(member, full_name, owner.shared), [owner, *values], keywords)
 
 
-def name_of(value: object) -> str:
+def qualified_name(value: object) -> str:
     name = getattr(value, "__qualname__", "")
     return name if isinstance(name, str) else ""
