@@ -1,1 +1,1 @@
-"""Rings, bounded queues and the batch codec. Nothing here knows an operator."""
+"""Shared-memory rings, bounded queues, and the router between them. They know no operator."""

@@ -1,8 +1,9 @@
 """Bounded channels. The two ends are the same whether or not they share a process.
 
-An item stays on its sender's account until the receiver comes back for the next one. That gives
-back-pressure, and lets a sender wait until all that it sent has been dealt with. A receiver
-therefore never has to refuse an item, and a ring that carries several channels is always drained.
+Flow control is by credits: an item counts against its sender's capacity until the receiver asks for
+the next one. That gives back-pressure, and lets a sender wait until all that it sent has been
+processed. A receiver therefore never has to refuse an item, and a ring that carries several
+channels is always drained.
 
 A stream ends in one of two ways that cannot be confused: `close` is a clean end, and `fail` raises
 in the receiver, after the items that came before.
@@ -22,7 +23,7 @@ class ReceiverGone(Exception):
     """The receiver has closed its end, so nothing that is sent will be read."""
 
 
-class _Signal:
+class _Notifier:
     """Wakes whoever waits for a change."""
 
     def __init__(self) -> None:
@@ -52,15 +53,16 @@ class Sender(Generic[T]):
         self.capacity = capacity
         self._transmit = transmit
         self._end = end
+        # The weight of each item that has not been credited, oldest first, and their sum.
         self._weights: deque[int] = deque()
-        self._owed = 0
-        self._gone = False
-        self._changed = _Signal()
+        self._unacknowledged = 0
+        self._receiver_gone = False
+        self._changed = _Notifier()
 
     @property
     def fill(self) -> float:
         """How full the channel is, from 0 to 1."""
-        waiting = self._owed - self._weights[0] if self._weights else 0
+        waiting = self._unacknowledged - self._weights[0] if self._weights else 0
         return min(1.0, waiting / self.capacity)
 
     async def send(self, item: T, weight: int = 1) -> None:
@@ -68,20 +70,20 @@ class Sender(Generic[T]):
         self.push(item, weight)
 
     async def wait_for_room(self) -> None:
-        while self.fill == 1 and not self._gone:
+        while self.fill == 1 and not self._receiver_gone:
             await self._changed.wait()
 
     def push(self, item: T, weight: int = 1) -> None:
         """Send without waiting, as one may after `wait_for_room`."""
-        if self._gone:
+        if self._receiver_gone:
             raise ReceiverGone
         self._weights.append(weight)
-        self._owed += weight
+        self._unacknowledged += weight
         self._transmit(item)
 
     async def settle(self) -> None:
         """Wait until the receiver has finished with everything sent."""
-        while self._weights and not self._gone:
+        while self._weights and not self._receiver_gone:
             await self._changed.wait()
 
     def close(self) -> None:
@@ -93,9 +95,9 @@ class Sender(Generic[T]):
     def credit(self, listening: bool) -> None:
         """The receiver has finished with the oldest item, or has gone."""
         if listening:
-            self._owed -= self._weights.popleft()
+            self._unacknowledged -= self._weights.popleft()
         else:
-            self._gone = True
+            self._receiver_gone = True
         self._changed.notify()
 
 
@@ -105,10 +107,11 @@ class Receiver(Generic[T]):
     def __init__(self, senders: int = 1) -> None:
         self._senders = senders
         self._items: deque[tuple[T, Callable[[bool], None]]] = deque()
-        self._in_hand: Callable[[bool], None] | None = None
+        # Acknowledges the item that was last taken.
+        self._pending_credit: Callable[[bool], None] | None = None
         self._error: BaseException | None = None
         self._closed = False
-        self._changed = _Signal()
+        self._changed = _Notifier()
 
     def __aiter__(self) -> Receiver[T]:
         return self
@@ -122,7 +125,7 @@ class Receiver(Generic[T]):
                 raise StopAsyncIteration
             await self._changed.wait()
         self._release(listening=True)  # Another task may have taken an item while this one slept.
-        item, self._in_hand = self._items.popleft()
+        item, self._pending_credit = self._items.popleft()
         return item
 
     def close(self) -> None:
@@ -146,7 +149,7 @@ class Receiver(Generic[T]):
         self._changed.notify()
 
     def _release(self, listening: bool) -> None:
-        credit, self._in_hand = self._in_hand, None
+        credit, self._pending_credit = self._pending_credit, None
         if credit:
             credit(listening)
 

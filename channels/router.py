@@ -1,7 +1,7 @@
 """Named channels between the nodes of one run, whatever carries their messages.
 
-A receiver is set up before anything is sent to it. A node reaches its own channels directly, and
-their items are not encoded.
+A node is a worker or the driver. A receiver must listen before anything is sent to it. Items that a
+node sends to itself are delivered directly, and are not encoded.
 """
 
 from __future__ import annotations
@@ -12,11 +12,12 @@ from typing import Any, TypeAlias
 
 from flowmr.channels.queue import Receiver, Sender
 
-Message: TypeAlias = tuple[str, Hashable, Any]
+# The kind of message, the name of its channel or call, and its body.
+RouterMessage: TypeAlias = tuple[str, Hashable, Any]
 
 
 class Router:
-    def __init__(self, node: int, transmit: Callable[[int, Message], None]) -> None:
+    def __init__(self, node: int, transmit: Callable[[int, RouterMessage], None]) -> None:
         self.node = node
         self._transmit = transmit
         self._receivers: dict[Hashable, Receiver[Any]] = {}
@@ -52,7 +53,7 @@ class Router:
         """Give messages of another kind to `handler(peer, name, body)`."""
         self._handlers[kind] = handler
 
-    def send(self, peer: int, message: Message) -> None:
+    def send(self, peer: int, message: RouterMessage) -> None:
         if peer == self.node:
             self.deliver(peer, message)
         else:
@@ -62,7 +63,7 @@ class Router:
         """Drop whatever is sent to other nodes from now on."""
         self._transmit = lambda peer, message: None
 
-    def deliver(self, peer: int, message: Message) -> None:
+    def deliver(self, peer: int, message: RouterMessage) -> None:
         kind, name, body = message
         self._handlers[kind](peer, name, body)
 

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name):
-        """The API loads on first use, while the workers' nursery loads beside it."""
+        """The API loads on first use, while the workers' fork server starts in parallel."""
         from importlib.machinery import PathFinder
 
         is_private = name.startswith("_") and name != "__all__"
@@ -27,7 +27,7 @@ else:
             if name not in ("__all__", "increment"):
                 from flowmr.engines.local import fork_client
 
-                fork_client.prepare()
+                fork_client.prestart()
             from flowmr.api import public
 
             globals().update({each: getattr(public, each) for each in ["__all__", *public.__all__]})

@@ -1,4 +1,4 @@
-"""The unit that moves: some records, and where they came from.
+"""The unit that passes between actors: some records, and where they came from.
 
 Whoever receives a batch owns it. Its sender neither reads nor changes it afterwards.
 """
@@ -22,19 +22,19 @@ class Location(NamedTuple):
     line: int | None
 
 
-# Finds a row's place in the input. Only errors ask, so it may be slow, and may read the file.
+# Finds the file and line that a row came from. Only errors call it, so it may be slow.
 Origin: TypeAlias = Callable[[int], Location | None]
 
 
 def nowhere(row: int) -> None:
-    """The origin of records that come from no file."""
+    """The origin of records that come from no file. Checkpoints hold this name."""
 
 
 @dataclass(slots=True)
 class Batch:
     records: Records
     origin: Origin = nowhere
-    # The first row's place in the flow's order; the other rows follow it. The runtime sets it
+    # The first row's position in the flow's order; the rest follow it. The runtime sets it
     # where a stage ends, so combiners and collectors can rely on it.
     rank: int = 0
     # Which of a reducer's inputs this is: 0, or 1 for the right of a join.

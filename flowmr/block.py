@@ -14,7 +14,7 @@ from flowmr.errors import StepError, format_error, format_location
 
 @dataclass(frozen=True, slots=True)
 class Block:
-    """An encoded batch or part. It can be counted, stored and passed on without being decoded."""
+    """A pickled batch or other value, which can be counted, stored and sent without decoding."""
 
     data: bytes
     # How many records it holds; 1 for anything but a batch.
@@ -25,16 +25,16 @@ class Block:
     @classmethod
     def of(cls, value: object, share: int | None = None) -> Block:
         if not isinstance(value, Batch):
-            return cls(_pickled(value), 1, share)
+            return cls(_pickle(value), 1, share)
         try:
-            return cls(_pickled(value), len(value), share)
+            return cls(_pickle(value), len(value), share)
         except StepError:
             for row, record in enumerate(value.objects()):
-                _pickled(record, value, row)
+                _pickle(record, value, row)
             raise
 
     def decode(self) -> Any:
-        """A fresh copy, each time."""
+        """Each call gives a fresh copy."""
         try:
             return pickling.loads(self.data)
         except Exception as error:
@@ -63,7 +63,7 @@ def name_step_in_errors(step: object) -> Iterator[None]:
         raise
 
 
-def _pickled(value: object, batch: Batch | None = None, row: int = 0) -> bytes:
+def _pickle(value: object, batch: Batch | None = None, row: int = 0) -> bytes:
     try:
         return pickling.dumps(value)
     except Exception as error:

@@ -67,11 +67,11 @@ class WorkerError(FlowError):
 
 
 def format_location(path: str, line: int | None) -> str:
-    """A position in a file, as messages spell it."""
+    """A position in a file, as messages show it."""
     return path if line is None else f"{path}, line {line:,}"
 
 
-class _Brief(reprlib.Repr):
+class _ShortRepr(reprlib.Repr):
     def __init__(self) -> None:
         super().__init__()
         self.maxstring = self.maxother = 200
@@ -86,7 +86,7 @@ class _Brief(reprlib.Repr):
 
 def short_repr(value: object) -> str:
     """A short `repr`, even of a value that is huge or deep, or whose `__repr__` is broken."""
-    return _Brief().repr(value)
+    return _ShortRepr().repr(value)
 
 
 def format_error(error: BaseException) -> str:

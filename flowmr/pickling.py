@@ -3,6 +3,8 @@
 A class that cannot be imported travels by value, under a name that is the same in every run of
 the script. A process that already has the class keeps its own, so that `isinstance` holds after
 a round trip or a restart, and the script's class is never overwritten by a returning copy.
+
+Checkpoints name `_find_class` and `_settle`, so those two must keep their names and parameters.
 """
 
 import io
@@ -23,8 +25,9 @@ _lock = threading.Lock()
 _names: WeakKeyDictionary[type, str] = WeakKeyDictionary()
 _classes: WeakValueDictionary[str, type] = WeakValueDictionary()
 _names_given: set[str] = set()
+# Classes that were made here by unpickling, and those of them that have no attributes yet.
 _copies: WeakSet[type] = WeakSet()
-_unfilled: WeakSet[type] = WeakSet()
+_empty_copies: WeakSet[type] = WeakSet()
 
 
 def dumps(value: object, *, refresh_classes: bool = False) -> bytes:
@@ -60,6 +63,7 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
 
 
 def _name_of(cls: type) -> str:
+    """Classes that share a qualified name are numbered in the order that they are pickled."""
     with _lock:
         if cls not in _names:
             candidates = (f"{cls.__module__}.{cls.__qualname__}#{n}" for n in itertools.count())
@@ -74,17 +78,18 @@ def _register(cls: type, name: str) -> None:
 
 
 def _find_class(name: str, create: Callable[..., type], arguments: tuple[Any, ...]) -> type:
+    """The class that this process has under `name`, or else an empty copy for `_settle`."""
     with _lock:
-        cls = _classes.get(name) or _adopt(name)
+        cls = _classes.get(name) or _find_in_script(name)
         if cls is None:
             cls = create(*arguments)
             _register(cls, name)
             _copies.add(cls)
-            _unfilled.add(cls)
+            _empty_copies.add(cls)
         return cls
 
 
-def _adopt(name: str) -> type | None:
+def _find_in_script(name: str) -> type | None:
     """The script's own class, when a checkpoint names it before this process has pickled it."""
     cls = getattr(sys.modules["__main__"], name.removeprefix("__main__.").removesuffix("#0"), None)
     if not isinstance(cls, type) or cls in _names:
@@ -94,6 +99,7 @@ def _adopt(name: str) -> type | None:
 
 
 def _settle(fill: Callable[[type, Any], object], refresh: bool, cls: type, state: Any) -> None:
-    if cls in _unfilled or (refresh and cls in _copies):
-        _unfilled.discard(cls)
+    """Give a copied class its attributes. A class that was defined here is left alone."""
+    if cls in _empty_copies or (refresh and cls in _copies):
+        _empty_copies.discard(cls)
         fill(cls, state)

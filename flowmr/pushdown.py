@@ -19,5 +19,5 @@ class Pushdown:
     # Tests that the first filter makes before anything else, in its order. A row for which one is
     # false, and none before it raises, has no effect on the flow. The filter still runs.
     conditions: tuple[Condition, ...] = ()
-    # Those of the columns for which a record that lacks the key may as well have None.
+    # The columns for which a missing key and a None value have the same effect.
     optional: frozenset[str] = frozenset()

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import AsyncIterator, Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
-from flowmr.api.base import Base, T_co, bound, bound_if_given, count_of
+from flowmr.api.base import FlowBase, T_co, bind, bind_optional, check_count
 from flowmr.api.runner import results
 from flowmr.config.precedence import current_options
 from flowmr.operators.aggregate.top import Top
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from flowmr.formats.writers import Names, Path
 
 
-class Actions(Base[T_co]):
+class Actions(FlowBase[T_co]):
     __slots__ = ()
 
     def _run(self, sink: Sink) -> Any:
@@ -33,7 +33,7 @@ class Actions(Base[T_co]):
 
     def take(self, n: int) -> list[T_co]:
         """`list(itertools.islice(flow, n))`. The work stops once there are `n` records."""
-        return self._then(Limit(self._node, count_of("take", n))).collect()
+        return self._then(Limit(self._node, check_count("take", n))).collect()
 
     def count(self) -> int:
         """`sum(1 for _ in flow)`"""
@@ -45,7 +45,7 @@ class Actions(Base[T_co]):
 
     def reduce(self, fn: Callable[[T_co, T_co], T_co]) -> T_co:
         """`functools.reduce(fn, flow)`, for an associative `fn`. An empty flow is an error."""
-        return self._run(Reduce(*bound("reduce", fn)))
+        return self._run(Reduce(*bind("reduce", fn)))
 
     def top(self, n: int, key: Callable[[T_co], Any] | None = None) -> list[T_co]:
         """`heapq.nlargest(n, flow, key=key)`. NaN is least.
@@ -54,8 +54,8 @@ class Actions(Base[T_co]):
         >>> fm.from_iterable(["fig", "quince", "plum"]).top(2, key=len)
         ['quince', 'plum']
         """
-        label, function = bound_if_given("top", key)
-        return self._run(Top(label, count_of("top", n), function))
+        label, function = bind_optional("top", key)
+        return self._run(Top(label, check_count("top", n), function))
 
     def to_arrow(self) -> Any:
         """A pyarrow Table of the records, which are dicts. It needs `flowmr[arrow]`."""

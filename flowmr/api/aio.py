@@ -1,4 +1,4 @@
-"""`flow.aio`: the same actions, for a caller that awaits. Only their types are written again."""
+"""`flow.aio`: the same actions, for a caller that awaits. Only the signatures are repeated."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from flowmr.api.runner import results
 from flowmr.operators.protocols import Sink
 
 
-class _Awaited(Actions[Any]):
+class _AsyncActions(Actions[Any]):
     __slots__ = ()
 
     def _run(self, sink: Sink) -> Coroutine[Any, Any, Any]:
@@ -51,4 +51,4 @@ if TYPE_CHECKING:
         async def write_database(self, connect: Callable[[], Any], table: str) -> int: ...
 
 else:
-    Aio = _Awaited
+    Aio = _AsyncActions

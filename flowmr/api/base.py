@@ -1,6 +1,6 @@
 """What every family of verbs is built on: a node of the plan, and the two ways to extend it.
 
-Every job pays for what the API imports, so the less common verbs import their operators on use.
+Imports add to every job's start-up, so the less common verbs import their operators on use.
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ from flowmr.planning.logical.streaming import Closing, closes_by_window
 T_co = TypeVar("T_co", covariant=True)
 
 
-class Base(Generic[T_co]):
+class FlowBase(Generic[T_co]):
     __slots__ = ("_node",)
 
     def __init__(self, node: Node) -> None:
@@ -30,7 +30,7 @@ class Base(Generic[T_co]):
         return type(self)(node)
 
     def _apply(self, label: Label, step: Step, *arguments: object) -> Any:
-        """`arguments` are those that affect the result, apart from the step's function."""
+        """`arguments`, for the fingerprint, are all that affect the result but the function."""
         if isinstance(step, FunctionStep):
             arguments = (step.function, step.on_error, *arguments)
         return self._then(Apply((label.verb, *arguments), self._node, step))
@@ -48,15 +48,15 @@ class Base(Generic[T_co]):
         return self._then(make((label.verb, *arguments), label, exchange, *inputs))
 
 
-def bound(verb: str, function: object) -> tuple[Label, Function]:
+def bind(verb: str, function: object) -> tuple[Label, Function]:
     """A verb's label, and its function with the values that it captures now."""
     label = Label.here(verb, function)
     return label, Function.bind(function, label)
 
 
-def bound_unawaited(verb: str, function: object) -> tuple[Label, Function]:
-    """`bound`, for a verb that calls its function where it cannot wait."""
-    label, frozen = bound(verb, function)
+def bind_sync(verb: str, function: object) -> tuple[Label, Function]:
+    """`bind`, for a verb that calls its function where it cannot wait."""
+    label, frozen = bind(verb, function)
     if frozen.is_async:
         raise PlanError(
             f"{label} cannot take an async function. Await in a map(...) before or after it."
@@ -64,19 +64,19 @@ def bound_unawaited(verb: str, function: object) -> tuple[Label, Function]:
     return label, frozen
 
 
-def bound_if_given(verb: str, function: object) -> tuple[Label, Function | None]:
-    return (Label.here(verb), None) if function is None else bound(verb, function)
+def bind_optional(verb: str, function: object) -> tuple[Label, Function | None]:
+    return (Label.here(verb), None) if function is None else bind(verb, function)
 
 
 def node_of(verb: str, flow: object) -> Node:
-    if not isinstance(flow, Base):
+    if not isinstance(flow, FlowBase):
         raise PlanError(
             f"{verb} needs a Flow, not {type(flow).__name__}. Make one with fm.from_iterable(...)."
         )
     return flow._node
 
 
-def count_of(verb: str, n: object) -> int:
+def check_count(verb: str, n: object) -> int:
     if not isinstance(n, Integral) or isinstance(n, bool) or int(n) < 0:
         raise ConfigError(f"{verb}: n must be a whole number, 0 or more, not {n!r}")
     return int(n)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import AsyncIterable, Awaitable, Callable, Iterable
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
 
-from flowmr.api.base import Base, T_co, bound
+from flowmr.api.base import FlowBase, T_co, bind
 from flowmr.extras import require
 from flowmr.operators.calls.function import Function, Label
 from flowmr.operators.calls.on_error import OnError
@@ -21,7 +21,7 @@ U = TypeVar("U")
 V = TypeVar("V")
 
 
-class ElementVerbs(Base[T_co]):
+class ElementVerbs(FlowBase[T_co]):
     __slots__ = ()
 
     @overload
@@ -62,7 +62,7 @@ class ElementVerbs(Base[T_co]):
         >>> fm.from_iterable(["4", "2"]).map(int).collect()
         [4, 2]
         """
-        label, function = bound("map", fn)
+        label, function = bind("map", fn)
         return self._apply(label, Map(label, function, on_error, concurrency, rate))
 
     def flat_map(
@@ -79,7 +79,7 @@ class ElementVerbs(Base[T_co]):
         >>> fm.from_iterable(["to be", "or not"]).flat_map(str.split).collect()
         ['to', 'be', 'or', 'not']
         """
-        label, function = bound("flat_map", fn)
+        label, function = bind("flat_map", fn)
         return self._apply(label, FlatMap(label, function, on_error, concurrency, rate))
 
     def filter(
@@ -96,7 +96,7 @@ class ElementVerbs(Base[T_co]):
         >>> fm.from_iterable(range(7)).filter(lambda n: n % 3 == 0).collect()
         [0, 3, 6]
         """
-        label, function = bound("filter", fn)
+        label, function = bind("filter", fn)
         return self._apply(label, Filter(label, function, on_error, concurrency, rate))
 
     def map_batches(
@@ -120,7 +120,7 @@ class ElementVerbs(Base[T_co]):
 
         if format == "arrow":
             require("pyarrow", "arrow")
-        label, function = bound("map_batches", fn)
+        label, function = bind("map_batches", fn)
         arrow = ArrowConversions(to_arrow, from_arrow)
         step = MapBatches(label, function, size, format, concurrency, arrow)
         return self._apply(label, step, size, format)
@@ -140,7 +140,7 @@ class ElementVerbs(Base[T_co]):
         from flowmr.operators.sort.exchange import SortBy
 
         if key is not None:
-            label, function = bound("sample", key)
+            label, function = bind("sample", key)
             return self._apply(label, SampleByKey(label, function, fraction, seed), fraction, seed)
         step, node = SampleByPosition(fraction, seed), self._node
         if not node.traits.ordered and not node.traits.endless:
@@ -161,7 +161,7 @@ class ElementVerbs(Base[T_co]):
         >>> fm.from_iterable(["fig", "plum"]).key_by(len).collect()
         [(3, 'fig'), (4, 'plum')]
         """
-        label, function = bound("key_by", fn)
+        label, function = bind("key_by", fn)
         return self._apply(label, KeyBy(label, function))
 
     @overload
@@ -177,7 +177,7 @@ class ElementVerbs(Base[T_co]):
         >>> fm.from_iterable([("a", -1)]).map_values(abs).collect()
         [('a', 1)]
         """
-        label, function = bound("map_values", fn)
+        label, function = bind("map_values", fn)
         return self._apply(label, MapValues(label, function))
 
     def keys(self: ElementVerbs[tuple[K, Any]]) -> Flow[K]:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 from flowmr.api.actions import Actions
 from flowmr.api.aio import Aio
-from flowmr.api.base import T_co, bound_if_given, count_of, node_of
+from flowmr.api.base import T_co, bind_optional, check_count, node_of
 from flowmr.api.elementwise import ElementVerbs
 from flowmr.api.keyed import KeyedVerbs
 from flowmr.api.streams import StreamVerbs
@@ -51,13 +51,13 @@ class Flow(ElementVerbs[T_co], KeyedVerbs[T_co], StreamVerbs[T_co], Actions[T_co
         """
         from flowmr.operators.sort.exchange import SortBy
 
-        label, function = bound_if_given("sort_by", key)
+        label, function = bind_optional("sort_by", key)
         call, sort = ("sort_by", function, bool(reverse)), SortBy(label, function, bool(reverse))
         return self._then(nodes.Sorted(call, self._node, label, sort))
 
     def limit(self, n: int) -> Flow[T_co]:
         """`itertools.islice(flow, n)`. The work upstream stops once there are `n` records."""
-        return self._then(nodes.Limit(self._node, count_of("limit", n)))
+        return self._then(nodes.Limit(self._node, check_count("limit", n)))
 
     def union(self, *others: Flow[U]) -> Flow[T_co | U]:
         """`itertools.chain(flow, *others)`"""

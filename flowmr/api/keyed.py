@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
 
-from flowmr.api.base import Base, T_co, bound, bound_if_given, bound_unawaited, node_of
+from flowmr.api.base import FlowBase, T_co, bind, bind_optional, bind_sync, node_of
 from flowmr.errors import ConfigError
 from flowmr.operators.aggregate.by_key import AggregateByKey, CountByKey, Frequencies, ReduceByKey
 from flowmr.operators.calls.function import Function, Label
@@ -21,7 +21,7 @@ V = TypeVar("V")
 W = TypeVar("W")
 
 
-class KeyedVerbs(Base[T_co]):
+class KeyedVerbs(FlowBase[T_co]):
     __slots__ = ()
 
     def reduce_by_key(self: KeyedVerbs[tuple[K, V]], fn: Callable[[V, V], V]) -> Flow[tuple[K, V]]:
@@ -33,7 +33,7 @@ class KeyedVerbs(Base[T_co]):
         >>> fm.from_iterable([("a", 1), ("a", 5)]).reduce_by_key(max).collect()
         [('a', 5)]
         """
-        label, function = bound("reduce_by_key", fn)
+        label, function = bind("reduce_by_key", fn)
         return self._shuffle(label, ReduceByKey(label, function), function)
 
     def aggregate_by_key(
@@ -79,7 +79,7 @@ class KeyedVerbs(Base[T_co]):
         """
         from flowmr.operators.aggregate.distinct import Distinct
 
-        label, function = bound_if_given("distinct", key)
+        label, function = bind_optional("distinct", key)
         return self._shuffle(label, Distinct(label, function), function)
 
     def group_by_key(self: KeyedVerbs[tuple[K, V]]) -> Flow[tuple[K, list[V]]]:
@@ -107,7 +107,7 @@ class KeyedVerbs(Base[T_co]):
         """
         from flowmr.operators.group.map_groups import MapGroups
 
-        label, function = bound_unawaited("map_groups", fn)
+        label, function = bind_sync("map_groups", fn)
         order = None if sort_by is None else Function.bind(sort_by, label)
         return self._shuffle(label, MapGroups(label, function, order), function, order)
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
-from flowmr.api.base import Base, T_co, bound, bound_unawaited
+from flowmr.api.base import FlowBase, T_co, bind, bind_sync
 from flowmr.io.files.paths import PathArgument
 from flowmr.operators.calls.function import Label
 from flowmr.operators.window.grid import Grid, Window, parse_duration
@@ -21,7 +21,7 @@ U = TypeVar("U")
 V = TypeVar("V")
 
 
-class StreamVerbs(Base[T_co]):
+class StreamVerbs(FlowBase[T_co]):
     __slots__ = ()
 
     def window(
@@ -52,13 +52,13 @@ class StreamVerbs(Base[T_co]):
         """
         from flowmr.operators.window.assign import BoundedWindows, Timestamps
 
-        label, function = bound("window", time)
+        label, function = bind("window", time)
         grid = Grid.of(label, size, every, lateness)
-        silence = None if idle is None else parse_duration(label, "idle", idle, dated=False)
+        idle_seconds = None if idle is None else parse_duration(label, "idle", idle, dated=False)
         timing = Timestamps(label, function, grid=grid)
         call = "window", function, grid.size, grid.every, grid.lateness, grid.dated
         if self._node.traits.live:
-            return self._then(Windowed(call, self._node, timing, silence))
+            return self._then(Windowed(call, self._node, timing, idle_seconds))
         return self._then(Apply(call, self._node, BoundedWindows(timing)))
 
     def map_with_state(
@@ -77,7 +77,7 @@ class StreamVerbs(Base[T_co]):
         """
         from flowmr.operators.window.keyed_state import MapWithState
 
-        label, function = bound_unawaited("map_with_state", fn)
+        label, function = bind_sync("map_with_state", fn)
         exchange = MapWithState(label, function, self._node.traits.live)
         if exchange.live:
             return self._then(Stateful((label.verb, function), self._node, exchange))

@@ -1,6 +1,6 @@
 """`flowmr explain`."""
 
-from flowmr.cli.script import parse, script_parser, stop
+from flowmr.cli.script import parse_arguments, script_parser, stop_script
 from flowmr.config.precedence import current_options
 from flowmr.insight.hooks import ActionHooks, attach
 from flowmr.operators.protocols import Sink
@@ -14,12 +14,12 @@ _EXAMPLES = """\
 
 
 def main(arguments: list[str]) -> int:
-    script, _ = parse(script_parser("explain", _DESCRIPTION, _EXAMPLES), arguments)
+    script, _ = parse_arguments(script_parser("explain", _DESCRIPTION, _EXAMPLES), arguments)
     explainer = _Explainer()
     attach(explainer)
     script.run_until_stopped()
     if not explainer.plans:
-        raise script.ran_no_action()
+        raise script.no_action_error()
     print(explainer.plans[0])
     return 0
 
@@ -31,4 +31,4 @@ class _Explainer(ActionHooks):
 
     def choose_sink(self, plan: LogicalPlan, sink: Sink) -> Sink:
         self.plans.append(explain(plan, current_options(), sink))
-        stop()
+        stop_script()

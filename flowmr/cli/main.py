@@ -1,4 +1,4 @@
-"""The `flowmr` command: it finds the subcommand, and turns however that ends into a status.
+"""The `flowmr` command: it finds the subcommand, runs it, and chooses the exit status.
 
 A subcommand is a module of this package with `main(arguments) -> int`. Only the chosen one is
 imported.
@@ -12,7 +12,7 @@ import shlex
 import signal
 import sys
 
-from flowmr.cli.user_errors import explain_error
+from flowmr.cli.user_errors import print_error
 from flowmr.errors import ConfigError
 
 _COMMANDS = {
@@ -49,7 +49,7 @@ def main(arguments: list[str] | None = None) -> int:
             # What is still buffered would fail again as the interpreter exits.
             os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
             return 128 + signal.SIGPIPE
-        explain_error(error)
+        print_error(error)
         return 2 if isinstance(error, ConfigError) else 1
 
 

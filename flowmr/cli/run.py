@@ -3,7 +3,7 @@
 import os
 import sys
 
-from flowmr.cli.script import Script, parse, script_parser
+from flowmr.cli.script import Script, parse_arguments, script_parser
 
 _EXAMPLES = """\
   flowmr run --parallelism 4 --memory 2GB wordcount.py books/
@@ -21,7 +21,7 @@ def main(arguments: list[str]) -> int:
     parser.add_argument(
         "--report", metavar="FILE", help="write the same, with timelines, as .json or .html"
     )
-    script, parsed = parse(parser, arguments)
+    script, parsed = parse_arguments(parser, arguments)
     if parsed.stats or parsed.report is not None:
         _run_profiled(script, parsed.stats, parsed.report)
     else:
@@ -33,10 +33,10 @@ def _run_profiled(script: Script, stats: bool, path: str | None) -> None:
     from flowmr.engines.local import fork_client
 
     # The fork server starts first, so that it imports flowmr while this process does.
-    fork_client.prepare()
+    fork_client.prestart()
     from flowmr.insight.hooks import attach
     from flowmr.insight.profile.run_profile import Profiler
-    from flowmr.insight.report.summary import summary_of
+    from flowmr.insight.report.summary import format_summary
 
     report = None
     if path is not None:
@@ -54,5 +54,5 @@ def _run_profiled(script: Script, stats: bool, path: str | None) -> None:
                 report.write(script.argv, profiler.profiles)
             if stats:
                 print(end="", flush=True)  # What the script printed comes first.
-                texts = [summary_of(profile) for profile in profiler.profiles]
+                texts = [format_summary(profile) for profile in profiler.profiles]
                 print(*texts or [f"{script.name} ran no action."], sep="\n\n", file=sys.stderr)

@@ -15,11 +15,11 @@ from flowmr.cli.flags import add_flags, apply_flags
 from flowmr.errors import ConfigError
 
 
-def stop() -> NoReturn:
-    """End the script from inside an action, once the command has what it came for."""
+def stop_script() -> NoReturn:
+    """End the script from inside an action, once the command needs no more of it."""
     import logging
 
-    # It would report the exit of each task that was starting an action as an error nobody saw.
+    # asyncio would log the SystemExit of each task as an exception that was never retrieved.
     logging.getLogger("asyncio").disabled = True
     sys.exit()
 
@@ -38,28 +38,28 @@ class Script:
         """The script becomes `__main__` for good: its threads and exit hooks outlive this call."""
         module = ModuleType("__main__")
         if self.name == "-":
-            path, home, source = "<stdin>", "", sys.stdin.buffer.read()
+            path, directory, source = "<stdin>", "", sys.stdin.buffer.read()
         else:
             path = os.path.abspath(self.name)
             path = os.path.join(path, "__main__.py") if os.path.isdir(path) else path
-            home, source = os.path.dirname(os.path.realpath(path)), self._read(path)
+            directory, source = os.path.dirname(os.path.realpath(path)), self._read(path)
             module.__loader__ = SourceFileLoader("__main__", path)
         vars(module).update(__file__=path, __cached__=None, __builtins__=builtins)
         sys.argv[:] = self.argv
         if not sys.flags.safe_path:
-            sys.path[0] = home
+            sys.path[0] = directory
         sys.modules["__main__"] = module
         exec(compile(source, path, "exec", dont_inherit=True), vars(module))
 
     def run_until_stopped(self) -> None:
-        """Run it, and come back from any exit that is no failure."""
+        """Run the script, and return normally if it exits with status 0, as `stop_script` does."""
         try:
             self.run()
-        except SystemExit as leaving:
-            if leaving.code:
+        except SystemExit as error:
+            if error.code:
                 raise
 
-    def ran_no_action(self) -> ConfigError:
+    def no_action_error(self) -> ConfigError:
         return ConfigError(
             f"{self.name} ran no action. A flow is lazy: end it with one, such as .collect() or "
             ".write_text(path)."
@@ -84,10 +84,10 @@ def script_parser(command: str, description: str, examples: str) -> argparse.Arg
     )
 
 
-def parse(
+def parse_arguments(
     parser: argparse.ArgumentParser, arguments: list[str]
 ) -> tuple[Script, argparse.Namespace]:
-    """Read a command's own flags and its script, and put the options in force."""
+    """Read a command's own flags and its script, and apply the options."""
     add_flags(parser)
     parser.add_argument("argv", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
     parsed = parser.parse_args(arguments)

@@ -14,7 +14,7 @@ from flowmr.api.flow import Flow, from_iterable
 from flowmr.api.sql_sources import query_over
 from flowmr.api.table_sources import read_parquet
 from flowmr.cli.flags import add_flags, apply_flags
-from flowmr.cli.result_table import grid
+from flowmr.cli.result_table import format_table
 from flowmr.errors import ConfigError
 from flowmr.extras import require
 from flowmr.io.files.compression import compression_of
@@ -64,15 +64,15 @@ def _parser() -> argparse.ArgumentParser:
     )
     add = parser.add_argument
     add("query", metavar="QUERY", nargs="?", help="one statement that gives rows")
-    meaning = "a file, glob, directory or URL, or - for standard input"
-    add("--table", metavar="NAME=PATH", nargs="+", action="extend", default=[], help=meaning)
+    help_text = "a file, glob, directory or URL, or - for standard input"
+    add("--table", metavar="NAME=PATH", nargs="+", action="extend", default=[], help=help_text)
     add("--output", metavar="PATH", default=STDIN, help="a file, or a directory that ends in /")
     add("--format", choices=(*_CHOICES, "table"), help="of the output (default: by its suffix)")
     add("--input-format", choices=_CHOICES, help="of the tables whose suffix does not say")
 
     add = parser.add_argument_group("reading CSV, as in read_csv").add_argument
-    meaning = "keep a column as text, even if its cells are numbers or dates"
-    add("--text", metavar="COLUMN", action="append", default=[], help=meaning)
+    help_text = "keep a column as text, even if its cells are numbers or dates"
+    add("--text", metavar="COLUMN", action="append", default=[], help=help_text)
     add("--delimiter", metavar="CHARACTER", help="default: whichever of , ; tab and | fits")
     add("--names", metavar="A,B,...", help="the columns of files that have no header")
     add("--skip-rows", metavar="N", type=int, default=0, help="lines above the header")
@@ -135,15 +135,15 @@ def _read(paths: list[str], kind: str, parsed: argparse.Namespace) -> Flow[Any]:
 
 
 def _write(rows: Flow[dict[str, Any]], columns: list[str], path: str, kind: str | None) -> None:
-    """A writer learns its columns from the first row, so with none it is run again, and told."""
+    """A writer takes its columns from the first row. With no rows, it is rerun with `columns`."""
     if path == STDIN:
         kind = kind or ("table" if sys.stdout.isatty() else "csv")
     kind = kind or _FORMATS.get(_suffix(path))
     if kind == "table" and path == STDIN:
-        sys.stdout.writelines(f"{line}\n" for line in grid(rows))
+        sys.stdout.writelines(f"{line}\n" for line in format_table(rows))
     elif kind == "csv":
         delimiter = "\t" if _suffix(path) == ".tsv" else ","
-        if not rows.map(_flattened).write_csv(path, delimiter=delimiter) and columns:
+        if not rows.map(_encode_nested).write_csv(path, delimiter=delimiter) and columns:
             from_iterable(()).write_csv(path, names=columns, delimiter=delimiter)
     elif kind == "jsonl":
         rows.write_jsonl(path)
@@ -156,7 +156,7 @@ def _write(rows: Flow[dict[str, Any]], columns: list[str], path: str, kind: str 
         raise ConfigError(f"to write {path}, give --format csv, jsonl or parquet")
 
 
-def _flattened(row: dict[str, Any]) -> dict[str, Any]:
+def _encode_nested(row: dict[str, Any]) -> dict[str, Any]:
     """A CSV cell holds a list or a struct as JSON."""
     for name, value in row.items():
         if isinstance(value, list | dict):

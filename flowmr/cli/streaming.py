@@ -7,7 +7,7 @@ from itertools import groupby
 from typing import NoReturn
 
 from flowmr.cli.flags import add_flags, apply_flags
-from flowmr.cli.user_errors import explain_error
+from flowmr.cli.user_errors import print_error
 from flowmr.errors import ConfigError, FlowError, InputError, OutputError
 from flowmr.hadoop.submit import OutputExists, Request, submit
 
@@ -21,7 +21,7 @@ exit codes: 1 the job failed, 2 bad input, 3 bad configuration, 4 the output exi
 
 _EXIT_CODES = {InputError: 2, ConfigError: 3, OutputExists: 4, OutputError: 5, OSError: 5}
 # Flags that only set properties: their value's name, their meaning, and the properties.
-_SETTERS = {
+_PROPERTY_FLAGS = {
     "numReduceTasks": ("N", "parts, each with a reducer (default 1)", ["mapreduce.job.reduces"]),
     "partitioner": ("CLASS", "KeyFieldBasedPartitioner", ["mapred.partitioner.class"]),
     "inputformat": ("CLASS", "KeyValueTextInputFormat", ["mapred.input.format.class"]),
@@ -37,17 +37,17 @@ class _Parser(argparse.ArgumentParser):
 
 def main(arguments: list[str]) -> int:
     # Schedulers stop a job with SIGTERM. Leaving by an exception removes what it has staged.
-    before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    previous_handler = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         parsed = _parser().parse_args(arguments)
         apply_flags(parsed)
-        counters = submit(_request(parsed))
+        counters = submit(_make_request(parsed))
     except (FlowError, OSError) as error:
-        explain_error(error)
+        print_error(error)
         return next((code for kind, code in _EXIT_CODES.items() if isinstance(error, kind)), 1)
     finally:
-        signal.signal(signal.SIGTERM, before)
-    _report(counters)
+        signal.signal(signal.SIGTERM, previous_handler)
+    _print_counters(counters)
     return 0
 
 
@@ -76,8 +76,8 @@ def _parser() -> argparse.ArgumentParser:
     add_list("-archives", "-cacheArchive", metavar="PATH[#NAME]", help="unpack and link these")
     add_list("-cmdenv", metavar="NAME=VALUE", help="set a variable for the commands")
     add_list("-D", "-jobconf", metavar="NAME=VALUE", help="set a job property")
-    for name, (takes, meaning, _) in _SETTERS.items():
-        add(f"-{name}", metavar=takes, help=meaning)
+    for name, (metavar, meaning, _) in _PROPERTY_FLAGS.items():
+        add(f"-{name}", metavar=metavar, help=meaning)
     add("-lazyOutput", action="store_true", help="leave out empty parts")
     # These cannot change a result.
     add("-verbose", action="store_true", help=argparse.SUPPRESS)
@@ -87,12 +87,12 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _request(parsed: argparse.Namespace) -> Request:
+def _make_request(parsed: argparse.Namespace) -> Request:
     if parsed.reducers and parsed.numReduceTasks not in (None, parsed.reducers):
         raise ConfigError("--reducers and -numReduceTasks mean the same here. Give one of them.")
     parsed.numReduceTasks = parsed.reducers or parsed.numReduceTasks
     properties = [*(parsed.D or ()), *["stream.lazy.output=true"] * parsed.lazyOutput]
-    for flag, (_, _, names) in _SETTERS.items():
+    for flag, (_, _, names) in _PROPERTY_FLAGS.items():
         if (value := getattr(parsed, flag)) is not None:
             properties += [f"{name}={value}" for name in names]
     return Request(
@@ -103,12 +103,12 @@ def _request(parsed: argparse.Namespace) -> Request:
         parsed.reducer,
         parsed.files or (),
         parsed.archives or (),
-        dict(map(_variable, parsed.cmdenv or ())),
+        dict(map(_parse_cmdenv, parsed.cmdenv or ())),
         properties,
     )
 
 
-def _variable(assignment: str) -> tuple[str, str]:
+def _parse_cmdenv(assignment: str) -> tuple[str, str]:
     kept, _, lost = assignment.partition(" ")
     name, equals, value = kept.partition("=")
     if not name or not equals:
@@ -118,7 +118,7 @@ def _variable(assignment: str) -> tuple[str, str]:
     return name, value
 
 
-def _report(counters: dict[str, int]) -> None:
+def _print_counters(counters: dict[str, int]) -> None:
     """In the layout of Hadoop's client, which people's scripts read."""
     rows = sorted((*counter.split(","), amount) for counter, amount in counters.items())
     lines = [f"Counters: {len(rows)}"]

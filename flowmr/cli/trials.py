@@ -10,20 +10,20 @@ from flowmr.api.runner.last_run import last_run
 from flowmr.config.precedence import set_flags
 from flowmr.errors import PlanError
 from flowmr.insight.stats import Stats
-from flowmr.insight.tuning.dry_run import Discard
-from flowmr.insight.tuning.search import Values
-from flowmr.insight.tuning.source_sample import Sample
+from flowmr.insight.tuning.dry_run import DiscardSink
+from flowmr.insight.tuning.search import OptionValues
+from flowmr.insight.tuning.source_sample import SampledSource
 from flowmr.operators.protocols import Sink
 from flowmr.planning.logical.nodes import Read
 from flowmr.planning.logical.plan import LogicalPlan
 from flowmr.planning.logical.query import Query
 
-# A trial reads for this part of the budget, which leaves room for a whole search.
-_PART_OF_BUDGET = 1 / 80
+# The sample is what can be read in this fraction of the budget, so that a whole search fits.
+_SAMPLE_FRACTION_OF_BUDGET = 1 / 80
 
 
 class Trials:
-    """It changes the plan's nodes for good, so the script must not go on afterwards."""
+    """Replaces the plan's sources with samples, so the script must not go on afterwards."""
 
     def __init__(self, plan: LogicalPlan, sink: Sink, budget: float) -> None:
         self._plan, self._sink = plan, sink
@@ -34,14 +34,15 @@ class Trials:
                 "tune cannot time an endless flow. Tune the same steps over read_text, or give "
                 "follow an idle_timeout."
             )
-        # DuckDB would not scan a sample as it does the files themselves.
+        # Files that DuckDB scans itself are not sampled, since a sample would take a slower path.
         queries = [node for node in plan.nodes if isinstance(node, Query)]
         scanned = {
             each.tables[name] for each in queries for name in each.tables if each.files_of(name)
         }
         reads = [node for node in reads if node not in scanned]
         self._samples = [
-            Sample(node.source, budget * _PART_OF_BUDGET / len(reads)) for node in reads
+            SampledSource(node.source, budget * _SAMPLE_FRACTION_OF_BUDGET / len(reads))
+            for node in reads
         ]
         for node, sample in zip(reads, self._samples, strict=True):
             node.source = sample
@@ -51,14 +52,14 @@ class Trials:
 
     @property
     def reads_everything(self) -> bool:
-        return all(sample.whole for sample in self._samples)
+        return all(sample.is_complete for sample in self._samples)
 
-    def take_sample(self, values: Values) -> None:
-        """The first trial, which settles how much the others read."""
+    def take_sample(self, values: OptionValues) -> None:
+        """The first trial, which decides how much the others read."""
         self._warm = [values["parallelism"]]
         self._run(values)
 
-    def cost(self, values: Values) -> float:
+    def cost(self, values: OptionValues) -> float:
         """Seconds for each record, since where a sample ends can depend on the values."""
         workers = values["parallelism"]
         if workers not in self._warm:
@@ -67,14 +68,14 @@ class Trials:
         stats = self._run(values)
         return stats.seconds / max(1, sum(a.records for a in stats.stages if a.actor == "reader"))
 
-    def _run(self, values: Values) -> Stats:
+    def _run(self, values: OptionValues) -> Stats:
         if monotonic() >= self._deadline:
             raise TimeoutError
         set_flags(values)
-        # A cache that one trial has filled must not spare the next its work.
+        # Undo any `cache()` that the last trial filled, so that each trial does the same work.
         for node in self._plan.nodes:
             node.inputs, node.call = self._plan.inputs[node], self._plan.calls[node]
-        trial = RunningAction(self._plan.root, Discard(self._sink))
+        trial = RunningAction(self._plan.root, DiscardSink(self._sink))
         with warnings.catch_warnings(action="ignore"), trial.blocking():
             trial.outcome.result(self._deadline - monotonic())
         return last_run()

@@ -12,15 +12,22 @@ from contextlib import contextmanager
 from typing import Any
 
 from flowmr.cli.flags import flag
-from flowmr.cli.script import parse, script_parser, stop
+from flowmr.cli.script import parse_arguments, script_parser, stop_script
 from flowmr.cli.trials import Trials
 from flowmr.config.precedence import current_options
 from flowmr.engines.factory import AnyDriver
 from flowmr.errors import ConfigError
-from flowmr.insight.formatting import printable, size_flag
+from flowmr.insight.formatting import format_size_flag, printable
 from flowmr.insight.hooks import ActionHooks, attach
-from flowmr.insight.tuning.dry_run import Discard, disable_side_outputs, is_writer
-from flowmr.insight.tuning.search import ROUNDS, TUNED, Contest, Values, challengers, search
+from flowmr.insight.tuning.dry_run import DiscardSink, disable_side_outputs, is_writer
+from flowmr.insight.tuning.search import (
+    ROUNDS,
+    TUNED,
+    Comparison,
+    OptionValues,
+    candidate_values,
+    search,
+)
 from flowmr.operators.protocols import Sink
 from flowmr.planning.logical.plan import LogicalPlan
 
@@ -42,22 +49,22 @@ def main(arguments: list[str]) -> int:
     parser.add_argument(
         "--action", type=int, default=1, metavar="N", help="which action to tune (default: 1)"
     )
-    script, parsed = parse(parser, arguments)
+    script, parsed = parse_arguments(parser, arguments)
     if not 0 < parsed.budget < math.inf or parsed.action < 1:
         parser.error("--budget and --action must be numbers above 0")
     tuner = _Tuner(parsed)
     attach(tuner)
-    with _silenced():
+    with _discard_stdout():
         script.run_until_stopped()
     if tuner.failure:
         raise tuner.failure
-    if not tuner.actions:
-        raise script.ran_no_action()
+    if not tuner.action_count:
+        raise script.no_action_error()
     if tuner.best is None:
         raise ConfigError(
-            f"--action is {parsed.action}, but {script.name} ran only {tuner.actions}"
+            f"--action is {parsed.action}, but {script.name} ran only {tuner.action_count}"
         )
-    print(*(_spelled(option, value) for option, value in tuner.best.items()))
+    print(*(_format_flag(option, value) for option, value in tuner.best.items()))
     return 0
 
 
@@ -66,32 +73,32 @@ class _Tuner(ActionHooks):
 
     def __init__(self, parsed: argparse.Namespace) -> None:
         self._parsed = parsed
-        self._counting = threading.Lock()
-        self.actions = 0
-        self.best: Values | None = None
-        # Kept from the script, which might catch it and go on.
+        self._lock = threading.Lock()
+        self.action_count = 0
+        self.best: OptionValues | None = None
+        # Raised after the script has ended, since the script might catch it and go on.
         self.failure: Exception | None = None
 
     def choose_sink(self, plan: LogicalPlan, sink: Sink) -> Sink:
-        if isinstance(sink, Discard):  # One of the trials.
+        if isinstance(sink, DiscardSink):  # One of the trials.
             return sink
-        with self._counting:
-            number = self.actions = self.actions + 1
+        with self._lock:
+            number = self.action_count = self.action_count + 1
         if number < self._parsed.action:
-            return Discard(sink) if is_writer(sink) else sink
+            return DiscardSink(sink) if is_writer(sink) else sink
         if number == self._parsed.action:
             try:
                 self.best = self._tune(plan, sink)
             except Exception as error:
                 self.failure = error
-        return stop()
+        return stop_script()
 
     @contextmanager
     def observe(self, driver: AnyDriver) -> Iterator[None]:
         disable_side_outputs(driver)
         yield
 
-    def _tune(self, plan: LogicalPlan, sink: Sink) -> Values:
+    def _tune(self, plan: LogicalPlan, sink: Sink) -> OptionValues:
         options, budget = current_options(), self._parsed.budget
         if options.engine != "local":
             raise ConfigError(f"tune is for the local engine, not {options.engine!r}")
@@ -102,44 +109,47 @@ class _Tuner(ActionHooks):
         except TimeoutError:
             raise ConfigError(f"Not one trial ended within {budget:g} s. Raise --budget.") from None
         part = "all" if trials.reads_everything else "the beginning"
-        _say(f"Tuning {sink.explain()} on {part} of its input.")
-        free = [each for each in challengers(options) if getattr(self._parsed, each[0]) is None]
-        contests = []
-        for contest in search(best, free, trials.cost):
-            contests.append(contest)
-            _say(f"  {_spelled(contest.option, contest.value):<22}{_verdict(contest)}")
-        gains = [contest.speed for contest in contests if contest.won]
+        _log(f"Tuning {sink.explain()} on {part} of its input.")
+        to_try = [
+            each for each in candidate_values(options) if getattr(self._parsed, each[0]) is None
+        ]
+        comparisons = []
+        for comparison in search(best, to_try, trials.cost):
+            comparisons.append(comparison)
+            tried = _format_flag(comparison.option, comparison.value)
+            _log(f"  {tried:<22}{_format_outcome(comparison)}")
+        gains = [comparison.speed for comparison in comparisons if comparison.won]
         if gains:
-            _say(f"These flags were {math.prod(gains):.2f} times as fast as those in force:")
+            _log(f"These flags were {math.prod(gains):.2f} times as fast as those in force:")
         else:
-            _say("Nothing beat the values in force by more than noise:")
+            _log("Nothing beat the values in force by more than noise:")
         return best
 
 
-def _verdict(contest: Contest) -> str:
-    if contest.cut_short:
+def _format_outcome(comparison: Comparison) -> str:
+    if comparison.cut_short:
         return "not settled: raise --budget"
-    pairs = len(contest.ratios)
+    pairs = len(comparison.ratios)
     outcome = (
-        f"kept: faster in all {ROUNDS} pairs" if contest.won else f"dropped after pair {pairs}"
+        f"kept: faster in all {ROUNDS} pairs" if comparison.won else f"dropped after pair {pairs}"
     )
-    return f"{contest.speed:.2f}x  {outcome}"
+    return f"{comparison.speed:.2f}x  {outcome}"
 
 
-def _spelled(option: str, value: Any) -> str:
-    return f"{flag(option)} {size_flag(value) if option == 'chunk_size' else value}"
+def _format_flag(option: str, value: Any) -> str:
+    return f"{flag(option)} {format_size_flag(value) if option == 'chunk_size' else value}"
 
 
-def _say(line: str) -> None:
+def _log(line: str) -> None:
     print(printable(line), file=sys.stderr)
 
 
 @contextmanager
-def _silenced() -> Iterator[None]:
+def _discard_stdout() -> Iterator[None]:
     """Drop what the script and the workers print to standard output."""
     saved = os.dup(1)
-    with open(os.devnull, "wb") as nowhere:
-        os.dup2(nowhere.fileno(), 1)
+    with open(os.devnull, "wb") as devnull:
+        os.dup2(devnull.fileno(), 1)
     try:
         yield
     finally:

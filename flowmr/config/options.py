@@ -7,11 +7,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 _UNITS = {"": 1, "k": 1 << 10, "m": 1 << 20, "g": 1 << 30, "t": 1 << 40}
-_TRUTHS = {"1": True, "true": True, "yes": True, "on": True}
-_TRUTHS |= {"0": False, "false": False, "no": False, "off": False}
+_BOOLEANS = {"1": True, "true": True, "yes": True, "on": True}
+_BOOLEANS |= {"0": False, "false": False, "no": False, "off": False}
 
 
-def _whole(least: int) -> Callable[[object], int]:
+# A parser raises ValueError with what it expected, which completes "NAME must be ...".
+def _count(least: int) -> Callable[[object], int]:
     def parse(value: object) -> int:
         if not re.fullmatch(r"\d+", str(value).strip()) or int(str(value)) < least:
             raise ValueError(f"a whole number, {least} or more")
@@ -37,10 +38,10 @@ def _one_of(*choices: str) -> Callable[[object], str]:
     return parse
 
 
-def switch(value: object) -> bool:
-    if str(value).lower() not in _TRUTHS:
+def parse_bool(value: object) -> bool:
+    if str(value).lower() not in _BOOLEANS:
         raise ValueError("True or False")
-    return _TRUTHS[str(value).lower()]
+    return _BOOLEANS[str(value).lower()]
 
 
 def _directory(value: object) -> str:
@@ -49,20 +50,20 @@ def _directory(value: object) -> str:
     return os.path.abspath(os.path.expanduser(value))
 
 
-def _option(default: Any, parse: Callable[[object], object], takes: str, meaning: str) -> Any:
-    """`takes` and `meaning` are what `--help` shows."""
-    return field(default=default, metadata={"parse": parse, "takes": takes, "meaning": meaning})
+def _option(default: Any, parse: Callable[[object], object], metavar: str, help: str) -> Any:
+    """`metavar` and `help` are what `--help` shows."""
+    return field(default=default, metadata={"parse": parse, "metavar": metavar, "help": help})
 
 
 @dataclass(frozen=True)
 class Options:
     """The options of one run. `precedence` fills in those that depend on the machine."""
 
-    parallelism: int = _option(1, _whole(1), "N", "worker processes (default: the usable CPUs)")
-    mappers: int = _option(1, _whole(1), "N", "mapper actors (default: one for each worker)")
-    reducers: int = _option(1, _whole(1), "N", "reducer actors (default: one for each worker)")
+    parallelism: int = _option(1, _count(1), "N", "worker processes (default: the usable CPUs)")
+    mappers: int = _option(1, _count(1), "N", "mapper actors (default: one for each worker)")
+    reducers: int = _option(1, _count(1), "N", "reducer actors (default: one for each worker)")
     buffer: int = _option(
-        4096, _whole(1), "N", "records that a channel holds before its sender waits (default: 4096)"
+        4096, _count(1), "N", "records that a channel holds before its sender waits (default: 4096)"
     )
     chunk_size: int = _option(
         32 << 20, _size, "SIZE", "the most that a reader takes as one piece of work (default: 32MB)"
@@ -83,7 +84,7 @@ class Options:
         None, _directory, "DIR", "where state spills (default: the system's)"
     )
     worker_retries: int = _option(
-        2, _whole(0), "N", "worker deaths that a run survives (default: 2)"
+        2, _count(0), "N", "worker deaths that a run survives (default: 2)"
     )
     checkpoint: str | None = _option(
         None, _directory, "DIR", "save progress here; the same job, run again, goes on from it"
@@ -95,8 +96,8 @@ class Options:
         "local (default), inline (in this process, for pdb and coverage) or ray",
     )
     native: bool = _option(
-        True, switch, "", "run functions as vector kernels where they compile (default: yes)"
+        True, parse_bool, "", "run functions as vector kernels where they compile (default: yes)"
     )
     progress: bool | None = _option(
-        None, switch, "", "show progress bars (default: on a terminal or in Jupyter)"
+        None, parse_bool, "", "show progress bars (default: on a terminal or in Jupyter)"
     )

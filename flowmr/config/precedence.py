@@ -1,10 +1,10 @@
-"""Which options are in force: a flag beats code, code beats a variable, and that a default."""
+"""Which value an option has. From the highest precedence: a flag, code, a variable, the default."""
 
 from __future__ import annotations
 
 import math
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import fields
@@ -15,6 +15,7 @@ from flowmr.errors import ConfigError
 
 _FIELDS = {field.name: field for field in fields(Options)}
 
+# Set by the command line, by `configure` and by `options`.
 _flags: dict[str, Any] = {}
 _process: dict[str, Any] = {}
 _block: ContextVar[Mapping[str, Any] | None] = ContextVar("flowmr.options", default=None)
@@ -27,7 +28,7 @@ def configure(**options: Any) -> None:
     >>> fm.configure(chunk_size="8MB")
     >>> fm.configure(chunk_size=None)
     """
-    _process.update(_checked(options))
+    _process.update(_parse(options))
 
 
 @contextmanager
@@ -39,7 +40,7 @@ def options(**options: Any) -> Iterator[None]:
     ...     fm.from_iterable("abc").count()
     3
     """
-    token = _block.set({**(_block.get() or {}), **_checked(options)})
+    token = _block.set({**(_block.get() or {}), **_parse(options)})
     try:
         yield
     finally:
@@ -47,15 +48,15 @@ def options(**options: Any) -> Iterator[None]:
 
 
 def set_flags(flags: Mapping[str, Any]) -> None:
-    _flags.update(_checked(flags, lambda name: "--" + name.replace("_", "-")))
+    _flags.update(_parse(flags, lambda name: "--" + name.replace("_", "-")))
 
 
 def current_options(cpus: int = 0, memory: int = 0) -> Options:
     """Defaults are fitted to this machine, unless a cluster's `cpus` and `memory` are given."""
-    variables = {name: os.environ.get(_variable(name)) or None for name in _FIELDS}
+    variables = {name: os.environ.get(_variable_name(name)) or None for name in _FIELDS}
     code = {**_process, **(_block.get() or {})}
     chosen: dict[str, Any] = {}
-    for layer in (_checked(variables, _variable), code, _flags):
+    for layer in (_parse(variables, _variable_name), code, _flags):
         chosen |= {name: value for name, value in layer.items() if value is not None}
     parallelism = chosen.get("parallelism") or cpus or _usable_cpus()
     chosen = {"parallelism": parallelism, "mappers": parallelism, "reducers": parallelism} | chosen
@@ -69,28 +70,28 @@ def current_options(cpus: int = 0, memory: int = 0) -> Options:
     return Options(**chosen)
 
 
-def _variable(name: str) -> str:
+def _variable_name(name: str) -> str:
     return f"FLOWMR_{name.upper()}"
 
 
-def _checked(given: Mapping[str, Any], spell: Any = str) -> dict[str, Any]:
-    checked = {}
+def _parse(given: Mapping[str, Any], format_name: Callable[[str], str] = str) -> dict[str, Any]:
+    parsed = {}
     for name, value in given.items():
         if name not in _FIELDS:
             raise ConfigError(f"There is no option {name!r}. The options are {', '.join(_FIELDS)}.")
         try:
-            checked[name] = None if value is None else _FIELDS[name].metadata["parse"](value)
+            parsed[name] = None if value is None else _FIELDS[name].metadata["parse"](value)
         except ValueError as error:
-            raise ConfigError(f"{spell(name)} must be {error}, not {value!r}") from None
-    return checked
+            raise ConfigError(f"{format_name(name)} must be {error}, not {value!r}") from None
+    return parsed
 
 
 def _usable_cpus() -> int:
     affinity = getattr(os, "sched_getaffinity", None)
     limits = [len(affinity(0)) if affinity else os.cpu_count() or 1]
     quotas = [text.split() for text in _cgroup_files("", "cpu.max")]
-    first_version = (_cgroup_files("cpu", f"cpu.cfs_{each}_us") for each in ("quota", "period"))
-    quotas += map(list, zip(*first_version, strict=False))
+    cgroup_v1 = (_cgroup_files("cpu", f"cpu.cfs_{each}_us") for each in ("quota", "period"))
+    quotas += map(list, zip(*cgroup_v1, strict=False))
     limits += [math.ceil(int(quota) / int(period)) for quota, period in quotas if quota.isdigit()]
     return min(limits)
 

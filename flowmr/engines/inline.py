@@ -6,7 +6,7 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-from flowmr.channels.router import Message, Router
+from flowmr.channels.router import Router, RouterMessage
 from flowmr.config.options import Options
 from flowmr.operators.context import Context
 from flowmr.runtime.driver.worker_group import WorkerGroup
@@ -19,7 +19,7 @@ _WORKER, _DRIVER = 0, 1
 async def inline(options: Options) -> AsyncIterator[WorkerGroup]:
     loop = asyncio.get_running_loop()
 
-    def transmit(peer: int, message: Message) -> None:
+    def transmit(peer: int, message: RouterMessage) -> None:
         loop.call_soon(posts[peer].deliver, _WORKER + _DRIVER - peer, message)
 
     posts = [Router(_WORKER, transmit), Router(_DRIVER, transmit)]

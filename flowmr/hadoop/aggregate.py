@@ -8,8 +8,8 @@ from decimal import Decimal
 from itertools import groupby
 
 
-def _double(value: float) -> bytes:
-    """As Java spells it."""
+def _format_double(value: float) -> bytes:
+    """As Java's Double.toString formats it."""
     if not math.isfinite(value):
         return str(Decimal(value)).encode()
     if value == 0 or 1e-3 <= abs(value) < 1e7:
@@ -28,14 +28,14 @@ def _histogram(values: Iterator[bytes]) -> bytes:
     mean = sum(counts) / len(counts)
     deviation = math.sqrt(sum((count - mean) ** 2 for count in counts) / len(counts))
     figures = len(counts), counts[0], counts[len(counts) // 2], counts[-1]
-    return b"%d\t%d\t%d\t%d\t%b\t%b" % (*figures, _double(mean), _double(deviation))
+    return b"%d\t%d\t%d\t%d\t%b\t%b" % (*figures, _format_double(mean), _format_double(deviation))
 
 
 _FUNCTIONS: dict[bytes, Callable[[Iterator[bytes]], bytes]] = {
     b"LongValueSum": lambda values: b"%d" % sum(map(int, values)),
     b"LongValueMax": lambda values: b"%d" % max(map(int, values)),
     b"LongValueMin": lambda values: b"%d" % min(map(int, values)),
-    b"DoubleValueSum": lambda values: _double(sum(map(float, values))),
+    b"DoubleValueSum": lambda values: _format_double(sum(map(float, values))),
     b"StringValueMax": max,
     b"StringValueMin": min,
     b"UniqValueCount": lambda values: b"%d" % len(set(values)),

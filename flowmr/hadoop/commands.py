@@ -27,7 +27,7 @@ AGGREGATE = Command(
 )
 
 
-def command_of(
+def parse_command(
     role: str, text: str | None, links: Mapping[str, str], search_path: str | None
 ) -> Command | None:
     """None for the identity. There is no shell: only spaces and quotes mean anything."""
@@ -47,7 +47,7 @@ def command_of(
             "on PATH. Commands run without a shell; for its syntax, write \"sh -c '...'\".",
             role,
         )
-    return Command(role, (*_started_by(os.path.abspath(program)), *words[1:]))
+    return Command(role, (*_with_interpreter(os.path.abspath(program)), *words[1:]))
 
 
 def named_files(text: str | None) -> dict[str, str]:
@@ -67,8 +67,8 @@ def _local_program(word: str, links: Mapping[str, str]) -> str | None:
     return path
 
 
-def _started_by(program: str) -> tuple[str, ...]:
-    """Java gives a script with no `#!` line to the shell."""
+def _with_interpreter(program: str) -> tuple[str, ...]:
+    """As in Java, a script with no `#!` line is run by the shell."""
     if os.access(program, os.R_OK):
         with open(program, "rb") as file:
             head = file.read(256)

@@ -13,19 +13,19 @@ from flowmr.hadoop.inputs import local_path
 from flowmr.io.files.paths import filesystem, is_url
 
 
-def ship(files: Iterable[str], archives: Iterable[str], scratch: str) -> dict[str, str]:
-    """The path behind each name. Arguments are comma lists of `path` or `path#name`."""
+def prepare_links(files: Iterable[str], archives: Iterable[str], scratch: str) -> dict[str, str]:
+    """Each link's local path, by name. Arguments are comma lists of `path` or `path#name`."""
     found: dict[str, str] = {}
     links: dict[str, str] = {}
     for arguments, packed in ((files, False), (archives, True)):
-        for name, path in _entries(arguments):
+        for name, path in _parse_entries(arguments):
             if found.setdefault(name, path) != path:
                 raise ConfigError(
                     f"{found[name]} and {path} would both be called {name}. Name one: {path}#NAME."
                 )
             try:
-                local = _fetched(path, scratch)
-                links[name] = _unpacked(local, scratch) if packed else local
+                local = _fetch(path, scratch)
+                links[name] = _unpack(local, scratch) if packed else local
             except (OSError, tarfile.TarError) as error:
                 raise ConfigError(
                     f"{path} cannot be given to tasks: {format_error(error)}"
@@ -33,7 +33,7 @@ def ship(files: Iterable[str], archives: Iterable[str], scratch: str) -> dict[st
     return links
 
 
-def _entries(arguments: Iterable[str]) -> Iterator[tuple[str, str]]:
+def _parse_entries(arguments: Iterable[str]) -> Iterator[tuple[str, str]]:
     for entry in filter(None, ",".join(arguments).split(",")):
         path, _, name = local_path(entry).partition("#")
         path = path if is_url(path) else os.path.abspath(os.path.expanduser(path))
@@ -43,7 +43,7 @@ def _entries(arguments: Iterable[str]) -> Iterator[tuple[str, str]]:
         yield name, path
 
 
-def _fetched(path: str, scratch: str) -> str:
+def _fetch(path: str, scratch: str) -> str:
     if not is_url(path):
         os.stat(path)
         return path
@@ -53,7 +53,7 @@ def _fetched(path: str, scratch: str) -> str:
     return local
 
 
-def _unpacked(path: str, scratch: str) -> str:
+def _unpack(path: str, scratch: str) -> str:
     directory = tempfile.mkdtemp(dir=scratch)
     if path.endswith((".zip", ".jar")):
         shutil.unpack_archive(path, directory, "zip")

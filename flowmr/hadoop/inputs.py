@@ -1,6 +1,7 @@
 """`-input`: the files that it names, and their division among map tasks.
 
-Each task is a process that is told its file, so splits are few and large, and never span files.
+Each task starts a process, so splits are few and large. Its variables name one file, so a split
+never spans files.
 """
 
 from __future__ import annotations
@@ -35,15 +36,15 @@ _BYTES = Text(Encoding.of("latin-1"), with_path=False)
 _BLOCK_BYTES = 256 << 10
 # Below this, starting another process would cost more than it saves.
 _SMALLEST_SPLIT = 1 << 20
-# A split may be this much larger, if that saves a task.
-_SLOP = 0.1
+# A split may be larger by this fraction, if that saves a task.
+_SPLIT_SLOP = 0.1
 # Hadoop would decompress these, so their bytes must not pass for text.
 _OTHER_CODECS = (".deflate", ".snappy", ".lz4", ".lzo", ".lzo_deflate")
 
 
 @dataclass
 class MapInput(Split):
-    """One map task's part of one file. Its one record is itself."""
+    """One map task's part of one file. It is read as one record: the MapInput itself."""
 
     number: int
     file: File
@@ -70,17 +71,17 @@ class MapInput(Split):
 
 
 @dataclass
-class Inputs(Source):
+class MapInputSource(Source):
     splits: list[MapInput]
 
     def open(self, options: Options) -> Cursor:
-        return _InOrder(self.splits)
+        return _MapInputCursor(self.splits)
 
     def fingerprint(self) -> str:
         return f"the input of {len(self.splits):,} map tasks"
 
 
-class _InOrder(Cursor):
+class _MapInputCursor(Cursor):
     ceiling = 1
 
     def __init__(self, splits: list[MapInput]) -> None:
@@ -123,7 +124,7 @@ class InputRules:
             most,
         )
 
-    def source(self, arguments: Iterable[str]) -> Inputs:
+    def source(self, arguments: Iterable[str]) -> MapInputSource:
         patterns = [pattern for argument in arguments for pattern in _patterns(argument)]
         files = [file for pattern in patterns for file in self._files(pattern)]
         total = sum(file.size for file in files)
@@ -131,7 +132,7 @@ class InputRules:
         rounds = max(1, -(-total // (self.tasks * self.most)))
         size = max(self.least, -(-total // (self.tasks * rounds)), 1)
         ranges = ((file, *each) for file in files for each in _ranges(file, size))
-        return Inputs([MapInput(number, *each) for number, each in enumerate(ranges)])
+        return MapInputSource([MapInput(number, *each) for number, each in enumerate(ranges)])
 
     def _files(self, pattern: str) -> list[File]:
         if not is_url(pattern):
@@ -161,7 +162,7 @@ def local_path(path: str) -> str:
 
 
 def _patterns(argument: str) -> Iterator[str]:
-    """Those of a comma list, with `{a,b}` spelled out. Of such choices, some may be missing."""
+    """A comma list's patterns, with `{a,b}` expanded. Some of the alternatives may not exist."""
     for pattern in re.split(r",(?![^{]*\})", argument):
         pieces = re.split(r"\{([^{}]*,[^{}]*)\}", local_path(pattern))
         options = [piece.split(",") if n % 2 else [piece] for n, piece in enumerate(pieces)]
@@ -171,7 +172,7 @@ def _patterns(argument: str) -> Iterator[str]:
 
 def _ranges(file: File, size: int) -> Iterator[tuple[int, int]]:
     """The start and the length of each of a file's splits, of about `size` bytes."""
-    count = math.ceil(file.size / size - _SLOP)
+    count = math.ceil(file.size / size - _SPLIT_SLOP)
     if count < 2 or not is_plain(file, _BYTES.encoding):
         yield 0, file.size
         return

@@ -13,16 +13,16 @@ from typing import TypeAlias
 
 from flowmr.batch import Batch
 from flowmr.hadoop.commands import Command
-from flowmr.hadoop.key_fields import Comparator, Partitioner
-from flowmr.hadoop.lines import KeyRule, Pairs, spelled
-from flowmr.hadoop.task_process import Launcher, Task
+from flowmr.hadoop.key_fields import KeyComparator, KeyPartitioner
+from flowmr.hadoop.lines import KeyedLines, KeyRule, to_bytes
+from flowmr.hadoop.task_process import CommandLauncher, StreamingTask
 from flowmr.operators.calls.function import Label
 from flowmr.operators.sort.external_merge import Sorter
 from flowmr.operators.sort.key_order import SortOrder
 from flowmr.operators.sort.rows import SortRows
 
 Chunks: TypeAlias = AsyncGenerator[bytes, None]
-Output: TypeAlias = AsyncGenerator[Pairs, None]
+KeyedChunks: TypeAlias = AsyncGenerator[KeyedLines, None]
 
 ORDER = SortOrder(Label("sort", "by key"))
 
@@ -31,52 +31,54 @@ ORDER = SortOrder(Label("sort", "by key"))
 class Phase:
     # None for the identity.
     command: Command | None
-    # What stands between each key and value that it reads, and how what it writes is cut.
-    joiner: str
+    # Put between each key and value in the command's input.
+    input_separator: str
+    # How each line of its output is cut into a key and a value.
     rule: KeyRule
 
 
 @dataclass(frozen=True)
-class Job:
-    launcher: Launcher
+class StreamingJob:
+    launcher: CommandLauncher
     # How input lines are cut, if the mapper is to get them as pairs.
     input_rule: KeyRule | None
     mapper: Phase
     combiner: Phase
     reducer: Phase
-    partitioner: Partitioner
-    comparator: Comparator
-    output_joiner: str
+    partitioner: KeyPartitioner
+    comparator: KeyComparator
+    output_separator: str
 
-    def map_task(self, task: Task) -> Output:
+    def map_task(self, task: StreamingTask) -> KeyedChunks:
         """The pairs for the shuffle."""
-        joiner = self.reducer.joiner if self.reducer.command else self.output_joiner
-        return (self._combined if self.combiner.command else self._mapped)(task, joiner)
+        separator = self.reducer.input_separator if self.reducer.command else self.output_separator
+        run = self._run_with_combiner if self.combiner.command else self._run_mapper
+        return run(task, separator)
 
-    def sortable(self, pairs: Pairs) -> Pairs:
-        """Keys often repeat, and the cost of a sort is in its rows, not its bytes.
+    def bundle_for_sort(self, pairs: KeyedLines) -> KeyedLines:
+        """Make one row of each key's lines, since a sort's cost is in its rows, not its bytes.
 
-        Under `-k` options different keys may tie, and bundles would then change their order.
+        Not with `-k` options: different keys may then tie, and bundling would reorder their lines.
         """
-        return pairs if self.comparator.spans else pairs.bundled()
+        return pairs if self.comparator.specs else pairs.bundle_by_key()
 
-    def map_only_task(self, task: Task) -> Chunks:
-        return _text_of(self._mapped(task, self.output_joiner))
+    def map_only_task(self, task: StreamingTask) -> Chunks:
+        return _keyed_to_bytes(self._run_mapper(task, self.output_separator))
 
-    async def reduce_task(self, task: Task, batches: AsyncIterator[Batch]) -> Chunks:
+    async def reduce_task(self, task: StreamingTask, batches: AsyncIterator[Batch]) -> Chunks:
         first = await anext(batches, None)
 
         async def partition() -> Chunks:
             batch = first
             while batch:
-                data = spelled(batch.records)
+                data = to_bytes(batch.records)
                 task.count_records("Reduce input", data.count(b"\n"))
                 yield data
                 batch = await anext(batches, None)
 
         text = partition()
         if self.reducer.command:
-            text = _text_of(self._through(self.reducer, task, text, self.output_joiner))
+            text = _keyed_to_bytes(self._run_phase(self.reducer, task, text, self.output_separator))
         async with aclosing(text):
             async for data in text:
                 # As in Hadoop, a reducer that has no input runs, but what it writes is dropped.
@@ -84,46 +86,48 @@ class Job:
                     task.count_records("Reduce output", data.count(b"\n"))
                     yield data
 
-    async def _mapped(self, task: Task, joiner: str) -> Output:
+    async def _run_mapper(self, task: StreamingTask, separator: str) -> KeyedChunks:
         async def lines() -> Chunks:
             assert task.input
             for data in task.input.text():
                 task.count_records("Map input", data.count(b"\n"))
                 rule = self.input_rule
-                yield spelled(rule.cut(data, self.mapper.joiner).lines) if rule else data
+                yield to_bytes(rule.cut(data, self.mapper.input_separator).lines) if rule else data
 
-        async with aclosing(self._through(self.mapper, task, lines(), joiner)) as output:
+        async with aclosing(self._run_phase(self.mapper, task, lines(), separator)) as output:
             async for pairs in output:
                 task.count_records("Map output", len(pairs.keys))
                 yield pairs
 
-    async def _combined(self, task: Task, joiner: str) -> Output:
+    async def _run_with_combiner(self, task: StreamingTask, separator: str) -> KeyedChunks:
         sorter, count = Sorter(ORDER, task.context), 0
-        async with aclosing(self._mapped(task, self.combiner.joiner)) as output:
+        async with aclosing(self._run_mapper(task, self.combiner.input_separator)) as output:
             async for pairs in output:
-                keys, lines = self.sortable(pairs)
+                keys, lines = self.bundle_for_sort(pairs)
                 sorter.add(SortRows.ranked(count, lines, self.comparator.sort_keys(keys)))
                 count += len(lines)
         if count:
-            text = _spelled(sorter.drain())
-            async with aclosing(self._through(self.combiner, task, text, joiner)) as output:
+            text = _rows_to_bytes(sorter.drain())
+            async with aclosing(self._run_phase(self.combiner, task, text, separator)) as output:
                 async for pairs in output:
                     yield pairs
 
-    async def _through(self, phase: Phase, task: Task, text: Chunks, joiner: str) -> Output:
+    async def _run_phase(
+        self, phase: Phase, task: StreamingTask, text: Chunks, separator: str
+    ) -> KeyedChunks:
         if phase.command:
             text = self.launcher.run(phase.command, task, text)
         async with aclosing(text):
             async for data in text:
-                yield phase.rule.cut(data, joiner)
+                yield phase.rule.cut(data, separator)
 
 
-async def _spelled(blocks: Iterable[SortRows]) -> Chunks:
+async def _rows_to_bytes(blocks: Iterable[SortRows]) -> Chunks:
     for rows in blocks:
-        yield spelled(rows.records)
+        yield to_bytes(rows.records)
 
 
-async def _text_of(output: Output) -> Chunks:
+async def _keyed_to_bytes(output: KeyedChunks) -> Chunks:
     async with aclosing(output):
         async for pairs in output:
-            yield spelled(pairs.lines)
+            yield to_bytes(pairs.lines)

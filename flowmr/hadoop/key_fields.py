@@ -15,12 +15,12 @@ from flowmr.kernels._native import Vector, key_spans, partition_hadoop_keys
 _POSITION = r"([0-9]{1,9})(?:\.([0-9]{1,9}))?([nr]*)"
 _KEY = re.compile(rf"-k{_POSITION}(?:,{_POSITION})?")
 _NUMBER = re.compile(r"(-?)0*([0-9]*)(?:\.([0-9]*))?")
-_MIRROR = bytes(reversed(range(256)))
+_INVERT_BYTES = bytes(reversed(range(256)))
 _PAST_ANY_BYTE = chr(256)
 _SEPARATOR = "mapreduce.map.output.key.field.separator"
 
 
-class Span(NamedTuple):
+class KeySpec(NamedTuple):
     """One `-k`: fields and characters count from 1, and in `last`, 0 means to the end."""
 
     first: tuple[int, int] = 1, 1
@@ -32,91 +32,92 @@ class Span(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Partitioner:
+class KeyPartitioner:
     reducers: int
     # None for the default partitioner.
-    spans: tuple[Span, ...] | None
+    specs: tuple[KeySpec, ...] | None
     separator: str
 
     @classmethod
-    def of(cls, properties: Properties, reducers: int) -> Partitioner:
+    def of(cls, properties: Properties, reducers: int) -> KeyPartitioner:
         classes = "HashPartitioner", "KeyFieldBasedPartitioner"
         chosen = properties.choice("mapred.partitioner.class", classes[0], classes)
-        spans = _spans(properties, "mapreduce.partition.keypartitioner.options")
+        specs = _parse_key_specs(properties, "mapreduce.partition.keypartitioner.options")
         if "num.key.fields.for.partition" in properties.values:
             fields = properties.number("num.key.fields.for.partition", 0)
-            spans = (Span(last=(fields, 0)),) if fields else ()
+            specs = (KeySpec(last=(fields, 0)),) if fields else ()
         return cls(
-            reducers, None if chosen == classes[0] else spans, properties.separator(_SEPARATOR)
+            reducers, None if chosen == classes[0] else specs, properties.separator(_SEPARATOR)
         )
 
-    def shares(self, keys: Vector) -> Vector:
-        if self.spans is None:
+    def partitions(self, keys: Vector) -> Vector:
+        if self.specs is None:
             return partition_hadoop_keys((keys,), 1, self.reducers)
-        if not self.spans:
+        if not self.specs:
             return vector_of([_string_hash(key) % self.reducers for key in keys.to_list()])
-        parts = tuple(span.of(keys, self.separator) for span in self.spans)
+        parts = tuple(spec.of(keys, self.separator) for spec in self.specs)
         return partition_hadoop_keys(parts, 0, self.reducers)
 
 
 @dataclass(frozen=True)
-class Comparator:
-    spans: tuple[Span, ...]
+class KeyComparator:
+    specs: tuple[KeySpec, ...]
     separator: str
 
     @classmethod
-    def of(cls, properties: Properties) -> Comparator:
+    def of(cls, properties: Properties) -> KeyComparator:
         classes = "", "Text$Comparator", "KeyFieldBasedComparator"
         chosen = properties.choice("mapreduce.job.output.key.comparator.class", "", classes)
-        spans = _spans(properties, "mapreduce.partition.keycomparator.options")
-        return cls(spans if chosen == classes[-1] else (), properties.separator(_SEPARATOR))
+        specs = _parse_key_specs(properties, "mapreduce.partition.keycomparator.options")
+        return cls(specs if chosen == classes[-1] else (), properties.separator(_SEPARATOR))
 
     def sort_keys(self, keys: Vector) -> Vector:
         """Text, or tuples of text, whose plain order is this one."""
-        if not self.spans:
+        if not self.specs:
             return keys
-        return Vector.tuple_of([self._column(span, keys) for span in self.spans])
+        return Vector.tuple_of([self._column(spec, keys) for spec in self.specs])
 
-    def _column(self, span: Span, keys: Vector) -> Vector:
-        parts, reverse = span.of(keys, self.separator), "r" in span.modifiers
-        if not span.modifiers and not parts.has_nulls:
+    def _column(self, spec: KeySpec, keys: Vector) -> Vector:
+        parts, reverse = spec.of(keys, self.separator), "r" in spec.modifiers
+        if not spec.modifiers and not parts.has_nulls:
             return parts
         texts = parts.to_list()
         # A missing field is less than any other.
-        places = {None: _PAST_ANY_BYTE * 2 if reverse else ""}
+        sort_key_of = {None: _PAST_ANY_BYTE * 2 if reverse else ""}
         for text in set(texts) - {None}:
-            if "n" in span.modifiers:
-                places[text] = _numeric(text, reverse)
+            if "n" in spec.modifiers:
+                sort_key_of[text] = _numeric(text, reverse)
             else:
-                places[text] = _descending(text) if reverse else text
-        return vector_of(list(map(places.__getitem__, texts)))
+                sort_key_of[text] = _descending(text) if reverse else text
+        return vector_of(list(map(sort_key_of.__getitem__, texts)))
 
 
-def _spans(properties: Properties, name: str) -> tuple[Span, ...]:
+def _parse_key_specs(properties: Properties, name: str) -> tuple[KeySpec, ...]:
     options = properties.text(name)
-    spans, common = [], ""
+    specs, common = [], ""
     for word in re.sub(r"-k\s+", "-k", options).split():
         if re.fullmatch("-[nr]+", word):
             common += word[1:]
         elif (key := _KEY.fullmatch(word)) and int(key[1]) and int(key[2] or 1):
             first, last = (int(key[1]), int(key[2] or 1)), (int(key[4] or 0), int(key[5] or 0))
-            spans.append(Span(first, last, key[3] + (key[6] or "")))
+            specs.append(KeySpec(first, last, key[3] + (key[6] or "")))
         else:
             raise ConfigError(
                 f"{name}: {word!r} is not supported. The options are -n, -r and "
                 "-k FIELD[.CHARACTER][nr][,FIELD[.CHARACTER][nr]], counting from 1."
             )
-    if common and not spans:
-        spans.append(Span())
-    return tuple(span._replace(modifiers=span.modifiers or common) for span in spans)
+    if common and not specs:
+        specs.append(KeySpec())
+    return tuple(spec._replace(modifiers=spec.modifiers or common) for spec in specs)
 
 
 def _descending(text: str) -> str:
-    return text.encode("latin-1").translate(_MIRROR).decode("latin-1") + _PAST_ANY_BYTE
+    """Text that sorts in the opposite order to `text`."""
+    return text.encode("latin-1").translate(_INVERT_BYTES).decode("latin-1") + _PAST_ANY_BYTE
 
 
 def _numeric(text: str, reverse: bool) -> str:
-    """Text that sorts as the number at the start of `text`, to any precision. None counts as 0."""
+    """Text that sorts as the number at the start of `text` does, or as 0 if there is none."""
     number = _NUMBER.match(text)
     assert number
     digits = number[2] + (number[3] or "").rstrip("0")
@@ -127,6 +128,6 @@ def _numeric(text: str, reverse: bool) -> str:
 
 
 def _string_hash(key: str) -> int:
-    """Java's, over UTF-16: the key-field partitioner falls back on it when given no fields."""
+    """Java's String.hashCode, which the key-field partitioner uses when given no fields."""
     units = memoryview(key.encode("latin-1").decode(errors="replace").encode("utf-16-le"))
     return reduce(lambda total, unit: (31 * total + unit) & 0x7FFFFFFF, units.cast("H"), 0)

@@ -1,7 +1,7 @@
 """Lines of raw bytes, and their keys.
 
-A vector's text must be UTF-8, so bytes travel as *raw text*, in which each is the code point of its
-number. That keeps their order, and leaves ASCII as it is.
+A vector's text must be UTF-8, so bytes travel as *raw text*, in which each byte is the code point
+with the same number. That keeps their order, and leaves ASCII as it is.
 """
 
 from __future__ import annotations
@@ -30,7 +30,7 @@ def with_line_feeds(data: bytes) -> bytes:
     return data if data.endswith(b"\n") else data + b"\n"
 
 
-def in_pieces(data: bytes, size: int) -> Iterator[bytes]:
+def split_at_lines(data: bytes, size: int) -> Iterator[bytes]:
     """Whole lines, cut so that each piece has `size` bytes, or up to about twice as many."""
     start = 0
     while len(data) - start >= 2 * size and (end := data.find(b"\n", start + size - 1) + 1):
@@ -40,7 +40,8 @@ def in_pieces(data: bytes, size: int) -> Iterator[bytes]:
         yield data[start:]
 
 
-def spelled(lines: Records) -> bytes:
+def to_bytes(lines: Records) -> bytes:
+    """Lines of raw text as their original bytes, each ending in LF."""
     assert isinstance(lines, Vector)
     return narrow_lines(lines)
 
@@ -51,15 +52,15 @@ def vector_of(values: list[str] | list[int]) -> Vector:
     return vector
 
 
-class Pairs(NamedTuple):
+class KeyedLines(NamedTuple):
     keys: Vector
-    # Each is the key, a joiner and the value.
+    # Each is the key, a separator and the value.
     lines: Vector
 
-    def bundled(self) -> Pairs:
+    def bundle_by_key(self) -> KeyedLines:
         """One row for each key, which holds all of its lines."""
         groups, firsts = KeyTable(os.urandom(16)).insert(self.keys)
-        return Pairs(self.keys.take(firsts), bundle_lines(self.lines, groups, len(firsts)))
+        return KeyedLines(self.keys.take(firsts), bundle_lines(self.lines, groups, len(firsts)))
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,8 @@ class KeyRule:
     separator: str = "\t"
     fields: int = 1
 
-    def cut(self, data: bytes, joiner: str) -> Pairs:
+    def cut(self, data: bytes, new_separator: str) -> KeyedLines:
+        """Each line's key, and the line with `new_separator` after that key."""
         lines = split_lines(*widen_bytes(data))
         assert lines is not None
-        return Pairs(*cut_keys(lines, vector_of([self.separator, joiner]), self.fields))
+        return KeyedLines(*cut_keys(lines, vector_of([self.separator, new_separator]), self.fields))

@@ -8,8 +8,8 @@ from collections.abc import Iterable, Mapping
 
 from flowmr.errors import ConfigError
 
-# The deprecated names, which are still accepted and exported, under their present ones.
-_OLDER = {
+# Each current name's deprecated form, which is also accepted and exported.
+_DEPRECATED_NAMES = {
     "mapreduce.job.id": "mapred.job.id",
     "mapreduce.job.name": "mapred.job.name",
     "mapreduce.job.maps": "mapred.map.tasks",
@@ -41,10 +41,10 @@ _OLDER = {
     "mapreduce.output.fileoutputformat.compress.codec": "mapred.output.compression.codec",
     "mapreduce.output.textoutputformat.separator": "mapred.textoutputformat.separator",
 }
-_PRESENT = {older: present for present, older in _OLDER.items()}
+_CURRENT_NAMES = {deprecated: current for current, deprecated in _DEPRECATED_NAMES.items()}
 
 # The families of names that bear on what is read, compared or written.
-_CONSEQUENTIAL = re.compile(
+_AFFECTS_RESULT = re.compile(
     r"(stream|textinputformat|aggregate)\..*|mapreduce\.(input|output|partition|fieldsel)\..*"
     r"|mapred(uce)?\.(.*\.class|(.*\.)?skip\..*|.*failures\.(max)?percent)"
     r"|mapreduce\.fileoutputcommitter\.marksuccessfuljobs|fs\.default(FS|\.name)"
@@ -58,24 +58,24 @@ _HARMLESS = re.compile(
 
 
 class Properties:
-    """Remembers which names were asked for, so that the rest can be refused."""
+    """Remembers which names were read, so that the rest can be refused."""
 
     def __init__(self, assignments: Iterable[str]) -> None:
         self.values: dict[str, str] = {}
-        self._asked: set[str] = set()
+        self._read: set[str] = set()
         for assignment in assignments:
             name, equals, value = assignment.partition("=")
             if not name or not equals:
                 raise ConfigError(f"-D needs name=value, not {assignment!r}")
-            self.values[_PRESENT.get(name, name)] = value
+            self.values[_CURRENT_NAMES.get(name, name)] = value
 
-    def settle(self, name: str, value: object) -> None:
-        """Set one that follows from the rest of the job."""
-        self._asked.add(name)
+    def derive(self, name: str, value: object) -> None:
+        """Set a property that follows from the rest of the job."""
+        self._read.add(name)
         self.values[name] = str(value)
 
     def text(self, name: str, default: str = "") -> str:
-        self._asked.add(name)
+        self._read.add(name)
         return self.values.get(name, default)
 
     def number(self, name: str, default: int, least: int = 0) -> int:
@@ -97,25 +97,25 @@ class Properties:
         return known[word]
 
     def separator(self, name: str, *, cuts: bool = True) -> str:
-        """As raw text. Only one that `cuts` nothing may be empty."""
+        """A separator as raw text. One that `cuts` lines into fields must not be empty."""
         text = os.fsencode(self.text(name, "\t")).decode("latin-1")
         if re.search("[\r\n]", text) or (cuts and not text):
             raise ConfigError(f"{name} must be one or more characters, and no line end")
         return text
 
-    def refuse_the_rest(self) -> None:
-        for name in sorted(self.values.keys() - self._asked):
-            if _CONSEQUENTIAL.fullmatch(name) and not _HARMLESS.fullmatch(name):
+    def reject_unread(self) -> None:
+        for name in sorted(self.values.keys() - self._read):
+            if _AFFECTS_RESULT.fullmatch(name) and not _HARMLESS.fullmatch(name):
                 raise ConfigError(
                     f"The property {name} is not supported, and leaving it out may change the "
                     "result. If this job does not need it, remove it."
                 )
 
 
-def exported(properties: Mapping[str, object]) -> dict[str, str]:
+def to_variables(properties: Mapping[str, object]) -> dict[str, str]:
     """Properties as the variables that a task sees."""
     return {
         re.sub("[^0-9A-Za-z]", "_", each): str(value)
         for name, value in properties.items()
-        for each in (name, _OLDER.get(name, name))
+        for each in (name, _DEPRECATED_NAMES.get(name, name))
     }

@@ -1,4 +1,4 @@
-"""From what a user asked for to a finished job. All that can be refused is, before any work."""
+"""Builds a Streaming job's plan from a request, and runs it. Every check comes before any work."""
 
 from __future__ import annotations
 
@@ -14,15 +14,15 @@ from flowmr.config import precedence
 from flowmr.config.options import Options
 from flowmr.errors import ConfigError, OutputError
 from flowmr.formats.json.writer import Text
-from flowmr.hadoop.commands import AGGREGATE, command_of, named_files
-from flowmr.hadoop.distributed_cache import ship
+from flowmr.hadoop.commands import AGGREGATE, named_files, parse_command
+from flowmr.hadoop.distributed_cache import prepare_links
 from flowmr.hadoop.inputs import InputRules, local_path
-from flowmr.hadoop.job import ORDER, Job, Phase
-from flowmr.hadoop.key_fields import Comparator, Partitioner
+from flowmr.hadoop.job import ORDER, Phase, StreamingJob
+from flowmr.hadoop.key_fields import KeyComparator, KeyPartitioner
 from flowmr.hadoop.lines import KeyRule
 from flowmr.hadoop.properties import Properties
-from flowmr.hadoop.task_process import Launcher
-from flowmr.hadoop.tasks import MapTasks, Partitions, PartTasks
+from flowmr.hadoop.task_process import CommandLauncher
+from flowmr.hadoop.tasks import HadoopShuffle, MapTasks, PartTasks
 from flowmr.io.call_text import format_call
 from flowmr.io.commit.file_sink import FileSink
 from flowmr.io.files.paths import filesystem, is_url
@@ -31,10 +31,10 @@ from flowmr.planning.logical.nodes import Apply, Node, Read, Shuffle
 
 _OUTPUT = "mapreduce.output.fileoutputformat"
 _CODECS = {"GzipCodec": ".gz", "BZip2Codec": ".bz2", "ZStandardCodec": ".zst"}
-_MOST_REDUCERS = 10_000
-# A large batch repeats its keys, and has enough for each of many reducers. With its vectors it may
-# take ten times its bytes, so each mapper's is held to a small part of `memory`.
-_SMALLEST_BATCH, _LARGEST_BATCH, _BATCH_PART = 32 << 10, 2 << 20, 128
+_MAX_REDUCERS = 10_000
+# Large batches bundle more lines for each key, and send more to each reducer at once. As vectors a
+# batch may take ten times its bytes, so each mapper's is limited to a small part of `memory`.
+_SMALLEST_BATCH, _LARGEST_BATCH, _BATCH_MEMORY_DIVISOR = 32 << 10, 2 << 20, 128
 
 
 class OutputExists(OutputError):
@@ -77,44 +77,46 @@ def submit(request: Request) -> dict[str, int]:
         raise ConfigError(
             "Streaming jobs run on one machine, where their programs are. Use --engine local."
         )
-    output, reducers = _new(request.output), _reducers(request, properties)
+    output, reducers = _check_output(request.output), _count_reducers(request, properties)
     inputs = InputRules.of(properties, options).source(request.inputs)
-    properties.settle("mapreduce.job.maps", len(inputs.splits))
-    properties.settle("mapreduce.job.reduces", reducers)
-    properties.settle("mapreduce.input.fileinputformat.inputdir", ",".join(request.inputs))
-    properties.settle(f"{_OUTPUT}.outputdir", output)
+    properties.derive("mapreduce.job.maps", len(inputs.splits))
+    properties.derive("mapreduce.job.reduces", reducers)
+    properties.derive("mapreduce.input.fileinputformat.inputdir", ",".join(request.inputs))
+    properties.derive(f"{_OUTPUT}.outputdir", output)
     with tempfile.TemporaryDirectory(prefix="flowmr-", dir=options.temp_dir) as scratch:
-        launcher = _launcher(request, properties, options, scratch)
-        job = _job(request, properties, launcher, reducers)
-        sink = FileSink(f"-output {request.output}", output, True, _collector(job, properties))
-        properties.refuse_the_rest()
+        launcher = _make_launcher(request, properties, options, scratch)
+        job = _make_job(request, properties, launcher, reducers)
+        sink = FileSink(f"-output {request.output}", output, True, _make_collector(job, properties))
+        properties.reject_unread()
         node: Node = Read(inputs)
-        node.call = ("streaming", request.fingerprint(), _stamps(request, launcher))
+        node.call = ("streaming", request.fingerprint(), _script_times(request, launcher))
         # One row may hold megabytes of a key's lines, so a channel is full with a single batch.
         with precedence.options(reducers=reducers or None, buffer=1):
-            compute(_shuffled(node, job) if reducers else node, sink)
+            compute(_add_shuffle(node, job) if reducers else node, sink)
     return last_run().counters
 
 
-def _shuffled(inputs: Node, job: Job) -> Node:
+def _add_shuffle(inputs: Node, job: StreamingJob) -> Node:
     mapped = Apply(("mapper",), inputs, MapTasks(job))
-    node = Shuffle(("shuffle",), Label("map"), Partitions(ORDER, []), mapped)
+    node = Shuffle(("shuffle",), Label("map"), HadoopShuffle(ORDER, []), mapped)
     node.divisible = False
     return node
 
 
-def _reducers(request: Request, properties: Properties) -> int:
+def _count_reducers(request: Request, properties: Properties) -> int:
     count = 0 if request.reducer == "NONE" else properties.number("mapreduce.job.reduces", 1)
-    if count > _MOST_REDUCERS:
-        raise ConfigError(f"A job can have {_MOST_REDUCERS:,} reducers at most, not {count:,}")
+    if count > _MAX_REDUCERS:
+        raise ConfigError(f"A job can have {_MAX_REDUCERS:,} reducers at most, not {count:,}")
     return count
 
 
-def _launcher(request: Request, properties: Properties, options: Options, scratch: str) -> Launcher:
+def _make_launcher(
+    request: Request, properties: Properties, options: Options, scratch: str
+) -> CommandLauncher:
     files = [*request.files, properties.text("mapreduce.job.cache.files")]
     archives = [*request.archives, properties.text("mapreduce.job.cache.archives")]
-    links = ship(files, archives, scratch)
-    return Launcher(
+    links = prepare_links(files, archives, scratch)
+    return CommandLauncher(
         f"job_local{int(time.time())}_{os.getpid():04}",
         properties.values,
         request.variables,
@@ -122,17 +124,20 @@ def _launcher(request: Request, properties: Properties, options: Options, scratc
         scratch,
         properties.switch("stream.non.zero.exit.is.failure", True),
         min(
-            max(options.memory // (options.mappers * _BATCH_PART), _SMALLEST_BATCH), _LARGEST_BATCH
+            max(options.memory // (options.mappers * _BATCH_MEMORY_DIVISOR), _SMALLEST_BATCH),
+            _LARGEST_BATCH,
         ),
     )
 
 
-def _job(request: Request, properties: Properties, launcher: Launcher, reducers: int) -> Job:
+def _make_job(
+    request: Request, properties: Properties, launcher: CommandLauncher, reducers: int
+) -> StreamingJob:
     def phase(role: str, text: str | None, side: str) -> Phase:
         for stream in ("input", "output"):
             properties.choice(f"stream.{side}.{stream}", "text", ["text"])
         return Phase(
-            command_of(role, text, launcher.links, request.variables.get("PATH")),
+            parse_command(role, text, launcher.links, request.variables.get("PATH")),
             properties.separator(f"stream.{side}.input.field.separator", cuts=False),
             KeyRule(
                 properties.separator(f"stream.{side}.output.field.separator"),
@@ -147,17 +152,17 @@ def _job(request: Request, properties: Properties, launcher: Launcher, reducers:
     reducer = phase("reducer", request.reducer if runs_commands else None, "reduce")
     if aggregates:
         reducer = Phase(AGGREGATE, "\r", KeyRule())  # No line holds a CR, so no key does.
-    if combiner.joiner == mapper.rule.separator == combiner.rule.separator:
-        # Its pairs are routed and sorted anew, so their keys must be as long as the mapper's.
+    if combiner.input_separator == mapper.rule.separator == combiner.rule.separator:
+        # Its output is partitioned and sorted again, so its keys need the mapper's fields.
         combiner = replace(combiner, rule=mapper.rule)
-    return Job(
+    return StreamingJob(
         launcher,
         _input_rule(properties),
         mapper,
         combiner,
         reducer,
-        Partitioner.of(properties, reducers),
-        Comparator.of(properties),
+        KeyPartitioner.of(properties, reducers),
+        KeyComparator.of(properties),
         properties.separator("mapreduce.output.textoutputformat.separator", cuts=False),
     )
 
@@ -171,7 +176,7 @@ def _input_rule(properties: Properties) -> KeyRule | None:
     return KeyRule(separator[0]) if paired else None
 
 
-def _collector(job: Job, properties: Properties) -> PartTasks:
+def _make_collector(job: StreamingJob, properties: Properties) -> PartTasks:
     properties.choice("mapred.output.format.class", "TextOutputFormat", ["TextOutputFormat"])
     codec, suffix = f"{_OUTPUT}.compress.codec", ""
     properties.text(codec)
@@ -181,16 +186,16 @@ def _collector(job: Job, properties: Properties) -> PartTasks:
     return PartTasks("streaming", Text(), suffix, numbered=True, job=job, lazy=lazy)
 
 
-def _new(output: str) -> str:
-    place = local_path(output)
-    if is_url(place):
-        system, path = filesystem(place)
+def _check_output(output: str) -> str:
+    location = local_path(output)
+    if is_url(location):
+        system, path = filesystem(location)
         exists = system.exists(path)
     else:
-        exists = os.path.lexists(place := os.path.abspath(os.path.expanduser(place)))
+        exists = os.path.lexists(location := os.path.abspath(os.path.expanduser(location)))
     if exists:
         raise OutputExists(f"The output {output} already exists. Remove it, or choose another.")
-    return place
+    return location
 
 
 def _named_files(request: Request) -> dict[str, str]:
@@ -199,8 +204,8 @@ def _named_files(request: Request) -> dict[str, str]:
     )
 
 
-def _stamps(request: Request, launcher: Launcher) -> list[tuple[str, int]]:
-    """These differ once a script has been edited, and a checkpoint is then another job's."""
+def _script_times(request: Request, launcher: CommandLauncher) -> list[tuple[str, int]]:
+    """Modification times for the fingerprint, so that an edited script does not resume a run."""
     links = _named_files(request) | dict(launcher.links)
     files = ((name, path) for name, path in links.items() if os.path.isfile(path))
     return [

@@ -12,19 +12,19 @@ from dataclasses import dataclass
 from flowmr.formats.text.subprocess_output import whole_lines
 from flowmr.hadoop.commands import Command
 from flowmr.hadoop.inputs import MapInput
-from flowmr.hadoop.lines import in_pieces, with_line_feeds
-from flowmr.hadoop.properties import exported
+from flowmr.hadoop.lines import split_at_lines, with_line_feeds
+from flowmr.hadoop.properties import to_variables
 from flowmr.operators.context import Context
 from flowmr.operators.elementwise.subprocess import Subprocess
 
-# Hadoop buffers this much of a program's input, so leaving no more unread breaks no pipe there.
+# Hadoop buffers this much input, so there a program may leave this much unread without an error.
 _SLACK_BYTES = 128 << 10
 _REPORT = re.compile(rb"^reporter:.*\n?", re.MULTILINE)
 _COUNTER = re.compile(r"reporter:counter:\s*([^,]*,[^,]*),([-+]?[0-9]{1,19})")
 
 
 @dataclass(frozen=True)
-class Task:
+class StreamingTask:
     number: int
     # None for a reduce task.
     input: MapInput | None
@@ -60,7 +60,7 @@ class Task:
 
 
 @dataclass(frozen=True)
-class Launcher:
+class CommandLauncher:
     job: str
     properties: Mapping[str, str]
     # `-cmdenv`, which overrides all else.
@@ -74,10 +74,10 @@ class Launcher:
     batch_bytes: int
 
     async def run(
-        self, command: Command, task: Task, chunks: AsyncIterator[bytes]
+        self, command: Command, task: StreamingTask, chunks: AsyncIterator[bytes]
     ) -> AsyncGenerator[bytes, None]:
         """The lines that `command` writes when it reads `chunks`."""
-        properties = exported({**self.properties, **task.properties(self.job)})
+        properties = to_variables({**self.properties, **task.properties(self.job)})
         reporter = _Reporter(task)
         with (
             self._directory() as directory,
@@ -93,7 +93,7 @@ class Launcher:
             async with aclosing(whole_lines(program, chunks, self.batch_bytes)) as output:
                 async for data in output:
                     # One read of the pipe may hold several batches.
-                    for piece in in_pieces(with_line_feeds(data), self.batch_bytes):
+                    for piece in split_at_lines(with_line_feeds(data), self.batch_bytes):
                         yield piece
             if self.checks_status:
                 program.check(reporter.status and f", and last reported {reporter.status!r}")
@@ -114,12 +114,12 @@ class Launcher:
 class _Reporter:
     """Takes the `reporter:` lines out of a program's stderr."""
 
-    def __init__(self, task: Task) -> None:
+    def __init__(self, task: StreamingTask) -> None:
         self._task = task
         self.status = ""
 
-    def sift(self, said: bytes) -> bytes:
-        return _REPORT.sub(self._take, said)
+    def sift(self, stderr: bytes) -> bytes:
+        return _REPORT.sub(self._take, stderr)
 
     def _take(self, report: re.Match[bytes]) -> bytes:
         line = report[0].decode(errors="replace").strip()

@@ -1,4 +1,4 @@
-"""A job as parts of a plan: the engine deals the tasks, sorts, spills, retries and commits.
+"""A job as parts of a plan: the engine schedules the tasks, sorts, spills, retries and commits.
 
 Map tasks are a step, and the shuffle is the second half of `sort_by` with Hadoop's route. The
 tasks that write parts run in the sink's collector, the one place that knows which reducer it
@@ -13,8 +13,8 @@ from dataclasses import dataclass, field
 
 from flowmr.batch import Batch
 from flowmr.config.options import Options
-from flowmr.hadoop.job import Job
-from flowmr.hadoop.task_process import Task
+from flowmr.hadoop.job import StreamingJob
+from flowmr.hadoop.task_process import StreamingTask
 from flowmr.io.commit.encoder import EncodedPart, Encoder, Fragment
 from flowmr.io.files.compression import compress
 from flowmr.kernels._native import Vector, count_from, rows_by_partition
@@ -25,18 +25,19 @@ from flowmr.operators.sort.exchange import RangeSort
 
 @dataclass(frozen=True)
 class MapTasks(Step):
-    """Gives a reducer's number, a sort key and the lines that have it."""
+    """The step that runs map tasks. Each record is a reducer's number, a sort key and its lines."""
 
-    job: Job
+    job: StreamingJob
 
     def open(self, context: Context) -> Transform:
         job = self.job
 
         async def transform(batches: AsyncIterator[Batch]) -> AsyncIterator[Batch]:
-            async with aclosing(job.map_task(await _map_task(batches, context))) as output:
+            async with aclosing(job.map_task(await _read_map_task(batches, context))) as output:
                 async for pairs in output:
-                    keys, lines = job.sortable(pairs)
-                    columns = job.partitioner.shares(keys), job.comparator.sort_keys(keys), lines
+                    keys, lines = job.bundle_for_sort(pairs)
+                    partitions = job.partitioner.partitions(keys)
+                    columns = partitions, job.comparator.sort_keys(keys), lines
                     yield Batch(Vector.tuple_of(columns))
 
         return transform
@@ -48,24 +49,26 @@ class MapTasks(Step):
         return "the mapper"
 
 
-class Partitions(RangeSort):
+class HadoopShuffle(RangeSort):
     def route(self, context: Context) -> Route:
-        return _by_number
+        return _route_by_partition
 
 
 @dataclass(frozen=True)
 class PartTasks(Encoder):
-    job: Job = field(kw_only=True)
+    """The sink's collector, which runs the reduce tasks, or the map tasks of a map-only job."""
+
+    job: StreamingJob = field(kw_only=True)
     # A task that writes nothing leaves no file.
     lazy: bool = field(kw_only=True)
 
     async def __call__(
-        self, batches: AsyncIterator[Batch], context: Context, share: int | None, /
+        self, batches: AsyncIterator[Batch], context: Context, partition: int | None, /
     ) -> AsyncIterator[EncodedPart]:
-        if share is None:
-            text = self.job.map_only_task(task := await _map_task(batches, context))
+        if partition is None:
+            text = self.job.map_only_task(task := await _read_map_task(batches, context))
         else:
-            text = self.job.reduce_task(task := Task(share, None, context), batches)
+            text = self.job.reduce_task(task := StreamingTask(partition, None, context), batches)
         if not self.lazy:
             yield EncodedPart(task.number, 0, [Fragment("", None, b"")])
         async with aclosing(text):
@@ -75,15 +78,15 @@ class PartTasks(Encoder):
                 )
 
 
-async def _map_task(batches: AsyncIterator[Batch], context: Context) -> Task:
+async def _read_map_task(batches: AsyncIterator[Batch], context: Context) -> StreamingTask:
     [split] = [record async for batch in batches for record in batch.objects()]
-    return Task(split.number, split, context)
+    return StreamingTask(split.number, split, context)
 
 
-def _by_number(batch: Batch, reducers: int, /) -> Iterator[tuple[int, Batch]]:
+def _route_by_partition(batch: Batch, reducers: int, /) -> Iterator[tuple[int, Batch]]:
     assert isinstance(batch.records, Vector)
-    shares, keys, lines = batch.records.children
+    partitions, keys, lines = batch.records.children
     entries = Vector.tuple_of([count_from(batch.rank, len(batch)), keys, lines])
-    for reducer, rows in enumerate(rows_by_partition(shares, reducers)):
+    for reducer, rows in enumerate(rows_by_partition(partitions, reducers)):
         if rows:
             yield reducer, Batch(entries.take(rows))

@@ -1,29 +1,29 @@
-"""Quantities and names, spelled for people. Sizes are in powers of 1024, as the options are."""
+"""Quantities and names, formatted for people. Sizes are in powers of 1024, as the options are."""
 
 
-def size(nbytes: float) -> str:
+def format_size(nbytes: float) -> str:
     return _scaled(nbytes, 1024, (" B", " KB", " MB", " GB", " TB"))
 
 
-def count(number: float) -> str:
+def format_count(number: float) -> str:
     return _scaled(number, 1000, ("", "k", "M", "G", "T"))
 
 
-def duration(seconds: float) -> str:
+def format_duration(seconds: float) -> str:
     if seconds < 60:
         return f"{seconds:.2f} s"
     minutes, rest = divmod(round(seconds), 60)
     return f"{minutes // 60}:{minutes % 60:02}:{rest:02}"
 
 
-def size_flag(nbytes: int) -> str:
-    """A size exactly, as a flag takes it."""
+def format_size_flag(nbytes: int) -> str:
+    """An exact size, in the form that a flag takes."""
     units = {"GB": 1 << 30, "MB": 1 << 20, "KB": 1 << 10, "": 1}
     return next(f"{nbytes // unit}{name}" for name, unit in units.items() if nbytes % unit == 0)
 
 
 def printable(text: str) -> str:
-    """A user's text, with nothing in it that a terminal would obey or an encoder refuse."""
+    """Escapes control characters, which a terminal would obey, and lone surrogates."""
     return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
 
 

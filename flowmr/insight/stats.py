@@ -60,12 +60,14 @@ class Stats:
 def stats_of(driver: AnyDriver, seconds: float) -> Stats:
     counters = driver.counters
     actors = [
-        ActorStats(*who, m.records, m.bytes, m.busy, m.starved, m.blocked, m.fill / (m.sends or 1))
-        for who, m in driver.meters.items()
+        ActorStats(
+            *actor, m.records, m.bytes, m.busy, m.starved, m.blocked, m.fill / (m.sends or 1)
+        )
+        for actor, m in driver.meters.items()
     ]
     stages = Stages(driver.plan, driver.sink.explain(), [each.stage for each in actors])
-    places = {name: place for place, name in enumerate(stages.names)}
-    actors.sort(key=lambda each: (places[each.stage], KINDS.index(each.actor), each.number))
+    stage_order = {name: index for index, name in enumerate(stages.names)}
+    actors.sort(key=lambda each: (stage_order[each.stage], KINDS.index(each.actor), each.number))
     return Stats(
         seconds=seconds,
         counters=dict(counters.user),

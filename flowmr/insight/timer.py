@@ -1,4 +1,4 @@
-"""Observers look at a run from the driver's own loop, so they see it between its steps."""
+"""A repeating timer on the driver's own loop, so that a callback reads its state without locks."""
 
 import asyncio
 from collections.abc import Callable, Iterator
@@ -6,8 +6,8 @@ from contextlib import contextmanager
 
 
 @contextmanager
-def ticking(first: float, tick: Callable[[], float]) -> Iterator[None]:
-    """Call `tick` after `first` seconds, and then after as many as it gives each time."""
+def call_periodically(first: float, tick: Callable[[], float]) -> Iterator[None]:
+    """Call `tick` after `first` seconds, and again after as many seconds as each call returns."""
     loop = asyncio.get_running_loop()
     timer: asyncio.TimerHandle
 

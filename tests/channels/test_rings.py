@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from support.run_python import python
 
-from flowmr.channels.mesh import Mesh, Wiring
+from flowmr.channels.mesh import Mesh, MeshHandles
 from flowmr.kernels._native import Ring
 
 ROOT = Path(__file__).parents[2]
@@ -18,7 +18,7 @@ ROOT = Path(__file__).parents[2]
 # The other process sends back each message, reversed, until its standard input closes.
 ECHO = """
 import asyncio, sys
-from flowmr.channels.mesh import Mesh, Wiring
+from flowmr.channels.mesh import Mesh, MeshHandles
 
 async def echo():
     mesh, closed = Mesh(eval(sys.argv[1]), 1), asyncio.Event()
@@ -54,14 +54,14 @@ def test_a_side_is_woken_once_and_only_if_it_sleeps():
 
 @pytest.mark.parametrize("ahead", [1, 64], ids=["each side sleeps in turn", "both sides busy"])
 async def test_two_processes_keep_order_and_content_across_many_wrap_arounds(ahead):
-    wiring, rng = Wiring.create(2, ring_bytes=1), random.Random(ahead)
-    ring = wiring.ring_bytes
+    handles, rng = MeshHandles.create(2, ring_bytes=1), random.Random(ahead)
+    ring = handles.ring_bytes
     sizes = [0, 1, 7, 8, 9, 100, ring // 3, *range(ring - 266, ring - 254), ring, 10 * ring + 1]
     messages = [rng.randbytes(rng.choice(sizes)) for _ in range(1500)]
     assert sum(map(len, messages)) > 1000 * ring
-    mesh, replies = Mesh(wiring, 0), asyncio.Queue()
-    command = [sys.executable, "-c", ECHO, repr(wiring)]
-    shared = [wiring.segment, *wiring.ears, *wiring.bells]
+    mesh, replies = Mesh(handles, 0), asyncio.Queue()
+    command = [sys.executable, "-c", ECHO, repr(handles)]
+    shared = handles.descriptors()
     with subprocess.Popen(command, cwd=ROOT, stdin=subprocess.PIPE, pass_fds=shared):
         mesh.attach(lambda *reply: replies.put_nowait(reply))
         for message in messages[:ahead]:
@@ -71,7 +71,7 @@ async def test_two_processes_keep_order_and_content_across_many_wrap_arounds(ahe
             if n + ahead < len(messages):
                 mesh.send(1, messages[n + ahead])
         mesh.detach()
-    wiring.close()
+    handles.close()
     assert replies.empty()
 
 

@@ -10,7 +10,7 @@ import flowmr
 
 
 @pytest.fixture(autouse=True)
-def surroundings(tmp_path, monkeypatch):
+def environment(tmp_path, monkeypatch):
     """An empty directory, in which child processes import the flowmr that is under test."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PYTHONPATH", str(Path(flowmr.__file__).parents[1]), prepend=os.pathsep)

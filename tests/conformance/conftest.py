@@ -7,7 +7,7 @@ import flowmr as fm
 
 @pytest.fixture(params=["inline", "local", pytest.param("ray", marks=pytest.mark.services)])
 def engine(request, tmp_path, monkeypatch):
-    """Puts an engine in force, in an empty directory, and gives its name."""
+    """Selects an engine, in an empty directory, and gives its name."""
     if request.param == "ray":
         from support.ray_cluster import two_nodes
 

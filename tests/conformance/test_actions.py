@@ -30,7 +30,7 @@ def act(flow, awaited, action, *arguments, **keywords):
     return asyncio.run(result) if awaited else result
 
 
-def spell(a, b):
+def concatenate(a, b):
     """Associative, but not commutative."""
     return f"{a} {b}"
 
@@ -40,7 +40,7 @@ ON_NUMBERS = {
     "take": ((9,), lambda ns: ns[:9]),
     "count": ((), len),
     "sum": ((), sum),
-    "reduce": ((lambda a, b: f"{a} {b}",), lambda ns: functools.reduce(spell, ns)),
+    "reduce": ((lambda a, b: f"{a} {b}",), lambda ns: functools.reduce(concatenate, ns)),
     "top": ((6, lambda n: n % 10), lambda ns: heapq.nlargest(6, ns, key=lambda n: n % 10)),
 }
 

@@ -1,4 +1,4 @@
-"""Options come from flags, code and variables, in that order of strength."""
+"""Options come from flags, code and variables, in that order of precedence."""
 
 import asyncio
 import json

@@ -100,7 +100,7 @@ def test_records_arrive_with_the_type_that_they_left_with(native):
         *[(), (1, "a"), [1, "a"], {1}, frozenset([1]), range(3), {"b": 1, "a": None}, {1: 2}],
         *[collections.Counter("aab"), collections.OrderedDict(a=1), datetime.date(2020, 2, 29)],
     ]
-    # Runs of one kind are what the kernels take up; the mixture is what they must leave alone.
+    # Kernels handle a run of keys of one type, and must leave a mixed run to Python.
     records = [kind for kind in kinds for _ in range(40)] + kinds
     flow = fm.from_iterable(enumerate(records)).map(lambda pair: (pair[0], pair[1]))
     with fm.options(native=native, buffer=40):

@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from flowmr.hadoop.key_fields import Comparator, Partitioner
-from flowmr.hadoop.lines import KeyRule, in_pieces, spelled, vector_of
+from flowmr.hadoop.key_fields import KeyComparator, KeyPartitioner
+from flowmr.hadoop.lines import KeyRule, split_at_lines, to_bytes, vector_of
 from flowmr.hadoop.properties import Properties
 
 quick = settings(max_examples=150, deadline=None, derandomize=True, database=None)
@@ -54,27 +54,31 @@ def number(text):
 
 
 def properties(separator, chosen, options, spans):
-    spelling = " ".join("-k{}.{},{}.{}{}".format(*span) for span in spans)
+    text = " ".join("-k{}.{},{}.{}{}".format(*span) for span in spans)
     field_separator = f"map.output.key.field.separator={separator.decode()}"
-    return Properties([field_separator, chosen, f"{options}={spelling}"])
+    return Properties([field_separator, chosen, f"{options}={text}"])
 
 
 @quick
 @given(lines, separators, st.integers(1, 3), st.sampled_from([b"\t", b"", b"\xff"]))
-def test_a_key_runs_to_the_nth_separator(lines, separator, count, joiner):
-    pairs = KeyRule(raw(separator), count).cut(b"\n".join(lines) + b"\n", raw(joiner))
+def test_a_key_runs_to_the_nth_separator(lines, separator, count, value_separator):
+    pairs = KeyRule(raw(separator), count).cut(b"\n".join(lines) + b"\n", raw(value_separator))
     rows = [line.split(separator, count) for line in lines]
     keys = [separator.join(row[:count]) for row in rows]
     assert pairs.keys.to_list() == list(map(raw, keys))
     values = [b"".join(row[count:]) + b"\n" for row in rows]
-    assert spelled(pairs.lines) == b"".join(map(joiner.join, zip(keys, values, strict=True)))
+    assert to_bytes(pairs.lines) == b"".join(
+        map(value_separator.join, zip(keys, values, strict=True))
+    )
 
 
 @quick
 @given(lines, st.integers(1, 99))
 def test_the_default_hash_is_over_signed_bytes_from_one(keys, count):
-    shares = Partitioner.of(Properties([]), count).shares(vector_of(list(map(raw, keys))))
-    assert shares.to_list() == [byte_hash(key, 1) % count for key in keys]
+    partitions = KeyPartitioner.of(Properties([]), count).partitions(
+        vector_of(list(map(raw, keys)))
+    )
+    assert partitions.to_list() == [byte_hash(key, 1) % count for key in keys]
 
 
 @quick
@@ -82,16 +86,16 @@ def test_the_default_hash_is_over_signed_bytes_from_one(keys, count):
 def test_the_key_field_hash_is_over_the_fields_from_zero(keys, separator, spans, count):
     chosen = "mapred.partitioner.class=KeyFieldBasedPartitioner"
     given = properties(separator, chosen, "mapred.text.key.partitioner.options", spans)
-    shares = Partitioner.of(given, count).shares(vector_of(list(map(raw, keys))))
+    partitions = KeyPartitioner.of(given, count).partitions(vector_of(list(map(raw, keys))))
     fields = [b"".join(picked(key, separator, span) or b"" for span in spans) for key in keys]
-    assert shares.to_list() == [byte_hash(each, 0) % count for each in fields]
+    assert partitions.to_list() == [byte_hash(each, 0) % count for each in fields]
 
 
 def test_with_no_fields_it_is_javas_hash_of_a_string():
     given = Properties(["mapred.partitioner.class=KeyFieldBasedPartitioner"])
     keys = vector_of([raw(key.encode()) for key in ("hello", "é", "😀")])
-    shares = Partitioner.of(given, 9973).shares(keys).to_list()
-    assert shares == [99162322 % 9973, 233, (31 * 0xD83D + 0xDE00) % 9973]
+    partitions = KeyPartitioner.of(given, 9973).partitions(keys).to_list()
+    assert partitions == [99162322 % 9973, 233, (31 * 0xD83D + 0xDE00) % 9973]
 
 
 @quick
@@ -108,7 +112,7 @@ def test_the_comparator_goes_by_its_fields_alone(keys, separator, spans):
 
     chosen = "mapred.output.key.comparator.class=KeyFieldBasedComparator"
     given = properties(separator, chosen, "mapred.text.key.comparator.options", spans)
-    places = Comparator.of(given).sort_keys(vector_of(list(map(raw, keys)))).to_list()
+    places = KeyComparator.of(given).sort_keys(vector_of(list(map(raw, keys)))).to_list()
     order = sorted(range(len(keys)), key=places.__getitem__)
     assert [keys[row] for row in order] == sorted(keys, key=cmp_to_key(compare))
 
@@ -140,11 +144,11 @@ def test_a_bundle_holds_a_keys_lines_in_order(lines):
     expected = {}
     for key, line in zip(pairs.keys.to_list(), pairs.lines.to_list(), strict=True):
         expected.setdefault(key, []).append(line)
-    keys, bundles = pairs.bundled()
+    keys, bundles = pairs.bundle_by_key()
     assert keys.to_list() == list(expected)
     assert [bundle.split("\n") for bundle in bundles.to_list()] == list(expected.values())
 
 
 def test_a_large_read_is_cut_into_batches_of_whole_lines():
     data = b"ab\n" * 5 + b"a long line\n" + b"c\n"
-    assert list(in_pieces(data, 6)) == [b"ab\nab\n", b"ab\nab\n", b"ab\na long line\n", b"c\n"]
+    assert list(split_at_lines(data, 6)) == [b"ab\nab\n", b"ab\nab\n", b"ab\na long line\n", b"c\n"]

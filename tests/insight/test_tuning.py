@@ -4,8 +4,8 @@ import pytest
 
 import flowmr as fm
 from flowmr.config.options import Options
-from flowmr.insight.tuning.search import TUNED, challengers, search
-from flowmr.insight.tuning.source_sample import Sample
+from flowmr.insight.tuning.search import TUNED, candidate_values, search
+from flowmr.insight.tuning.source_sample import SampledSource
 from flowmr.io.iterables import IterableSource
 from flowmr.planning.logical.nodes import Read
 
@@ -15,7 +15,7 @@ START = {option: getattr(OPTIONS, option) for option in TUNED}
 
 def tuned(trial):
     best = dict(START)
-    return best, list(search(best, challengers(OPTIONS), trial))
+    return best, list(search(best, candidate_values(OPTIONS), trial))
 
 
 def test_gains_add_up_through_noise():
@@ -30,8 +30,8 @@ def test_gains_add_up_through_noise():
 
 def test_noise_is_seldom_taken_for_a_gain():
     noise = random.Random(0)
-    contests = [c for _ in range(300) for c in tuned(lambda _: noise.uniform(1, 2))[1]]
-    assert sum(contest.won for contest in contests) < len(contests) / 32
+    comparisons = [c for _ in range(300) for c in tuned(lambda _: noise.uniform(1, 2))[1]]
+    assert sum(comparison.won for comparison in comparisons) < len(comparisons) / 32
 
 
 def test_a_machine_that_keeps_speeding_up_shows_no_gain():
@@ -39,7 +39,7 @@ def test_a_machine_that_keeps_speeding_up_shows_no_gain():
     assert tuned(lambda _: next(costs))[0] == START
 
 
-def test_a_contest_that_the_budget_cuts_short_is_not_won():
+def test_a_comparison_that_the_budget_cuts_short_is_not_won():
     left = iter(range(7))
 
     def trial(values):
@@ -47,14 +47,14 @@ def test_a_contest_that_the_budget_cuts_short_is_not_won():
             raise TimeoutError
         return 1 / values["parallelism"]
 
-    best, contests = tuned(trial)
+    best, comparisons = tuned(trial)
     assert best == START
-    assert all(contest.cut_short for contest in contests)
+    assert all(comparison.cut_short for comparison in comparisons)
 
 
 @pytest.mark.parametrize("kind", [range, lambda n: iter(range(n))])
 def test_every_pass_over_a_sample_gives_the_same_beginning(kind):
-    flow = fm.Flow(Read(Sample(IterableSource(kind(10**15)), 0.02)))
+    flow = fm.Flow(Read(SampledSource(IterableSource(kind(10**15)), 0.02)))
     with fm.options(engine="inline", worker_retries=0):
         first = flow.collect()
         assert first == list(range(len(first))) != []

@@ -1,4 +1,4 @@
-"""What a warm worker must have in common with the driver, at the start of each run."""
+"""Keeps a warm worker in step with the driver: its directory, variables, paths and modules."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from dataclasses import dataclass
 @dataclass(frozen=True)
 class Environment:
     directory: str
-    environment: dict[str, str]
+    variables: dict[str, str]
     path: list[str]
     arguments: list[str]
 
@@ -21,47 +21,47 @@ class Environment:
     def current(cls) -> Environment:
         return cls(os.getcwd(), dict(os.environ), list(sys.path), list(sys.argv))
 
-    def adopt(self) -> None:
+    def apply(self) -> None:
         os.chdir(self.directory)
-        if os.environ != self.environment:
+        if os.environ != self.variables:
             os.environ.clear()
-            os.environ.update(self.environment)
+            os.environ.update(self.variables)
             time.tzset()
         sys.path[:], sys.argv[:] = self.path, self.arguments
         importlib.invalidate_caches()
 
 
-class Imports:
-    """The files of the modules that a worker's functions have brought in."""
+class ImportTracker:
+    """Finds the modules that users' functions have imported in a worker, to detect later edits."""
 
     def __init__(self) -> None:
         self._seen = set(sys.modules)
 
     def newly_loaded(self) -> dict[str, tuple[str, tuple[int, int] | None]]:
-        """By module name: the file, and its stamp."""
+        """Each module imported since the last call: its file, and that file's time and size."""
         fresh, self._seen = sys.modules.keys() - self._seen, set(sys.modules)
         files = {name: _file_of(name) for name in fresh}
         return {
-            name: (file, stamp(file))
+            name: (file, _file_stamp(file))
             for name, file in files.items()
             if file
             and name.partition(".")[0] not in {"flowmr", *sys.stdlib_module_names}
-            # Upgrading a package rewrites its top file too, so that stands for the rest.
+            # Upgrading a package rewrites its top file too, so only that one is watched.
             and not ("site-packages" in file and "." in name)
         }
 
 
-def has_changed(name: str, file: str, loaded: tuple[int, int] | None) -> bool:
-    """Whether a module that a worker holds has been edited, or the name now means another."""
-    if stamp(file) == loaded:
+def module_changed(name: str, file: str, stamp: tuple[int, int] | None) -> bool:
+    """Whether a module that a worker holds has been edited, or its name means another file."""
+    if _file_stamp(file) == stamp:
         return _file_of(name) not in (None, file)
-    # Cached bytecode is checked only to the second, which a quick edit can fall within.
+    # Python checks a .pyc against its source only to the second, so it could miss a quick edit.
     with suppress(OSError, ValueError):
         os.unlink(importlib.util.cache_from_source(file))
     return True
 
 
-def stamp(file: str) -> tuple[int, int] | None:
+def _file_stamp(file: str) -> tuple[int, int] | None:
     try:
         status = os.stat(file)
     except OSError:

@@ -1,11 +1,14 @@
-"""The driver's handle on a nursery: a fresh interpreter that forks the workers of one pool.
+"""The driver's handle on a fork server: a fresh interpreter that forks the workers of one pool.
 
-A nursery imports flowmr once for all its workers, and can do so while the driver is importing it
-too, so this module stays light. It has run no user code, and has no threads, when it forks.
+A fork server imports flowmr once for all its workers. It does so while the driver is importing
+flowmr too, so this module must import little. When it forks, it has no threads and has run no user
+code.
 
-    driver ── line ──► nursery ── forks ──► workers     The line carries the order for workers,
-       └──── lifeline ────┴────────────────────┘        then news of each birth and death. The
-                                                        lifeline's end kills them all.
+    driver ── control ──► fork server ── forks ──► workers
+       └───── lifeline ───────┴───────────────────────┘
+
+The control socket carries one request for workers, and then an event as each starts or exits.
+Nothing is sent on the lifeline socket: when the driver's end closes, all the processes end.
 """
 
 from __future__ import annotations
@@ -23,102 +26,104 @@ from contextlib import suppress
 import flowmr
 
 # The bytes of a ring, and how many descriptors there are in all.
-ORDER = struct.Struct("qq")
-# Whether a worker has died; its number; and its exit status if so, else its process id.
-NEWS = struct.Struct("?ii")
-# A message can carry only so many descriptors.
-DESCRIPTORS_AT_ONCE = 200
+FORK_REQUEST = struct.Struct("qq")
+# Whether a worker has exited; its number; and its exit status if so, else its process id.
+WORKER_EVENT = struct.Struct("?ii")
+# The kernel limits the descriptors in one message (to 253 on Linux).
+DESCRIPTORS_PER_MESSAGE = 200
 _BOOT = (
     "import gc, sys; gc.disable(); sys.path[:] = {!r}; "
     "from flowmr.engines.local.fork_server import main; main({}, {})"
 )
 
-# A process prepares one nursery at most, and a worker none.
-wanted = True
-_spare: list[ForkServer] = []
+# A process starts one fork server ahead of need at most, and a worker starts none.
+may_prestart = True
+_prestarted: list[ForkServer] = []
 
 
 class ForkServer:
     def __init__(self) -> None:
-        self.streams = streams()
-        self.line, theirs = socket.socketpair()
+        self.output_files = output_files()
+        self.control, their_control = socket.socketpair()
         self._lifeline, their_lifeline = socket.socketpair()
-        self._ordered = False
+        self._has_workers = False
         self._environment = dict(os.environ)
         root = os.path.dirname(flowmr.__path__[0])
-        with theirs, their_lifeline:
-            ends = theirs.fileno(), their_lifeline.fileno()
+        with their_control, their_lifeline:
+            ends = their_control.fileno(), their_lifeline.fileno()
             boot = _BOOT.format([*map(str, sys.path), root], *ends)
             self.process = subprocess.Popen(
                 [sys.executable, *["-O"] * sys.flags.optimize, "-c", boot],
                 stdin=subprocess.DEVNULL,
                 pass_fds=ends,
-                # Out of the terminal's reach: Ctrl-C is for the driver alone.
+                # A session of its own, so that Ctrl-C reaches only the driver.
                 start_new_session=True,
             )
 
-    def order(self, ring_bytes: int, descriptors: list[int]) -> None:
+    def request_workers(self, ring_bytes: int, descriptors: list[int]) -> None:
         """Ask for the workers of a mesh. It does not wait for them."""
-        self._ordered = True
-        for start in range(0, len(descriptors), DESCRIPTORS_AT_ONCE):
-            some = descriptors[start : start + DESCRIPTORS_AT_ONCE]
-            socket.send_fds(self.line, [ORDER.pack(ring_bytes, len(descriptors))], some)
+        self._has_workers = True
+        for start in range(0, len(descriptors), DESCRIPTORS_PER_MESSAGE):
+            some = descriptors[start : start + DESCRIPTORS_PER_MESSAGE]
+            socket.send_fds(self.control, [FORK_REQUEST.pack(ring_bytes, len(descriptors))], some)
 
-    def news(self) -> tuple[bool, int, int] | None:
-        """The next birth or death, or None if the nursery itself has died."""
+    def read_event(self) -> tuple[bool, int, int] | None:
+        """The next `WORKER_EVENT`, or None if the fork server itself has died."""
         try:
-            data = self.line.recv(NEWS.size, socket.MSG_WAITALL)
+            data = self.control.recv(WORKER_EVENT.size, socket.MSG_WAITALL)
         except ConnectionResetError:
             return None
-        return NEWS.unpack(data) if data else None
+        return WORKER_EVENT.unpack(data) if data else None
 
-    def is_fresh(self) -> bool:
-        """Whether one that started now would be no different."""
-        same = self.streams == streams() and self._environment == os.environ
+    def is_up_to_date(self) -> bool:
+        """Whether it is alive, with the output files and variables that the driver has now."""
+        same = self.output_files == output_files() and self._environment == os.environ
         return same and self.process.poll() is None
 
     def disown(self) -> None:
-        self.line.close()
+        """Close this process's ends of the sockets."""
+        self.control.close()
         self._lifeline.close()
 
     def kill(self) -> None:
-        """Return when it and its workers are gone."""
+        """End the fork server and its workers, and wait until they are gone."""
         self.disown()
-        if not self._ordered:
+        if not self._has_workers:
             self.process.kill()
         self.process.wait()
 
 
-def prepare() -> None:
-    """Start the first nursery ahead of need. If that fails, so will the next, with a message."""
-    global wanted
-    if wanted and os.environ.get("FLOWMR_ENGINE", "local") == "local":
-        wanted = False
+def prestart() -> None:
+    """Start a fork server ahead of need. If that fails, the first action retries and says why."""
+    global may_prestart
+    if may_prestart and os.environ.get("FLOWMR_ENGINE", "local") == "local":
+        may_prestart = False
         with suppress(OSError):
-            _spare.append(ForkServer())
+            _prestarted.append(ForkServer())
 
 
-def take() -> ForkServer:
+def take_fork_server() -> ForkServer:
+    """The one that `prestart` started, if it can still be used, or else a new one."""
     with suppress(IndexError):
-        spare = _spare.pop()
-        if spare.is_fresh():
-            return spare
-        spare.kill()
+        prestarted = _prestarted.pop()
+        if prestarted.is_up_to_date():
+            return prestarted
+        prestarted.kill()
     return ForkServer()
 
 
-def is_readable(line: socket.socket) -> bool:
+def is_readable(connection: socket.socket) -> bool:
     poll = select.poll()
-    poll.register(line, select.POLLIN)
+    poll.register(connection, select.POLLIN)
     return bool(poll.poll(0))
 
 
-def streams() -> tuple[tuple[int, int] | None, ...]:
-    """The files that standard output and standard error lead to."""
-    return _file_behind(1), _file_behind(2)
+def output_files() -> tuple[tuple[int, int] | None, ...]:
+    """The device and inode of standard output and of standard error."""
+    return _file_id(1), _file_id(2)
 
 
-def _file_behind(descriptor: int) -> tuple[int, int] | None:
+def _file_id(descriptor: int) -> tuple[int, int] | None:
     try:
         status = os.fstat(descriptor)
     except OSError:
@@ -126,10 +131,10 @@ def _file_behind(descriptor: int) -> tuple[int, int] | None:
     return status.st_dev, status.st_ino
 
 
-def _end_spare(end: Callable[[ForkServer], None]) -> None:
-    while _spare:
-        end(_spare.pop())
+def _end_prestarted(end: Callable[[ForkServer], None]) -> None:
+    while _prestarted:
+        end(_prestarted.pop())
 
 
-atexit.register(_end_spare, ForkServer.kill)
-os.register_at_fork(after_in_child=lambda: _end_spare(ForkServer.disown))
+atexit.register(_end_prestarted, ForkServer.kill)
+os.register_at_fork(after_in_child=lambda: _end_prestarted(ForkServer.disown))

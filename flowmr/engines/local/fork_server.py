@@ -1,4 +1,4 @@
-"""The life of a nursery: it forks the workers, reports their deaths, and outlives them."""
+"""The fork server's process: it forks the workers, reports their exits, and outlives them."""
 
 from __future__ import annotations
 
@@ -12,11 +12,11 @@ import traceback
 from contextlib import suppress
 from typing import NoReturn
 
-from flowmr.channels.mesh import Wiring
+from flowmr.channels.mesh import MeshHandles
 from flowmr.engines.local import fork_client, worker_process
 
-# What most jobs need. Those that the nursery has time for are imported once, for all the workers.
-_LIKELY = (
+# Modules that most jobs need. They are imported, in this order, until the driver asks for workers.
+_PRELOADED = (
     "compiler.frontend.symbolic_execution",
     "operators.elementwise.steps",
     "formats.text.reader",
@@ -30,65 +30,69 @@ _LIKELY = (
 )
 
 
-def main(line_descriptor: int, lifeline: int) -> NoReturn:
-    line = socket.socket(fileno=line_descriptor)
-    fork_client.wanted = False
+def main(control_descriptor: int, lifeline: int) -> NoReturn:
+    control = socket.socket(fileno=control_descriptor)
+    fork_client.may_prestart = False
     signal.signal(signal.SIGUSR1, signal.SIG_IGN)
-    for name in _LIKELY:
-        if not fork_client.is_readable(line):
+    for name in _PRELOADED:
+        if not fork_client.is_readable(control):
             importlib.import_module(f"flowmr.{name}")
-    wiring = _await_order(line)
-    for descriptor in (lifeline, *wiring.descriptors()):
+    handles = _receive_request(control)
+    for descriptor in (lifeline, *handles.descriptors()):
         os.set_inheritable(descriptor, False)
+    # A collection in a worker would write to every object, and so copy the pages that they share.
     gc.freeze()
     gc.enable()
-    workers = {_fork(node, line, lifeline, wiring): node for node in range(len(wiring.ears) - 1)}
+    workers = {
+        _fork_worker(node, control, lifeline, handles): node
+        for node in range(len(handles.wake_readers) - 1)
+    }
     threading.Thread(target=_kill_with_driver, args=(lifeline, workers), daemon=True).start()
-    signal.signal(signal.SIGUSR1, lambda number, _: _signal(workers, number))
+    signal.signal(signal.SIGUSR1, lambda number, _: _forward_signal(workers, number))
     for pid, node in workers.items():
-        _tell(line, False, node, pid)
+        _send_event(control, False, node, pid)
     while workers:
         pid, status = os.wait()
-        _tell(line, True, workers.pop(pid), os.waitstatus_to_exitcode(status))
+        _send_event(control, True, workers.pop(pid), os.waitstatus_to_exitcode(status))
         _kill_group(pid)
     os._exit(0)
 
 
-def _await_order(line: socket.socket) -> Wiring:
+def _receive_request(control: socket.socket) -> MeshHandles:
     descriptors: list[int] = []
     while True:
         data, some, _, _ = socket.recv_fds(
-            line, fork_client.ORDER.size, fork_client.DESCRIPTORS_AT_ONCE
+            control, fork_client.FORK_REQUEST.size, fork_client.DESCRIPTORS_PER_MESSAGE
         )
         if not data:
             os._exit(0)
-        ring_bytes, count = fork_client.ORDER.unpack(data)
+        ring_bytes, count = fork_client.FORK_REQUEST.unpack(data)
         descriptors += some
         if len(descriptors) == count:
-            return Wiring.of(ring_bytes, descriptors)
+            return MeshHandles.of(ring_bytes, descriptors)
 
 
-def _fork(node: int, line: socket.socket, lifeline: int, wiring: Wiring) -> int:
+def _fork_worker(node: int, control: socket.socket, lifeline: int, handles: MeshHandles) -> int:
     """A worker leads a process group, which holds any programs that it starts."""
     pid = os.fork()
-    with suppress(OSError):  # Both sides do it, so that neither has to wait for the other.
+    with suppress(OSError):  # Parent and child both set it, so neither waits for the other.
         os.setpgid(pid, pid)
     if pid:
         return pid
     try:
-        line.close()
-        worker_process.main(node, lifeline, wiring)
+        control.close()
+        worker_process.main(node, lifeline, handles)
     except BaseException:
         traceback.print_exc()
     os._exit(1)
 
 
-def _tell(line: socket.socket, *news: int) -> None:
+def _send_event(control: socket.socket, *event: int) -> None:
     with suppress(OSError):
-        line.sendall(fork_client.NEWS.pack(*news))
+        control.sendall(fork_client.WORKER_EVENT.pack(*event))
 
 
-def _signal(workers: dict[int, int], number: int) -> None:
+def _forward_signal(workers: dict[int, int], number: int) -> None:
     for pid in list(workers):
         with suppress(ProcessLookupError):
             os.kill(pid, number)

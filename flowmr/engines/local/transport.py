@@ -1,20 +1,23 @@
-"""Joins a run's post to the mesh. Each message names its run, so a late one is dropped."""
+"""Connects one run's message router to the shared-memory rings.
+
+A pool outlives its runs, so each message carries its run's number, and a late one is dropped.
+"""
 
 from __future__ import annotations
 
 from flowmr import pickling
 from flowmr.channels.mesh import Mesh
-from flowmr.channels.router import Message, Router
+from flowmr.channels.router import Router, RouterMessage
 
 
-def post_over(mesh: Mesh, node: int, run: int) -> Router:
-    def transmit(peer: int, message: Message) -> None:
+def make_router(mesh: Mesh, node: int, run: int) -> Router:
+    def transmit(peer: int, message: RouterMessage) -> None:
         mesh.send(peer, pickling.dumps((run, message)))
 
     return Router(node, transmit)
 
 
-def opened(data: bytearray) -> tuple[int, Message]:
-    """A message, and the number of its run."""
+def decode_message(data: bytearray) -> tuple[int, RouterMessage]:
+    """The number of a message's run, and the message."""
     run, message = pickling.loads(data)
     return run, message

@@ -1,4 +1,4 @@
-"""The life of a worker process: it serves one run after another, and dies with its driver."""
+"""A worker process: it serves one run after another, and dies with its driver."""
 
 from __future__ import annotations
 
@@ -15,21 +15,21 @@ from typing import Any
 
 import uvloop
 
-from flowmr.channels.mesh import Mesh, Wiring
+from flowmr.channels.mesh import Mesh, MeshHandles
 from flowmr.channels.router import Router
 from flowmr.config.options import Options
-from flowmr.engines.local.environment import Environment, Imports
-from flowmr.engines.local.transport import opened, post_over
+from flowmr.engines.local.environment import Environment, ImportTracker
+from flowmr.engines.local.transport import decode_message, make_router
 from flowmr.operators.context import Context
 from flowmr.runtime.tasks import Report
 from flowmr.runtime.worker.service import Worker
 
-# Batches make many objects that live briefly and hold no cycles, so looking often finds nothing.
+# Batches make many objects that live briefly and hold no cycles, so collecting often is a waste.
 GC_THRESHOLD = 100_000
 
 
 class _ProcessWorker(Worker):
-    imports: Imports
+    imports: ImportTracker
 
     async def finish(self) -> Report:
         try:
@@ -42,13 +42,15 @@ class _ProcessWorker(Worker):
         return self.imports.newly_loaded()
 
 
-class _Host:
-    def __init__(self, wiring: Wiring, node: int) -> None:
-        self._mesh = Mesh(wiring, node)
-        self._node, self._workers = node, len(wiring.bells) - 1
-        self._imports = Imports()
+class _Dispatcher:
+    """Makes a `Worker` for each run, and passes that run's messages to its router."""
+
+    def __init__(self, handles: MeshHandles, node: int) -> None:
+        self._mesh = Mesh(handles, node)
+        self._node, self._workers = node, len(handles.wake_writers) - 1
+        self._imports = ImportTracker()
         self._run = -1
-        self._post: Router | None = None
+        self._router: Router | None = None
 
     async def serve(self) -> None:
         self._mesh.attach(self._on_message)
@@ -56,24 +58,24 @@ class _Host:
 
     def _on_message(self, peer: int, data: bytearray) -> None:
         try:
-            run, message = opened(data)
+            run, message = decode_message(data)
             if message[0] == "begin":
                 self._begin(run, *message[2])
-            elif self._post and run == self._run:
-                self._post.deliver(peer, message)
+            elif self._router and run == self._run:
+                self._router.deliver(peer, message)
         except BaseException:
-            # Somebody waits for the answer to this message. A death is noticed; silence is not.
+            # The sender would wait for ever for a reply, but the driver does notice an exit.
             traceback.print_exc()
             os._exit(1)
 
-    def _begin(self, run: int, options: Options, surroundings: Environment) -> None:
-        surroundings.adopt()
-        self._run, self._post = run, post_over(self._mesh, self._node, run)
-        worker = _ProcessWorker(Context(options, self._node, self._workers), self._post)
+    def _begin(self, run: int, options: Options, environment: Environment) -> None:
+        environment.apply()
+        self._run, self._router = run, make_router(self._mesh, self._node, run)
+        worker = _ProcessWorker(Context(options, self._node, self._workers), self._router)
         worker.imports = self._imports
 
 
-def main(node: int, lifeline: int, wiring: Wiring) -> None:
+def main(node: int, lifeline: int, handles: MeshHandles) -> None:
     threading.Thread(target=_die_with_driver, args=(lifeline,), daemon=True).start()
     signal.signal(signal.SIGUSR1, _interrupt_function)
     sys.unraisablehook = _report_unraisable
@@ -81,22 +83,22 @@ def main(node: int, lifeline: int, wiring: Wiring) -> None:
         # Whole lines, so that what workers print does not mingle.
         sys.stdout.reconfigure(line_buffering=True, write_through=False)
     gc.set_threshold(GC_THRESHOLD)
-    uvloop.run(_Host(wiring, node).serve())
+    uvloop.run(_Dispatcher(handles, node).serve())
 
 
 def _die_with_driver(lifeline: int) -> None:
-    """The nursery sees to this too, unless it has been killed."""
+    """The fork server kills the workers too, but it may itself have been killed."""
     os.read(lifeline, 1)
     os.killpg(0, signal.SIGKILL)
 
 
 def _interrupt_function(number: int, frame: FrameType | None) -> None:
-    """The run is over, and a function is still holding the loop."""
+    """Handles SIGUSR1, which means that the run is over but a function still blocks the loop."""
     if asyncio.current_task():
         raise asyncio.CancelledError
 
 
 def _report_unraisable(unraisable: sys.UnraisableHookArgs) -> None:
-    """That interrupt may fall within a finalizer. Then Python drops it, and the driver kills."""
+    """Hides an interrupt that landed in a finalizer. The driver will kill this worker instead."""
     if not issubclass(unraisable.exc_type, asyncio.CancelledError):
         sys.__unraisablehook__(unraisable)

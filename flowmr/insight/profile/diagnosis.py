@@ -10,28 +10,29 @@ from collections import Counter
 from dataclasses import dataclass
 
 from flowmr.config.options import Options
-from flowmr.insight.formatting import duration, size, size_flag
-from flowmr.insight.profile.load import Load, skew
+from flowmr.insight.formatting import format_duration, format_size, format_size_flag
+from flowmr.insight.profile.load import Utilization, skew
 from flowmr.insight.stages import Stages
 from flowmr.insight.stats import Stats
 from flowmr.planning.logical.nodes import Apply, Joined, Piped, Shuffle, Through
 from flowmr.planning.logical.plan import LogicalPlan
 from flowmr.planning.logical.query import Query
 
-# Below this share of the run, nobody was busy enough to be the bottleneck.
-_IDLE = 0.15
+# If nothing was busy for this fraction of the run, then no actor is the bottleneck.
+_IDLE_FRACTION = 0.15
 _START_UP_SECONDS = 1.5
-# One reducer took this many times the mean of records, and this share of the busiest worker's time.
+# A key is hot if its reducer took this many times the mean number of records, and this fraction of
+# the busiest worker's time.
 _HOT_SKEW, _HOT_TIME = 1.5, 0.2
 _HOT_RECORDS = 100
-# A share of the workers' time that makes something the bottleneck.
-_LARGE = 0.4
-# Below these, the cost of each split and each batch shows.
+# A function that takes this fraction of the workers' time is the bottleneck.
+_DOMINANT_FRACTION = 0.4
+# Below these sizes, the fixed cost of each split and each batch matters.
 _SMALL_CHUNK, _SMALL_BUFFER = 256 << 10, 256
 
 
 def diagnose(stats: Stats, options: Options, plan: LogicalPlan, stages: Stages) -> str:
-    return _Diagnosis(stats, options, plan, stages, Load(stats, options)).sentence()
+    return _Diagnosis(stats, options, plan, stages, Utilization(stats, options)).sentence()
 
 
 @dataclass
@@ -40,33 +41,33 @@ class _Diagnosis:
     _options: Options
     _plan: LogicalPlan
     _stages: Stages
-    _load: Load
+    _utilization: Utilization
 
     def sentence(self) -> str:
         return (
-            self._outsider()
-            or self._idleness()
+            self._external_program()
+            or self._idle_workers()
             or self._source_or_sink()
             or self._hot_key()
-            or self._function()
-            or self._memory()
+            or self._slow_function()
+            or self._spilling()
             or self._busiest_actors()
         )
 
-    def _outsider(self) -> str | None:
-        """A program and DuckDB have no meters, so theirs is the time that nobody else took."""
+    def _external_program(self) -> str | None:
+        """A piped program and DuckDB are not metered, so they are blamed for unmetered time."""
         names = [str(node.label) for node in self._plan.nodes if isinstance(node, Piped | Query)]
-        rest = self._stats.seconds - self._load.longest
-        if not names or rest < max(self._load.longest, _START_UP_SECONDS):
+        rest = self._stats.seconds - self._utilization.longest
+        if not names or rest < max(self._utilization.longest, _START_UP_SECONDS):
             return None
         return (
-            f"The bottleneck is outside flowmr's actors, which waited {duration(rest)} for "
+            f"The bottleneck is outside flowmr's actors, which waited {format_duration(rest)} for "
             f"{' and '.join(names)}: make that faster, or filter before it."
         )
 
-    def _idleness(self) -> str | None:
-        seconds, longest = self._stats.seconds, self._load.longest
-        if longest > _IDLE * seconds:
+    def _idle_workers(self) -> str | None:
+        seconds, longest = self._stats.seconds, self._utilization.longest
+        if longest > _IDLE_FRACTION * seconds:
             return None
         if seconds < _START_UP_SECONDS:
             return (
@@ -75,24 +76,24 @@ class _Diagnosis:
             )
         return (
             f"The bottleneck is coordination, since no worker was busy for more than "
-            f"{duration(longest)} of {duration(seconds)}: raise --chunk-size or --buffer if they "
-            "are small, or lower --parallelism if other programs need the CPUs."
+            f"{format_duration(longest)} of {format_duration(seconds)}: raise --chunk-size or "
+            "--buffer if they are small, or lower --parallelism if other programs need the CPUs."
         )
 
     def _source_or_sink(self) -> str | None:
-        slowest = max(self._load.in_driver, key=lambda each: each.busy, default=None)
-        if slowest is None or slowest.busy < self._load.busiest:
+        slowest = max(self._utilization.in_driver, key=lambda each: each.busy, default=None)
+        if slowest is None or slowest.busy < self._utilization.busiest:
             return None
-        share = f"{slowest.busy / self._stats.seconds:.0%} of the run"
+        fraction = f"{slowest.busy / self._stats.seconds:.0%} of the run"
         if slowest.actor == "sink" and slowest.stage == "iteration":
             return (
                 f"The bottleneck is the loop over the results, which the workers awaited for "
-                f"{share}: move the loop's work into a map."
+                f"{fraction}: move the loop's work into a map."
             )
         if slowest.actor == "sink":
             return (
                 f"The bottleneck is the sink, {slowest.stage}, which kept the calling process busy "
-                f"for {share}: filter or aggregate first, or write to something faster."
+                f"for {fraction}: filter or aggregate first, or write to something faster."
             )
         advice = "give it several files, or an uncompressed one, so that the workers can read"
         if slowest.stage.startswith("from_iterable"):
@@ -102,7 +103,7 @@ class _Diagnosis:
         elif self._options.reader == "multiplex":
             advice = "use --reader parallel"
         return (
-            f"The bottleneck is the reader, {slowest.stage}, which took {share} on one thread "
+            f"The bottleneck is the reader, {slowest.stage}, which took {fraction} on one thread "
             f"while the workers waited: {advice}."
         )
 
@@ -110,7 +111,7 @@ class _Diagnosis:
         for node in self._plan.nodes:
             stage = str(node.label)
             reducers = [
-                e for e in self._load.in_workers if (e.stage, e.actor) == (stage, "reducer")
+                e for e in self._utilization.in_workers if (e.stage, e.actor) == (stage, "reducer")
             ]
             if not isinstance(node, Shuffle | Through) or skew(reducers) < _HOT_SKEW:
                 continue
@@ -119,30 +120,34 @@ class _Diagnosis:
             # stage may be reading the large side instead.
             readers = (
                 each
-                for each in self._load.in_workers
+                for each in self._utilization.in_workers
                 if (each.actor, each.number) == ("reader", hot.number)
                 and self._stages.feeders[each.stage] == [stage]
                 and not isinstance(node, Joined)
             )
             seconds = hot.busy + sum(each.busy for each in readers)
-            if hot.records >= _HOT_RECORDS and seconds >= _HOT_TIME * self._load.busiest:
-                share = hot.records / sum(each.records for each in reducers)
+            if hot.records >= _HOT_RECORDS and seconds >= _HOT_TIME * self._utilization.busiest:
+                fraction = hot.records / sum(each.records for each in reducers)
                 return (
                     f"The bottleneck is a hot key in {stage}, where one reducer of {len(reducers)} "
-                    f"took {share:.0%} of the records: use reduce_by_key or aggregate_by_key, "
+                    f"took {fraction:.0%} of the records: use reduce_by_key or aggregate_by_key, "
                     "which combine before the shuffle, or spread that key over several."
                 )
         return None
 
-    def _function(self) -> str | None:
+    def _slow_function(self) -> str | None:
         applied = [node for node in self._plan.nodes if isinstance(node, Apply)]
         nodes = {str(node.label): node for node in applied if node.label}
         waiting = {name for name, node in nodes.items() if node.waits}
         functions = self._stats.functions
-        large = [name for name, seconds in functions.items() if seconds >= _LARGE * self._load.work]
+        large = [
+            name
+            for name, seconds in functions.items()
+            if seconds >= _DOMINANT_FRACTION * self._utilization.work
+        ]
         if not large:
             return None
-        # Calls stay in flight while a later step holds the worker, so that step is the slow one.
+        # A step that awaits is also timed while a later step blocks the worker, so blame it last.
         name = max(large, key=lambda name: (name not in waiting, functions[name]))
         explained = nodes[name].explain(self._options) if name in nodes else ""
         if name in waiting or "an async function" in explained:
@@ -158,30 +163,31 @@ class _Diagnosis:
             advice = "it compiles, but many rows fall back to Python, so make their types alike"
         else:
             advice = "make it cheaper, or give it fewer records"
-        share = min(1.0, functions[name] / self._load.work)
+        fraction = min(1.0, functions[name] / self._utilization.work)
         return (
-            f"The bottleneck is the function in {name}, which took {share:.0%} of the workers' "
+            f"The bottleneck is the function in {name}, which took {fraction:.0%} of the workers' "
             f"time as Python: {advice}."
         )
 
-    def _memory(self) -> str | None:
+    def _spilling(self) -> str | None:
         spilled, memory = self._stats.spilled_bytes, self._options.memory
         if spilled < memory / 4:
             return None
         enough = 1 << max(memory + 2 * spilled, 1 << 20).bit_length()
         return (
-            f"The bottleneck is memory, since {size(spilled)} spilled to disk under a limit of "
-            f"{size(memory)}: try --memory {size_flag(enough)}, or a faster disk for --temp-dir."
+            f"The bottleneck is memory, since {format_size(spilled)} spilled to disk under a "
+            f"limit of {format_size(memory)}: try --memory {format_size_flag(enough)}, or a faster "
+            "disk for --temp-dir."
         )
 
     def _busiest_actors(self) -> str:
         times: Counter[tuple[str, str]] = Counter()
-        for each in self._load.in_workers:
+        for each in self._utilization.in_workers:
             times[each.stage, each.actor] += each.busy  # type: ignore[assignment]
         (stage, kind), seconds = times.most_common(1)[0]
         feeders, sources = (
             self._stages.feeders[stage],
-            [each.stage for each in self._load.in_driver],
+            [each.stage for each in self._utilization.in_driver],
         )
         who, advice = f"the {kind}s of {stage}", "use more cores, with --parallelism to match"
         if kind == "reader" and feeders and set(feeders) <= set(sources):
@@ -194,16 +200,16 @@ class _Diagnosis:
         elif any(isinstance(n, Through) and str(n.label) == stage for n in self._plan.nodes):
             advice = f"a Job runs as Python, so write it with verbs, or {advice}"
         return (
-            f"The bottleneck is {who}, which took {seconds / self._load.work:.0%} of the workers' "
-            f"time: {self._poor_option(kind) or advice}."
+            f"The bottleneck is {who}, which took {seconds / self._utilization.work:.0%} of the "
+            f"workers' time: {self._option_advice(kind) or advice}."
         )
 
-    def _poor_option(self, kind: str) -> str | None:
+    def _option_advice(self, kind: str) -> str | None:
         options, actors = self._options, "reducers" if kind == "reducer" else "mappers"
         if options.engine == "inline":
             return "--engine local would use every core"
-        if getattr(options, actors) < self._load.workers:
-            return f"use --{actors} {self._load.workers}"
+        if getattr(options, actors) < self._utilization.workers:
+            return f"use --{actors} {self._utilization.workers}"
         if options.chunk_size < _SMALL_CHUNK:
             return "raise --chunk-size"
         return "raise --buffer" if options.buffer < _SMALL_BUFFER else None

@@ -11,7 +11,7 @@ from flowmr.config.options import Options
 from flowmr.insight.stats import ActorStats, Stats
 
 
-class Load:
+class Utilization:
     def __init__(self, stats: Stats, options: Options) -> None:
         self.workers = 1 if options.engine == "inline" else options.parallelism
         self.in_driver = [each for each in stats.stages if each.actor in ("source", "sink")]
@@ -19,7 +19,8 @@ class Load:
         busy = [0.0] * self.workers
         for each in self.in_workers:
             busy[each.number % self.workers] += each.busy
-        # Seconds busy: of all the workers, of the busiest one, and of the busiest thread anywhere.
+        # Seconds busy: of all the workers together, of the busiest worker, and of the busiest
+        # among the workers, the source and the sink.
         self.work, self.busiest = sum(busy), max(busy)
         self.longest = max([self.busiest, *(each.busy for each in self.in_driver)])
 

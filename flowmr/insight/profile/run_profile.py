@@ -12,10 +12,10 @@ from flowmr.engines.factory import AnyDriver
 from flowmr.errors import format_error
 from flowmr.insight.hooks import ActionHooks
 from flowmr.insight.profile.diagnosis import diagnose
-from flowmr.insight.profile.timeline import FIRST_INTERVAL, Moment, Timeline
+from flowmr.insight.profile.timeline import FIRST_INTERVAL, Timeline, TimelinePoint
 from flowmr.insight.stages import Stages
 from flowmr.insight.stats import Stats, stats_of
-from flowmr.insight.timer import ticking
+from flowmr.insight.timer import call_periodically
 from flowmr.operators.context import current
 from flowmr.planning.explain import explain
 
@@ -32,7 +32,7 @@ class RunProfile:
     bottleneck: str
     # Both are empty, unless the profile is for a report.
     plan: str
-    timeline: list[Moment]
+    timeline: list[TimelinePoint]
 
 
 class Profiler(ActionHooks):
@@ -49,7 +49,11 @@ class Profiler(ActionHooks):
             return
         started, timeline, error = perf_counter(), Timeline(driver), None
         try:
-            with ticking(FIRST_INTERVAL, timeline.read) if self._for_report else nullcontext():
+            with (
+                call_periodically(FIRST_INTERVAL, timeline.read)
+                if self._for_report
+                else nullcontext()
+            ):
                 yield
         except Exception as failure:
             error = format_error(failure)
@@ -69,6 +73,6 @@ class Profiler(ActionHooks):
                     feeders=stages.feeders,
                     bottleneck=diagnose(stats, options, plan, stages),
                     plan=explain(plan, options, driver.sink) if self._for_report else "",
-                    timeline=timeline.moments(),
+                    timeline=timeline.points(),
                 )
             )

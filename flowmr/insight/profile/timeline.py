@@ -12,10 +12,10 @@ from flowmr.runtime.meters import Meter
 
 FIRST_INTERVAL = 0.25
 # Past this many readings, every other one is dropped and they come half as often.
-_MOST_READINGS = 240
+_MAX_READINGS = 240
 
 
-class Moment(TypedDict):
+class TimelinePoint(TypedDict):
     """The interval that ends `seconds` into the run. The dicts are by stage."""
 
     seconds: float
@@ -40,7 +40,7 @@ class Timeline:
 
     def read(self) -> float:
         """Take a reading, and give the seconds until the next."""
-        if len(self._readings) > _MOST_READINGS:
+        if len(self._readings) > _MAX_READINGS:
             pairs = zip(self._readings[1::2], self._readings[2::2], strict=True)
             self._readings[1:] = [b._replace(memory=max(a.memory, b.memory)) for a, b in pairs]
             self._interval *= 2
@@ -48,7 +48,7 @@ class Timeline:
         self._readings.append(_Reading(perf_counter() - self._started, totals, self._memory()))
         return self._interval
 
-    def moments(self) -> list[Moment]:
+    def points(self) -> list[TimelinePoint]:
         return [_between(before, after) for before, after in pairwise(self._readings)]
 
     def _memory(self) -> int:
@@ -61,14 +61,14 @@ class Timeline:
         return resident
 
 
-def _between(before: _Reading, after: _Reading) -> Moment:
-    moment = Moment(
+def _between(before: _Reading, after: _Reading) -> TimelinePoint:
+    point = TimelinePoint(
         seconds=after.seconds, records_per_second={}, fill={}, memory_bytes=after.memory
     )
     for stage, now in after.totals.items():
         then = before.totals.get(stage, Meter())
         rate = (now.records - then.records) / (after.seconds - before.seconds)
-        moment["records_per_second"][stage] = rate
+        point["records_per_second"][stage] = rate
         if now.sends > then.sends:
-            moment["fill"][stage] = (now.fill - then.fill) / (now.sends - then.sends)
-    return moment
+            point["fill"][stage] = (now.fill - then.fill) / (now.sends - then.sends)
+    return point

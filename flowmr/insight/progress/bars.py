@@ -10,19 +10,19 @@ from rich.table import Table
 from rich.text import Text
 
 from flowmr.engines.factory import AnyDriver
-from flowmr.insight.formatting import count, duration, printable, size
+from flowmr.insight.formatting import format_count, format_duration, format_size, printable
 from flowmr.runtime.driver.work import SplitSizer
 
-_MOST_BARS = 6
+_MAX_BARS = 6
 # Rates are taken over this many frames.
-_FRAMES = 25
+_RATE_FRAMES = 25
 
 
 class _Bar:
     def __init__(self, began: float) -> None:
         self._pace: SplitSizer | None = None
-        # When, the records read by then, and the share of the stage's input that was done.
-        self._history = deque([(began, 0, 0.0)], _FRAMES)
+        # When, the records read by then, and the fraction of the stage's input that was done.
+        self._history = deque([(began, 0, 0.0)], _RATE_FRAMES)
 
     def cells(
         self, records: int, pace: SplitSizer | None, running: bool
@@ -39,12 +39,12 @@ class _Bar:
         done = done if running else 1.0
         left = ""
         if done is not None and done < 1 and advance > 0:
-            left = f"{duration((1 - done) * seconds / advance)} left"
+            left = f"{format_duration((1 - done) * seconds / advance)} left"
         return [
             ProgressBar(None if done is None else 1.0, done or 0.0),
             "" if done is None else f"{int(100 * done)}%",
-            count(records),
-            f"{count(read / seconds)}/s" if seconds else "",
+            format_count(records),
+            f"{format_count(read / seconds)}/s" if seconds else "",
             left,
         ]
 
@@ -72,15 +72,15 @@ class Bars:
         for width in (4, 5, 7, 12):
             table.add_column(justify="right", no_wrap=True, width=width)
         stages = [stage for stage in self._bars if stage != "epochs"]
-        for stage in stages[-_MOST_BARS:]:
+        for stage in stages[-_MAX_BARS:]:
             pace, records = paces.get(stage), totals[stage].records if stage in totals else 0
-            # A cluster does not say what is running, so its newest stage is taken to be.
+            # Ray does not report running tasks, so its newest stage is assumed to be running.
             unread = not attempt or (pace is not None and pace.done != pace.total)
-            resting = driver.plan.root.traits.live or (unread and stage == stages[-1])
-            active = not finished and (stage in running or resting)
+            assumed_running = driver.plan.root.traits.live or (unread and stage == stages[-1])
+            active = not finished and (stage in running or assumed_running)
             table.add_row(Text(printable(stage)), *self._bars[stage].cells(records, pace, active))
-        spilled = size(driver.counters.spilled_bytes)
+        spilled = format_size(driver.counters.spilled_bytes)
         table.add_row(
-            Text(f"{duration(self._last_frame - self._started)}, spilled {spilled}", "dim")
+            Text(f"{format_duration(self._last_frame - self._started)}, spilled {spilled}", "dim")
         )
         return table

@@ -12,14 +12,14 @@ from time import perf_counter
 from typing import TYPE_CHECKING
 
 from flowmr.engines.factory import AnyDriver
-from flowmr.insight.timer import ticking
+from flowmr.insight.timer import call_periodically
 
 if TYPE_CHECKING:
     from flowmr.insight.progress.bars import Bars
     from flowmr.insight.progress.screens import Screen
 
-# Unless it was asked for, progress stays away from jobs shorter than this.
-_PATIENCE_SECONDS = 1.0
+# Unless it was asked for, progress is not shown for a job shorter than this.
+_DELAY_SECONDS = 1.0
 # Held by the one run that is showing its bars.
 _showing = threading.Lock()
 
@@ -28,12 +28,12 @@ _showing = threading.Lock()
 def show_progress(driver: AnyDriver) -> Iterator[None]:
     """Entered on the driver's loop, for as long as the driver runs."""
     wanted = driver.options.progress
-    if wanted is False or not (wanted or _in_notebook() or _terminal_is_free()):
+    if wanted is False or not (wanted or _in_notebook() or _can_use_terminal()):
         yield
         return
     with ExitStack() as stack:
         display = _Display(driver, stack)
-        stack.enter_context(ticking(0 if wanted else _PATIENCE_SECONDS, display.tick))
+        stack.enter_context(call_periodically(0 if wanted else _DELAY_SECONDS, display.tick))
         yield
 
 
@@ -44,7 +44,7 @@ class _Display:
 
     def tick(self) -> float:
         if not self._shown and not _showing.acquire(blocking=False):
-            return _PATIENCE_SECONDS
+            return _DELAY_SECONDS
         bars, screen = self._shown = self._shown or self._open()
         # A closed standard error is no reason to fail the run.
         with suppress(OSError, ValueError):
@@ -56,7 +56,13 @@ class _Display:
         from flowmr.insight.progress import screens
         from flowmr.insight.progress.bars import Bars
 
-        kind = screens.Cell if _in_notebook() else screens.Foot if _on_terminal() else screens.Log
+        kind = (
+            screens.NotebookScreen
+            if _in_notebook()
+            else screens.TerminalScreen
+            if _on_terminal()
+            else screens.LogScreen
+        )
         bars, screen = Bars(self._driver, self._started), kind()
 
         def close(error: object, *_: object) -> None:
@@ -75,8 +81,8 @@ def _on_terminal() -> bool:
     return os.isatty(2) and os.environ.get("TERM") not in ("dumb", "unknown")
 
 
-def _terminal_is_free() -> bool:
-    """The far end of a pipe may be a pager, which needs the whole screen."""
+def _can_use_terminal() -> bool:
+    """Not if standard output is a pipe: its reader may be a pager, which needs the screen."""
     with suppress(OSError):
         return _on_terminal() and not stat.S_ISFIFO(os.fstat(1).st_mode)
     return False

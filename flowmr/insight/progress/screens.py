@@ -10,8 +10,10 @@ from typing import Any, Protocol
 from rich.console import Console
 from rich.table import Table
 
+# Escape sequences: save the cursor, restore it, and move down a line.
 _SAVE, _RESTORE, _LINE_FEED = "\x1b7", "\x1b8", "\x1bD"
-_RELEASE = f"{_SAVE}\x1b[r{_RESTORE}\x1b[J"
+# Lets the whole screen scroll again, and erases the bars.
+_RESET_REGION = f"{_SAVE}\x1b[r{_RESTORE}\x1b[J"
 
 
 class Screen(Protocol):
@@ -23,7 +25,7 @@ class Screen(Protocol):
     def close(self, last: Table) -> None: ...
 
 
-class Foot:
+class TerminalScreen:
     """The last lines of a terminal, which are kept out of its scrolling region.
 
     Rich's own live display erases upwards from the cursor, and so would erase whatever another
@@ -36,7 +38,7 @@ class Foot:
     def __init__(self) -> None:
         self._console = Console(stderr=True, force_terminal=True)
         self._layout: tuple[os.terminal_size, int] | None = None
-        self._janitor: subprocess.Popen[bytes] | None = None
+        self._restorer: subprocess.Popen[bytes] | None = None
 
     def draw(self, frame: Table) -> None:
         if _in_background():
@@ -51,9 +53,9 @@ class Foot:
         above, text = window.lines - len(lines), ""
         if self._layout != (window, len(lines)):
             self._layout = window, len(lines)
-            self._janitor = self._janitor or _janitor()
+            self._restorer = self._restorer or _start_restorer()
             room = f"{_LINE_FEED * len(lines)}\x1b[{len(lines)}A"
-            text = f"{_RELEASE}{room}{_SAVE}\x1b[1;{above}r{_RESTORE}"
+            text = f"{_RESET_REGION}{room}{_SAVE}\x1b[1;{above}r{_RESTORE}"
         rows = (f"\x1b[{row};1H\x1b[2K{line}" for row, line in enumerate(lines, above + 1))
         # One write, so that nothing else is printed while the cursor is among the bars.
         os.write(
@@ -64,14 +66,14 @@ class Foot:
         self._release()
 
     def _release(self) -> None:
-        if self._janitor:
-            self._janitor.communicate(b"\n")
-        self._janitor = self._layout = None
+        if self._restorer:
+            self._restorer.communicate(b"\n")
+        self._restorer = self._layout = None
 
 
-def _janitor() -> subprocess.Popen[bytes]:
-    """A process that gives the lines back when it is told to, or when this one is killed."""
-    command = ["/bin/sh", "-c", 'read line; printf %s "$0" >&2', _RELEASE]
+def _start_restorer() -> subprocess.Popen[bytes]:
+    """A process that resets the scrolling region when told to, or when this process is killed."""
+    command = ["/bin/sh", "-c", 'read line; printf %s "$0" >&2', _RESET_REGION]
     return subprocess.Popen(
         command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, start_new_session=True
     )
@@ -80,11 +82,11 @@ def _janitor() -> subprocess.Popen[bytes]:
 def _in_background() -> bool:
     try:
         return os.tcgetpgrp(2) != os.getpgrp()
-    except OSError:  # It is not this session's terminal, so there are no jobs on it.
+    except OSError:  # It is not this session's terminal, so job control does not apply.
         return False
 
 
-class Cell:
+class NotebookScreen:
     """An output of the current notebook cell, replaced in place. Prints go to other outputs."""
 
     interval = 0.5
@@ -101,7 +103,7 @@ class Cell:
         self._show({"text/plain": ""}, raw=True)
 
 
-class Log:
+class LogScreen:
     """Plain lines now and then, where progress was asked for and there is no terminal."""
 
     interval = 10.0

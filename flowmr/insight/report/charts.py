@@ -12,7 +12,7 @@ _WIDTH, _HEIGHT = 340, 170
 _LEFT, _RIGHT, _TOP, _BOTTOM = 54, 14, 8, 22
 
 
-class Line(NamedTuple):
+class Series(NamedTuple):
     colour: str
     # Seconds, and the value then.
     points: list[tuple[float, float]]
@@ -20,13 +20,13 @@ class Line(NamedTuple):
 
 def chart(
     title: str,
-    lines: Mapping[str, Line],
+    series: Mapping[str, Series],
     seconds: float,
-    spell: Callable[[float], str],
+    format_value: Callable[[float], str],
     top: float | None = None,
 ) -> Markup:
-    """`spell` labels the vertical axis, which ends at `top` or else at a round number."""
-    values = [value for line in lines.values() for _, value in line.points]
+    """`format_value` labels the vertical axis, which ends at `top` or else at a round number."""
+    values = [value for each in series.values() for _, value in each.points]
     highest = top or _round_up(max(values, default=0))
 
     def x(time: float) -> float:
@@ -38,11 +38,13 @@ def chart(
     parts = []
     for value in (0, highest / 2, highest):
         parts.append(tag("line", x1=x(0), x2=x(seconds), y1=y(value), y2=y(value), class_="rule"))
-        parts.append(tag("text", spell(value), x=_LEFT - 6, y=y(value) + 4, text_anchor="end"))
+        parts.append(
+            tag("text", format_value(value), x=_LEFT - 6, y=y(value) + 4, text_anchor="end")
+        )
     step = _round_up(seconds / 5)
     for time in (step * n for n in range(int(seconds / step) + 1)):
         parts.append(tag("text", f"{time:g} s", x=x(time), y=_HEIGHT - 5, text_anchor="middle"))
-    for name, (colour, points) in lines.items():
+    for name, (colour, points) in series.items():
         # A lone point is given twice, which draws as a dot.
         drawn = points * 2 if len(points) == 1 else points
         path = " ".join(f"{x(time):.1f},{y(value):.1f}" for time, value in drawn)

@@ -12,7 +12,7 @@ from flowmr.insight.report.page import page
 
 
 class ReportFile:
-    """Made before the script runs, so that a bad name costs no run, and `chdir` moves nothing."""
+    """Made before the script runs, to reject a bad name early and resolve it before any chdir."""
 
     def __init__(self, name: str) -> None:
         self._path = os.path.abspath(os.path.expanduser(name))

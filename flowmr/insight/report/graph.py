@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from itertools import groupby
 
-from flowmr.insight.formatting import count
+from flowmr.insight.formatting import format_count
 from flowmr.insight.profile.run_profile import RunProfile
 from flowmr.insight.report.markup import Markup, tag
 from flowmr.insight.stats import ActorStats
@@ -22,44 +22,44 @@ _LONGEST_TITLE = 120
 def actor_graph(profile: RunProfile, colours: Mapping[str, str]) -> Markup:
     parts: list[Markup] = []
     # Where each stage's row begins, and the middle of its last box.
-    places: dict[str, tuple[int, int]] = {}
+    positions: dict[str, tuple[int, int]] = {}
     for stage, members in groupby(profile.stats.stages, lambda each: each.stage):
-        top = len(places) * _ROW + _TITLE
+        top = len(positions) * _ROW + _TITLE
         title = stage if len(stage) <= _LONGEST_TITLE else stage[:_LONGEST_TITLE] + "…"
         parts.append(tag("text", title, x=_MARGIN, y=top - 6, class_="name", fill=colours[stage]))
         left = _MARGIN
-        for _, alike in groupby(members, lambda each: each.actor):
+        for _, actors in groupby(members, lambda each: each.actor):
             if left > _MARGIN:
                 parts.append(_arrow(f"M{left - _GAP} {top + _BOX_HEIGHT // 2}", left))
-            parts += _box(list(alike), left, top, profile.stats.seconds)
+            parts += _box(list(actors), left, top, profile.stats.seconds)
             left += _BOX_WIDTH + _GAP
-        places[stage] = top, left - _GAP - _BOX_WIDTH // 2
-    for row, (stage, (top, _)) in enumerate(places.items()):
+        positions[stage] = top, left - _GAP - _BOX_WIDTH // 2
+    for row, (stage, (top, _)) in enumerate(positions.items()):
         for feeder in profile.feeders[stage]:
-            (above, middle), lane = places[feeder], _LANE * (1 + row % _LANES)
-            way = f"M{middle} {above + _BOX_HEIGHT} v12 H{lane} V{top + _BOX_HEIGHT // 2}"
-            parts.append(_arrow(way, _MARGIN))
-    view = f"0 0 {_WIDTH} {max(1, len(places) * _ROW - _TITLE)}"
+            (above, middle), lane = positions[feeder], _LANE * (1 + row % _LANES)
+            path = f"M{middle} {above + _BOX_HEIGHT} v12 H{lane} V{top + _BOX_HEIGHT // 2}"
+            parts.append(_arrow(path, _MARGIN))
+    view = f"0 0 {_WIDTH} {max(1, len(positions) * _ROW - _TITLE)}"
     return tag("svg", *parts, viewBox=view, role="img", aria_label="The actor graph")
 
 
-def _arrow(way: str, end: int) -> Markup:
-    return tag("path", d=f"{way} H{end - 1} m-6 -4 l6 4 l-6 4", class_="edge")
+def _arrow(path: str, end: int) -> Markup:
+    return tag("path", d=f"{path} H{end - 1} m-6 -4 l6 4 l-6 4", class_="edge")
 
 
-def _box(alike: list[ActorStats], left: int, top: int, seconds: float) -> list[Markup]:
-    """Under its name is a strip for each actor, showing its time as a share of the run's."""
-    name = alike[0].actor + (f" × {len(alike)}" if len(alike) > 1 else "")
-    records = sum(each.records for each in alike)
+def _box(actors: list[ActorStats], left: int, top: int, seconds: float) -> list[Markup]:
+    """Under its name is a strip for each actor, showing its time as a fraction of the run's."""
+    name = actors[0].actor + (f" × {len(actors)}" if len(actors) > 1 else "")
+    records = sum(each.records for each in actors)
     parts = [
         tag("rect", x=left, y=top, width=_BOX_WIDTH, height=_BOX_HEIGHT, rx=6, class_="box"),
         tag("text", name, x=left + 10, y=top + 19, class_="kind"),
     ]
     if records:
         right = left + _BOX_WIDTH - 10
-        parts.append(tag("text", count(records), x=right, y=top + 19, text_anchor="end"))
-    pitch = 26 / len(alike)
-    for place, actor in enumerate(alike):
+        parts.append(tag("text", format_count(records), x=right, y=top + 19, text_anchor="end"))
+    pitch = 26 / len(actors)
+    for place, actor in enumerate(actors):
         x, y = left + 10.0, top + 28 + place * pitch
         for state in ("busy", "starved", "blocked"):
             time = getattr(actor, state)

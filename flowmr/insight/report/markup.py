@@ -9,12 +9,12 @@ class Markup(str):
 
 def tag(name: str, *children: str, **attributes: object) -> Markup:
     """In attributes' names, `class_` is `class` and `text_anchor` is `text-anchor`."""
-    spelled = "".join(
+    formatted = "".join(
         f' {key.rstrip("_").replace("_", "-")}="{escape(_value(value))}"'
         for key, value in attributes.items()
     )
     inside = "".join(child if isinstance(child, Markup) else escape(child) for child in children)
-    return Markup(f"<{name}{spelled}>{inside}</{name}>")
+    return Markup(f"<{name}{formatted}>{inside}</{name}>")
 
 
 def _value(value: object) -> str:

@@ -5,10 +5,10 @@ from __future__ import annotations
 import shlex
 from itertools import cycle
 
-from flowmr.insight.formatting import count, duration, size
+from flowmr.insight.formatting import format_count, format_duration, format_size
 from flowmr.insight.profile.run_profile import RunProfile
 from flowmr.insight.report import tables
-from flowmr.insight.report.charts import Line, chart
+from flowmr.insight.report.charts import Series, chart
 from flowmr.insight.report.graph import actor_graph
 from flowmr.insight.report.markup import Markup, tag
 
@@ -55,7 +55,7 @@ def _section(profile: RunProfile) -> Markup:
     stats = profile.stats
     drawn = dict.fromkeys(name for each in profile.timeline for name in each["records_per_second"])
     colours = dict(zip(drawn, cycle(_COLOURS)))
-    figures = [("time", duration(stats.seconds)), *tables.totals(stats)]
+    figures = [("time", format_duration(stats.seconds)), *tables.totals(stats)]
     states = [
         ("busy", "busy"),
         ("starved", "starved of input"),
@@ -69,10 +69,10 @@ def _section(profile: RunProfile) -> Markup:
         tag("pre", profile.error, class_="error") if profile.error else "",
         tag("p", profile.bottleneck, class_="verdict"),
         _row(*_charts(profile, colours)),
-        _row(*(_key(name, style=f"color: {colour}") for name, colour in colours.items())),
+        _row(*(_legend_entry(name, style=f"color: {colour}") for name, colour in colours.items())),
         tag("h3", "Actors"),
         actor_graph(profile, dict.fromkeys(profile.feeders, _GREY) | colours),
-        _row(*(_key(meaning, class_=state) for state, meaning in states)),
+        _row(*(_legend_entry(meaning, class_=state) for state, meaning in states)),
         _table(tables.actors(stats)),
         tag("h3", "Plan"),
         tag("pre", profile.plan),
@@ -81,22 +81,24 @@ def _section(profile: RunProfile) -> Markup:
 
 
 def _charts(profile: RunProfile, colours: dict[str, str]) -> list[Markup]:
-    rates = {name: Line(colour, []) for name, colour in colours.items()}
-    fills = {name: Line(colour, []) for name, colour in colours.items()}
-    memory = Line(_GREY, [])
-    for moment in profile.timeline:
-        for lines, values in ((rates, moment["records_per_second"]), (fills, moment["fill"])):
+    rates = {name: Series(colour, []) for name, colour in colours.items()}
+    fills = {name: Series(colour, []) for name, colour in colours.items()}
+    memory = Series(_GREY, [])
+    for point in profile.timeline:
+        for lines, values in ((rates, point["records_per_second"]), (fills, point["fill"])):
             for name, value in values.items():
-                lines[name].points.append((moment["seconds"], value))
-        memory.points.append((moment["seconds"], moment["memory_bytes"]))
-    seconds, ceiling = (
+                lines[name].points.append((point["seconds"], value))
+        memory.points.append((point["seconds"], point["memory_bytes"]))
+    seconds, memory_axis_top = (
         profile.stats.seconds,
         1 << int(max(v for _, v in memory.points)).bit_length(),
     )
     return [
-        chart("Records a second", rates, seconds, count),
+        chart("Records a second", rates, seconds, format_count),
         chart("Channel fill", fills, seconds, "{:.0%}".format, top=1),
-        chart("Resident memory", {"all processes": memory}, seconds, size, top=ceiling),
+        chart(
+            "Resident memory", {"all processes": memory}, seconds, format_size, top=memory_axis_top
+        ),
     ]
 
 
@@ -104,11 +106,11 @@ def _row(*items: Markup) -> Markup:
     return tag("div", *items, class_="row")
 
 
-def _key(meaning: str, **swatch: str) -> Markup:
+def _legend_entry(meaning: str, **swatch: str) -> Markup:
     return tag("span", tag("span", "■ ", **swatch), meaning)
 
 
-def _table(table: tables.Table) -> Markup:
+def _table(table: tables.TextTable) -> Markup:
     rows = [tag("tr", *(tag("th", name) for name in table.heading))]
     for row in table.rows:
         span = {"colspan": len(table.heading)} if len(row) == 1 else {}

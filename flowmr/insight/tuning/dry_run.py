@@ -1,4 +1,4 @@
-"""What keeps a trial from touching real output: its sink, its dead letters and its checkpoint."""
+"""Keeps a trial from writing real output: its sink's, its dead letters and its checkpoint."""
 
 from __future__ import annotations
 
@@ -20,17 +20,17 @@ def is_writer(sink: Sink) -> bool:
     return sink.fingerprint().startswith("write_")
 
 
-class Discard(Sink):
+class DiscardSink(Sink):
     """Stands in for a sink that is never opened. The workers still do their part of its work.
 
     Like a writer, it gives the number of records.
     """
 
     def __init__(self, sink: Sink) -> None:
-        self._sink, self._counts = sink, is_writer(sink)
-        # Any other writer learns how to encode by connecting to its target.
-        alone = not self._counts or isinstance(sink, FileSink | StreamSink)
-        self.collector = sink.collector if alone else Gather()
+        self._sink, self._is_writer = sink, is_writer(sink)
+        # Any other writer, such as a database's, has no collector until it has connected.
+        has_collector = not self._is_writer or isinstance(sink, FileSink | StreamSink)
+        self.collector = sink.collector if has_collector else Gather()
         self._records = 0
 
     def fingerprint(self) -> str:
@@ -43,7 +43,7 @@ class Discard(Sink):
         self._records = saved or 0
 
     def accept(self, part: Any) -> None:
-        if self._counts:
+        if self._is_writer:
             self._records += len(part) if isinstance(part, Batch) else part.records
 
     def prepare(self) -> int:
@@ -53,12 +53,12 @@ class Discard(Sink):
         return self._records
 
 
-class _NoLetters(DeadLetterWriter):
+class _DiscardDeadLetters(DeadLetterWriter):
     def write(self, letters: Iterable[tuple[str, bytes]]) -> None:
         pass
 
 
 def disable_side_outputs(driver: AnyDriver) -> None:
     """Keep a driver that has not begun from writing dead letters or a checkpoint."""
-    driver.letters = _NoLetters(())
+    driver.letters = _DiscardDeadLetters(())
     driver.options = replace(driver.options, checkpoint=None)

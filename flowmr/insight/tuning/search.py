@@ -1,8 +1,8 @@
 """Searches for better option values, one option at a time, and tells a gain from noise.
 
-A challenger runs beside the best values so far, in pairs whose order alternates, so that a drift
+A candidate runs beside the best values so far, in pairs whose order alternates, so that a drift
 in the machine's speed favours neither. It must win every one of `ROUNDS` pairs by `MARGIN`. By
-chance alone that happens less than once in 32 contests, whatever the noise, and most losers cost
+chance alone that happens less than once in 32 comparisons, whatever the noise, and most losers cost
 only a pair or two.
 """
 
@@ -18,16 +18,16 @@ from flowmr.config.options import Options
 ROUNDS, MARGIN = 5, 1.03
 TUNED = ("parallelism", "chunk_size", "buffer", "reader")
 
-Values: TypeAlias = dict[str, Any]
+OptionValues: TypeAlias = dict[str, Any]
 # Runs the sample, and gives its cost. Once the budget is spent, it raises TimeoutError.
-Trial: TypeAlias = Callable[[Values], float]
+CostFunction: TypeAlias = Callable[[OptionValues], float]
 
 
 @dataclass(frozen=True)
-class Contest:
+class Comparison:
     option: str
     value: Any
-    # For each pair that was run, how many times as fast the challenger was.
+    # For each pair that was run, how many times as fast the candidate was.
     ratios: list[float]
     # The budget ran out first.
     cut_short: bool = False
@@ -41,7 +41,7 @@ class Contest:
         return len(self.ratios) == ROUNDS and min(self.ratios) >= MARGIN
 
 
-def challengers(options: Options) -> list[tuple[str, Any]]:
+def candidate_values(options: Options) -> list[tuple[str, Any]]:
     """Each option's likeliest value comes before any option's second, in case time is short."""
     workers = options.parallelism
     return [
@@ -57,8 +57,10 @@ def challengers(options: Options) -> list[tuple[str, Any]]:
     ]
 
 
-def search(best: Values, candidates: list[tuple[str, Any]], trial: Trial) -> Iterator[Contest]:
-    """Give each contest as it ends, and keep the winners in `best`."""
+def search(
+    best: OptionValues, candidates: list[tuple[str, Any]], trial: CostFunction
+) -> Iterator[Comparison]:
+    """Give each comparison as it ends, and keep the winners in `best`."""
     for option, value in candidates:
         if best[option] == value:
             continue
@@ -66,18 +68,20 @@ def search(best: Values, candidates: list[tuple[str, Any]], trial: Trial) -> Ite
         try:
             _run_pairs(best, best | {option: value}, trial, ratios)
         except TimeoutError:
-            yield Contest(option, value, ratios, cut_short=True)
+            yield Comparison(option, value, ratios, cut_short=True)
             continue
-        contest = Contest(option, value, ratios)
-        if contest.won:
+        comparison = Comparison(option, value, ratios)
+        if comparison.won:
             best[option] = value
-        yield contest
+        yield comparison
 
 
-def _run_pairs(holder: Values, challenger: Values, trial: Trial, ratios: list[float]) -> None:
+def _run_pairs(
+    incumbent: OptionValues, candidate: OptionValues, trial: CostFunction, ratios: list[float]
+) -> None:
     while len(ratios) < ROUNDS and min(ratios, default=MARGIN) >= MARGIN:
         if len(ratios) % 2:
-            held, challenged = trial(holder), trial(challenger)
+            old_cost, new_cost = trial(incumbent), trial(candidate)
         else:
-            challenged, held = trial(challenger), trial(holder)
-        ratios.append(held / challenged)
+            new_cost, old_cost = trial(candidate), trial(incumbent)
+        ratios.append(old_cost / new_cost)

@@ -1,4 +1,4 @@
-"""The beginning of a source: what a first pass reads in a given time, and the same ever after."""
+"""The beginning of a source. A first pass reads for a given time, and later passes read as much."""
 
 from __future__ import annotations
 
@@ -12,30 +12,30 @@ from flowmr.config.options import Options
 from flowmr.io.protocols import Cursor, Source, Split
 from flowmr.operators.memory.spool import Spool, SpoolQuota
 
-_TAPE_BYTES = 64 << 20
+_RECORDING_BYTES = 64 << 20
 
 
-class Sample(Source):
+class SampledSource(Source):
     def __init__(self, source: Source, seconds: float) -> None:
         self.source, self.seconds = source, seconds
         self.on_error = source.on_error
         # What the first pass took, in the cursor's unit, and whether that was all there is.
         self.size = 0
-        self.whole = False
-        # The splits themselves, of a source that cannot give them again.
-        self.tape: Spool | None = None
+        self.is_complete = False
+        # The first pass's splits, kept if the source cannot be read twice.
+        self.recording: Spool | None = None
         self._measured = False
 
     def open(self, options: Options) -> Cursor:
-        if self.tape is not None:
-            return _Replay(self)
+        if self.recording is not None:
+            return _ReplayCursor(self)
         cursor = self.source.open(options)
         if self._measured:
-            return _Again(cursor, None if self.whole else self.size)
+            return _LimitedCursor(cursor, None if self.is_complete else self.size)
         self._measured = True
         if not self.source.rewinds:
-            self.tape = Spool(SpoolQuota(_TAPE_BYTES, options.temp_dir))
-        return _First(cursor, self, 2 * options.mappers + 1)
+            self.recording = Spool(SpoolQuota(_RECORDING_BYTES, options.temp_dir))
+        return _TimedCursor(cursor, self, 2 * options.mappers + 1)
 
     def fingerprint(self) -> str:
         return self.source.fingerprint()
@@ -47,7 +47,7 @@ class Sample(Source):
         return self.source.estimate()
 
 
-class _Pass(Cursor):
+class _TrialCursor(Cursor):
     """A trial has no checkpoint and no retries, so nothing asks for a position."""
 
     _cursor: Cursor | None = None
@@ -66,34 +66,36 @@ class _Pass(Cursor):
             self._cursor.close()
 
 
-class _Again(_Pass):
+class _LimitedCursor(_TrialCursor):
+    """Reads the source again, up to `remaining` units, or to its end if that is None."""
+
     _cursor: Cursor
 
-    def __init__(self, cursor: Cursor, left: int | None) -> None:
-        self._cursor, self._left = cursor, left
+    def __init__(self, cursor: Cursor, remaining: int | None) -> None:
+        self._cursor, self._remaining = cursor, remaining
         self.total, self.ceiling, self.opening = (
-            left or cursor.total,
+            remaining or cursor.total,
             cursor.ceiling,
             cursor.opening,
         )
 
     def take(self, size: int) -> Split | None:
-        if self._left is not None and self._left <= 0:
+        if self._remaining is not None and self._remaining <= 0:
             return None
-        split = self._cursor.take(min(size, self._left or size))
+        split = self._cursor.take(min(size, self._remaining or size))
         self.ceiling = self._cursor.ceiling
-        if split and self._left is not None:
-            self._left -= split.size
+        if split and self._remaining is not None:
+            self._remaining -= split.size
         return split
 
 
-class _First(_Again):
-    """Its clock starts after `lead` splits, by when the workers have loaded what they need."""
+class _TimedCursor(_LimitedCursor):
+    """The first pass. Its clock starts after `warm_up` splits, once the workers have loaded."""
 
-    def __init__(self, cursor: Cursor, sample: Sample, lead: int) -> None:
+    def __init__(self, cursor: Cursor, sample: SampledSource, warm_up: int) -> None:
         super().__init__(cursor, None)
-        self._sample, self._lead = sample, lead
-        # Splits grow from the least, or under a slow function the lead alone could take the budget.
+        self._sample, self._warm_up = sample, warm_up
+        # Start with the smallest split, or with a slow function the warm-up could use the budget.
         self.opening = 1
         self._deadline = math.inf
 
@@ -101,23 +103,25 @@ class _First(_Again):
         sample = self._sample
         if monotonic() > self._deadline:
             return None
-        self._lead -= 1
-        if self._lead == -1:
+        self._warm_up -= 1
+        if self._warm_up == -1:
             self._deadline = monotonic() + sample.seconds
         split = super().take(size)
         if split is None:
-            sample.whole = True
+            sample.is_complete = True
             return None
         sample.size += split.size
-        if sample.tape is not None:
-            sample.tape.append(Block.of(split))
+        if sample.recording is not None:
+            sample.recording.append(Block.of(split))
         return split
 
 
-class _Replay(_Pass):
-    def __init__(self, sample: Sample) -> None:
+class _ReplayCursor(_TrialCursor):
+    """Gives the recorded splits."""
+
+    def __init__(self, sample: SampledSource) -> None:
         self.total, self.ceiling = sample.size, max(1, sample.size)
-        self._blocks: Iterator[Block] = iter(sample.tape or ())
+        self._blocks: Iterator[Block] = iter(sample.recording or ())
 
     def take(self, size: int) -> Split | None:
         block = next(self._blocks, None)
