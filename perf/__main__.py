@@ -26,9 +26,9 @@ import pyperf
 from flowmr.config.options import Options
 from perf import report
 from perf.case import Case, Program
-from perf.harness import Harness, Setting
+from perf.harness import Harness, SweepPoint
 from perf.process import ROOT
-from perf.store import Store
+from perf.store import InputStore
 
 
 def all_cases() -> list[Case]:
@@ -98,12 +98,12 @@ def given_inputs(texts: list[str], cases: list[Case]) -> dict[str, Path]:
     return given
 
 
-def sweep_settings(texts: list[str]) -> list[Setting]:
+def sweep_settings(texts: list[str]) -> list[SweepPoint]:
     axes = [
         [(name.replace("-", "_"), value) for value in values.split(",")]
         for name, values in (assignment("--sweep", text) for text in texts)
     ]
-    settings: list[Setting] = [dict(point) for point in itertools.product(*axes)]
+    settings: list[SweepPoint] = [dict(point) for point in itertools.product(*axes)]
     # flowmr would not notice a variable that is misspelt, and the sweep would measure nothing.
     known = {option.name: option.metadata["parse"] for option in fields(Options)}
     for name, value in itertools.chain(*axes):
@@ -143,7 +143,7 @@ def main() -> int:
         if args.runs < 1 or args.scale <= 0:
             raise ValueError("--runs and --scale must be above zero")
         cases = [pick_peers(case, args) for case in pick_cases(args.cases)]
-        store = Store(args.data.resolve(), args.scale, given_inputs(args.input, cases))
+        store = InputStore(args.data.resolve(), args.scale, given_inputs(args.input, cases))
         harness = Harness(store, args.runs, sweep_settings(args.sweep), args.memory)
     except ValueError as error:
         parser.error(str(error))
@@ -156,7 +156,7 @@ def main() -> int:
     store.directory.mkdir(parents=True, exist_ok=True)
     if args.generate:
         datasets = [
-            case.dataset.part(program.share)
+            case.dataset.part(program.fraction)
             for case in cases
             if case.dataset
             for program in (case.subject, *case.peers)

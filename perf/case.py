@@ -12,7 +12,7 @@ from typing import Any
 
 MB = 1 << 20
 
-Rows = Iterable[Sequence[Any]]
+AnswerRows = Iterable[Sequence[Any]]
 
 
 @dataclass(frozen=True)
@@ -21,15 +21,15 @@ class Dataset:
 
     name: str
     write: Callable[[str, float], None]
-    share: float = 1
+    fraction: float = 1
 
-    def part(self, share: float) -> "Dataset":
-        """The same kind of input, smaller. Of a file that the user gives, its first lines."""
-        return replace(self, share=self.share * share)
+    def part(self, fraction: float) -> "Dataset":
+        """A smaller input of the same kind. For a file that the user gives, its first lines."""
+        return replace(self, fraction=self.fraction * fraction)
 
 
 @dataclass(frozen=True)
-class Task:
+class BenchmarkTask:
     """What a program is told when it starts."""
 
     input: str
@@ -38,16 +38,16 @@ class Task:
     scale: float
 
     @property
-    def clock(self) -> str:
+    def seconds_file(self) -> str:
         return self.output + ".seconds"
 
     @contextmanager
     def timed(self) -> Iterator[None]:
-        """Have this block's time count in place of the whole process's."""
+        """Report this block's time instead of the whole process's."""
         start = time.perf_counter()
         yield
         seconds = time.perf_counter() - start
-        with open(self.clock, "w") as file:
+        with open(self.seconds_file, "w") as file:
             file.write(repr(seconds))
 
 
@@ -61,12 +61,12 @@ class Program:
     """
 
     name: str
-    run: Callable[[Task], Rows | None] | Sequence[str]
+    run: Callable[[BenchmarkTask], AnswerRows | None] | Sequence[str]
     needs: str | None = None  # a module, without which the program is skipped
     options: Mapping[str, str] = field(default_factory=dict)  # flowmr's options
-    share: float = 1  # of the case's input
+    fraction: float = 1  # of the case's input
     slow: bool = False  # --quick skips it
-    yardstick: bool = False  # a fixed time and no rival, so the chart leaves it out
+    yardstick: bool = False  # a fixed time, not a rival, so the chart leaves it out
     checked: bool = True  # whether an answer that differs is a failure, or only a remark
     speed: float | None = None  # target: flowmr is at least this many times as fast
     memory: float | None = None  # target: flowmr takes at most this many times its memory
@@ -76,13 +76,15 @@ class Program:
         return self.needs == "flowmr"
 
 
-def flowmr(run: Callable[[Task], Rows | None] | Sequence[str], **options: str) -> Program:
+def flowmr(
+    run: Callable[[BenchmarkTask], AnswerRows | None] | Sequence[str], **options: str
+) -> Program:
     return Program("flowmr", run, needs="flowmr", options=options)
 
 
 @dataclass(frozen=True)
 class Case:
-    """`subject` is held against each of `peers`. Programs with the same input must agree."""
+    """`subject` is compared with each of `peers`. Programs with the same input must agree."""
 
     name: str
     title: str

@@ -31,8 +31,8 @@ _HANG_SECONDS = 60
 _MOST_KILLS_IN_A_ROUND = 10
 
 
-class Fault(Exception):
-    """A promise was broken."""
+class BrokenGuarantee(Exception):
+    """The job's output, counters or clean-up were wrong."""
 
 
 @dataclass
@@ -43,10 +43,10 @@ class Round:
     options: dict[str, object]
     kills: Counter[str] = field(default_factory=Counter)
     resumed: int = 0
-    family: set[psutil.Process] = field(default_factory=set)
+    descendants: set[psutil.Process] = field(default_factory=set)
 
     def start(self, parallelism: int) -> subprocess.Popen[str]:
-        """Return once the script has come to its action."""
+        """Start the job, and return when its script has reached the action."""
         self.resumed += (self.directory / "saved/manifest").exists()
         (self.directory / "temp").mkdir(parents=True, exist_ok=True)
         options = {**self.options, "parallelism": parallelism, "temp_dir": "temp"}
@@ -63,14 +63,14 @@ class Round:
         driver.stdout.readline()
         return driver
 
-    def strike(self, driver: subprocess.Popen[str], victim: str, rng: random.Random) -> bool:
-        """False if there was no such process just then."""
+    def kill_one(self, driver: subprocess.Popen[str], victim: str, rng: random.Random) -> bool:
+        """Kill one process of this kind. False if none was alive."""
         with suppress(psutil.NoSuchProcess):
             root = psutil.Process(driver.pid)
             parents = root.children()
             workers = [worker for parent in parents for worker in parent.children()]
-            self.family |= {*parents, *workers}
-            candidates = {"driver": [root], "nursery": parents, "worker": workers}[victim]
+            self.descendants |= {*parents, *workers}
+            candidates = {"driver": [root], "fork server": parents, "worker": workers}[victim]
             if living := [each for each in candidates if _is_alive(each)]:
                 rng.choice(living).kill()
                 self.kills[victim] += 1
@@ -78,14 +78,14 @@ class Round:
         return False
 
     def wait(self, driver: subprocess.Popen[str]) -> str:
-        """Its output ends only when every process that holds it has."""
+        """What the driver printed. The pipe closes only once the workers have exited too."""
         try:
             printed, errors = driver.communicate(timeout=_HANG_SECONDS)
         except subprocess.TimeoutExpired:
             driver.kill()
-            raise Fault("it hung, or left a process") from None
+            raise BrokenGuarantee("it hung, or left a process") from None
         if errors or driver.returncode not in (0, -9):
-            raise Fault(f"it ended with status {driver.returncode}:\n{errors}")
+            raise BrokenGuarantee(f"it ended with status {driver.returncode}:\n{errors}")
         return printed
 
     def output(self) -> list[str] | None:
@@ -99,44 +99,44 @@ class Round:
     def check_nothing_is_left(self) -> None:
         left = {str(path.relative_to(self.directory)) for path in self.directory.rglob("*")}
         if files := {name for name in left if not name.startswith("out")} - {"temp", "saved"}:
-            raise Fault(f"it left files: {sorted(files)}")
+            raise BrokenGuarantee(f"it left files: {sorted(files)}")
         deadline = time.monotonic() + _HANG_SECONDS
-        while any(map(_is_alive, self.family)):
+        while any(map(_is_alive, self.descendants)):
             if time.monotonic() > deadline:
-                raise Fault("it left a process")
+                raise BrokenGuarantee("it left a process")
             time.sleep(0.01)
 
 
 @dataclass(frozen=True)
-class Truth:
+class Reference:
     lines: list[str] | None
     summary: object
     seconds: float
 
 
-def undisturbed(job: str, source: Path, directory: Path) -> Truth:
-    calm = Round(job, source, directory, {})
-    driver, started = calm.start(parallelism=2), time.monotonic()
-    summary = json.loads(calm.wait(driver))
-    return Truth(calm.output(), summary, time.monotonic() - started)
+def run_undisturbed(job: str, source: Path, directory: Path) -> Reference:
+    round = Round(job, source, directory, {})
+    driver, started = round.start(parallelism=2), time.monotonic()
+    summary = json.loads(round.wait(driver))
+    return Reference(round.output(), summary, time.monotonic() - started)
 
 
-def play(round: Round, truth: Truth, rng: random.Random) -> None:
+def play_round(round: Round, reference: Reference, rng: random.Random) -> None:
     planned, printed = rng.randint(1, _MOST_KILLS_IN_A_ROUND), ""
     while not printed:
         driver = round.start(parallelism=rng.choice([1, 2, 2, 3]))
         while round.kills.total() < planned:
             with suppress(subprocess.TimeoutExpired):
-                driver.wait(rng.uniform(0, 0.7 * truth.seconds))
+                driver.wait(rng.uniform(0, 0.7 * reference.seconds))
                 break
-            victim = rng.choices(["worker", "driver", "nursery"], [5, 4, 1])[0]
-            if round.strike(driver, victim, rng) and victim == "driver":
+            victim = rng.choices(["worker", "driver", "fork server"], [5, 4, 1])[0]
+            if round.kill_one(driver, victim, rng) and victim == "driver":
                 break
         printed = round.wait(driver)
-        if round.output() not in (None, truth.lines):
-            raise Fault("its output is partial or wrong")
-    if (json.loads(printed), round.output()) != (truth.summary, truth.lines):
-        raise Fault(f"it gave {printed.strip()}, and not {truth.summary}")
+        if round.output() not in (None, reference.lines):
+            raise BrokenGuarantee("its output is partial or wrong")
+    if (json.loads(printed), round.output()) != (reference.summary, reference.lines):
+        raise BrokenGuarantee(f"it gave {printed.strip()}, and not {reference.summary}")
     round.check_nothing_is_left()
 
 
@@ -170,14 +170,14 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as scratch:
         source = Path(scratch, "input")
         write_input(source, args.lines)
-        truths = {job: undisturbed(job, source, Path(scratch, job)) for job in jobs}
+        references = {job: run_undisturbed(job, source, Path(scratch, job)) for job in jobs}
         while kills.total() < args.kills:
             rng, job = random.Random(f"{args.seed} {rounds}"), jobs[rounds % len(jobs)]
             with tempfile.TemporaryDirectory(dir=scratch) as directory:
                 round = Round(job, source, Path(directory), options_for(rng))
                 try:
-                    play(round, truths[job], rng)
-                except Fault as fault:
+                    play_round(round, references[job], rng)
+                except BrokenGuarantee as fault:
                     print(f"round {rounds}, {job}, {round.options}, {dict(round.kills)}: {fault}")
                     return 1
             print(

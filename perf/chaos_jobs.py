@@ -8,6 +8,7 @@ import sys
 from collections import Counter
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import flowmr as fm
 from flowmr.runtime.checkpoint import epochs
@@ -38,7 +39,7 @@ def sort(lines: fm.Flow[str]) -> int:
     return lines.sort_by(lambda line: words(line)[1]).write_text("out/")
 
 
-class Counting(fm.Job):
+class CountWords(fm.Job):
     async def map(self, inbox: fm.Inbox[str], out: fm.Outbox[tuple[str, int]]) -> None:
         async for lines in inbox.batches():
             await out.send_all(Counter(word for line in lines for word in words(line)).items())
@@ -51,14 +52,15 @@ class Counting(fm.Job):
 
 
 def job(lines: fm.Flow[str]) -> int:
-    return lines.through(Counting()).write_jsonl("out")
+    return lines.through(CountWords()).write_jsonl("out")
 
 
 JOBS = {"wordcount": wordcount, "join": join, "sort": sort, "job": job}
 
 if __name__ == "__main__":
     # The jobs are small, so epochs are brought close together: kills must often fall within one.
-    epochs.SHORTEST_SECONDS, epochs._SPACING = 0.02, 1
+    # Unlike an assignment, a patch fails if one of these is renamed.
+    mock.patch.multiple(epochs, SHORTEST_SECONDS=0.02, _SPACING=1).start()
     source = fm.read_text(sys.argv[2])
     print("ready", flush=True)
     written = JOBS[sys.argv[1]](source)

@@ -36,7 +36,7 @@ def processes() -> list[psutil.Process]:
     return [psutil.Process(), *psutil.Process().children(recursive=True)]
 
 
-def slowest_percent(title: str, made_at: fm.Flow[float], seconds: float) -> Figure:
+def latency_p99(title: str, made_at: fm.Flow[float], seconds: float) -> Figure:
     """The first second is not counted, since it includes the start of the workers."""
     with closing(iter(made_at)) as records:  # type: ignore[type-var]
         counted = itertools.islice(records, RATE, RATE + round(RATE * seconds))
@@ -47,7 +47,7 @@ def slowest_percent(title: str, made_at: fm.Flow[float], seconds: float) -> Figu
 
 
 def trickle(log: Path, seconds: float = 5) -> Iterator[Figure]:
-    yield slowest_percent("from_iterable", fm.from_iterable(ticks()).map(float), seconds)
+    yield latency_p99("from_iterable", fm.from_iterable(ticks()).map(float), seconds)
 
     def write() -> None:
         with log.open("a") as file:
@@ -57,7 +57,7 @@ def trickle(log: Path, seconds: float = 5) -> Iterator[Figure]:
     done, writer = threading.Event(), threading.Thread(target=write)
     writer.start()
     try:
-        yield slowest_percent("follow", fm.follow(log).map(float), seconds)
+        yield latency_p99("follow", fm.follow(log).map(float), seconds)
     finally:
         done.set()
         writer.join()

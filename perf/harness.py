@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from perf.answers import Answer, difference, read_answer
-from perf.case import Case, Program, Task
+from perf.case import BenchmarkTask, Case, Program
 from perf.process import ProgramFailed, measure
-from perf.store import Store, preload
+from perf.store import InputStore, preload
 
-Setting = Mapping[str, str]  # flowmr's options at one point of a sweep
+SweepPoint = Mapping[str, str]  # flowmr's options at one point of a sweep
 
 
 @dataclass
@@ -21,7 +21,7 @@ class Trial:
     program: Program
     input: Path | None
     cores: int
-    options: Setting
+    options: SweepPoint
     seconds: list[float] = field(default_factory=list, compare=False)
     peak: int = field(default=0, compare=False)
     failure: str | None = field(default=None, compare=False)
@@ -29,9 +29,9 @@ class Trial:
 
 
 @dataclass(frozen=True)
-class Comparison:
+class CaseResult:
     case: Case
-    setting: Setting
+    setting: SweepPoint
     subject: Trial
     peers: Sequence[Trial]
 
@@ -42,23 +42,25 @@ class Comparison:
 
 @dataclass(frozen=True)
 class Harness:
-    store: Store
+    store: InputStore
     runs: int
-    sweep: Sequence[Setting]
+    sweep: Sequence[SweepPoint]
     watch_memory: bool
 
-    def compare(self, case: Case) -> list[Comparison]:
-        """One comparison for each setting. A peer that a setting does not touch is run for one."""
+    def compare(self, case: Case) -> list[CaseResult]:
+        """One comparison for each setting. A peer that no setting affects is run only once."""
         trials: list[Trial] = []
 
-        def enter(program: Program, setting: Setting) -> Trial:
+        def trial_for(program: Program, setting: SweepPoint) -> Trial:
             trial = self._trial(case, program, setting)
             if trial not in trials:
                 trials.append(trial)
             return trials[trials.index(trial)]
 
         comparisons = [
-            Comparison(case, at, enter(case.subject, at), [enter(peer, at) for peer in case.peers])
+            CaseResult(
+                case, at, trial_for(case.subject, at), [trial_for(peer, at) for peer in case.peers]
+            )
             for at in self.sweep
         ]
         for path in {trial.input for trial in trials if trial.input}:
@@ -70,10 +72,10 @@ class Harness:
                     self._run(case, trial, answers)
         return comparisons
 
-    def _trial(self, case: Case, program: Program, setting: Setting) -> Trial:
+    def _trial(self, case: Case, program: Program, setting: SweepPoint) -> Trial:
         return Trial(
             program,
-            self.store.path(case.dataset.part(program.share)) if case.dataset else None,
+            self.store.path(case.dataset.part(program.fraction)) if case.dataset else None,
             int(setting.get("parallelism", _usable_cores())),
             {**program.options, **setting} if program.is_flowmr else {},
         )
@@ -81,10 +83,12 @@ class Harness:
     def _run(
         self, case: Case, trial: Trial, answers: dict[Path | None, tuple[str, Answer]]
     ) -> None:
-        """Add one run to `trial`, and hold its answer to the first one given for its input."""
+        """Add one run to `trial`, and compare its answer with the first one given for its input."""
         watch = self.watch_memory or case.has_memory_target
         with tempfile.TemporaryDirectory(dir=self.store.directory) as scratch:
-            task = Task(str(trial.input or ""), f"{scratch}/answer", trial.cores, self.store.scale)
+            task = BenchmarkTask(
+                str(trial.input or ""), f"{scratch}/answer", trial.cores, self.store.scale
+            )
             try:
                 measured = measure(trial.program, task, trial.options, watch_memory=watch)
                 answer = read_answer(task.output, exact=case.exact)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 
-from perf.case import MB, Program, Rows, Task
+from perf.case import MB, AnswerRows, BenchmarkTask, Program
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -53,7 +53,7 @@ def duckdb_query(
     return Program(name, run, needs="duckdb", speed=speed, memory=memory)
 
 
-def _run_query(query: str, settings: dict[str, str], task: Task) -> None:
+def _run_query(query: str, settings: dict[str, str], task: BenchmarkTask) -> None:
     connection = duckdb_connection(
         threads=str(task.cores), temp_directory=f"{task.output}.spill", **settings
     )
@@ -62,12 +62,14 @@ def _run_query(query: str, settings: dict[str, str], task: Task) -> None:
 
 
 def spark_job(
-    name: str, job: Callable[[SparkSession, Task], Rows], speed: float | None = None
+    name: str, job: Callable[[SparkSession, BenchmarkTask], AnswerRows], speed: float | None = None
 ) -> Program:
     return Program(name, partial(_run_spark, job), needs="pyspark", slow=True, speed=speed)
 
 
-def _run_spark(job: Callable[[SparkSession, Task], Rows], task: Task) -> Rows:
+def _run_spark(
+    job: Callable[[SparkSession, BenchmarkTask], AnswerRows], task: BenchmarkTask
+) -> AnswerRows:
     from pyspark.sql import SparkSession
 
     os.environ |= {"SPARK_LOCAL_IP": "127.0.0.1", "PYSPARK_PYTHON": sys.executable}
@@ -84,7 +86,7 @@ def _run_spark(job: Callable[[SparkSession, Task], Rows], task: Task) -> Rows:
         return job(spark, task)
 
 
-def pool_over_lines(work: Callable[[Iterator[str]], T], task: Task) -> list[T]:
+def pool_over_lines(work: Callable[[Iterator[str]], T], task: BenchmarkTask) -> list[T]:
     """A hand-written Pool at its best: each process reads its own range, and answers once."""
     from multiprocessing import Pool
 

@@ -12,15 +12,15 @@ from contextlib import contextmanager
 from pathlib import Path
 
 # PostgreSQL refuses to run as root.
-_ROOT_STAND_IN = "nobody"
-# The input also ends if this process is killed, so the server never outlives it.
+_USER_INSTEAD_OF_ROOT = "nobody"
+# Stops the server when this process closes the shell's standard input, or is killed.
 _WHEN_INPUT_ENDS = 'read _; "$0" stop --pgdata=data --mode=immediate --silent; rm -r data'
 
 
 @contextmanager
 def postgres_server() -> Iterator[str]:
     """Gives the connection string of a new, empty database."""
-    user = _ROOT_STAND_IN if os.geteuid() == 0 else None
+    user = _USER_INSTEAD_OF_ROOT if os.geteuid() == 0 else None
     # Not under TMPDIR, which that user may be unable to reach.
     with tempfile.TemporaryDirectory(prefix="flowmr-postgres-", dir="/tmp") as home:
 
@@ -36,9 +36,9 @@ def postgres_server() -> Iterator[str]:
         run("initdb", *login, "--encoding=UTF8", "--no-locale", "--no-sync")
         settings = f"-h 127.0.0.1 -p {port} -k '' -c fsync=off -c autovacuum=off"
         run("pg_ctl", "start", "--wait", "--log=log", f"--options={settings}")
-        undertaker = ["sh", "-c", _WHEN_INPUT_ENDS, _find("pg_ctl")]
+        stopper = ["sh", "-c", _WHEN_INPUT_ENDS, _find("pg_ctl")]
         with subprocess.Popen(
-            undertaker, stdin=subprocess.PIPE, cwd=home, user=user, start_new_session=True
+            stopper, stdin=subprocess.PIPE, cwd=home, user=user, start_new_session=True
         ):
             yield f"host=127.0.0.1 port={port} dbname=postgres user=flowmr password={password}"
 

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import psutil
 
-from perf.case import Program, Task
+from perf.case import BenchmarkTask, Program
 
 ROOT = Path(__file__).resolve().parent.parent
 
@@ -29,7 +29,7 @@ class Measurement:
 
 
 def measure(
-    program: Program, task: Task, options: Mapping[str, str], *, watch_memory: bool
+    program: Program, task: BenchmarkTask, options: Mapping[str, str], *, watch_memory: bool
 ) -> Measurement:
     """Run `program`, which leaves its answer in `task.output`, in a directory of its own."""
     scratch = Path(task.output).parent
@@ -66,19 +66,19 @@ def measure(
     if process.returncode != 0:
         last_lines = log.read_text(errors="replace").splitlines()[-20:]
         raise ProgramFailed("\n".join([f"exit status {process.returncode}", *last_lines]))
-    if os.path.exists(task.clock):
-        seconds = float(Path(task.clock).read_text())
+    if os.path.exists(task.seconds_file):
+        seconds = float(Path(task.seconds_file).read_text())
     return Measurement(seconds, watcher.peak)
 
 
-def _fill(word: str, task: Task) -> str:
+def _fill(word: str, task: BenchmarkTask) -> str:
     # Not str.format: an awk or jq program has braces of its own.
     for name in ("input", "output", "cores"):
         word = word.replace(f"{{{name}}}", str(getattr(task, name)))
     return word
 
 
-def _environment(task: Task, options: Mapping[str, str], scratch: Path) -> dict[str, str]:
+def _environment(task: BenchmarkTask, options: Mapping[str, str], scratch: Path) -> dict[str, str]:
     return {
         **os.environ,
         "PYTHONPATH": os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")])),

@@ -7,10 +7,10 @@ from statistics import median
 import pyperf
 
 from perf.case import MB
-from perf.harness import Comparison, Trial
+from perf.harness import CaseResult, Trial
 
 
-def table(comparison: Comparison) -> Iterator[str]:
+def table(comparison: CaseResult) -> Iterator[str]:
     case, subject = comparison.case, comparison.subject
     yield f"{_label(comparison)}: {case.title}"
     if subject.input:
@@ -30,16 +30,16 @@ def table(comparison: Comparison) -> Iterator[str]:
         yield f"  {trial.program.name:<22} {time:>14}{memory}  {findings}".rstrip()
 
 
-def benchmarks(comparison: Comparison) -> list[pyperf.Benchmark]:
+def benchmarks(comparison: CaseResult) -> list[pyperf.Benchmark]:
     return [_benchmark(comparison, trial) for trial in comparison.trials if not trial.failure]
 
 
-def _label(comparison: Comparison) -> str:
+def _label(comparison: CaseResult) -> str:
     settings = (f"{name}={value}" for name, value in comparison.setting.items())
     return " ".join([comparison.case.name, *settings])
 
 
-def _findings(comparison: Comparison, trial: Trial) -> Iterator[str]:
+def _findings(comparison: CaseResult, trial: Trial) -> Iterator[str]:
     subject, program, limit = comparison.subject, trial.program, comparison.case.memory_limit
     if trial is subject:
         if limit:
@@ -69,7 +69,7 @@ def _verdict(target: str, met: bool) -> str:
     return f"[target {target}: {'met' if met else 'MISSED'}]"
 
 
-def _benchmark(comparison: Comparison, trial: Trial) -> pyperf.Benchmark:
+def _benchmark(comparison: CaseResult, trial: Trial) -> pyperf.Benchmark:
     program = trial.program
     other = "baseline" if program.is_flowmr or program.yardstick else "peer"
     facts = {

@@ -11,26 +11,26 @@ from perf.case import MB, Dataset
 
 
 @dataclass(frozen=True)
-class Store:
+class InputStore:
     directory: Path
     scale: float
     given: Mapping[str, Path]  # by the name of the dataset that each replaces
 
     def path(self, dataset: Dataset) -> Path:
-        scale = self.scale * dataset.share
+        scale = self.scale * dataset.fraction
         source = self.given.get(dataset.name)
         if source is None:
-            return self._kept(f"{dataset.name}-{scale:.4g}", lambda to: dataset.write(to, scale))
+            return self._cached(f"{dataset.name}-{scale:.4g}", lambda to: dataset.write(to, scale))
         if scale >= 1 or source.is_dir():
             return source
         status = source.stat()
         version = hashlib.sha256(f"{source} {status.st_size} {status.st_mtime_ns}".encode())
-        return self._kept(
+        return self._cached(
             f"{source.stem}-{version.hexdigest()[:8]}-{scale:.4g}",
             lambda to: _copy_head(source, to, round(status.st_size * scale)),
         )
 
-    def _kept(self, name: str, write: Callable[[str], None]) -> Path:
+    def _cached(self, name: str, write: Callable[[str], None]) -> Path:
         path = self.directory / name
         if not path.exists():
             # Renamed when whole, so that an interrupted run leaves no short input behind.

@@ -1,17 +1,17 @@
 """A parser of several statements, then a sum by key, beside a loop that calls the same parser."""
 
-from perf.case import Case, Program, Rows, Task, flowmr
+from perf.case import AnswerRows, BenchmarkTask, Case, Program, flowmr
 from perf.datasets import ACCESS_LOG
 
 
-def flow(task: Task) -> Rows:
+def flow(task: BenchmarkTask) -> AnswerRows:
     import flowmr as fm
     from examples.access_log import traffic_by_page
 
     return [(page, *sums) for page, sums in traffic_by_page(fm.read_text(task.input)).collect()]
 
 
-def loop(task: Task) -> Rows:
+def loop(task: BenchmarkTask) -> AnswerRows:
     from examples.access_log import parse
 
     totals: dict[str, list[int]] = {}

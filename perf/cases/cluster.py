@@ -9,13 +9,13 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
-from perf.case import Case, Program, Rows, Task, flowmr
+from perf.case import AnswerRows, BenchmarkTask, Case, Program, flowmr
 from perf.cases.wordcount import without_mark
 from perf.datasets import TEXT
 
 
 @contextmanager
-def running_cluster(task: Task) -> Iterator[None]:
+def running_cluster(task: BenchmarkTask) -> Iterator[None]:
     from flowmr.engines.ray.connection import RESOURCES, secluded
 
     # Ray keeps sockets there, whose paths must be short.
@@ -33,7 +33,9 @@ def running_cluster(task: Task) -> Iterator[None]:
             ray.shutdown()
 
 
-def warm(count: Callable[[list[str]], Rows], task: Task, paths: list[str] | None = None) -> Rows:
+def warm(
+    count: Callable[[list[str]], AnswerRows], task: BenchmarkTask, paths: list[str] | None = None
+) -> AnswerRows:
     with open(task.input, "rb") as text, open(sample := task.output + ".txt", "wb") as head:
         head.writelines(text.readlines(1 << 20))
     for copy in (copies := [f"{sample}.{n}" for n in range(2 * task.cores)]):
@@ -43,14 +45,14 @@ def warm(count: Callable[[list[str]], Rows], task: Task, paths: list[str] | None
         return count(paths or [task.input])
 
 
-def three_lambdas(paths: list[str]) -> Rows:
+def three_lambdas(paths: list[str]) -> AnswerRows:
     import flowmr as fm
     from examples.wordcount import count_words
 
     return count_words(fm.read_text(paths)).collect()
 
 
-def on_ray(task: Task) -> Rows:
+def on_ray(task: BenchmarkTask) -> AnswerRows:
     with running_cluster(task):
         return warm(three_lambdas, task)
 
@@ -65,7 +67,7 @@ def counted_in_arrow(files: Any) -> Any:
     return pa.table({"word": counts.field("values").cast("string"), "n": counts.field("counts")})
 
 
-def with_ray_data(paths: list[str]) -> Rows:
+def with_ray_data(paths: list[str]) -> AnswerRows:
     """Whole files beat its `read_text`, and its sort shuffle beats its default one."""
     import ray.data
 
@@ -78,8 +80,8 @@ def with_ray_data(paths: list[str]) -> Rows:
     return [row for table in tables for row in zip(*table.to_pydict().values(), strict=True)]
 
 
-def ray_data(task: Task) -> Rows:
-    """It reads a file in one task, so it is given the text in a file for each."""
+def ray_data(task: BenchmarkTask) -> AnswerRows:
+    """Ray Data reads each file in one task, so the text is first cut into a file for each."""
     paths, size = [], os.path.getsize(task.input) // (2 * task.cores) + 1
     with open(task.input, "rb") as text:
         while data := text.read(size) + text.readline():

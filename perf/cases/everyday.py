@@ -8,7 +8,7 @@ from collections import Counter, defaultdict
 from datetime import date
 from typing import Any
 
-from perf.case import Case, Program, Rows, Task, flowmr
+from perf.case import AnswerRows, BenchmarkTask, Case, Program, flowmr
 from perf.datasets import ACCESS_LOG, EVENTS, PAVLO, TEXT
 
 STOPWORDS = frozenset({"the", "a", "an", "and", "of", "to", "in", "it", "is"})
@@ -19,13 +19,13 @@ def terms(line: str) -> list[str]:
     return [word for word in re.findall(r"\w+", line.lower()) if word not in STOPWORDS]
 
 
-def terms_flow(task: Task) -> Rows:
+def terms_flow(task: BenchmarkTask) -> AnswerRows:
     import flowmr as fm
 
     return fm.read_text(task.input).flat_map(terms).frequencies().collect()
 
 
-def terms_loop(task: Task) -> Rows:
+def terms_loop(task: BenchmarkTask) -> AnswerRows:
     with open(task.input, encoding="utf-8-sig") as lines:
         return Counter(term for line in lines for term in terms(line)).items()
 
@@ -35,14 +35,14 @@ def bigrams(line: str) -> list[str]:
     return [f"{first} {second}" for first, second in zip(words, words[1:])]  # noqa: B905, RUF007
 
 
-def bigrams_flow(task: Task) -> Rows:
+def bigrams_flow(task: BenchmarkTask) -> AnswerRows:
     import flowmr as fm
 
     counts = fm.read_text(task.input).flat_map(bigrams).frequencies()
     return counts.top(100, key=lambda pair: (pair[1], pair[0]))
 
 
-def bigrams_loop(task: Task) -> Rows:
+def bigrams_loop(task: BenchmarkTask) -> AnswerRows:
     with open(task.input, encoding="utf-8-sig") as lines:
         counts = Counter(bigram for line in lines for bigram in bigrams(line))
     return sorted(counts.items(), key=lambda pair: (pair[1], pair[0]))[-100:]
@@ -56,14 +56,14 @@ def sale(event: dict[str, Any]) -> tuple[str, float]:
     return event["user"]["country"].upper(), event["price"] * event.get("quantity", 1)
 
 
-def sales_flow(task: Task) -> Rows:
+def sales_flow(task: BenchmarkTask) -> AnswerRows:
     import flowmr as fm
 
     sales = fm.read_jsonl(task.input).filter(is_sale).map(sale)
     return sales.reduce_by_key(lambda a, b: a + b).collect()
 
 
-def sales_loop(task: Task) -> Rows:
+def sales_loop(task: BenchmarkTask) -> AnswerRows:
     totals = defaultdict[str, float](float)
     with open(task.input, encoding="utf-8") as lines:
         for country, amount in map(sale, filter(is_sale, map(json.loads, lines))):
@@ -77,7 +77,7 @@ def by_weekday(visit: dict[str, Any]) -> tuple[str, tuple[float, int]]:
     return "%s-%02d %s" % (day.year, day.month, kind), (float(visit["adRevenue"]), 1)  # noqa: UP031
 
 
-def weekdays_flow(task: Task) -> Rows:
+def weekdays_flow(task: BenchmarkTask) -> AnswerRows:
     import flowmr as fm
 
     visits = fm.read_csv(f"{task.input}/uservisits.csv").map(by_weekday)
@@ -85,7 +85,7 @@ def weekdays_flow(task: Task) -> Rows:
     return sums.map_values(lambda total: total[0] / total[1]).collect()
 
 
-def weekdays_loop(task: Task) -> Rows:
+def weekdays_loop(task: BenchmarkTask) -> AnswerRows:
     sums, counts = defaultdict[str, float](float), Counter[str]()
     with open(f"{task.input}/uservisits.csv", encoding="utf-8", newline="") as file:
         for key, (revenue, count) in map(by_weekday, csv.DictReader(file)):
@@ -101,13 +101,13 @@ def hour_and_visitor(line: str) -> list[tuple[str, str]]:
     return [(match.group(2)[:14], match.group(1))]
 
 
-def visitors_flow(task: Task) -> Rows:
+def visitors_flow(task: BenchmarkTask) -> AnswerRows:
     import flowmr as fm
 
     return fm.read_text(task.input).flat_map(hour_and_visitor).distinct().count_by_key().collect()
 
 
-def visitors_loop(task: Task) -> Rows:
+def visitors_loop(task: BenchmarkTask) -> AnswerRows:
     with open(task.input, encoding="utf-8-sig") as lines:
         seen = {pair for line in lines for pair in hour_and_visitor(line)}
     return Counter(hour for hour, _ in seen).items()

@@ -8,7 +8,7 @@ import time
 from contextlib import suppress
 from functools import partial
 
-from perf.case import Case, Program, Rows, Task, flowmr
+from perf.case import AnswerRows, BenchmarkTask, Case, Program, flowmr
 
 BLOCKS, BLOCK_PAIRS, KEYS = 200_000, 1000, 200_000
 
@@ -23,17 +23,17 @@ def pairs(block: int) -> list[tuple[str, int]]:
     ]
 
 
-def fold(task: Task, checkpoint: bool = False, share: float = 1) -> Rows:
+def fold(task: BenchmarkTask, checkpoint: bool = False, fraction: float = 1) -> AnswerRows:
     import flowmr as fm
 
     os.environ["DRIVER"] = str(os.getpid())
-    blocks = fm.from_iterable(range(round(BLOCKS * task.scale * share)))
+    blocks = fm.from_iterable(range(round(BLOCKS * task.scale * fraction)))
     with fm.options(checkpoint=task.output + ".saved" if checkpoint else None):
         sums = blocks.flat_map(pairs).reduce_by_key(lambda a, b: a + b)
         return sums.top(100, key=lambda pair: (pair[1], pair[0]))
 
 
-def resumed_fold(task: Task) -> Rows:
+def resumed_fold(task: BenchmarkTask) -> AnswerRows:
     """Only the second run is timed. The first is killed when it is 80% through its input."""
     script = f"from perf.cases.faults import *; print(fold({task!r}, checkpoint=True))"
     fatal = {"FATAL_BLOCK": str(round(0.8 * BLOCKS * task.scale))}
@@ -47,8 +47,8 @@ def die(record: object) -> None:
     os.kill(os.getpid(), signal.SIGKILL)
 
 
-def death(task: Task) -> Rows:
-    """From handing a warm worker its fatal record to the error."""
+def death(task: BenchmarkTask) -> AnswerRows:
+    """The time from sending a warm worker a record that kills it until the error is raised."""
     import flowmr as fm
 
     fm.from_iterable([0]).count()
@@ -57,7 +57,7 @@ def death(task: Task) -> Rows:
     return [["died"]]
 
 
-def death_in_executor(task: Task) -> Rows:
+def death_in_executor(task: BenchmarkTask) -> AnswerRows:
     from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 
     with ProcessPoolExecutor(task.cores) as pool:
@@ -67,13 +67,13 @@ def death_in_executor(task: Task) -> Rows:
     return [["died"]]
 
 
-def one_second(task: Task) -> Rows:
+def one_second(task: BenchmarkTask) -> AnswerRows:
     with task.timed():
         time.sleep(1)
     return [["died"]]
 
 
-short_fold = partial(fold, share=1 / 6)
+short_fold = partial(fold, fraction=1 / 6)
 CASES = [
     Case(
         "checkpoint",

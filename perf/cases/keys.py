@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from perf.case import Case, Program, Rows, Task, flowmr
+from perf.case import AnswerRows, BenchmarkTask, Case, Program, flowmr
 from perf.datasets import AMOUNTS
 from perf.peers import duckdb_query, spark_job
 
@@ -22,24 +22,24 @@ def parse(line: str) -> tuple[str, int]:
     return key, int(amount)
 
 
-def flow(task: Task) -> Rows:
+def flow(task: BenchmarkTask) -> AnswerRows:
     import flowmr as fm
 
     sums = fm.read_text(task.input).map(parse).reduce_by_key(lambda a, b: a + b)
     return sums.top(100, key=lambda pair: (pair[1], pair[0]))
 
 
-def spark_rdd(spark: SparkSession, task: Task) -> Rows:
+def spark_rdd(spark: SparkSession, task: BenchmarkTask) -> AnswerRows:
     sums = spark.sparkContext.textFile(task.input).map(parse).reduceByKey(lambda a, b: a + b)
     return sums.top(100, key=lambda pair: (pair[1], pair[0]))
 
 
-def spark_sql(spark: SparkSession, task: Task) -> Rows:
+def spark_sql(spark: SparkSession, task: BenchmarkTask) -> AnswerRows:
     sums = spark.read.csv(task.input, schema="key STRING, amount LONG").groupBy("key").sum("amount")
     return sums.orderBy(["sum(amount)", "key"], ascending=False).take(100)
 
 
-def polars(task: Task) -> Rows:
+def polars(task: BenchmarkTask) -> AnswerRows:
     import polars as pl
 
     rows = pl.scan_csv(task.input, has_header=False, schema={"key": pl.String, "amount": pl.Int64})

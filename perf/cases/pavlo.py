@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
-from perf.case import Case, Program, Rows, Task, flowmr
+from perf.case import AnswerRows, BenchmarkTask, Case, Program, flowmr
 from perf.datasets import PAVLO
 from perf.peers import duckdb_query, pool_over_lines, sql_lines
 
@@ -53,7 +53,7 @@ def sql(query: str, form: str) -> str:
     }[query]
 
 
-def lambdas(query: str, form: str, task: Task) -> Rows | None:
+def lambdas(query: str, form: str, task: BenchmarkTask) -> AnswerRows | None:
     import flowmr as fm
     from examples import pavlo
 
@@ -76,7 +76,7 @@ def lambdas(query: str, form: str, task: Task) -> Rows | None:
     return None
 
 
-def polars(query: str, form: str, task: Task) -> None:
+def polars(query: str, form: str, task: BenchmarkTask) -> None:
     import polars as pl
 
     rankings = pl.scan_csv(f"{task.input}/rankings.csv", schema=pl.Schema(RANKINGS))
@@ -106,7 +106,7 @@ def count_links(documents: Iterator[str]) -> Counter[str]:
     return counts
 
 
-def pool(task: Task) -> Rows:
+def pool(task: BenchmarkTask) -> AnswerRows:
     total, *rest = pool_over_lines(count_links, replace(task, input=f"{task.input}/documents.txt"))
     for counts in rest:
         total.update(counts)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
-from perf.case import Case, Program, Rows, Task, flowmr
+from perf.case import AnswerRows, BenchmarkTask, Case, Program, flowmr
 
 Items = Callable[[float], Iterator[tuple[int, Any]]]
 
@@ -22,7 +22,7 @@ def blocks(scale: float) -> Iterator[tuple[int, bytes]]:
     return ((number, stock[number % 256]) for number in range(round(32_768 * scale)))
 
 
-def through_ring(items: Items, task: Task) -> Rows:
+def through_ring(items: Items, task: BenchmarkTask) -> AnswerRows:
     import flowmr as fm
 
     class Relay(fm.Job):
@@ -54,7 +54,7 @@ def through_ring(items: Items, task: Task) -> Rows:
             return fm.from_iterable([0]).through(Relay(task.scale)).collect()
 
 
-def through_queue(items: Items, task: Task) -> Rows:
+def through_queue(items: Items, task: BenchmarkTask) -> AnswerRows:
     from multiprocessing import Process, Queue
 
     queue: Queue[Any] = Queue(4096)

@@ -1,12 +1,12 @@
 """Sorting a file's lines into another file, beside sort(1) with the same cores and memory."""
 
-from perf.case import Case, Program, Task, flowmr
+from perf.case import BenchmarkTask, Case, Program, flowmr
 from perf.datasets import RECORDS
 
 SORT = ["env", "LC_ALL=C", "sort", "-S", "2G", "--parallel={cores}", "-o", "{output}", "{input}"]
 
 
-def sort_lines(task: Task) -> None:
+def sort_lines(task: BenchmarkTask) -> None:
     import flowmr as fm
 
     fm.read_text(task.input).sort_by().write_text(task.output)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from perf.case import MB, Case, Rows, Task, flowmr
+from perf.case import MB, AnswerRows, BenchmarkTask, Case, flowmr
 from perf.cases.sorting import sort_lines
 from perf.datasets import RECORDS
 from perf.peers import duckdb_query, sql_lines
@@ -22,14 +22,14 @@ def pair(line: str) -> tuple[str, str]:
     return line[:10], line[11:]
 
 
-def group(task: Task) -> Rows:
+def group(task: BenchmarkTask) -> AnswerRows:
     import flowmr as fm
 
     groups = fm.read_text(task.input).map(pair).group_by_key().values()
     return groups.map(lambda values: f"{len(values)}{min(values)[-1:]}").frequencies().collect()
 
 
-def join(task: Task) -> Rows:
+def join(task: BenchmarkTask) -> AnswerRows:
     import flowmr as fm
 
     left = fm.read_text(task.input).map(pair).filter(lambda record: record[1] < "n")
@@ -38,11 +38,11 @@ def join(task: Task) -> Rows:
     return matches.map(lambda both: max(both[0], both[1])[-2:]).frequencies().collect()
 
 
-def case(name: str, run: Callable[[Task], Rows | None], query: str) -> Case:
+def case(name: str, run: Callable[[BenchmarkTask], AnswerRows | None], query: str) -> Case:
     subject, exact = flowmr(run, memory="256MB"), name == "sort"
     oracle = duckdb_query(query, name="duckdb in 4 GB", ordered=exact, memory_limit="4GB")
     peers = [
-        replace(subject, name="a tenth of the input", share=0.1, speed=1 / 13),
+        replace(subject, name="a tenth of the input", fraction=0.1, speed=1 / 13),
         replace(oracle, slow=True),
     ]
     title = f'{name} with memory="256MB"'

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from perf.case import Case, Dataset, Program, Rows, Task, flowmr
+from perf.case import AnswerRows, BenchmarkTask, Case, Dataset, Program, flowmr
 from perf.datasets import PAVLO
 from perf.peers import duckdb_query
 
@@ -24,7 +24,7 @@ READ = "SELECT * FROM visits"
 CHECK = "SELECT count(*), sum(hashtext(copied::text)) FROM copied"
 
 
-def revenue(task: Task) -> Rows:
+def revenue(task: BenchmarkTask) -> AnswerRows:
     import flowmr as fm
 
     visits = fm.read_parquet(f"{task.input}/uservisits.parquet")
@@ -59,7 +59,7 @@ def copy_loop(address: str) -> None:
                 copy.write_row(row)
 
 
-def on_postgres(copy_table: Callable[[str], None], task: Task) -> Rows:
+def on_postgres(copy_table: Callable[[str], None], task: BenchmarkTask) -> AnswerRows:
     """The server is no child of this process, so its memory is not counted."""
     import psycopg
 
@@ -100,7 +100,7 @@ CASES = [
                 slow=True,
                 speed=1,
             ),
-            replace(ROUND_TRIP, name="a quarter of the rows", share=0.25, memory=1.5),
+            replace(ROUND_TRIP, name="a quarter of the rows", fraction=0.25, memory=1.5),
         ],
     ),
 ]

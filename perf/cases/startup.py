@@ -1,12 +1,12 @@
 """What a job costs when there is next to nothing to do: a word count of 100 lines."""
 
-from perf.case import Case, Program, Rows, Task, flowmr
+from perf.case import AnswerRows, BenchmarkTask, Case, Program, flowmr
 from perf.cases.wordcount import SQL, three_lambdas
 from perf.datasets import PAGE
 from perf.peers import duckdb_query
 
 
-def second_action(task: Task) -> Rows:
+def second_action(task: BenchmarkTask) -> AnswerRows:
     three_lambdas(task)
     with task.timed():
         return three_lambdas(task)

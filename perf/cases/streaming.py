@@ -7,7 +7,7 @@ import sys
 from functools import partial
 from pathlib import Path
 
-from perf.case import Case, Program, Rows, Task, flowmr
+from perf.case import AnswerRows, BenchmarkTask, Case, Program, flowmr
 from perf.datasets import TEXT
 
 SCRIPTS = Path(__file__).parent.parent / "scripts"
@@ -18,7 +18,7 @@ MAPPER, REDUCER, MRJOB = (
 ROLES = "mapper", "combiner", "reducer"
 
 
-def counts_from(command: list[str], parts: Path, task: Task) -> Rows:
+def counts_from(command: list[str], parts: Path, task: BenchmarkTask) -> AnswerRows:
     # Scripts that write a word at a time would otherwise measure the kernel's pipes.
     environment = {name: text for name, text in os.environ.items() if name != "PYTHONUNBUFFERED"}
     with task.timed():
@@ -27,7 +27,7 @@ def counts_from(command: list[str], parts: Path, task: Task) -> Rows:
     return [line.decode().split("\t") for line in lines]
 
 
-def streaming(commands: dict[str, list[str]], task: Task) -> Rows:
+def streaming(commands: dict[str, list[str]], task: BenchmarkTask) -> AnswerRows:
     parts = Path(f"{task.output}.parts")
     command = [sys.executable, "-m", "flowmr", "streaming", "-numReduceTasks", str(task.cores)]
     command += ["-input", task.input, "-output", str(parts)]
@@ -36,7 +36,7 @@ def streaming(commands: dict[str, list[str]], task: Task) -> Rows:
     return counts_from(command, parts, task)
 
 
-def shell(task: Task) -> Rows:
+def shell(task: BenchmarkTask) -> AnswerRows:
     parts = Path(f"{task.output}.parts")
     parts.mkdir()
     sort = ["env", "LC_ALL=C", "sort", "-S", "2G", f"--parallel={task.cores}"]
@@ -45,7 +45,7 @@ def shell(task: Task) -> Rows:
     return counts_from(["sh", "-c", script], parts, task)
 
 
-def local_runner(task: Task) -> Rows:
+def local_runner(task: BenchmarkTask) -> AnswerRows:
     parts = Path(f"{task.output}.parts")
     command = [*MRJOB, "--no-conf", "--runner=local", f"--num-cores={task.cores}"]
     command += ["--no-bootstrap-mrjob", f"--python-bin={sys.executable}"]

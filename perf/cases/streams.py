@@ -8,7 +8,7 @@ from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
-from perf.case import Case, Dataset, Program, Rows, Task, flowmr
+from perf.case import AnswerRows, BenchmarkTask, Case, Dataset, Program, flowmr
 
 CALLS, SECONDS, CONCURRENCY = 20_000, 0.05, 500
 LINES, KEYS, LINES_A_SECOND, WINDOW = 10_000_000, 1000, 1000, 60
@@ -21,11 +21,11 @@ async def call(n: int) -> int:
     return n
 
 
-def calls(task: Task) -> range:
+def calls(task: BenchmarkTask) -> range:
     return range(max(1, round(CALLS * task.scale / CONCURRENCY)) * CONCURRENCY)
 
 
-def awaited(task: Task) -> Rows:
+def awaited(task: BenchmarkTask) -> AnswerRows:
     import flowmr as fm
 
     fm.from_iterable(range(CONCURRENCY)).map(call, concurrency=CONCURRENCY).collect()
@@ -34,7 +34,7 @@ def awaited(task: Task) -> Rows:
     return [(n,) for n in results]
 
 
-def ideal(task: Task) -> Rows:
+def ideal(task: BenchmarkTask) -> AnswerRows:
     """One sleep, as long as the calls would take with every slot always full."""
     with task.timed():
         time.sleep(len(calls(task)) * SECONDS / CONCURRENCY)
@@ -56,7 +56,7 @@ def host_and_second(line: str) -> tuple[str, int]:
     return host, int(second)
 
 
-def counted(follows: bool, task: Task) -> Rows:
+def counted(follows: bool, task: BenchmarkTask) -> AnswerRows:
     import flowmr as fm
 
     lines = fm.follow(task.input, idle_timeout=0.001) if follows else fm.read_text(task.input)
@@ -64,16 +64,16 @@ def counted(follows: bool, task: Task) -> Rows:
     return [(host, window.start, count) for (host, window), count in counts]
 
 
-def bytewax(task: Task) -> Rows:
+def bytewax(task: BenchmarkTask) -> AnswerRows:
     """A process for each core, each with its own hosts, so that Bytewax has nothing to exchange."""
     from multiprocessing import Pool
 
     with Pool(task.cores) as pool:
-        shares = pool.map(partial(bytewax_share, task), range(task.cores))
-    return [row for share in shares for row in share]
+        partitions = pool.map(partial(bytewax_partition, task), range(task.cores))
+    return [row for partition in partitions for row in partition]
 
 
-def bytewax_share(task: Task, share: int) -> Rows:
+def bytewax_partition(task: BenchmarkTask, partition: int) -> AnswerRows:
     """Large batches, one datetime for each second, no sorting, and a clock that never ticks."""
     import bytewax.operators as op
     from bytewax.connectors.files import FileSource
@@ -84,7 +84,7 @@ def bytewax_share(task: Task, share: int) -> Rows:
     def parse(lines: list[str]) -> list[tuple[str, int]]:
         return [pair for pair in map(host_and_second, lines) if pair[0] in mine]
 
-    mine = set(HOSTS[share :: task.cores])
+    mine = set(HOSTS[partition :: task.cores])
     epoch, results = datetime.fromtimestamp(0, UTC), list[Any]()
     moment = lru_cache(256)(lambda second: datetime.fromtimestamp(second, UTC))
     clock = EventClock(moment, timedelta(0), now_getter=lambda: epoch, to_system_utc=lambda _: None)

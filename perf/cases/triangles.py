@@ -1,6 +1,6 @@
 """Counting triangles, beside DuckDB's three-way join and DuckDB with flowmr's own algorithm."""
 
-from perf.case import Case, Rows, Task, flowmr
+from perf.case import AnswerRows, BenchmarkTask, Case, flowmr
 from perf.datasets import EDGES
 from perf.peers import duckdb_query, sql_lines
 
@@ -26,7 +26,7 @@ BY_DEGREE = """,
         SEMI JOIN edges ON a = x.tip AND b = y.tip"""
 
 
-def flow(task: Task) -> Rows:
+def flow(task: BenchmarkTask) -> AnswerRows:
     import flowmr as fm
     from examples.triangles import count_triangles, read_edges
 

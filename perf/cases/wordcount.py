@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from perf.case import MB, Case, Program, Rows, Task, flowmr
+from perf.case import MB, AnswerRows, BenchmarkTask, Case, Program, flowmr
 from perf.datasets import TEXT
 from perf.peers import duckdb_query, pool_over_lines, spark_job, sql_lines
 
@@ -19,21 +19,21 @@ SQL = f"""
     GROUP BY word"""
 
 
-def three_lambdas(task: Task) -> Rows:
+def three_lambdas(task: BenchmarkTask) -> AnswerRows:
     import flowmr as fm
     from examples.wordcount import count_words
 
     return count_words(fm.read_text(task.input)).collect()
 
 
-def actors(task: Task) -> Rows:
+def actors(task: BenchmarkTask) -> AnswerRows:
     import flowmr as fm
     from examples.wordcount_actors import WordCount
 
     return fm.read_text(task.input).through(WordCount()).collect()
 
 
-def mixed(task: Task) -> Rows:
+def mixed(task: BenchmarkTask) -> AnswerRows:
     import flowmr as fm
 
     latest = ""
@@ -50,14 +50,14 @@ def mixed(task: Task) -> Rows:
     return counts
 
 
-def polars(task: Task) -> Rows:
+def polars(task: BenchmarkTask) -> AnswerRows:
     import polars as pl
 
     words = pl.scan_lines(task.input).select(pl.col("line").str.split(" ").explode())
-    return without_mark(words.group_by("line").len().collect(engine="streaming").rows(), task)
+    return without_bom(words.group_by("line").len().collect(engine="streaming").rows(), task)
 
 
-def without_mark(rows: Rows, task: Task) -> Rows:
+def without_bom(rows: AnswerRows, task: BenchmarkTask) -> AnswerRows:
     """Mend the one count that is off if a peer takes a byte-order mark for part of a word."""
     counts = Counter(dict(rows))
     with open(task.input, encoding="utf-8") as file:
@@ -67,12 +67,12 @@ def without_mark(rows: Rows, task: Task) -> Rows:
     return (+counts).items()
 
 
-def spark_rdd(spark: SparkSession, task: Task) -> Rows:
+def spark_rdd(spark: SparkSession, task: BenchmarkTask) -> AnswerRows:
     words = spark.sparkContext.textFile(task.input).flatMap(lambda line: line.split(" "))
     return words.map(lambda word: (word, 1)).reduceByKey(lambda a, b: a + b).collect()
 
 
-def spark_sql(spark: SparkSession, task: Task) -> Rows:
+def spark_sql(spark: SparkSession, task: BenchmarkTask) -> AnswerRows:
     words = spark.read.text(task.input).selectExpr("explode(split(value, ' ')) AS word")
     return words.groupBy("word").count().collect()
 
@@ -98,11 +98,11 @@ def count_with_counter(lines: Iterator[str]) -> Counter[str]:
     return counts
 
 
-def pool_of_lambdas(task: Task) -> Rows:
+def pool_of_lambdas(task: BenchmarkTask) -> AnswerRows:
     return sum(pool_over_lines(count_with_lambdas, task), Counter[str]()).items()
 
 
-def pool_of_counters(task: Task) -> Rows:
+def pool_of_counters(task: BenchmarkTask) -> AnswerRows:
     return sum(pool_over_lines(count_with_counter, task), Counter[str]()).items()
 
 
@@ -133,7 +133,7 @@ CASES = [
         "memory stays flat as the input grows tenfold",
         TEXT,
         NATIVE,
-        [replace(NATIVE, name="a tenth of the input", share=0.1, memory=1.1)],
+        [replace(NATIVE, name="a tenth of the input", fraction=0.1, memory=1.1)],
         memory_limit=200 * MB,
     ),
     Case(

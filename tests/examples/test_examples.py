@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 
 from perf.answers import difference, read_answer
-from perf.case import Task
+from perf.case import BenchmarkTask
 from perf.cases import pavlo
 from perf.datasets import write_pavlo
 
@@ -113,7 +113,7 @@ def tables(tmp_path_factory):
 @pytest.mark.parametrize("case", pavlo.CASES, ids=lambda case: case.name)
 def test_pavlo_tasks_agree_with_duckdb(case, tables, tmp_path):
     def answer(program):
-        task = Task(str(tables), str(tmp_path / program.name), cores=1, scale=1)
+        task = BenchmarkTask(str(tables), str(tmp_path / program.name), cores=1, scale=1)
         if (rows := program.run(task)) is not None:
             with open(task.output, "w", newline="") as file:
                 csv.writer(file).writerows(rows)
