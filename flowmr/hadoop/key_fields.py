@@ -8,7 +8,7 @@ from functools import reduce
 from typing import NamedTuple
 
 from flowmr.errors import ConfigError
-from flowmr.hadoop.lines import vector_of
+from flowmr.hadoop.lines import to_bytes, vector_of
 from flowmr.hadoop.properties import Properties
 from flowmr.kernels._native import Vector, key_spans, partition_hadoop_keys
 
@@ -79,7 +79,7 @@ class KeyComparator:
 
     def _column(self, spec: KeySpec, keys: Vector) -> Vector:
         parts, reverse = spec.of(keys, self.separator), "r" in spec.modifiers
-        if not spec.modifiers and not parts.has_nulls:
+        if not spec.modifiers and not parts.has_nulls and not _may_need_padding(parts):
             return parts
         texts = parts.to_list()
         # A missing field is less than any other.
@@ -88,7 +88,7 @@ class KeyComparator:
             if "n" in spec.modifiers:
                 sort_key_of[text] = _numeric(text, reverse)
             else:
-                sort_key_of[text] = _descending(text) if reverse else text
+                sort_key_of[text] = _descending(text) if reverse else _ascending(text)
         return vector_of(list(map(sort_key_of.__getitem__, texts)))
 
 
@@ -109,6 +109,20 @@ def _parse_key_specs(properties: Properties, name: str) -> tuple[KeySpec, ...]:
     if common and not specs:
         specs.append(KeySpec())
     return tuple(spec._replace(modifiers=spec.modifiers or common) for spec in specs)
+
+
+def _ascending(text: str) -> str:
+    """Text that sorts as `text` does, and after "", which stands for a missing field.
+
+    Only the least texts change: the empty one, and those that are all NULs, gain a NUL.
+    """
+    return text if text.strip("\0") else text + "\0"
+
+
+def _may_need_padding(texts: Vector) -> bool:
+    """False if `_ascending` would change none of these."""
+    lines = b"\n" + to_bytes(texts)
+    return b"\0" in lines or b"\n\n" in lines
 
 
 def _descending(text: str) -> str:

@@ -5,7 +5,7 @@ from decimal import Decimal
 from functools import cmp_to_key
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from flowmr.hadoop.key_fields import KeyComparator, KeyPartitioner
@@ -100,6 +100,7 @@ def test_with_no_fields_it_is_javas_hash_of_a_string():
 
 @quick
 @given(lines, separators, spans)
+@example([b"a\t\0\tz", b"a\t\tz", b"a"], b"\t", [(2, 1, 2, 0, "")])
 def test_the_comparator_goes_by_its_fields_alone(keys, separator, spans):
     def compare(*both):
         for span in spans:
@@ -113,6 +114,8 @@ def test_the_comparator_goes_by_its_fields_alone(keys, separator, spans):
     chosen = "mapred.output.key.comparator.class=KeyFieldBasedComparator"
     given = properties(separator, chosen, "mapred.text.key.comparator.options", spans)
     places = KeyComparator.of(given).sort_keys(vector_of(list(map(raw, keys)))).to_list()
+    alone = [KeyComparator.of(given).sort_keys(vector_of([raw(key)])).to_list()[0] for key in keys]
+    assert alone == places, "a key's place must not depend on the rest of its batch"
     order = sorted(range(len(keys)), key=places.__getitem__)
     assert [keys[row] for row in order] == sorted(keys, key=cmp_to_key(compare))
 
