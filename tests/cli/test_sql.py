@@ -8,7 +8,7 @@ import pytest
 
 import flowmr as fm
 from flowmr.cli.main import main
-from flowmr.cli.result_table import grid
+from flowmr.cli.result_table import format_table
 
 pytest.importorskip("duckdb")
 pytest.importorskip("pyarrow")
@@ -130,7 +130,7 @@ def test_a_terminal_gets_a_table_and_options_are_flags():
 
 def test_the_table_lines_up_and_spells_out_control_characters():
     rows = [{"city": "東京", "n": None}, {"city": "\x1b[2J\n", "n": 10}]
-    assert list(grid(rows)) == [
+    assert list(format_table(rows)) == [
         "city          n",
         "---------  ----",
         "東京       NULL",
