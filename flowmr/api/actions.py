@@ -18,7 +18,7 @@ from flowmr.planning.logical.plan import LogicalPlan
 from flowmr.runtime.driver.caller_sinks import Collect
 
 if TYPE_CHECKING:
-    from flowmr.formats.writers import Names, Path
+    from flowmr.formats.sinks import Names, Path
 
 
 class Actions(FlowBase[T_co]):
@@ -59,9 +59,9 @@ class Actions(FlowBase[T_co]):
 
     def to_arrow(self) -> Any:
         """A pyarrow Table of the records, which are dicts. It needs `flowmr[arrow]`."""
-        from flowmr.formats import writers
+        from flowmr.formats import sinks
 
-        return self._run(writers.arrow_sink())
+        return self._run(sinks.arrow_sink())
 
     def write_text(self, path: Path, *, partition_by: Names = None) -> int:
         """Write each record as a line, and give the number of records.
@@ -74,15 +74,15 @@ class Actions(FlowBase[T_co]):
         >>> fm.from_iterable(["one", "two"]).write_text("lines.txt.gz")
         2
         """
-        from flowmr.formats import writers
+        from flowmr.formats import sinks
 
-        return self._run(writers.text_sink(path, partition_by=partition_by))
+        return self._run(sinks.text_sink(path, partition_by=partition_by))
 
     def write_jsonl(self, path: Path, *, partition_by: Names = None) -> int:
         """Write each record as a line of JSON. The arguments are as in `write_text`."""
-        from flowmr.formats import writers
+        from flowmr.formats import sinks
 
-        return self._run(writers.jsonl_sink(path, partition_by=partition_by))
+        return self._run(sinks.jsonl_sink(path, partition_by=partition_by))
 
     def write_csv(
         self,
@@ -97,9 +97,9 @@ class Actions(FlowBase[T_co]):
 
         With `escape_formulas`, text that a spreadsheet would run as a formula stays text.
         """
-        from flowmr.formats import writers
+        from flowmr.formats import sinks
 
-        sink = writers.csv_sink(
+        sink = sinks.csv_sink(
             path,
             names=names,
             delimiter=delimiter,
@@ -110,9 +110,9 @@ class Actions(FlowBase[T_co]):
 
     def write_parquet(self, path: Path, *, schema: Any = None, partition_by: Names = None) -> int:
         """Write dicts as Parquet, under a pyarrow `schema` if given. See also `write_text`."""
-        from flowmr.formats import writers
+        from flowmr.formats import sinks
 
-        return self._run(writers.parquet_sink(path, schema=schema, partition_by=partition_by))
+        return self._run(sinks.parquet_sink(path, schema=schema, partition_by=partition_by))
 
     def write_database(self, connect: Callable[[], Any], table: str) -> int:
         """Insert dicts into a table in one transaction. `connect` gives a DB-API connection."""

@@ -22,7 +22,7 @@ class _AsyncActions(Actions[Any]):
 
 
 if TYPE_CHECKING:
-    from flowmr.formats.writers import Names, Path
+    from flowmr.formats.sinks import Names, Path
 
     class Aio(Generic[T_co]):
         def __init__(self, node: object) -> None: ...

@@ -24,9 +24,9 @@ from flowmr.hadoop.properties import Properties
 from flowmr.io.files.byte_stream import is_plain, open_feed, open_range
 from flowmr.io.files.charset import Encoding
 from flowmr.io.files.paths import File, Paths, is_url
-from flowmr.io.lines.chunks import BOM, Blocks
+from flowmr.io.lines.boundaries import RangeSlicer
+from flowmr.io.lines.segments import BOM, Blocks
 from flowmr.io.lines.splits import LineNumbers
-from flowmr.io.lines.splitters import RangeSlicer
 from flowmr.io.protocols import Cursor, Source, Split
 from flowmr.operators.context import Context
 from flowmr.pushdown import Pushdown

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from flowmr.io.lines.chunks import MAX_RECORD
+from flowmr.io.lines.segments import MAX_RECORD
 
 _NO_QUOTES = "If quotes are ordinary text in this file, use quote=None."
 UNCLOSED = f"a quoted cell begins in this row and is never closed. Close it. {_NO_QUOTES}"

@@ -15,7 +15,7 @@ from flowmr.errors import InputError
 from flowmr.formats.csv.dialect import UNCLOSED, Row, Syntax
 from flowmr.io.files.byte_stream import ByteStream
 from flowmr.io.files.charset import Encoding
-from flowmr.io.lines.chunks import BOM, MAX_RECORD
+from flowmr.io.lines.segments import BOM, MAX_RECORD
 
 _DELIMITERS = ",;\t|"
 _SAMPLE_BYTES = 16 << 10

@@ -15,7 +15,7 @@ from flowmr.formats.csv.header import Header
 from flowmr.io.columns import dicts_of
 from flowmr.io.files.charset import Encoding
 from flowmr.io.lines.bad_records import BadRecord, Faults
-from flowmr.io.lines.chunks import Parser, TextBlock
+from flowmr.io.lines.segments import Parser, TextBlock
 from flowmr.kernels._native import Vector, csv_columns
 from flowmr.operators.context import Context
 from flowmr.pushdown import Pushdown

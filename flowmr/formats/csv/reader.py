@@ -14,7 +14,7 @@ from flowmr.io.files.byte_stream import ByteStream
 from flowmr.io.files.charset import Encoding
 from flowmr.io.files.paths import PathArgument
 from flowmr.io.lines.bad_records import Faults
-from flowmr.io.lines.chunks import LineFormat, Parser
+from flowmr.io.lines.segments import LineFormat, Parser
 from flowmr.io.lines.source import LineSource
 from flowmr.operators.calls.on_error import OnError
 

@@ -22,7 +22,7 @@ from flowmr.io.files.byte_stream import ByteStream
 from flowmr.io.files.charset import Encoding
 from flowmr.io.files.paths import PathArgument
 from flowmr.io.lines.bad_records import BadRecord, Faults
-from flowmr.io.lines.chunks import BOM, LineFormat, Parser, TextBlock
+from flowmr.io.lines.segments import BOM, LineFormat, Parser, TextBlock
 from flowmr.io.lines.source import LineSource
 from flowmr.kernels._native import split_lines
 from flowmr.operators.calls.on_error import OnError

@@ -10,8 +10,8 @@ from collections.abc import Callable, Iterator
 from enum import IntEnum
 from typing import Any, NamedTuple
 
+from flowmr.formats.parquet.arrow_schema import plain_fields
 from flowmr.formats.parquet.statistics import Bounds
-from flowmr.formats.parquet.stored_schema import plain_fields
 from flowmr.kernels._native import read_thrift
 
 Fields = dict[int, Any]

@@ -10,7 +10,7 @@ from flowmr.errors import InputError
 from flowmr.io.files.byte_stream import ByteStream
 from flowmr.io.files.charset import Encoding
 from flowmr.io.files.paths import PathArgument
-from flowmr.io.lines.chunks import BOM, LineFormat, Parser, TextBlock
+from flowmr.io.lines.segments import BOM, LineFormat, Parser, TextBlock
 from flowmr.io.lines.source import LineSource
 from flowmr.kernels._native import Vector, split_lines
 from flowmr.operators.context import Context

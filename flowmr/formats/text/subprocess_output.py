@@ -3,7 +3,7 @@
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing
 
-from flowmr.io.lines.chunks import MAX_RECORD
+from flowmr.io.lines.segments import MAX_RECORD
 from flowmr.operators.elementwise.subprocess import Subprocess
 
 

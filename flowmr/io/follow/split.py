@@ -12,7 +12,7 @@ from flowmr.errors import InputError
 from flowmr.formats.text.reader import Text
 from flowmr.io.files.byte_stream import open_range
 from flowmr.io.files.paths import File
-from flowmr.io.lines.chunks import BOM, Blocks, TextBlock
+from flowmr.io.lines.segments import BOM, Blocks, TextBlock
 from flowmr.io.lines.splits import LineNumbers
 from flowmr.io.protocols import Split
 from flowmr.operators.context import Context

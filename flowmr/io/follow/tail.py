@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 from flowmr.errors import InputError
-from flowmr.io.lines.chunks import MAX_RECORD
+from flowmr.io.lines.segments import MAX_RECORD
 
 Inode: TypeAlias = tuple[int, int]
 

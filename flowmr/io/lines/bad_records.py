@@ -8,7 +8,7 @@ from typing import Any
 
 from flowmr.batch import Batch, Location
 from flowmr.errors import InputError
-from flowmr.io.lines.chunks import TextBlock
+from flowmr.io.lines.segments import TextBlock
 from flowmr.operators.calls.function import Label
 from flowmr.operators.calls.on_error import DeadLetter, OnError, check_on_error, skip_record
 from flowmr.operators.context import Context

@@ -17,9 +17,9 @@ from flowmr.config.options import Options
 from flowmr.io.files.byte_stream import is_plain
 from flowmr.io.files.paths import File, PathArgument
 from flowmr.io.files.source import MAX_BUNDLE, FileSource, refuse_pipes
-from flowmr.io.lines.chunks import LineFormat
+from flowmr.io.lines.boundaries import RangeSlicer, StreamSlicer
+from flowmr.io.lines.segments import LineFormat
 from flowmr.io.lines.splits import Bundle, WholeFile
-from flowmr.io.lines.splitters import RangeSlicer, StreamSlicer
 from flowmr.io.protocols import Cursor, Split
 
 _MAX_OPENING = 64 << 10

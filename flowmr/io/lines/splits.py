@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from flowmr.batch import Batch
 from flowmr.io.files.byte_stream import is_plain, open_feed, open_range, shrunk
 from flowmr.io.files.paths import File, reading
-from flowmr.io.lines.chunks import Blocks, LineFormat, Parser
+from flowmr.io.lines.segments import Blocks, LineFormat, Parser
 from flowmr.io.protocols import Split
 from flowmr.operators.context import Context
 from flowmr.pushdown import Pushdown

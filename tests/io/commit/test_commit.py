@@ -11,7 +11,7 @@ from support.sinks import feed, parts_of, tree, write
 
 from flowmr.config.options import Options
 from flowmr.errors import ConfigError, InputError
-from flowmr.formats.writers import csv_sink, parquet_sink, text_sink
+from flowmr.formats.sinks import csv_sink, parquet_sink, text_sink
 from flowmr.io.commit import target as targets
 from flowmr.io.files.paths import Paths
 

@@ -16,7 +16,7 @@ from support.sinks import feed, tree, write
 
 from flowmr.config.options import Options
 from flowmr.errors import ConfigError, InputError, OutputError, PlanError, WorkerError
-from flowmr.formats.writers import csv_sink, jsonl_sink, text_sink
+from flowmr.formats.sinks import csv_sink, jsonl_sink, text_sink
 from flowmr.io.commit import file_sink
 from flowmr.io.commit import target as targets
 from flowmr.io.files.compression import decompressing

@@ -8,7 +8,7 @@ from typing import BinaryIO, cast
 from flowmr.io.files.byte_stream import ByteStream, open_feed, shrunk
 from flowmr.io.files.paths import File, reading
 from flowmr.io.files.pipes import Pipe
-from flowmr.io.lines.chunks import MAX_RECORD, Blocks, Cutter, LineFormat
+from flowmr.io.lines.segments import MAX_RECORD, Blocks, Cutter, LineFormat
 from flowmr.io.lines.splits import Extent
 from flowmr.kernels._native import unambiguous_record_end
 

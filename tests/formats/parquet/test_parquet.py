@@ -24,7 +24,7 @@ from flowmr.errors import ConfigError, InputError, OutputError
 from flowmr.formats.arrow.reader import ArrowSource
 from flowmr.formats.parquet import reader
 from flowmr.formats.parquet.reader import ParquetSource
-from flowmr.formats.writers import arrow_sink, parquet_sink
+from flowmr.formats.sinks import arrow_sink, parquet_sink
 from flowmr.operators.context import Context
 from flowmr.pushdown import Condition, Pushdown
 
@@ -296,7 +296,7 @@ def test_planning_a_read_does_not_import_pyarrow():
     pq.write_table(pa.table({"n": [1]}), "t")
     script = (
         "import sys; from flowmr.formats.parquet.reader import *;"
-        "from flowmr.formats import writers;"
+        "from flowmr.formats import sinks;"
         "ParquetSource('t').open(Options()).take(9); sys.exit('pyarrow' in sys.modules)"
     )
     environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}

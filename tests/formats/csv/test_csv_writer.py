@@ -18,7 +18,7 @@ from hypothesis import strategies as st
 from support.sinks import parts_of, write
 
 from flowmr.errors import OutputError
-from flowmr.formats.writers import csv_sink, jsonl_sink, text_sink
+from flowmr.formats.sinks import csv_sink, jsonl_sink, text_sink
 
 NAN = float("nan")
 Point = namedtuple("Point", "x y")
