@@ -17,10 +17,10 @@ from flowmr.cli.flags import add_flags, apply_flags
 from flowmr.cli.result_table import format_table
 from flowmr.errors import ConfigError
 from flowmr.extras import require
-from flowmr.io.files.compression import compression_of
+from flowmr.io.files.compression import detect_compression
 from flowmr.io.files.paths import STDIN, Paths
 from flowmr.operators.calls.function import Label
-from flowmr.query.csv_types import Cells
+from flowmr.query.csv_types import TypeInference
 
 _FORMATS = {".csv": "csv", ".tsv": "csv", ".parquet": "parquet", ".pq": "parquet"}
 _FORMATS |= {".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "jsonl"}
@@ -40,7 +40,7 @@ def main(arguments: list[str]) -> int:
     paths = _paths_by_table(parsed.table)
     formats = {name: _input_format(each, parsed.input_format) for name, each in paths.items()}
     tables = {name: _read(paths[name], formats[name], parsed) for name in paths}
-    cells = Cells(parsed.decimal, parsed.thousands, frozenset(parsed.text))
+    cells = TypeInference(parsed.decimal, parsed.thousands, frozenset(parsed.text))
     typed = {name: cells for name in paths if formats[name] == "csv"}
     # Known once the query has begun.
     columns: list[str] = []
@@ -96,7 +96,7 @@ def _paths_by_table(words: list[str]) -> dict[str, list[str]]:
 
 def _suffix(path: str) -> str:
     path = path.rstrip("/").lower()
-    return os.path.splitext(path.removesuffix(compression_of(path)))[1]
+    return os.path.splitext(path.removesuffix(detect_compression(path)))[1]
 
 
 def _input_format(paths: list[str], default: str | None) -> str:

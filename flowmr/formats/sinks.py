@@ -6,13 +6,13 @@ from typing import Any, TypeAlias
 
 from flowmr.errors import ConfigError
 from flowmr.extras import require
-from flowmr.formats.csv.writer import Csv
-from flowmr.formats.json.writer import JsonLines, Text
+from flowmr.formats.csv.writer import CsvOutput
+from flowmr.formats.json.writer import JsonOutput, TextOutput
 from flowmr.io.columns import column_names
 from flowmr.io.commit.encoder import Encoder, OutputFormat
 from flowmr.io.commit.file_sink import FileSink
 from flowmr.io.commit.stream_sink import StreamSink, is_stream
-from flowmr.io.files.compression import compression_of
+from flowmr.io.files.compression import detect_compression
 from flowmr.io.files.paths import is_url
 from flowmr.operators.protocols import Sink
 
@@ -22,11 +22,11 @@ Names: TypeAlias = str | Iterable[str] | None
 
 def text_sink(path: Path, *, partition_by: Names = None) -> Sink:
     partitions = _partitions(partition_by)
-    return _sink("write_text", path, Text(partitions), partitions)
+    return _sink("write_text", path, TextOutput(partitions), partitions)
 
 
 def jsonl_sink(path: Path, *, partition_by: Names = None) -> Sink:
-    return _sink("write_jsonl", path, JsonLines(), _partitions(partition_by))
+    return _sink("write_jsonl", path, JsonOutput(), _partitions(partition_by))
 
 
 def csv_sink(
@@ -42,7 +42,7 @@ def csv_sink(
             f"delimiter must be one character, and no quote or line end, not {delimiter!r}"
         )
     columns = None if names is None else column_names(names, "names")
-    form = Csv(columns, delimiter, bool(escape_formulas))
+    form = CsvOutput(columns, delimiter, bool(escape_formulas))
     arguments = {"names": columns, "delimiter": delimiter, "escape_formulas": escape_formulas}
     return _sink("write_csv", path, form, _partitions(partition_by), **arguments)
 
@@ -77,7 +77,7 @@ def _sink(
     given = "".join(f", {key}={value!r}" for key, value in arguments.items() if value)
     call = f"{action}({name!r}{given})"
 
-    compression = compression_of(name.rstrip("/"))
+    compression = detect_compression(name.rstrip("/"))
     if compression and not form.appendable:
         raise ConfigError(f"{call}: this format compresses itself. Leave out {compression!r}.")
     place = name

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 
 from flowmr.errors import ConfigError, format_error
 from flowmr.hadoop.inputs import local_path
-from flowmr.io.files.paths import filesystem, is_url
+from flowmr.io.files.paths import find_filesystem, is_url
 
 
 def prepare_links(files: Iterable[str], archives: Iterable[str], scratch: str) -> dict[str, str]:
@@ -47,7 +47,7 @@ def _fetch(path: str, scratch: str) -> str:
     if not is_url(path):
         os.stat(path)
         return path
-    system, remote = filesystem(path)
+    system, remote = find_filesystem(path)
     local = os.path.join(tempfile.mkdtemp(dir=scratch), os.path.basename(remote.rstrip("/")))
     system.get(remote, local, recursive=True)
     return local

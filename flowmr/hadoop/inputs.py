@@ -18,21 +18,21 @@ from typing import Any
 from flowmr.batch import Batch
 from flowmr.config.options import Options
 from flowmr.errors import InputError
-from flowmr.formats.text.reader import Text
+from flowmr.formats.text.reader import TextInput
 from flowmr.hadoop.lines import with_line_feeds
 from flowmr.hadoop.properties import Properties
-from flowmr.io.files.byte_stream import is_plain, open_feed, open_range
+from flowmr.io.files.byte_stream import is_splittable, open_range, open_stream
 from flowmr.io.files.charset import Encoding
-from flowmr.io.files.paths import File, Paths, is_url
-from flowmr.io.lines.boundaries import RangeSlicer
-from flowmr.io.lines.segments import BOM, Blocks
+from flowmr.io.files.paths import InputFile, Paths, is_url
+from flowmr.io.lines.boundaries import RangeSplitter
+from flowmr.io.lines.segments import BOM, SegmentReader
 from flowmr.io.lines.splits import LineNumbers
 from flowmr.io.protocols import Cursor, Source, Split
 from flowmr.operators.context import Context
 from flowmr.pushdown import Pushdown
 
 _FORMAT = "mapreduce.input.fileinputformat"
-_BYTES = Text(Encoding.of("latin-1"), with_path=False)
+_BYTES = TextInput(Encoding.of("latin-1"), with_path=False)
 _BLOCK_BYTES = 256 << 10
 # Below this, starting another process would cost more than it saves.
 _SMALLEST_SPLIT = 1 << 20
@@ -47,7 +47,7 @@ class MapInput(Split):
     """One map task's part of one file. It is read as one record: the MapInput itself."""
 
     number: int
-    file: File
+    file: InputFile
     start: int
     size: int
 
@@ -56,16 +56,16 @@ class MapInput(Split):
             return self.file.name
         return f"{self.file.name}, bytes {self.start:,} to {self.start + self.size:,}"
 
-    def batches(self, context: Context, demand: Pushdown) -> Iterator[Batch]:
+    def batches(self, context: Context, pushdown: Pushdown) -> Iterator[Batch]:
         yield Batch([self])
 
     def text(self) -> Iterator[bytes]:
         file, start = self.file, self.start
-        plain = is_plain(file, _BYTES.encoding)
-        with open_range(file, start, start + self.size) if plain else open_feed(file) as feed:
+        plain = is_splittable(file, _BYTES.encoding)
+        with open_range(file, start, start + self.size) if plain else open_stream(file) as feed:
             if not start:
                 feed.drop(BOM)
-            blocks = Blocks(feed, _BYTES, LineNumbers(file, b"\n").at if plain else None)
+            blocks = SegmentReader(feed, _BYTES, LineNumbers(file, b"\n").at if plain else None)
             while block := blocks.take(_BLOCK_BYTES):
                 yield with_line_feeds(block.data)
 
@@ -82,7 +82,7 @@ class MapInputSource(Source):
 
 
 class _MapInputCursor(Cursor):
-    ceiling = 1
+    max_split_size = 1
 
     def __init__(self, splits: list[MapInput]) -> None:
         self._splits, self._next = splits, 0
@@ -134,7 +134,7 @@ class InputRules:
         ranges = ((file, *each) for file in files for each in _ranges(file, size))
         return MapInputSource([MapInput(number, *each) for number, each in enumerate(ranges)])
 
-    def _files(self, pattern: str) -> list[File]:
+    def _files(self, pattern: str) -> list[InputFile]:
         if not is_url(pattern):
             pattern = re.sub("/+", "/", os.path.expanduser(pattern))
         if not pattern or (os.path.isdir(pattern) and not os.listdir(pattern)):
@@ -170,13 +170,13 @@ def _patterns(argument: str) -> Iterator[str]:
         yield from [each for each in choices if glob.glob(each)] or choices
 
 
-def _ranges(file: File, size: int) -> Iterator[tuple[int, int]]:
+def _ranges(file: InputFile, size: int) -> Iterator[tuple[int, int]]:
     """The start and the length of each of a file's splits, of about `size` bytes."""
     count = math.ceil(file.size / size - _SPLIT_SLOP)
-    if count < 2 or not is_plain(file, _BYTES.encoding):
+    if count < 2 or not is_splittable(file, _BYTES.encoding):
         yield 0, file.size
         return
-    slicer = RangeSlicer(file, _BYTES, 0)
+    slicer = RangeSplitter(file, _BYTES, 0)
     for left in range(count, 0, -1):
         if extent := slicer.take(max(1, (file.size - slicer.offset) // left)):
             yield extent.start, extent.size

@@ -13,7 +13,7 @@ from flowmr.api.runner.results import compute
 from flowmr.config import precedence
 from flowmr.config.options import Options
 from flowmr.errors import ConfigError, OutputError
-from flowmr.formats.json.writer import Text
+from flowmr.formats.json.writer import TextOutput
 from flowmr.hadoop.commands import AGGREGATE, named_files, parse_command
 from flowmr.hadoop.distributed_cache import prepare_links
 from flowmr.hadoop.inputs import InputRules, local_path
@@ -25,7 +25,7 @@ from flowmr.hadoop.task_process import CommandLauncher
 from flowmr.hadoop.tasks import HadoopShuffle, MapTasks, PartTasks
 from flowmr.io.call_text import format_call
 from flowmr.io.commit.file_sink import FileSink
-from flowmr.io.files.paths import filesystem, is_url
+from flowmr.io.files.paths import find_filesystem, is_url
 from flowmr.operators.calls.function import Label
 from flowmr.planning.logical.nodes import Apply, Node, Read, Shuffle
 
@@ -183,13 +183,13 @@ def _make_collector(job: StreamingJob, properties: Properties) -> PartTasks:
     if properties.switch(f"{_OUTPUT}.compress", False):
         suffix = _CODECS[properties.choice(codec, "DefaultCodec", _CODECS)]
     lazy = properties.switch("stream.lazy.output", False)
-    return PartTasks("streaming", Text(), suffix, numbered=True, job=job, lazy=lazy)
+    return PartTasks("streaming", TextOutput(), suffix, numbered=True, job=job, lazy=lazy)
 
 
 def _check_output(output: str) -> str:
     location = local_path(output)
     if is_url(location):
-        system, path = filesystem(location)
+        system, path = find_filesystem(location)
         exists = system.exists(path)
     else:
         exists = os.path.lexists(location := os.path.abspath(os.path.expanduser(location)))

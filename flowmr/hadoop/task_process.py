@@ -9,7 +9,7 @@ from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Mapping
 from contextlib import aclosing, contextmanager
 from dataclasses import dataclass
 
-from flowmr.formats.text.subprocess_output import whole_lines
+from flowmr.formats.text.subprocess_output import read_whole_lines
 from flowmr.hadoop.commands import Command
 from flowmr.hadoop.inputs import MapInput
 from flowmr.hadoop.lines import split_at_lines, with_line_feeds
@@ -90,7 +90,7 @@ class CommandLauncher:
                 max_unread=_SLACK_BYTES,
             ) as program,
         ):
-            async with aclosing(whole_lines(program, chunks, self.batch_bytes)) as output:
+            async with aclosing(read_whole_lines(program, chunks, self.batch_bytes)) as output:
                 async for data in output:
                     # One read of the pipe may hold several batches.
                     for piece in split_at_lines(with_line_feeds(data), self.batch_bytes):

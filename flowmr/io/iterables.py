@@ -16,7 +16,7 @@ from flowmr.block import Block
 from flowmr.config.options import Options
 from flowmr.errors import ConfigError, InputError, PlanError, StepError, format_error
 from flowmr.io.protocols import Cursor, Source, Split
-from flowmr.io.splits import Stored
+from flowmr.io.splits import MemorySplit
 from flowmr.operators.async_iterators import closed_after
 from flowmr.operators.keys.encoding import encode_any
 
@@ -61,7 +61,7 @@ class IterableSource(Source):
 
 class _ItemCursor(Cursor):
     def __init__(self, options: Options) -> None:
-        self.ceiling = _MOST_RECORDS
+        self.max_split_size = _MOST_RECORDS
         self._most_bytes = min(options.chunk_size, _MOST_BYTES, options.memory // 64)
         self._taken = 0
 
@@ -71,12 +71,12 @@ class _ItemCursor(Cursor):
         starts = range(0, len(items), _BLOCK_RECORDS)
         try:
             pieces = (_distinct_objects(items[at : at + _BLOCK_RECORDS]) for at in starts)
-            split = Stored(tuple(Block.of(Batch(piece)) for piece in pieces), self._taken)
+            split = MemorySplit(tuple(Block.of(Batch(piece)) for piece in pieces), self._taken)
         except StepError as error:
             raise InputError(f"from_iterable: {error}") from error.__cause__
         self._taken += len(items)
         fitting = len(items) * self._most_bytes // sum(len(block.data) for block in split.blocks)
-        self.ceiling = max(1, min(fitting, _MOST_RECORDS))
+        self.max_split_size = max(1, min(fitting, _MOST_RECORDS))
         return split
 
 

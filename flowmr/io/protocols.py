@@ -8,7 +8,7 @@ from typing import Any
 
 from flowmr.batch import Batch
 from flowmr.config.options import Options
-from flowmr.io.files.paths import File
+from flowmr.io.files.paths import InputFile
 from flowmr.operators.calls.on_error import OnError
 from flowmr.operators.context import Context
 from flowmr.pushdown import Pushdown
@@ -25,7 +25,7 @@ class Split(ABC):
         return None
 
     @abstractmethod
-    def batches(self, context: Context, demand: Pushdown) -> Iterator[Batch]:
+    def batches(self, context: Context, pushdown: Pushdown) -> Iterator[Batch]:
         """Read the records, a cache-sized batch at a time; good rows come before an error."""
 
     async def load(self) -> Split:
@@ -39,8 +39,8 @@ class Cursor(ABC):
     # How much there is in all, if that is known, in a unit of the cursor's choice.
     total: int | None = None
     # The largest split that keeps to `chunk_size`, and a good size for the first, in that unit.
-    ceiling: int
-    opening: int = 1
+    max_split_size: int
+    first_split_size: int = 1
 
     @abstractmethod
     def take(self, size: int) -> Split | None:
@@ -106,7 +106,7 @@ class Source(ABC):
         """Its name in plans and messages. Override this to show it in another way."""
         return self.fingerprint()
 
-    def explain(self, options: Options, demand: Pushdown) -> str:
+    def explain(self, options: Options, pushdown: Pushdown) -> str:
         """`describe`, and what the reader leaves out for this demand."""
         return self.describe()
 
@@ -114,7 +114,7 @@ class Source(ABC):
         """Whether it would read a file that appeared there during the run."""
         return False
 
-    def local_files(self) -> list[File]:
+    def local_files(self) -> list[InputFile]:
         """The files and pipes on this machine that it would read if it were opened now."""
         return []
 

@@ -11,7 +11,7 @@ from flowmr.pushdown import Pushdown
 
 
 @dataclass(frozen=True)
-class Stored(Split):
+class MemorySplit(Split):
     """Encoded batches. `position` is the first one's place in its flow."""
 
     blocks: tuple[Block, ...]
@@ -21,7 +21,7 @@ class Stored(Split):
     def size(self) -> int:  # type: ignore[override]
         return sum(block.count for block in self.blocks)
 
-    def batches(self, context: Context, demand: Pushdown) -> Iterator[Batch]:
+    def batches(self, context: Context, pushdown: Pushdown) -> Iterator[Batch]:
         position = self.position
         for block in self.blocks:
             yield Batch(block.decode().records, rank=position)
@@ -31,12 +31,12 @@ class Stored(Split):
         return f"records {self.position + 1:,} to {self.position + self.size:,}"
 
 
-class Nothing(Split):
+class EmptySplit(Split):
     """A split with no records, for work that only carries news."""
 
     size = 0
 
-    def batches(self, context: Context, demand: Pushdown) -> Iterator[Batch]:
+    def batches(self, context: Context, pushdown: Pushdown) -> Iterator[Batch]:
         return iter(())
 
     def __str__(self) -> str:

@@ -51,7 +51,7 @@ class Pin(NamedTuple):
 
 # By today's qualified name. After a renaming, change the keys and never the values.
 PINNED = {
-    "Cells": Pin("Cells", {"decimal": "decimal", "thousands": "thousands", "text": "text"}),
+    "TypeInference": Pin("Cells", {"decimal": "decimal", "thousands": "thousands", "text": "text"}),
     "_Query": Pin(
         "_Query", {"connect": "connect", "text": "text", "params": "params", "key": "key"}
     ),

@@ -28,7 +28,7 @@ class _Type(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Cells:
+class TypeInference:
     decimal: str = "."
     thousands: str | None = None
     # The columns that stay text, whatever they hold.

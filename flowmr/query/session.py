@@ -22,7 +22,7 @@ from flowmr.extras import require
 from flowmr.io.database.connection import Parameters
 from flowmr.io.database.quoting import literals, name
 from flowmr.io.protocols import DirectTable
-from flowmr.query.csv_types import Cells
+from flowmr.query.csv_types import TypeInference
 
 if TYPE_CHECKING:
     from flowmr.query.tables import StoredTable
@@ -52,7 +52,7 @@ class Statement:
     text: str
     params: Parameters = ()
     # The tables whose text is to be given types.
-    cells: Mapping[str, Cells] = field(default_factory=dict)
+    cells: Mapping[str, TypeInference] = field(default_factory=dict)
     # Is told the result's columns, which a result with no rows does not show.
     note_columns: Callable[[list[str]], None] | None = None
 
@@ -66,7 +66,7 @@ class Statement:
         return False
 
 
-class Session:
+class QuerySession:
     def __init__(self, statement: Statement, label: str, options: Options) -> None:
         self._statement, self._label, self._options = statement, label, options
         self._exits = ExitStack()

@@ -13,7 +13,7 @@ from flowmr.formats.arrow.schema import merge_schemas
 from flowmr.formats.arrow.writer import ArrowStreams, batches_in, schema_of
 
 
-class TableRows(ArrowStreams):
+class TableOutput(ArrowStreams):
     """A table has a column for every key of any record."""
 
     def encode(self, records: Records) -> tuple[bytes, bytes]:
@@ -25,7 +25,7 @@ class TableRows(ArrowStreams):
 
 
 class StoredTable:
-    """Parts of `TableRows`. Each scan reads them afresh, on one of DuckDB's threads."""
+    """Parts of `TableOutput`. Each scan reads them afresh, on one of DuckDB's threads."""
 
     def __init__(self, parts: Iterable[Block], shape: bytes | None) -> None:
         self._parts = parts
@@ -39,7 +39,7 @@ class StoredTable:
     def _scan(self) -> Iterator[Any]:
         try:
             for block in self._parts:
-                for piece in block.decode().pieces:
+                for piece in block.decode().fragments:
                     yield from batches_in(pa.BufferReader(piece.data), len(piece.data), self.schema)
         except pa.ArrowInvalid as error:
             self.failure = OutputError(

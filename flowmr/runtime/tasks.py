@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from flowmr.io.protocols import Split
-from flowmr.io.splits import Stored
+from flowmr.io.splits import MemorySplit
 from flowmr.operators.context import Counters
 from flowmr.operators.protocols import Collector
 from flowmr.runtime.meters import Meters
@@ -63,7 +63,7 @@ class Task:
     def share(self) -> int | None:
         """The reducer whose results these are, if they come in one piece."""
         split = self.split
-        if isinstance(split, Stored):
+        if isinstance(split, MemorySplit):
             return split.blocks[0].share
         return split.reducer if isinstance(split, Partition) and split.method != "stream" else None
 

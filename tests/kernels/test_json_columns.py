@@ -3,7 +3,7 @@
 import json
 import random
 
-from flowmr.formats.json.projection import fields_in_use
+from flowmr.formats.json.projection import project_fields
 from flowmr.kernels._native import Vector
 from flowmr.operators.records import objects
 from flowmr.pushdown import Pushdown
@@ -33,7 +33,7 @@ def random_lines(rng):
 
 
 def is_read(lines):
-    records = fields_in_use(Vector.from_list(lines), DEMAND)
+    records = project_fields(Vector.from_list(lines), DEMAND)
     if records is not None:
         expected = [{"a": each["a"], "é": each.get("é")} for each in map(json.loads, lines)]
         assert repr(objects(records)) == repr(expected), lines
@@ -56,4 +56,4 @@ def test_a_damaged_line_is_never_misread():
 
 def test_uniform_nested_objects_make_a_vector():
     lines = Vector.from_list(['{"a": {"b": 1, "c": "x"}}', '{"a": {"b": 2, "c": null}}'])
-    assert isinstance(fields_in_use(lines, DEMAND), Vector)
+    assert isinstance(project_fields(lines, DEMAND), Vector)

@@ -8,7 +8,7 @@ import sys
 import pytest
 from support.sources import read
 
-from flowmr.formats.csv.dialect import UNCLOSED, Syntax
+from flowmr.formats.csv.dialect import UNCLOSED, Dialect
 from flowmr.formats.csv.reader import CsvSource
 from flowmr.kernels._native import (
     Buffer,
@@ -85,7 +85,7 @@ def test_row_ends_are_where_the_csv_module_finds_them(rng):
             rng, ["a", "bcdefghij", " ", ",", '"', ',"', '",', "\n", "\r", "#", "\n#!"], 120
         )
         inside = set()
-        for row in Syntax(delimiter, quote, comment).rows(text):
+        for row in Dialect(delimiter, quote, comment).rows(text):
             inside.update(range(row.start, row.stop - (row.fault != UNCLOSED)))
         ends = [at + 1 for at, char in enumerate(text) if char == "\n" and at not in inside]
 
@@ -115,7 +115,7 @@ def test_columns_are_the_csv_modules_or_are_declined(rng):
             assert damaged or not text
             continue
         rows = [list(row) for row in zip(*(column.to_list() for column in found[1]), strict=True)]
-        assert rows == [row.cells for row in Syntax(delimiter, '"', comment).rows(text)], text
+        assert rows == [row.cells for row in Dialect(delimiter, '"', comment).rows(text)], text
 
 
 def test_whole_files_are_dictreaders(rng, tmp_path):

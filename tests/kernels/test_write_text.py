@@ -3,8 +3,8 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from flowmr.formats.csv.writer import Csv
-from flowmr.formats.json.writer import Text
+from flowmr.formats.csv.writer import CsvOutput
+from flowmr.formats.json.writer import TextOutput
 from flowmr.kernels._native import Vector, format_csv, format_lines
 
 QUICK = settings(max_examples=150, derandomize=True, deadline=None)
@@ -20,7 +20,9 @@ def columns(length):
 @given(st.integers(1, 6).flatmap(columns))
 def test_lines(values):
     split = any("\n" in str(value) for value in values)
-    assert format_lines(Vector.from_list(values)) == (None if split else Text().encode(values)[1])
+    assert format_lines(Vector.from_list(values)) == (
+        None if split else TextOutput().encode(values)[1]
+    )
 
 
 @QUICK
@@ -30,7 +32,7 @@ def test_lines(values):
     escape=st.booleans(),
 )
 def test_csv(table, delimiter, escape):
-    expected = Csv(None, delimiter, escape).spell(table)
+    expected = CsvOutput(None, delimiter, escape).spell(table)
     assert format_csv(list(map(Vector.from_list, table)), delimiter, escape) == expected
 
 

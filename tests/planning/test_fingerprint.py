@@ -11,7 +11,7 @@ from flowmr.io.call_text import drop_defaults
 from flowmr.operators.aggregate.totals import Count
 from flowmr.planning.fingerprint import Fingerprint, digest_of
 from flowmr.planning.logical.plan import LogicalPlan
-from flowmr.query.csv_types import Cells
+from flowmr.query.csv_types import TypeInference
 
 
 def job_digest():
@@ -38,7 +38,11 @@ def test_an_argument_counts_unless_it_is_at_its_default():
 
 def test_pinned_names_have_the_digests_of_format_1():
     source = fm.read_database(max, "SELECT ?", params=[1], partition_by="n")._node.source
-    values = Cells(",", ".", frozenset({"zip"})), _flattened, source.open(Options()).identity()
+    values = (
+        TypeInference(",", ".", frozenset({"zip"})),
+        _flattened,
+        source.open(Options()).identity(),
+    )
     assert [digest_of(value)[:16] for value in values] == [
         "24f902b8d49d663c",
         "9c0ab8204787fa42",
@@ -48,11 +52,11 @@ def test_pinned_names_have_the_digests_of_format_1():
 
 def test_a_new_field_of_a_pinned_class_counts_unless_it_is_at_its_default():
     @dataclasses.dataclass(frozen=True)
-    class Later(Cells):
+    class Later(TypeInference):
         nulls: str = ""
 
-    Later.__module__, Later.__qualname__ = Cells.__module__, Cells.__qualname__
-    assert digest_of(Later()) == digest_of(Cells()) != digest_of(Later(nulls="NA"))
+    Later.__module__, Later.__qualname__ = TypeInference.__module__, TypeInference.__qualname__
+    assert digest_of(Later()) == digest_of(TypeInference()) != digest_of(Later(nulls="NA"))
 
 
 def test_a_streaming_job_has_the_fingerprint_of_format_1():

@@ -11,7 +11,7 @@ from flowmr.pushdown import Pushdown
 def splits(source, size=None, **options):
     cursor = source.open(Options(**options))
     try:
-        while split := cursor.take(size or cursor.ceiling):
+        while split := cursor.take(size or cursor.max_split_size):
             yield split
     finally:
         cursor.close()
@@ -19,10 +19,10 @@ def splits(source, size=None, **options):
 
 def batches(source, size=None, *, load=False, columns=None, context=None, **options):
     context = context or Context(Options(**options))
-    demand = Pushdown(None if columns is None else frozenset(columns))
+    pushdown = Pushdown(None if columns is None else frozenset(columns))
     found = splits(source, size, **options)
     for split in asyncio.run(loaded(found)) if load else found:
-        yield from pickling.loads(pickling.dumps(split)).batches(context, demand)
+        yield from pickling.loads(pickling.dumps(split)).batches(context, pushdown)
 
 
 async def loaded(found):

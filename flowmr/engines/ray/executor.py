@@ -18,7 +18,7 @@ from flowmr.engines.ray.outputs import Collected, Outlet, Routed, Summarised
 from flowmr.engines.ray.pipe import Piping
 from flowmr.engines.ray.scheduler import Outcome, Scheduler
 from flowmr.engines.ray.task_spec import TASKS_PER_MAPPER, Lanes, TaskSpec, read
-from flowmr.io.splits import Stored
+from flowmr.io.splits import MemorySplit
 from flowmr.operators.join.exchange import BroadcastJoin, Join, can_broadcast
 from flowmr.operators.memory.materialize import Materialize, Summary
 from flowmr.operators.memory.spool import Spool
@@ -212,7 +212,7 @@ async def _spooled(spool: Spool, count: int) -> Lanes:
     splits: list[Sent] = []
     position, room = 0, (share := spool.records // count)
     for block in spool:
-        splits.append(Sent(Stored((block,), position)))
+        splits.append(Sent(MemorySplit((block,), position)))
         position, room = position + block.count, room - block.count
         if room < 0 or position == spool.records:
             yield TaskSpec(tuple(splits))

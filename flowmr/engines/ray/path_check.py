@@ -10,7 +10,7 @@ from typing import Any
 
 from flowmr.engines.ray.connection import Cluster
 from flowmr.errors import InputError
-from flowmr.io.files.paths import File
+from flowmr.io.files.paths import InputFile
 from flowmr.planning.logical.plan import LogicalPlan
 
 
@@ -39,11 +39,11 @@ async def check_paths(plan: LogicalPlan, cluster: Cluster) -> None:
                 )
 
 
-def _local_files(plan: LogicalPlan) -> list[File]:
+def _local_files(plan: LogicalPlan) -> list[InputFile]:
     return [file for file in plan.local_files() if not file.streamed]
 
 
-def _first_unseen(files: list[File]) -> File | None:
+def _first_unseen(files: list[InputFile]) -> InputFile | None:
     for file in files:
         # A file that is still growing is read only as far as the driver saw it.
         if not os.access(file.path, os.R_OK) or os.path.getsize(file.path) < file.size:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from flowmr.batch import Batch
-from flowmr.formats.json.writer import Text
+from flowmr.formats.json.writer import TextOutput
 from flowmr.io.commit.encoder import Encoder
 from flowmr.operators.context import Context
 from flowmr.operators.elementwise.pipe import PipeCommand
@@ -24,8 +24,8 @@ class Piping(Step):
         return partial(self._lines, context)
 
     async def _lines(self, context: Context, batches: AsyncIterator[Batch]) -> AsyncIterator[Batch]:
-        parts = Encoder(str(self.pipe.label), Text())(batches, context, None)
-        chunks = (piece.data async for part in parts for piece in part.pieces)
+        parts = Encoder(str(self.pipe.label), TextOutput())(batches, context, None)
+        chunks = (piece.data async for part in parts for piece in part.fragments)
         async with aclosing(program_lines(self.pipe, chunks, context.options.native)) as lines:
             async for batch in lines:
                 yield batch

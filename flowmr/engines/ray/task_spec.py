@@ -52,7 +52,7 @@ async def read(source: Source, options: Options, gradual: bool) -> Lanes:
         issued = room = 0
         while True:
             if not splits:
-                grown = max(cursor.opening, issued // options.mappers)
+                grown = max(cursor.first_split_size, issued // options.mappers)
                 room = grown if not share else min(grown, share) if gradual else share
             taking = thread.call(_take, cursor, room)
             if (
@@ -79,5 +79,5 @@ async def read(source: Source, options: Options, gradual: bool) -> Lanes:
 
 
 def _take(cursor: Cursor, room: int) -> Split | None:
-    split = cursor.take(min(room, cursor.ceiling))
+    split = cursor.take(min(room, cursor.max_split_size))
     return None if split is None else Sent(split)

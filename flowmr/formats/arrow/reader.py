@@ -11,7 +11,7 @@ from flowmr.batch import Batch
 from flowmr.config.options import Options
 from flowmr.errors import ConfigError, InputError
 from flowmr.formats.arrow.convert import pa, records_in, to_stream, unshared
-from flowmr.io.files.paths import reading
+from flowmr.io.files.paths import translate_read_errors
 from flowmr.io.protocols import Cursor, Source, Split
 from flowmr.operators.context import Context
 from flowmr.pushdown import Pushdown
@@ -42,7 +42,7 @@ class ArrowSource(Source):
         return f"from_arrow({type(self._data).__name__})"
 
     def reader(self) -> Any:
-        with reading(self.describe()):
+        with translate_read_errors(self.describe()):
             return pa.RecordBatchReader.from_stream(self._data)
 
 
@@ -55,16 +55,16 @@ class ArrowCursor(Cursor):
         self._rest: Any = None
         self._row_bytes = 1
         self._position = self._to_skip = 0
-        self.ceiling = options.chunk_size
-        self.opening = min(_OPENING_BYTES, self.ceiling)
+        self.max_split_size = options.chunk_size
+        self.first_split_size = min(_OPENING_BYTES, self.max_split_size)
 
     def take(self, size: int) -> Split | None:
-        with reading(self._source.describe()):
+        with translate_read_errors(self._source.describe()):
             if not self._refill():
                 if self._source.has_given_rows and not self._position and not self._source.rewinds:
                     raise _spent(self._source)
                 return None
-            rows = max(1, min(size, self.ceiling) // self._row_bytes)
+            rows = max(1, min(size, self.max_split_size) // self._row_bytes)
             batch, self._rest = self._rest.slice(0, rows), self._rest.slice(rows)
             if batch.num_columns:
                 batch = pa.record_batch(list(map(unshared, batch.columns)), batch.schema.names)
@@ -114,12 +114,12 @@ class ArrowRows(Split):
     def __str__(self) -> str:
         return f"rows {self.first:,} to {self.first + self.count:,} of from_arrow"
 
-    def batches(self, context: Context, demand: Pushdown) -> Iterator[Batch]:
-        with reading(str(self)):
+    def batches(self, context: Context, pushdown: Pushdown) -> Iterator[Batch]:
+        with translate_read_errors(str(self)):
             batch = pa.ipc.open_stream(self.stream).read_next_batch()
-            if demand.columns is not None:
+            if pushdown.columns is not None:
                 names = enumerate(batch.schema.names)
-                batch = batch.select([index for index, name in names if name in demand.columns])
+                batch = batch.select([index for index, name in names if name in pushdown.columns])
             yield from map(Batch, records_in(batch))
 
 

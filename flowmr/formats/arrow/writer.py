@@ -71,8 +71,8 @@ class TableSink(Sink):
         self._shape, *self._pieces = saved or [None]
 
     def accept(self, part: EncodedPart) -> None:
-        for piece in part.pieces:
-            self._shape, data = self.collector.admit(piece, self._shape)
+        for piece in part.fragments:
+            self._shape, data = self.collector.reconcile(piece, self._shape)
             self._pieces.append(data)
 
     def prepare(self) -> list[bytes | None]:

@@ -27,7 +27,7 @@ class Row(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Syntax:
+class Dialect:
     # One character. With a space after it, spaces at the start of a cell are padding.
     delimiter: str
     quote: str | None

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from itertools import islice, takewhile
 
 from flowmr.errors import InputError
-from flowmr.formats.csv.dialect import UNCLOSED, Row, Syntax
+from flowmr.formats.csv.dialect import UNCLOSED, Dialect, Row
 from flowmr.io.files.byte_stream import ByteStream
 from flowmr.io.files.charset import Encoding
 from flowmr.io.lines.segments import BOM, MAX_RECORD
@@ -30,7 +30,7 @@ _EXCEL_HINT = re.compile(rf'[\r\n]*+"?sep=([,;\t|:^~ ])"?[,;\t|]*(?:{_CRLF}|\r)'
 
 @dataclass(frozen=True)
 class Header:
-    syntax: Syntax
+    syntax: Dialect
     names: tuple[str, ...]
     # The cells in a row. Those past the names are empty: the trace of a trailing delimiter.
     width: int
@@ -114,7 +114,7 @@ class _Top:
         if self._is_padded(delimiter):
             delimiter += " "
             self._rows = {delimiter: self._sample(delimiter)}
-        syntax, rows = Syntax(delimiter, layout.quote, layout.comment), self._rows[delimiter]
+        syntax, rows = Dialect(delimiter, layout.quote, layout.comment), self._rows[delimiter]
         if not rows:
             return Header(syntax, layout.names or (), 0), len(self._text)
         first = rows[0]
@@ -136,7 +136,7 @@ class _Top:
     def _sample(self, delimiter: str) -> list[Row]:
         layout, start = self._layout, self._start
         comment = layout.comment and layout.encoding.encode(layout.comment).decode("latin-1")
-        rows = Syntax(delimiter, layout.quote, comment).rows(self._text[start:])
+        rows = Dialect(delimiter, layout.quote, comment).rows(self._text[start:])
         finished = takewhile(lambda row: self._whole or row.fault != UNCLOSED, rows)
         filled = (row for row in finished if layout.names or not _is_space(row))
         moved = (row._replace(start=start + row.start, stop=start + row.stop) for row in filled)

@@ -15,7 +15,7 @@ from flowmr.formats.csv.header import Header
 from flowmr.io.columns import dicts_of
 from flowmr.io.files.charset import Encoding
 from flowmr.io.lines.bad_records import BadRecord, Faults
-from flowmr.io.lines.segments import Parser, TextBlock
+from flowmr.io.lines.segments import Parser, TextSegment
 from flowmr.kernels._native import Vector, csv_columns
 from flowmr.operators.context import Context
 from flowmr.pushdown import Pushdown
@@ -44,20 +44,24 @@ class CsvParser(Parser):
             encode(syntax.comment or ""),
         )
 
-    def parse(self, block: TextBlock, context: Context, demand: Pushdown) -> Iterator[Batch]:
+    def parse(self, block: TextSegment, context: Context, pushdown: Pushdown) -> Iterator[Batch]:
         converters = self.types.converters(context)
-        if (records := self._by_columns(block, converters, context, demand)) is not None:
+        if (records := self._by_columns(block, converters, context, pushdown)) is not None:
             yield from self._batch(records, block)
             return
         # One odd row should not send half a megabyte of its neighbours through Python.
         for part in block.divide(self, _PYTHON_BLOCK):
-            if (records := self._by_columns(part, converters, context, demand)) is not None:
+            if (records := self._by_columns(part, converters, context, pushdown)) is not None:
                 yield from self._batch(records, part)
             else:
                 yield from self._by_rows(part, converters, context)
 
     def _by_columns(
-        self, block: TextBlock, converters: dict[str, Converter], context: Context, demand: Pushdown
+        self,
+        block: TextSegment,
+        converters: dict[str, Converter],
+        context: Context,
+        pushdown: Pushdown,
     ) -> Records | None:
         """None if anything in the block is amiss. Reading it row by row will then say what."""
         if not (context.options.native and (self.encoding.utf8 or block.data.isascii())):
@@ -65,8 +69,8 @@ class CsvParser(Parser):
         names, width = self.header.names, self.header.width
         wanted = frozenset(names)
         # If a column in demand is missing, the error that follows should show the whole record.
-        if demand.columns is not None and demand.columns <= wanted:
-            wanted = demand.columns
+        if pushdown.columns is not None and pushdown.columns <= wanted:
+            wanted = pushdown.columns
         types = dict.fromkeys(wanted, str) | {name: c.native_type for name, c in converters.items()}
         built = [name for name in names if name in types]
         requests = [(index, types[name]) for index, name in enumerate(names) if name in types]
@@ -86,7 +90,7 @@ class CsvParser(Parser):
         return dicts_of({name: columns[name] for name in built if name in wanted}, count)
 
     def _by_rows(
-        self, block: TextBlock, converters: dict[str, Converter], context: Context
+        self, block: TextSegment, converters: dict[str, Converter], context: Context
     ) -> Iterator[Batch]:
         text, damaged = self._decode(block)
 
@@ -104,7 +108,7 @@ class CsvParser(Parser):
 
         return self.faults.batches(outcomes(), block, context)
 
-    def _decode(self, block: TextBlock) -> tuple[str, bool]:
+    def _decode(self, block: TextSegment) -> tuple[str, bool]:
         try:
             return self.encoding.decode(block.data), False
         except UnicodeDecodeError:
@@ -152,7 +156,7 @@ class CsvParser(Parser):
             f"{list(names)!r:.200}. {advice}"
         )
 
-    def _batch(self, records: Records, block: TextBlock) -> Iterator[Batch]:
+    def _batch(self, records: Records, block: TextSegment) -> Iterator[Batch]:
         @cache
         def lines() -> list[int]:
             return [line for line, _ in self._numbered(self.encoding.decode(block.data))]

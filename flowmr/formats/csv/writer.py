@@ -24,7 +24,7 @@ _FORMULA_MARKS = ("=", "+", "-", "@", "\t", "\r")
 
 
 @dataclass(frozen=True)
-class Csv(OutputFormat):
+class CsvOutput(OutputFormat):
     shape: tuple[str, ...] | None = None
     delimiter: str = ","
     escape_formulas: bool = False

@@ -12,11 +12,11 @@ from flowmr.operators.records import vectorise
 from flowmr.pushdown import Pushdown
 
 
-def fields_in_use(lines: Vector, demand: Pushdown) -> Records | None:
+def project_fields(lines: Vector, pushdown: Pushdown) -> Records | None:
     """None unless every line is an object that has the fields that must be there."""
-    names = sorted(demand.columns or ())
+    names = sorted(pushdown.columns or ())
     fields = _fields(lines, names, exact=False)
-    if fields is None or any(_has_gaps(fields[n]) for n in names if n not in demand.optional):
+    if fields is None or any(_has_gaps(fields[n]) for n in names if n not in pushdown.optional):
         return None
     return dicts_of({name: _values(texts) for name, texts in fields.items()}, len(lines))
 

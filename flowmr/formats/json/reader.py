@@ -17,12 +17,12 @@ import orjson
 
 from flowmr.batch import Batch, Location, Records
 from flowmr.errors import InputError
-from flowmr.formats.json.projection import fields_in_use
+from flowmr.formats.json.projection import project_fields
 from flowmr.io.files.byte_stream import ByteStream
 from flowmr.io.files.charset import Encoding
 from flowmr.io.files.paths import PathArgument
 from flowmr.io.lines.bad_records import BadRecord, Faults
-from flowmr.io.lines.segments import BOM, LineFormat, Parser, TextBlock
+from flowmr.io.lines.segments import BOM, LineFormat, Parser, TextSegment
 from flowmr.io.lines.source import LineSource
 from flowmr.kernels._native import split_lines
 from flowmr.operators.calls.on_error import OnError
@@ -68,17 +68,17 @@ class JsonLines(LineFormat, Parser):
             raise InputError(self.encoding.complaint(cause), feed.file.name, 1)
         return self
 
-    def parse(self, block: TextBlock, context: Context, demand: Pushdown) -> Iterator[Batch]:
-        if demand.columns and context.options.native and self.encoding.utf8:
+    def parse(self, block: TextSegment, context: Context, pushdown: Pushdown) -> Iterator[Batch]:
+        if pushdown.columns and context.options.native and self.encoding.utf8:
             texts = split_lines(block.memory, block.size)
-            if texts and (records := fields_in_use(texts, demand)):
+            if texts and (records := project_fields(texts, pushdown)):
                 yield _batch(records, block)
                 return
         # Dicts take many times the room of their text.
         for part in block.divide(self, _PYTHON_BLOCK):
             yield from self._whole_values(part, context)
 
-    def _whole_values(self, block: TextBlock, context: Context) -> Iterator[Batch]:
+    def _whole_values(self, block: TextSegment, context: Context) -> Iterator[Batch]:
         lines = block.data.removesuffix(b"\n").split(b"\n")
         values = self._all_at_once(block.data, lines)
         if values is None:
@@ -131,7 +131,7 @@ class JsonLines(LineFormat, Parser):
             raise BadRecord(f"a number cannot be read ({error}).") from None
 
 
-def _batch(records: Records, block: TextBlock) -> Batch:
+def _batch(records: Records, block: TextSegment) -> Batch:
     path, first_line = block.path, block.first_line
     return Batch(records, lambda row: Location(path, first_line() + row))
 

@@ -22,7 +22,7 @@ _JSON_DEPTH = 254
 
 
 @dataclass(frozen=True)
-class Text(OutputFormat):
+class TextOutput(OutputFormat):
     """`str(record)` and a line feed, in UTF-8."""
 
     partition_by: tuple[str, ...] = ()
@@ -69,7 +69,7 @@ def _as_text(record: object) -> str:
     return str.__str__(record) if isinstance(record, str) else str(record)
 
 
-class JsonLines(OutputFormat):
+class JsonOutput(OutputFormat):
     """orjson, checked: alone, it writes NaN as null and refuses integers past 64 bits."""
 
     extension = ".jsonl"

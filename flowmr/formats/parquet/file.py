@@ -15,8 +15,8 @@ from flowmr.formats.parquet.pages import Pages
 from flowmr.formats.parquet.partition_columns import restore
 from flowmr.formats.parquet.statistics import Bounds, rule_out
 from flowmr.io.columns import dicts_of
-from flowmr.io.files.compression import compression_of
-from flowmr.io.files.paths import File, reading
+from flowmr.io.files.compression import detect_compression
+from flowmr.io.files.paths import InputFile, translate_read_errors
 from flowmr.kernels._native import Vector
 from flowmr.pushdown import Pushdown
 
@@ -33,7 +33,7 @@ _BATCH_ROWS, _BATCH_BYTES = 16 << 10, 4 << 20
 class ParquetFile(ExitStack):
     def __init__(
         self,
-        file: File,
+        file: InputFile,
         textual: frozenset[str],
         content: bytes | None = None,
         footer: Footer | None = None,
@@ -41,7 +41,7 @@ class ParquetFile(ExitStack):
         super().__init__()
         self._file, self._name, self._content = file, file.name, content
         self._buffer = _REMOTE_BUFFER if file.remote else _LOCAL_BUFFER
-        with reading(file.name):
+        with translate_read_errors(file.name):
             if content is None and file.streamed:
                 with file.open() as stream:
                     self._content = stream.read()
@@ -51,7 +51,7 @@ class ParquetFile(ExitStack):
             self._names, self._partitions = restore(file.name, self.footer, textual)
         self.groups, self.rows = self.footer.groups, self.footer.rows
 
-    def choose(self, columns: Sequence[str] | None, demand: Pushdown) -> list[str]:
+    def choose(self, columns: Sequence[str] | None, pushdown: Pushdown) -> list[str]:
         """The keys of the records: the user's columns, less those that the flow never looks at."""
         if len(set(self._names)) < len(self._names):
             raise InputError(f"two columns have one name: {self._names!r:.300}", self._name)
@@ -60,20 +60,21 @@ class ParquetFile(ExitStack):
                 raise InputError(
                     f"columns= names {name!r}, but the columns are {self._names!r:.500}", self._name
                 )
-        wanted = demand.columns
+        wanted = pushdown.columns
         return [name for name in columns or self._names if wanted is None or name in wanted]
 
-    def rules_out(self, group: Group, demand: Pushdown, names: Sequence[str]) -> bool:
-        with reading(self._name):
+    def rules_out(self, group: Group, pushdown: Pushdown, names: Sequence[str]) -> bool:
+        with translate_read_errors(self._name):
             return rule_out(
-                demand.conditions, lambda name: self._bounds(group, name) if name in names else None
+                pushdown.conditions,
+                lambda name: self._bounds(group, name) if name in names else None,
             )
 
     def read(self, group: Group, rows: range, names: Sequence[str]) -> Iterator[Batch]:
         """Some or all of a group's rows."""
         stored = [name for name in names if name not in self._partitions]
         place = Location(self._name, None)
-        with reading(self._name):
+        with translate_read_errors(self._name):
             for length, values in self._slices(group, rows, stored):
                 found = dict(zip(stored, values, strict=True))
                 columns = {
@@ -134,7 +135,7 @@ class ParquetFile(ExitStack):
             raise
         except Exception as error:
             advice = 'If other files lie beside the data, choose with a glob such as "*.parquet".'
-            if suffix := compression_of(self._name):
+            if suffix := detect_compression(self._name):
                 advice = f"Parquet is read from its end, so decompress a whole {suffix} file first."
             message = f"this is no Parquet file, or it is cut short. {advice}"
             raise InputError(message, self._name) from error

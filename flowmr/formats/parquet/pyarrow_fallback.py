@@ -11,13 +11,13 @@ from flowmr.errors import InputError
 from flowmr.extras import require
 from flowmr.formats.arrow.convert import pa, to_values
 from flowmr.formats.parquet.footer import Footer, Group
-from flowmr.io.files.paths import File
+from flowmr.io.files.paths import InputFile
 
 pq = require("pyarrow.parquet", "arrow")
 
 
 class ArrowReader:
-    def __init__(self, file: File, content: bytes | None, footer: Footer, buffer: int) -> None:
+    def __init__(self, file: InputFile, content: bytes | None, footer: Footer, buffer: int) -> None:
         self._name = file.name
         stream = _open(file, content)
         self.close = stream.close
@@ -46,7 +46,7 @@ class ArrowReader:
         raise InputError("a row group has fewer rows than its footer says", self._name)
 
 
-def _open(file: File, content: bytes | None) -> Any:
+def _open(file: InputFile, content: bytes | None) -> Any:
     if content is not None:
         return pa.BufferReader(content)
     return file.open(cache_type="none") if file.remote else pa.OSFile(os.fsencode(file.path))

@@ -15,9 +15,9 @@ from flowmr.config.options import Options
 from flowmr.errors import ConfigError
 from flowmr.formats.parquet.partition_columns import text_columns
 from flowmr.io.columns import column_names
-from flowmr.io.files.paths import File, PathArgument, reading
+from flowmr.io.files.paths import InputFile, PathArgument, translate_read_errors
 from flowmr.io.files.source import MAX_BUNDLE, FileSource
-from flowmr.io.lines.splits import Bundle
+from flowmr.io.lines.splits import CombinedSplit
 from flowmr.io.protocols import Cursor, DirectTable, Split
 from flowmr.operators.context import Context
 from flowmr.pushdown import Pushdown
@@ -46,21 +46,21 @@ class ParquetSource(FileSource):
         files = self.paths.expand()
         return ParquetCursor(files, self._reading(files), options)
 
-    def explain(self, options: Options, demand: Pushdown) -> str:
+    def explain(self, options: Options, pushdown: Pushdown) -> str:
         from flowmr.formats.parquet.file import ParquetFile
 
         notes = []
-        if demand.columns is not None:
-            notes.append(f"building columns: {', '.join(sorted(demand.columns)) or 'none'}")
-        if demand.conditions:
+        if pushdown.columns is not None:
+            notes.append(f"building columns: {', '.join(sorted(pushdown.columns)) or 'none'}")
+        if pushdown.conditions:
             files = self.paths.expand()
             how = self._reading(files)
             verdicts: list[bool] = []
             for file in files:
                 with ParquetFile(file, how.textual) as table:
-                    names = table.choose(self.columns, demand)
-                    verdicts += (table.rules_out(group, demand, names) for group in table.groups)
-            tests = " and ".join(f"{a} {b} {c!r}" for a, b, c in demand.conditions)
+                    names = table.choose(self.columns, pushdown)
+                    verdicts += (table.rules_out(group, pushdown, names) for group in table.groups)
+            tests = " and ".join(f"{a} {b} {c!r}" for a, b, c in pushdown.conditions)
             notes.append(f"skipping {sum(verdicts):,} of {len(verdicts):,} row groups by {tests}")
         return self.describe() + (f", {'; '.join(notes)}" if notes else "")
 
@@ -72,7 +72,7 @@ class ParquetSource(FileSource):
     def estimate(self) -> int | None:
         return _EXPANSION * sum(file.size for file in self.paths.expand())
 
-    def _reading(self, files: list[File]) -> Reading:
+    def _reading(self, files: list[InputFile]) -> Reading:
         small = sum(file.size for file in files) <= SMALL_INPUT
         return Reading(self.columns, text_columns([file.name for file in files]), small)
 
@@ -90,22 +90,22 @@ class Reading:
 class ParquetCursor(Cursor):
     """Its unit is stored bytes, and its position a file's index and an offset in that file."""
 
-    def __init__(self, files: list[File], how: Reading, options: Options) -> None:
+    def __init__(self, files: list[InputFile], how: Reading, options: Options) -> None:
         self._files = [file for file in files if file.size or file.streamed]
         self._how = how
         self._index = self._offset = 0
         self.total = sum(file.size for file in files)
-        self.ceiling = max(options.chunk_size, _LEAST_SPLIT)
+        self.max_split_size = max(options.chunk_size, _LEAST_SPLIT)
         share = self.total // (options.mappers * _OPENING_SHARES)
-        self.opening = max(1, min(share, _MAX_OPENING, self.ceiling))
+        self.first_split_size = max(1, min(share, _MAX_OPENING, self.max_split_size))
 
     def take(self, size: int) -> Split | None:
-        room = max(1, min(size, self.ceiling))
+        room = max(1, min(size, self.max_split_size))
         taken: list[Split] = []
         while room > 0 and self._index < len(self._files) and len(taken) < MAX_BUNDLE:
             taken.append(self._take_from(self._files[self._index], room))
             room -= taken[-1].size
-        return Bundle(taken) if len(taken) > 1 else next(iter(taken), None)
+        return CombinedSplit(taken) if len(taken) > 1 else next(iter(taken), None)
 
     def position(self) -> Any:
         return [self._index, self._offset]
@@ -116,10 +116,10 @@ class ParquetCursor(Cursor):
     def identity(self) -> Any:
         return [[file.name, file.size, file.stamp] for file in self._files]
 
-    def _take_from(self, file: File, room: int) -> Split:
+    def _take_from(self, file: InputFile, room: int) -> Split:
         start, stop, content = self._offset, min(self._offset + room, file.size), None
         if file.streamed:
-            with reading(file.name), file.open() as stream:
+            with translate_read_errors(file.name), file.open() as stream:
                 stop, content = file.size, stream.read()
         self._offset = stop
         if stop == file.size:
@@ -129,7 +129,7 @@ class ParquetCursor(Cursor):
 
 @dataclass
 class ParquetRange(Split):
-    file: File
+    file: InputFile
     how: Reading
     start: int
     stop: int
@@ -142,7 +142,7 @@ class ParquetRange(Split):
     def __str__(self) -> str:
         return f"{self.file.name}, the rows at bytes {self.start:,} to {self.stop:,}"
 
-    def batches(self, context: Context, demand: Pushdown) -> Iterator[Batch]:
+    def batches(self, context: Context, pushdown: Pushdown) -> Iterator[Batch]:
         from flowmr.formats.parquet.file import ParquetFile
 
         # A large footer is parsed once for all of a worker's splits of that file.
@@ -150,7 +150,7 @@ class ParquetRange(Split):
         footer = footer if earlier == self.file else None
         with ParquetFile(self.file, self.how.textual, self.content, footer) as table:
             context.shared[ParquetRange] = self.file, table.footer
-            names = table.choose(self.how.columns, demand)
+            names = table.choose(self.how.columns, pushdown)
             first, last = 0, table.rows
             if self.content is None:
                 first, last = (at * table.rows // self.file.size for at in (self.start, self.stop))
@@ -159,5 +159,5 @@ class ParquetRange(Split):
                     rows = range(max(first, group.rows.start), min(last, group.rows.stop))
                 else:
                     rows = group.rows if first <= group.rows.start < last else range(0)
-                if rows and not table.rules_out(group, demand, names):
+                if rows and not table.rules_out(group, pushdown, names):
                     yield from table.read(group, rows, names)

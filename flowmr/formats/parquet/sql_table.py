@@ -10,7 +10,7 @@ from typing import Any
 from flowmr.formats.parquet.partition_columns import restore, text_columns
 from flowmr.io.database.quoting import literals, name
 from flowmr.io.files.hive import partitions_in
-from flowmr.io.files.paths import File, reading
+from flowmr.io.files.paths import InputFile, translate_read_errors
 from flowmr.io.protocols import DirectTable
 
 # DuckDB takes a path that has one of these for a pattern.
@@ -29,7 +29,7 @@ class ParquetTable(DirectTable):
     partitions: dict[str, list[Any]]
 
     @classmethod
-    def of(cls, files: list[File], chosen: tuple[str, ...] | None) -> ParquetTable | None:
+    def of(cls, files: list[InputFile], chosen: tuple[str, ...] | None) -> ParquetTable | None:
         """None unless DuckDB would find in the files just what `read_parquet` does."""
         files = [file for file in files if file.size or file.remote]
         if not files or any(file.remote or _has_no_columns(file) for file in files):
@@ -64,22 +64,22 @@ class ParquetTable(DirectTable):
         )
 
 
-def _has_no_columns(file: File) -> bool:
+def _has_no_columns(file: InputFile) -> bool:
     """`write_parquet` makes such a file of an empty flow, and DuckDB refuses it."""
     return file.size < _BARE_BYTES and not _schema_of(file).names
 
 
-def _schema_of(file: File) -> Any:
+def _schema_of(file: InputFile) -> Any:
     import pyarrow.parquet
 
-    with reading(file.name):
+    with translate_read_errors(file.name):
         return pyarrow.parquet.read_schema(file.path)
 
 
-def _layouts(files: list[File]) -> list[tuple[list[str], dict[str, Any]]]:
+def _layouts(files: list[InputFile]) -> list[tuple[list[str], dict[str, Any]]]:
     textual = text_columns([file.name for file in files])
     layouts = []
     for file in files:
-        with reading(file.name):
+        with translate_read_errors(file.name):
             layouts.append(restore(file.name, _schema_of(file), textual))
     return layouts

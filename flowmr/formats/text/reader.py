@@ -10,7 +10,7 @@ from flowmr.errors import InputError
 from flowmr.io.files.byte_stream import ByteStream
 from flowmr.io.files.charset import Encoding
 from flowmr.io.files.paths import PathArgument
-from flowmr.io.lines.segments import BOM, LineFormat, Parser, TextBlock
+from flowmr.io.lines.segments import BOM, LineFormat, Parser, TextSegment
 from flowmr.io.lines.source import LineSource
 from flowmr.kernels._native import Vector, split_lines
 from flowmr.operators.context import Context
@@ -33,7 +33,7 @@ class TextSource(LineSource):
 
 
 @dataclass
-class Text(LineFormat, Parser):
+class TextInput(LineFormat, Parser):
     encoding: Encoding
     with_path: bool
 
@@ -42,7 +42,7 @@ class Text(LineFormat, Parser):
             feed.drop(BOM)
         return self
 
-    def parse(self, block: TextBlock, context: Context, demand: Pushdown) -> Iterator[Batch]:
+    def parse(self, block: TextSegment, context: Context, pushdown: Pushdown) -> Iterator[Batch]:
         if (
             context.options.native
             and self.encoding.utf8
@@ -60,16 +60,16 @@ class Text(LineFormat, Parser):
             raise InputError(self.encoding.complaint(error), block.path, line) from None
         yield self._batch(block, split_text(text))
 
-    def _batch(self, block: TextBlock, lines: Records) -> Batch:
+    def _batch(self, block: TextSegment, lines: Records) -> Batch:
         path, first_line = block.path, block.first_line
         records = _with_path(path, lines) if self.with_path else lines
         return Batch(records, lambda row: Location(path, first_line() + row))
 
 
-class _FileText(Text):
+class _FileText(TextInput):
     """The text of finished files, so one that has no LF at all is known to get none."""
 
-    def parse(self, block: TextBlock, context: Context, demand: Pushdown) -> Iterator[Batch]:
+    def parse(self, block: TextSegment, context: Context, pushdown: Pushdown) -> Iterator[Batch]:
         # What follows a file's last LF is a block of its own.
         unended = memoryview(block.memory)[block.size - 1 : block.size] != self.newline
         if unended and b"\r" in block.data and block.first_line() == 1:
@@ -79,7 +79,7 @@ class _FileText(Text):
                 block.path,
                 1,
             )
-        return super().parse(block, context, demand)
+        return super().parse(block, context, pushdown)
 
 
 def split_text(text: str) -> list[str]:

@@ -7,7 +7,7 @@ from flowmr.io.lines.segments import MAX_RECORD
 from flowmr.operators.elementwise.subprocess import Subprocess
 
 
-async def whole_lines(
+async def read_whole_lines(
     program: Subprocess, chunks: AsyncIterator[bytes], least: int = 1
 ) -> AsyncGenerator[bytes, None]:
     """Run `program` on `chunks`. Each piece but the last has `least` bytes, and ends in LF."""

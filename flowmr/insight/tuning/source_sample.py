@@ -73,17 +73,17 @@ class _LimitedCursor(_TrialCursor):
 
     def __init__(self, cursor: Cursor, remaining: int | None) -> None:
         self._cursor, self._remaining = cursor, remaining
-        self.total, self.ceiling, self.opening = (
+        self.total, self.max_split_size, self.first_split_size = (
             remaining or cursor.total,
-            cursor.ceiling,
-            cursor.opening,
+            cursor.max_split_size,
+            cursor.first_split_size,
         )
 
     def take(self, size: int) -> Split | None:
         if self._remaining is not None and self._remaining <= 0:
             return None
         split = self._cursor.take(min(size, self._remaining or size))
-        self.ceiling = self._cursor.ceiling
+        self.max_split_size = self._cursor.max_split_size
         if split and self._remaining is not None:
             self._remaining -= split.size
         return split
@@ -96,7 +96,7 @@ class _TimedCursor(_LimitedCursor):
         super().__init__(cursor, None)
         self._sample, self._warm_up = sample, warm_up
         # Start with the smallest split, or with a slow function the warm-up could use the budget.
-        self.opening = 1
+        self.first_split_size = 1
         self._deadline = math.inf
 
     def take(self, size: int) -> Split | None:
@@ -120,7 +120,7 @@ class _ReplayCursor(_TrialCursor):
     """Gives the recorded splits."""
 
     def __init__(self, sample: SampledSource) -> None:
-        self.total, self.ceiling = sample.size, max(1, sample.size)
+        self.total, self.max_split_size = sample.size, max(1, sample.size)
         self._blocks: Iterator[Block] = iter(sample.recording or ())
 
     def take(self, size: int) -> Split | None:

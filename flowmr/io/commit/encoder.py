@@ -16,7 +16,7 @@ from typing import Any, BinaryIO, NamedTuple
 from flowmr.batch import Batch, Records
 from flowmr.errors import OutputError, format_location, short_repr, translate_errors
 from flowmr.io.commit.partition_by import partition
-from flowmr.io.files.compression import compress, decompressing
+from flowmr.io.files.compression import compress, open_decompressed
 from flowmr.operators.context import Context
 
 PART_BYTES = 1 << 20
@@ -61,7 +61,7 @@ class Fragment(NamedTuple):
 class EncodedPart(NamedTuple):
     share: int | None
     records: int
-    pieces: list[Fragment]
+    fragments: list[Fragment]
 
 
 @dataclass(frozen=True)
@@ -89,7 +89,7 @@ class Encoder:
         if held.records:
             yield held.part(share, self.compression)
 
-    def admit(self, piece: Fragment, known: Any) -> tuple[Any, bytes]:
+    def reconcile(self, piece: Fragment, known: Any) -> tuple[Any, bytes]:
         """In the driver: the output's shape with this piece in it, and the bytes to append."""
         if known is None or piece.shape == known:
             return piece.shape, piece.data
@@ -99,7 +99,7 @@ class Encoder:
             raise OutputError(f"{self.action}: {error}") from None
         data = piece.data
         if self.compression:
-            data = decompressing(io.BytesIO(data), self.compression).read()
+            data = open_decompressed(io.BytesIO(data), self.compression).read()
         return known, compress(self.format.conform(data, piece.shape, known), self.compression)
 
     def header(self, known: Any) -> bytes:

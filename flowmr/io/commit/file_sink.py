@@ -109,8 +109,8 @@ class FileSink(Sink):
             if self.collector.numbered:
                 progress.numbers[""] = part.share
         with writing(self._call):
-            for piece in part.pieces:
-                progress.shape, data = self.collector.admit(piece, progress.shape)
+            for piece in part.fragments:
+                progress.shape, data = self.collector.reconcile(piece, progress.shape)
                 self._append(self._file_for(piece.directory), data)
         progress.records += part.records
 

@@ -14,7 +14,7 @@ from flowmr.config.options import Options
 from flowmr.errors import OutputError
 from flowmr.io.commit.staging import Staging
 from flowmr.io.commit.target import UPLOADS, Target
-from flowmr.io.files.paths import filesystem
+from flowmr.io.files.paths import find_filesystem
 
 _FILE_SYSTEMS = {"file", "local", "ftp", "hdfs", "sftp", "smb", "ssh", "webhdfs"}
 _WITH_BUCKETS = {"s3", "s3a", "gs", "gcs"}
@@ -24,7 +24,7 @@ _GROWING = ".uploading-"
 class RemoteTarget(Target):
     def __init__(self, url: str, directory: bool) -> None:
         super().__init__(re.sub(r"(?<=://)[^/@]*@", "", url), directory)
-        self._system, root = filesystem(url)
+        self._system, root = find_filesystem(url)
         self._root: str = root.rstrip("/")
         self._scheme = url.partition(":")[0].lower()
         self._renames = self._scheme in _FILE_SYSTEMS

@@ -72,8 +72,8 @@ class StreamSink(Sink):
 
     def accept(self, part: EncodedPart) -> None:
         with writing(self._call):
-            for piece in part.pieces:
-                self._shape, data = self.collector.admit(piece, self._shape)
+            for piece in part.fragments:
+                self._shape, data = self.collector.reconcile(piece, self._shape)
                 self._begin()
                 self._give(data)
         self._records += part.records

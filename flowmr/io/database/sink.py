@@ -86,7 +86,7 @@ class DatabaseSink(Sink):
 
     def accept(self, part: EncodedPart) -> None:
         with writing(self._call), open(self._growing, "ab") as file:
-            self._progress.size += sum(file.write(piece.data) for piece in part.pieces)
+            self._progress.size += sum(file.write(piece.data) for piece in part.fragments)
         self._progress.records += part.records
         if self._overlaps and self._progress.size >= _EARLY_BYTES:
             self._early = self._early or EarlyLoad(self._database, self._table, self._growing)

@@ -31,7 +31,7 @@ from flowmr.io.database.connection import (
 )
 from flowmr.io.database.rows import as_dicts
 from flowmr.io.protocols import Cursor, Source, Split
-from flowmr.io.splits import Stored
+from flowmr.io.splits import MemorySplit
 from flowmr.operators.calls.function import Function, Label
 from flowmr.operators.context import Context
 from flowmr.operators.keys.encoding import encode_any
@@ -111,7 +111,7 @@ class _StreamCursor(Cursor):
     """Its unit is rows. The connection has a thread of its own, which opens and closes it."""
 
     def __init__(self, query: _Query, options: Options) -> None:
-        self.ceiling = _FIRST_ROWS
+        self.max_split_size = _FIRST_ROWS
         self._query = query
         self._most_bytes = min(options.chunk_size, _MOST_BYTES, options.memory // 64)
         self._digest = hashlib.sha256() if options.checkpoint else None
@@ -126,14 +126,16 @@ class _StreamCursor(Cursor):
         if not len(records):
             return None
         block = Block.of(Batch(records))
-        self.ceiling = _fitting(block, self._most_bytes)
-        return Stored((block,), position)
+        self.max_split_size = _fitting(block, self._most_bytes)
+        return MemorySplit((block,), position)
 
     def position(self) -> tuple[int, str]:
         return self._taken, self._digest.hexdigest() if self._digest else ""
 
     def seek(self, position: tuple[int, str]) -> None:
-        while self._taken < position[0] and self.take(min(position[0] - self._taken, self.ceiling)):
+        while self._taken < position[0] and self.take(
+            min(position[0] - self._taken, self.max_split_size)
+        ):
             pass
         if self.position() != position:
             raise ConfigError(
@@ -183,7 +185,7 @@ class _StreamCursor(Cursor):
 class _RangeCursor(Cursor):
     """Its unit is ranges, and its position those that are left. None stands for the NULL keys."""
 
-    ceiling = 1
+    max_split_size = 1
 
     def __init__(self, query: _Query, options: Options) -> None:
         self._query = query
@@ -231,7 +233,7 @@ class _Range(Split):
     def __str__(self) -> str:
         return f"{self.query}, {self._condition().format(self.query.key)}"
 
-    def batches(self, context: Context, demand: Pushdown) -> Iterator[Batch]:
+    def batches(self, context: Context, pushdown: Pushdown) -> Iterator[Batch]:
         size, most_bytes = _FIRST_ROWS, min(_MOST_BYTES, context.memory // 16)
         with self.query.database() as database:
             fetch = self.query.around(database, "*", self._condition())

@@ -9,15 +9,15 @@ from typing import BinaryIO, cast
 
 from flowmr.errors import InputError, format_error
 from flowmr.io.files.charset import Encoding, ReadInto, Transcoder
-from flowmr.io.files.compression import compression_of, decompressing
-from flowmr.io.files.paths import File, reading
+from flowmr.io.files.compression import detect_compression, open_decompressed
+from flowmr.io.files.paths import InputFile, translate_read_errors
 from flowmr.kernels._native import Buffer
 
 
 class ByteStream:
     """Reads, and takes back what was read too soon. `offset` counts the bytes that were kept."""
 
-    def __init__(self, read_into: ReadInto, file: File, offset: int = 0) -> None:
+    def __init__(self, read_into: ReadInto, file: InputFile, offset: int = 0) -> None:
         self.file = file
         self.offset = offset
         self._read_into = read_into
@@ -48,14 +48,14 @@ class ByteStream:
         return data.startswith(prefix)
 
 
-def is_plain(file: File, encoding: Encoding) -> bool:
+def is_splittable(file: InputFile, encoding: Encoding) -> bool:
     """Whether the file's text is its stored bytes, and any range of them can be read anywhere."""
-    return not (file.streamed or compression_of(file.path) or encoding.transcoded)
+    return not (file.streamed or detect_compression(file.path) or encoding.transcoded)
 
 
 @contextmanager
-def open_feed(
-    file: File, encoding: Encoding | None = None, stored: BinaryIO | None = None
+def open_stream(
+    file: InputFile, encoding: Encoding | None = None, stored: BinaryIO | None = None
 ) -> Iterator[ByteStream]:
     """The text of `file`, from its start. `stored` stands in for its bytes, and is closed too."""
     with ExitStack() as stack:
@@ -63,9 +63,9 @@ def open_feed(
             # Asking for no blocks makes fsspec stream a web page in one request.
             stored = file.open(block_size=0) if file.path.startswith("http") else file.open()
         stream = stack.enter_context(stored)
-        suffix = compression_of(file.path)
+        suffix = detect_compression(file.path)
         if suffix and (file.size or file.streamed):
-            stream = stack.enter_context(decompressing(stream, suffix))
+            stream = stack.enter_context(open_decompressed(stream, suffix))
             read_into = _decompress(stream, file, suffix)
         else:
             read_into = _guarded(stream, file)
@@ -76,7 +76,7 @@ def open_feed(
 
 @contextmanager
 def open_range(
-    file: File, start: int, stop: int, content: bytes | None = None
+    file: InputFile, start: int, stop: int, content: bytes | None = None
 ) -> Iterator[ByteStream]:
     """A range of a file's text. Unless its `content` is given, the file must be plain."""
     if content is None and file.remote:
@@ -89,26 +89,26 @@ def open_range(
             nonlocal left
             count = read_stored(target[:left])
             if left and not count:
-                raise shrunk(file)
+                raise truncated_error(file)
             left -= count
             return count
 
         yield ByteStream(read_into, file, start)
 
 
-def shrunk(file: File) -> InputError:
+def truncated_error(file: InputFile) -> InputError:
     return InputError("this file became shorter while it was read. Run the job again.", file.name)
 
 
-def _guarded(stream: BinaryIO, file: File) -> ReadInto:
+def _guarded(stream: BinaryIO, file: InputFile) -> ReadInto:
     def read_into(target: memoryview) -> int:
-        with reading(file.name):
+        with translate_read_errors(file.name):
             return cast(io.BufferedIOBase, stream).readinto(target)
 
     return read_into
 
 
-def _decompress(stream: BinaryIO, file: File, suffix: str) -> ReadInto:
+def _decompress(stream: BinaryIO, file: InputFile, suffix: str) -> ReadInto:
     def read_into(target: memoryview) -> int:
         try:
             return cast(io.BufferedIOBase, stream).readinto(target)

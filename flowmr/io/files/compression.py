@@ -19,13 +19,13 @@ _MODULES = {
 _GZIP_LEVEL = 6
 
 
-def compression_of(path: str) -> str:
+def detect_compression(path: str) -> str:
     """The suffix that says how `path` is compressed, such as ".gz", or "" if it is not."""
     suffix = os.path.splitext(path)[1].lower()
     return suffix if suffix in _MODULES else ""
 
 
-def decompressing(file: BinaryIO, suffix: str) -> BinaryIO:
+def open_decompressed(file: BinaryIO, suffix: str) -> BinaryIO:
     """A reader of what `file` holds. Closing it leaves `file` open."""
     return cast(BinaryIO, _module(suffix).open(file, "rb"))
 

@@ -34,7 +34,7 @@ _STAMPS = ("ETag", "etag", "mtime", "LastModified", "last_modified", "updated", 
 
 
 @dataclass(frozen=True, slots=True)
-class File:
+class InputFile:
     # An absolute path, a URL, or STDIN.
     path: str
     # The path as the user would write it. Messages and records hold this one.
@@ -59,10 +59,10 @@ class File:
 
     def open(self, **settings: Any) -> BinaryIO:
         """The file's bytes as they are stored. `settings` are for fsspec."""
-        with reading(self.name):
+        with translate_read_errors(self.name):
             if not self.remote:
                 return open(self.path, "rb", buffering=0)
-            system, path = filesystem(self.path)
+            system, path = find_filesystem(self.path)
             stream = system.open(path, "rb", **settings)
             # The file system of an archive closes it when collected, so it must outlive this.
             weakref.finalize(stream, lambda: system)
@@ -70,9 +70,9 @@ class File:
 
     def read(self, start: int, stop: int) -> bytes:
         """A range of the stored bytes, in one request."""
-        with reading(self.name):
+        with translate_read_errors(self.name):
             if self.remote:
-                system, path = filesystem(self.path)
+                system, path = find_filesystem(self.path)
                 # By keyword: s3fs takes a version in second place.
                 return bytes(system.cat_file(path, start=start, end=stop)) if start < stop else b""
             with open(self.path, "rb") as file:
@@ -112,12 +112,12 @@ class Paths:
             return f"[{shown[0]!r} and {len(shown) - 1:,} more, #{checksum:08x}]"
         return repr(shown[0] if len(shown) == 1 else shown)
 
-    def expand(self) -> list[File]:
+    def expand(self) -> list[InputFile]:
         """The files of each pattern in natural order, and the patterns in the order given."""
-        files: list[File] = []
+        files: list[InputFile] = []
         for pattern in self.patterns:
             shown = _without_password(pattern)
-            with reading(shown):
+            with translate_read_errors(shown):
                 found = _match_remote(pattern) if is_url(pattern) else self._match(pattern)
                 unique = {file.name: file for file in found}
                 _refuse_unfinished_parts(unique.values())
@@ -126,7 +126,7 @@ class Paths:
             files += (unique[name] for name in sorted(unique, key=natural_key))
         return files
 
-    def expand_local(self) -> list[File]:
+    def expand_local(self) -> list[InputFile]:
         """As `expand`, without the URLs."""
         local = tuple(pattern for pattern in self.patterns if not is_url(pattern))
         return Paths(local, self.directory).expand()
@@ -143,12 +143,12 @@ class Paths:
             return name == STDIN
         return path.startswith(_PER_PROCESS) or not os.path.isfile(path)
 
-    def _match(self, pattern: str) -> Iterator[File]:
+    def _match(self, pattern: str) -> Iterator[InputFile]:
         if self._is_pipe(pattern):
             path, name = (
                 (STDIN, "<stdin>") if pattern == STDIN else (self._absolute(pattern), pattern)
             )
-            yield File(path, name, pipe=True)
+            yield InputFile(path, name, pipe=True)
             return
         pattern = os.path.expanduser(pattern)
         # A file may well be called "sales [2024].csv".
@@ -159,13 +159,13 @@ class Paths:
         for name in names:
             yield from self._walk(name, frozenset())
 
-    def _walk(self, name: str, above: frozenset[tuple[int, int]]) -> Iterator[File]:
+    def _walk(self, name: str, above: frozenset[tuple[int, int]]) -> Iterator[InputFile]:
         path = os.path.join(self.directory, name)
-        with reading(name):
+        with translate_read_errors(name):
             status = os.stat(path)
             children = os.listdir(path) if stat.S_ISDIR(status.st_mode) else None
         if stat.S_ISREG(status.st_mode):
-            yield File(path, name, status.st_size, str(status.st_mtime_ns))
+            yield InputFile(path, name, status.st_size, str(status.st_mtime_ns))
         elif children is None:
             raise InputError("this is no regular file. To read a pipe, give its own path.", name)
         elif (node := (status.st_dev, status.st_ino)) not in above:
@@ -178,7 +178,7 @@ class Paths:
         """A writer's directory of no records is empty input, where any other is a mistake."""
         if not is_url(pattern):
             return os.path.exists(os.path.join(self._absolute(pattern), "_SUCCESS"))
-        system, path = filesystem(pattern)
+        system, path = find_filesystem(pattern)
         return bool(system.exists(path.rstrip("/") + "/_SUCCESS"))
 
     def _nothing_matches(self, pattern: str) -> str:
@@ -193,7 +193,7 @@ def is_url(path: str) -> bool:
     return re.match(r"(?:[a-zA-Z][\w+.-]*::)*[a-zA-Z][\w+.-]+://", path) is not None
 
 
-def filesystem(url: str) -> tuple[Any, str]:
+def find_filesystem(url: str) -> tuple[Any, str]:
     """The fsspec file system that serves `url`, and the path within it."""
     fsspec = require("fsspec", "remote")
     try:
@@ -209,7 +209,7 @@ def natural_key(name: str) -> tuple[list[list[int | str]], str]:
     return [[int(x) if i % 2 else x for i, x in enumerate(part)] for part in pieces], name
 
 
-def reading(name: str) -> AbstractContextManager[None]:
+def translate_read_errors(name: str) -> AbstractContextManager[None]:
     return translate_errors(lambda cause: InputError(f"this cannot be read: {cause}", name))
 
 
@@ -221,13 +221,13 @@ def _half_written(name: str) -> InputError:
     )
 
 
-def _refuse_unfinished_parts(files: Iterable[File]) -> None:
+def _refuse_unfinished_parts(files: Iterable[InputFile]) -> None:
     """A glob can reach a writer's parts without listing the directory that is marked."""
     parts = (_PART.fullmatch(file.path) for file in files if not file.streamed)
     for directory in {match[1] for match in parts if match}:
         marker, exists = directory + INCOMPLETE, os.path.exists
         if is_url(marker):
-            system, marker = filesystem(marker)
+            system, marker = find_filesystem(marker)
             exists = system.exists
         if exists(marker):
             raise _half_written(_without_password(directory))
@@ -237,8 +237,8 @@ def _is_data(name: str) -> bool:
     return not name.startswith(("_", "."))
 
 
-def _match_remote(url: str) -> Iterator[File]:
-    system, pattern = filesystem(url)
+def _match_remote(url: str) -> Iterator[InputFile]:
+    system, pattern = find_filesystem(url)
     # Listings are cached for the life of the process, and would hide what was written since.
     system.invalidate_cache()
     try:
@@ -257,7 +257,7 @@ def _match_remote(url: str) -> Iterator[File]:
                 yield _remote_file(url, pattern, child, details)
 
 
-def _remote_file(url: str, pattern: str, path: str, details: dict[str, Any]) -> File:
+def _remote_file(url: str, pattern: str, path: str, details: dict[str, Any]) -> InputFile:
     """`url` with `path` in place of `pattern`, so that it keeps its host and its chain."""
     if "://" not in path:
         link = next(link for link in url.split("::") if "://" in link)
@@ -265,7 +265,7 @@ def _remote_file(url: str, pattern: str, path: str, details: dict[str, Any]) -> 
         host = "/" if scheme in ("file", "local") else rest.rpartition(pattern.strip("/") or "/")[0]
         path = url.replace(link, f"{scheme}://{posixpath.join(host, path.lstrip('/'))}", 1)
     stamp = next((str(details[key]) for key in _STAMPS if key in details), "")
-    return File(path, _without_password(path), details.get("size") or 0, stamp)
+    return InputFile(path, _without_password(path), details.get("size") or 0, stamp)
 
 
 def _without_password(url: str) -> str:

@@ -9,7 +9,7 @@ import time
 from typing import Any
 
 from flowmr.errors import InputError
-from flowmr.io.files.paths import STDIN, File
+from flowmr.io.files.paths import STDIN, InputFile
 
 # A writer that pauses for this long is taken to have nothing more for now.
 _PAUSE_MS = 2
@@ -17,10 +17,10 @@ _PAUSE_MS = 2
 _GATHER_SECONDS = 0.02
 
 
-class Pipe(io.RawIOBase):
+class PipeReader(io.RawIOBase):
     """A read waits for the first bytes only. Another thread may `interrupt` it."""
 
-    def __init__(self, file: File) -> None:
+    def __init__(self, file: InputFile) -> None:
         self._name = file.name
         self._lock = threading.Lock()
         self._descriptors: list[int] = []

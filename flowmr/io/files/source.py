@@ -3,8 +3,8 @@
 from flowmr.config.options import Options
 from flowmr.errors import ConfigError, InputError
 from flowmr.io.call_text import drop_defaults, format_call
-from flowmr.io.files.compression import compression_of
-from flowmr.io.files.paths import File, PathArgument, Paths
+from flowmr.io.files.compression import detect_compression
+from flowmr.io.files.paths import InputFile, PathArgument, Paths
 from flowmr.io.protocols import Source
 from flowmr.pushdown import Pushdown
 
@@ -30,22 +30,24 @@ class FileSource(Source):
     def fingerprint(self) -> str:
         return self._fingerprint
 
-    def explain(self, options: Options, demand: Pushdown) -> str:
-        if not (self.prunes and options.native) or demand.columns is None:
+    def explain(self, options: Options, pushdown: Pushdown) -> str:
+        if not (self.prunes and options.native) or pushdown.columns is None:
             return self.describe()
-        return f"{self.describe()}, building columns: {', '.join(sorted(demand.columns)) or 'none'}"
+        return (
+            f"{self.describe()}, building columns: {', '.join(sorted(pushdown.columns)) or 'none'}"
+        )
 
-    def local_files(self) -> list[File]:
+    def local_files(self) -> list[InputFile]:
         return self.paths.expand_local()
 
     def estimate(self) -> int | None:
         files = self.paths.expand()
         if any(file.streamed for file in files):
             return None
-        ratios = (_COMPRESSION_RATIO if compression_of(file.path) else 1 for file in files)
+        ratios = (_COMPRESSION_RATIO if detect_compression(file.path) else 1 for file in files)
         return sum(file.size * ratio for file, ratio in zip(files, ratios, strict=True))
 
-    def claim(self, file: File) -> None:
+    def claim(self, file: InputFile) -> None:
         """Called before a file is read, so that a spent pipe does not pass for an empty one."""
         if file.path in self._spent:
             message = "a pipe can be read only once. To use its records again, call .cache()."
@@ -54,7 +56,7 @@ class FileSource(Source):
             self._spent.add(file.path)
 
 
-def refuse_pipes(passed: list[File]) -> None:
+def refuse_pipes(passed: list[InputFile]) -> None:
     """For a seek past these files: nothing shows that a pipe would have given the same again."""
     for file in passed:
         if file.pipe:

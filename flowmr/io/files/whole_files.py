@@ -10,10 +10,10 @@ from typing import Any, BinaryIO, cast
 from flowmr.batch import Batch, Location
 from flowmr.config.options import Options
 from flowmr.errors import InputError
-from flowmr.io.files.byte_stream import open_feed
-from flowmr.io.files.compression import compression_of
-from flowmr.io.files.paths import File, PathArgument, reading
-from flowmr.io.files.pipes import Pipe
+from flowmr.io.files.byte_stream import open_stream
+from flowmr.io.files.compression import detect_compression
+from flowmr.io.files.paths import InputFile, PathArgument, translate_read_errors
+from flowmr.io.files.pipes import PipeReader
 from flowmr.io.files.source import MAX_BUNDLE, FileSource, refuse_pipes
 from flowmr.io.lines.splits import fetch
 from flowmr.io.protocols import Cursor, Split
@@ -37,15 +37,15 @@ class FilesCursor(Cursor):
         self._source = source
         self._files = source.paths.expand()
         self._index = 0
-        self._pipe: Pipe | None = None
+        self._pipe: PipeReader | None = None
         self.total = sum(map(_weight, self._files))
-        self.ceiling = options.chunk_size
+        self.max_split_size = options.chunk_size
         for file in self._files:
             if file.size > MAX_FILE:
                 raise _too_large(file)
 
     def take(self, size: int) -> Split | None:
-        taken: list[tuple[File, bytes | None]] = []
+        taken: list[tuple[InputFile, bytes | None]] = []
         for file in self._files[self._index : self._index + MAX_BUNDLE]:
             if taken and (file.streamed or _weight(file) > size):
                 break
@@ -68,17 +68,17 @@ class FilesCursor(Cursor):
         if self._pipe:
             self._pipe.interrupt()
 
-    def _read_here(self, file: File) -> bytes:
+    def _read_here(self, file: InputFile) -> bytes:
         self._source.claim(file)
-        with reading(file.name):
-            self._pipe = Pipe(file) if file.pipe else None
+        with translate_read_errors(file.name):
+            self._pipe = PipeReader(file) if file.pipe else None
         return _content(file, cast(BinaryIO | None, self._pipe))
 
 
 @dataclass
 class Files(Split):
     # Each file with its content, once that has been read.
-    files: list[tuple[File, bytes | None]]
+    files: list[tuple[InputFile, bytes | None]]
 
     def __post_init__(self) -> None:
         self.size = sum(_weight(file) for file, _ in self.files)
@@ -89,7 +89,7 @@ class Files(Split):
             first if len(self.files) == 1 else f"{len(self.files):,} files, from {first} to {last}"
         )
 
-    def batches(self, context: Context, demand: Pushdown) -> Iterator[Batch]:
+    def batches(self, context: Context, pushdown: Pushdown) -> Iterator[Batch]:
         records: list[tuple[str, bytes]] = []
         held = 0
         for file, content in self.files:
@@ -108,7 +108,7 @@ class Files(Split):
         # A compressed file is left to its worker, since it may be far larger than it looks.
         loaded = [
             (file, await fetch(file, 0, file.size))
-            if content is None and not compression_of(file.path)
+            if content is None and not detect_compression(file.path)
             else (file, content)
             for file, content in self.files
         ]
@@ -121,9 +121,9 @@ def _batch(records: list[tuple[str, bytes]]) -> Iterator[Batch]:
         yield Batch(records, lambda row: Location(names[row], None))
 
 
-def _content(file: File, stored: BinaryIO | None = None) -> bytes:
+def _content(file: InputFile, stored: BinaryIO | None = None) -> bytes:
     content = io.BytesIO()
-    with open_feed(file, stored=stored) as feed:
+    with open_stream(file, stored=stored) as feed:
         while chunk := feed.read(_STEP):
             if feed.offset > MAX_FILE:
                 raise _too_large(file)
@@ -131,11 +131,11 @@ def _content(file: File, stored: BinaryIO | None = None) -> bytes:
     return content.getvalue()
 
 
-def _weight(file: File) -> int:
+def _weight(file: InputFile) -> int:
     return max(1, file.size)
 
 
-def _too_large(file: File) -> InputError:
+def _too_large(file: InputFile) -> InputError:
     return InputError(
         f"this file is larger than the limit of {MAX_FILE >> 30} GB for one record. Use read_text, "
         "or give from_iterable the paths and open each in your function.",

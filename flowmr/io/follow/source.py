@@ -15,17 +15,17 @@ from typing import Any
 
 from flowmr.config.options import Options
 from flowmr.errors import ConfigError, InputError
-from flowmr.formats.text.reader import Text
+from flowmr.formats.text.reader import TextInput
 from flowmr.io.files.charset import Encoding
-from flowmr.io.files.compression import compression_of
-from flowmr.io.files.paths import File, PathArgument, is_url, reading
+from flowmr.io.files.compression import detect_compression
+from flowmr.io.files.paths import InputFile, PathArgument, is_url, translate_read_errors
 from flowmr.io.files.source import MAX_BUNDLE, FileSource
 from flowmr.io.follow.split import Appended
 from flowmr.io.follow.tail import Tail
 from flowmr.io.follow.watcher import Watch, would_match
-from flowmr.io.lines.splits import Bundle
+from flowmr.io.lines.splits import CombinedSplit
 from flowmr.io.protocols import Cursor, Split
-from flowmr.io.splits import Nothing
+from flowmr.io.splits import EmptySplit
 
 _MOST_BYTES = 4 << 20
 _PART_OF_MEMORY = 64
@@ -49,13 +49,15 @@ class FollowSource(FileSource):
     ) -> None:
         # A checkpoint depends on the call, and may serve runs with any `idle_timeout`.
         super().__init__("follow", paths, start=start, encoding=encoding, errors=errors)
-        self.parser = Text(Encoding.of(encoding, errors), with_path=False)
+        self.parser = TextInput(Encoding.of(encoding, errors), with_path=False)
         self.start, self.idle_timeout = start, idle_timeout
         if start not in ("beginning", "end"):
             raise ConfigError(f'follow: start must be "beginning" or "end", not {start!r}')
         if self.parser.encoding.transcoded:
             raise ConfigError(f"follow reads UTF-8 and one-byte encodings, not {encoding!r}")
-        if self.live or any(is_url(each) or compression_of(each) for each in self.paths.patterns):
+        if self.live or any(
+            is_url(each) or detect_compression(each) for each in self.paths.patterns
+        ):
             raise ConfigError(
                 f"follow needs plain local files, not {self.paths.fingerprint()}. "
                 "For a pipe, a URL or a compressed file, use read_text."
@@ -69,7 +71,7 @@ class FollowSource(FileSource):
     def would_follow(self, path: str) -> bool:
         return would_match(self.paths, path)
 
-    def local_files(self) -> list[File]:
+    def local_files(self) -> list[InputFile]:
         """Empty, since its files come and go. `would_follow` answers for any one path."""
         return []
 
@@ -79,8 +81,10 @@ class FollowSource(FileSource):
 
 class _FollowCursor(Cursor):
     def __init__(self, source: FollowSource, options: Options) -> None:
-        self.ceiling = min(options.chunk_size, options.memory // _PART_OF_MEMORY, _MOST_BYTES)
-        self.opening = min(self.ceiling, 4096)
+        self.max_split_size = min(
+            options.chunk_size, options.memory // _PART_OF_MEMORY, _MOST_BYTES
+        )
+        self.first_split_size = min(self.max_split_size, 4096)
         self._source, self._durable = source, options.checkpoint is not None
         self._watch = Watch(source.paths)
         self._begun = False
@@ -91,7 +95,7 @@ class _FollowCursor(Cursor):
         with self._taking:
             if not self._begun:
                 self._begin()
-                return Nothing()  # So that an epoch records where "the end" was.
+                return EmptySplit()  # So that an epoch records where "the end" was.
             watch, timeout = self._watch, self._source.idle_timeout or math.inf
             while not self._closed.is_set():
                 if split := self._read(size):
@@ -159,20 +163,20 @@ class _FollowCursor(Cursor):
                 size -= split.size
                 if size <= 0 or tail.unread or len(splits) == MAX_BUNDLE:
                     break
-        return Bundle(splits) if len(splits) > 1 else next(iter(splits), None)
+        return CombinedSplit(splits) if len(splits) > 1 else next(iter(splits), None)
 
     def _read_one(self, tail: Tail, size: int, finished: bool) -> Split | None:
         if not self._watch.hold(tail):
             return None
         start, source = tail.offset, self._source
-        with reading(tail.path):
+        with translate_read_errors(tail.path):
             data = tail.read(size, finished)
         if data is not None and finished and not tail.unread:
             self._watch.forget(tail)
         if not data:
             return None
         name = tail.path.removeprefix(os.path.join(source.paths.directory, ""))
-        return Appended(File(tail.path, name, stamp=tail.stamp), source.parser, start, data)
+        return Appended(InputFile(tail.path, name, stamp=tail.stamp), source.parser, start, data)
 
     def _end(self) -> Split | None:
         for tail in self._watch.tails:

@@ -9,10 +9,10 @@ from functools import cache, partial
 
 from flowmr.batch import Batch, Location
 from flowmr.errors import InputError
-from flowmr.formats.text.reader import Text
+from flowmr.formats.text.reader import TextInput
 from flowmr.io.files.byte_stream import open_range
-from flowmr.io.files.paths import File
-from flowmr.io.lines.segments import BOM, Blocks, TextBlock
+from flowmr.io.files.paths import InputFile
+from flowmr.io.lines.segments import BOM, SegmentReader, TextSegment
 from flowmr.io.lines.splits import LineNumbers
 from flowmr.io.protocols import Split
 from flowmr.operators.context import Context
@@ -26,8 +26,8 @@ _BLOCK_BYTES = 1 << 20
 class Appended(Split):
     """The file's `stamp` changes whenever its lines are numbered afresh."""
 
-    file: File
-    parser: Text
+    file: InputFile
+    parser: TextInput
     start: int
     content: bytes
 
@@ -40,30 +40,32 @@ class Appended(Split):
     def file_name(self) -> str:
         return self.file.name
 
-    def batches(self, context: Context, demand: Pushdown) -> Iterator[Batch]:
+    def batches(self, context: Context, pushdown: Pushdown) -> Iterator[Batch]:
         above = cache(partial(self._lines_above, context))
 
         def place(line: int | None) -> Location:
             count = above()
             return Location(self.file.name, None if count is None or not line else count + line)
 
-        def placed(batch: Batch, block: TextBlock) -> Batch:
+        def placed(batch: Batch, block: TextSegment) -> Batch:
             return Batch(batch.records, lambda row: place(block.first_line() + row))
 
         try:
             for block in self._blocks():
-                for batch in self.parser.parse(block, context, demand):
+                for batch in self.parser.parse(block, context, pushdown):
                     yield placed(batch, block)
         except InputError as error:
             raise InputError(error.args[0], *place(error.line)) from None
 
-    def _blocks(self) -> Iterator[TextBlock]:
+    def _blocks(self) -> Iterator[TextSegment]:
         """Their lines are numbered from the start of the split."""
         text = self.content
         if not self.start and self.parser.encoding.name == "utf-8-sig":
             text = text.removeprefix(BOM)
         with open_range(self.file, 0, len(text), text) as feed:
-            blocks = Blocks(feed, self.parser, cache(lambda at: 1 + text.count(b"\n", 0, at)))
+            blocks = SegmentReader(
+                feed, self.parser, cache(lambda at: 1 + text.count(b"\n", 0, at))
+            )
             while block := blocks.take(min(self.size + 1, _BLOCK_BYTES)):
                 yield block
 

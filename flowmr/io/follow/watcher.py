@@ -14,8 +14,8 @@ from contextlib import suppress
 from fnmatch import fnmatchcase
 from time import monotonic
 
-from flowmr.io.files.compression import compression_of
-from flowmr.io.files.paths import Paths, natural_key, reading
+from flowmr.io.files.compression import detect_compression
+from flowmr.io.files.paths import Paths, natural_key, translate_read_errors
 from flowmr.io.follow.tail import Inode, Tail, inode_of
 
 # The files that changed last are kept open, so they can be read even if they are deleted.
@@ -38,7 +38,7 @@ class Watch:
         """Look at the open files."""
         for tail in self._open:
             assert tail.descriptor is not None
-            with reading(tail.path):
+            with translate_read_errors(tail.path):
                 self._note(tail, os.fstat(tail.descriptor))
 
     def scan(self) -> None:
@@ -65,7 +65,7 @@ class Watch:
     def hold(self, tail: Tail) -> bool:
         """Have a file open, with its seal whole. If it cannot be found, it is forgotten."""
         self._open.pop(tail, None)
-        with reading(tail.path):
+        with translate_read_errors(tail.path):
             if tail.descriptor is None or not tail.is_sealed(tail.descriptor):
                 inode, unseen = tail.inode, tail.size < 0
                 if not tail.reopen(self.tails):
@@ -103,10 +103,10 @@ class Watch:
         listing: dict[Inode, tuple[str, os.stat_result]] = {}
         for pattern in self._paths.patterns:
             for path in sorted(self._matches(os.path.expanduser(pattern)), key=natural_key):
-                if compression_of(path):
+                if detect_compression(path):
                     _warn(f"{path} is compressed, so it is passed over")
                     continue
-                with reading(path), suppress(FileNotFoundError):
+                with translate_read_errors(path), suppress(FileNotFoundError):
                     if stat.S_ISREG((status := os.stat(path)).st_mode):
                         listing.setdefault(inode_of(status), (path, status))
         return listing
@@ -131,7 +131,9 @@ def would_match(paths: Paths, path: str) -> bool:
         return os.path.realpath(os.path.expanduser(each)).split(os.sep)
 
     patterns = (os.path.join(paths.directory, os.path.expanduser(each)) for each in paths.patterns)
-    return not compression_of(path) and any(_fits(names(path), names(each)) for each in patterns)
+    return not detect_compression(path) and any(
+        _fits(names(path), names(each)) for each in patterns
+    )
 
 
 def _fits(names: list[str], pattern: list[str]) -> bool:

@@ -8,7 +8,7 @@ from typing import Any
 
 from flowmr.batch import Batch, Location
 from flowmr.errors import InputError
-from flowmr.io.lines.segments import TextBlock
+from flowmr.io.lines.segments import TextSegment
 from flowmr.operators.calls.function import Label
 from flowmr.operators.calls.on_error import DeadLetter, OnError, check_on_error, skip_record
 from flowmr.operators.context import Context
@@ -34,7 +34,7 @@ class Faults:
         return cls(str(Label.here(verb)), on_error)
 
     def batches(
-        self, outcomes: Iterable[tuple[int, Any]], block: TextBlock, context: Context
+        self, outcomes: Iterable[tuple[int, Any]], block: TextSegment, context: Context
     ) -> Iterator[Batch]:
         """`outcomes` are records and BadRecords, each with the lines above it in `block`."""
         records: list[Any] = []
@@ -60,6 +60,6 @@ class Faults:
             yield _batch(records, lines, block)
 
 
-def _batch(records: list[Any], lines: list[int], block: TextBlock) -> Batch:
+def _batch(records: list[Any], lines: list[int], block: TextSegment) -> Batch:
     path, first_line = block.path, block.first_line
     return Batch(records, lambda row: Location(path, first_line() + lines[row]))

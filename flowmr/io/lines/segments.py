@@ -17,7 +17,7 @@ from flowmr.batch import Batch
 from flowmr.errors import InputError
 from flowmr.io.files.byte_stream import ByteStream
 from flowmr.io.files.charset import Encoding
-from flowmr.io.files.paths import File
+from flowmr.io.files.paths import InputFile
 from flowmr.kernels._native import Buffer, last_record_end
 from flowmr.operators.context import Context
 from flowmr.pushdown import Pushdown
@@ -27,7 +27,7 @@ BOM = codecs.BOM_UTF8
 
 
 @dataclass
-class TextBlock:
+class TextSegment:
     # Its bytes are the first `size` of `memory`, which vectors may point into.
     memory: Buffer
     size: int
@@ -39,12 +39,12 @@ class TextBlock:
     def data(self) -> bytes:
         return bytes(memoryview(self.memory)[: self.size])
 
-    def divide(self, parser: Parser, size: int) -> Iterator[TextBlock]:
+    def divide(self, parser: Parser, size: int) -> Iterator[TextSegment]:
         def line_at(offset: int) -> int:
             return self.first_line() + self.data.count(parser.newline, 0, offset)
 
-        feed = ByteStream(io.BytesIO(self.data).readinto, File(self.path, self.path))
-        blocks = Blocks(feed, parser, cache(line_at))
+        feed = ByteStream(io.BytesIO(self.data).readinto, InputFile(self.path, self.path))
+        blocks = SegmentReader(feed, parser, cache(line_at))
         while block := blocks.take(size):
             yield block
 
@@ -77,7 +77,9 @@ class Parser(ABC):
         return not self.marks[1]
 
     @abstractmethod
-    def parse(self, block: TextBlock, context: Context, demand: Pushdown) -> Iterator[Batch]: ...
+    def parse(
+        self, block: TextSegment, context: Context, pushdown: Pushdown
+    ) -> Iterator[Batch]: ...
 
     def oversized(self, path: str, line: int) -> InputError:
         limit = f"{MAX_RECORD >> 20} MB"
@@ -86,7 +88,7 @@ class Parser(ABC):
         )
 
 
-class Cutter:
+class RecordEndScanner:
     """Takes consecutive chunks, and gives the offset just past each one's last record end, or 0."""
 
     def __init__(self, parser: Parser) -> None:
@@ -99,7 +101,7 @@ class Cutter:
         return end
 
 
-class Blocks:
+class SegmentReader:
     """Cuts a feed. `offset` is where the next block begins; `line_at` numbers an offset."""
 
     def __init__(
@@ -111,10 +113,10 @@ class Blocks:
         self.parser = parser
         self._line_at = line_at
         self._line = line
-        self._cut = Cutter(parser)
+        self._cut = RecordEndScanner(parser)
         self._unfinished = b""
 
-    def take(self, size: int) -> TextBlock | None:
+    def take(self, size: int) -> TextSegment | None:
         """Up to `size` bytes, or more if one record needs it. None at the end."""
         path, first_line = self._feed.file.name, self._next_line()
         text: bytes | memoryview = self._unfinished
@@ -135,7 +137,7 @@ class Blocks:
             held += count
         self._unfinished = bytes(text[end:held])
         self.offset += end
-        block = TextBlock(memory, end, path, first_line)
+        block = TextSegment(memory, end, path, first_line)
         if self._line_at is None:
             self._line += block.data.count(self.parser.newline)
         return block if end else None

@@ -14,12 +14,12 @@ import threading
 from typing import Any
 
 from flowmr.config.options import Options
-from flowmr.io.files.byte_stream import is_plain
-from flowmr.io.files.paths import File, PathArgument
+from flowmr.io.files.byte_stream import is_splittable
+from flowmr.io.files.paths import InputFile, PathArgument
 from flowmr.io.files.source import MAX_BUNDLE, FileSource, refuse_pipes
-from flowmr.io.lines.boundaries import RangeSlicer, StreamSlicer
+from flowmr.io.lines.boundaries import RangeSplitter, StreamSplitter
 from flowmr.io.lines.segments import LineFormat
-from flowmr.io.lines.splits import Bundle, WholeFile
+from flowmr.io.lines.splits import CombinedSplit, FileSplit
 from flowmr.io.protocols import Cursor, Split
 
 _MAX_OPENING = 64 << 10
@@ -44,21 +44,23 @@ class LineCursor(Cursor):
         self._files = files = source.paths.expand()
         self._format = format = source.format
         self._index = self._offset = 0
-        self._slicer: RangeSlicer | StreamSlicer | None = None
+        self._slicer: RangeSplitter | StreamSplitter | None = None
         self._taking = threading.Lock()
         self._closed = False
 
         stored = sum(file.size for file in files)
-        self.ceiling = options.chunk_size
-        self._modest = min(self.ceiling, stored // options.mappers)
+        self.max_split_size = options.chunk_size
+        self._modest = min(self.max_split_size, stored // options.mappers)
         share = stored // (options.mappers * _OPENING_SHARES) if stored else _MAX_OPENING
-        self.opening = max(1, min(share, _MAX_OPENING, self.ceiling))
+        self.first_split_size = max(1, min(share, _MAX_OPENING, self.max_split_size))
         # Text that the driver deals is measured as text, whose length nobody knows yet.
-        dealt = (f for f in files if not is_plain(f, format.encoding) and not self._is_whole(f, 0))
+        dealt = (
+            f for f in files if not is_splittable(f, format.encoding) and not self._is_whole(f, 0)
+        )
         self.total = None if any(dealt) else stored
 
     def take(self, size: int) -> Split | None:
-        size = max(1, min(size, self.ceiling))
+        size = max(1, min(size, self.max_split_size))
         with self._taking:
             while self._index < len(self._files) and not self._closed:
                 if split := self._take_whole_files(size) or self._take_part(size):
@@ -84,8 +86,8 @@ class LineCursor(Cursor):
                 self._slicer.close()
                 self._slicer = None
 
-    def _is_whole(self, file: File, room: int) -> bool:
-        if is_plain(file, self._format.encoding):
+    def _is_whole(self, file: InputFile, room: int) -> bool:
+        if is_splittable(file, self._format.encoding):
             return file.size <= room
         return not file.streamed and file.size <= self._modest
 
@@ -96,10 +98,10 @@ class LineCursor(Cursor):
         for file in self._files[self._index : self._index + MAX_BUNDLE]:
             if not self._is_whole(file, size) or (taken and file.size > size):
                 break
-            taken.append(WholeFile(file, self._format))
+            taken.append(FileSplit(file, self._format))
             size -= file.size
         self._index += len(taken)
-        return Bundle(taken) if len(taken) > 1 else next(iter(taken), None)
+        return CombinedSplit(taken) if len(taken) > 1 else next(iter(taken), None)
 
     def _take_part(self, size: int) -> Split | None:
         slicer = self._slicer = self._slicer or self._slice(self._files[self._index])
@@ -113,11 +115,11 @@ class LineCursor(Cursor):
             self._slicer, self._index, self._offset = None, self._index + 1, 0
         return split
 
-    def _slice(self, file: File) -> RangeSlicer | StreamSlicer:
+    def _slice(self, file: InputFile) -> RangeSplitter | StreamSplitter:
         self._source.claim(file)
-        if is_plain(file, self._format.encoding):
-            ranges = RangeSlicer(file, self._format, self._offset)
+        if is_splittable(file, self._format.encoding):
+            ranges = RangeSplitter(file, self._format, self._offset)
             # Scanning a remote file for its record ends would fetch it twice.
             if ranges.parser.line_records or not file.remote:
                 return ranges
-        return StreamSlicer(file, self._format, self._offset)
+        return StreamSplitter(file, self._format, self._offset)

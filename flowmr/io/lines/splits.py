@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from flowmr.batch import Batch
-from flowmr.io.files.byte_stream import is_plain, open_feed, open_range, shrunk
-from flowmr.io.files.paths import File, reading
-from flowmr.io.lines.segments import Blocks, LineFormat, Parser
+from flowmr.io.files.byte_stream import is_splittable, open_range, open_stream, truncated_error
+from flowmr.io.files.paths import InputFile, translate_read_errors
+from flowmr.io.lines.segments import LineFormat, Parser, SegmentReader
 from flowmr.io.protocols import Split
 from flowmr.operators.context import Context
 from flowmr.pushdown import Pushdown
@@ -19,10 +19,10 @@ _COUNTING_STEP = 4 << 20
 
 
 @dataclass
-class WholeFile(Split):
+class FileSplit(Split):
     """A file that one worker reads from its first byte, header and all."""
 
-    file: File
+    file: InputFile
     format: LineFormat
     stored: bytes | None = None
 
@@ -32,30 +32,30 @@ class WholeFile(Split):
     def __str__(self) -> str:
         return self.file.name
 
-    def batches(self, context: Context, demand: Pushdown) -> Iterator[Batch]:
+    def batches(self, context: Context, pushdown: Pushdown) -> Iterator[Batch]:
         file, encoding = self.file, self.format.encoding
-        plain = is_plain(file, encoding)
+        plain = is_splittable(file, encoding)
         stored = None if self.stored is None else io.BytesIO(self.stored)
         # The size is the one that was listed, so a file that grows gives a retry the same records.
         with (
             open_range(file, 0, file.size, self.stored)
             if plain
-            else open_feed(file, encoding, stored)
+            else open_stream(file, encoding, stored)
         ) as feed:
             parser = self.format.begin(feed)
             line_at = LineNumbers(file, parser.newline).at if plain else None
-            blocks = Blocks(feed, parser, line_at, parser.first_line)
-            yield from _parse(blocks, self.size if plain else 8 * self.size, context, demand)
+            blocks = SegmentReader(feed, parser, line_at, parser.first_line)
+            yield from _parse(blocks, self.size if plain else 8 * self.size, context, pushdown)
 
     async def load(self) -> Split:
         return replace(self, stored=await fetch(self.file, 0, self.file.size))
 
 
 @dataclass
-class Extent(Split):
+class RangeSplit(Split):
     """Whole records, between two offsets in a file's text."""
 
-    file: File
+    file: InputFile
     parser: Parser
     start: int
     stop: int
@@ -69,15 +69,15 @@ class Extent(Split):
     def __str__(self) -> str:
         return f"{self.file.name}, bytes {self.start:,} to {self.stop:,}"
 
-    def batches(self, context: Context, demand: Pushdown) -> Iterator[Batch]:
+    def batches(self, context: Context, pushdown: Pushdown) -> Iterator[Batch]:
         with open_range(self.file, self.start, self.stop, self.content) as feed:
             if self.line is None:
                 fresh = LineNumbers(self.file, self.parser.newline)
                 numbers = context.shared.setdefault((LineNumbers, self.file), fresh)
-                blocks = Blocks(feed, self.parser, numbers.at)
+                blocks = SegmentReader(feed, self.parser, numbers.at)
             else:
-                blocks = Blocks(feed, self.parser, None, self.line)
-            yield from _parse(blocks, self.size, context, demand)
+                blocks = SegmentReader(feed, self.parser, None, self.line)
+            yield from _parse(blocks, self.size, context, pushdown)
 
     async def load(self) -> Split:
         if self.content is not None:
@@ -86,7 +86,7 @@ class Extent(Split):
 
 
 @dataclass
-class Bundle(Split):
+class CombinedSplit(Split):
     """Small files, read one after another as one piece of work."""
 
     splits: list[Split]
@@ -97,18 +97,18 @@ class Bundle(Split):
     def __str__(self) -> str:
         return f"{len(self.splits):,} files, from {self.splits[0]} to {self.splits[-1]}"
 
-    def batches(self, context: Context, demand: Pushdown) -> Iterator[Batch]:
+    def batches(self, context: Context, pushdown: Pushdown) -> Iterator[Batch]:
         for split in self.splits:
-            yield from split.batches(context, demand)
+            yield from split.batches(context, pushdown)
 
     async def load(self) -> Split:
-        return Bundle([await split.load() for split in self.splits])
+        return CombinedSplit([await split.load() for split in self.splits])
 
 
 class LineNumbers:
     """Finds the line at an offset in a plain file. It counts on from its earlier answers."""
 
-    def __init__(self, file: File, newline: bytes) -> None:
+    def __init__(self, file: InputFile, newline: bytes) -> None:
         self._file = file
         self._newline = newline
         self._known = [(0, 1)]
@@ -124,7 +124,7 @@ class LineNumbers:
         return line
 
 
-async def fetch(file: File, start: int, stop: int) -> bytes:
+async def fetch(file: InputFile, start: int, stop: int) -> bytes:
     """A range of a file's stored bytes, read off the event loop."""
     import asyncio
 
@@ -133,18 +133,20 @@ async def fetch(file: File, start: int, stop: int) -> bytes:
     if file.remote:
         data = await asyncio.to_thread(file.read, start, stop)
     else:
-        with reading(file.name):
+        with translate_read_errors(file.name):
             async with aiofiles.open(file.path, "rb") as stream:
                 await stream.seek(start)
                 data = await stream.read(stop - start)
     if len(data) < stop - start:
-        raise shrunk(file)
+        raise truncated_error(file)
     return data
 
 
-def _parse(blocks: Blocks, expected: int, context: Context, demand: Pushdown) -> Iterator[Batch]:
+def _parse(
+    blocks: SegmentReader, expected: int, context: Context, pushdown: Pushdown
+) -> Iterator[Batch]:
     # A vector pins its whole block, so a small input starts with a small one.
     size = min(expected + 1, blocks.parser.block_size)
     while block := blocks.take(size):
-        yield from blocks.parser.parse(block, context, demand)
+        yield from blocks.parser.parse(block, context, pushdown)
         size = min(max(size, 2 * block.size), blocks.parser.block_size)

@@ -6,7 +6,7 @@ import os
 from collections import Counter
 
 from flowmr.errors import PlanError
-from flowmr.io.files.paths import File
+from flowmr.io.files.paths import InputFile
 from flowmr.operators.calls.on_error import DeadLetter
 from flowmr.planning.logical.nodes import Node, Read, walk
 
@@ -44,7 +44,7 @@ class LogicalPlan:
     def would_follow(self, path: str) -> bool:
         return any(node.source.would_follow(path) for node in self.nodes if isinstance(node, Read))
 
-    def local_files(self) -> list[File]:
+    def local_files(self) -> list[InputFile]:
         sources = (node.source for node in self.nodes if isinstance(node, Read))
         return [file for source in sources for file in source.local_files()]
 

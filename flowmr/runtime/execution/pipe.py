@@ -13,9 +13,9 @@ from flowmr.batch import Batch
 from flowmr.block import Block
 from flowmr.channels.queue import Receiver, Sender, channel
 from flowmr.errors import FlowError
-from flowmr.formats.json.writer import Text
+from flowmr.formats.json.writer import TextOutput
 from flowmr.formats.text.reader import split_text
-from flowmr.formats.text.subprocess_output import whole_lines
+from flowmr.formats.text.subprocess_output import read_whole_lines
 from flowmr.io.commit.encoder import Encoder
 from flowmr.kernels._native import Buffer, split_lines
 from flowmr.operators.elementwise.pipe import PipeCommand
@@ -31,7 +31,7 @@ async def piped(attempt: Attempt, key: str, pipe: PipeCommand, works: Works) -> 
     """The lines that the program writes when it reads the records of `works`."""
     name = str(pipe.label)
     stage = StageScheduler(
-        attempt, key, f"input of {name}", ToDriver(Encoder(name, Text(), eager=True))
+        attempt, key, f"input of {name}", ToDriver(Encoder(name, TextOutput(), eager=True))
     )
     sender: Sender[bytes]
     sender, chunks = channel(pipe.processes)
@@ -53,7 +53,7 @@ async def _deal(stage: StageScheduler, works: Works, sender: Sender[bytes], proc
         async with aclosing(stage.run(works)) as events:
             async for event in events:
                 if isinstance(event, Block):
-                    data = b"".join(piece.data for piece in event.decode().pieces)
+                    data = b"".join(piece.data for piece in event.decode().fragments)
                     for share in _shares(data, processes):
                         await sender.send(share)
     except FlowError as error:
@@ -90,7 +90,7 @@ async def program_lines(
 ) -> AsyncGenerator[Batch, None]:
     """What one process of the program writes when it reads `chunks`."""
     with Subprocess(str(pipe.label), pipe.command, detached=True) as program:
-        async with aclosing(whole_lines(program, chunks)) as pieces:
+        async with aclosing(read_whole_lines(program, chunks)) as pieces:
             async for data in pieces:
                 yield _lines(data, native)
         program.check()

@@ -24,7 +24,7 @@ from flowmr.runtime.tasks import ToDriver
 from flowmr.runtime.threads import SideThread
 
 if TYPE_CHECKING:
-    from flowmr.query.session import Session
+    from flowmr.query.session import QuerySession
 
 _INTERRUPT_SECONDS = 0.02
 
@@ -48,11 +48,11 @@ async def queried(
 
 
 async def _rows(attempt: Attempt, key: str, node: Query, table: Callable[[int], Works]) -> Blocks:
-    from flowmr.query.session import Session
+    from flowmr.query.session import QuerySession
     from flowmr.query.tables import StoredTable
 
     state, thread = attempt.state, SideThread()
-    session = Session(node.statement, str(node.label), attempt.options)
+    session = QuerySession(node.statement, str(node.label), attempt.options)
     keys = {name: f"{key}-table-{slot}" for slot, name in enumerate(node.tables)}
     # Also called at exit, where a thread that is still inside DuckDB would abort the process.
     end = weakref.finalize(session, _end, session, thread)
@@ -79,18 +79,18 @@ async def _rows(attempt: Attempt, key: str, node: Query, table: Callable[[int], 
 async def _parts(attempt: Attempt, key: str, name: str, works: Works) -> Blocks:
     """A table's records in Arrow's format. The schema that holds them all is kept as a mark."""
     from flowmr.io.commit.encoder import Encoder
-    from flowmr.query.tables import TableRows
+    from flowmr.query.tables import TableOutput
 
-    encoder, marks = Encoder(name, TableRows()), attempt.state.marks
+    encoder, marks = Encoder(name, TableOutput()), attempt.state.marks
     async with aclosing(StageScheduler(attempt, key, name, ToDriver(encoder)).run(works)) as events:
         async for event in events:
-            for piece in event.decode().pieces if isinstance(event, Block) else ():
-                marks[f"{key}:shape"], _ = encoder.admit(piece, marks.get(f"{key}:shape"))
+            for piece in event.decode().fragments if isinstance(event, Block) else ():
+                marks[f"{key}:shape"], _ = encoder.reconcile(piece, marks.get(f"{key}:shape"))
             if not isinstance(event, Done):
                 yield event
 
 
-def _end(session: Session, thread: SideThread) -> None:
+def _end(session: QuerySession, thread: SideThread) -> None:
     """This blocks, because DuckDB must let go of the spools even if the task is cancelled again."""
     session.interrupt()
     idle = thread.submit(lambda: None)

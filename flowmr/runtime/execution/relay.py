@@ -10,7 +10,7 @@ from contextlib import aclosing
 from typing import TypeAlias
 
 from flowmr.block import Block
-from flowmr.io.splits import Stored
+from flowmr.io.splits import MemorySplit
 from flowmr.operators.collect import Gather as Gather
 from flowmr.operators.memory.spool import Spool
 from flowmr.runtime.driver.attempt import Attempt
@@ -61,7 +61,7 @@ async def dealt(attempt: Attempt, key: str, blocks: Blocks) -> Works:
                 piece, rest = rest.cut(pace.next_size(_MOST_RECORDS))
                 position = marks.get(f"{key}:position", 0)
                 marks[f"{key}:position"] = position + piece.count
-                yield Work((Stored((piece,), position),), pace=pace)
+                yield Work((MemorySplit((piece,), position),), pace=pace)
 
 
 async def stored(attempt: Attempt, key: str, blocks: Blocks) -> AsyncGenerator[Barrier, None]:
@@ -96,7 +96,7 @@ async def replayed(attempt: Attempt, key: str, spool: Spool) -> Works:
             pieces.append(piece)
             wanted, room = wanted - piece.count, room - len(piece.data)
             upcoming = rest or next(blocks, None)
-        split = Stored(tuple(pieces), pace.issued)
+        split = MemorySplit(tuple(pieces), pace.issued)
         pace.issued = marks[f"{key}:position"] = pace.issued + split.size
         epochs.note_progress()
         yield Work((split,), pace=pace)

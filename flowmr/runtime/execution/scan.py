@@ -60,7 +60,7 @@ class Scan:
         """If `resumable`, the run stops where this source ends, and a later one goes on."""
         marks, epochs = attempt.state.marks, attempt.epochs
         cursor = await self._cursor_at(marks.get(f"{key}:position"))
-        pace = SplitSizer(cursor.opening, attempt.options.mappers, cursor.total)
+        pace = SplitSizer(cursor.first_split_size, attempt.options.mappers, cursor.total)
         pace.issued = pace.done = marks.get(f"{key}:size", 0)
 
         def issue(split: Split, position: Any) -> Work:
@@ -77,7 +77,7 @@ class Scan:
         while not self._ended and not epochs.stopping.done():
             if epochs.due():
                 yield Barrier()
-            size = pace.next_size(cursor.ceiling)
+            size = pace.next_size(cursor.max_split_size)
             self._pending = self._pending or self._thread.call(
                 self._meter.timed, _take, cursor, size
             )

@@ -21,7 +21,7 @@ from typing import NamedTuple
 from flowmr.batch import Batch, Location
 from flowmr.block import Block
 from flowmr.io.protocols import Split
-from flowmr.io.splits import Nothing
+from flowmr.io.splits import EmptySplit
 from flowmr.kernels._native import greatest_int
 from flowmr.operators.context import Context
 from flowmr.operators.window.assign import NONE_CLOSED, WindowAssigner, window_steps_of
@@ -76,7 +76,7 @@ def watermark_of(work: Work) -> float:
 
 
 def bare_mark(watermark: float) -> Marked:
-    return Marked((Nothing(),), watermark=watermark)
+    return Marked((EmptySplit(),), watermark=watermark)
 
 
 @dataclass

@@ -66,7 +66,9 @@ def test_text_that_would_not_read_back_is_refused(record, cause, native):
 
 def test_parts_stay_near_a_megabyte():
     parts = parts_of(text_sink("out"), ["x" * 99] * 50_000)
-    assert [sum(len(piece.data) for piece in part.pieces) >> 20 for part in parts] == [1] * 4 + [0]
+    assert [sum(len(piece.data) for piece in part.fragments) >> 20 for part in parts] == [1] * 4 + [
+        0
+    ]
 
 
 @pytest.mark.parametrize(

@@ -45,10 +45,10 @@ def here(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-def read(source, demand=EVERYTHING, size=1 << 30, resume=False):
+def read(source, pushdown=EVERYTHING, size=1 << 30, resume=False):
     cursor, context, rows = source.open(Options()), Context(Options()), []
     while split := cursor.take(size):
-        for batch in pickle.loads(pickle.dumps(split)).batches(context, demand):
+        for batch in pickle.loads(pickle.dumps(split)).batches(context, pushdown):
             rows += batch.objects()
         if resume:
             position, cursor = cursor.position(), source.open(Options())
@@ -258,14 +258,14 @@ def test_explain_says_what_is_left_out():
     for year in (1, 2):
         os.makedirs(f"t/year={year}")
         pq.write_table(pa.table({"n": range(50)}), f"t/year={year}/x", row_group_size=10)
-    demand = Pushdown(
+    pushdown = Pushdown(
         frozenset({"n", "year"}), (Condition("year", "==", 2), Condition("n", ">", 39))
     )
-    assert ParquetSource("t").explain(Options(), demand) == (
+    assert ParquetSource("t").explain(Options(), pushdown) == (
         "read_parquet('t'), building columns: n, year; "
         "skipping 9 of 10 row groups by year == 2 and n > 39"
     )
-    assert len(read(ParquetSource("t"), demand)) == 10
+    assert len(read(ParquetSource("t"), pushdown)) == 10
 
 
 @pytest.mark.parametrize(

@@ -121,7 +121,7 @@ def test_with_path_gives_pairs(put, native):
 
 def test_a_small_file_is_shared_and_small_files_are_bundled(put):
     source = TextSource(put("few.txt", "x\n" * 8))
-    assert len(list(splits(source, source.open(Options(mappers=2)).opening))) == 8
+    assert len(list(splits(source, source.open(Options(mappers=2)).first_split_size))) == 8
     for number in range(300):
         put(f"many/{number}.txt", f"{number}\n" * (number % 2))
     assert len(list(splits(TextSource("many")))) == 2

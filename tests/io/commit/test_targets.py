@@ -19,7 +19,7 @@ from flowmr.errors import ConfigError, InputError, OutputError, PlanError, Worke
 from flowmr.formats.sinks import csv_sink, jsonl_sink, text_sink
 from flowmr.io.commit import file_sink
 from flowmr.io.commit import target as targets
-from flowmr.io.files.compression import decompressing
+from flowmr.io.files.compression import open_decompressed
 from flowmr.io.files.hive import partitions_in
 from flowmr.io.files.paths import Paths
 
@@ -131,7 +131,7 @@ def test_the_suffix_chooses_compression(suffix):
     write(csv_sink("out.csv" + suffix), *splits)
     write(csv_sink(f"parts{suffix}/"), *splits)
     for name in ("out.csv" + suffix, f"parts{suffix}/part-00000.csv{suffix}"):
-        assert decompressing(io.BytesIO(tree(".")[name]), suffix).read() == b"a,b\n1,2\n3,4\n"
+        assert open_decompressed(io.BytesIO(tree(".")[name]), suffix).read() == b"a,b\n1,2\n3,4\n"
 
 
 @pytest.mark.parametrize("slash", ["", "/"])
