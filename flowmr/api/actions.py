@@ -18,6 +18,7 @@ from flowmr.planning.logical.plan import LogicalPlan
 from flowmr.runtime.driver.caller_sinks import Collect
 
 if TYPE_CHECKING:
+    from flowmr.formats.protocols import FileOutput
     from flowmr.formats.sinks import Names, Path
 
 
@@ -26,6 +27,11 @@ class Actions(FlowBase[T_co]):
 
     def _run(self, sink: Sink) -> Any:
         return results.compute(self._node, sink)
+
+    def _write(self, output: FileOutput, path: Path, partition_by: Names = None) -> Any:
+        from flowmr.formats.sinks import make_sink
+
+        return self._run(make_sink(output, path, partition_by=partition_by))
 
     def collect(self) -> list[T_co]:
         """`list(flow)`"""
@@ -59,9 +65,9 @@ class Actions(FlowBase[T_co]):
 
     def to_arrow(self) -> Any:
         """A pyarrow Table of the records, which are dicts. It needs `flowmr[arrow]`."""
-        from flowmr.formats import sinks
+        from flowmr.formats.arrow.writer import ArrowSink
 
-        return self._run(sinks.arrow_sink())
+        return self._run(ArrowSink())
 
     def write_text(self, path: Path, *, partition_by: Names = None) -> int:
         """Write each record as a line, and give the number of records.
@@ -74,15 +80,15 @@ class Actions(FlowBase[T_co]):
         >>> fm.from_iterable(["one", "two"]).write_text("lines.txt.gz")
         2
         """
-        from flowmr.formats import sinks
+        from flowmr.formats.text.writer import TextOutput
 
-        return self._run(sinks.text_sink(path, partition_by=partition_by))
+        return self._write(TextOutput(), path, partition_by)
 
     def write_jsonl(self, path: Path, *, partition_by: Names = None) -> int:
         """Write each record as a line of JSON. The arguments are as in `write_text`."""
-        from flowmr.formats import sinks
+        from flowmr.formats.json.writer import JsonOutput
 
-        return self._run(sinks.jsonl_sink(path, partition_by=partition_by))
+        return self._write(JsonOutput(), path, partition_by)
 
     def write_csv(
         self,
@@ -97,22 +103,16 @@ class Actions(FlowBase[T_co]):
 
         With `escape_formulas`, text that a spreadsheet would run as a formula stays text.
         """
-        from flowmr.formats import sinks
+        from flowmr.formats.csv.writer import CsvOutput
 
-        sink = sinks.csv_sink(
-            path,
-            names=names,
-            delimiter=delimiter,
-            escape_formulas=escape_formulas,
-            partition_by=partition_by,
-        )
-        return self._run(sink)
+        output = CsvOutput(names=names, delimiter=delimiter, escape_formulas=escape_formulas)
+        return self._write(output, path, partition_by)
 
     def write_parquet(self, path: Path, *, schema: Any = None, partition_by: Names = None) -> int:
         """Write dicts as Parquet, under a pyarrow `schema` if given. See also `write_text`."""
-        from flowmr.formats import sinks
+        from flowmr.formats.parquet.writer import ParquetOutput
 
-        return self._run(sinks.parquet_sink(path, schema=schema, partition_by=partition_by))
+        return self._write(ParquetOutput(schema=schema), path, partition_by)
 
     def write_database(self, connect: Callable[[], Any], table: str) -> int:
         """Insert dicts into a table in one transaction. `connect` gives a DB-API connection."""

@@ -58,9 +58,9 @@ def read_jsonl(
     >>> fm.read_jsonl("ids.jsonl").collect()
     [{'id': 18446744073709551617}, [1, 2]]
     """
-    from flowmr.formats.json.reader import JsonlSource
+    from flowmr.formats.json.reader import JsonSource
 
-    return Flow._read(JsonlSource(paths, encoding=encoding, on_error=on_error))
+    return Flow._read(JsonSource(paths, encoding=encoding, on_error=on_error))
 
 
 def read_csv(

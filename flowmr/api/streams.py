@@ -105,10 +105,11 @@ def follow(
     ['up', 'down']
     """
     from flowmr.api.flow import Flow
+    from flowmr.formats.text.reader import TextInput
     from flowmr.io.follow.source import FollowSource
 
     if idle_timeout is not None:
         idle_timeout = parse_duration(Label("follow"), "idle_timeout", idle_timeout, dated=False)
     return Flow._read(
-        FollowSource(paths, idle_timeout, start=start, encoding=encoding, errors=errors)
+        FollowSource(paths, TextInput, idle_timeout, start=start, encoding=encoding, errors=errors)
     )

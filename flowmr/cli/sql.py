@@ -4,27 +4,20 @@ from __future__ import annotations
 
 import argparse
 import json
-import os
 import sys
 import warnings
 from typing import Any
 
-from flowmr.api.file_sources import read_csv, read_jsonl
 from flowmr.api.flow import Flow, from_iterable
 from flowmr.api.sql_sources import query_over
-from flowmr.api.table_sources import read_parquet
 from flowmr.cli.flags import add_flags, apply_flags
 from flowmr.cli.result_table import format_table
 from flowmr.errors import ConfigError
-from flowmr.extras import require
-from flowmr.io.files.compression import detect_compression
+from flowmr.formats.protocols import FileFormat, TextOptions
+from flowmr.formats.registry import FORMATS, detect_format, find_format
 from flowmr.io.files.paths import STDIN, Paths
 from flowmr.operators.calls.function import Label
 from flowmr.query.csv_types import TypeInference
-
-_FORMATS = {".csv": "csv", ".tsv": "csv", ".parquet": "parquet", ".pq": "parquet"}
-_FORMATS |= {".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "jsonl"}
-_CHOICES = ("csv", "jsonl", "parquet")
 
 
 def main(arguments: list[str]) -> int:
@@ -38,10 +31,11 @@ def main(arguments: list[str]) -> int:
     apply_flags(parsed)
 
     paths = _paths_by_table(parsed.table)
-    formats = {name: _input_format(each, parsed.input_format) for name, each in paths.items()}
-    tables = {name: _read(paths[name], formats[name], parsed) for name in paths}
-    cells = TypeInference(parsed.decimal, parsed.thousands, frozenset(parsed.text))
-    typed = {name: cells for name in paths if formats[name] == "csv"}
+    formats = {name: _choose_input_format(paths[name], parsed.input_format) for name in paths}
+    options = _parse_text_options(parsed)
+    tables = {name: Flow._read(formats[name].make_source(paths[name], options)) for name in paths}
+    inference = TypeInference(parsed.decimal, parsed.thousands, frozenset(parsed.text))
+    typed = {name: inference for name in paths if formats[name].text_cells}
     # Known once the query has begun.
     columns: list[str] = []
 
@@ -62,13 +56,13 @@ def _parser() -> argparse.ArgumentParser:
         description="Run a DuckDB query over CSV, JSON Lines and Parquet files. "
         "The rows are shown as a table on a terminal, and as CSV in a pipe.",
     )
-    add = parser.add_argument
+    add, formats = parser.add_argument, [each.name for each in FORMATS]
     add("query", metavar="QUERY", nargs="?", help="one statement that gives rows")
     help_text = "a file, glob, directory or URL, or - for standard input"
     add("--table", metavar="NAME=PATH", nargs="+", action="extend", default=[], help=help_text)
     add("--output", metavar="PATH", default=STDIN, help="a file, or a directory that ends in /")
-    add("--format", choices=(*_CHOICES, "table"), help="of the output (default: by its suffix)")
-    add("--input-format", choices=_CHOICES, help="of the tables whose suffix does not say")
+    add("--format", choices=(*formats, "table"), help="of the output (default: by its suffix)")
+    add("--input-format", choices=formats, help="of the tables whose suffix does not say")
 
     add = parser.add_argument_group("reading CSV, as in read_csv").add_argument
     help_text = "keep a column as text, even if its cells are numbers or dates"
@@ -94,36 +88,29 @@ def _paths_by_table(words: list[str]) -> dict[str, list[str]]:
     return paths
 
 
-def _suffix(path: str) -> str:
-    path = path.rstrip("/").lower()
-    return os.path.splitext(path.removesuffix(detect_compression(path)))[1]
-
-
-def _input_format(paths: list[str], default: str | None) -> str:
-    found: dict[str, str] = {}
+def _choose_input_format(paths: list[str], default: str | None) -> FileFormat:
+    """The one format of a table's files. A pipe, or no file at all, is taken to be CSV."""
+    csv = find_format("csv")
+    assert csv
+    found: dict[FileFormat, str] = {}
     for file in Paths.of(paths).expand():
-        kind = _FORMATS.get(_suffix(file.name), default or ("csv" if file.pipe else None))
-        if kind is None:
+        format = detect_format(file.name) or find_format(default) or (csv if file.pipe else None)
+        if format is None:
             raise ConfigError(
                 f"the name of {file.name} does not say what it holds. Give --input-format, "
                 "or choose other files with a glob."
             )
-        found.setdefault(kind, file.name)
+        found.setdefault(format, file.name)
     if len(found) > 1:
         raise ConfigError(
             f"one table cannot mix formats, as {' and '.join(found.values())} do. "
             "Choose its files with a glob."
         )
-    return next(iter(found), "csv")
+    return next(iter(found), csv)
 
 
-def _read(paths: list[str], kind: str, parsed: argparse.Namespace) -> Flow[Any]:
-    if kind == "parquet":
-        return read_parquet(paths)
-    if kind == "jsonl":
-        return read_jsonl(paths, encoding=parsed.encoding)
-    return read_csv(
-        paths,
+def _parse_text_options(parsed: argparse.Namespace) -> TextOptions:
+    return TextOptions(
         names=parsed.names and parsed.names.split(","),
         delimiter="\t" if parsed.delimiter == r"\t" else parsed.delimiter,
         comment=parsed.comment,
@@ -134,30 +121,26 @@ def _read(paths: list[str], kind: str, parsed: argparse.Namespace) -> Flow[Any]:
     )
 
 
-def _write(rows: Flow[dict[str, Any]], columns: list[str], path: str, kind: str | None) -> None:
-    """A writer takes its columns from the first row. With no rows, it is rerun with `columns`."""
+def _write(rows: Flow[dict[str, Any]], columns: list[str], path: str, name: str | None) -> None:
     if path == STDIN:
-        kind = kind or ("table" if sys.stdout.isatty() else "csv")
-    kind = kind or _FORMATS.get(_suffix(path))
-    if kind == "table" and path == STDIN:
+        name = name or ("table" if sys.stdout.isatty() else "csv")
+    if name == "table" and path == STDIN:
         sys.stdout.writelines(f"{line}\n" for line in format_table(rows))
-    elif kind == "csv":
-        delimiter = "\t" if _suffix(path) == ".tsv" else ","
-        if not rows.map(_encode_nested).write_csv(path, delimiter=delimiter) and columns:
-            from_iterable(()).write_csv(path, names=columns, delimiter=delimiter)
-    elif kind == "jsonl":
-        rows.write_jsonl(path)
-    elif kind == "parquet":
-        if not rows.write_parquet(path) and columns and path != STDIN:
-            pa = require("pyarrow", "sql")
-            schema = pa.schema([(column, pa.null()) for column in columns])
-            from_iterable(()).write_parquet(path, schema=schema)
-    else:
-        raise ConfigError(f"to write {path}, give --format csv, jsonl or parquet")
+        return
+    format = find_format(name) if name else detect_format(path)
+    if format is None:
+        *others, last = (each.name for each in FORMATS)
+        raise ConfigError(f"to write {path}, give --format {', '.join(others)} or {last}")
+    if format.text_cells:
+        rows = rows.map(_flattened)
+    count = rows._write(format.make_output(path), path)
+    # A writer learns its columns from the first row. With no row, it runs again and is told them.
+    if not count and columns and (output := format.make_empty_output(path, columns)):
+        from_iterable(())._write(output, path)
 
 
-def _encode_nested(row: dict[str, Any]) -> dict[str, Any]:
-    """A CSV cell holds a list or a struct as JSON."""
+def _flattened(row: dict[str, Any]) -> dict[str, Any]:
+    """Lists and structs as JSON, for a format whose cells are text."""
     for name, value in row.items():
         if isinstance(value, list | dict):
             row[name] = json.dumps(value, ensure_ascii=False, default=str)

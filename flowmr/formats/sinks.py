@@ -1,15 +1,15 @@
-"""The writers. Each is a format and a place; all the files share one commit."""
+"""The sink for a format and a path: one file, a directory of parts, or a stream."""
 
 import os
 from collections.abc import Iterable
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from flowmr.errors import ConfigError
-from flowmr.extras import require
-from flowmr.formats.csv.writer import CsvOutput
-from flowmr.formats.json.writer import JsonOutput, TextOutput
-from flowmr.io.columns import column_names
-from flowmr.io.commit.encoder import Encoder, OutputFormat
+from flowmr.formats.protocols import FileOutput
+from flowmr.formats.registry import FORMATS
+from flowmr.io.call_text import drop_defaults, format_call
+from flowmr.io.columns import parse_column_names
+from flowmr.io.commit.encoder import Encoder
 from flowmr.io.commit.file_sink import FileSink
 from flowmr.io.commit.stream_sink import StreamSink, is_stream
 from flowmr.io.files.compression import detect_compression
@@ -20,72 +20,28 @@ Path: TypeAlias = str | os.PathLike[str]
 Names: TypeAlias = str | Iterable[str] | None
 
 
-def text_sink(path: Path, *, partition_by: Names = None) -> Sink:
-    partitions = _partitions(partition_by)
-    return _sink("write_text", path, TextOutput(partitions), partitions)
-
-
-def jsonl_sink(path: Path, *, partition_by: Names = None) -> Sink:
-    return _sink("write_jsonl", path, JsonOutput(), _partitions(partition_by))
-
-
-def csv_sink(
-    path: Path,
-    *,
-    names: Names = None,
-    delimiter: str = ",",
-    escape_formulas: bool = False,
-    partition_by: Names = None,
-) -> Sink:
-    if not isinstance(delimiter, str) or len(delimiter) != 1 or delimiter in '"\r\n':
-        raise ConfigError(
-            f"delimiter must be one character, and no quote or line end, not {delimiter!r}"
-        )
-    columns = None if names is None else column_names(names, "names")
-    form = CsvOutput(columns, delimiter, bool(escape_formulas))
-    arguments = {"names": columns, "delimiter": delimiter, "escape_formulas": escape_formulas}
-    return _sink("write_csv", path, form, _partitions(partition_by), **arguments)
-
-
-def parquet_sink(path: Path, *, schema: Any = None, partition_by: Names = None) -> Sink:
-    require("pyarrow", "arrow")
-    from flowmr.formats.parquet.writer import Parquet
-
-    partitions = _partitions(partition_by)
-    form = Parquet(schema, partitions)
-    return _sink("write_parquet", path, form, partitions, schema=form.describe_schema())
-
-
-def arrow_sink() -> Sink:
-    """Gives a pyarrow Table."""
-    from flowmr.formats.arrow.writer import TableSink
-
-    return TableSink()
-
-
-def _partitions(partition_by: Names) -> tuple[str, ...]:
-    return () if partition_by in (None, [], ()) else column_names(partition_by, "partition_by")
-
-
-def _sink(
-    action: str, path: Path, form: OutputFormat, partitions: tuple[str, ...], **arguments: object
-) -> Sink:
+def make_sink(output: FileOutput, path: Path, *, partition_by: Names = None) -> Sink:
+    action, columns = output.action, tuple[str, ...]()
+    if partition_by not in (None, [], ()):
+        columns = parse_column_names(partition_by, "partition_by")
+        output = output.partitioned_by(columns)
     if not isinstance(path, str | os.PathLike) or not os.fspath(path):
         raise ConfigError(f"{action} needs a path, a URL or '-', not {path!r:.200}")
     name = os.fsdecode(path)
-    arguments["partition_by"] = partitions or None
-    given = "".join(f", {key}={value!r}" for key, value in arguments.items() if value)
-    call = f"{action}({name!r}{given})"
+    given = drop_defaults(type(output).__init__, output.arguments())
+    given |= drop_defaults(make_sink, {"partition_by": columns or None})
+    call = format_call(action, repr(name), **given)
 
     compression = detect_compression(name.rstrip("/"))
-    if compression and not form.appendable:
+    if compression and not output.appendable:
         raise ConfigError(f"{call}: this format compresses itself. Leave out {compression!r}.")
-    place = name
+    target = name
     if name != "-" and not is_url(name):
-        place = os.path.join(os.getcwd(), os.path.expanduser(name))
-    if is_stream(place):
-        if partitions:
+        target = os.path.join(os.getcwd(), os.path.expanduser(name))
+    if is_stream(target):
+        if columns:
             raise ConfigError(f"{call}: partition_by makes directories, so it needs a directory")
-        return StreamSink(call, place, Encoder(action, form, compression, eager=True))
-    directory = name.endswith("/") or bool(partitions)
-    return FileSink(call, place, directory, Encoder(action, form, compression, partitions))
+        return StreamSink(call, target, Encoder(action, output, compression, eager=True))
+    is_directory = name.endswith("/") or bool(columns)
+    encoder = Encoder(action, output, compression, columns)
+    return FileSink(call, target, is_directory, encoder, [each.suffixes[0] for each in FORMATS])

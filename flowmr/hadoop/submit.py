@@ -13,7 +13,7 @@ from flowmr.api.runner.results import compute
 from flowmr.config import precedence
 from flowmr.config.options import Options
 from flowmr.errors import ConfigError, OutputError
-from flowmr.formats.json.writer import TextOutput
+from flowmr.formats.text.writer import TextOutput
 from flowmr.hadoop.commands import AGGREGATE, named_files, parse_command
 from flowmr.hadoop.distributed_cache import prepare_links
 from flowmr.hadoop.inputs import InputRules, local_path

@@ -19,7 +19,7 @@ def drop_defaults(
     function: Callable[..., object], keywords: Mapping[str, object]
 ) -> dict[str, object]:
     """Those of `keywords` that differ from `function`'s keyword-only defaults, or have none."""
-    defaults = function.__kwdefaults__ or {}
+    defaults = getattr(function, "__kwdefaults__", None) or {}
     return {k: value for k, value in keywords.items() if k not in defaults or value != defaults[k]}
 
 

@@ -22,7 +22,7 @@ class Columns(NamedTuple):
     cells: Sequence[Records]
 
 
-def column_names(given: object, argument: str) -> tuple[str, ...]:
+def parse_column_names(given: object, argument: str) -> tuple[str, ...]:
     """The value of an argument that takes a column's name, or several."""
     many = isinstance(given, Iterable) and not isinstance(given, str)
     names = tuple(cast(Iterable[Any], given)) if many else (given,)

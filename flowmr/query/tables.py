@@ -10,10 +10,10 @@ from flowmr.block import Block
 from flowmr.errors import OutputError
 from flowmr.formats.arrow.convert import pa, to_record_batch, to_stream
 from flowmr.formats.arrow.schema import merge_schemas
-from flowmr.formats.arrow.writer import ArrowStreams, batches_in, schema_of
+from flowmr.formats.arrow.writer import ArrowOutput, batches_in, schema_of
 
 
-class TableOutput(ArrowStreams):
+class TableOutput(ArrowOutput):
     """A table has a column for every key of any record."""
 
     def encode(self, records: Records) -> tuple[bytes, bytes]:

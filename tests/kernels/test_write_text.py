@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from flowmr.formats.csv.writer import CsvOutput
-from flowmr.formats.json.writer import TextOutput
+from flowmr.formats.text.writer import TextOutput
 from flowmr.kernels._native import Vector, format_csv, format_lines
 
 QUICK = settings(max_examples=150, derandomize=True, deadline=None)
@@ -32,7 +32,7 @@ def test_lines(values):
     escape=st.booleans(),
 )
 def test_csv(table, delimiter, escape):
-    expected = CsvOutput(None, delimiter, escape).spell(table)
+    expected = CsvOutput(delimiter=delimiter, escape_formulas=escape).spell(table)
     assert format_csv(list(map(Vector.from_list, table)), delimiter, escape) == expected
 
 

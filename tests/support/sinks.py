@@ -6,8 +6,29 @@ from pathlib import Path
 
 from flowmr.batch import Batch
 from flowmr.config.options import Options
+from flowmr.formats.csv.writer import CsvOutput
+from flowmr.formats.json.writer import JsonOutput
+from flowmr.formats.parquet.writer import ParquetOutput
+from flowmr.formats.sinks import make_sink
+from flowmr.formats.text.writer import TextOutput
 from flowmr.kernels._native import Vector
 from flowmr.operators.context import Context
+
+
+def text_sink(path, partition_by=None):
+    return make_sink(TextOutput(), path, partition_by=partition_by)
+
+
+def jsonl_sink(path, partition_by=None):
+    return make_sink(JsonOutput(), path, partition_by=partition_by)
+
+
+def csv_sink(path, partition_by=None, delimiter=",", **arguments):
+    return make_sink(CsvOutput(delimiter=delimiter, **arguments), path, partition_by=partition_by)
+
+
+def parquet_sink(path, partition_by=None, schema=None):
+    return make_sink(ParquetOutput(schema=schema), path, partition_by=partition_by)
 
 
 def parts_of(sink, records, *, size=1000, share=None, native=False):

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from flowmr.batch import Batch
-from flowmr.formats.json.writer import TextOutput
+from flowmr.formats.text.writer import TextOutput
 from flowmr.io.commit.encoder import Encoder
 from flowmr.operators.context import Context
 from flowmr.operators.elementwise.pipe import PipeCommand

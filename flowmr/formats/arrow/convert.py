@@ -14,6 +14,7 @@ from typing import Any
 from flowmr.batch import Records
 from flowmr.errors import InputError, OutputError
 from flowmr.extras import require
+from flowmr.formats.arrow import _interval
 from flowmr.io.columns import columns_of, dicts_of
 from flowmr.kernels._native import Vector, any_deeper, pack_arrow, unpack_arrow
 from flowmr.operators.records import objects
@@ -42,10 +43,6 @@ _LAYOUTS = {
     pa.string(): "u",
     pa.large_string(): "U",
 }
-
-
-def _interval(*fields: int) -> Any:
-    return pa.MonthDayNano(fields)
 
 
 # Its class names no module, so pickle cannot find it.

@@ -18,7 +18,7 @@ from flowmr.io.commit.encoder import EncodedPart, Encoder, OutputFormat
 from flowmr.operators.protocols import Sink
 
 
-class ArrowStreams(OutputFormat):
+class ArrowOutput(OutputFormat):
     extension = ".arrows"
     appendable = False
 
@@ -54,9 +54,9 @@ def _shape_of(schema: Any) -> bytes:
     return bytes(schema.serialize())
 
 
-class TableSink(Sink):
+class ArrowSink(Sink):
     def __init__(self) -> None:
-        self.collector = Encoder("to_arrow", ArrowStreams())
+        self.collector = Encoder("to_arrow", ArrowOutput())
         self._shape: bytes | None = None
         self._pieces: list[bytes] = []
 

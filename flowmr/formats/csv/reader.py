@@ -48,7 +48,7 @@ class CsvSource(LineSource):
         super().__init__(
             "read_csv",
             paths,
-            Csv(layout.encoding, layout, bound, Faults.of("read_csv", on_error)),
+            CsvInput(layout.encoding, layout, bound, Faults.of("read_csv", on_error)),
             types={column: _Name(function) for column, function in types.items()}
             if types
             else None,
@@ -65,7 +65,7 @@ class CsvSource(LineSource):
 
 
 @dataclass
-class Csv(LineFormat):
+class CsvInput(LineFormat):
     encoding: Encoding
     layout: Layout
     types: Types

@@ -6,14 +6,13 @@ A shape is a tuple of the columns' names or, for rows that have none, their numb
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any, TypeAlias
 
 from flowmr.batch import Records
-from flowmr.errors import OutputError
-from flowmr.io.columns import check_known, columns_of
-from flowmr.io.commit.encoder import OutputFormat
+from flowmr.errors import ConfigError, OutputError
+from flowmr.formats.protocols import FileOutput
+from flowmr.io.columns import check_known, columns_of, parse_column_names
 from flowmr.kernels._native import Vector, format_csv
 from flowmr.operators.records import objects
 
@@ -23,12 +22,28 @@ Shape: TypeAlias = tuple[str, ...] | int
 _FORMULA_MARKS = ("=", "+", "-", "@", "\t", "\r")
 
 
-@dataclass(frozen=True)
-class CsvOutput(OutputFormat):
-    shape: tuple[str, ...] | None = None
-    delimiter: str = ","
-    escape_formulas: bool = False
+class CsvOutput(FileOutput):
+    action = "write_csv"
     extension = ".csv"
+
+    # `delimiter` has no default, because checkpoint format 1 has it in every fingerprint.
+    def __init__(
+        self, *, names: Iterable[str] | None = None, delimiter: str, escape_formulas: bool = False
+    ) -> None:
+        if not isinstance(delimiter, str) or len(delimiter) != 1 or delimiter in '"\r\n':
+            raise ConfigError(
+                f"delimiter must be one character, and no quote or line end, not {delimiter!r}"
+            )
+        self.shape = None if names is None else parse_column_names(names, "names")
+        self.delimiter = delimiter
+        self.escape_formulas = escape_formulas or False
+
+    def arguments(self) -> dict[str, object]:
+        return {
+            "names": self.shape,
+            "delimiter": self.delimiter,
+            "escape_formulas": self.escape_formulas,
+        }
 
     def encode(self, records: Records) -> tuple[Shape, bytes]:
         names, columns = columns_of(records, self.shape)

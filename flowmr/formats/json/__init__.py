@@ -1,1 +1,19 @@
 """Reading and writing JSON Lines."""
+
+from flowmr.formats.protocols import FileFormat, FileOutput, TextOptions
+from flowmr.io.protocols import Source
+
+
+class JsonFormat(FileFormat):
+    name = "jsonl"
+    suffixes = (".jsonl", ".ndjson", ".json")
+
+    def make_source(self, paths: list[str], options: TextOptions) -> Source:
+        from flowmr.formats.json.reader import JsonSource
+
+        return JsonSource(paths, encoding=options["encoding"])
+
+    def make_output(self, path: str) -> FileOutput:
+        from flowmr.formats.json.writer import JsonOutput
+
+        return JsonOutput()

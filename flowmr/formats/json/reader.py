@@ -39,19 +39,19 @@ _NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
 _STEPS = {ord("["): 1, ord("{"): 1, ord("]"): -1, ord("}"): -1}
 
 
-class JsonlSource(LineSource):
+class JsonSource(LineSource):
     prunes = True
 
     def __init__(
         self, paths: PathArgument, *, encoding: str = "utf-8-sig", on_error: OnError = "raise"
     ) -> None:
         self.on_error = on_error
-        lines = JsonLines(Encoding.of(encoding), Faults.of("read_jsonl", on_error))
+        lines = JsonInput(Encoding.of(encoding), Faults.of("read_jsonl", on_error))
         super().__init__("read_jsonl", paths, lines, encoding=encoding, on_error=on_error)
 
 
 @dataclass
-class JsonLines(LineFormat, Parser):
+class JsonInput(LineFormat, Parser):
     encoding: Encoding
     faults: Faults
 

@@ -1,4 +1,4 @@
-"""Text and JSON Lines: one record to a line, and no columns to agree on."""
+"""JSON Lines: one record to a line, and no schema to agree on."""
 
 from __future__ import annotations
 
@@ -6,72 +6,23 @@ import datetime
 import enum
 import math
 import sys
-from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
 from flowmr.batch import Records
 from flowmr.errors import OutputError
+from flowmr.formats.protocols import FileOutput
 from flowmr.io.columns import fields_of
-from flowmr.io.commit.encoder import OutputFormat
-from flowmr.kernels._native import Vector, any_deeper, format_lines
+from flowmr.kernels._native import any_deeper
 from flowmr.operators.records import objects
 
 # orjson has this limit for lists and dicts. Tuples it follows until it overruns its buffer.
 _JSON_DEPTH = 254
 
 
-@dataclass(frozen=True)
-class TextOutput(OutputFormat):
-    """`str(record)` and a line feed, in UTF-8."""
-
-    partition_by: tuple[str, ...] = ()
-    extension = ""
-
-    def encode(self, records: Records) -> tuple[None, bytes]:
-        if (
-            isinstance(records, Vector)
-            and not self.partition_by
-            and (data := format_lines(records))
-        ):
-            return None, data
-        lines = objects(records)
-        if self.partition_by:
-            lines = [self._line_of(fields_of(record) or {}) for record in lines]
-        try:
-            text = "\n".join(lines)
-        except TypeError:
-            text = "\n".join(map(_as_text, lines))
-        if text.count("\n") >= len(lines):
-            raise OutputError(
-                "it holds a line end, so it would be read back as more than one record. "
-                "Strip it, split the record with flat_map, or use write_jsonl."
-            )
-        try:
-            # Bytes that errors="surrogateescape" let in go out as they came.
-            return None, (text + "\n").encode(errors="surrogateescape")
-        except UnicodeEncodeError:
-            raise OutputError("it holds a lone surrogate, which UTF-8 cannot spell") from None
-
-    def _line_of(self, fields: Mapping[Any, Any]) -> Any:
-        rest = [value for name, value in fields.items() if name not in self.partition_by]
-        if len(rest) != 1:
-            raise OutputError(
-                "with partition_by, a record is a dict of the partition columns and one more, "
-                "which holds the line"
-            )
-        return rest[0]
-
-
-def _as_text(record: object) -> str:
-    if isinstance(record, bytes | bytearray):
-        raise OutputError("it is bytes, not text. Decode it first.")
-    return str.__str__(record) if isinstance(record, str) else str(record)
-
-
-class JsonOutput(OutputFormat):
+class JsonOutput(FileOutput):
     """orjson, checked: alone, it writes NaN as null and refuses integers past 64 bits."""
 
+    action = "write_jsonl"
     extension = ".jsonl"
 
     def encode(self, records: Records) -> tuple[None, bytes]:

@@ -14,7 +14,7 @@ from flowmr.batch import Batch
 from flowmr.config.options import Options
 from flowmr.errors import ConfigError
 from flowmr.formats.parquet.partition_columns import text_columns
-from flowmr.io.columns import column_names
+from flowmr.io.columns import parse_column_names
 from flowmr.io.files.paths import InputFile, PathArgument, translate_read_errors
 from flowmr.io.files.source import MAX_BUNDLE, FileSource
 from flowmr.io.lines.splits import CombinedSplit
@@ -34,7 +34,7 @@ _EXPANSION = 4
 
 class ParquetSource(FileSource):
     def __init__(self, paths: PathArgument, *, columns: Iterable[str] | None = None) -> None:
-        self.columns = None if columns is None else column_names(columns, "columns")
+        self.columns = None if columns is None else parse_column_names(columns, "columns")
         super().__init__("read_parquet", paths, columns=self.columns)
         if not self.rewinds:
             raise ConfigError(

@@ -6,11 +6,11 @@ import os
 from collections.abc import Iterable, Iterator
 from typing import Any, BinaryIO
 
-import pyarrow as pa
-
 from flowmr.errors import ConfigError, OutputError
-from flowmr.formats.arrow.writer import ArrowStreams, batches_in, schema_of
+from flowmr.formats.arrow.convert import pa
+from flowmr.formats.arrow.writer import ArrowOutput, batches_in, schema_of
 from flowmr.formats.parquet.partition_columns import partition_notes
+from flowmr.formats.protocols import FileOutput
 
 # A row group is held in memory to be written, and is the least that a reader can take or skip.
 GROUP_ROWS = 128 << 10
@@ -19,17 +19,23 @@ GROUP_BYTES = 16 << 20
 _GROUP_BATCHES = 256
 
 
-class Parquet(ArrowStreams):
+class ParquetOutput(ArrowOutput, FileOutput):
+    action = "write_parquet"
     extension = ".parquet"
 
-    def __init__(self, schema: Any, partition_by: tuple[str, ...]) -> None:
+    def __init__(self, *, schema: Any = None) -> None:
         super().__init__(schema)
-        self._partition_by = partition_by
-        if schema is not None and not set(partition_by) <= set(self.schema.names):
-            raise ConfigError(f"the schema must include the partition columns {partition_by!r}")
+        self._partition_by: tuple[str, ...] = ()
 
-    def describe_schema(self) -> dict[str, str] | None:
-        return self.schema and {field.name: str(field.type) for field in self.schema}
+    def arguments(self) -> dict[str, object]:
+        return {"schema": {field.name: str(field.type) for field in self.schema or ()} or None}
+
+    def partitioned_by(self, columns: tuple[str, ...]) -> ParquetOutput:
+        if self.schema is not None and not set(columns) <= set(self.schema.names):
+            raise ConfigError(f"the schema must include the partition columns {columns!r}")
+        output = ParquetOutput(schema=self.schema)
+        output._partition_by = columns
+        return output
 
     def header(self, known: bytes | None) -> bytes:
         if known is not None and set(schema_of(known).names) <= set(self._partition_by):

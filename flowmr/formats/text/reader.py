@@ -35,7 +35,7 @@ class TextSource(LineSource):
 @dataclass
 class TextInput(LineFormat, Parser):
     encoding: Encoding
-    with_path: bool
+    with_path: bool = False
 
     def begin(self, feed: ByteStream) -> Parser:
         if self.encoding.name == "utf-8-sig":

@@ -13,7 +13,7 @@ from __future__ import annotations
 
 import copy
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -22,7 +22,7 @@ from flowmr.errors import ConfigError, OutputError, PlanError
 from flowmr.io.commit.encoder import EncodedPart, Encoder
 from flowmr.io.commit.remote_target import RemoteTarget
 from flowmr.io.commit.staging import Staging, writing
-from flowmr.io.commit.target import PART, SUCCESS, LocalTarget, Target
+from flowmr.io.commit.target import SUCCESS, LocalTarget, Target, compile_part_pattern
 from flowmr.io.files.paths import is_url
 from flowmr.operators.protocols import Sink
 
@@ -58,8 +58,12 @@ class _Progress:
 
 
 class FileSink(Sink):
-    def __init__(self, call: str, path: str, directory: bool, encoder: Encoder) -> None:
+    def __init__(
+        self, call: str, path: str, directory: bool, encoder: Encoder, replaces: Iterable[str] = ()
+    ) -> None:
+        """It may replace a directory of parts that have its own extension, or one in `replaces`."""
         self.collector = encoder
+        self._parts = compile_part_pattern([encoder.format.extension, *replaces])
         self._call = call
         self._path = path
         self._directory = self.continues = directory
@@ -88,7 +92,7 @@ class FileSink(Sink):
         self._threads = options.parallelism
         with writing(self._call):
             kind = RemoteTarget if is_url(self._path) else LocalTarget
-            self._target: Target = kind(self._path, self._directory)
+            self._target: Target = kind(self._path, self._directory, self._parts)
             existing = self._target.check()
             self._staging = self._staging or self._target.stage(options)
             self._unsynced.clear()
@@ -167,7 +171,7 @@ class FileSink(Sink):
         numbers = self._progress.numbers
         # An endless flow adds to what is there, since the input for that may be gone for good.
         for name in existing if self._endless else ():
-            if match := PART.fullmatch(name):
+            if match := self._parts.fullmatch(name):
                 directory = name[: name.rfind("/") + 1]
                 numbers[directory] = max(numbers.get(directory, 0), int(match[1]) + 1)
 

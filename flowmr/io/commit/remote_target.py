@@ -22,8 +22,8 @@ _GROWING = ".uploading-"
 
 
 class RemoteTarget(Target):
-    def __init__(self, url: str, directory: bool) -> None:
-        super().__init__(re.sub(r"(?<=://)[^/@]*@", "", url), directory)
+    def __init__(self, url: str, directory: bool, parts: re.Pattern[str]) -> None:
+        super().__init__(re.sub(r"(?<=://)[^/@]*@", "", url), directory, parts)
         self._system, root = find_filesystem(url)
         self._root: str = root.rstrip("/")
         self._scheme = url.partition(":")[0].lower()

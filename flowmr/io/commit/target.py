@@ -18,20 +18,27 @@ from contextlib import suppress
 from flowmr.config.options import Options
 from flowmr.errors import OutputError
 from flowmr.io.commit.staging import EARLIER, PREFIX, Staging
+from flowmr.io.files.compression import COMPRESSIONS
 from flowmr.io.files.paths import INCOMPLETE
 
 SUCCESS = "_SUCCESS"
-PART = re.compile(r"(?:[^/]+=[^/]*/)*part-(\d{5,})(\.(jsonl|csv|parquet))?(\.(gz|bz2|xz|zst))?")
 # Where the parts wait, in a directory that changes a file at a time.
 UPLOADS = "_uploading/"
+
+
+def compile_part_pattern(extensions: Iterable[str]) -> re.Pattern[str]:
+    """Matches a part's name with one of these extensions, or none. Group 1 is its number."""
+    formats, codecs = ("|".join(map(re.escape, each)) for each in (extensions, COMPRESSIONS))
+    return re.compile(rf"(?:[^/]+=[^/]*/)*part-(\d{{5,}})({formats})?({codecs})?")
 
 
 class Target(ABC):
     """Names are relative to the target, and "" is the target itself."""
 
-    def __init__(self, path: str, directory: bool) -> None:
+    def __init__(self, path: str, directory: bool, parts: re.Pattern[str]) -> None:
         self.path = path
         self.directory = directory
+        self._parts = parts
 
     def check(self) -> list[str]:
         """Refuse to replace what a writer did not make. Gives the files of a directory."""
@@ -44,10 +51,8 @@ class Target(ABC):
             raise OutputError(f"{self.path} is a file, so it cannot be a directory of parts")
         names = []
         for name in self._files() if kind == "directory" else ():
-            if not PART.fullmatch(name.removeprefix(UPLOADS)) and name not in (
-                SUCCESS,
-                INCOMPLETE,
-            ):
+            is_part = self._parts.fullmatch(name.removeprefix(UPLOADS))
+            if not is_part and name not in (SUCCESS, INCOMPLETE):
                 raise OutputError(
                     f"{self.path} holds {name!r}, which is no part of an earlier output, so it "
                     "will not be replaced. Choose a new or an empty directory."
@@ -99,9 +104,9 @@ class Target(ABC):
 
 
 class LocalTarget(Target):
-    def __init__(self, path: str, directory: bool) -> None:
+    def __init__(self, path: str, directory: bool, parts: re.Pattern[str]) -> None:
         # A symbolic link stays, and what it points to is replaced.
-        super().__init__(os.path.realpath(path), directory)
+        super().__init__(os.path.realpath(path), directory, parts)
         self._parent = os.path.dirname(self.path)
 
     def stage(self, options: Options) -> Staging:

@@ -15,6 +15,7 @@ _MODULES = {
     ".xz": "lzma",
     ".zst": "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd",
 }
+COMPRESSIONS = tuple(_MODULES)
 # The gzip command's own default. Python's, 9, takes twice as long to save a hundredth.
 _GZIP_LEVEL = 6
 
@@ -23,6 +24,12 @@ def detect_compression(path: str) -> str:
     """The suffix that says how `path` is compressed, such as ".gz", or "" if it is not."""
     suffix = os.path.splitext(path)[1].lower()
     return suffix if suffix in _MODULES else ""
+
+
+def find_suffix(path: str) -> str:
+    """The suffix that names a path's format, in lower case: ".csv" for "A.CSV.gz"."""
+    path = path.rstrip("/").lower()
+    return os.path.splitext(path.removesuffix(detect_compression(path)))[1]
 
 
 def open_decompressed(file: BinaryIO, suffix: str) -> BinaryIO:

@@ -10,12 +10,12 @@ import math
 import os
 import threading
 import warnings
+from collections.abc import Callable
 from time import monotonic, thread_time
 from typing import Any
 
 from flowmr.config.options import Options
 from flowmr.errors import ConfigError, InputError
-from flowmr.formats.text.reader import TextInput
 from flowmr.io.files.charset import Encoding
 from flowmr.io.files.compression import detect_compression
 from flowmr.io.files.paths import InputFile, PathArgument, is_url, translate_read_errors
@@ -23,6 +23,7 @@ from flowmr.io.files.source import MAX_BUNDLE, FileSource
 from flowmr.io.follow.split import Appended
 from flowmr.io.follow.tail import Tail
 from flowmr.io.follow.watcher import Watch, would_match
+from flowmr.io.lines.segments import Parser
 from flowmr.io.lines.splits import CombinedSplit
 from flowmr.io.protocols import Cursor, Split
 from flowmr.io.splits import EmptySplit
@@ -41,6 +42,7 @@ class FollowSource(FileSource):
     def __init__(
         self,
         paths: PathArgument,
+        make_parser: Callable[[Encoding], Parser],
         idle_timeout: float | None,
         *,
         start: str = "beginning",
@@ -49,7 +51,7 @@ class FollowSource(FileSource):
     ) -> None:
         # A checkpoint depends on the call, and may serve runs with any `idle_timeout`.
         super().__init__("follow", paths, start=start, encoding=encoding, errors=errors)
-        self.parser = TextInput(Encoding.of(encoding, errors), with_path=False)
+        self.parser = make_parser(Encoding.of(encoding, errors))
         self.start, self.idle_timeout = start, idle_timeout
         if start not in ("beginning", "end"):
             raise ConfigError(f'follow: start must be "beginning" or "end", not {start!r}')

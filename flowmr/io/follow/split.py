@@ -9,10 +9,9 @@ from functools import cache, partial
 
 from flowmr.batch import Batch, Location
 from flowmr.errors import InputError
-from flowmr.formats.text.reader import TextInput
 from flowmr.io.files.byte_stream import open_range
 from flowmr.io.files.paths import InputFile
-from flowmr.io.lines.segments import BOM, SegmentReader, TextSegment
+from flowmr.io.lines.segments import BOM, Parser, SegmentReader, TextSegment
 from flowmr.io.lines.splits import LineNumbers
 from flowmr.io.protocols import Split
 from flowmr.operators.context import Context
@@ -27,7 +26,7 @@ class Appended(Split):
     """The file's `stamp` changes whenever its lines are numbered afresh."""
 
     file: InputFile
-    parser: TextInput
+    parser: Parser
     start: int
     content: bytes
 

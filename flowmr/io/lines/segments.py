@@ -62,6 +62,7 @@ class LineFormat(ABC):
 class Parser(ABC):
     """How to read one file's records. It travels to the workers."""
 
+    encoding: Encoding
     # With its vectors, a block should stay in the processor's cache.
     block_size = 512 << 10
     newline = b"\n"

@@ -13,9 +13,9 @@ from flowmr.batch import Batch
 from flowmr.block import Block
 from flowmr.channels.queue import Receiver, Sender, channel
 from flowmr.errors import FlowError
-from flowmr.formats.json.writer import TextOutput
 from flowmr.formats.text.reader import split_text
 from flowmr.formats.text.subprocess_output import read_whole_lines
+from flowmr.formats.text.writer import TextOutput
 from flowmr.io.commit.encoder import Encoder
 from flowmr.kernels._native import Buffer, split_lines
 from flowmr.operators.elementwise.pipe import PipeCommand

@@ -15,10 +15,9 @@ import numpy
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from support.sinks import parts_of, write
+from support.sinks import csv_sink, jsonl_sink, parts_of, text_sink, write
 
 from flowmr.errors import OutputError
-from flowmr.formats.sinks import csv_sink, jsonl_sink, text_sink
 
 NAN = float("nan")
 Point = namedtuple("Point", "x y")

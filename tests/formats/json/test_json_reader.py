@@ -5,7 +5,7 @@ from support.sources import batches, origins, read
 
 from flowmr.config.options import Options
 from flowmr.errors import InputError
-from flowmr.formats.json.reader import MAX_DEPTH, JsonlSource
+from flowmr.formats.json.reader import MAX_DEPTH, JsonSource
 from flowmr.operators.calls.on_error import dead_letter
 from flowmr.operators.context import Context
 
@@ -18,21 +18,21 @@ VALUES = [*INTEGERS, {"a": [2**64 + 1]}, None, "a\u2028b", "\ud800", 0.1, -0.0, 
 @pytest.mark.parametrize("size", [1, 999])
 @pytest.mark.parametrize("end", ["\n", "\r\n", "\n \n\n"])
 def test_values_are_what_json_gives(put, size, end):
-    source = JsonlSource(put("a.jsonl", "\ufeff" + end.join(map(json.dumps, VALUES))))
+    source = JsonSource(put("a.jsonl", "\ufeff" + end.join(map(json.dumps, VALUES))))
     assert repr(read(source, size)) == repr(VALUES)
 
 
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
 def test_another_encoding_is_read_if_given_and_else_suggested(put, encoding):
     name = put("a.jsonl", '"café"\n'.encode(encoding))
-    assert read(JsonlSource(name, encoding=encoding)) == ["café"]
+    assert read(JsonSource(name, encoding=encoding)) == ["café"]
     with pytest.raises(InputError, match="encoding="):
-        read(JsonlSource(name))
+        read(JsonSource(name))
 
 
 @pytest.mark.parametrize("bad", ["{", "{'a': 1}", "1 2", "[" * 100_000, "9" * 5000], ids=range(5))
 def test_a_bad_line_is_an_error_after_the_lines_above_it(put, bad):
-    found = batches(JsonlSource(put("a.jsonl", f"1\n\n{bad}\n2\n")))
+    found = batches(JsonSource(put("a.jsonl", f"1\n\n{bad}\n2\n")))
     assert next(found).objects() == [1]
     with pytest.raises(InputError, match="on_error") as caught:
         next(found)
@@ -41,18 +41,18 @@ def test_a_bad_line_is_an_error_after_the_lines_above_it(put, bad):
 
 def test_lone_returns_are_named(put):
     with pytest.raises(InputError, match="lone CR"):
-        read(JsonlSource(put("a.jsonl", "1\r2\r")))
+        read(JsonSource(put("a.jsonl", "1\r2\r")))
 
 
 def test_nesting_has_a_limit_that_ignores_brackets_in_strings(put):
     deepest = "[" * MAX_DEPTH + '"\\"[[[["' + "]" * MAX_DEPTH
-    assert read(JsonlSource(put("a.jsonl", deepest))) == [json.loads(deepest)]
+    assert read(JsonSource(put("a.jsonl", deepest))) == [json.loads(deepest)]
     with pytest.raises(InputError, match="nested deeper"):
-        read(JsonlSource(put("a.jsonl", f"[{deepest}]")))
+        read(JsonSource(put("a.jsonl", f"[{deepest}]")))
 
 
 def test_skipped_lines_are_counted_and_lettered(put):
-    source = JsonlSource(put("a.jsonl", b'1\n{"cut\n"\xe6\n\n2\n'), on_error=dead_letter("bad"))
+    source = JsonSource(put("a.jsonl", b'1\n{"cut\n"\xe6\n\n2\n'), on_error=dead_letter("bad"))
     context = Context(Options())
     assert read(source, context=context) == [1, 2]
     assert [json.loads(line)["line"] for _, line in context.counters.dead_letters] == [2, 3]
@@ -61,6 +61,6 @@ def test_skipped_lines_are_counted_and_lettered(put):
 
 def test_only_demanded_fields_are_kept_where_every_record_has_them(put):
     values = [{"a": 1, "b": "x", "c": 0}, {"a": None, "b": "y"}]
-    source = JsonlSource(put("a.jsonl", "\n".join(map(json.dumps, values)) + "\n"))
+    source = JsonSource(put("a.jsonl", "\n".join(map(json.dumps, values)) + "\n"))
     assert read(source, columns={"a"}) == [{"a": 1}, {"a": None}]
     assert read(source, columns={"c"}) == values

@@ -17,14 +17,14 @@ import numpy
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from support.sinks import write
+from support.sinks import parquet_sink, write
 
 from flowmr.config.options import Options
 from flowmr.errors import ConfigError, InputError, OutputError
 from flowmr.formats.arrow.reader import ArrowSource
+from flowmr.formats.arrow.writer import ArrowSink
 from flowmr.formats.parquet import reader
 from flowmr.formats.parquet.reader import ParquetSource
-from flowmr.formats.sinks import arrow_sink, parquet_sink
 from flowmr.operators.context import Context
 from flowmr.pushdown import Condition, Pushdown
 
@@ -62,7 +62,7 @@ def through_parquet(*splits, schema=None, **settings):
 
 
 def through_arrow(*splits, **settings):
-    return read(ArrowSource(write(arrow_sink(), *splits, **settings)))
+    return read(ArrowSource(write(ArrowSink(), *splits, **settings)))
 
 
 @pytest.mark.parametrize("through", [through_parquet, through_arrow])

@@ -7,11 +7,10 @@ import shutil
 import sys
 
 import pytest
-from support.sinks import feed, parts_of, tree, write
+from support.sinks import csv_sink, feed, parquet_sink, parts_of, text_sink, tree, write
 
 from flowmr.config.options import Options
 from flowmr.errors import ConfigError, InputError
-from flowmr.formats.sinks import csv_sink, parquet_sink, text_sink
 from flowmr.io.commit import target as targets
 from flowmr.io.files.paths import Paths
 

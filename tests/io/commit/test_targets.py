@@ -12,11 +12,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import fsspec
 import pytest
-from support.sinks import feed, tree, write
+from support.sinks import csv_sink, feed, jsonl_sink, text_sink, tree, write
 
 from flowmr.config.options import Options
 from flowmr.errors import ConfigError, InputError, OutputError, PlanError, WorkerError
-from flowmr.formats.sinks import csv_sink, jsonl_sink, text_sink
 from flowmr.io.commit import file_sink
 from flowmr.io.commit import target as targets
 from flowmr.io.files.compression import open_decompressed
