@@ -1,5 +1,5 @@
 /* The two encodings in Parquet's pages that Arrow's buffers do not share: runs, and plain text. */
-#include "columnar/cursor.h"
+#include "columnar/byte_reader.h"
 #include "text/byte_masks.h"
 
 #define WIDEST 32

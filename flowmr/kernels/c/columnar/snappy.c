@@ -3,7 +3,7 @@
  * Most are a few bytes long, and which comes next cannot be predicted. So the common ones share
  * one path with no branch between them, which always moves a whole step into the padded output.
  */
-#include "columnar/cursor.h"
+#include "columnar/byte_reader.h"
 
 #define STEP 32
 #define LONGEST_SHORT_LITERAL 60

@@ -3,7 +3,7 @@
  * A struct becomes a dict by field number. One that lies deeper than was asked for becomes its
  * offset, to be read if it is ever wanted: a footer may describe a million column chunks.
  */
-#include "columnar/cursor.h"
+#include "columnar/byte_reader.h"
 
 #define DEEPEST 32
 
