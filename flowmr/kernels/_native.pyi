@@ -1,177 +1,11 @@
+"""What the C extension exports. Each heading names the file, under c/, that defines it."""
+
 from collections.abc import Sequence
 from typing import Any, Literal, final
 
 from typing_extensions import Buffer as BytesLike
 
-# awaitables.c
-
-def has_awaitable(values: list[Any], /) -> bool: ...
-
-# windows.c
-
-def assign_windows(
-    before: Vector, last: Vector, due: Vector, width: int, closed: int, /
-) -> tuple[Vector, Vector, int, int]:
-    """A row belongs in the windows above `before - width`, up to `last`, and then closes those up
-    to `due - width`. Gives the row and window of each place that is open, how many places were
-    not, and the highest window that is closed by the end.
-    """
-
-def greatest_int(numbers: Vector, /) -> int: ...
-
-# ring.c
-
-class Ring:
-    """One end of a byte ring. A short count means: sleep until the doorbell rings."""
-
-    def __new__(cls, memory: BytesLike, /) -> Ring: ...
-    def write(self, data: BytesLike, /) -> tuple[int, bool]:
-        """Copy in what fits. Gives the count, and whether the reader must be woken."""
-
-    def read_into(self, target: BytesLike, /) -> tuple[int, bool]:
-        """Copy out what is there. Gives the count, and whether the writer must be woken."""
-
-# lines.c
-
-def split_lines(text: Buffer, size: int, /) -> Vector | None:
-    """The lines without their LF or CRLF, or None if the text is not UTF-8."""
-
-# record_ends.c
-
-def last_record_end(
-    chunk: BytesLike, syntax: tuple[bytes, bytes, bytes], newline: bytes, state: int | None, /
-) -> tuple[int, int]:
-    """The offset past the last record end, or 0, and the state in which to scan the next chunk.
-
-    `syntax` is the delimiter, the quote and the comment prefix; each may be empty. A space
-    after the delimiter means `skipinitialspace`.
-    """
-
-def unambiguous_record_end(
-    chunk: bytes, syntax: tuple[bytes, bytes, bytes], newline: bytes, /
-) -> int:
-    """The offset past the last record end, if nothing before the chunk could change it; else 0."""
-
-# csv_columns.c
-
-def csv_columns(
-    text: Buffer,
-    size: int,
-    syntax: tuple[bytes, bytes, bytes],
-    width: int,
-    requests: tuple[tuple[int, object], ...],
-    /,
-) -> tuple[int, list[Vector]] | None:
-    """The number of rows and the columns asked for, or None if Python must read the block.
-
-    A request is a column's index and its type. Only `int` and `float` are converted, and only if
-    every cell is plain; any other column comes as text.
-    """
-
-# json_fields.c
-
-def json_fields(objects: Vector, names: Vector, exact: bool, /) -> list[Vector] | None:
-    """For each name, the text of its value in each object, or "". None if Python must read them.
-
-    With `exact`, every object must have just these names, in this order.
-    """
-
-def json_scalars(values: Vector, /) -> Vector | None:
-    """What such texts stand for, if they are scalars of one type. An empty one is None."""
-
-# row_numbers.c
-
-def count_from(first: int, count: int, /) -> Vector: ...
-def rows_by_partition(shares: Vector, count: int, /) -> list[Vector]:
-    """For each of `count` shares, the rows that name it, in order."""
-
-def rows_found(groups: Vector, found: bool, /) -> Vector:
-    """The rows for which `KeyTable.find` found a group, or those for which it did not."""
-
-def first_non_pair(records: list[Any], /) -> int | None: ...
-
-# route.c
-
-def partition_keys(keys: Vector, count: int, seed: int, /) -> Vector: ...
-
-# key_table.c
-
-class KeyTable:
-    """Numbers keys as it first sees them. Keys are a vector, or a list of their encodings."""
-
-    def __new__(cls, seed: bytes, /) -> KeyTable: ...
-    def __len__(self) -> int: ...
-    @property
-    def nbytes(self) -> int: ...
-    def insert(self, keys: Vector | list[bytes], /) -> tuple[Vector, Vector]:
-        """Each key's group, and the rows whose keys were new."""
-
-    def find(self, keys: Vector | list[bytes], /) -> Vector:
-        """Each key's group, or -1."""
-
-# accumulator.c
-
-class Accumulator:
-    def __new__(cls, sums: bool) -> Accumulator: ...
-    @property
-    def nbytes(self) -> int: ...
-    def accepts(self, values: Vector, /) -> bool: ...
-    def add(self, groups: Vector, values: Vector, /) -> None: ...
-    def values(self, start: int, stop: int, /) -> Vector | list[int]:
-        """The values of these groups: a list if a sum has outgrown 64 bits."""
-
-def keep_extremes(
-    kept: tuple[Accumulator, ...],
-    groups: Vector,
-    fields: tuple[Vector, ...],
-    compared: int,
-    greatest: bool,
-    takes_ties: bool,
-    /,
-) -> None:
-    """Keep each group's least or greatest row, going by the first `compared` of its fields."""
-
-# leaders.c
-
-class FirstRows:
-    @property
-    def nbytes(self) -> int: ...
-    def offer(self, groups: Vector, ranks: Vector, /) -> Vector:
-        """The rows that take the lead in their groups. Each gets the next ticket."""
-
-    def still_first(self, start: int, stop: int, /) -> Vector:
-        """Which of these tickets, counted from `start`, have not been overtaken."""
-
-# postings.c
-
-class BuildRows:
-    def __new__(cls, groups: Vector, group_count: int, /) -> BuildRows: ...
-    @property
-    def nbytes(self) -> int: ...
-    def matches(
-        self, groups: Vector, place: tuple[int, int], limit: int, /
-    ) -> tuple[Vector, Vector, tuple[int, int]]:
-        """Up to `limit` matches from `place` on: probed rows, built rows, and the next place."""
-
-    def mark_matched(self, groups: Vector, /) -> None: ...
-    def matched_rows(self, met: bool, /) -> Vector:
-        """The rows whose groups were given to `mark_matched`, or the other rows."""
-
-# simd.c
-
-def use_simd(wanted: bool, /) -> bool:
-    """Choose between the SIMD and the portable kernels. Gives whether SIMD is now in use."""
-
-# block.c
-
-class Buffer:
-    """Writable, recycled bytes, not cleared, with the padding that a vector's text needs."""
-
-    def __new__(cls, size: int, /) -> Buffer: ...
-    def __len__(self) -> int: ...
-    def __buffer__(self, flags: int, /) -> memoryview: ...
-
-# vector_type.c
+# vector/type.c
 
 @final
 class Vector:
@@ -218,32 +52,205 @@ class Vector:
         """The items of all the lists, in order."""
 
     def compact(self) -> Vector:
-        """The same rows in memory of their own, which pins nothing else."""
+        """The same rows in memory of their own, which keeps no other memory alive."""
 
-# kernel.c
+# vector/buffer.c
 
-def run_kernel(operation: str, fates: bytearray, /, *operands: Vector) -> Vector:
-    """The operation's result for each row. Rows that it cannot answer for are marked as tripped."""
+class Buffer:
+    """Writable, pooled bytes, not cleared, with the padding that a vector's text needs."""
 
-# fates.c
+    def __new__(cls, size: int, /) -> Buffer: ...
+    def __len__(self) -> int: ...
+    def __buffer__(self, flags: int, /) -> memoryview: ...
 
-def rows_where(fates: bytearray, condition: Vector, wanted: bool, /) -> Vector:
+# vector/row_numbers.c
+
+def count_from(first: int, count: int, /) -> Vector: ...
+def rows_by_partition(partitions: Vector, count: int, /) -> list[Vector]:
+    """For each of `count` partitions, the numbers of its rows, in order."""
+
+def rows_found(groups: Vector, found: bool, /) -> Vector:
+    """The rows for which `KeyTable.find` found a group, or those for which it did not."""
+
+def first_non_pair(records: list[Any], /) -> int | None: ...
+
+# vector/row_status.c
+
+def rows_where(status: bytearray, condition: Vector, wanted: bool, /) -> Vector:
     """The live rows whose bool is `wanted`."""
 
-def propagate_status(outer: bytearray, inner: bytearray, rows: Vector, passed: int, /) -> None:
-    """Add the bits of `inner[i] & passed` to `outer[rows[i]]`."""
+def propagate_status(outer: bytearray, inner: bytearray, rows: Vector, bits: int, /) -> None:
+    """`outer[rows[i]] |= inner[i] & bits`, for each `i`."""
 
 def merge_order(length: int, first: Vector, second: Vector = ..., /) -> Vector:
-    """The place of each row in these lists of rows, end to end; 0 for a row that is in neither."""
+    """Each row's index in `first + second`, or 0 for a row that is in neither."""
 
 def count_items(lists: Vector, /) -> int: ...
 def rows_of_items(lists: Vector, /) -> Vector:
     """The row that each of `lists.flatten()` belongs to."""
 
-def regroup(lists: Vector, items: Vector, fates: bytearray, /) -> Vector:
-    """`lists`, with `items` in place of those of its own items whose fate is to live."""
+def regroup(lists: Vector, items: Vector, status: bytearray, /) -> Vector:
+    """`lists`, with `items` in place of its live items, and without the others."""
 
-# arrow_unpack.c
+# scalar/kernel.c
+
+def run_kernel(operation: str, status: bytearray, /, *operands: Vector) -> Vector:
+    """The operation's result for each row. Rows that must fall back are marked in `status`."""
+
+# hash/partition.c
+
+def partition_keys(keys: Vector, count: int, seed: int, /) -> Vector:
+    """Each key's partition, from 0 up to `count`, by the MurmurHash3 of its encoding."""
+
+# hash/key_table.c
+
+class KeyTable:
+    """Numbers keys as it first sees them. Keys are a vector, or a list of their encodings."""
+
+    def __new__(cls, seed: bytes, /) -> KeyTable: ...
+    def __len__(self) -> int: ...
+    @property
+    def nbytes(self) -> int: ...
+    def insert(self, keys: Vector | list[bytes], /) -> tuple[Vector, Vector]:
+        """Each key's group, and the rows whose keys were new."""
+
+    def find(self, keys: Vector | list[bytes], /) -> Vector:
+        """Each key's group, or -1."""
+
+# hash/accumulator.c
+
+class Accumulator:
+    """A value for each group: a sum if `sums`, or else a field that `keep_extremes` keeps."""
+
+    def __new__(cls, sums: bool) -> Accumulator: ...
+    @property
+    def nbytes(self) -> int: ...
+    def accepts(self, values: Vector, /) -> bool: ...
+    def add(self, groups: Vector, values: Vector, /) -> None: ...
+    def values(self, start: int, stop: int, /) -> Vector | list[int]:
+        """The values of these groups: a list if a sum has outgrown 64 bits."""
+
+def keep_extremes(
+    kept: tuple[Accumulator, ...],
+    groups: Vector,
+    fields: tuple[Vector, ...],
+    compared: int,
+    greatest: bool,
+    takes_ties: bool,
+    /,
+) -> None:
+    """Keep each group's least or greatest row, going by the first `compared` of its fields."""
+
+# hash/first_rows.c
+
+class FirstRows:
+    """Finds the row of least rank in each group."""
+
+    @property
+    def nbytes(self) -> int: ...
+    def offer(self, groups: Vector, ranks: Vector, /) -> Vector:
+        """The rows that are first in their groups so far. Each is numbered as a candidate."""
+
+    def still_first(self, start: int, stop: int, /) -> Vector:
+        """Which of these candidates, counted from `start`, no other has replaced."""
+
+# hash/build_rows.c
+
+class BuildRows:
+    """The rows of a join's build side, by group."""
+
+    def __new__(cls, groups: Vector, group_count: int, /) -> BuildRows: ...
+    @property
+    def nbytes(self) -> int: ...
+    def matches(
+        self, groups: Vector, position: tuple[int, int], limit: int, /
+    ) -> tuple[Vector, Vector, tuple[int, int]]:
+        """Up to `limit` matches from `position`: probe rows, build rows, and where to resume."""
+
+    def mark_matched(self, groups: Vector, /) -> None: ...
+    def matched_rows(self, matched: bool, /) -> Vector:
+        """The rows whose groups were given to `mark_matched`, or the other rows."""
+
+# sort/sort.c
+
+def sort_order(keys: Vector, ranks: Vector, reverse: bool, /) -> Vector | None:
+    """The row numbers by key (NaN last), then by rising rank. None unless `is_sort_key(keys)`."""
+
+# sort/sort_key.c
+
+def is_sort_key(keys: object, /) -> bool:
+    """Whether this is a vector of numbers, strings or tuples of them, with no None."""
+
+def search_sorted(
+    ordered: Vector, ordered_ranks: Vector, keys: Vector, ranks: Vector, reverse: bool, /
+) -> Vector | None:
+    """How many ordered keys go before each key. None unless both have one sortable shape."""
+
+# sort/grouping.c
+
+def encode_keys_as_text(keys: Vector | list[bytes], /) -> Vector:
+    """A string for each key or encoded key. Only equal keys have the same string."""
+
+def run_starts(texts: Vector, /) -> Vector:
+    """The rows whose string differs from the one before."""
+
+# formats/lines.c
+
+def split_lines(text: Buffer, size: int, /) -> Vector | None:
+    """The lines without their LF or CRLF, or None if the text is not UTF-8."""
+
+# formats/record_ends.c
+
+def last_record_end(
+    chunk: BytesLike, syntax: tuple[bytes, bytes, bytes], newline: bytes, state: int | None, /
+) -> tuple[int, int]:
+    """The offset past the last record end, or 0, and the state in which to scan the next chunk.
+
+    `syntax` is the delimiter, the quote and the comment prefix; each may be empty. A space
+    after the delimiter means `skipinitialspace`.
+    """
+
+def unambiguous_record_end(
+    chunk: bytes, syntax: tuple[bytes, bytes, bytes], newline: bytes, /
+) -> int:
+    """The offset past the last record end, if nothing before the chunk could change it; else 0."""
+
+# formats/csv_columns.c
+
+def csv_columns(
+    text: Buffer,
+    size: int,
+    syntax: tuple[bytes, bytes, bytes],
+    width: int,
+    requests: tuple[tuple[int, object], ...],
+    /,
+) -> tuple[int, list[Vector]] | None:
+    """The number of rows and the columns asked for, or None if Python must parse the text.
+
+    A request is a column's index and its type. Only `int` and `float` are converted, and only if
+    every cell is plain; any other column comes as text.
+    """
+
+# formats/json_fields.c
+
+def json_fields(objects: Vector, names: Vector, exact: bool, /) -> list[Vector] | None:
+    """For each name, the text of its value in each object, or "". None if Python must read them.
+
+    With `exact`, every object must have just these names, in this order.
+    """
+
+def json_scalars(values: Vector, /) -> Vector | None:
+    """The values of texts from `json_fields`, if they are scalars of one type. "" gives None."""
+
+# formats/write_text.c
+
+def format_lines(vector: Vector, /) -> bytes | None:
+    """`str(row)` and a line feed for each row. None for a line end in a row, or nested rows."""
+
+def format_csv(columns: Sequence[Vector], delimiter: str, escape_formulas: bool, /) -> bytes | None:
+    """Rows of CSV. None for nested cells, or a delimiter that is not plain ASCII punctuation."""
+
+# columnar/arrow_unpack.c
 
 def unpack_arrow(
     layout: str,
@@ -259,60 +266,32 @@ def unpack_arrow(
     None if a vector cannot hold the values, or the buffers do not hold what they should.
     """
 
-# arrow_pack.c
+# columnar/arrow_pack.c
 
 def pack_arrow(vector: Vector, /) -> tuple[bytes | None, ...]:
     """The buffers of the Arrow array of the same kind, not counting those of its children."""
 
-# thrift.c
+# columnar/thrift.c
 
 def read_thrift(data: BytesLike, offset: int, depth: int = ..., /) -> tuple[dict[int, Any], int]:
     """The struct at `offset`, by field number, and its end. Structs below `depth` are offsets."""
 
-# snappy.c
+# columnar/snappy.c
 
 def decompress_snappy(data: BytesLike, size: int, /) -> Buffer: ...
 
-# pages.c
+# columnar/parquet_pages.c
 
 def unpack_runs(page: Buffer, start: int, width: int, count: int, /) -> Vector:
     """Numbers of `width` bits, stored as runs that are repeated or packed."""
 
 def unpack_texts(page: Buffer, start: int, count: int, /) -> Vector:
-    """Strings that each follow their size. They are views of `page`, whose sizes are wiped."""
+    """Strings that each follow their size. They are views of `page`, where the sizes are zeroed."""
 
-# spelling.c
-
-def format_lines(vector: Vector, /) -> bytes | None:
-    """`str(row)` and a line feed for each row. None for a line end in a row, or nested rows."""
-
-def format_csv(columns: Sequence[Vector], delimiter: str, escape_formulas: bool, /) -> bytes | None:
-    """Rows of CSV. None for nested cells, or a delimiter that is not plain ASCII punctuation."""
-
-# nesting.c
-
-def any_deeper(values: list[Any], levels: int, /) -> bool:
-    """Whether a value has more than `levels` (at most 255) of tuples, lists and dicts."""
-
-# sort.c
-
-def sort_order(keys: Vector, ranks: Vector, reverse: bool, /) -> Vector | None:
-    """The row numbers by key (NaN last), then by rising rank. None unless `is_sort_key(keys)`."""
-
-# sort_key.c
-
-def is_sort_key(keys: object, /) -> bool:
-    """Whether this is a vector of numbers, strings or tuples of them, with no None."""
-
-def search_sorted(
-    ordered: Vector, ordered_ranks: Vector, keys: Vector, ranks: Vector, reverse: bool, /
-) -> Vector | None:
-    """How many ordered keys go before each key. None unless both have one sortable shape."""
-
-# raw_lines.c
+# hadoop/raw_lines.c
 
 def widen_bytes(data: bytes, /) -> tuple[Buffer, int]:
-    """`data.decode("latin-1").encode()`, as a block and the size of what it holds."""
+    """`data.decode("latin-1").encode()`, as a buffer and the size of what it holds."""
 
 def narrow_lines(lines: Vector, /) -> bytes:
     """Each row in Latin-1, and a line feed."""
@@ -320,10 +299,13 @@ def narrow_lines(lines: Vector, /) -> bytes:
 def bundle_lines(lines: Vector, groups: Vector, count: int, /) -> Vector:
     """For each of `count` groups, its lines in order, with line feeds between them."""
 
-# key_fields.c
+# hadoop/key_fields.c
 
-def cut_keys(lines: Vector, marks: Vector, fields: int, /) -> tuple[Vector, Vector]:
-    """Each line's first `fields`, and its key, joiner and value. `marks` is separator, joiner."""
+def cut_keys(lines: Vector, separators: Vector, fields: int, /) -> tuple[Vector, Vector]:
+    """Each line's key, which is its first `fields`, and the line as `key + joiner + value`.
+
+    `separators` has two rows: the separator of the fields, and the joiner.
+    """
 
 def key_spans(
     keys: Vector, separator: Vector, first: tuple[int, int], last: tuple[int, int], /
@@ -331,12 +313,44 @@ def key_spans(
     """What `-k field.character,field.character` picks; None where it starts past the key's end."""
 
 def partition_hadoop_keys(parts: tuple[Vector, ...], start: int, count: int, /) -> Vector:
-    """Each row's share, by the hash `31 * hash + signed byte` over its parts, from `start`."""
+    """Each row's partition, by the hash `31 * hash + signed byte` over its parts, from `start`."""
 
-# grouping.c
+# objects/awaitables.c
 
-def encode_keys_as_text(keys: Vector | list[bytes], /) -> Vector:
-    """A string for each key, or encoding of one. Only equal keys have the same string."""
+def has_awaitable(values: list[Any], /) -> bool: ...
 
-def run_starts(texts: Vector, /) -> Vector:
-    """The rows whose string differs from the one before."""
+# objects/nesting.c
+
+def any_deeper(values: list[Any], levels: int, /) -> bool:
+    """Whether a value has more than `levels` (at most 255) of tuples, lists and dicts."""
+
+# time_windows.c
+
+def assign_windows(
+    before: Vector, last: Vector, due: Vector, width: int, closed: int, /
+) -> tuple[Vector, Vector, int, int]:
+    """Pair each row with those of its windows that are still open.
+
+    A row belongs to the windows above `before - width`, up to `last`. It then closes those up to
+    `due - width`. Gives the pairs' rows, the pairs' windows, the number of pairs that were late,
+    and the highest window that is closed by the end.
+    """
+
+def greatest_int(numbers: Vector, /) -> int: ...
+
+# ring.c
+
+class Ring:
+    """One end of a byte ring. After a short read or write, wait until the other end wakes it."""
+
+    def __new__(cls, memory: BytesLike, /) -> Ring: ...
+    def write(self, data: BytesLike, /) -> tuple[int, bool]:
+        """Copy in what fits. Gives the count, and whether the reader must be woken."""
+
+    def read_into(self, target: BytesLike, /) -> tuple[int, bool]:
+        """Copy out what is there. Gives the count, and whether the writer must be woken."""
+
+# simd.c
+
+def use_simd(wanted: bool, /) -> bool:
+    """Choose between the SIMD and the portable kernels. Gives whether SIMD is now in use."""

@@ -57,7 +57,7 @@ def columns(by_value):
 
 @settings(max_examples=150, derandomize=True, deadline=None)
 @given(keys=columns(by_value=True), seed=st.integers(0, 3))
-def test_the_native_router_agrees_with_mmh3(keys, seed):
+def test_native_partitioning_agrees_with_mmh3(keys, seed):
     route, count = ByKey(seed, by_value=True), 2**32 - 1
     if vector := key_vector(keys, by_value=True):
         expected = [route.partition_of(key, count) for key in keys]
@@ -65,7 +65,7 @@ def test_the_native_router_agrees_with_mmh3(keys, seed):
 
 
 @pytest.mark.parametrize("simd", [False, True])
-def test_ints_and_their_pairs_are_routed_as_their_encodings_are(simd):
+def test_ints_and_their_pairs_are_partitioned_as_their_encodings_are(simd):
     rng, route = random.Random(0), ByKey(seed=5)
     numbers = [rng.randrange(-(2**63), 2**63) >> rng.randrange(64) for _ in range(201)]
     use_simd(simd)
@@ -79,7 +79,7 @@ def test_ints_and_their_pairs_are_routed_as_their_encodings_are(simd):
 
 @settings(max_examples=100, derandomize=True, deadline=None)
 @given(st.lists(columns(by_value=False), min_size=1, max_size=4))
-def test_equal_keys_meet_whatever_form_they_come_in(batches):
+def test_equal_keys_match_whatever_form_they_come_in(batches):
     table, numbers = KeyTable(SEED), {}
     for keys in batches:
         encodings = list(map(encode_value, keys))
@@ -103,12 +103,12 @@ def test_a_table_keeps_its_groups_as_it_grows(key_of):
 
 def test_matches_resume_where_the_limit_stopped_them():
     built, probes = [0, 1, 0, 0, 2, 1], [1, -1, 0, 0, 2]
-    postings = BuildRows(Vector.from_list(built), 3)
+    build_rows = BuildRows(Vector.from_list(built), 3)
     expected = [(p, b) for p, one in enumerate(probes) for b, it in enumerate(built) if one == it]
     for limit in range(1, 11):
-        found, place = [], (0, 0)
-        while place[0] < len(probes):
-            probed, rows, place = postings.matches(Vector.from_list(probes), place, limit)
+        found, position = [], (0, 0)
+        while position[0] < len(probes):
+            probed, rows, position = build_rows.matches(Vector.from_list(probes), position, limit)
             assert len(probed) <= limit
             found += zip(probed.to_list(), rows.to_list(), strict=True)
         assert found == expected
@@ -131,16 +131,16 @@ def test_the_kernels_leak_nothing():
     keys = Vector.from_list([("long text " * 3, n % 50) for n in range(300)])
 
     def work():
-        table, longest, leaders = KeyTable(SEED), Accumulator(sums=False), FirstRows()
+        table, longest, first_rows = KeyTable(SEED), Accumulator(sums=False), FirstRows()
         groups, _ = table.insert(keys)
         keep_extremes((longest,), groups, keys.children[:1], 1, True, True)
         longest.values(0, 50)
-        leaders.offer(groups, groups)
-        leaders.still_first(0, 50)
-        postings = BuildRows(groups, len(table))
-        postings.matches(table.find(keys), (0, 0), 100)
-        postings.mark_matched(groups)
-        postings.matched_rows(True)
+        first_rows.offer(groups, groups)
+        first_rows.still_first(0, 50)
+        build_rows = BuildRows(groups, len(table))
+        build_rows.matches(table.find(keys), (0, 0), 100)
+        build_rows.mark_matched(groups)
+        build_rows.matched_rows(True)
         rows_by_partition(partition_keys(keys, 3, 0), 3)
 
     work()

@@ -34,9 +34,9 @@ def rng(request):
 
 def padded(data):
     """The arguments for a kernel. What lies past the text would mislead one that looked at it."""
-    block = Buffer(len(data) + 4)
-    memoryview(block)[:] = data + b'\n",9'
-    return block, len(data)
+    buffer = Buffer(len(data) + 4)
+    memoryview(buffer)[:] = data + b'\n",9'
+    return buffer, len(data)
 
 
 def noise(rng, pieces, most):
@@ -138,12 +138,12 @@ def test_numbers_are_pythons_or_are_left_as_text(rng, number):
 
 
 def test_the_text_is_let_go_with_its_vectors():
-    block, size = padded(b'1,"a""b",x\n')
-    before = sys.getrefcount(block)
+    buffer, size = padded(b'1,"a""b",x\n')
+    before = sys.getrefcount(buffer)
     vectors = (
-        split_lines(block, size),
-        csv_columns(block, size, MARKS, 3, ((0, int), (1, str), (2, float))),
+        split_lines(buffer, size),
+        csv_columns(buffer, size, MARKS, 3, ((0, int), (1, str), (2, float))),
     )
-    assert sys.getrefcount(block) > before
+    assert sys.getrefcount(buffer) > before
     del vectors
-    assert sys.getrefcount(block) == before
+    assert sys.getrefcount(buffer) == before

@@ -45,7 +45,7 @@ def test_rows_go_by_key_and_then_by_rank(kind, count, reverse):
 
 
 @pytest.mark.parametrize("kind", KEYS)
-def test_places_are_those_of_bisect(kind):
+def test_search_sorted_agrees_with_bisect(kind):
     rng = random.Random(kind)
     rows = [(KEYS[kind](rng), rank) for rank in range(500)]
     bounds = sorted(rng.sample(rows, 9))
@@ -89,7 +89,7 @@ def test_keys_of_two_shapes_are_left_to_python():
 
 
 @pytest.mark.parametrize("kind", KEYS)
-def test_a_group_is_named_by_its_keys_encoding(kind):
+def test_a_keys_text_is_its_encoding(kind):
     rng = random.Random(kind)
     keys = [KEYS[kind](rng) for _ in range(600)]
     expected = [encode(key).decode("latin-1") for key in keys]

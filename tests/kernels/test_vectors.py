@@ -128,13 +128,15 @@ def test_misuse_is_an_error():
         Vector._restore(4, 1, 0, 0, b"", b"\x09", b"short", None, None)
 
 
-def test_blocks_in_use_are_never_handed_out_again():
+def test_buffers_in_use_are_never_handed_out_again():
     sizes = [0, 1, 4095, 4096, 4097, 100_000, 1 << 22, (1 << 22) + 1] * 3
     for _ in range(2):
-        blocks = [memoryview(Buffer(size)) for size in sizes]
-        for mark, block in enumerate(blocks):
-            block[:] = bytes([mark]) * len(block)
-        assert [bytes(block) for block in blocks] == [bytes([n]) * s for n, s in enumerate(sizes)]
+        buffers = [memoryview(Buffer(size)) for size in sizes]
+        for mark, buffer in enumerate(buffers):
+            buffer[:] = bytes([mark]) * len(buffer)
+        assert [bytes(buffer) for buffer in buffers] == [
+            bytes([n]) * s for n, s in enumerate(sizes)
+        ]
 
 
 def test_vectors_leak_nothing():

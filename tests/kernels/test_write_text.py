@@ -42,7 +42,7 @@ def test_constants_and_the_longest_cells():
     assert format_lines(Vector.constant(None, 2)) == b"None\nNone\n"
 
 
-def test_what_only_python_can_spell_is_declined():
+def test_what_only_python_can_format_is_declined():
     assert format_lines(Vector.from_list([(1, 2)])) is None
     assert format_csv([Vector.from_list([[1]])], ",", False) is None
     assert format_csv([Vector.from_list([1.5])], ".", False) is None

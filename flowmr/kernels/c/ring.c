@@ -4,12 +4,12 @@
  * 128-byte line. `tail` and `head` count all bytes ever written and read. Fresh memory is zero,
  * which is an empty ring whose reader is asleep.
  *
- * A side that finds nothing to do announces that it sleeps, then looks again; the other side
- * publishes its position, then looks for a sleeper. All four accesses are sequentially
+ * A side that finds nothing to do marks itself asleep, then checks the ring again; the other side
+ * publishes its position, then checks that mark. All four accesses are sequentially
  * consistent, so at least one side sees the other and no wake-up is lost.
  */
-#define PY_SSIZE_T_CLEAN
-#include <Python.h>
+#include "module.h"
+
 #include <stdatomic.h>
 
 typedef struct {
@@ -17,12 +17,12 @@ typedef struct {
     _Atomic uint32_t reader_awake;
     _Alignas(128) _Atomic uint64_t head;
     _Atomic uint32_t writer_asleep;
-} Header;
+} RingHeader;
 
 typedef struct {
     PyObject_HEAD
     Py_buffer memory;
-    Header *header;
+    RingHeader *header;
     char *data;
     size_t capacity;
 } Ring;
@@ -31,13 +31,13 @@ static PyObject *ring_new(PyTypeObject *type, PyObject *args, PyObject *kwargs) 
     Ring *ring = (Ring *)type->tp_alloc(type, 0);
     if (!ring) return NULL;
     if (!PyArg_ParseTuple(args, "w*", &ring->memory)) goto fail;
-    if ((size_t)ring->memory.len <= sizeof(Header) || (uintptr_t)ring->memory.buf % 128) {
+    if ((size_t)ring->memory.len <= sizeof(RingHeader) || (uintptr_t)ring->memory.buf % 128) {
         PyErr_SetString(PyExc_ValueError, "a ring needs aligned memory, larger than its header");
         goto fail;
     }
     ring->header = ring->memory.buf;
     ring->data = (char *)(ring->header + 1);
-    ring->capacity = ring->memory.len - sizeof(Header);
+    ring->capacity = ring->memory.len - sizeof(RingHeader);
     return (PyObject *)ring;
 fail:
     Py_DECREF(ring);
@@ -56,7 +56,7 @@ static size_t filled(Ring *ring) {
 static PyObject *ring_write(Ring *ring, PyObject *source) {
     Py_buffer bytes;
     if (PyObject_GetBuffer(source, &bytes, PyBUF_SIMPLE) < 0) return NULL;
-    Header *header = ring->header;
+    RingHeader *header = ring->header;
     if (ring->capacity - filled(ring) < (size_t)bytes.len) atomic_store(&header->writer_asleep, 1);
     size_t room = ring->capacity - filled(ring);
     size_t count = Py_MIN(room, (size_t)bytes.len);
@@ -73,7 +73,7 @@ static PyObject *ring_write(Ring *ring, PyObject *source) {
 static PyObject *ring_read_into(Ring *ring, PyObject *target) {
     Py_buffer bytes;
     if (PyObject_GetBuffer(target, &bytes, PyBUF_WRITABLE) < 0) return NULL;
-    Header *header = ring->header;
+    RingHeader *header = ring->header;
     if (filled(ring) < (size_t)bytes.len) atomic_store(&header->reader_awake, 0);
     size_t ready = filled(ring);
     size_t count = Py_MIN(ready, (size_t)bytes.len);
@@ -103,4 +103,4 @@ static PyTypeObject RingType = {
     .tp_methods = ring_methods,
 };
 
-int add_ring(PyObject *module) { return PyModule_AddType(module, &RingType); }
+EXPORT_TYPE(RingType)

@@ -1,12 +1,12 @@
 /* Detects what the processor offers, and lets tests run the portable kernels. */
-#include <Python.h>
-
+#include "module.h"
 #include "simd.h"
 
 bool simd_enabled;
 
 static bool simd_supported(void) {
 #if HAVE_AVX2
+    __builtin_cpu_init(); /* at load time, the compiler's runtime may not have done this yet */
     return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi") &&
            __builtin_cpu_supports("bmi2") && __builtin_cpu_supports("popcnt");
 #else
@@ -14,13 +14,11 @@ static bool simd_supported(void) {
 #endif
 }
 
+ON_LOAD(detect_simd) { simd_enabled = simd_supported(); }
+
 static PyObject *use_simd(PyObject *module, PyObject *wanted) {
     simd_enabled = wanted == Py_True && simd_supported();
     return PyBool_FromLong(simd_enabled);
 }
 
-int add_simd(PyObject *module) {
-    static PyMethodDef functions[] = {{"use_simd", use_simd, METH_O}, {NULL}};
-    simd_enabled = simd_supported();
-    return PyModule_AddFunctions(module, functions);
-}
+EXPORT_FUNCTIONS({"use_simd", use_simd, METH_O})

@@ -1,4 +1,4 @@
-/* The run-time choice between SIMD kernels and their portable twins.
+/* The run-time choice between the SIMD and the portable version of a kernel.
  *
  *     #if HAVE_AVX2
  *     AVX2 static size_t scan_avx2(...) { ... }

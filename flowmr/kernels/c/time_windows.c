@@ -1,62 +1,63 @@
-/* Which windows each row goes into. Windows are known here by their numbers alone. */
+/* Assigns rows to time windows. A window is known here only by its number. */
 #include "hash/keys.h"
 
-/* Numbers stay within this, so that no sum of two overflows. */
-#define FARTHEST (INT64_C(1) << 61)
+/* Window numbers stay within this magnitude, so that no sum of two overflows. */
+#define MAX_WINDOW (INT64_C(1) << 61)
 
-static bool is_near(int64_t number) { return number >= -FARTHEST && number <= FARTHEST; }
+static bool in_range(int64_t number) { return number >= -MAX_WINDOW && number <= MAX_WINDOW; }
 
 typedef struct {
     const Vector *before, *last, *due;
     long long width, closed;
     Py_ssize_t count, late;
-} Sweep;
+} Assignment;
 
-/* Counts the places of the rows, and writes them down if there is somewhere to. */
-static bool sweep(Sweep *s, int64_t *rows, int64_t *numbers) {
-    for (Py_ssize_t row = 0; row < s->last->length; row++) {
-        int64_t before = s->before->ints[row], last = s->last->ints[row], due = s->due->ints[row];
-        if (!is_near(before) || !is_near(last) || !is_near(due)) return false;
-        before -= s->width;
-        s->late += Py_MAX(0, Py_MIN(last, s->closed) - before);
-        for (int64_t number = Py_MAX(before, s->closed) + 1; number <= last; number++, s->count++) {
-            if (rows) rows[s->count] = row, numbers[s->count] = number;
+/* Counts the (row, open window) pairs, and writes them out unless `rows` is NULL. */
+static bool assign(Assignment *a, int64_t *rows, int64_t *numbers) {
+    for (Py_ssize_t row = 0; row < a->last->length; row++) {
+        int64_t before = a->before->ints[row], last = a->last->ints[row], due = a->due->ints[row];
+        if (!in_range(before) || !in_range(last) || !in_range(due)) return false;
+        before -= a->width;
+        a->late += Py_MAX(0, Py_MIN(last, a->closed) - before);
+        for (int64_t number = Py_MAX(before, a->closed) + 1; number <= last; number++, a->count++) {
+            if (rows) rows[a->count] = row, numbers[a->count] = number;
         }
-        s->closed = Py_MAX(s->closed, due - s->width);
+        a->closed = Py_MAX(a->closed, due - a->width);
     }
     return true;
 }
 
-static PyObject *places_of(Sweep s) {
-    Sweep trial = s;
-    bool alike = s.before->length == s.last->length && s.due->length == s.last->length;
-    if (!alike || !is_near(s.width) || !is_near(s.closed) || !sweep(&trial, NULL, NULL)) {
+static PyObject *list_assignments(Assignment a) {
+    Assignment dry_run = a;
+    bool same_length = a.before->length == a.last->length && a.due->length == a.last->length;
+    if (!same_length || !in_range(a.width) || !in_range(a.closed) ||
+        !assign(&dry_run, NULL, NULL)) {
         return PyErr_Format(PyExc_ValueError, "these are not the numbers of windows");
     }
-    Vector *rows = vector_new(KIND_INT, trial.count);
-    Vector *numbers = rows ? vector_new(KIND_INT, trial.count) : NULL;
+    Vector *rows = vector_new(KIND_INT, dry_run.count);
+    Vector *numbers = rows ? vector_new(KIND_INT, dry_run.count) : NULL;
     if (!numbers) {
         Py_XDECREF(rows);
         return NULL;
     }
-    sweep(&s, rows->ints, numbers->ints);
-    return Py_BuildValue("NNnL", rows, numbers, s.late, s.closed);
+    assign(&a, rows->ints, numbers->ints);
+    return Py_BuildValue("NNnL", rows, numbers, a.late, a.closed);
 }
 
 static PyObject *assign_windows(PyObject *module, PyObject *args) {
     PyObject *given[3];
-    Sweep s = {0};
-    if (!PyArg_ParseTuple(args, "OOOLL", given, given + 1, given + 2, &s.width, &s.closed)) {
+    Assignment a = {0};
+    if (!PyArg_ParseTuple(args, "OOOLL", given, given + 1, given + 2, &a.width, &a.closed)) {
         return NULL;
     }
-    s.before = dense_ints(given[0]);
-    s.last = s.before ? dense_ints(given[1]) : NULL;
-    s.due = s.last ? dense_ints(given[2]) : NULL;
-    PyObject *places = s.due ? places_of(s) : NULL;
-    Py_XDECREF(s.before);
-    Py_XDECREF(s.last);
-    Py_XDECREF(s.due);
-    return places;
+    a.before = dense_ints(given[0]);
+    a.last = a.before ? dense_ints(given[1]) : NULL;
+    a.due = a.last ? dense_ints(given[2]) : NULL;
+    PyObject *result = a.due ? list_assignments(a) : NULL;
+    Py_XDECREF(a.before);
+    Py_XDECREF(a.last);
+    Py_XDECREF(a.due);
+    return result;
 }
 
 static PyObject *greatest_int(PyObject *module, PyObject *given) {
@@ -68,10 +69,7 @@ static PyObject *greatest_int(PyObject *module, PyObject *given) {
     return PyLong_FromLongLong(greatest);
 }
 
-static PyMethodDef functions[] = {
+EXPORT_FUNCTIONS(
     {"assign_windows", assign_windows, METH_VARARGS},
-    {"greatest_int", greatest_int, METH_O},
-    {NULL},
-};
-
-int add_windows(PyObject *module) { return PyModule_AddFunctions(module, functions); }
+    {"greatest_int", greatest_int, METH_O}
+)

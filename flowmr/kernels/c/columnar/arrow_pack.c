@@ -64,6 +64,4 @@ static PyObject *pack_arrow(PyObject *module, PyObject *vector) {
     return buffers;
 }
 
-static PyMethodDef functions[] = {{"pack_arrow", pack_arrow, METH_O}, {NULL}};
-
-int add_arrow_pack(PyObject *module) { return PyModule_AddFunctions(module, functions); }
+EXPORT_FUNCTIONS({"pack_arrow", pack_arrow, METH_O})

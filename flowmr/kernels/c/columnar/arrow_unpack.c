@@ -1,16 +1,14 @@
 /* From the buffers of an Arrow array to a Vector.
  *
  * Everything is copied, since Arrow promises no padding, and checked, since it comes from a file.
- * What a vector cannot hold, and what makes no sense, gives None, and pyarrow decides.
+ * An array that is invalid, or that a vector cannot hold, gives None and is left to pyarrow.
  */
 #include "vector/vector.h"
 
 typedef struct {
     Py_ssize_t offset, length;
     Py_buffer validity, values;
-} Array;
-
-typedef enum { FAILED = -1, DECLINED, FILLED } Outcome;
+} ArrowBuffers;
 
 static inline bool bit_at(const void *bits, Py_ssize_t index) {
     return ((const uint8_t *)bits)[index / 8] >> index % 8 & 1;
@@ -33,7 +31,7 @@ static bool holds(const Py_buffer *buffer, Py_ssize_t count, int bits) {
         }                                                                        \
     } while (0)
 
-static Outcome fill_numbers(Vector *v, const Array *array, char layout) {
+static FillResult fill_numbers(Vector *v, const ArrowBuffers *array, char layout) {
     Py_ssize_t length = array->length;
     int64_t *ints = v->ints;
     double *floats = v->floats;
@@ -56,7 +54,7 @@ static Outcome fill_numbers(Vector *v, const Array *array, char layout) {
     return FILLED;
 }
 
-static Outcome fill_bools(Vector *v, const Array *array) {
+static FillResult fill_bools(Vector *v, const ArrowBuffers *array) {
     if (!holds(&array->values, array->offset + array->length, 1)) return DECLINED;
     for (Py_ssize_t row = 0; row < array->length; row++) {
         v->bools[row] = bit_at(array->values.buf, array->offset + row);
@@ -65,14 +63,14 @@ static Outcome fill_bools(Vector *v, const Array *array) {
 }
 
 /* Where a row's text or items begin. `wide` offsets have 64 bits. */
-ALWAYS_INLINE int64_t start_of(const Array *array, Py_ssize_t row, bool wide) {
+ALWAYS_INLINE int64_t start_of(const ArrowBuffers *array, Py_ssize_t row, bool wide) {
     const char *at = (char *)array->values.buf + (array->offset + row) * (wide ? 8 : 4);
     int64_t large;
     int32_t small;
     return wide ? (memcpy(&large, at, 8), large) : (memcpy(&small, at, 4), small);
 }
 
-static bool offsets_ascend(const Array *array, bool wide) {
+static bool offsets_ascend(const ArrowBuffers *array, bool wide) {
     if (!holds(&array->values, array->offset + array->length + 1, wide ? 64 : 32)) return false;
     int descends = start_of(array, 0, wide) < 0;
     for (Py_ssize_t row = 0; row < array->length; row++) {
@@ -82,7 +80,7 @@ static bool offsets_ascend(const Array *array, bool wide) {
 }
 
 /* The rows lie end to end, so each is valid if the whole is and none begins inside a character. */
-static Outcome check_utf8(const Vector *v, Text whole) {
+static FillResult check_rows_are_utf8(const Vector *v, Text whole) {
     for (Py_ssize_t row = 0; row < v->length; row++) {
         if (v->texts[row].size && (v->texts[row].data[0] & 0xC0) == 0x80) return DECLINED;
     }
@@ -94,7 +92,8 @@ static Outcome check_utf8(const Vector *v, Text whole) {
     return DECLINED;
 }
 
-static Outcome copy_texts(Vector *v, const Array *array, bool wide, const Py_buffer *content) {
+static FillResult copy_texts(Vector *v, const ArrowBuffers *array, bool wide,
+                             const Py_buffer *content) {
     if (!offsets_ascend(array, wide)) return DECLINED;
     int64_t first = start_of(array, 0, wide), end = start_of(array, array->length, wide);
     if (end > content->len) return DECLINED;
@@ -109,22 +108,22 @@ static Outcome copy_texts(Vector *v, const Array *array, bool wide, const Py_buf
         start = stop;
     }
     v->ascii = text_is_ascii(whole);
-    return v->ascii ? FILLED : check_utf8(v, whole);
+    return v->ascii ? FILLED : check_rows_are_utf8(v, whole);
 }
 
 static int view_of(PyObject *object, Py_buffer *view) {
     return object == Py_None ? 0 : PyObject_GetBuffer(object, view, PyBUF_SIMPLE);
 }
 
-static Outcome fill_texts(Vector *v, const Array *array, bool wide, PyObject *content) {
+static FillResult fill_texts(Vector *v, const ArrowBuffers *array, bool wide, PyObject *content) {
     Py_buffer view = {0};
     if (view_of(content, &view) < 0) return FAILED;
-    Outcome outcome = copy_texts(v, array, wide, &view);
+    FillResult status = copy_texts(v, array, wide, &view);
     PyBuffer_Release(&view);
-    return outcome;
+    return status;
 }
 
-static Outcome fill_spans(Vector *v, const Array *array, bool wide) {
+static FillResult fill_spans(Vector *v, const ArrowBuffers *array, bool wide) {
     if (!offsets_ascend(array, wide)) return DECLINED;
     int64_t first = start_of(array, 0, wide);
     if (start_of(array, array->length, wide) - first > child_at(v, 0)->length) return DECLINED;
@@ -135,7 +134,7 @@ static Outcome fill_spans(Vector *v, const Array *array, bool wide) {
     return FILLED;
 }
 
-static Outcome fill_nulls(Vector *v, const Array *array) {
+static FillResult fill_nulls(Vector *v, const ArrowBuffers *array) {
     if (!array->validity.buf) return FILLED;
     if (!holds(&array->validity, array->offset + array->length, 1)) return DECLINED;
     for (Py_ssize_t row = 0; row < array->length; row++) {
@@ -145,46 +144,46 @@ static Outcome fill_nulls(Vector *v, const Array *array) {
     return FILLED;
 }
 
-static PyObject *unpack(const char *layout, const Array *array, PyObject *content) {
+static PyObject *unpack(const char *layout, const ArrowBuffers *array, PyObject *content) {
     Vector *v;
-    Outcome outcome;
+    FillResult status;
     if (layout[0] == '+') {
         if (!is_vector(content)) return PyErr_Format(PyExc_TypeError, "items must be a Vector");
         if (!(v = vector_of_lists(array->length, (Vector *)content))) return NULL;
-        outcome = fill_spans(v, array, layout[1] == 'L');
+        status = fill_spans(v, array, layout[1] == 'L');
     } else if (layout[0] == 'u' || layout[0] == 'U') {
         if (!(v = vector_new(KIND_STR, array->length))) return NULL;
-        outcome = fill_texts(v, array, layout[0] == 'U', content);
+        status = fill_texts(v, array, layout[0] == 'U', content);
     } else if (layout[0] == 'b') {
         if (!(v = vector_new(KIND_BOOL, array->length))) return NULL;
-        outcome = fill_bools(v, array);
+        status = fill_bools(v, array);
     } else {
         Kind kind = layout[0] == 'f' || layout[0] == 'g' ? KIND_FLOAT : KIND_INT;
         if (!(v = vector_new(kind, array->length))) return NULL;
-        outcome = fill_numbers(v, array, layout[0]);
+        status = fill_numbers(v, array, layout[0]);
     }
-    if (outcome == FILLED) outcome = fill_nulls(v, array);
-    if (outcome == FILLED) return (PyObject *)v;
+    if (status == FILLED) status = fill_nulls(v, array);
+    if (status == FILLED) return (PyObject *)v;
     Py_DECREF(v);
-    return outcome == DECLINED ? Py_NewRef(Py_None) : NULL;
+    return status == DECLINED ? Py_NewRef(Py_None) : NULL;
 }
 
 static PyObject *unpack_arrow(PyObject *module, PyObject *args) {
     const char *layout;
     PyObject *validity, *values, *content, *result = NULL;
-    Array array = {0};
+    ArrowBuffers array = {0};
     if (!PyArg_ParseTuple(args, "snnOOO", &layout, &array.offset, &array.length, &validity, &values,
                           &content))
         return NULL;
-    if (array.offset < 0 || array.length < 0 || array.offset >= PY_SSIZE_T_MAX - array.length)
+    if (array.offset < 0 || array.length < 0 || array.offset >= PY_SSIZE_T_MAX - array.length) {
         return PyErr_Format(PyExc_ValueError, "the offset or the length is out of range");
-    if (view_of(validity, &array.validity) == 0 && view_of(values, &array.values) == 0)
+    }
+    if (view_of(validity, &array.validity) == 0 && view_of(values, &array.values) == 0) {
         result = unpack(layout, &array, content);
+    }
     PyBuffer_Release(&array.validity);
     PyBuffer_Release(&array.values);
     return result;
 }
 
-static PyMethodDef functions[] = {{"unpack_arrow", unpack_arrow, METH_VARARGS}, {NULL}};
-
-int add_arrow_unpack(PyObject *module) { return PyModule_AddFunctions(module, functions); }
+EXPORT_FUNCTIONS({"unpack_arrow", unpack_arrow, METH_VARARGS})

@@ -1,43 +1,43 @@
-/* Reading bytes that came from a file. Past their end a cursor gives zeros, and notes that. */
-#ifndef FLOWMR_CURSOR_H
-#define FLOWMR_CURSOR_H
+/* Reading bytes that came from a file. Past their end a reader gives zeros, and sets `overrun`. */
+#ifndef FLOWMR_BYTE_READER_H
+#define FLOWMR_BYTE_READER_H
 
 #include "vector/vector.h"
 
 typedef struct {
     const uint8_t *at, *end;
     bool overrun;
-} Cursor;
+} ByteReader;
 
-static inline Cursor cursor_over(const Py_buffer *buffer) {
-    return (Cursor){buffer->buf, (const uint8_t *)buffer->buf + buffer->len};
+static inline ByteReader reader_over(const Py_buffer *buffer) {
+    return (ByteReader){buffer->buf, (const uint8_t *)buffer->buf + buffer->len};
 }
 
-static inline size_t bytes_left(const Cursor *cursor) { return cursor->end - cursor->at; }
+static inline size_t bytes_left(const ByteReader *reader) { return reader->end - reader->at; }
 
-static inline Text read_bytes(Cursor *cursor, uint64_t size) {
-    if (UNLIKELY(size > bytes_left(cursor))) {
-        *cursor = (Cursor){cursor->end, cursor->end, true};
+static inline Text read_bytes(ByteReader *reader, uint64_t size) {
+    if (UNLIKELY(size > bytes_left(reader))) {
+        *reader = (ByteReader){reader->end, reader->end, true};
         return EMPTY_TEXT;
     }
-    cursor->at += size;
-    return (Text){(const char *)cursor->at - size, size};
+    reader->at += size;
+    return (Text){(const char *)reader->at - size, size};
 }
 
 /* A little-endian number of at most eight bytes. */
-static inline uint64_t read_number(Cursor *cursor, int size) {
+static inline uint64_t read_number(ByteReader *reader, int size) {
     uint64_t number = 0;
-    memcpy(&number, read_bytes(cursor, size).data, size);
+    memcpy(&number, read_bytes(reader, size).data, size);
     return number;
 }
 
-static inline uint8_t read_byte(Cursor *cursor) { return read_number(cursor, 1); }
+static inline uint8_t read_byte(ByteReader *reader) { return read_number(reader, 1); }
 
 /* Seven bits to a byte, the lowest first. */
-static inline uint64_t read_varint(Cursor *cursor) {
+static inline uint64_t read_varint(ByteReader *reader) {
     uint64_t number = 0, byte = 0x80;
     for (int shift = 0; byte & 0x80 && shift < 64; shift += 7) {
-        byte = read_byte(cursor);
+        byte = read_byte(reader);
         number |= (byte & 0x7f) << shift;
     }
     return number;

@@ -1,8 +1,8 @@
-/* The two encodings in Parquet's pages that Arrow's buffers do not share: runs, and plain text. */
+/* The two Parquet encodings that differ from Arrow's: RLE/bit-packed runs, and PLAIN strings. */
 #include "columnar/byte_reader.h"
 #include "text/byte_masks.h"
 
-#define WIDEST 32
+#define MAX_BIT_WIDTH 32
 
 /* `packed` is padded. */
 static void unpack_bits(int64_t *restrict numbers, const char *packed, int width, size_t count) {
@@ -13,52 +13,54 @@ static void unpack_bits(int64_t *restrict numbers, const char *packed, int width
 }
 
 /* A run either repeats one number, or packs groups of eight. A lone repeat makes a constant. */
-static bool fill_runs(Vector *v, Cursor cursor, int width) {
+static bool fill_runs(Vector *v, ByteReader reader, int width) {
     for (uint64_t filled = 0, total = v->length; filled < total;) {
-        uint64_t head = (uint32_t)read_varint(&cursor);
+        uint64_t head = (uint32_t)read_varint(&reader);
         uint64_t count = Py_MIN(head & 1 ? 8 * (head >> 1) : head >> 1, total - filled);
         if (head & 1) {
-            Text packed = read_bytes(&cursor, (head >> 1) * width);
-            if (!cursor.overrun) unpack_bits(v->ints + filled, packed.data, width, count);
+            Text packed = read_bytes(&reader, (head >> 1) * width);
+            if (!reader.overrun) unpack_bits(v->ints + filled, packed.data, width, count);
         } else {
-            int64_t number = read_number(&cursor, (width + 7) / 8);
+            int64_t number = read_number(&reader, (width + 7) / 8);
             if (count == total) v->row_mask = 0;
-            for (uint64_t i = 0; i < (is_constant(v) ? 1 : count); i++) v->ints[filled + i] = number;
+            for (uint64_t i = 0; i < (is_constant(v) ? 1 : count); i++) {
+                v->ints[filled + i] = number;
+            }
         }
-        if (cursor.overrun || !count) return false;
+        if (reader.overrun || !count) return false;
         filled += count;
     }
     return true;
 }
 
-/* Each text follows its size. The sizes are wiped, so that one pass can check all the texts. */
-static bool fill_texts(Vector *v, Cursor cursor) {
-    const uint8_t *first = cursor.at;
+/* Each text follows its size. The sizes are zeroed, so that one pass can check all the UTF-8. */
+static bool fill_texts(Vector *v, ByteReader reader) {
+    const uint8_t *first = reader.at;
     for (Py_ssize_t row = 0; row < v->length; row++) {
-        void *prefix = (void *)cursor.at;
-        v->texts[row] = read_bytes(&cursor, read_number(&cursor, 4));
-        if (cursor.overrun) return false;
+        void *prefix = (void *)reader.at;
+        v->texts[row] = read_bytes(&reader, read_number(&reader, 4));
+        if (reader.overrun) return false;
         memset(prefix, 0, 4);
     }
-    Validity validity = check_utf8((const char *)first, cursor.at - first);
+    Validity validity = check_utf8((const char *)first, reader.at - first);
     v->ascii = validity == ASCII;
     return validity != NOT_UTF8;
 }
 
-static Cursor cursor_from(Buffer *page, Py_ssize_t start) {
-    Cursor cursor = {(uint8_t *)page->data, (uint8_t *)page->data + page->size};
-    read_bytes(&cursor, start);
-    return cursor;
+static ByteReader reader_from(Buffer *page, Py_ssize_t start) {
+    ByteReader reader = {(uint8_t *)page->data, (uint8_t *)page->data + page->size};
+    read_bytes(&reader, start);
+    return reader;
 }
 
 static PyObject *unpack_runs(PyObject *module, PyObject *args) {
     Buffer *page;
     Py_ssize_t start;
     int width, count;
-    if (!PyArg_ParseTuple(args, "O!nii", &BlockType, &page, &start, &width, &count)) return NULL;
-    if (width < 0 || width > WIDEST || count < 0) return damaged("Parquet");
+    if (!PyArg_ParseTuple(args, "O!nii", &BufferType, &page, &start, &width, &count)) return NULL;
+    if (width < 0 || width > MAX_BIT_WIDTH || count < 0) return damaged("Parquet");
     Vector *v = vector_new(KIND_INT, count);
-    if (v && !fill_runs(v, cursor_from(page, start), width)) Py_SETREF(v, damaged("Parquet"));
+    if (v && !fill_runs(v, reader_from(page, start), width)) Py_SETREF(v, damaged("Parquet"));
     return (PyObject *)v;
 }
 
@@ -66,18 +68,15 @@ static PyObject *unpack_texts(PyObject *module, PyObject *args) {
     Buffer *page;
     Py_ssize_t start;
     int count;
-    if (!PyArg_ParseTuple(args, "O!ni", &BlockType, &page, &start, &count)) return NULL;
+    if (!PyArg_ParseTuple(args, "O!ni", &BufferType, &page, &start, &count)) return NULL;
     if (count < 0) return damaged("Parquet");
     Vector *v = vector_new(KIND_STR, count);
     if (v && vector_keep(v, (PyObject *)page) < 0) Py_CLEAR(v);
-    if (v && !fill_texts(v, cursor_from(page, start))) Py_SETREF(v, damaged("Parquet"));
+    if (v && !fill_texts(v, reader_from(page, start))) Py_SETREF(v, damaged("Parquet"));
     return (PyObject *)v;
 }
 
-static PyMethodDef functions[] = {
+EXPORT_FUNCTIONS(
     {"unpack_runs", unpack_runs, METH_VARARGS},
-    {"unpack_texts", unpack_texts, METH_VARARGS},
-    {NULL},
-};
-
-int add_pages(PyObject *module) { return PyModule_AddFunctions(module, functions); }
+    {"unpack_texts", unpack_texts, METH_VARARGS}
+)

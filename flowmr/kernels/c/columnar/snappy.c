@@ -1,12 +1,12 @@
-/* Undoing Snappy, Parquet's usual compression: a series of literals and copies of earlier output.
+/* Decompressing Snappy, Parquet's usual codec: a series of literals and copies of earlier output.
  *
  * Most are a few bytes long, and which comes next cannot be predicted. So the common ones share
- * one path with no branch between them, which always moves a whole step into the padded output.
+ * one path with no branch between them, which always copies STEP bytes into the padded output.
  */
 #include "columnar/byte_reader.h"
 
 #define STEP 32
-#define LONGEST_SHORT_LITERAL 60
+#define MAX_SHORT_LITERAL 60
 
 enum { LITERAL, NEAR_COPY, COPY, FAR_COPY };
 
@@ -17,7 +17,15 @@ typedef struct {
 /* For a tag: its length, and above that, the part of the distance that it holds. */
 static uint16_t tag_meanings[256];
 
-static void copy_common(Cursor *input, Output *output) {
+ON_LOAD(fill_tag_meanings) {
+    for (int tag = 0; tag < 256; tag++) {
+        tag_meanings[tag] = (tag & 3) == NEAR_COPY  ? (tag >> 5 << 8) + (tag >> 2 & 7) + 4
+                            : (tag & 3) == FAR_COPY ? STEP + 1
+                                                    : (tag >> 2) + 1;
+    }
+}
+
+static void copy_common(ByteReader *input, Output *output) {
     const uint8_t *in = input->at;
     char *out = output->at;
     while (input->end - in > STEP + 1 && output->end - out >= STEP) {
@@ -27,7 +35,8 @@ static void copy_common(Cursor *input, Output *output) {
         size_t literal = -(size_t)(type == LITERAL);
         bool overlaps = distance < (length & ~literal);
         if (UNLIKELY(length > STEP || overlaps || distance > (size_t)(out - output->first))) break;
-        uintptr_t source = ((uintptr_t)(in + 1) & literal) | ((uintptr_t)(out - distance) & ~literal);
+        uintptr_t source =
+            ((uintptr_t)(in + 1) & literal) | ((uintptr_t)(out - distance) & ~literal);
         char step[STEP];
         memcpy(step, (const char *)source, STEP);
         memcpy(out, step, STEP);
@@ -38,11 +47,11 @@ static void copy_common(Cursor *input, Output *output) {
     output->at = out;
 }
 
-static bool copy_any(Cursor *input, Output *output) {
+static bool copy_any(ByteReader *input, Output *output) {
     int tag = read_byte(input), type = tag & 3;
     uint64_t length = type == NEAR_COPY ? (tag >> 2 & 7) + 4 : (tag >> 2) + 1;
-    if (type == LITERAL && length > LONGEST_SHORT_LITERAL) {
-        length = read_number(input, length - LONGEST_SHORT_LITERAL) + 1;
+    if (type == LITERAL && length > MAX_SHORT_LITERAL) {
+        length = read_number(input, length - MAX_SHORT_LITERAL) + 1;
     }
     if (length > (uint64_t)(output->end - output->at)) return false;
     if (type == LITERAL) {
@@ -64,9 +73,9 @@ static bool copy_any(Cursor *input, Output *output) {
     return !input->overrun;
 }
 
-static bool expand(Cursor input, Buffer *block) {
-    Output output = {block->data, block->data, block->data + block->size};
-    if (read_varint(&input) != (uint64_t)block->size) return false;
+static bool expand(ByteReader input, Buffer *buffer) {
+    Output output = {buffer->data, buffer->data, buffer->data + buffer->size};
+    if (read_varint(&input) != (uint64_t)buffer->size) return false;
     while (bytes_left(&input)) {
         copy_common(&input, &output);
         if (!copy_any(&input, &output)) return false;
@@ -78,19 +87,10 @@ static PyObject *decompress_snappy(PyObject *module, PyObject *args) {
     Py_buffer data;
     Py_ssize_t size;
     if (!PyArg_ParseTuple(args, "y*n", &data, &size)) return NULL;
-    Buffer *block = block_new(size);
-    if (block && !expand(cursor_over(&data), block)) Py_SETREF(block, damaged("Snappy"));
+    Buffer *buffer = buffer_new(size);
+    if (buffer && !expand(reader_over(&data), buffer)) Py_SETREF(buffer, damaged("Snappy"));
     PyBuffer_Release(&data);
-    return (PyObject *)block;
+    return (PyObject *)buffer;
 }
 
-static PyMethodDef functions[] = {{"decompress_snappy", decompress_snappy, METH_VARARGS}, {NULL}};
-
-int add_snappy(PyObject *module) {
-    for (int tag = 0; tag < 256; tag++) {
-        tag_meanings[tag] = (tag & 3) == NEAR_COPY  ? (tag >> 5 << 8) + (tag >> 2 & 7) + 4
-                            : (tag & 3) == FAR_COPY ? STEP + 1
-                                                    : (tag >> 2) + 1;
-    }
-    return PyModule_AddFunctions(module, functions);
-}
+EXPORT_FUNCTIONS({"decompress_snappy", decompress_snappy, METH_VARARGS})

@@ -5,89 +5,87 @@
  */
 #include "columnar/byte_reader.h"
 
-#define DEEPEST 32
+#define MAX_DEPTH 32
 
 enum { STOP, YES, NO, BYTE, I16, I32, I64, DOUBLE, BINARY, LIST, SET, MAP, STRUCT };
 
 typedef struct {
-    Cursor cursor;
+    ByteReader reader;
     const uint8_t *first;
     int depth, wanted_depth;
-} Reader;
+} ThriftDecoder;
 
-static PyObject *read_value(Reader *reader, int type);
+static PyObject *read_value(ThriftDecoder *decoder, int type);
 
-static int64_t read_signed(Cursor *cursor) {
-    uint64_t zigzag = read_varint(cursor);
+static int64_t read_signed(ByteReader *reader) {
+    uint64_t zigzag = read_varint(reader);
     return (int64_t)(zigzag >> 1) ^ -(int64_t)(zigzag & 1);
 }
 
-static PyObject *read_list(Reader *reader) {
-    Cursor *cursor = &reader->cursor;
-    int head = read_byte(cursor), type = head & 15;
-    uint64_t count = head >> 4 == 15 ? read_varint(cursor) : (uint64_t)head >> 4;
+static PyObject *read_list(ThriftDecoder *decoder) {
+    ByteReader *reader = &decoder->reader;
+    int head = read_byte(reader), type = head & 15;
+    uint64_t count = head >> 4 == 15 ? read_varint(reader) : (uint64_t)head >> 4;
     PyObject *list = PyList_New(0);
-    for (uint64_t i = 0; list && i < count && !cursor->overrun; i++) {
-        PyObject *item = type == YES || type == NO ? PyBool_FromLong(read_byte(cursor) == YES)
-                                                   : read_value(reader, type);
+    for (uint64_t i = 0; list && i < count && !reader->overrun; i++) {
+        PyObject *item = type == YES || type == NO ? PyBool_FromLong(read_byte(reader) == YES)
+                                                   : read_value(decoder, type);
         if (!item || PyList_Append(list, item) < 0) Py_CLEAR(list);
         Py_XDECREF(item);
     }
     return list;
 }
 
-static PyObject *read_struct(Reader *reader) {
-    Cursor *cursor = &reader->cursor;
-    Py_ssize_t offset = cursor->at - reader->first;
+static PyObject *read_struct(ThriftDecoder *decoder) {
+    ByteReader *reader = &decoder->reader;
+    Py_ssize_t offset = reader->at - decoder->first;
     PyObject *fields = PyDict_New();
     int64_t number = 0;
-    for (int head; fields && (head = read_byte(cursor)) != STOP;) {
-        number = head >> 4 ? number + (head >> 4) : (int16_t)read_signed(cursor);
-        PyObject *value = read_value(reader, head & 15);
+    for (int head; fields && (head = read_byte(reader)) != STOP;) {
+        number = head >> 4 ? number + (head >> 4) : (int16_t)read_signed(reader);
+        PyObject *value = read_value(decoder, head & 15);
         PyObject *key = value ? PyLong_FromLongLong(number) : NULL;
         if (!key || PyDict_SetItem(fields, key, value) < 0) Py_CLEAR(fields);
         Py_XDECREF(key);
         Py_XDECREF(value);
     }
-    if (fields && reader->depth > reader->wanted_depth) {
+    if (fields && decoder->depth > decoder->wanted_depth) {
         Py_SETREF(fields, PyLong_FromSsize_t(offset));
     }
     return fields;
 }
 
-static PyObject *read_value(Reader *reader, int type) {
-    Cursor *cursor = &reader->cursor;
+static PyObject *read_value(ThriftDecoder *decoder, int type) {
+    ByteReader *reader = &decoder->reader;
     if (type == YES || type == NO) return PyBool_FromLong(type == YES);
-    if (type == BYTE) return PyLong_FromLong((int8_t)read_byte(cursor));
-    if (type >= I16 && type <= I64) return PyLong_FromLongLong(read_signed(cursor));
+    if (type == BYTE) return PyLong_FromLong((int8_t)read_byte(reader));
+    if (type >= I16 && type <= I64) return PyLong_FromLongLong(read_signed(reader));
     if (type == DOUBLE || type == BINARY) {
-        Text bytes = read_bytes(cursor, type == DOUBLE ? 8 : read_varint(cursor));
+        Text bytes = read_bytes(reader, type == DOUBLE ? 8 : read_varint(reader));
         return PyBytes_FromStringAndSize(bytes.data, bytes.size);
     }
-    if (reader->depth == DEEPEST || (type != LIST && type != SET && type != STRUCT)) {
+    if (decoder->depth == MAX_DEPTH || (type != LIST && type != SET && type != STRUCT)) {
         return damaged("Thrift");
     }
-    reader->depth++;
-    PyObject *value = type == STRUCT ? read_struct(reader) : read_list(reader);
-    reader->depth--;
+    decoder->depth++;
+    PyObject *value = type == STRUCT ? read_struct(decoder) : read_list(decoder);
+    decoder->depth--;
     return value;
 }
 
 static PyObject *read_thrift(PyObject *module, PyObject *args) {
     Py_buffer data;
     Py_ssize_t offset;
-    Reader reader = {.wanted_depth = DEEPEST};
-    if (!PyArg_ParseTuple(args, "y*n|i", &data, &offset, &reader.wanted_depth)) return NULL;
-    reader.first = data.buf;
-    reader.cursor = cursor_over(&data);
-    read_bytes(&reader.cursor, offset);
-    PyObject *fields = read_struct(&reader);
-    if (fields && reader.cursor.overrun) Py_SETREF(fields, damaged("Thrift"));
-    Py_ssize_t end = reader.cursor.at - reader.first;
+    ThriftDecoder decoder = {.wanted_depth = MAX_DEPTH};
+    if (!PyArg_ParseTuple(args, "y*n|i", &data, &offset, &decoder.wanted_depth)) return NULL;
+    decoder.first = data.buf;
+    decoder.reader = reader_over(&data);
+    read_bytes(&decoder.reader, offset);
+    PyObject *fields = read_struct(&decoder);
+    if (fields && decoder.reader.overrun) Py_SETREF(fields, damaged("Thrift"));
+    Py_ssize_t end = decoder.reader.at - decoder.first;
     PyBuffer_Release(&data);
     return Py_BuildValue("Nn", fields, end);
 }
 
-static PyMethodDef functions[] = {{"read_thrift", read_thrift, METH_VARARGS}, {NULL}};
-
-int add_thrift(PyObject *module) { return PyModule_AddFunctions(module, functions); }
+EXPORT_FUNCTIONS({"read_thrift", read_thrift, METH_VARARGS})

@@ -1,9 +1,9 @@
-/* Which bytes of a CSV file are structure, as Python's strict `csv.reader` sees it.
+/* Which bytes of a CSV file are delimiters and line ends, as Python's strict `csv.reader` sees it.
  *
- * `csv_step` is the definition: a state machine that takes one byte. `scan_window` gives the same
+ * `csv_step` is the definition: a state machine that takes one byte. `scan_stripe` gives the same
  * answer for 64 bytes at once by taking the parity of the quotes. Parity is right only where each
- * quote opens or closes a cell, which it checks; a window that holds a `5" nail` goes through
- * the machine.
+ * quote opens or closes a cell, which it checks; a stripe with a stray quote, as in `5" nail`,
+ * goes through the state machine.
  */
 #ifndef FLOWMR_CSV_SCAN_H
 #define FLOWMR_CSV_SCAN_H
@@ -17,7 +17,7 @@ typedef struct {
     /* What a comment line begins with. It holds no delimiter, quote or line end. */
     const char *comment;
     Py_ssize_t comment_size;
-} Syntax;
+} CsvSyntax;
 
 enum {
     CELL_START,
@@ -28,7 +28,7 @@ enum {
     ROW_START,   /* ROW_START + n: n bytes of the comment prefix have been seen */
 };
 
-static inline int csv_step(const Syntax *syntax, int state, char byte) {
+static inline int csv_step(const CsvSyntax *syntax, int state, char byte) {
     bool quote = syntax->quote && byte == syntax->quote;
     if (state == QUOTED) return quote ? AFTER_QUOTE : QUOTED;
     if (byte == '\n' || byte == '\r') return ROW_START;
@@ -45,17 +45,17 @@ static inline int csv_step(const Syntax *syntax, int state, char byte) {
     return IN_CELL;
 }
 
-/* One window. The first three masks hold only what is outside quotes. */
+/* One stripe. The first three masks hold only what is outside quotes. */
 typedef struct {
     uint64_t delimiters, line_feeds, returns;
     uint64_t escapes; /* the second quote of each doubled pair */
     bool ignored;     /* some of it is a comment or malformed */
-} Structure;
+} CsvMasks;
 
 /* Not inlined, so that the loops that seldom call it keep their registers. */
-__attribute__((noinline, cold)) static Structure scan_bytes(const Syntax *syntax, int *state,
-                                                            const char *at, int size) {
-    Structure found = {0};
+__attribute__((noinline, cold)) static CsvMasks scan_bytes(const CsvSyntax *syntax, int *state,
+                                                           const char *at, int size) {
+    CsvMasks found = {0};
     for (int i = 0; i < size; i++) {
         int before = *state;
         *state = csv_step(syntax, before, at[i]);
@@ -70,12 +70,12 @@ __attribute__((noinline, cold)) static Structure scan_bytes(const Syntax *syntax
 
 /* Bit `i` is set if an odd number of the bits up to and including `i` are. */
 static inline uint64_t running_parity(uint64_t bits) {
-    for (int shift = 1; shift < WINDOW; shift *= 2) bits ^= bits << shift;
+    for (int shift = 1; shift < STRIPE; shift *= 2) bits ^= bits << shift;
     return bits;
 }
 
-/* The state between windows, as bits that say what the last byte was. Keeping it so, and not as a
- * number, spares the common case any branch that depends on where a window happens to end. */
+/* The state between stripes, as bits that say what the last byte was. With bits in place of a
+ * state number, the common case has no branch that depends on where a stripe ends. */
 typedef struct {
     uint64_t quoted; /* all ones, or zero */
     uint64_t closed, delimiter, line_end;
@@ -94,11 +94,11 @@ static inline int state_of(Carry carry) {
     return carry.delimiter ? CELL_START : carry.line_end ? ROW_START : IN_CELL;
 }
 
-/* Scans the next window, or the `left` bytes that remain if they are fewer. */
-ALWAYS_INLINE Structure scan_window(const Syntax *syntax, Carry *carry, const char *at,
-                                    Py_ssize_t left, Match match) {
-    if (LIKELY(left >= WINDOW && !carry->unusual)) {
-        Structure found = {match(at, syntax->delimiter), match(at, '\n'), match(at, '\r')};
+/* Scans the next stripe, or the `left` bytes that remain if they are fewer. */
+ALWAYS_INLINE CsvMasks scan_stripe(const CsvSyntax *syntax, Carry *carry, const char *at,
+                                   Py_ssize_t left, Match match) {
+    if (LIKELY(left >= STRIPE && !carry->unusual)) {
+        CsvMasks found = {match(at, syntax->delimiter), match(at, '\n'), match(at, '\r')};
         uint64_t inside = 0, closers = 0, irregular = 0;
         if (syntax->quote) {
             uint64_t quotes = match(at, syntax->quote);
@@ -110,14 +110,14 @@ ALWAYS_INLINE Structure scan_window(const Syntax *syntax, Carry *carry, const ch
             uint64_t after_closers = closers << 1 | carry->closed;
             irregular = (openers & ~cell_starts & ~after_closers) |
                         (after_closers & ~separators & ~quotes);
-            found = (Structure){found.delimiters & ~inside, found.line_feeds & ~inside,
-                                found.returns & ~inside, openers & after_closers};
+            found = (CsvMasks){found.delimiters & ~inside, found.line_feeds & ~inside,
+                               found.returns & ~inside, openers & after_closers};
         }
         uint64_t line_ends = found.line_feeds | found.returns;
         if (syntax->comment_size) {
             irregular |= match(at, syntax->comment[0]) & (line_ends << 1 | carry->line_end);
         }
-        if (syntax->padded) irregular |= at[WINDOW - 1] == ' ';
+        if (syntax->padded) irregular |= at[STRIPE - 1] == ' ';
         if (LIKELY(!irregular)) {
             *carry = (Carry){-(inside >> 63), closers >> 63, found.delimiters >> 63,
                              line_ends >> 63};
@@ -125,13 +125,13 @@ ALWAYS_INLINE Structure scan_window(const Syntax *syntax, Carry *carry, const ch
         }
     }
     int state = state_of(*carry);
-    Syntax copy = *syntax;
-    Structure found = scan_bytes(&copy, &state, at, Py_MIN(left, WINDOW));
+    CsvSyntax copy = *syntax;
+    CsvMasks found = scan_bytes(&copy, &state, at, Py_MIN(left, STRIPE));
     *carry = carry_of(state);
     return found;
 }
 
 /* record_ends.c. A converter for "O&", from a tuple of bytes: delimiter, quote and comment. */
-int syntax_from_tuple(PyObject *tuple, Syntax *syntax);
+int syntax_from_tuple(PyObject *tuple, CsvSyntax *syntax);
 
 #endif

@@ -1,14 +1,12 @@
 /* JSON objects as columns, in two steps: the text of some fields, and then a column's values.
  *
- * Every byte of an object is checked, wanted or not. Where either step gives None, Python reads.
+ * Every byte of an object is checked, wanted or not. If either step gives None, Python parses them.
  */
 #include "formats/json_scan.h"
 #include "hash/keys.h"
 #include "text/text.h"
 
-typedef enum { FAILED = -1, DECLINED, FILLED } Outcome;
-
-static Py_ssize_t place_of(const Vector *names, Text name) {
+static Py_ssize_t index_of(const Vector *names, Text name) {
     for (Py_ssize_t i = 0; i < names->length; i++) {
         Text each = names->texts[i];
         if (each.size == name.size && same_bytes(each.data, name.data, name.size)) return i;
@@ -19,17 +17,17 @@ static Py_ssize_t place_of(const Vector *names, Text name) {
 /* With `exact`, the object must have just these names, in this order. */
 static bool find_fields(Text object, const Vector *names, bool exact, Vector **columns,
                         Py_ssize_t row) {
-    const char *end = end_of(object), *at = skip_mark(object.data, end, '{');
+    const char *end = end_of(object), *at = skip_token(object.data, end, '{');
     for (Py_ssize_t count = 1; at && at < end && *at == '"'; count++) {
-        /* A name with an escape in it could be any of ours. */
+        /* A name with an escape in it could equal any wanted name. */
         const char *quote = next_special(at + 1, end);
         if (!quote || *quote != '"') return false;
-        Py_ssize_t place = place_of(names, text_between(at + 1, quote));
-        const char *value = skip_mark(quote + 1, end, ':');
-        if (!(at = skip_value(value, end, 1)) || (exact && place != count - 1)) return false;
-        if (place >= 0) columns[place]->texts[row] = text_between(value, at);
-        const char *next = skip_mark(at, end, ',');
-        if (!next) return skip_mark(at, end, '}') == end && (!exact || count == names->length);
+        Py_ssize_t index = index_of(names, text_between(at + 1, quote));
+        const char *value = skip_token(quote + 1, end, ':');
+        if (!(at = skip_value(value, end, 1)) || (exact && index != count - 1)) return false;
+        if (index >= 0) columns[index]->texts[row] = text_between(value, at);
+        const char *next = skip_token(at, end, ',');
+        if (!next) return skip_token(at, end, '}') == end && (!exact || count == names->length);
         at = next;
     }
     return false;
@@ -41,7 +39,7 @@ static PyObject *json_fields(PyObject *module, PyObject *args) {
     if (!PyArg_ParseTuple(args, "O!O!p", &VectorType, &objects, &VectorType, &names, &exact)) {
         return NULL;
     }
-    if (!is_bare(objects, KIND_STR) || !is_bare(names, KIND_STR)) Py_RETURN_NONE;
+    if (!is_flat(objects, KIND_STR) || !is_flat(names, KIND_STR)) Py_RETURN_NONE;
     PyObject *list = PyList_New(names->length);
     if (!list) return NULL;
     Vector **columns = (Vector **)PySequence_Fast_ITEMS(list);
@@ -73,7 +71,7 @@ static Kind kind_of(Text value) {
     return skip_digits(value.data + (*value.data == '-'), end) == end ? KIND_INT : KIND_FLOAT;
 }
 
-static Outcome read_string(Arena *arena, Text value, Text *text) {
+static FillResult read_string(Arena *arena, Text value, Text *text) {
     if (value.size < 2) return DECLINED;
     *text = (Text){value.data + 1, value.size - 2};
     if (LIKELY(!next_special(text->data, end_of(*text)))) return FILLED;
@@ -94,7 +92,7 @@ static Outcome read_string(Arena *arena, Text value, Text *text) {
     return FILLED;
 }
 
-static Outcome read_scalar(Arena *arena, Py_ssize_t row, Text value) {
+static FillResult read_scalar(Arena *arena, Py_ssize_t row, Text value) {
     Vector *v = arena->vector;
     Kind kind = kind_of(value);
     if (kind == KIND_NONE) return vector_set_null(v, row) < 0 ? FAILED : FILLED;
@@ -107,7 +105,7 @@ static Outcome read_scalar(Arena *arena, Py_ssize_t row, Text value) {
 }
 
 static PyObject *json_scalars(PyObject *module, Vector *values) {
-    if (!is_vector(values) || !is_bare(values, KIND_STR)) Py_RETURN_NONE;
+    if (!is_vector(values) || !is_flat(values, KIND_STR)) Py_RETURN_NONE;
     Kind kind = KIND_NONE;
     for (Py_ssize_t row = 0; kind == KIND_NONE && row < values->length; row++) {
         kind = kind_of(values->texts[row]);
@@ -116,19 +114,16 @@ static PyObject *json_scalars(PyObject *module, Vector *values) {
     Arena arena = {kind == KIND_STR ? vector_of_views(values, values->length)
                                     : vector_new(kind, values->length)};
     if (!arena.vector) return NULL;
-    Outcome outcome = FILLED;
-    for (Py_ssize_t row = 0; outcome == FILLED && row < values->length; row++) {
-        outcome = read_scalar(&arena, row, values->texts[row]);
+    FillResult status = FILLED;
+    for (Py_ssize_t row = 0; status == FILLED && row < values->length; row++) {
+        status = read_scalar(&arena, row, values->texts[row]);
     }
-    if (outcome == FILLED) return (PyObject *)arena.vector;
+    if (status == FILLED) return (PyObject *)arena.vector;
     Py_DECREF(arena.vector);
-    return outcome == DECLINED ? Py_NewRef(Py_None) : NULL;
+    return status == DECLINED ? Py_NewRef(Py_None) : NULL;
 }
 
-static PyMethodDef functions[] = {
+EXPORT_FUNCTIONS(
     {"json_fields", json_fields, METH_VARARGS},
-    {"json_scalars", (PyCFunction)json_scalars, METH_O},
-    {NULL},
-};
-
-int add_json_fields(PyObject *module) { return PyModule_AddFunctions(module, functions); }
+    {"json_scalars", (PyCFunction)json_scalars, METH_O}
+)

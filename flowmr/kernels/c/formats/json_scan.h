@@ -1,25 +1,25 @@
-/* Passing over strict JSON in padded text. Each function gives where its part ends, or NULL.
+/* Skipping strict JSON in padded text. Each function gives where its part ends, or NULL.
  *
- * NULL means "ask Python": the text is wrong, or holds something rare, such as NaN.
+ * NULL leaves it to Python: the text is invalid, or holds something rare, such as NaN.
  */
 #ifndef FLOWMR_JSON_SCAN_H
 #define FLOWMR_JSON_SCAN_H
 
 #include "vector/vector.h"
 
-#define DEEPEST_JSON 100
-#define LONGEST_NUMBER 64
+#define MAX_JSON_DEPTH 100
+#define MAX_NUMBER_SIZE 64
 
 static inline const char *skip_spaces(const char *at, const char *end) {
     while (at < end && UNLIKELY(*at <= ' ') && (*at == ' ' || *at == '\t' || *at == '\r')) at++;
     return at;
 }
 
-/* Past `mark` and the spaces around it. */
-static inline const char *skip_mark(const char *at, const char *end, char mark) {
+/* Past `token` and the spaces around it. */
+static inline const char *skip_token(const char *at, const char *end, char token) {
     if (!at) return NULL;
     at = skip_spaces(at, end);
-    return at < end && *at == mark ? skip_spaces(at + 1, end) : NULL;
+    return at < end && *at == token ? skip_spaces(at + 1, end) : NULL;
 }
 
 /* The next quote, backslash or control character, if it comes before `end`. */
@@ -30,9 +30,9 @@ static inline const char *next_special(const char *at, const char *end) {
         uint64_t below = (quotes - EACH_BYTE(1)) | (slashes - EACH_BYTE(1));
         below |= word - EACH_BYTE(' ');
         /* A borrow can mark a byte wrongly, but only after one that is rightly marked. */
-        uint64_t marks = below & ~word & EACH_BYTE(0x80);
-        if (!marks) continue;
-        at += __builtin_ctzll(marks) / 8;
+        uint64_t found = below & ~word & EACH_BYTE(0x80);
+        if (!found) continue;
+        at += __builtin_ctzll(found) / 8;
         return at < end ? at : NULL;
     }
     return NULL;
@@ -56,7 +56,7 @@ static inline const char *skip_string(const char *at, const char *end) {
     return NULL;
 }
 
-/* At least one. */
+/* There must be at least one. */
 static inline const char *skip_digits(const char *at, const char *end) {
     const char *start = at;
     while (at < end && (uint8_t)(*at - '0') < 10) at++;
@@ -70,7 +70,7 @@ static inline const char *skip_number(const char *start, const char *end) {
     if (at && at < end && (*at | 0x20) == 'e') {
         at = skip_digits(at + 1 + (at + 1 < end && (at[1] == '+' || at[1] == '-')), end);
     }
-    return at && at - start <= LONGEST_NUMBER ? at : NULL;
+    return at && at - start <= MAX_NUMBER_SIZE ? at : NULL;
 }
 
 static inline const char *skip_word(const char *at, const char *end, const char *word) {
@@ -94,12 +94,12 @@ static inline const char *skip_value(const char *at, const char *end, int depth)
 }
 
 static const char *skip_container(const char *at, const char *end, int depth) {
-    if (depth > DEEPEST_JSON) return NULL;
+    if (depth > MAX_JSON_DEPTH) return NULL;
     char closer = *at == '{' ? '}' : ']';
     at = skip_spaces(at + 1, end);
     if (at < end && *at == closer) return at + 1;
-    for (; at && at < end; at = skip_mark(at, end, ',')) {
-        if (closer == '}') at = *at == '"' ? skip_mark(skip_string(at, end), end, ':') : NULL;
+    for (; at && at < end; at = skip_token(at, end, ',')) {
+        if (closer == '}') at = *at == '"' ? skip_token(skip_string(at, end), end, ':') : NULL;
         if (!(at = skip_value(at, end, depth))) return NULL;
         at = skip_spaces(at, end);
         if (at < end && *at == closer) return at + 1;

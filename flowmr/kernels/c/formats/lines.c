@@ -1,13 +1,13 @@
-/* A block of UTF-8 as a vector of its lines, which are views of the block. */
+/* A buffer of UTF-8 as a vector of its lines, which are views of the buffer. */
 #include "text/byte_masks.h"
 
-/* Lines of prose and logs seldom end more often than this in one window. */
-#define STRIDE 3
+/* Lines of prose and logs seldom end more often than this in one stripe. */
+#define UNROLL 3
 
 ALWAYS_INLINE Py_ssize_t find_ends(const char *data, Py_ssize_t size, uint32_t *ends, Match match) {
     uint32_t *next = ends;
-    for (Py_ssize_t at = 0; at < size; at += WINDOW) {
-        next = append_offsets(next, at, match(data + at, '\n') & within(size - at), STRIDE);
+    for (Py_ssize_t at = 0; at < size; at += STRIPE) {
+        next = append_offsets(next, at, match(data + at, '\n') & first_bits(size - at), UNROLL);
     }
     return next - ends;
 }
@@ -22,39 +22,37 @@ AVX2 static Py_ssize_t find_ends_avx2(const char *data, Py_ssize_t size, uint32_
 }
 #endif
 
-static Vector *lines_of(Buffer *block, Py_ssize_t bytes, const uint32_t *ends, Py_ssize_t count) {
-    const char *start = block->data, *stop = start + bytes;
+static Vector *lines_of(Buffer *buffer, Py_ssize_t bytes, const uint32_t *ends, Py_ssize_t count) {
+    const char *start = buffer->data, *stop = start + bytes;
     bool unended = start < stop && stop[-1] != '\n';
     Vector *lines = vector_new(KIND_STR, count + unended);
     if (!lines) return NULL;
     for (Py_ssize_t row = 0; row < count; row++) {
-        const char *end = block->data + ends[row];
+        const char *end = buffer->data + ends[row];
         Py_ssize_t size = end - start;
         lines->texts[row] = (Text){start, size - (end[-(size > 0)] == '\r')};
         start = end + 1;
     }
     if (unended) lines->texts[count] = (Text){start, stop - start};
-    if (vector_keep(lines, (PyObject *)block) < 0) Py_CLEAR(lines);
+    if (vector_keep(lines, (PyObject *)buffer) < 0) Py_CLEAR(lines);
     return lines;
 }
 
 static PyObject *split_lines(PyObject *module, PyObject *args) {
-    Buffer *block;
+    Buffer *buffer;
     Py_ssize_t size;
-    if (!PyArg_ParseTuple(args, "O!n", &BlockType, &block, &size)) return NULL;
-    if (!holds(block, size)) return NULL;
-    Validity validity = check_utf8(block->data, size);
+    if (!PyArg_ParseTuple(args, "O!n", &BufferType, &buffer, &size)) return NULL;
+    if (!check_size(buffer, size)) return NULL;
+    Validity validity = check_utf8(buffer->data, size);
     if (validity == NOT_UTF8) Py_RETURN_NONE;
     Buffer *offsets = offsets_new(size);
     if (!offsets) return NULL;
     uint32_t *ends = (uint32_t *)offsets->data;
-    Py_ssize_t count = WITH_SIMD(find_ends_avx2, find_ends_portable)(block->data, size, ends);
-    Vector *lines = lines_of(block, size, ends, count);
+    Py_ssize_t count = WITH_SIMD(find_ends_avx2, find_ends_portable)(buffer->data, size, ends);
+    Vector *lines = lines_of(buffer, size, ends, count);
     Py_DECREF(offsets);
     if (lines) lines->ascii = validity == ASCII;
     return (PyObject *)lines;
 }
 
-static PyMethodDef functions[] = {{"split_lines", split_lines, METH_VARARGS}, {0}};
-
-int add_lines(PyObject *module) { return PyModule_AddFunctions(module, functions); }
+EXPORT_FUNCTIONS({"split_lines", split_lines, METH_VARARGS})

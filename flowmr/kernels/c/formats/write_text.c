@@ -1,7 +1,7 @@
-/* Vectors as lines of text and rows of CSV, byte for byte as the Python encoders spell them.
+/* Vectors as lines of text and rows of CSV, byte for byte as the Python encoders write them.
  *
- * Each function measures the most that it could write, writes into a padded block, and copies out
- * what it used. It gives None for whatever only Python can spell, or must refuse.
+ * Each function measures the most that it could write, writes into a padded buffer, and copies out
+ * what it used. It gives None for whatever only Python can format, or must reject.
  */
 #include "vector/vector.h"
 
@@ -15,8 +15,8 @@ typedef struct {
 static bool is_scalar(const Vector *v) { return v->kind <= KIND_STR; }
 
 /* The most bytes in the text of all the rows. */
-static Py_ssize_t room_for(const Vector *v) {
-    if (v->kind != KIND_STR) return v->length * NUMERAL_ROOM;
+static Py_ssize_t max_text_size(const Vector *v) {
+    if (v->kind != KIND_STR) return v->length * MAX_NUMBER_TEXT;
     Py_ssize_t room = v->length * (Py_ssize_t)strlen("None");
     for (Py_ssize_t row = 0; row < v->length; row++) room += text_at(v, row).size;
     return room;
@@ -43,9 +43,9 @@ static bool is_none(const Vector *v, Py_ssize_t row) {
     return v->kind == KIND_NONE || null_at(v, row);
 }
 
-static PyObject *bytes_up_to(Buffer *block, const char *end) {
-    PyObject *bytes = end ? PyBytes_FromStringAndSize(block->data, end - block->data) : NULL;
-    Py_DECREF(block);
+static PyObject *bytes_up_to(Buffer *buffer, const char *end) {
+    PyObject *bytes = end ? PyBytes_FromStringAndSize(buffer->data, end - buffer->data) : NULL;
+    Py_DECREF(buffer);
     return bytes;
 }
 
@@ -66,9 +66,9 @@ static PyObject *format_lines(PyObject *module, PyObject *vector) {
     if (!is_vector(vector)) return PyErr_Format(PyExc_TypeError, "expected a Vector");
     const Vector *v = (Vector *)vector;
     if (!is_scalar(v)) Py_RETURN_NONE;
-    Buffer *block = block_new(room_for(v) + v->length);
-    if (!block) return NULL;
-    char *next = block->data;
+    Buffer *buffer = buffer_new(max_text_size(v) + v->length);
+    if (!buffer) return NULL;
+    char *next = buffer->data;
     for (Py_ssize_t row = 0; next && row < v->length; row++) {
         if (v->kind == KIND_STR && row + LOOKAHEAD < v->length) {
             /* After a sort, each row's text lies somewhere else. */
@@ -80,11 +80,11 @@ static PyObject *format_lines(PyObject *module, PyObject *vector) {
         next = is_none(v, row) ? put_word(next, "None") : put_value(next, v, row);
         if (next) *next++ = '\n';
     }
-    if (next && count_line_feeds(block->data, next) != v->length) {
-        Py_DECREF(block);
+    if (next && count_line_feeds(buffer->data, next) != v->length) {
+        Py_DECREF(buffer);
         Py_RETURN_NONE;
     }
-    return bytes_up_to(block, next);
+    return bytes_up_to(buffer, next);
 }
 
 /* Sets the high bit of the first byte of `word` that equals `byte`, and perhaps of later ones. */
@@ -130,49 +130,47 @@ static char *put_row(char *next, Vector *const *columns, Py_ssize_t width, Py_ss
                                    : put_value(next, v, row);
         if (!next) return NULL;
     }
-    /* Readers pass over a blank line. */
+    /* Readers skip a blank line, so a lone empty cell is quoted. */
     if (next == start) next = put_word(next, "\"\"");
     *next++ = '\n';
     return next;
 }
 
-static PyObject *spell_rows(Vector *const *columns, Py_ssize_t width, Dialect dialect) {
+static PyObject *format_rows(Vector *const *columns, Py_ssize_t width, Dialect dialect) {
     Py_ssize_t room = 0;
     for (Py_ssize_t index = 0; index < width; index++) {
         const Vector *v = columns[index];
-        if (!is_vector(v) || v->length != columns[0]->length)
+        if (!is_vector(v) || v->length != columns[0]->length) {
             return PyErr_Format(PyExc_TypeError, "expected Vectors of one length");
+        }
         if (!is_scalar(v)) Py_RETURN_NONE;
         /* Every byte may be a quote; then come two more, an apostrophe and a delimiter. */
-        room += 2 * room_for(v) + 4 * v->length;
+        room += 2 * max_text_size(v) + 4 * v->length;
     }
-    Buffer *block = block_new(room);
-    if (!block) return NULL;
-    char *next = block->data;
+    Buffer *buffer = buffer_new(room);
+    if (!buffer) return NULL;
+    char *next = buffer->data;
     for (Py_ssize_t row = 0; next && width && row < columns[0]->length; row++) {
         next = put_row(next, columns, width, row, dialect);
     }
-    return bytes_up_to(block, next);
+    return bytes_up_to(buffer, next);
 }
 
 static PyObject *format_csv(PyObject *module, PyObject *args) {
     PyObject *given;
     int delimiter, escape_formulas;
     if (!PyArg_ParseTuple(args, "OCp", &given, &delimiter, &escape_formulas)) return NULL;
-    /* Any other might occur in a numeral, or be the apostrophe of an escape. */
+    /* Any other delimiter might occur in a number, or be the apostrophe of an escape. */
     if (delimiter > 127 || !memchr(",;\t| :~^", delimiter, 8)) Py_RETURN_NONE;
     PyObject *columns = PySequence_Tuple(given);
     if (!columns) return NULL;
-    PyObject *rows = spell_rows((Vector **)PySequence_Fast_ITEMS(columns), PyTuple_GET_SIZE(columns),
-                                (Dialect){delimiter, escape_formulas});
+    PyObject *rows = format_rows((Vector **)PySequence_Fast_ITEMS(columns),
+                                 PyTuple_GET_SIZE(columns), (Dialect){delimiter, escape_formulas});
     Py_DECREF(columns);
     return rows;
 }
 
-static PyMethodDef functions[] = {
+EXPORT_FUNCTIONS(
     {"format_lines", format_lines, METH_O},
-    {"format_csv", format_csv, METH_VARARGS},
-    {NULL},
-};
-
-int add_spelling(PyObject *module) { return PyModule_AddFunctions(module, functions); }
+    {"format_csv", format_csv, METH_VARARGS}
+)

@@ -1,7 +1,7 @@
 /* Hadoop's keys, in raw text: cutting them from lines, taking their fields, and hashing them. */
 #include "hadoop/raw_text.h"
 
-/* The place of the `count`th separator in `text`, counting from 1; or NULL. */
+/* The start of the `count`th separator in `text`, counting from 1; or NULL. */
 static inline const char *find_nth(Text text, Text separator, Py_ssize_t count) {
     const char *found = find_text(text, separator);
     while (found && --count > 0) {
@@ -37,16 +37,19 @@ static int cut_all(Vector *keys, Vector *pairs, const Vector *lines, Text separa
 }
 
 static PyObject *cut_keys(PyObject *module, PyObject *args) {
-    Vector *lines, *marks;
+    Vector *lines, *separators;
     Py_ssize_t fields;
-    if (!PyArg_ParseTuple(args, "OOn", &lines, &marks, &fields)) return NULL;
-    if (!is_text(lines) || !is_text(marks)) return NULL;
-    if (marks->length != 2) return PyErr_Format(PyExc_ValueError, "expected two marks");
+    if (!PyArg_ParseTuple(args, "OOn", &lines, &separators, &fields)) return NULL;
+    if (!is_text(lines) || !is_text(separators)) return NULL;
+    if (separators->length != 2) {
+        return PyErr_Format(PyExc_ValueError, "expected a separator and a joiner");
+    }
     Vector *keys = vector_of_views(lines, lines->length);
     Vector *pairs = keys ? vector_of_views(lines, lines->length) : NULL;
     PyObject *both = NULL;
-    if (pairs && cut_all(keys, pairs, lines, text_at(marks, 0), fields, text_at(marks, 1)) == 0) {
-        pairs->ascii &= marks->ascii;
+    if (pairs &&
+        cut_all(keys, pairs, lines, text_at(separators, 0), fields, text_at(separators, 1)) == 0) {
+        pairs->ascii &= separators->ascii;
         both = PyTuple_Pack(2, keys, pairs);
     }
     Py_XDECREF(keys);
@@ -56,9 +59,10 @@ static PyObject *cut_keys(PyObject *module, PyObject *args) {
 
 typedef struct {
     Py_ssize_t field, character;
-} Position;
+} FieldPosition;
 
-static inline const char *span_end(const Vector *keys, Text key, Text separator, Position last) {
+static inline const char *span_end(const Vector *keys, Text key, Text separator,
+                                   FieldPosition last) {
     Text rest = from_field(key, separator, last.field);
     if (!last.field || !rest.data) return end_of(key);
     const char *end =
@@ -67,15 +71,17 @@ static inline const char *span_end(const Vector *keys, Text key, Text separator,
 }
 
 static Vector *key_spans(PyObject *module, PyObject *args) {
-    Vector *keys, *marks;
-    Position first, last;
-    if (!PyArg_ParseTuple(args, "OO(nn)(nn)", &keys, &marks, &first.field, &first.character,
+    Vector *keys, *separators;
+    FieldPosition first, last;
+    if (!PyArg_ParseTuple(args, "OO(nn)(nn)", &keys, &separators, &first.field, &first.character,
                           &last.field, &last.character)) {
         return NULL;
     }
-    if (!is_text(keys) || !is_text(marks)) return NULL;
-    if (marks->length != 1) return (Vector *)PyErr_Format(PyExc_ValueError, "expected one mark");
-    Text separator = text_at(marks, 0);
+    if (!is_text(keys) || !is_text(separators)) return NULL;
+    if (separators->length != 1) {
+        return (Vector *)PyErr_Format(PyExc_ValueError, "expected one separator");
+    }
+    Text separator = text_at(separators, 0);
     Vector *spans = vector_of_views(keys, keys->length);
     for (Py_ssize_t row = 0; spans && row < keys->length; row++) {
         Text key = text_at(keys, row), rest = from_field(key, separator, first.field);
@@ -98,26 +104,23 @@ static Vector *partition_hadoop_keys(PyObject *module, PyObject *args) {
     if (!PyArg_ParseTuple(args, "O!II", &PyTuple_Type, &parts, &start, &count)) return NULL;
     Vector **each = (Vector **)PySequence_Fast_ITEMS(parts);
     Py_ssize_t width = PyTuple_GET_SIZE(parts);
-    bool sound = width && count;
+    bool valid = width && count;
     for (Py_ssize_t i = 0; i < width; i++) {
         if (!is_text(each[i])) return NULL;
-        sound &= each[i]->length == each[0]->length;
+        valid &= each[i]->length == each[0]->length;
     }
-    if (!sound) return (Vector *)PyErr_Format(PyExc_ValueError, "expected vectors of one length");
-    Vector *shares = vector_new(KIND_INT, each[0]->length);
-    for (Py_ssize_t row = 0; shares && row < shares->length; row++) {
+    if (!valid) return (Vector *)PyErr_Format(PyExc_ValueError, "expected vectors of one length");
+    Vector *partitions = vector_new(KIND_INT, each[0]->length);
+    for (Py_ssize_t row = 0; partitions && row < partitions->length; row++) {
         uint32_t hash = start;
         for (Py_ssize_t i = 0; i < width; i++) hash = hash_bytes(hash, text_at(each[i], row));
-        shares->ints[row] = (hash & INT32_MAX) % count;
+        partitions->ints[row] = (hash & INT32_MAX) % count;
     }
-    return shares;
+    return partitions;
 }
 
-static PyMethodDef functions[] = {
+EXPORT_FUNCTIONS(
     {"cut_keys", cut_keys, METH_VARARGS},
     {"key_spans", (PyCFunction)key_spans, METH_VARARGS},
-    {"partition_hadoop_keys", (PyCFunction)partition_hadoop_keys, METH_VARARGS},
-    {NULL},
-};
-
-int add_key_fields(PyObject *module) { return PyModule_AddFunctions(module, functions); }
+    {"partition_hadoop_keys", (PyCFunction)partition_hadoop_keys, METH_VARARGS}
+)

@@ -1,4 +1,4 @@
-/* Lines of bytes into raw text and back, and the lines of each key as one row. */
+/* Converts lines of bytes to raw text and back, and bundles each key's lines into one row. */
 #include "hadoop/raw_text.h"
 
 static inline bool is_ascii_word(const char *at) { return !(load_word(at) & EACH_BYTE(0x80)); }
@@ -9,9 +9,9 @@ static PyObject *widen_bytes(PyObject *module, PyObject *data) {
     if (PyBytes_AsStringAndSize(data, &at, &size) < 0) return NULL;
     Py_ssize_t wide = 0;
     for (Py_ssize_t i = 0; i < size; i++) wide += (uint8_t)at[i] >> 7;
-    Buffer *block = block_new(size + wide);
-    if (!block) return NULL;
-    char *next = block->data;
+    Buffer *buffer = buffer_new(size + wide);
+    if (!buffer) return NULL;
+    char *next = buffer->data;
     for (const char *end = at + size; at < end;) {
         if (end - at >= 8 && is_ascii_word(at)) {
             memcpy(next, at, 8);
@@ -22,7 +22,7 @@ static PyObject *widen_bytes(PyObject *module, PyObject *data) {
         if (byte >= 0x80) *next++ = 0xc0 | byte >> 6;
         *next++ = byte >= 0x80 ? byte & 0xbf : byte;
     }
-    return Py_BuildValue("Nn", block, size + wide);
+    return Py_BuildValue("Nn", buffer, size + wide);
 }
 
 static inline char *put_narrow(char *next, Text text) {
@@ -97,11 +97,8 @@ static Vector *bundle_lines(PyObject *module, PyObject *args) {
     return bundles;
 }
 
-static PyMethodDef functions[] = {
+EXPORT_FUNCTIONS(
     {"widen_bytes", widen_bytes, METH_O},
     {"narrow_lines", (PyCFunction)narrow_lines, METH_O},
-    {"bundle_lines", (PyCFunction)bundle_lines, METH_VARARGS},
-    {NULL},
-};
-
-int add_raw_lines(PyObject *module) { return PyModule_AddFunctions(module, functions); }
+    {"bundle_lines", (PyCFunction)bundle_lines, METH_VARARGS}
+)

@@ -4,7 +4,7 @@
 
 #include "text/text.h"
 
-/* If not, an exception is set. */
+/* Whether `v` is a vector of strings. If not, an exception is set. */
 static inline bool is_text(const Vector *v) {
     if (is_vector(v) && v->kind == KIND_STR) return true;
     PyErr_SetString(PyExc_TypeError, "expected a vector of strings");

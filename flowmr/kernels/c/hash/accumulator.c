@@ -1,13 +1,13 @@
-/* One running value for each group of a KeyTable: a sum, or a field of the row chosen so far.
+/* One running value for each group of a KeyTable: a sum, or a field of its least or greatest row.
  *
- * Nothing can go wrong in the middle of a batch: `accepts` looks at the values first, and ints
+ * No row needs Python in the middle of a batch: `accepts` checks the values first, and ints
  * are added in 128 bits, which no possible number of rows can overflow.
  */
 #include "hash/keys.h"
 
 #include <math.h>
 
-#define TOGETHER 6
+#define UNROLL 6
 
 typedef union {
     __int128_t whole;
@@ -16,13 +16,13 @@ typedef union {
     };
     double real;
     Text text; /* in memory of its own */
-} Cell;
+} GroupValue;
 
 typedef struct {
     PyObject_HEAD
     bool sums;
     Kind kind; /* KIND_NONE until the first values come */
-    Cell *cells;
+    GroupValue *cells;
     Py_ssize_t count, capacity, text_bytes;
 } Accumulator;
 
@@ -51,7 +51,7 @@ static PyObject *accepts(Accumulator *self, Vector *values) {
     return PyBool_FromLong(fits(self, values) && ordered);
 }
 
-static int store(Accumulator *self, Cell *cell, const Vector *values, Py_ssize_t row) {
+static int store(Accumulator *self, GroupValue *cell, const Vector *values, Py_ssize_t row) {
     if (self->kind == KIND_INT) cell->whole = int_at(values, row);
     if (self->kind == KIND_FLOAT) cell->real = float_at(values, row);
     if (self->kind != KIND_STR) return 0;
@@ -73,14 +73,16 @@ static int put(Accumulator *self, int64_t group, const Vector *values, Py_ssize_
         return -1;
     }
     if (group == self->count) {
-        if (reserve_items(&self->cells, &self->capacity, group + 1, sizeof(Cell)) < 0) return -1;
+        if (reserve_items(&self->cells, &self->capacity, group + 1, sizeof(GroupValue)) < 0) {
+            return -1;
+        }
         self->cells[self->count++].whole = 0;
     }
     return store(self, &self->cells[group], values, row);
 }
 
-/* Checks what Python gave, and settles the accumulator's kind. */
-static int admit(Accumulator *self, Vector *values, const Vector *groups, bool sums) {
+/* Checks what Python gave, and sets the accumulator's kind. */
+static int check_values(Accumulator *self, Vector *values, const Vector *groups, bool sums) {
     if (!Py_IS_TYPE(self, &AccumulatorType) || self->sums != sums || !is_vector(values) ||
         values->length != groups->length || !fits(self, values)) {
         PyErr_SetString(PyExc_ValueError, "expected accepted values, one for each group");
@@ -91,29 +93,30 @@ static int admit(Accumulator *self, Vector *values, const Vector *groups, bool s
 }
 
 /* A hot key's additions wait on each other, so the high word is touched only when it changes. */
-ALWAYS_INLINE void add_int(Cell *cell, int64_t value) {
+ALWAYS_INLINE void add_int(GroupValue *cell, int64_t value) {
     bool carry = __builtin_add_overflow(cell->low, (uint64_t)value, &cell->low);
     if (UNLIKELY(carry != (value < 0))) cell->high += carry - (value < 0);
 }
 
-ALWAYS_INLINE void add_row(Cell *cell, const Vector *values, Py_ssize_t row, Kind kind) {
+ALWAYS_INLINE void add_row(GroupValue *cell, const Vector *values, Py_ssize_t row, Kind kind) {
     if (kind == KIND_INT) add_int(cell, int_at(values, row));
     if (kind == KIND_FLOAT) cell->real += float_at(values, row);
 }
 
-/* Inlined with a constant kind, so that each has a loop of its own. A few rows' groups are read
- * before any is stored to, since in many virtual machines a load waits for every earlier address. */
+/* Inlined with a constant kind, so that each has a loop of its own. UNROLL rows' groups are
+ * read before any sum is stored: where speculative store bypass is disabled, as in many virtual
+ * machines, a load waits for the address of every earlier store. */
 ALWAYS_INLINE int add_rows(Accumulator *self, const int64_t *groups, Vector *values, Kind kind) {
     const Vector v = *values; /* a copy, which the stores below cannot alias */
     for (Py_ssize_t row = 0; row < v.length; row++) {
-        Cell *cells = self->cells;
+        GroupValue *cells = self->cells;
         uint64_t count = self->count;
-        for (; row + TOGETHER < v.length; row += TOGETHER) {
-            uint64_t some[TOGETHER];
+        for (; row + UNROLL < v.length; row += UNROLL) {
+            uint64_t some[UNROLL];
             bool known = true;
-            for (int i = 0; i < TOGETHER; i++) known &= (some[i] = groups[row + i]) < count;
+            for (int i = 0; i < UNROLL; i++) known &= (some[i] = groups[row + i]) < count;
             if (UNLIKELY(!known)) break;
-            for (int i = 0; i < TOGETHER; i++) add_row(&cells[some[i]], &v, row + i, kind);
+            for (int i = 0; i < UNROLL; i++) add_row(&cells[some[i]], &v, row + i, kind);
         }
         if ((uint64_t)groups[row] < count) {
             add_row(&cells[groups[row]], &v, row, kind);
@@ -129,7 +132,7 @@ static PyObject *add(Accumulator *self, PyObject *args) {
     Vector *values;
     if (!PyArg_ParseTuple(args, "OO", &given, &values)) return NULL;
     Vector *groups = dense_ints(given);
-    int status = groups ? admit(self, values, groups, true) : -1;
+    int status = groups ? check_values(self, values, groups, true) : -1;
     if (status == 0) {
         status = self->kind == KIND_INT ? add_rows(self, groups->ints, values, KIND_INT)
                                         : add_rows(self, groups->ints, values, KIND_FLOAT);
@@ -142,7 +145,7 @@ static PyObject *add(Accumulator *self, PyObject *args) {
 
 /* Whether a row is above (1) or below (-1) a group's value. UTF-8 sorts as its code points do. */
 ALWAYS_INLINE int compare(const Accumulator *self, int64_t group, const Vector *v, Py_ssize_t row) {
-    const Cell *cell = &self->cells[group];
+    const GroupValue *cell = &self->cells[group];
     if (self->kind == KIND_INT) return ORDER(int_at(v, row), (int64_t)cell->whole);
     if (self->kind == KIND_FLOAT) return ORDER(float_at(v, row), cell->real);
     Text text = text_at(v, row);
@@ -155,22 +158,22 @@ typedef struct {
     Vector **fields;
     Py_ssize_t width, compared;
     int greatest, takes_ties;
-} Choice;
+} Extremes;
 
-static int choose_rows(Choice choice, const Vector *groups) {
-    for (Py_ssize_t i = 0; i < choice.width; i++) {
-        if (admit(choice.kept[i], choice.fields[i], groups, false) < 0) return -1;
+static int keep_extreme_rows(Extremes extremes, const Vector *groups) {
+    for (Py_ssize_t i = 0; i < extremes.width; i++) {
+        if (check_values(extremes.kept[i], extremes.fields[i], groups, false) < 0) return -1;
     }
     for (Py_ssize_t row = 0; row < groups->length; row++) {
         int64_t group = groups->ints[row];
-        int order = 0, winning = choice.greatest ? 1 : -1;
-        for (Py_ssize_t i = 0; !order && i < choice.compared; i++) {
-            bool known = (uint64_t)group < (uint64_t)choice.kept[i]->count;
-            order = known ? compare(choice.kept[i], group, choice.fields[i], row) : winning;
+        int order = 0, winning = extremes.greatest ? 1 : -1;
+        for (Py_ssize_t i = 0; !order && i < extremes.compared; i++) {
+            bool known = (uint64_t)group < (uint64_t)extremes.kept[i]->count;
+            order = known ? compare(extremes.kept[i], group, extremes.fields[i], row) : winning;
         }
-        if (order ? order != winning : !choice.takes_ties) continue;
-        for (Py_ssize_t i = 0; i < choice.width; i++) {
-            if (put(choice.kept[i], group, choice.fields[i], row) < 0) return -1;
+        if (order ? order != winning : !extremes.takes_ties) continue;
+        for (Py_ssize_t i = 0; i < extremes.width; i++) {
+            if (put(extremes.kept[i], group, extremes.fields[i], row) < 0) return -1;
         }
     }
     return 0;
@@ -178,19 +181,19 @@ static int choose_rows(Choice choice, const Vector *groups) {
 
 static PyObject *keep_extremes(PyObject *module, PyObject *args) {
     PyObject *kept, *given, *fields;
-    Choice choice;
+    Extremes extremes;
     if (!PyArg_ParseTuple(args, "O!OO!npp", &PyTuple_Type, &kept, &given, &PyTuple_Type, &fields,
-                          &choice.compared, &choice.greatest, &choice.takes_ties)) {
+                          &extremes.compared, &extremes.greatest, &extremes.takes_ties)) {
         return NULL;
     }
-    choice.kept = (Accumulator **)PySequence_Fast_ITEMS(kept);
-    choice.fields = (Vector **)PySequence_Fast_ITEMS(fields);
-    choice.width = PyTuple_GET_SIZE(kept);
-    if (PyTuple_GET_SIZE(fields) != choice.width || choice.compared > choice.width) {
+    extremes.kept = (Accumulator **)PySequence_Fast_ITEMS(kept);
+    extremes.fields = (Vector **)PySequence_Fast_ITEMS(fields);
+    extremes.width = PyTuple_GET_SIZE(kept);
+    if (PyTuple_GET_SIZE(fields) != extremes.width || extremes.compared > extremes.width) {
         return PyErr_Format(PyExc_ValueError, "expected an accumulator for each field");
     }
     Vector *groups = dense_ints(given);
-    int status = groups ? choose_rows(choice, groups) : -1;
+    int status = groups ? keep_extreme_rows(extremes, groups) : -1;
     Py_XDECREF(groups);
     return status < 0 ? NULL : Py_NewRef(Py_None);
 }
@@ -203,7 +206,7 @@ static PyObject *large_int(__int128_t value) {
     return PyLong_FromString(digits, NULL, 16);
 }
 
-static PyObject *large_ints(const Cell *cells, Py_ssize_t count) {
+static PyObject *large_ints(const GroupValue *cells, Py_ssize_t count) {
     PyObject *list = PyList_New(count);
     for (Py_ssize_t i = 0; list && i < count; i++) {
         PyObject *number = large_int(cells[i].whole);
@@ -220,7 +223,7 @@ static PyObject *values(Accumulator *self, PyObject *args) {
     Vector *v = vector_new(self->kind, count);
     Arena arena = {v};
     for (Py_ssize_t i = 0; v && i < count; i++) {
-        Cell cell = self->cells[start + i];
+        GroupValue cell = self->cells[start + i];
         if (self->kind == KIND_FLOAT) {
             v->floats[i] = cell.real;
         } else if (self->kind == KIND_STR) {
@@ -258,9 +261,9 @@ static void accumulator_dealloc(Accumulator *self) {
 }
 
 static PyObject *get_nbytes(Accumulator *self, void *unused) {
-    /* The allocator rounds each text up by about a cell. */
+    /* The allocator rounds each text up by about the size of a GroupValue. */
     Py_ssize_t cells = self->count * (self->kind == KIND_STR ? 2 : 1);
-    return PyLong_FromSsize_t(cells * sizeof(Cell) + self->text_bytes);
+    return PyLong_FromSsize_t(cells * sizeof(GroupValue) + self->text_bytes);
 }
 
 static PyTypeObject AccumulatorType = {
@@ -278,9 +281,5 @@ static PyTypeObject AccumulatorType = {
     .tp_getset = (PyGetSetDef[]){{"nbytes", (getter)get_nbytes}, {NULL}},
 };
 
-static PyMethodDef functions[] = {{"keep_extremes", keep_extremes, METH_VARARGS}, {NULL}};
-
-int add_accumulator(PyObject *module) {
-    if (PyModule_AddFunctions(module, functions) < 0) return -1;
-    return PyModule_AddType(module, &AccumulatorType);
-}
+EXPORT_FUNCTIONS({"keep_extremes", keep_extremes, METH_VARARGS})
+EXPORT_TYPE(AccumulatorType)

@@ -1,6 +1,6 @@
-/* The rows of a join's built side, listed by group, so that a probe becomes pairs of row numbers.
+/* The rows of a join's build side, listed by group, so that a probe gives pairs of row numbers.
  *
- * A probe's groups are as `KeyTable.find` gives them: any that is out of range has no rows.
+ * A probe's groups come from `KeyTable.find`. A group that is out of range has no rows.
  */
 #include "hash/keys.h"
 
@@ -9,7 +9,7 @@ typedef struct {
     Py_ssize_t group_count, row_count;
     uint32_t *starts; /* group `g` has `rows[starts[g]]` up to `rows[starts[g + 1]]` */
     uint32_t *rows;
-    bool *met;
+    bool *matched;
 } BuildRows;
 
 static bool is_group(const BuildRows *self, int64_t group) {
@@ -23,7 +23,7 @@ static int fill(BuildRows *self, const Vector *groups) {
     }
     if (!(self->starts = array_new((size_t)self->group_count + 1, sizeof(uint32_t))) ||
         !(self->rows = array_new(self->row_count, sizeof(uint32_t))) ||
-        !(self->met = array_new(self->group_count, sizeof(bool)))) {
+        !(self->matched = array_new(self->group_count, sizeof(bool)))) {
         return -1;
     }
     for (Py_ssize_t row = 0; row < self->row_count; row++) {
@@ -33,7 +33,7 @@ static int fill(BuildRows *self, const Vector *groups) {
         }
         self->starts[groups->ints[row]]++;
     }
-    /* Each start first marks its group's end, and steps back as the rows go in. */
+    /* Each start first holds its group's end, and is decremented as the rows are placed. */
     for (Py_ssize_t group = 0; group < self->group_count; group++) {
         self->starts[group + 1] += self->starts[group];
     }
@@ -43,7 +43,7 @@ static int fill(BuildRows *self, const Vector *groups) {
     return 0;
 }
 
-static PyObject *postings_new(PyTypeObject *type, PyObject *args, PyObject *keywords) {
+static PyObject *build_rows_new(PyTypeObject *type, PyObject *args, PyObject *keywords) {
     PyObject *given;
     Py_ssize_t group_count;
     if (!PyArg_ParseTuple(args, "On", &given, &group_count)) return NULL;
@@ -56,55 +56,58 @@ static PyObject *postings_new(PyTypeObject *type, PyObject *args, PyObject *keyw
     return (PyObject *)self;
 }
 
-/* A place in the matches of a probe: a row, and how many of its matches have been given. */
+/* Where to resume: a probe row, and how many of its matches have been emitted. */
 typedef struct {
-    Py_ssize_t row, given;
-} Place;
+    Py_ssize_t row, emitted;
+} MatchPosition;
 
-static Place list_matches(const BuildRows *self, const Vector *groups, Place place, Vector *probed,
-                          Vector *built) {
+static MatchPosition list_matches(const BuildRows *self, const Vector *groups,
+                                  MatchPosition position, Vector *probed, Vector *built) {
     int64_t *restrict probed_rows = probed->ints, *restrict built_rows = built->ints;
     Py_ssize_t count = 0, limit = probed->length;
-    for (; place.row < groups->length; place = (Place){place.row + 1, 0}) {
-        int64_t group = groups->ints[place.row];
+    for (; position.row < groups->length; position = (MatchPosition){position.row + 1, 0}) {
+        int64_t group = groups->ints[position.row];
         if (!is_group(self, group)) continue;
-        Py_ssize_t first = self->starts[group] + place.given;
+        Py_ssize_t first = self->starts[group] + position.emitted;
         Py_ssize_t left = self->starts[group + 1] - first;
         Py_ssize_t taken = Py_MIN(left, limit - count);
         for (Py_ssize_t i = 0; i < taken; i++, count++) {
-            probed_rows[count] = place.row;
+            probed_rows[count] = position.row;
             built_rows[count] = self->rows[first + i];
         }
         if (taken < left) {
-            place.given += taken;
+            position.emitted += taken;
             break;
         }
     }
     probed->length = built->length = count;
-    return place;
+    return position;
 }
 
 static PyObject *matches(BuildRows *self, PyObject *args) {
     PyObject *given;
-    Place place;
+    MatchPosition position;
     Py_ssize_t limit;
-    if (!PyArg_ParseTuple(args, "O(nn)n", &given, &place.row, &place.given, &limit)) return NULL;
-    if (place.row < 0 || place.given < 0 || place.given > self->row_count || limit < 1) {
-        return PyErr_Format(PyExc_ValueError, "expected a place and a limit");
+    if (!PyArg_ParseTuple(args, "O(nn)n", &given, &position.row, &position.emitted, &limit)) {
+        return NULL;
+    }
+    if (position.row < 0 || position.emitted < 0 || position.emitted > self->row_count ||
+        limit < 1) {
+        return PyErr_Format(PyExc_ValueError, "expected a position and a limit");
     }
     Vector *groups = dense_ints(given);
     Vector *probed = groups ? vector_new(KIND_INT, limit) : NULL;
     Vector *built = probed ? vector_new(KIND_INT, limit) : NULL;
-    if (built) place = list_matches(self, groups, place, probed, built);
+    if (built) position = list_matches(self, groups, position, probed, built);
     Py_XDECREF(groups);
-    return Py_BuildValue("NN(nn)", probed, built, place.row, place.given);
+    return Py_BuildValue("NN(nn)", probed, built, position.row, position.emitted);
 }
 
 static PyObject *mark_matched(BuildRows *self, PyObject *given) {
     Vector *groups = dense_ints(given);
     if (!groups) return NULL;
     for (Py_ssize_t row = 0; row < groups->length; row++) {
-        if (is_group(self, groups->ints[row])) self->met[groups->ints[row]] = true;
+        if (is_group(self, groups->ints[row])) self->matched[groups->ints[row]] = true;
     }
     Py_DECREF(groups);
     Py_RETURN_NONE;
@@ -115,7 +118,7 @@ static Vector *matched_rows(BuildRows *self, PyObject *wanted) {
     if (!rows) return NULL;
     rows->length = 0;
     for (Py_ssize_t group = 0; group < self->group_count; group++) {
-        if (self->met[group] != (wanted == Py_True)) continue;
+        if (self->matched[group] != (wanted == Py_True)) continue;
         for (uint32_t at = self->starts[group]; at < self->starts[group + 1]; at++) {
             rows->ints[rows->length++] = self->rows[at];
         }
@@ -123,10 +126,10 @@ static Vector *matched_rows(BuildRows *self, PyObject *wanted) {
     return rows;
 }
 
-static void postings_dealloc(BuildRows *self) {
+static void build_rows_dealloc(BuildRows *self) {
     array_free(self->starts);
     array_free(self->rows);
-    array_free(self->met);
+    array_free(self->matched);
     Py_TYPE(self)->tp_free(self);
 }
 
@@ -135,12 +138,12 @@ static PyObject *get_nbytes(BuildRows *self, void *unused) {
     return PyLong_FromSsize_t(numbers * sizeof(uint32_t) + self->group_count * sizeof(bool));
 }
 
-static PyTypeObject PostingsType = {
+static PyTypeObject BuildRowsType = {
     PyVarObject_HEAD_INIT(NULL, 0).tp_name = "flowmr.kernels._native.BuildRows",
     .tp_basicsize = sizeof(BuildRows),
     .tp_flags = Py_TPFLAGS_DEFAULT,
-    .tp_new = postings_new,
-    .tp_dealloc = (destructor)postings_dealloc,
+    .tp_new = build_rows_new,
+    .tp_dealloc = (destructor)build_rows_dealloc,
     .tp_methods = (PyMethodDef[]){
         {"matches", (PyCFunction)matches, METH_VARARGS},
         {"mark_matched", (PyCFunction)mark_matched, METH_O},
@@ -150,4 +153,4 @@ static PyTypeObject PostingsType = {
     .tp_getset = (PyGetSetDef[]){{"nbytes", (getter)get_nbytes}, {NULL}},
 };
 
-int add_postings(PyObject *module) { return PyModule_AddType(module, &PostingsType); }
+EXPORT_TYPE(BuildRowsType)

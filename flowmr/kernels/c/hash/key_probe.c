@@ -1,7 +1,7 @@
-/* Turning a run of keys into probes. Their slots are fetched while later keys are hashed. */
+/* Turning a tile of keys into probes. Their slots are prefetched while later keys are hashed. */
 #include "hash/key_probe.h"
 
-/* Sixteen bytes read from `HEAD - size` onwards keep the first `size` bytes of a head. */
+/* Sixteen bytes read from `PREFIX - size` onwards keep the first `size` bytes of a prefix. */
 static const uint64_t MASKS[] = {UINT64_MAX, UINT64_MAX, 0, 0};
 
 ALWAYS_INLINE uint64_t mix(Seed seed, uint64_t first, uint64_t second) {
@@ -11,26 +11,27 @@ ALWAYS_INLINE uint64_t mix(Seed seed, uint64_t first, uint64_t second) {
 
 ALWAYS_INLINE uint32_t finish(uint64_t mixed) { return mixed * UINT64_C(0x9e3779b97f4a7c15) >> 32; }
 
-ALWAYS_INLINE Probe short_probe(Seed seed, uint64_t first, uint64_t second, uint32_t mark) {
-    return (Probe){{first, second}, finish(mix(seed, first, second) + mark), mark};
+ALWAYS_INLINE Probe short_probe(Seed seed, uint64_t first, uint64_t second, uint32_t tag) {
+    return (Probe){{first, second}, finish(mix(seed, first, second) + tag), tag};
 }
 
 static uint32_t hash_long(Seed seed, Text text) {
     uint64_t state = text.size;
-    for (Py_ssize_t at = 0; at < text.size; at += HEAD) {
-        const char *block = text.data + Py_MIN(at, text.size - HEAD);
-        state = mix(seed, word_at(block), word_at(block + 8) ^ state) + state;
+    for (Py_ssize_t at = 0; at < text.size; at += PREFIX) {
+        const char *bytes = text.data + Py_MIN(at, text.size - PREFIX);
+        state = mix(seed, load_word(bytes), load_word(bytes + 8) ^ state) + state;
     }
     return finish(state);
 }
 
 ALWAYS_INLINE Probe text_probe(Seed seed, Text text, uint32_t form) {
-    uint64_t first = word_at(text.data), second = word_at(text.data + 8);
-    if (UNLIKELY(text.size > HEAD)) {
+    uint64_t first = load_word(text.data), second = load_word(text.data + 8);
+    if (UNLIKELY(text.size > PREFIX)) {
         return (Probe){{first, second}, hash_long(seed, text), form + LONG};
     }
-    const char *mask = (const char *)MASKS + HEAD - text.size;
-    return short_probe(seed, first & word_at(mask), second & word_at(mask + 8), form + text.size);
+    const char *mask = (const char *)MASKS + PREFIX - text.size;
+    return short_probe(seed, first & load_word(mask), second & load_word(mask + 8),
+                       form + text.size);
 }
 
 ALWAYS_INLINE Probe int_probe(Seed seed, uint64_t value) {
@@ -41,12 +42,12 @@ ALWAYS_INLINE Probe int_pair_probe(Seed seed, uint64_t first, uint64_t second) {
     return short_probe(seed, first, second, FORM_INTS + 16);
 }
 
-/* Narrows `encoding` to the bare text, if that is the key's form. */
+/* Narrows `encoding` to the text alone, if the key is a string. */
 ALWAYS_INLINE Probe encoded_probe(Seed seed, Text *encoding) {
     const char *bytes = encoding->data;
-    if (bytes[0] == 'i') return int_probe(seed, word_at(bytes + 1));
+    if (bytes[0] == 'i') return int_probe(seed, load_word(bytes + 1));
     if (encoding->size == 20 && !memcmp(bytes, "t\2i", 3) && bytes[11] == 'i') {
-        return int_pair_probe(seed, word_at(bytes + 3), word_at(bytes + 12));
+        return int_pair_probe(seed, load_word(bytes + 3), load_word(bytes + 12));
     }
     if (bytes[0] != 's' || encoding->size < 2) return text_probe(seed, *encoding, FORM_ENCODED);
     Py_ssize_t header = encoding->size < 2 + LONG_SIZE ? 2 : 10;
@@ -54,36 +55,36 @@ ALWAYS_INLINE Probe encoded_probe(Seed seed, Text *encoding) {
     return text_probe(seed, *encoding, FORM_TEXT);
 }
 
-ALWAYS_INLINE void launch(Probe *target, Slots slots, Probe probe) {
+ALWAYS_INLINE void store_probe(Probe *target, Slots slots, Probe probe) {
     *target = probe;
-    __builtin_prefetch(home_of(slots, probe.hash));
+    __builtin_prefetch(home_slot(slots, probe.hash));
 }
 
-int prepare_probes(Probes *run, Slots slots, PyObject *keys, Py_ssize_t start, Py_ssize_t count) {
+int prepare_probes(Probes *tile, Slots slots, PyObject *keys, Py_ssize_t start, Py_ssize_t count) {
     const Vector *v = is_vector(keys) ? (Vector *)keys : NULL;
-    Probe *probes = run->probes;
-    if (is_bare(v, KIND_STR)) {
-        const Text *texts = run->texts = v->texts + start;
+    Probe *probes = tile->probes;
+    if (is_flat(v, KIND_STR)) {
+        const Text *texts = tile->texts = v->texts + start;
         for (Py_ssize_t i = 0; i < count; i++) {
-            launch(&probes[i], slots, text_probe(slots.seed, texts[i], FORM_TEXT));
+            store_probe(&probes[i], slots, text_probe(slots.seed, texts[i], FORM_TEXT));
         }
-    } else if (is_bare(v, KIND_INT)) {
+    } else if (is_flat(v, KIND_INT)) {
         const int64_t *ints = v->ints + start;
         for (Py_ssize_t i = 0; i < count; i++) {
-            launch(&probes[i], slots, int_probe(slots.seed, ints[i]));
+            store_probe(&probes[i], slots, int_probe(slots.seed, ints[i]));
         }
     } else if (is_int_pair(v)) {
         const int64_t *firsts = child_at(v, 0)->ints, *seconds = child_at(v, 1)->ints;
         for (Py_ssize_t i = 0, row = start; i < count; i++, row++) {
-            launch(&probes[i], slots, int_pair_probe(slots.seed, firsts[row], seconds[row]));
+            store_probe(&probes[i], slots, int_pair_probe(slots.seed, firsts[row], seconds[row]));
         }
     } else {
-        if (encode_run(&run->encodings, keys, start, count) < 0) return -1;
-        Text *texts = run->encodings.rows;
+        if (encode_tile(&tile->encodings, keys, start, count) < 0) return -1;
+        Text *texts = tile->encodings.rows;
         for (Py_ssize_t i = 0; i < count; i++) {
-            launch(&probes[i], slots, encoded_probe(slots.seed, &texts[i]));
+            store_probe(&probes[i], slots, encoded_probe(slots.seed, &texts[i]));
         }
-        run->texts = texts;
+        tile->texts = texts;
     }
     return 0;
 }

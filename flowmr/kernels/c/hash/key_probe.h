@@ -1,22 +1,22 @@
 /* A key as the hash table looks for it: hashed, with its first 16 bytes in two words.
  *
- * The commonest keys have a bare form, read straight from a vector; any other is its canonical
- * encoding. The form depends only on the key's value, so keys that are equal meet whatever kind
- * of vector, or list of encodings, they came in.
+ * A string, an int or a pair of ints is probed as it is; any other key as its canonical encoding.
+ * That form depends only on the key's value, so equal keys match whatever kind of vector, or list
+ * of encodings, they came in.
  */
 #ifndef FLOWMR_KEY_PROBE_H
 #define FLOWMR_KEY_PROBE_H
 
 #include "hash/keys.h"
 
-#define HEAD 16
+#define PREFIX 16
 
-/* A key's mark is its form plus its size. Every size past HEAD counts as LONG. */
-enum { LONG = HEAD + 1, FORM_TEXT = 0, FORM_INTS = 32, FORM_ENCODED = 64, SIZE_BITS = 31 };
+/* A key's tag is its form plus its size. Every size past PREFIX counts as LONG. */
+enum { LONG = PREFIX + 1, FORM_TEXT = 0, FORM_INTS = 32, FORM_ENCODED = 64, SIZE_BITS = 31 };
 
 typedef struct {
-    uint64_t head[2];
-    uint32_t hash, mark;
+    uint64_t prefix[2];
+    uint32_t hash, tag;
 } Probe;
 
 typedef struct {
@@ -35,18 +35,19 @@ typedef struct {
 } Slots;
 
 typedef struct {
-    Probe probes[RUN_ROWS];
+    Probe probes[TILE_ROWS];
     const Text *texts; /* the whole of each key that is LONG */
     Encodings encodings;
 } Probes;
 
-static inline bool is_long(uint64_t mark) { return (mark & SIZE_BITS) == LONG; }
+static inline bool is_long(uint64_t tag) { return (tag & SIZE_BITS) == LONG; }
 
-ALWAYS_INLINE Slot *home_of(Slots slots, uint32_t hash) {
+/* The slot at which probing starts. */
+ALWAYS_INLINE Slot *home_slot(Slots slots, uint32_t hash) {
     return &slots.first[hash >> (32 - slots.bits)];
 }
 
-/* Makes the probes for a run of `keys`, given as to `encode_run`, and prefetches their homes. */
-int prepare_probes(Probes *run, Slots slots, PyObject *keys, Py_ssize_t start, Py_ssize_t count);
+/* Makes the probes for a tile, and prefetches their home slots. `keys` is as for `encode_tile`. */
+int prepare_probes(Probes *tile, Slots slots, PyObject *keys, Py_ssize_t start, Py_ssize_t count);
 
 #endif

@@ -8,21 +8,21 @@
 #include <sys/mman.h>
 
 #ifdef __SANITIZE_ADDRESS__
-#define SMALLEST_MAPPED SIZE_MAX /* the sanitizer sees only the ends of what malloc gives */
+#define MIN_MAPPED SIZE_MAX /* the sanitizer sees only the ends of what malloc gives */
 #else
-#define SMALLEST_MAPPED (256 << 10)
+#define MIN_MAPPED (256 << 10)
 #endif
-#define SMALLEST_WITH_HUGE_PAGES (4 << 20)
+#define MIN_FOR_HUGE_PAGES (4 << 20)
 
 /* Comes before each array, and holds the size of both. */
 typedef struct {
     _Alignas(16) size_t size;
-} Header;
+} ArrayHeader;
 
-static void *finish(Header *header, size_t size) {
+static void *init_header(ArrayHeader *header, size_t size) {
     if (!header || header == MAP_FAILED) return PyErr_NoMemory();
 #ifdef MADV_HUGEPAGE
-    if (size >= SMALLEST_WITH_HUGE_PAGES) madvise(header, size, MADV_HUGEPAGE);
+    if (size >= MIN_FOR_HUGE_PAGES) madvise(header, size, MADV_HUGEPAGE);
 #endif
     header->size = size;
     return header + 1;
@@ -30,15 +30,16 @@ static void *finish(Header *header, size_t size) {
 
 void *array_new(size_t count, size_t item_size) {
     if (count > PY_SSIZE_T_MAX / item_size) return PyErr_NoMemory();
-    size_t size = sizeof(Header) + count * item_size;
-    if (size < SMALLEST_MAPPED) return finish(PyMem_RawCalloc(size, 1), size);
-    return finish(mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0), size);
+    size_t size = sizeof(ArrayHeader) + count * item_size;
+    if (size < MIN_MAPPED) return init_header(PyMem_RawCalloc(size, 1), size);
+    return init_header(mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0),
+                       size);
 }
 
 void array_free(void *array) {
     if (!array) return;
-    Header *header = (Header *)array - 1;
-    if (header->size < SMALLEST_MAPPED) {
+    ArrayHeader *header = (ArrayHeader *)array - 1;
+    if (header->size < MIN_MAPPED) {
         PyMem_RawFree(header);
     } else {
         munmap(header, header->size);
@@ -47,16 +48,16 @@ void array_free(void *array) {
 
 static void *enlarge(void *array, size_t count, size_t item_size) {
     if (!array) return array_new(count, item_size);
-    Header *header = (Header *)array - 1;
+    ArrayHeader *header = (ArrayHeader *)array - 1;
 #ifdef MREMAP_MAYMOVE
-    if (header->size >= SMALLEST_MAPPED) {
-        size_t size = sizeof(Header) + count * item_size;
-        return finish(mremap(header, header->size, size, MREMAP_MAYMOVE), size);
+    if (header->size >= MIN_MAPPED) {
+        size_t size = sizeof(ArrayHeader) + count * item_size;
+        return init_header(mremap(header, header->size, size, MREMAP_MAYMOVE), size);
     }
 #endif
     void *larger = array_new(count, item_size);
     if (!larger) return NULL;
-    memcpy(larger, array, header->size - sizeof(Header));
+    memcpy(larger, array, header->size - sizeof(ArrayHeader));
     array_free(array);
     return larger;
 }

@@ -1,4 +1,4 @@
-/* The share that each key belongs to. This must agree with `ByKey.partition_of` in Python. */
+/* The partition of each key. This must agree with the Python in operators/keys/partitioner.py. */
 #include "hash/keys.h"
 
 /* The 32-bit MurmurHash3, a step at a time. */
@@ -7,12 +7,12 @@ ALWAYS_INLINE uint32_t rotate(uint32_t word, int bits) {
     return word << bits | word >> (32 - bits);
 }
 
-ALWAYS_INLINE uint32_t scramble(uint32_t block) {
-    return rotate(block * 0xcc9e2d51, 15) * 0x1b873593;
+ALWAYS_INLINE uint32_t scramble(uint32_t word) {
+    return rotate(word * 0xcc9e2d51, 15) * 0x1b873593;
 }
 
-ALWAYS_INLINE uint32_t absorb(uint32_t hash, uint32_t block) {
-    return rotate(hash ^ scramble(block), 13) * 5 + 0xe6546b64;
+ALWAYS_INLINE uint32_t absorb(uint32_t hash, uint32_t word) {
+    return rotate(hash ^ scramble(word), 13) * 5 + 0xe6546b64;
 }
 
 ALWAYS_INLINE uint32_t finish(uint32_t hash, uint32_t last_bytes, uint32_t size) {
@@ -24,8 +24,8 @@ ALWAYS_INLINE uint32_t finish(uint32_t hash, uint32_t last_bytes, uint32_t size)
 
 static inline uint32_t hash_encoding(uint32_t hash, Text text) {
     Py_ssize_t at = 0;
-    for (; at + 4 <= text.size; at += 4) hash = absorb(hash, word_at(text.data + at));
-    return finish(hash, word_at(text.data + at) & ((1u << 8 * (text.size - at)) - 1), text.size);
+    for (; at + 4 <= text.size; at += 4) hash = absorb(hash, load_word(text.data + at));
+    return finish(hash, load_word(text.data + at) & ((1u << 8 * (text.size - at)) - 1), text.size);
 }
 
 /* The encodings of ints and of their pairs have one layout, and need not be written out. */
@@ -40,45 +40,49 @@ ALWAYS_INLINE uint32_t hash_int_pair(uint32_t hash, uint64_t first, uint64_t sec
     return finish(absorb(absorb(hash, second), second >> 32), 0, 20);
 }
 
-ALWAYS_INLINE int64_t share(uint32_t hash, uint32_t count) { return (uint64_t)hash * count >> 32; }
+ALWAYS_INLINE int64_t to_partition(uint32_t hash, uint32_t count) {
+    return (uint64_t)hash * count >> 32;
+}
 
-ALWAYS_INLINE void route_ints(int64_t *restrict shares, const Vector *keys, uint32_t count,
-                              uint32_t seed) {
+ALWAYS_INLINE void partition_ints(int64_t *restrict partitions, const Vector *keys, uint32_t count,
+                                  uint32_t seed) {
     Py_ssize_t length = keys->length;
     if (keys->kind == KIND_INT) {
         const int64_t *ints = keys->ints;
-        for (Py_ssize_t i = 0; i < length; i++) shares[i] = share(hash_int(seed, ints[i]), count);
+        for (Py_ssize_t i = 0; i < length; i++) {
+            partitions[i] = to_partition(hash_int(seed, ints[i]), count);
+        }
         return;
     }
     const int64_t *firsts = child_at(keys, 0)->ints, *seconds = child_at(keys, 1)->ints;
     for (Py_ssize_t i = 0; i < length; i++) {
-        shares[i] = share(hash_int_pair(seed, firsts[i], seconds[i]), count);
+        partitions[i] = to_partition(hash_int_pair(seed, firsts[i], seconds[i]), count);
     }
 }
 
 #if HAVE_AVX2
-AVX2 static void route_ints_avx2(int64_t *shares, const Vector *keys, uint32_t count,
-                                 uint32_t seed) {
-    route_ints(shares, keys, count, seed);
+AVX2 static void partition_ints_avx2(int64_t *partitions, const Vector *keys, uint32_t count,
+                                     uint32_t seed) {
+    partition_ints(partitions, keys, count, seed);
 }
 #endif
 
-static void route_ints_portable(int64_t *shares, const Vector *keys, uint32_t count,
-                                uint32_t seed) {
-    route_ints(shares, keys, count, seed);
+static void partition_ints_portable(int64_t *partitions, const Vector *keys, uint32_t count,
+                                    uint32_t seed) {
+    partition_ints(partitions, keys, count, seed);
 }
 
-static int route_encodings(int64_t *shares, Vector *keys, uint32_t count, uint32_t seed) {
-    Encodings run = {0};
+static int partition_encodings(int64_t *partitions, Vector *keys, uint32_t count, uint32_t seed) {
+    Encodings tile = {0};
     int status = 0;
-    for (Py_ssize_t start = 0; status == 0 && start < keys->length; start += RUN_ROWS) {
-        Py_ssize_t rows = Py_MIN(RUN_ROWS, keys->length - start);
-        status = encode_run(&run, (PyObject *)keys, start, rows);
+    for (Py_ssize_t start = 0; status == 0 && start < keys->length; start += TILE_ROWS) {
+        Py_ssize_t rows = Py_MIN(TILE_ROWS, keys->length - start);
+        status = encode_tile(&tile, (PyObject *)keys, start, rows);
         for (Py_ssize_t i = 0; status == 0 && i < rows; i++) {
-            shares[start + i] = share(hash_encoding(seed, run.rows[i]), count);
+            partitions[start + i] = to_partition(hash_encoding(seed, tile.rows[i]), count);
         }
     }
-    array_free(run.data);
+    array_free(tile.data);
     return status;
 }
 
@@ -86,16 +90,15 @@ static Vector *partition_keys(PyObject *module, PyObject *args) {
     Vector *keys;
     unsigned int count, seed;
     if (!PyArg_ParseTuple(args, "O!II", &VectorType, &keys, &count, &seed)) return NULL;
-    Vector *shares = vector_new(KIND_INT, keys->length);
-    if (!shares) return NULL;
-    if (is_bare(keys, KIND_INT) || is_int_pair(keys)) {
-        WITH_SIMD(route_ints_avx2, route_ints_portable)(shares->ints, keys, count, seed);
-    } else if (route_encodings(shares->ints, keys, count, seed) < 0) {
-        Py_CLEAR(shares);
+    Vector *partitions = vector_new(KIND_INT, keys->length);
+    if (!partitions) return NULL;
+    if (is_flat(keys, KIND_INT) || is_int_pair(keys)) {
+        WITH_SIMD(partition_ints_avx2, partition_ints_portable)(partitions->ints, keys, count,
+                                                                seed);
+    } else if (partition_encodings(partitions->ints, keys, count, seed) < 0) {
+        Py_CLEAR(partitions);
     }
-    return shares;
+    return partitions;
 }
 
-static PyMethodDef functions[] = {{"partition_keys", (PyCFunction)partition_keys, METH_VARARGS}, {NULL}};
-
-int add_route(PyObject *module) { return PyModule_AddFunctions(module, functions); }
+EXPORT_FUNCTIONS({"partition_keys", (PyCFunction)partition_keys, METH_VARARGS})

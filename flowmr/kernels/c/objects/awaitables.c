@@ -1,5 +1,5 @@
-/* Notices awaitables among a function's results, for about a nanosecond each. */
-#include <Python.h>
+/* Finds awaitables among a function's results, in about a nanosecond for each result. */
+#include "module.h"
 
 /* A generator is awaitable if its function was decorated with `types.coroutine`. */
 static int is_generator_coroutine(PyObject *generator) {
@@ -23,9 +23,4 @@ static PyObject *has_awaitable(PyObject *module, PyObject *values) {
     Py_RETURN_FALSE;
 }
 
-static PyMethodDef functions[] = {
-    {"has_awaitable", has_awaitable, METH_O},
-    {NULL},
-};
-
-int add_awaitables(PyObject *module) { return PyModule_AddFunctions(module, functions); }
+EXPORT_FUNCTIONS({"has_awaitable", has_awaitable, METH_O})

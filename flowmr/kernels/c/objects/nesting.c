@@ -1,5 +1,6 @@
-/* How deep values nest. Asked before a library that would recurse without limit is given them. */
-#include <Python.h>
+/* Checks how deeply values nest, before they go to a library that would recurse without limit. */
+#include "module.h"
+
 #include <stdbool.h>
 
 static bool is_deeper(PyObject *value, int levels) {
@@ -11,7 +12,7 @@ static bool is_deeper(PyObject *value, int levels) {
     } else if (PyDict_Check(value)) {
         if (levels <= 0) return true;
         PyObject *item;
-        for (Py_ssize_t place = 0; PyDict_Next(value, &place, NULL, &item);) {
+        for (Py_ssize_t position = 0; PyDict_Next(value, &position, NULL, &item);) {
             if (is_deeper(item, levels - 1)) return true;
         }
     }
@@ -25,9 +26,4 @@ static PyObject *any_deeper(PyObject *module, PyObject *args) {
     return PyBool_FromLong(is_deeper(values, levels + 1));
 }
 
-static PyMethodDef functions[] = {
-    {"any_deeper", any_deeper, METH_VARARGS},
-    {NULL},
-};
-
-int add_nesting(PyObject *module) { return PyModule_AddFunctions(module, functions); }
+EXPORT_FUNCTIONS({"any_deeper", any_deeper, METH_VARARGS})

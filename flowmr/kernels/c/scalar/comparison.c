@@ -10,7 +10,7 @@ static inline Order order_of_floats(double a, double b) {
     return UNLIKELY(isunordered(a, b)) ? UNORDERED : 1 << ((a >= b) + (a > b));
 }
 
-/* Rounding the int keeps any order but equality, and a float that it rounds to is whole. */
+/* Converting the int may round it, which can only make a false tie. A tie is decided as ints. */
 static inline Order order_of_int_and_float(int64_t a, double b) {
     if (LIKELY((double)a != b)) return order_of_floats((double)a, b);
     return b >= 0x1p63 ? LESS : order_of_ints(a, (int64_t)b);
@@ -29,31 +29,31 @@ static inline Order order_of_texts(Text a, Text b) {
     return sign ? order_of_ints(sign, 0) : order_of_ints(a.size, b.size);
 }
 
-static inline Order likeness_of_texts(Text a, Text b) {
-    return a.size == b.size && same_bytes(a.data, b.data, a.size) ? EQUAL : UNLIKE;
+static inline Order equality_of_texts(Text a, Text b) {
+    return a.size == b.size && same_bytes(a.data, b.data, a.size) ? EQUAL : UNEQUAL_ONLY;
 }
 
 static inline bool is_number(const Vector *v) {
     return v->kind >= KIND_BOOL && v->kind <= KIND_FLOAT;
 }
 
-static inline int64_t whole_at(const Vector *v, Py_ssize_t row) {
+static inline int64_t int_or_bool_at(const Vector *v, Py_ssize_t row) {
     return v->kind == KIND_BOOL ? bool_at(v, row) : int_at(v, row);
 }
 
 static Order order_of_numbers(const Vector *a, Py_ssize_t i, const Vector *b, Py_ssize_t j) {
     if (a->kind == KIND_FLOAT) {
         return b->kind == KIND_FLOAT ? order_of_floats(float_at(a, i), float_at(b, j))
-                                     : order_of_float_and_int(float_at(a, i), whole_at(b, j));
+                                     : order_of_float_and_int(float_at(a, i), int_or_bool_at(b, j));
     }
-    return b->kind == KIND_FLOAT ? order_of_int_and_float(whole_at(a, i), float_at(b, j))
-                                 : order_of_ints(whole_at(a, i), whole_at(b, j));
+    return b->kind == KIND_FLOAT ? order_of_int_and_float(int_or_bool_at(a, i), float_at(b, j))
+                                 : order_of_ints(int_or_bool_at(a, i), int_or_bool_at(b, j));
 }
 
 static Order order_of_tuples(const Vector *a, Py_ssize_t i, const Vector *b, Py_ssize_t j) {
     for (Py_ssize_t k = 0; k < Py_MIN(child_count(a), child_count(b)); k++) {
         Order order = order_of_items(child_at(a, k), i, child_at(b, k), j);
-        if (!(order & (EQUAL | SAME))) return order;
+        if (!(order & (EQUAL | EQUAL_ONLY))) return order;
     }
     return order_of_ints(child_count(a), child_count(b));
 }
@@ -63,15 +63,17 @@ static Order order_of_lists(const Vector *a, Py_ssize_t i, const Vector *b, Py_s
     for (Py_ssize_t k = 0; k < Py_MIN(left.size, right.size); k++) {
         Order order =
             order_of_items(child_at(a, 0), left.start + k, child_at(b, 0), right.start + k);
-        if (!(order & (EQUAL | SAME))) return order;
+        if (!(order & (EQUAL | EQUAL_ONLY))) return order;
     }
     return order_of_ints(left.size, right.size);
 }
 
 static Order order_of_rows(const Vector *a, Py_ssize_t i, const Vector *b, Py_ssize_t j) {
-    if (null_at(a, i) || null_at(b, j)) return null_at(a, i) && null_at(b, j) ? SAME : UNLIKE;
+    if (null_at(a, i) || null_at(b, j)) {
+        return null_at(a, i) && null_at(b, j) ? EQUAL_ONLY : UNEQUAL_ONLY;
+    }
     if (is_number(a) && is_number(b)) return order_of_numbers(a, i, b, j);
-    if (a->kind != b->kind) return UNLIKE;
+    if (a->kind != b->kind) return UNEQUAL_ONLY;
     switch (a->kind) {
     case KIND_STR: return order_of_texts(text_at(a, i), text_at(b, j));
     case KIND_TUPLE: return order_of_tuples(a, i, b, j);
@@ -86,11 +88,11 @@ Order order_of_items(const Vector *a, Py_ssize_t i, const Vector *b, Py_ssize_t 
 }
 
 /* A comparison's variant is the set of orders that make it true. */
-#define IS_EQUAL (EQUAL | SAME)
-#define IS_UNEQUAL (LESS | GREATER | UNORDERED | UNLIKE)
+#define IS_EQUAL (EQUAL | EQUAL_ONLY)
+#define IS_UNEQUAL (LESS | GREATER | UNORDERED | UNEQUAL_ONLY)
 
 #define COMPARISON(name, order, read_a, read_b)                                              \
-    static void name(Call *call) {                                                           \
+    static void name(KernelCall *call) {                                                     \
         const Vector a = *call->operands[0], b = *call->operands[1], result = *call->result; \
         int wanted = call->variant;                                                          \
         EACH_ROW(call)                                                                       \
@@ -102,22 +104,24 @@ COMPARISON(compare_floats, order_of_floats, float_at, float_at)
 COMPARISON(compare_int_with_float, order_of_int_and_float, int_at, float_at)
 COMPARISON(compare_float_with_int, order_of_float_and_int, float_at, int_at)
 COMPARISON(compare_texts, order_of_texts, text_at, text_at)
-COMPARISON(match_texts, likeness_of_texts, text_at, text_at)
+COMPARISON(match_texts, equality_of_texts, text_at, text_at)
 
-static bool is_ordering(const Call *call) { return !(call->variant & (SAME | UNLIKE)); }
+static bool is_ordering(const KernelCall *call) {
+    return !(call->variant & (EQUAL_ONLY | UNEQUAL_ONLY));
+}
 
-static void compare_anything(Call *call) {
-    int unanswerable = is_ordering(call) ? UNKNOWN | SAME | UNLIKE : UNKNOWN;
+static void compare_anything(KernelCall *call) {
+    int unanswerable = is_ordering(call) ? UNKNOWN | EQUAL_ONLY | UNEQUAL_ONLY : UNKNOWN;
     EACH_ROW(call) {
         Order order = order_of_rows(call->operands[0], row, call->operands[1], row);
         call->result->bools[row] = (order & call->variant) != 0;
-        if (order & unanswerable) trip(call, row);
+        if (order & unanswerable) fall_back(call, row);
     }
 }
 
-static int compare(Call *call) {
+static int compare(KernelCall *call) {
     Kind a = call->operands[0]->kind, b = call->operands[1]->kind;
-    void (*loop)(Call *) = compare_anything;
+    void (*loop)(KernelCall *) = compare_anything;
     if (a == KIND_INT && b == KIND_INT) loop = compare_ints;
     if (a == KIND_INT && b == KIND_FLOAT) loop = compare_int_with_float;
     if (a == KIND_FLOAT && b == KIND_INT) loop = compare_float_with_int;
@@ -128,7 +132,7 @@ static int compare(Call *call) {
     return 0;
 }
 
-static int search_tuples(Call *call) {
+static int search_tuples(KernelCall *call) {
     const Vector *tuples = call->operands[0], *wanted = call->operands[1];
     EACH_ROW(call) {
         int orders = 0;
@@ -136,12 +140,12 @@ static int search_tuples(Call *call) {
             orders |= order_of_items(child_at(tuples, k), row, wanted, row);
         }
         call->result->bools[row] = (orders & IS_EQUAL) != 0;
-        if (orders & UNKNOWN) trip(call, row);
+        if (orders & UNKNOWN) fall_back(call, row);
     }
     return 0;
 }
 
-static int search_lists(Call *call) {
+static int search_lists(KernelCall *call) {
     const Vector *lists = call->operands[0], *wanted = call->operands[1];
     EACH_ROW(call) {
         Span span = span_at(lists, row);
@@ -150,12 +154,12 @@ static int search_lists(Call *call) {
             orders |= order_of_items(child_at(lists, 0), span.start + k, wanted, row);
         }
         call->result->bools[row] = (orders & IS_EQUAL) != 0;
-        if (orders & UNKNOWN) trip(call, row);
+        if (orders & UNKNOWN) fall_back(call, row);
     }
     return 0;
 }
 
-const Kernel COMPARISON_KERNELS[] = {
+REGISTER_KERNELS(
     {"eq", "xx>b", compare, IS_EQUAL},
     {"ne", "xx>b", compare, IS_UNEQUAL},
     {"lt", "xx>b", compare, LESS},
@@ -163,6 +167,5 @@ const Kernel COMPARISON_KERNELS[] = {
     {"gt", "xx>b", compare, GREATER},
     {"ge", "xx>b", compare, GREATER | EQUAL},
     {"contains", "tx>b", search_tuples},
-    {"contains", "lx>b", search_lists},
-    {NULL},
-};
+    {"contains", "lx>b", search_lists}
+)

@@ -13,24 +13,28 @@ bool truth_at(const Vector *v, Py_ssize_t row) {
     }
 }
 
-static int test_truth(Call *call) {
+static int test_truth(KernelCall *call) {
     const Vector v = *call->operands[0], result = *call->result;
     bool wanted = call->variant;
     EACH_ROW(call) result.bools[row] = truth_at(&v, row) == wanted;
     return 0;
 }
 
-static int test_none(Call *call) {
+static int test_none(KernelCall *call) {
     const Vector v = *call->operands[0], result = *call->result;
     EACH_ROW(call) result.bools[row] = null_at(&v, row);
     return 0;
 }
 
-RULE int_in(Text text, int64_t *result) { return parse_int(text.data, text.size, result); }
-RULE float_in(Text text, double *result) { return parse_float(text.data, text.size, result); }
+ROW_FUNCTION text_to_int(Text text, int64_t *result) {
+    return parse_int(text.data, text.size, result);
+}
+ROW_FUNCTION text_to_float(Text text, double *result) {
+    return parse_float(text.data, text.size, result);
+}
 
-UNARY_KERNEL(read_ints, int_in, text_at, ints)
-UNARY_KERNEL(read_floats, float_in, text_at, floats)
+UNARY_KERNEL(read_ints, text_to_int, text_at, ints)
+UNARY_KERNEL(read_floats, text_to_float, text_at, floats)
 
 static Py_ssize_t write_word(char *room, const char *word) { return stpcpy(room, word) - room; }
 
@@ -41,9 +45,9 @@ static Py_ssize_t write_scalar(char *room, const Vector *v, Py_ssize_t row) {
     return format_float(room, float_at(v, row));
 }
 
-static int write_scalars(Call *call) {
+static int write_scalars(KernelCall *call) {
     const Vector *v = call->operands[0];
-    if (v->children) return trip_all(call);
+    if (v->children) return fall_back_all(call);
     if (v->kind == KIND_STR && !v->nulls) return identity(call);
     if (!(call->result = vector_of_views(v, call->length))) return -1;
     call->result->ascii |= v->kind != KIND_STR;
@@ -53,7 +57,7 @@ static int write_scalars(Call *call) {
             call->result->texts[row] = text_at(v, row);
             continue;
         }
-        char *room = arena_reserve(&arena, NUMERAL_ROOM);
+        char *room = arena_reserve(&arena, MAX_NUMBER_TEXT);
         Py_ssize_t size = room ? write_scalar(room, v, row) : -1;
         if (size < 0) return -1;
         call->result->texts[row] = arena_commit(&arena, size);
@@ -65,33 +69,33 @@ static int write_scalars(Call *call) {
 typedef struct {
     char fill, type; /* the type of any other specification is 0 */
     int width, decimals;
-} Layout;
+} NumberFormat;
 
-static Layout layout_of(Text spec, Kind kind) {
+static NumberFormat parse_format(Text spec, Kind kind) {
     const char *at = spec.data, *end = at + spec.size;
-    Layout layout = {.fill = at < end && *at == '0' ? *at++ : ' '};
+    NumberFormat format = {.fill = at < end && *at == '0' ? *at++ : ' '};
     for (int digits = 0; at < end && Py_ISDIGIT(*at) && digits < 2; digits++) {
-        layout.width = 10 * layout.width + (*at++ - '0');
+        format.width = 10 * format.width + (*at++ - '0');
     }
-    if (kind == KIND_INT && (at == end || (end - at == 1 && *at == 'd'))) layout.type = 'd';
+    if (kind == KIND_INT && (at == end || (end - at == 1 && *at == 'd'))) format.type = 'd';
     if (end - at == 3 && at[0] == '.' && Py_ISDIGIT(at[1]) && at[2] == 'f') {
-        layout.type = kind == KIND_INT || kind == KIND_FLOAT ? 'f' : 0;
-        layout.decimals = at[1] - '0';
+        format.type = kind == KIND_INT || kind == KIND_FLOAT ? 'f' : 0;
+        format.decimals = at[1] - '0';
     }
-    return layout;
+    return format;
 }
 
-/* Gives the size, or 0 to ask Python. */
-static Py_ssize_t write_number(char *room, Layout layout, const Vector *v, Py_ssize_t row) {
-    if (!layout.type || null_at(v, row)) return 0;
+/* Gives the size, or 0 to leave the row to Python's `format`. */
+static Py_ssize_t write_number(char *room, NumberFormat format, const Vector *v, Py_ssize_t row) {
+    if (!format.type || null_at(v, row)) return 0;
     double value = v->kind == KIND_INT ? (double)int_at(v, row) : float_at(v, row);
-    Py_ssize_t size = layout.type == 'd' ? format_int(room, int_at(v, row))
-                                         : format_fixed(room, value, layout.decimals);
-    if (size == 0 || size >= layout.width) return size;
-    Py_ssize_t sign = layout.fill == '0' && *room == '-', gap = layout.width - size;
+    Py_ssize_t size = format.type == 'd' ? format_int(room, int_at(v, row))
+                                         : format_fixed(room, value, format.decimals);
+    if (size == 0 || size >= format.width) return size;
+    Py_ssize_t sign = format.fill == '0' && *room == '-', gap = format.width - size;
     memmove(room + sign + gap, room + sign, size - sign);
-    memset(room + sign, layout.fill, gap);
-    return layout.width;
+    memset(room + sign, format.fill, gap);
+    return format.width;
 }
 
 static PyObject *format_in_python(Vector *v, Py_ssize_t row, Text spec) {
@@ -103,18 +107,18 @@ static PyObject *format_in_python(Vector *v, Py_ssize_t row, Text spec) {
     return text;
 }
 
-static int format_scalars(Call *call) {
+static int format_scalars(KernelCall *call) {
     Vector *v = call->operands[0], *specs = call->operands[1];
-    if (v->children) return trip_all(call);
+    if (v->children) return fall_back_all(call);
     Arena arena = {call->result};
-    Layout layout = {0};
+    NumberFormat format = {0};
     call->result->ascii = true;
     EACH_ROW(call) {
         Text spec = text_at(specs, row);
-        if (row == 0 || !is_constant(specs)) layout = layout_of(spec, v->kind);
-        char *room = arena_reserve(&arena, NUMERAL_ROOM + layout.width);
+        if (row == 0 || !is_constant(specs)) format = parse_format(spec, v->kind);
+        char *room = arena_reserve(&arena, MAX_NUMBER_TEXT + format.width);
         if (!room) return -1;
-        Py_ssize_t size = write_number(room, layout, v, row);
+        Py_ssize_t size = write_number(room, format, v, row);
         if (size) {
             call->result->texts[row] = arena_commit(&arena, size);
         } else if (store_str(call, &arena, row, format_in_python(v, row, spec)) < 0) {
@@ -124,9 +128,12 @@ static int format_scalars(Call *call) {
     return 0;
 }
 
-const Kernel CONVERSION_KERNELS[] = {
-    {"bool", "x>b", test_truth, true},  {"not", "x>b", test_truth, false},
-    {"is_none", "x>b", test_none},      {"int", "s>i", read_ints},
-    {"float", "s>d", read_floats},      {"str", "x", write_scalars},
-    {"format", "xs>s", format_scalars}, {NULL},
-};
+REGISTER_KERNELS(
+    {"bool", "x>b", test_truth, true},
+    {"not", "x>b", test_truth, false},
+    {"is_none", "x>b", test_none},
+    {"int", "s>i", read_ints},
+    {"float", "s>d", read_floats},
+    {"str", "x", write_scalars},
+    {"format", "xs>s", format_scalars}
+)

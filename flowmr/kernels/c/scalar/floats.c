@@ -1,35 +1,35 @@
 /* Arithmetic on floats, with Python's rules for zeros, signs and rounding. */
 #include "scalar/kernel.h"
 
-RULE sum(double a, double b, double *result) {
+ROW_FUNCTION sum(double a, double b, double *result) {
     *result = a + b;
     return true;
 }
 
-RULE difference(double a, double b, double *result) {
+ROW_FUNCTION difference(double a, double b, double *result) {
     *result = a - b;
     return true;
 }
 
-RULE product(double a, double b, double *result) {
+ROW_FUNCTION product(double a, double b, double *result) {
     *result = a * b;
     return true;
 }
 
-RULE quotient(double a, double b, double *result) {
+ROW_FUNCTION quotient(double a, double b, double *result) {
     *result = a / b;
     return b != 0;
 }
 
 /* A remainder takes the sign of the divisor, even when it is zero. */
-RULE modulus(double a, double b, double *result) {
+ROW_FUNCTION modulus(double a, double b, double *result) {
     double rest = fmod(a, b);
     *result = rest == 0 ? copysign(0, b) : (rest < 0) == (b < 0) ? rest : rest + b;
     return b != 0;
 }
 
-/* The whole number that goes with that remainder, which `floor(a / b)` sometimes is not. */
-RULE floor_quotient(double a, double b, double *result) {
+/* The quotient that matches `modulus`. `floor(a / b)` can differ from it by rounding. */
+ROW_FUNCTION floor_quotient(double a, double b, double *result) {
     double rest = fmod(a, b);
     double times = (a - rest) / b - (rest != 0 && (rest < 0) != (b < 0));
     double below = floor(times);
@@ -37,50 +37,50 @@ RULE floor_quotient(double a, double b, double *result) {
     return b != 0;
 }
 
-/* Errors, complex results and the special cases all have a term that is not finite. */
-RULE power(double base, double exponent, double *result) {
+/* Wherever Python raises or differs from C, an operand or the result is not finite. */
+ROW_FUNCTION power(double base, double exponent, double *result) {
     *result = pow(base, exponent);
     return isfinite(base) && isfinite(exponent) && isfinite(*result);
 }
 
-/* Unless the second is strictly better the first is kept, which decides NaNs and signed zeros. */
+/* As in Python, `min` and `max` keep the first on a tie. That matters for NaN and signed zeros. */
 
-RULE least(double a, double b, double *result) {
+ROW_FUNCTION least(double a, double b, double *result) {
     *result = b < a ? b : a;
     return true;
 }
 
-RULE greatest(double a, double b, double *result) {
+ROW_FUNCTION greatest(double a, double b, double *result) {
     *result = b > a ? b : a;
     return true;
 }
 
-RULE negation(double a, double *result) {
+ROW_FUNCTION negation(double a, double *result) {
     *result = -a;
     return true;
 }
 
-RULE magnitude(double a, double *result) {
+ROW_FUNCTION magnitude(double a, double *result) {
     *result = fabs(a);
     return true;
 }
 
-RULE is_nan(double a, uint8_t *result) {
+ROW_FUNCTION is_nan(double a, uint8_t *result) {
     *result = a != a;
     return true;
 }
 
-RULE truncated(double a, int64_t *result) {
+ROW_FUNCTION truncated(double a, int64_t *result) {
     if (!(a >= -0x1p63 && a < 0x1p63)) return false;
     *result = (int64_t)a;
     return true;
 }
 
-RULE rounded_down(double a, int64_t *result) { return truncated(floor(a), result); }
-RULE rounded_up(double a, int64_t *result) { return truncated(ceil(a), result); }
-RULE rounded_to_even(double a, int64_t *result) { return truncated(rint(a), result); }
+ROW_FUNCTION rounded_down(double a, int64_t *result) { return truncated(floor(a), result); }
+ROW_FUNCTION rounded_up(double a, int64_t *result) { return truncated(ceil(a), result); }
+ROW_FUNCTION rounded_to_even(double a, int64_t *result) { return truncated(rint(a), result); }
 
-RULE rounded(double a, int64_t decimals, double *result) {
+ROW_FUNCTION rounded(double a, int64_t decimals, double *result) {
     double whole, scale;
     if (!round_scaled(a, decimals, &whole, &scale)) return false;
     *result = whole / scale;
@@ -107,20 +107,20 @@ UNARY_KERNEL(round_to_even, rounded_to_even, float_at, ints)
 
 enum { SQRT, EXP, LOG, LOG2, LOG10, SIN, COS };
 
-/* `math` calls the same functions of the C library, and raises only where one gives no number. */
-static int apply_function(Call *call) {
+/* `math` calls the same functions of the C library, and raises only if a result is not finite. */
+static int apply_function(KernelCall *call) {
     static double (*const functions[])(double) = {
         [SQRT] = sqrt,   [EXP] = exp, [LOG] = log, [LOG2] = log2,
         [LOG10] = log10, [SIN] = sin, [COS] = cos,
     };
     EACH_ROW(call) {
         call->result->floats[row] = functions[call->variant](float_at(call->operands[0], row));
-        if (!isfinite(call->result->floats[row])) trip(call, row);
+        if (!isfinite(call->result->floats[row])) fall_back(call, row);
     }
     return 0;
 }
 
-const Kernel FLOAT_KERNELS[] = {
+REGISTER_KERNELS(
     {"add", "ff>d", add},
     {"sub", "ff>d", subtract},
     {"mul", "ff>d", multiply},
@@ -146,6 +146,5 @@ const Kernel FLOAT_KERNELS[] = {
     {"round", "di>d", round_to_decimals},
     {"round", "dI>i", round_to_even},
     {"pos", "d", identity},
-    {"float", "f", identity},
-    {NULL},
-};
+    {"float", "f", identity}
+)

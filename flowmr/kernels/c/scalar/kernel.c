@@ -1,38 +1,45 @@
-/* Chooses the kernel for an operation by the kinds of its operands, and runs it. */
+/* The registry of scalar kernels: chooses one by its operands' kinds, and runs it. */
 #include "scalar/kernel.h"
 
-#define MOST_OPTIONAL_OPERANDS 3
+#define MAX_OPTIONAL_OPERANDS 3
+#define BUCKETS 256
 
-extern const Kernel INTEGER_KERNELS[], FLOAT_KERNELS[], COMPARISON_KERNELS[], CONVERSION_KERNELS[],
-    SPLIT_KERNELS[], SEARCH_KERNELS[], SUBSTRING_KERNELS[], JOIN_KERNELS[], LETTER_KERNELS[],
-    LIST_KERNELS[], LIST_FOLD_KERNELS[];
+/* The registered kernels, in chains by the hash of their operation. */
+static Kernel *buckets[BUCKETS];
 
-/* The first kernel that fits is chosen, so ints come before floats, which would take them too. */
-static const Kernel *const FAMILIES[] = {
-    INTEGER_KERNELS, FLOAT_KERNELS,  COMPARISON_KERNELS, CONVERSION_KERNELS,
-    SPLIT_KERNELS,   SEARCH_KERNELS, SUBSTRING_KERNELS,  JOIN_KERNELS,
-    LETTER_KERNELS,  LIST_KERNELS,   LIST_FOLD_KERNELS,  NULL,
-};
+static Kernel **bucket_of(const char *operation) {
+    unsigned hash = 0;
+    while (*operation) hash = 31 * hash + *operation++;
+    return &buckets[hash % BUCKETS];
+}
 
-int trip_all(Call *call) {
-    EACH_ROW(call) trip(call, row);
+void register_kernels(Kernel *kernels, size_t count) {
+    for (Kernel *kernel = kernels; kernel < kernels + count; kernel++) {
+        Kernel **last = bucket_of(kernel->operation);
+        while (*last) last = &(*last)->next;
+        *last = kernel;
+    }
+}
+
+int fall_back_all(KernelCall *call) {
+    EACH_ROW(call) fall_back(call, row);
     Py_XSETREF(call->result, vector_new(KIND_NONE, call->length));
     return call->result ? 0 : -1;
 }
 
-int identity(Call *call) {
+int identity(KernelCall *call) {
     call->result = (Vector *)Py_NewRef(call->operands[0]);
     return 0;
 }
 
-int trip_on_error(Call *call, Py_ssize_t row) {
+int fall_back_on_error(KernelCall *call, Py_ssize_t row) {
     if (!PyErr_ExceptionMatches(PyExc_Exception)) return -1;
     PyErr_Clear();
-    trip(call, row);
+    fall_back(call, row);
     return 0;
 }
 
-int store_str(Call *call, Arena *arena, Py_ssize_t row, PyObject *text) {
+int store_str(KernelCall *call, Arena *arena, Py_ssize_t row, PyObject *text) {
     Py_ssize_t size = 0;
     const char *data = text ? PyUnicode_AsUTF8AndSize(text, &size) : NULL;
     char *room = data ? arena_reserve(arena, size) : NULL;
@@ -43,7 +50,7 @@ int store_str(Call *call, Arena *arena, Py_ssize_t row, PyObject *text) {
         arena->vector->ascii &= PyUnicode_IS_ASCII(text) != 0;
     }
     Py_XDECREF(text);
-    return room ? 0 : trip_on_error(call, row);
+    return room ? 0 : fall_back_on_error(call, row);
 }
 
 static bool takes(char letter, Kind kind) {
@@ -72,15 +79,34 @@ static bool fits(const char *letter, Vector *const *operands, Py_ssize_t count) 
     return *letter == '\0' || *letter == '>' || letter[1] == '*';
 }
 
-static const Kernel *choose(const char *operation, Vector *const *operands, Py_ssize_t count) {
-    static const Kernel none = {"", "x*", trip_all};
-    for (const Kernel *const *family = FAMILIES; *family; family++) {
-        for (const Kernel *kernel = *family; kernel->operation; kernel++) {
-            if (*kernel->operation != *operation || strcmp(kernel->operation, operation)) continue;
-            if (fits(kernel->signature, operands, count)) return kernel;
-        }
+/* The kind in which a kernel gets an operand that `letter` takes. */
+static Kind widened_kind(char letter, Kind kind) {
+    if (kind == KIND_NONE) return kind;
+    return Py_TOLOWER(letter) == 'i' ? KIND_INT : Py_TOLOWER(letter) == 'f' ? KIND_FLOAT : kind;
+}
+
+/* The number of steps, from bool to int to float, by which the operands must be widened. */
+static Py_ssize_t widening_cost(const char *letter, Vector *const *operands, Py_ssize_t count) {
+    Py_ssize_t cost = 0;
+    for (Py_ssize_t i = 0; i < count; i++, letter = next_letter(letter)) {
+        cost += widened_kind(*letter, operands[i]->kind) - operands[i]->kind;
     }
-    return &none;
+    return cost;
+}
+
+static const Kernel *choose(const char *operation, Vector *const *operands, Py_ssize_t count) {
+    static const Kernel none = {"", "x*", fall_back_all};
+    const Kernel *best = &none;
+    Py_ssize_t least_cost = PY_SSIZE_T_MAX;
+    const Kernel *kernel = *bucket_of(operation);
+    for (; kernel && least_cost > 0; kernel = kernel->next) {
+        if (strcmp(kernel->operation, operation) || !fits(kernel->signature, operands, count)) {
+            continue;
+        }
+        Py_ssize_t cost = widening_cost(kernel->signature, operands, count);
+        if (cost < least_cost) best = kernel, least_cost = cost;
+    }
+    return best;
 }
 
 static Vector *widened(Vector *v, Kind kind) {
@@ -97,23 +123,20 @@ static Vector *widened(Vector *v, Kind kind) {
     return wide;
 }
 
-static int prepare_operands(Call *call, const char *letter, Vector *const *given) {
+static int prepare_operands(KernelCall *call, const char *letter, Vector *const *given) {
     for (Py_ssize_t i = 0; i < call->count; i++, letter = next_letter(letter)) {
         Vector *v = given[i];
         if (Py_ISUPPER(*letter) && v->kind == KIND_NONE) continue;
         if (*letter != 'x' && v->nulls) {
-            EACH_ROW(call) call->fates[row] |= null_at(v, row);
+            EACH_ROW(call) call->row_status[row] |= null_at(v, row);
         }
-        char plain = Py_TOLOWER(*letter);
-        call->operands[i] = widened(v, plain == 'i'   ? KIND_INT
-                                       : plain == 'f' ? KIND_FLOAT
-                                                      : v->kind);
+        call->operands[i] = widened(v, widened_kind(*letter, v->kind));
         if (!call->operands[i]) return -1;
     }
     return 0;
 }
 
-static int prepare_result(Call *call, const char *signature) {
+static int prepare_result(KernelCall *call, const char *signature) {
     const char *arrow = strchr(signature, '>');
     if (!arrow) return 0;
     switch (arrow[1]) {
@@ -137,19 +160,19 @@ static PyObject *run_kernel(PyObject *module, PyObject *const *args, Py_ssize_t 
     if (arg_count < 3 || !PyByteArray_Check(args[1]) ||
         !are_operands(args + 2, arg_count - 2, PyByteArray_GET_SIZE(args[1]))) {
         PyErr_SetString(PyExc_TypeError,
-                        "expected an operation, fates, and vectors of their length");
+                        "expected an operation, a row status, and vectors of its length");
         return NULL;
     }
     const char *operation = PyUnicode_AsUTF8(args[0]);
     if (!operation) return NULL;
     Vector *const *given = (Vector *const *)args + 2;
     const Kernel *kernel = choose(operation, given, arg_count - 2);
-    Call call = {
+    KernelCall call = {
         .operation = operation,
-        .operands = PyMem_Calloc(arg_count + MOST_OPTIONAL_OPERANDS, sizeof(Vector *)),
+        .operands = PyMem_Calloc(arg_count + MAX_OPTIONAL_OPERANDS, sizeof(Vector *)),
         .count = arg_count - 2,
         .length = PyByteArray_GET_SIZE(args[1]),
-        .fates = (uint8_t *)PyByteArray_AS_STRING(args[1]),
+        .row_status = (uint8_t *)PyByteArray_AS_STRING(args[1]),
         .variant = kernel->variant,
     };
     if (!call.operands) return PyErr_NoMemory();
@@ -162,8 +185,4 @@ static PyObject *run_kernel(PyObject *module, PyObject *const *args, Py_ssize_t 
     return (PyObject *)call.result;
 }
 
-int add_kernel(PyObject *module) {
-    static PyMethodDef functions[] = {{"run_kernel", (PyCFunction)run_kernel, METH_FASTCALL},
-                                      {NULL}};
-    return PyModule_AddFunctions(module, functions);
-}
+EXPORT_FUNCTIONS({"run_kernel", (PyCFunction)run_kernel, METH_FASTCALL})

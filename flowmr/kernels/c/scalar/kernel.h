@@ -1,81 +1,98 @@
-/* A kernel is one Python operation over vectors of certain kinds.
+/* A scalar kernel is one Python operation, row by row, over vectors of certain kinds.
  *
  * It gives each row what Python would. Where Python would raise, or would give a value that the
- * result cannot hold, it *trips* the row and leaves any valid value in its slot.
+ * result cannot hold, it marks the row to *fall back* and leaves any valid value in its slot.
  *
- * A signature has a letter for each operand, then `>` and a letter for the result:
+ * A file declares its kernels with REGISTER_KERNELS. A kernel's signature has a letter for each
+ * operand, then `>` and a letter for the result:
  *
  *     b bool     i int or bool, as ints     d float     f any number, as floats
  *     s str      t tuple                    l list      * any number of operands
  *
- * A row where one of these is None has tripped before the kernel runs. A capital letter also takes
- * None, or no operand, and the kernel sees NULL. `x` takes anything, and leaves None to the kernel.
- * The result is b, i, d, s (new text) or v (views of the first operand's text), with slots to be
- * filled. If the signature names none, the kernel makes its own.
+ * A row where one of these is None has been marked before the kernel runs. A capital letter also
+ * takes None, or no operand, and the kernel sees NULL. `x` takes anything, and leaves None to the
+ * kernel. The result is b, i, d, s (new text) or v (views of the first operand's text), with slots
+ * to be filled. If the signature names no result, the kernel makes its own.
+ *
+ * Of the kernels that fit a call, the one that widens its operands least is chosen, so two ints go
+ * to `ii` and not to `ff`. A tie goes to the first in the file. Kernels in two files must not tie.
  */
 #ifndef FLOWMR_KERNEL_H
 #define FLOWMR_KERNEL_H
 
 #include "vector/vector.h"
 
-/* What has become of a row. A skipped one is an item that a comprehension leaves out. */
-enum { LIVE = 0, TRIPPED = 1, SKIPPED = 2 };
+/* The bits of a row's status. A skipped row is an item that a comprehension leaves out. */
+enum { LIVE = 0, FALLBACK = 1, SKIPPED = 2 };
 
 typedef struct {
     const char *operation;
     Vector **operands;
     Py_ssize_t count;
     Py_ssize_t length;
-    uint8_t *fates;
+    uint8_t *row_status;
     int variant;
     Vector *result;
-} Call;
+} KernelCall;
 
-typedef struct {
+typedef struct Kernel {
     const char *operation, *signature;
-    int (*run)(Call *call);
-    int variant; /* tells apart the operations that share a function */
+    int (*run)(KernelCall *call);
+    int variant;         /* tells apart the operations that share a function */
+    struct Kernel *next; /* set by the registry */
 } Kernel;
+
+void register_kernels(Kernel *kernels, size_t count);
+
+/* Takes one or more of `{operation, signature, function[, variant]}`. An operation's name is its
+ * key in flowmr/compiler/library/operations.py. */
+#define REGISTER_KERNELS(...)                                        \
+    ON_LOAD(register_file_kernels) {                                 \
+        static Kernel kernels[] = {__VA_ARGS__};                     \
+        register_kernels(kernels, sizeof kernels / sizeof *kernels); \
+    }
 
 #define EACH_ROW(call) for (Py_ssize_t row = 0, rows = (call)->length; row < rows; row++)
 
-static inline void trip(Call *call, Py_ssize_t row) { call->fates[row] |= TRIPPED; }
+static inline void fall_back(KernelCall *call, Py_ssize_t row) {
+    call->row_status[row] |= FALLBACK;
+}
 
-/* The kernel for operands that have none: every row trips. */
-int trip_all(Call *call);
+/* The kernel for operands that no other takes: every row falls back. */
+int fall_back_all(KernelCall *call);
 /* The kernel that gives its first operand. */
-int identity(Call *call);
+int identity(KernelCall *call);
 
-/* Trips the row if the pending exception is the fault of its values. Else gives -1. */
-int trip_on_error(Call *call, Py_ssize_t row);
-/* Stores what Python worked out for a row of the arena's vector. Steals `text`, which may be NULL.
- */
-int store_str(Call *call, Arena *arena, Py_ssize_t row, PyObject *text);
+/* Clears a pending `Exception` and marks the row. Gives -1 for others, such as an interrupt. */
+int fall_back_on_error(KernelCall *call, Py_ssize_t row);
+/* Stores a str from Python in a row of the arena's vector. Steals `text`, which is NULL if Python
+ * raised. */
+int store_str(KernelCall *call, Arena *arena, Py_ssize_t row, PyObject *text);
 
-#define RULE static inline bool
+#define ROW_FUNCTION static inline bool
 
-/* Defines a kernel from a rule for one row: `bool rule(a, [b,] &result)`, false to trip. The
- * operands are copied so that the compiler knows that no store changes them. */
-#define UNARY_KERNEL(name, rule, read, slots)                                        \
-    static int name(Call *call) {                                                    \
-        const Vector a = *call->operands[0], result = *call->result;                 \
-        EACH_ROW(call) {                                                             \
-            result.slots[row] = 0;                                                   \
-            if (UNLIKELY(!rule(read(&a, row), &result.slots[row]))) trip(call, row); \
-        }                                                                            \
-        return 0;                                                                    \
+/* Defines a kernel from `bool row_function(a, [b,] &result)`, which gives false to fall back.
+ * The operands are copied so that the compiler knows that no store changes them. */
+#define UNARY_KERNEL(name, row_function, read, slots)                                             \
+    static int name(KernelCall *call) {                                                           \
+        const Vector a = *call->operands[0], result = *call->result;                              \
+        EACH_ROW(call) {                                                                          \
+            result.slots[row] = 0;                                                                \
+            if (UNLIKELY(!row_function(read(&a, row), &result.slots[row]))) fall_back(call, row); \
+        }                                                                                         \
+        return 0;                                                                                 \
     }
 
-#define BINARY_KERNEL(name, rule, read_a, read_b, slots)                                     \
-    static int name(Call *call) {                                                            \
-        const Vector a = *call->operands[0], b = *call->operands[1], result = *call->result; \
-        EACH_ROW(call) {                                                                     \
-            result.slots[row] = 0;                                                           \
-            if (UNLIKELY(!rule(read_a(&a, row), read_b(&b, row), &result.slots[row]))) {     \
-                trip(call, row);                                                             \
-            }                                                                                \
-        }                                                                                    \
-        return 0;                                                                            \
+#define BINARY_KERNEL(name, row_function, read_a, read_b, slots)                                 \
+    static int name(KernelCall *call) {                                                          \
+        const Vector a = *call->operands[0], b = *call->operands[1], result = *call->result;     \
+        EACH_ROW(call) {                                                                         \
+            result.slots[row] = 0;                                                               \
+            if (UNLIKELY(!row_function(read_a(&a, row), read_b(&b, row), &result.slots[row]))) { \
+                fall_back(call, row);                                                            \
+            }                                                                                    \
+        }                                                                                        \
+        return 0;                                                                                \
     }
 
 /* Python's rule for a bound of a slice. */
@@ -89,10 +106,10 @@ typedef enum {
     LESS = 1,
     EQUAL = 2,
     GREATER = 4,
-    UNORDERED = 8, /* a NaN: unequal, and neither less nor greater */
-    UNLIKE = 16,   /* unequal, and ordering them raises */
-    SAME = 32,     /* equal, and ordering them raises */
-    UNKNOWN = 64,
+    UNORDERED = 8,     /* a NaN: unequal, and neither less nor greater */
+    UNEQUAL_ONLY = 16, /* `!=` holds, and `<` raises */
+    EQUAL_ONLY = 32,   /* `==` holds, and `<` raises */
+    UNKNOWN = 64,      /* only Python can tell */
 } Order;
 
 /* How one item compares with another inside a container, where a NaN equals itself by identity. */
@@ -104,16 +121,16 @@ bool truth_at(const Vector *v, Py_ssize_t row);
 
 /* lists.c */
 
-/* Which of the first operand's items a row gives, or -1 to trip. */
-typedef Py_ssize_t (*Picker)(const Call *call, Py_ssize_t row, Span span);
-int pick_items(Call *call, Picker pick);
+/* Which of the first operand's items a row gives, or -1 to fall back. */
+typedef Py_ssize_t (*Picker)(const KernelCall *call, Py_ssize_t row, Span span);
+int pick_items(KernelCall *call, Picker pick);
 
 /* numerals.c */
 
 /* Rounds `value * 10**decimals` to a whole number, as if the product were exact. False if it, or
  * `decimals`, is out of range. */
 bool round_scaled(double value, int64_t decimals, double *whole, double *scale);
-/* Python's `format(value, ".Nf")`, written to NUMERAL_ROOM bytes. 0 means "ask Python". */
+/* Python's `format(value, ".Nf")`, written to MAX_NUMBER_TEXT bytes. 0 leaves it to Python. */
 Py_ssize_t format_fixed(char *target, double value, int decimals);
 
 #endif

@@ -4,7 +4,7 @@
 #define EACH_ITEM(span) \
     for (Py_ssize_t item = (span).start; item < (span).start + (span).size; item++)
 
-/* From 3.12 on, Python's `sum` keeps what each addition of floats loses (Neumaier's method). */
+/* From 3.12 on, Python's `sum` compensates for rounding errors (Neumaier's method). */
 #define SUM_IS_COMPENSATED (PY_VERSION_HEX >= 0x030C0000)
 
 static bool sum_ints(const Vector *items, Span span, int64_t *total) {
@@ -30,22 +30,22 @@ static bool sum_floats(const Vector *items, Span span, double *total) {
     return span.size > 0;
 }
 
-static int sum(Call *call) {
+static int sum(KernelCall *call) {
     const Vector *lists = call->operands[0], *items = child_at(lists, 0);
-    if (items->kind > KIND_FLOAT) return trip_all(call);
+    if (items->kind > KIND_FLOAT) return fall_back_all(call);
     bool floats = items->kind == KIND_FLOAT;
     if (!(call->result = vector_new(floats ? KIND_FLOAT : KIND_INT, call->length))) return -1;
     EACH_ROW(call) {
         Span span = span_at(lists, row);
         bool summed = floats ? sum_floats(items, span, &call->result->floats[row])
                              : sum_ints(items, span, &call->result->ints[row]);
-        if (!summed) trip(call, row);
+        if (!summed) fall_back(call, row);
     }
     return 0;
 }
 
-/* The variant is the order in which an item must stand to the best so far, to replace it. */
-static Py_ssize_t extreme_item(const Call *call, Py_ssize_t row, Span span) {
+/* The variant is LESS or GREATER: how an item must compare with the best so far to replace it. */
+static Py_ssize_t extreme_item(const KernelCall *call, Py_ssize_t row, Span span) {
     const Vector *items = child_at(call->operands[0], 0);
     Py_ssize_t best = span.start;
     for (Py_ssize_t item = best + 1; item < span.start + span.size; item++) {
@@ -56,10 +56,10 @@ static Py_ssize_t extreme_item(const Call *call, Py_ssize_t row, Span span) {
     return span.size > 0 ? best : -1;
 }
 
-static int pick_extreme(Call *call) { return pick_items(call, extreme_item); }
+static int pick_extreme(KernelCall *call) { return pick_items(call, extreme_item); }
 
-/* The variant is the truth that settles the answer: true for `any`, and false for `all`. */
-static int seek_truth(Call *call) {
+/* The variant is the truth value that decides the answer: true for `any`, and false for `all`. */
+static int any_or_all(KernelCall *call) {
     const Vector *lists = call->operands[0], *items = child_at(lists, 0);
     bool decisive = call->variant;
     EACH_ROW(call) {
@@ -71,11 +71,10 @@ static int seek_truth(Call *call) {
     return 0;
 }
 
-const Kernel LIST_FOLD_KERNELS[] = {
+REGISTER_KERNELS(
     {"sum", "l", sum},
     {"min", "l", pick_extreme, LESS},
     {"max", "l", pick_extreme, GREATER},
-    {"any", "l>b", seek_truth, true},
-    {"all", "l>b", seek_truth, false},
-    {NULL},
-};
+    {"any", "l>b", any_or_all, true},
+    {"all", "l>b", any_or_all, false}
+)

@@ -1,12 +1,12 @@
 /* Taking lists apart, and putting them together. */
 #include "scalar/kernel.h"
 
-static int measure(Call *call) {
+static int length(KernelCall *call) {
     EACH_ROW(call) call->result->ints[row] = span_at(call->operands[0], row).size;
     return 0;
 }
 
-static int slice(Call *call) {
+static int slice(KernelCall *call) {
     const Vector *lists = call->operands[0], *starts = call->operands[1],
                  *stops = call->operands[2];
     if (!(call->result = vector_of_lists(call->length, child_at(lists, 0)))) return -1;
@@ -19,14 +19,14 @@ static int slice(Call *call) {
     return 0;
 }
 
-int pick_items(Call *call, Picker pick) {
+int pick_items(KernelCall *call, Picker pick) {
     Vector *items = child_at(call->operands[0], 0);
-    if (items->length == 0) return trip_all(call);
+    if (items->length == 0) return fall_back_all(call);
     Vector *picks = vector_new(KIND_INT, call->length);
     if (!picks) return -1;
     EACH_ROW(call) {
         Py_ssize_t item = pick(call, row, span_at(call->operands[0], row));
-        if (UNLIKELY(item < 0)) trip(call, row);
+        if (UNLIKELY(item < 0)) fall_back(call, row);
         picks->ints[row] = Py_MAX(item, 0);
     }
     call->result = vector_take(items, picks->ints, call->length);
@@ -34,13 +34,13 @@ int pick_items(Call *call, Picker pick) {
     return call->result ? 0 : -1;
 }
 
-static Py_ssize_t indexed_item(const Call *call, Py_ssize_t row, Span span) {
+static Py_ssize_t indexed_item(const KernelCall *call, Py_ssize_t row, Span span) {
     int64_t index = int_at(call->operands[1], row);
     if (index < 0) index += span.size;
     return index >= 0 && index < span.size ? span.start + index : -1;
 }
 
-static int pick_by_index(Call *call) { return pick_items(call, indexed_item); }
+static int pick_by_index(KernelCall *call) { return pick_items(call, indexed_item); }
 
 /* Rearranges the items of lists that are being built. */
 static int take_items(Vector *lists, const int64_t *order, Py_ssize_t count) {
@@ -49,24 +49,24 @@ static int take_items(Vector *lists, const int64_t *order, Py_ssize_t count) {
     return lists->children ? 0 : -1;
 }
 
-/* The items of the operands, end to end; or NULL, with the call's outcome in `status`. */
-static Vector *pool_items(Call *call, Vector *const *sources, int *status) {
-    PyObject *pool = vector_concat(sources, call->count);
-    if (pool && pool != Py_None) return (Vector *)pool;
-    *status = pool ? trip_all(call) : -1;
-    Py_XDECREF(pool);
+/* The items of the operands, end to end. If NULL, the kernel must return `*status`. */
+static Vector *concat_items(KernelCall *call, Vector *const *sources, int *status) {
+    PyObject *all_items = vector_concat(sources, call->count);
+    if (all_items && all_items != Py_None) return (Vector *)all_items;
+    *status = all_items ? fall_back_all(call) : -1;
+    Py_XDECREF(all_items);
     return NULL;
 }
 
-/* Makes the result from each operand's items for a row in turn. Operand `i` gives its one value, or
- * else the items of its list, which `sources[i]` holds in the order of the rows. */
-static int interleave(Call *call, Vector *const *sources, bool are_lists) {
+/* Builds each row's list from every operand in turn: from its value, or with `are_lists` from its
+ * list's items. `sources[i]` holds those values or items of operand `i`, in row order. */
+static int interleave(KernelCall *call, Vector *const *sources, bool are_lists) {
     int status = -1;
-    Vector *pool = pool_items(call, sources, &status);
-    if (!pool) return status;
-    Vector *order = vector_new(KIND_INT, pool->length);
+    Vector *all_items = concat_items(call, sources, &status);
+    if (!all_items) return status;
+    Vector *order = vector_new(KIND_INT, all_items->length);
     Vector *cursors = vector_new(KIND_INT, call->count);
-    call->result = order && cursors ? vector_of_lists(call->length, pool) : NULL;
+    call->result = order && cursors ? vector_of_lists(call->length, all_items) : NULL;
     if (call->result) {
         for (Py_ssize_t i = 0, start = 0; i < call->count; start += sources[i++]->length) {
             cursors->ints[i] = start;
@@ -82,15 +82,15 @@ static int interleave(Call *call, Vector *const *sources, bool are_lists) {
         }
         status = take_items(call->result, order->ints, placed);
     }
-    Py_DECREF(pool);
+    Py_DECREF(all_items);
     Py_XDECREF(order);
     Py_XDECREF(cursors);
     return status;
 }
 
-static int build(Call *call) { return interleave(call, call->operands, false); }
+static int build(KernelCall *call) { return interleave(call, call->operands, false); }
 
-static int concatenate(Call *call) {
+static int concatenate(KernelCall *call) {
     Vector *items[2] = {vector_flatten(call->operands[0])};
     items[1] = items[0] ? vector_flatten(call->operands[1]) : NULL;
     int status = items[1] ? interleave(call, items, true) : -1;
@@ -99,10 +99,10 @@ static int concatenate(Call *call) {
     return status;
 }
 
-static int chain(Call *call) {
+static int flatten(KernelCall *call) {
     Vector *outer = call->operands[0];
     if (child_at(outer, 0)->length == 0) return identity(call);
-    if (child_at(outer, 0)->kind != KIND_LIST) return trip_all(call);
+    if (child_at(outer, 0)->kind != KIND_LIST) return fall_back_all(call);
     Vector *inner = vector_flatten(outer);
     Vector *items = inner ? vector_flatten(inner) : NULL;
     call->result = items ? vector_of_lists(call->length, items) : NULL;
@@ -111,7 +111,7 @@ static int chain(Call *call) {
         Py_ssize_t first = placed;
         for (Py_ssize_t left = span_at(outer, row).size; left > 0; left--, list++) {
             placed += span_at(inner, list).size;
-            if (null_at(inner, list)) trip(call, row);
+            if (null_at(inner, list)) fall_back(call, row);
         }
         call->result->spans[row] = (Span){first, placed - first};
     }
@@ -121,7 +121,7 @@ static int chain(Call *call) {
 }
 
 /* The first items of each of `lists`, as many as the result's list has. */
-static Vector *leading_items(const Call *call, const Vector *lists, Py_ssize_t total) {
+static Vector *leading_items(const KernelCall *call, const Vector *lists, Py_ssize_t total) {
     Vector *picks = vector_new(KIND_INT, total);
     if (!picks) return NULL;
     EACH_ROW(call) {
@@ -133,20 +133,20 @@ static Vector *leading_items(const Call *call, const Vector *lists, Py_ssize_t t
     return picks;
 }
 
-static Vector *item_numbers(Call *call, const Vector *starts, Py_ssize_t total) {
+static Vector *item_numbers(KernelCall *call, const Vector *starts, Py_ssize_t total) {
     Vector *numbers = vector_new(KIND_INT, total);
     if (!numbers) return NULL;
     EACH_ROW(call) {
         Span span = call->result->spans[row];
         for (int64_t i = 0, *next = numbers->ints + span.start; i < span.size; i++) {
-            if (__builtin_add_overflow(int_at(starts, row), i, next + i)) trip(call, row);
+            if (__builtin_add_overflow(int_at(starts, row), i, next + i)) fall_back(call, row);
         }
     }
     return numbers;
 }
 
-/* Lists of tuples, as long as the shortest operand. An int counts on without end. */
-static int zip(Call *call) {
+/* Lists of tuples, as long as the shortest operand. An int operand counts up, for `enumerate`. */
+static int zip(KernelCall *call) {
     if (!(call->result = vector_new(KIND_LIST, call->length))) return -1;
     Py_ssize_t total = 0;
     EACH_ROW(call) {
@@ -180,16 +180,16 @@ static bool sort_items(const Vector *items, int64_t *order, int64_t *spare, Py_s
                    sort_items(items, order + half, spare, count - half);
     memcpy(spare, order, half * sizeof *order);
     for (Py_ssize_t left = 0, right = half; left < half;) {
-        Order stands =
+        Order comparison =
             right < count ? order_of_items(items, order[right], items, spare[left]) : EQUAL;
         int64_t *next = order + left + right - half;
-        *next = stands == LESS ? order[right++] : spare[left++];
-        ordered &= (stands & (LESS | EQUAL | GREATER)) != 0;
+        *next = comparison == LESS ? order[right++] : spare[left++];
+        ordered &= (comparison & (LESS | EQUAL | GREATER)) != 0;
     }
     return ordered;
 }
 
-static int sort(Call *call) {
+static int sort(KernelCall *call) {
     Vector *items = vector_flatten(call->operands[0]);
     Vector *order = items ? vector_new(KIND_INT, 2 * items->length) : NULL;
     call->result = order ? vector_of_lists(call->length, items) : NULL;
@@ -200,7 +200,7 @@ static int sort(Call *call) {
         EACH_ROW(call) {
             Py_ssize_t size = span_at(call->operands[0], row).size;
             if (!sort_items(items, order->ints + start, order->ints + items->length, size)) {
-                trip(call, row);
+                fall_back(call, row);
             }
             call->result->spans[row] = (Span){start, size};
             start += size;
@@ -212,11 +212,15 @@ static int sort(Call *call) {
     return status;
 }
 
-const Kernel LIST_KERNELS[] = {
-    {"len", "l>i", measure},          {"slice", "lII", slice},
-    {"getitem", "li", pick_by_index}, {"list", "l", identity},
-    {"list_of", "x*", build},         {"add", "ll", concatenate},
-    {"zip", "l*", zip},               {"enumerate", "il", zip},
-    {"sorted", "l", sort},            {"flatten", "l", chain},
-    {NULL},
-};
+REGISTER_KERNELS(
+    {"len", "l>i", length},
+    {"slice", "lII", slice},
+    {"getitem", "li", pick_by_index},
+    {"list", "l", identity},
+    {"list_of", "x*", build},
+    {"add", "ll", concatenate},
+    {"zip", "l*", zip},
+    {"enumerate", "il", zip},
+    {"sorted", "l", sort},
+    {"flatten", "l", flatten}
+)

@@ -6,8 +6,8 @@
  */
 #include "scalar/kernel.h"
 
-#define LARGEST_EXACT_POWER 22
-#define LONGEST_FLOAT 64
+#define MAX_EXACT_POWER 22
+#define MAX_FLOAT_SIZE 64
 
 static const double POWERS_OF_TEN[] = {1e0,  1e1,  1e2,  1e3,  1e4,  1e5,  1e6,  1e7,
                                        1e8,  1e9,  1e10, 1e11, 1e12, 1e13, 1e14, 1e15,
@@ -55,9 +55,9 @@ bool parse_int(const char *data, Py_ssize_t size, int64_t *value) {
 }
 
 static bool parse_float_slowly(Scanner s, double *value) {
-    char terminated[LONGEST_FLOAT + 1], *end;
+    char terminated[MAX_FLOAT_SIZE + 1], *end;
     Py_ssize_t size = s.end - s.at;
-    if (size == 0 || size > LONGEST_FLOAT) return false;
+    if (size == 0 || size > MAX_FLOAT_SIZE) return false;
     memcpy(terminated, s.at, size);
     terminated[size] = '\0';
     *value = PyOS_string_to_double(terminated, &end, NULL);
@@ -84,7 +84,7 @@ bool parse_float(const char *data, Py_ssize_t size, double *value) {
         exponent += shrinks ? -(Py_ssize_t)power : (Py_ssize_t)power;
     }
     if (s.at != s.end || digits == 0 || digits > 19 || mantissa >> 53 ||
-        Py_ABS(exponent) > LARGEST_EXACT_POWER) {
+        Py_ABS(exponent) > MAX_EXACT_POWER) {
         return parse_float_slowly(whole, value);
     }
     double magnitude = exponent <= 0 ? (double)(int64_t)mantissa / POWERS_OF_TEN[-exponent]
@@ -121,9 +121,9 @@ static char *write_decimal(char *target, uint64_t scaled, int decimals) {
 
 /* The shortest decimal that reads back as `value`, where `repr` uses no exponent; or 0.
  *
- * It is the nearest one of 15, 16 or 17 digits that is within half a step of the double. No two of
- * 15 digits share a double, so any shorter one is that without its zeros. Ties are left to Python,
- * as are inexact powers of two, below which the step is smaller.
+ * It is the nearest one of 15, 16 or 17 digits that is within half an ulp of the double. No two
+ * 15-digit decimals share a double, so a shorter one is found by dropping trailing zeros. Ties are
+ * left to Python, as are inexact powers of two, below which the ulp is smaller.
  */
 static Py_ssize_t format_plain_float(char *target, double value) {
     double magnitude = fabs(value);

@@ -1,4 +1,4 @@
-/* Grouping by sorting: keys become text that ties only where they are equal, and runs are found. */
+/* For grouping by sorting: keys as text that is equal only for equal keys, and runs of equals. */
 #include "hash/keys.h"
 
 /* Each byte becomes the code point of that number, since a vector's text must be UTF-8. */
@@ -13,28 +13,29 @@ static Py_ssize_t write_as_text(char *target, Text bytes) {
     return next - target;
 }
 
-static int write_run(Arena *arena, const Encodings *run, Py_ssize_t start, Py_ssize_t count) {
+static int write_tile(Arena *arena, const Encodings *tile, Py_ssize_t start, Py_ssize_t count) {
     for (Py_ssize_t i = 0; i < count; i++) {
-        char *room = arena_reserve(arena, 2 * run->rows[i].size);
+        char *room = arena_reserve(arena, 2 * tile->rows[i].size);
         if (!room) return -1;
-        arena->vector->texts[start + i] = arena_commit(arena, write_as_text(room, run->rows[i]));
+        arena->vector->texts[start + i] = arena_commit(arena, write_as_text(room, tile->rows[i]));
     }
     return 0;
 }
 
 static Vector *encode_keys_as_text(PyObject *module, PyObject *keys) {
     Py_ssize_t count = count_keys(keys);
-    Vector *names = count < 0 ? NULL : vector_new(KIND_STR, count);
-    Arena arena = {names};
-    Encodings run = {0};
-    for (Py_ssize_t start = 0; names && start < count; start += RUN_ROWS) {
-        Py_ssize_t rows = Py_MIN(RUN_ROWS, count - start);
-        if (encode_run(&run, keys, start, rows) < 0 || write_run(&arena, &run, start, rows) < 0) {
-            Py_CLEAR(names);
+    Vector *texts = count < 0 ? NULL : vector_new(KIND_STR, count);
+    Arena arena = {texts};
+    Encodings tile = {0};
+    for (Py_ssize_t start = 0; texts && start < count; start += TILE_ROWS) {
+        Py_ssize_t rows = Py_MIN(TILE_ROWS, count - start);
+        if (encode_tile(&tile, keys, start, rows) < 0 ||
+            write_tile(&arena, &tile, start, rows) < 0) {
+            Py_CLEAR(texts);
         }
     }
-    array_free(run.data);
-    return names;
+    array_free(tile.data);
+    return texts;
 }
 
 static Vector *run_starts(PyObject *module, PyObject *object) {
@@ -57,10 +58,7 @@ static Vector *run_starts(PyObject *module, PyObject *object) {
     return starts;
 }
 
-static PyMethodDef functions[] = {
+EXPORT_FUNCTIONS(
     {"encode_keys_as_text", (PyCFunction)encode_keys_as_text, METH_O},
-    {"run_starts", (PyCFunction)run_starts, METH_O},
-    {NULL},
-};
-
-int add_grouping(PyObject *module) { return PyModule_AddFunctions(module, functions); }
+    {"run_starts", (PyCFunction)run_starts, METH_O}
+)

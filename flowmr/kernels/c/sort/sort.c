@@ -7,7 +7,7 @@
 #include "hash/keys.h"
 #include "sort/sort_key.h"
 
-#define MOST_RADIX_BITS 11
+#define MAX_RADIX_BITS 11
 #define FEW_DIGITS 24 /* this many are sorted by insertion */
 #define FEW_KEYS 4    /* this many are compared whole */
 #define LOOKAHEAD 12
@@ -32,7 +32,7 @@ static void insert_by_digit(Entries entries) {
     }
 }
 
-static void insert_by_key(const SortKey *key, Entries entries, Depth depth) {
+static void insert_by_key(const SortKey *key, Entries entries, KeyPosition depth) {
     Entry *each = entries.first;
     for (Py_ssize_t i = 1; i < entries.count; i++) {
         Entry moving = each[i];
@@ -60,7 +60,7 @@ static void sort_by_digit(Entries entries, Entry *scratch) {
         insert_by_digit(entries);
         return;
     }
-    int bits = Py_MIN(bit_length(entries.count), MOST_RADIX_BITS);
+    int bits = Py_MIN(bit_length(entries.count), MAX_RADIX_BITS);
     int shift = Py_MAX(bit_length(differing) - bits, 0), mask = (1 << bits) - 1;
 
     Py_ssize_t next[mask + 1];
@@ -81,7 +81,7 @@ static void sort_by_digit(Entries entries, Entry *scratch) {
     }
 }
 
-/* Text lies scattered, behind slots that are scattered too: ask early for both. */
+/* Both the slots and the text that they point to are scattered in memory, so prefetch both. */
 ALWAYS_INLINE void fetch_ahead(const Vector *column, Entries entries, Py_ssize_t i,
                                Py_ssize_t offset) {
     if (i + 2 * LOOKAHEAD >= entries.count) return;
@@ -116,8 +116,8 @@ static Entries ties_from(Entry *first, const Entry *end) {
     return (Entries){first, last - first};
 }
 
-/* Sorts entries whose keys tie above `depth`. */
-static void sort_entries(const SortKey *key, Entries entries, Depth depth, Entry *scratch) {
+/* Sorts entries whose keys are equal up to `depth`. */
+static void sort_entries(const SortKey *key, Entries entries, KeyPosition depth, Entry *scratch) {
     while (entries.count > FEW_KEYS && depth.field < key->count) {
         SortField field = key->fields[depth.field];
         if (field.column->kind == KIND_STR) {
@@ -130,7 +130,7 @@ static void sort_entries(const SortKey *key, Entries entries, Depth depth, Entry
         for (Entry *next = entries.first, *end = next + entries.count; next < end;) {
             Entries ties = ties_from(next, end), smaller = ties;
             next += ties.count;
-            /* Small groups are too short to look ahead in, so that is done for them here. */
+            /* Small groups are too short to prefetch for themselves, so do it for them here. */
             if (field.column->kind == KIND_STR && ties.count > 1 && ties.count <= 2 * LOOKAHEAD) {
                 for (Entry *each = ties.first; each < next; each++) {
                     fetch_ahead(field.column, entries, each - entries.first, depth.offset);
@@ -165,7 +165,7 @@ static PyObject *sort_order(PyObject *module, PyObject *args) {
     Vector *order = NULL;
     if (scratch) {
         for (Py_ssize_t row = 0; row < count; row++) each[row] = (Entry){0, row};
-        sort_entries(&key, (Entries){each, count}, (Depth){0, 0}, scratch);
+        sort_entries(&key, (Entries){each, count}, (KeyPosition){0, 0}, scratch);
         array_free(scratch);
         order = vector_new(KIND_INT, count);
         for (Py_ssize_t i = 0; order && i < count; i++) order->ints[i] = each[i].row;
@@ -174,6 +174,4 @@ static PyObject *sort_order(PyObject *module, PyObject *args) {
     return (PyObject *)order;
 }
 
-static PyMethodDef functions[] = {{"sort_order", sort_order, METH_VARARGS}, {NULL}};
-
-int add_sort(PyObject *module) { return PyModule_AddFunctions(module, functions); }
+EXPORT_FUNCTIONS({"sort_order", sort_order, METH_VARARGS})

@@ -1,4 +1,4 @@
-/* Which vectors are sort keys, and where rows fall among bounds. sort_key.h defines the order. */
+/* Which vectors are sort keys, and binary search in sorted ones. sort_key.h defines the order. */
 #include "sort/sort_key.h"
 
 static bool holds_none(const Vector *v) {
@@ -12,7 +12,7 @@ static bool compares_as_tuple(const Vector *v) {
 
 static bool add_fields(SortKey *key, const Vector *v, uint64_t flip) {
     if (v->kind == KIND_NONE || v->kind == KIND_DICT || v->kind == KIND_LIST) return false;
-    if (holds_none(v) || key->count == MOST_SORT_FIELDS) return false;
+    if (holds_none(v) || key->count == MAX_SORT_FIELDS) return false;
     if (v->kind != KIND_TUPLE) {
         key->fields[key->count++] = (SortField){v, flip};
         return true;
@@ -52,7 +52,7 @@ typedef struct {
     Py_ssize_t sorted_count, probe_count;
 } Search;
 
-/* Reads `sorted keys, their ranks, keys to look for, their ranks, reverse`. As `sort_key_init`. */
+/* Reads the arguments of `search_sorted`. Gives what `sort_key_init` gives. */
 static int search_init(Search *search, PyObject *args) {
     Vector *sorted, *sorted_ranks, *probes, *probe_ranks;
     int reverse;
@@ -68,11 +68,12 @@ static int search_init(Search *search, PyObject *args) {
 }
 
 /* How many of the sorted rows go before a probe. */
-static Py_ssize_t place_of(const Search *search, Py_ssize_t probe) {
+static Py_ssize_t count_before(const Search *search, Py_ssize_t probe) {
     Py_ssize_t low = 0, high = search->sorted_count;
     while (low < high) {
         Py_ssize_t middle = low + (high - low) / 2;
-        bool before = precedes(&search->sorted, middle, &search->probes, probe, (Depth){0, 0});
+        bool before =
+            precedes(&search->sorted, middle, &search->probes, probe, (KeyPosition){0, 0});
         low = before ? middle + 1 : low;
         high = before ? high : middle;
     }
@@ -83,17 +84,14 @@ static PyObject *search_sorted(PyObject *module, PyObject *args) {
     Search search;
     int status = search_init(&search, args);
     if (status <= 0) return status < 0 ? NULL : Py_NewRef(Py_None);
-    Vector *places = vector_new(KIND_INT, search.probe_count);
-    for (Py_ssize_t row = 0; places && row < places->length; row++) {
-        places->ints[row] = place_of(&search, row);
+    Vector *counts = vector_new(KIND_INT, search.probe_count);
+    for (Py_ssize_t row = 0; counts && row < counts->length; row++) {
+        counts->ints[row] = count_before(&search, row);
     }
-    return (PyObject *)places;
+    return (PyObject *)counts;
 }
 
-static PyMethodDef functions[] = {
+EXPORT_FUNCTIONS(
     {"is_sort_key", is_sort_key, METH_O},
-    {"search_sorted", search_sorted, METH_VARARGS},
-    {NULL},
-};
-
-int add_sort_key(PyObject *module) { return PyModule_AddFunctions(module, functions); }
+    {"search_sorted", search_sorted, METH_VARARGS}
+)

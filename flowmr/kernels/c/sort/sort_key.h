@@ -9,7 +9,7 @@
 
 #include "vector/vector.h"
 
-#define MOST_SORT_FIELDS 32
+#define MAX_SORT_FIELDS 32
 #define DIGIT_BYTES 7
 #define SIGN_BIT (UINT64_C(1) << 63)
 
@@ -18,17 +18,17 @@ typedef struct {
     uint64_t flip;
 } SortField;
 
-/* It borrows its columns. */
+/* The columns are borrowed references. */
 typedef struct {
-    SortField fields[MOST_SORT_FIELDS + 1];
+    SortField fields[MAX_SORT_FIELDS + 1];
     int count;
 } SortKey;
 
-/* A place in a key. The offset is in bytes, and is zero unless the field is text. */
+/* A position in a key. The offset is in bytes, and is zero unless the field is text. */
 typedef struct {
     int field;
     Py_ssize_t offset;
-} Depth;
+} KeyPosition;
 
 /* Gives 1; or 0 if only Python can order such keys; or -1 if `ranks` are not one int for each. */
 int sort_key_init(SortKey *key, const Vector *keys, const Vector *ranks, bool reverse);
@@ -43,9 +43,10 @@ ALWAYS_INLINE uint64_t text_digit(Text text, Py_ssize_t offset) {
 }
 
 /* Where the next digit is, in a key that has `digit` at `depth`. */
-ALWAYS_INLINE Depth depth_after(Depth depth, SortField field, uint64_t digit) {
+ALWAYS_INLINE KeyPosition depth_after(KeyPosition depth, SortField field, uint64_t digit) {
     bool more = field.column->kind == KIND_STR && ((digit ^ field.flip) & 0xff) > DIGIT_BYTES;
-    return more ? (Depth){depth.field, depth.offset + DIGIT_BYTES} : (Depth){depth.field + 1, 0};
+    return more ? (KeyPosition){depth.field, depth.offset + DIGIT_BYTES}
+                : (KeyPosition){depth.field + 1, 0};
 }
 
 ALWAYS_INLINE uint64_t digit_at(SortField field, Py_ssize_t row, Py_ssize_t offset) {
@@ -60,9 +61,9 @@ ALWAYS_INLINE uint64_t digit_at(SortField field, Py_ssize_t row, Py_ssize_t offs
     return (bits & SIGN_BIT ? ~bits : bits | SIGN_BIT) ^ field.flip;
 }
 
-/* Whether row `i` of `a` goes before row `j` of `b`. They have one shape, and tie above `depth`. */
+/* Whether row `i` of `a` goes before row `j` of `b`. Both have one shape, and tie up to `depth`. */
 ALWAYS_INLINE bool precedes(const SortKey *a, Py_ssize_t i, const SortKey *b, Py_ssize_t j,
-                            Depth depth) {
+                            KeyPosition depth) {
     while (depth.field < a->count) {
         SortField field = a->fields[depth.field];
         uint64_t x = digit_at(field, i, depth.offset);

@@ -1,22 +1,22 @@
-/* Scanning text 64 bytes at a time, as masks with a bit for each byte.
+/* Scanning text a stripe of 64 bytes at a time, as masks with a bit for each byte.
  *
  * A scan is written once, as an ALWAYS_INLINE function that takes a `Match`, and is compiled
  * twice: with `match_avx2` inside an AVX2 function, and with `match_portable`.
  */
-#ifndef FLOWMR_WINDOW_H
-#define FLOWMR_WINDOW_H
+#ifndef FLOWMR_BYTE_MASKS_H
+#define FLOWMR_BYTE_MASKS_H
 
 #include "vector/vector.h"
 
-#define WINDOW 64
+#define STRIPE 64
 
-/* Which of the WINDOW bytes at `at` equal `byte`. */
+/* Which of the STRIPE bytes at `at` equal `byte`. */
 typedef uint64_t (*Match)(const char *at, char byte);
 
 static inline uint64_t match_portable(const char *at, char byte) {
     const uint64_t low_bits = UINT64_C(0x7f7f7f7f7f7f7f7f);
     uint64_t mask = 0;
-    for (int i = 0; i < WINDOW; i += 8) {
+    for (int i = 0; i < STRIPE; i += 8) {
         uint64_t word;
         memcpy(&word, at + i, 8);
         word ^= UINT64_C(0x0101010101010101) * (uint8_t)byte;
@@ -36,20 +36,20 @@ AVX2 static inline uint64_t match_avx2(const char *at, char byte) {
 }
 #endif
 
-/* The bits of a window that are text, when `left` bytes of text remain. */
-static inline uint64_t within(Py_ssize_t left) {
-    return left >= WINDOW ? UINT64_MAX : (UINT64_C(1) << left) - 1;
+/* The bits of a stripe that are text, when `left` bytes of text remain. */
+static inline uint64_t first_bits(Py_ssize_t left) {
+    return left >= STRIPE ? UINT64_MAX : (UINT64_C(1) << left) - 1;
 }
 
-/* Appends the offsets of the set bits, and gives the new end. It writes `stride` at a time, and
- * so up to `stride` past that end: a loop over exactly the set bits would be mispredicted. */
-ALWAYS_INLINE uint32_t *append_offsets(uint32_t *out, uint32_t base, uint64_t mask, int stride) {
+/* Appends the offsets of the set bits, and gives the new end. It writes `unroll` at a time, and
+ * so up to `unroll` past that end: a loop over exactly the set bits would be mispredicted. */
+ALWAYS_INLINE uint32_t *append_offsets(uint32_t *out, uint32_t base, uint64_t mask, int unroll) {
     uint32_t *end = out + __builtin_popcountll(mask);
     do {
-        for (int i = 0; i < stride; i++, mask &= mask - 1) {
+        for (int i = 0; i < unroll; i++, mask &= mask - 1) {
             out[i] = base + __builtin_ctzll(mask | UINT64_C(1) << 63);
         }
-        out += stride;
+        out += unroll;
     } while (mask);
     return end;
 }
@@ -60,16 +60,16 @@ static inline int64_t *append_rows(int64_t *out, int64_t base, uint64_t mask) {
     return out;
 }
 
-/* Room for an offset for each of `size` bytes, and more. Only the pages in use are touched. */
+/* Room for an offset for each of `size` bytes, and more. Pages that are not used cost nothing. */
 static inline Buffer *offsets_new(Py_ssize_t size) {
     if (size > INT32_MAX) return (Buffer *)PyErr_NoMemory();
-    return block_new((size + WINDOW) * sizeof(uint32_t));
+    return buffer_new((size + STRIPE) * sizeof(uint32_t));
 }
 
-/* Whether `block` has `size` bytes. If not, an exception is set. */
-static inline bool holds(const Buffer *block, Py_ssize_t size) {
-    if (size < 0 || size > block->size) PyErr_SetString(PyExc_ValueError, "size out of range");
-    return size >= 0 && size <= block->size;
+/* Whether `buffer` has `size` bytes. If not, an exception is set. */
+static inline bool check_size(const Buffer *buffer, Py_ssize_t size) {
+    if (size < 0 || size > buffer->size) PyErr_SetString(PyExc_ValueError, "size out of range");
+    return size >= 0 && size <= buffer->size;
 }
 
 /* utf8.c */

@@ -2,7 +2,7 @@
 #include "scalar/kernel.h"
 #include "text/text.h"
 
-static bool all_ascii(const Call *call) {
+static bool all_ascii(const KernelCall *call) {
     bool ascii = true;
     for (Py_ssize_t i = 0; i < call->count; i++) {
         const Vector *v = call->operands[i];
@@ -11,7 +11,7 @@ static bool all_ascii(const Call *call) {
     return ascii;
 }
 
-static int concatenate(Call *call) {
+static int concatenate(KernelCall *call) {
     Arena arena = {call->result};
     call->result->ascii = all_ascii(call);
     EACH_ROW(call) {
@@ -27,9 +27,9 @@ static int concatenate(Call *call) {
     return 0;
 }
 
-static int join(Call *call) {
+static int join(KernelCall *call) {
     const Vector *lists = call->operands[1], *items = child_at(lists, 0);
-    if (items->kind != KIND_STR && items->length > 0) return trip_all(call);
+    if (items->kind != KIND_STR && items->length > 0) return fall_back_all(call);
     Arena arena = {call->result};
     call->result->ascii = all_ascii(call);
     EACH_ROW(call) {
@@ -38,7 +38,7 @@ static int join(Call *call) {
         Py_ssize_t size = separator.size * Py_MAX(span.size - 1, 0);
         for (Py_ssize_t item = span.start; item < span.start + span.size; item++) {
             size += text_at(items, item).size;
-            if (null_at(items, item)) trip(call, row);
+            if (null_at(items, item)) fall_back(call, row);
         }
         char *next = arena_reserve(&arena, size);
         if (!next) return -1;
@@ -61,13 +61,13 @@ static Py_ssize_t room_for_replacing(Text text, Text old, Text new) {
 }
 
 /* A string in which nothing is replaced stays a view. */
-static int replace(Call *call) {
+static int replace(KernelCall *call) {
     Arena arena = {call->result};
     call->result->ascii = all_ascii(call);
     EACH_ROW(call) {
         Text text = call->result->texts[row] = text_at(call->operands[0], row);
         Text old = text_at(call->operands[1], row), new = text_at(call->operands[2], row);
-        if (old.size == 0) trip(call, row);
+        if (old.size == 0) fall_back(call, row);
         const char *at = old.size ? find_text(text, old) : NULL;
         if (!at) continue;
         char *start = arena_reserve(&arena, room_for_replacing(text, old, new)), *next = start;
@@ -81,10 +81,9 @@ static int replace(Call *call) {
     return 0;
 }
 
-const Kernel JOIN_KERNELS[] = {
+REGISTER_KERNELS(
     {"add", "ss>s", concatenate},
     {"concat", "s*>s", concatenate},
     {"str.join", "sl>s", join},
-    {"str.replace", "sss>v", replace},
-    {NULL},
-};
+    {"str.replace", "sss>v", replace}
+)

@@ -4,12 +4,12 @@
 #include "scalar/kernel.h"
 #include "text/text.h"
 
-/* The top bit of each ASCII byte that is from `first` to `last`. No sum leaves its byte. */
+/* The top bit of each ASCII byte that is from `first` to `last`. No sum carries out of its byte. */
 static inline uint64_t bytes_within(uint64_t word, char first, char last) {
     return (word + EACH_BYTE(0x80 - first)) & ~(word + EACH_BYTE(0x7F - last)) & EACH_BYTE(0x80);
 }
 
-static PyObject *ask_python(const Call *call, Text text) {
+static PyObject *call_python_method(const KernelCall *call, Text text) {
     const char *method = call->operation + strlen("str.");
     PyObject *object = text_to_object(text);
     PyObject *answer = object ? PyObject_CallMethod(object, method, NULL) : NULL;
@@ -30,7 +30,7 @@ static inline void flip_letters(char *room, Text text, char first) {
 /* Which letters end up as capitals. */
 enum { NO_LETTER, EVERY_LETTER, FIRST_LETTER, INITIALS };
 
-static int change_case(Call *call) {
+static int change_case(KernelCall *call) {
     const Vector texts = *call->operands[0];
     int capitals = call->variant;
     Arena arena = {call->result};
@@ -38,7 +38,7 @@ static int change_case(Call *call) {
     EACH_ROW(call) {
         Text text = text_at(&texts, row);
         if (UNLIKELY(!starts_ascii(&texts, text, text.size))) {
-            if (store_str(call, &arena, row, ask_python(call, text)) < 0) return -1;
+            if (store_str(call, &arena, row, call_python_method(call, text)) < 0) return -1;
             continue;
         }
         char *room = arena_reserve(&arena, text.size);
@@ -58,11 +58,11 @@ enum { LOWER = 1, UPPER = 2, DIGIT = 4, SPACE = 8, OTHER = 16 };
 /* A string passes if it has a character of a `needed` class, and all are of `allowed` classes. */
 typedef struct {
     int needed, allowed;
-} Test;
+} ClassTest;
 
 enum { IS_DIGIT, IS_ALPHA, IS_ALNUM, IS_SPACE, IS_LOWER, IS_UPPER };
 
-static const Test TESTS[] = {
+static const ClassTest TESTS[] = {
     [IS_DIGIT] = {DIGIT, DIGIT},
     [IS_ALPHA] = {LOWER | UPPER, LOWER | UPPER},
     [IS_ALNUM] = {LOWER | UPPER | DIGIT, LOWER | UPPER | DIGIT},
@@ -81,13 +81,13 @@ static inline int classes_in(uint64_t word, uint64_t mask) {
            !!(space & mask) * SPACE | !!(other & mask) * OTHER;
 }
 
-static int test_classes(Call *call) {
+static int test_classes(KernelCall *call) {
     const Vector texts = *call->operands[0];
-    Test test = TESTS[call->variant];
+    ClassTest test = TESTS[call->variant];
     EACH_ROW(call) {
         Text text = text_at(&texts, row);
         if (UNLIKELY(!starts_ascii(&texts, text, text.size))) {
-            PyObject *answer = ask_python(call, text);
+            PyObject *answer = call_python_method(call, text);
             if (!answer) return -1;
             call->result->bools[row] = answer == Py_True;
             Py_DECREF(answer);
@@ -102,20 +102,12 @@ static int test_classes(Call *call) {
     return 0;
 }
 
-RULE is_ascii(Text text, uint8_t *result) {
-    *result = text_is_ascii(text);
-    return true;
-}
-
-UNARY_KERNEL(test_ascii, is_ascii, text_at, bools)
-
-const Kernel LETTER_KERNELS[] = {
+REGISTER_KERNELS(
     {"str.lower", "s>s", change_case, NO_LETTER},
     {"str.casefold", "s>s", change_case, NO_LETTER},
     {"str.upper", "s>s", change_case, EVERY_LETTER},
     {"str.capitalize", "s>s", change_case, FIRST_LETTER},
     {"str.title", "s>s", change_case, INITIALS},
-    {"str.isascii", "s>b", test_ascii},
     {"str.isdigit", "s>b", test_classes, IS_DIGIT},
     {"str.isdecimal", "s>b", test_classes, IS_DIGIT},
     {"str.isnumeric", "s>b", test_classes, IS_DIGIT},
@@ -123,6 +115,5 @@ const Kernel LETTER_KERNELS[] = {
     {"str.isalnum", "s>b", test_classes, IS_ALNUM},
     {"str.isspace", "s>b", test_classes, IS_SPACE},
     {"str.islower", "s>b", test_classes, IS_LOWER},
-    {"str.isupper", "s>b", test_classes, IS_UPPER},
-    {NULL},
-};
+    {"str.isupper", "s>b", test_classes, IS_UPPER}
+)

@@ -3,28 +3,30 @@
 #include "text/text.h"
 
 /* A longer needle goes to memmem, whose worst case is linear. */
-#define LONGEST_SIMD_NEEDLE 32
+#define MAX_SIMD_NEEDLE 32
 
 static const char *find_portable(Text text, Text needle) {
     return memmem(text.data, text.size, needle.data, needle.size);
 }
 
 #if HAVE_AVX2
-/* Tests 32 places at once for the needle's first and last bytes, and only then for the rest. */
+/* Tests 32 positions at once for the needle's first and last bytes, and only then for the rest. */
 AVX2 static const char *find_avx2(Text text, Text needle) {
-    if (needle.size == 0 || needle.size > LONGEST_SIMD_NEEDLE) return find_portable(text, needle);
+    if (needle.size == 0 || needle.size > MAX_SIMD_NEEDLE) return find_portable(text, needle);
     __m256i first = _mm256_set1_epi8(needle.data[0]);
     __m256i last = _mm256_set1_epi8(needle.data[needle.size - 1]);
-    Py_ssize_t places = text.size - needle.size + 1;
-    for (Py_ssize_t at = 0; at < places; at += 32) {
+    Py_ssize_t positions = text.size - needle.size + 1;
+    for (Py_ssize_t at = 0; at < positions; at += 32) {
         __m256i starts = _mm256_loadu_si256((const __m256i *)(text.data + at));
         __m256i ends = _mm256_loadu_si256((const __m256i *)(text.data + at + needle.size - 1));
         uint32_t hits = _mm256_movemask_epi8(
             _mm256_and_si256(_mm256_cmpeq_epi8(starts, first), _mm256_cmpeq_epi8(ends, last)));
         for (; hits; hits &= hits - 1) {
-            Py_ssize_t place = at + __builtin_ctz(hits);
-            if (place >= places) return NULL;
-            if (same_bytes(text.data + place, needle.data, needle.size)) return text.data + place;
+            Py_ssize_t position = at + __builtin_ctz(hits);
+            if (position >= positions) return NULL;
+            if (same_bytes(text.data + position, needle.data, needle.size)) {
+                return text.data + position;
+            }
         }
     }
     return NULL;
@@ -36,20 +38,20 @@ const char *find_text(Text text, Text needle) {
 }
 
 const char *rfind_text(Text text, Text needle) {
-    for (Py_ssize_t place = text.size - needle.size; place >= 0; place--) {
-        if (same_bytes(text.data + place, needle.data, needle.size)) return text.data + place;
+    for (Py_ssize_t position = text.size - needle.size; position >= 0; position--) {
+        if (same_bytes(text.data + position, needle.data, needle.size)) return text.data + position;
     }
     return NULL;
 }
 
-RULE contains(Text text, Text needle, uint8_t *result) {
+ROW_FUNCTION contains(Text text, Text needle, uint8_t *result) {
     *result = find_text(text, needle) != NULL;
     return true;
 }
 
-RULE occurrences(Text text, Text needle, int64_t *result) {
+ROW_FUNCTION occurrences(Text text, Text needle, int64_t *result) {
     if (needle.size == 0) {
-        *result = count_points(text) + 1;
+        *result = count_code_points(text) + 1;
         return true;
     }
     for (const char *at; (at = find_text(text, needle)); ++*result) {
@@ -61,7 +63,7 @@ RULE occurrences(Text text, Text needle, int64_t *result) {
 BINARY_KERNEL(test_contains, contains, text_at, text_at, bools)
 BINARY_KERNEL(count_occurrences, occurrences, text_at, text_at, ints)
 
-static int find(Call *call) {
+static int find(KernelCall *call) {
     const Vector *texts = call->operands[0], *starts = call->operands[2];
     EACH_ROW(call) {
         Text text = text_at(texts, row), needle = text_at(call->operands[1], row), rest = text;
@@ -70,29 +72,29 @@ static int find(Call *call) {
         }
         const char *at = (call->variant == FROM_LEFT ? find_text : rfind_text)(rest, needle);
         /* Not even the empty string is found beyond the end. */
-        if (starts && !needle.size && int_at(starts, row) > count_points(text)) at = NULL;
+        if (starts && !needle.size && int_at(starts, row) > count_code_points(text)) at = NULL;
         call->result->ints[row] = !at            ? -1
                                   : texts->ascii ? at - text.data
-                                                 : count_points(text_between(text.data, at));
+                                                 : count_code_points(text_between(text.data, at));
     }
     return 0;
 }
 
-static int find_or_trip(Call *call) {
+static int find_or_fall_back(KernelCall *call) {
     find(call);
     EACH_ROW(call) {
-        if (call->result->ints[row] < 0) trip(call, row);
+        if (call->result->ints[row] < 0) fall_back(call, row);
     }
     return 0;
 }
 
 static inline bool has_affix(Text text, Text affix, Side side) {
     if (affix.size > text.size) return false;
-    const char *place = side == FROM_LEFT ? text.data : end_of(text) - affix.size;
-    return same_bytes(place, affix.data, affix.size);
+    const char *position = side == FROM_LEFT ? text.data : end_of(text) - affix.size;
+    return same_bytes(position, affix.data, affix.size);
 }
 
-static int test_affix(Call *call) {
+static int test_affix(KernelCall *call) {
     const Vector texts = *call->operands[0], affixes = *call->operands[1], result = *call->result;
     Side side = call->variant;
     EACH_ROW(call)
@@ -100,7 +102,7 @@ static int test_affix(Call *call) {
     return 0;
 }
 
-static int remove_affix(Call *call) {
+static int remove_affix(KernelCall *call) {
     EACH_ROW(call) {
         Text text = text_at(call->operands[0], row), affix = text_at(call->operands[1], row);
         if (has_affix(text, affix, call->variant)) {
@@ -112,7 +114,7 @@ static int remove_affix(Call *call) {
     return 0;
 }
 
-static int partition(Call *call) {
+static int partition(KernelCall *call) {
     const Vector *texts = call->operands[0];
     PyObject *parts =
         Py_BuildValue("NNN", vector_of_views(texts, call->length),
@@ -122,7 +124,7 @@ static int partition(Call *call) {
     if (!call->result) return -1;
     EACH_ROW(call) {
         Text text = text_at(texts, row), separator = text_at(call->operands[1], row);
-        if (separator.size == 0) trip(call, row);
+        if (separator.size == 0) fall_back(call, row);
         const char *at = (call->variant == FROM_LEFT ? find_text : rfind_text)(text, separator);
         Text middle = at ? (Text){at, separator.size}
                          : (Text){call->variant == FROM_LEFT ? end_of(text) : text.data, 0};
@@ -133,17 +135,16 @@ static int partition(Call *call) {
     return 0;
 }
 
-const Kernel SEARCH_KERNELS[] = {
+REGISTER_KERNELS(
     {"contains", "ss>b", test_contains},
     {"str.count", "ss>i", count_occurrences},
     {"str.find", "ssI>i", find, FROM_LEFT},
     {"str.rfind", "ssI>i", find, FROM_RIGHT},
-    {"str.index", "ssI>i", find_or_trip, FROM_LEFT},
+    {"str.index", "ssI>i", find_or_fall_back, FROM_LEFT},
     {"str.startswith", "ss>b", test_affix, FROM_LEFT},
     {"str.endswith", "ss>b", test_affix, FROM_RIGHT},
     {"str.removeprefix", "ss>v", remove_affix, FROM_LEFT},
     {"str.removesuffix", "ss>v", remove_affix, FROM_RIGHT},
     {"str.partition", "ss", partition, FROM_LEFT},
-    {"str.rpartition", "ss", partition, FROM_RIGHT},
-    {NULL},
-};
+    {"str.rpartition", "ss", partition, FROM_RIGHT}
+)

@@ -2,20 +2,20 @@
 #include "scalar/kernel.h"
 #include "text/text.h"
 
-static int measure(Call *call) {
+static int count_characters(KernelCall *call) {
     const Vector texts = *call->operands[0], result = *call->result;
     Text previous = EMPTY_TEXT;
     Py_ssize_t length = 0;
     EACH_ROW(call) {
         Text text = text_at(&texts, row);
-        if (!same_view(text, previous)) length = texts.ascii ? text.size : count_points(text);
+        if (!same_view(text, previous)) length = texts.ascii ? text.size : count_code_points(text);
         result.ints[row] = length;
         previous = text;
     }
     return 0;
 }
 
-static int slice(Call *call) {
+static int slice(KernelCall *call) {
     const Vector texts = *call->operands[0];
     const Vector *starts = call->operands[1], *stops = call->operands[2];
     EACH_ROW(call) {
@@ -27,18 +27,18 @@ static int slice(Call *call) {
     return 0;
 }
 
-static int pick_character(Call *call) {
+static int pick_character(KernelCall *call) {
     const Vector *texts = call->operands[0];
     EACH_ROW(call) {
         Text text = text_at(texts, row);
         int64_t index = int_at(call->operands[1], row);
         const char *at = text_bound(texts, text, index);
-        bool before_start = index < 0 && at == text.data && index < -count_points(text);
+        bool before_start = index < 0 && at == text.data && index < -count_code_points(text);
         if (before_start || at == end_of(text)) {
-            trip(call, row);
+            fall_back(call, row);
             call->result->texts[row] = EMPTY_TEXT;
         } else {
-            call->result->texts[row] = (Text){at, point_size(*at)};
+            call->result->texts[row] = (Text){at, code_point_size(*at)};
         }
     }
     return 0;
@@ -48,50 +48,49 @@ static int pick_character(Call *call) {
 typedef struct {
     Text listed;
     bool ascii[128];
-} Unwanted;
+} StripSet;
 
-static void list_unwanted(Unwanted *unwanted, Text listed) {
-    unwanted->listed = listed;
+static void fill_strip_set(StripSet *set, Text listed) {
+    set->listed = listed;
     for (int byte = 0; byte < 128; byte++) {
-        unwanted->ascii[byte] = !listed.data && is_ascii_space(byte);
+        set->ascii[byte] = !listed.data && is_ascii_space(byte);
     }
     for (Py_ssize_t i = 0; i < listed.size; i++) {
-        if ((uint8_t)listed.data[i] < 128) unwanted->ascii[(uint8_t)listed.data[i]] = true;
+        if ((uint8_t)listed.data[i] < 128) set->ascii[(uint8_t)listed.data[i]] = true;
     }
 }
 
-static inline bool is_unwanted(const Unwanted *unwanted, const char *at) {
-    if (LIKELY((uint8_t)*at < 128)) return unwanted->ascii[(uint8_t)*at];
-    if (!unwanted->listed.data) return is_space_at(at);
-    return find_text(unwanted->listed, (Text){at, point_size(*at)}) != NULL;
+static inline bool is_stripped(const StripSet *set, const char *at) {
+    if (LIKELY((uint8_t)*at < 128)) return set->ascii[(uint8_t)*at];
+    if (!set->listed.data) return is_space_at(at);
+    return find_text(set->listed, (Text){at, code_point_size(*at)}) != NULL;
 }
 
-static int strip(Call *call) {
+static int strip(KernelCall *call) {
     const Vector texts = *call->operands[0], *characters = call->operands[1];
     bool left = call->variant & FROM_LEFT, right = call->variant & FROM_RIGHT;
     bool varies = characters && !is_constant(characters);
-    Unwanted unwanted;
+    StripSet set;
     EACH_ROW(call) {
         if (row == 0 || varies) {
-            list_unwanted(&unwanted, characters ? text_at(characters, row) : (Text){0});
+            fill_strip_set(&set, characters ? text_at(characters, row) : (Text){0});
         }
         Text text = text_at(&texts, row);
         const char *start = text.data, *end = end_of(text);
-        while (left && start < end && is_unwanted(&unwanted, start)) start += point_size(*start);
-        while (right && start < end && is_unwanted(&unwanted, point_before(end))) {
-            end = point_before(end);
+        while (left && start < end && is_stripped(&set, start)) start += code_point_size(*start);
+        while (right && start < end && is_stripped(&set, code_point_before(end))) {
+            end = code_point_before(end);
         }
         call->result->texts[row] = text_between(start, end);
     }
     return 0;
 }
 
-const Kernel SUBSTRING_KERNELS[] = {
-    {"len", "s>i", measure},
+REGISTER_KERNELS(
+    {"len", "s>i", count_characters},
     {"slice", "sII>v", slice},
     {"getitem", "si>v", pick_character},
     {"str.strip", "sS>v", strip, FROM_LEFT | FROM_RIGHT},
     {"str.lstrip", "sS>v", strip, FROM_LEFT},
-    {"str.rstrip", "sS>v", strip, FROM_RIGHT},
-    {NULL},
-};
+    {"str.rstrip", "sS>v", strip, FROM_RIGHT}
+)

@@ -4,11 +4,10 @@
  * a bit for each separator, and then walk the bits. The others search for one separator at a time.
  */
 #include "scalar/kernel.h"
+#include "text/byte_masks.h"
 #include "text/text.h"
 
-#define CHUNK 64
-
-/* The parts found so far. The length of `vector` is their room. */
+/* The parts found so far. Until the split ends, the length of `vector` is its capacity. */
 typedef struct {
     Vector *vector;
     Py_ssize_t count;
@@ -25,32 +24,28 @@ static inline int add_part(Parts *parts, const char *start, const char *end) {
     return 0;
 }
 
-/* Marks the bytes of a chunk that are among the `count` values from `first` on. */
-typedef uint64_t (*Marker)(const char *chunk, char first, int count);
+/* Which bytes of a stripe are among the `count` values from `first` on. */
+typedef uint64_t (*MatchRange)(const char *stripe, char first, int count);
 
-static inline uint64_t mark_portable(const char *chunk, char first, int count) {
-    uint8_t marked[CHUNK];
-    for (int i = 0; i < CHUNK; i++) marked[i] = (uint8_t)(chunk[i] - first) < count;
-    uint64_t marks = 0;
-    for (int i = 0; i < CHUNK; i += 8) {
+static inline uint64_t match_range_portable(const char *stripe, char first, int count) {
+    uint8_t matched[STRIPE];
+    for (int i = 0; i < STRIPE; i++) matched[i] = (uint8_t)(stripe[i] - first) < count;
+    uint64_t mask = 0;
+    for (int i = 0; i < STRIPE; i += 8) {
         /* The product gathers the low bit of each byte in its top byte. */
-        marks |= load_word((const char *)marked + i) * UINT64_C(0x0102040810204080) >> 56 << i;
+        mask |= load_word((const char *)matched + i) * UINT64_C(0x0102040810204080) >> 56 << i;
     }
-    return marks;
+    return mask;
 }
 
-static inline uint64_t first_bits(Py_ssize_t count) {
-    return count >= CHUNK ? UINT64_MAX : (UINT64_C(1) << count) - 1;
-}
-
-ALWAYS_INLINE int cut_at_byte(Parts *parts, Text text, char separator, Marker mark) {
+ALWAYS_INLINE int split_at_byte(Parts *parts, Text text, char separator, MatchRange match) {
     const char *start = text.data, *end = end_of(text);
-    for (const char *chunk = text.data; chunk < end; chunk += CHUNK) {
-        if (make_room(parts, CHUNK) < 0) return -1;
+    for (const char *stripe = text.data; stripe < end; stripe += STRIPE) {
+        if (make_room(parts, STRIPE) < 0) return -1;
         Text *next = parts->vector->texts + parts->count;
-        uint64_t marks = mark(chunk, separator, 1) & first_bits(end - chunk);
-        for (; marks; marks &= marks - 1) {
-            const char *at = chunk + __builtin_ctzll(marks);
+        uint64_t mask = match(stripe, separator, 1) & first_bits(end - stripe);
+        for (; mask; mask &= mask - 1) {
+            const char *at = stripe + __builtin_ctzll(mask);
             *next++ = text_between(start, at);
             start = at + 1;
         }
@@ -60,19 +55,19 @@ ALWAYS_INLINE int cut_at_byte(Parts *parts, Text text, char separator, Marker ma
 }
 
 /* Each word is written when it starts, and is given its size when it ends. */
-ALWAYS_INLINE int cut_at_ascii_spaces(Parts *parts, Text text, Marker mark) {
+ALWAYS_INLINE int split_at_ascii_spaces(Parts *parts, Text text, MatchRange match) {
     uint64_t in_word = 0;
-    for (const char *chunk = text.data; chunk <= end_of(text); chunk += CHUNK) {
-        if (make_room(parts, CHUNK) < 0) return -1;
-        uint64_t spaces = mark(chunk, '\t', 5) | mark(chunk, 0x1C, 5);
-        uint64_t letters = ~spaces & first_bits(end_of(text) - chunk);
+    for (const char *stripe = text.data; stripe <= end_of(text); stripe += STRIPE) {
+        if (make_room(parts, STRIPE) < 0) return -1;
+        uint64_t spaces = match(stripe, '\t', 5) | match(stripe, 0x1C, 5);
+        uint64_t letters = ~spaces & first_bits(end_of(text) - stripe);
         uint64_t after_letters = letters << 1 | in_word;
         Text *next = parts->vector->texts + parts->count, *open = next - in_word;
         for (uint64_t starts = letters & ~after_letters; starts; starts &= starts - 1) {
-            next++->data = chunk + __builtin_ctzll(starts);
+            next++->data = stripe + __builtin_ctzll(starts);
         }
         for (uint64_t ends = after_letters & ~letters; ends; ends &= ends - 1, open++) {
-            open->size = chunk + __builtin_ctzll(ends) - open->data;
+            open->size = stripe + __builtin_ctzll(ends) - open->data;
         }
         parts->count = next - parts->vector->texts;
         in_word = letters >> 63;
@@ -80,31 +75,31 @@ ALWAYS_INLINE int cut_at_ascii_spaces(Parts *parts, Text text, Marker mark) {
     return 0;
 }
 
-/* In these, a negative `limit` is no limit: counting down from it never reaches zero. */
+/* From here on, a negative `limit` is no limit: counting down from it never reaches zero. */
 
-static int cut_at_spaces(Parts *parts, Text text, int64_t limit) {
+static int split_at_spaces(Parts *parts, Text text, int64_t limit) {
     for (const char *at = text.data, *end = end_of(text);; limit--) {
-        while (at < end && is_space_at(at)) at += point_size(*at);
+        while (at < end && is_space_at(at)) at += code_point_size(*at);
         if (at == end) return 0;
         if (limit == 0) return add_part(parts, at, end);
         const char *start = at;
-        while (at < end && !is_space_at(at)) at += point_size(*at);
+        while (at < end && !is_space_at(at)) at += code_point_size(*at);
         if (add_part(parts, start, at) < 0) return -1;
     }
 }
 
-static int cut_at_spaces_backwards(Parts *parts, Text text, int64_t limit) {
+static int rsplit_at_spaces(Parts *parts, Text text, int64_t limit) {
     for (const char *at = end_of(text), *start = text.data;; limit--) {
-        while (at > start && is_space_at(point_before(at))) at = point_before(at);
+        while (at > start && is_space_at(code_point_before(at))) at = code_point_before(at);
         if (at == start) return 0;
         if (limit == 0) return add_part(parts, start, at);
         const char *end = at;
-        while (at > start && !is_space_at(point_before(at))) at = point_before(at);
+        while (at > start && !is_space_at(code_point_before(at))) at = code_point_before(at);
         if (add_part(parts, at, end) < 0) return -1;
     }
 }
 
-static int cut_at_text(Parts *parts, Text text, Text separator, int64_t limit) {
+static int split_at_text(Parts *parts, Text text, Text separator, int64_t limit) {
     for (const char *at; limit != 0 && (at = find_text(text, separator)); limit--) {
         if (add_part(parts, text.data, at) < 0) return -1;
         text = text_between(at + separator.size, end_of(text));
@@ -112,7 +107,7 @@ static int cut_at_text(Parts *parts, Text text, Text separator, int64_t limit) {
     return add_part(parts, text.data, end_of(text));
 }
 
-static int cut_at_text_backwards(Parts *parts, Text text, Text separator, int64_t limit) {
+static int rsplit_at_text(Parts *parts, Text text, Text separator, int64_t limit) {
     for (const char *at; limit != 0 && (at = rfind_text(text, separator)); limit--) {
         if (add_part(parts, at + separator.size, end_of(text)) < 0) return -1;
         text = text_between(text.data, at);
@@ -120,15 +115,15 @@ static int cut_at_text_backwards(Parts *parts, Text text, Text separator, int64_
     return add_part(parts, text.data, end_of(text));
 }
 
-static int cut_by_searching(Parts *parts, Text text, const Text *separator, int64_t limit,
-                            Side side) {
+static int split_by_searching(Parts *parts, Text text, const Text *separator, int64_t limit,
+                              Side side) {
     if (side == FROM_LEFT) {
-        return separator ? cut_at_text(parts, text, *separator, limit)
-                         : cut_at_spaces(parts, text, limit);
+        return separator ? split_at_text(parts, text, *separator, limit)
+                         : split_at_spaces(parts, text, limit);
     }
     Py_ssize_t first = parts->count;
-    int status = separator ? cut_at_text_backwards(parts, text, *separator, limit)
-                           : cut_at_spaces_backwards(parts, text, limit);
+    int status = separator ? rsplit_at_text(parts, text, *separator, limit)
+                           : rsplit_at_spaces(parts, text, limit);
     Text *texts = parts->vector->texts;
     for (Py_ssize_t last = parts->count - 1; first < last; first++, last--) {
         Text part = texts[first];
@@ -138,7 +133,7 @@ static int cut_by_searching(Parts *parts, Text text, const Text *separator, int6
     return status;
 }
 
-ALWAYS_INLINE int cut_rows(Call *call, Parts *parts, Marker mark) {
+ALWAYS_INLINE int split_rows(KernelCall *call, Parts *parts, MatchRange match) {
     const Vector *texts = call->operands[0], *separators = call->operands[1];
     const Vector *limits = call->operands[2];
     EACH_ROW(call) {
@@ -148,14 +143,14 @@ ALWAYS_INLINE int cut_rows(Call *call, Parts *parts, Marker mark) {
         Py_ssize_t first = parts->count;
         int status = 0;
         if (separator.size == 1 && limit < 0) {
-            status = cut_at_byte(parts, text, *separator.data, mark);
+            status = split_at_byte(parts, text, *separator.data, match);
         } else if (!separators && limit < 0 && starts_ascii(texts, text, text.size)) {
-            status = cut_at_ascii_spaces(parts, text, mark);
+            status = split_at_ascii_spaces(parts, text, match);
         } else if (separators && separator.size == 0) {
-            trip(call, row);
+            fall_back(call, row);
         } else {
-            status =
-                cut_by_searching(parts, text, separators ? &separator : NULL, limit, call->variant);
+            status = split_by_searching(parts, text, separators ? &separator : NULL, limit,
+                                        call->variant);
         }
         if (status < 0) return -1;
         call->result->spans[row] = (Span){first, parts->count - first};
@@ -163,43 +158,45 @@ ALWAYS_INLINE int cut_rows(Call *call, Parts *parts, Marker mark) {
     return 0;
 }
 
-static int cut_rows_portable(Call *call, Parts *parts) {
-    return cut_rows(call, parts, mark_portable);
+static int split_rows_portable(KernelCall *call, Parts *parts) {
+    return split_rows(call, parts, match_range_portable);
 }
 
 #if HAVE_AVX2
-AVX2 static inline uint64_t mark_avx2(const char *chunk, char first, int count) {
-    uint64_t marks = 0;
-    for (int i = 0; i < CHUNK; i += 32) {
-        __m256i bytes = _mm256_loadu_si256((const __m256i *)(chunk + i));
+AVX2 static inline uint64_t match_range_avx2(const char *stripe, char first, int count) {
+    uint64_t mask = 0;
+    for (int i = 0; i < STRIPE; i += 32) {
+        __m256i bytes = _mm256_loadu_si256((const __m256i *)(stripe + i));
         __m256i offsets = _mm256_sub_epi8(bytes, _mm256_set1_epi8(first));
         __m256i capped = _mm256_min_epu8(offsets, _mm256_set1_epi8(count - 1));
-        marks |= (uint64_t)(uint32_t)_mm256_movemask_epi8(_mm256_cmpeq_epi8(offsets, capped)) << i;
+        mask |= (uint64_t)(uint32_t)_mm256_movemask_epi8(_mm256_cmpeq_epi8(offsets, capped)) << i;
     }
-    return marks;
+    return mask;
 }
 
-AVX2 static int cut_rows_avx2(Call *call, Parts *parts) { return cut_rows(call, parts, mark_avx2); }
+AVX2 static int split_rows_avx2(KernelCall *call, Parts *parts) {
+    return split_rows(call, parts, match_range_avx2);
+}
 #endif
 
-/* Enough for prose. Room that is not used is never touched. */
-static Py_ssize_t likely_parts(const Call *call) {
+/* A first capacity, enough for prose. Pages that are not used cost nothing. */
+static Py_ssize_t likely_parts(const KernelCall *call) {
     Py_ssize_t bytes = 0;
     EACH_ROW(call) bytes += text_at(call->operands[0], row).size;
-    return CHUNK + call->length + Py_MIN(bytes / 4, 1 << 16);
+    return STRIPE + call->length + Py_MIN(bytes / 4, 1 << 16);
 }
 
-static int split(Call *call) {
+static int split(KernelCall *call) {
     Parts parts = {vector_of_views(call->operands[0], likely_parts(call))};
     if (!parts.vector) return -1;
     call->result = vector_of_lists(call->length, parts.vector);
-    int status = call->result ? WITH_SIMD(cut_rows_avx2, cut_rows_portable)(call, &parts) : -1;
+    int status = call->result ? WITH_SIMD(split_rows_avx2, split_rows_portable)(call, &parts) : -1;
     parts.vector->length = parts.count;
     Py_DECREF(parts.vector);
     return status;
 }
 
-static int split_into_characters(Call *call) {
+static int split_into_characters(KernelCall *call) {
     Parts parts = {vector_of_views(call->operands[0], call->length)};
     if (!parts.vector) return -1;
     call->result = vector_of_lists(call->length, parts.vector);
@@ -208,8 +205,8 @@ static int split_into_characters(Call *call) {
     EACH_ROW(call) {
         Text text = text_at(call->operands[0], row);
         Py_ssize_t first = parts.count;
-        for (const char *at = text.data; at < end_of(text); at += point_size(*at)) {
-            if (add_part(&parts, at, at + point_size(*at)) < 0) return -1;
+        for (const char *at = text.data; at < end_of(text); at += code_point_size(*at)) {
+            if (add_part(&parts, at, at + code_point_size(*at)) < 0) return -1;
         }
         call->result->spans[row] = (Span){first, parts.count - first};
     }
@@ -217,11 +214,10 @@ static int split_into_characters(Call *call) {
     return 0;
 }
 
-const Kernel SPLIT_KERNELS[] = {
+REGISTER_KERNELS(
     {"str.split", "sS", split, FROM_LEFT},
     {"str.split", "sSi", split, FROM_LEFT},
     {"str.rsplit", "sS", split, FROM_RIGHT},
     {"str.rsplit", "sSi", split, FROM_RIGHT},
-    {"list", "s", split_into_characters},
-    {NULL},
-};
+    {"list", "s", split_into_characters}
+)

@@ -30,7 +30,7 @@ static inline bool starts_ascii(const Vector *v, Text text, Py_ssize_t size) {
 static inline bool is_continuation(char byte) { return (byte & 0xC0) == 0x80; }
 
 /* The bytes in the code point that starts with `byte`. */
-static inline int point_size(char byte) {
+static inline int code_point_size(char byte) {
     return LIKELY((uint8_t)byte < 0x80) ? 1
            : (uint8_t)byte < 0xE0       ? 2
            : (uint8_t)byte < 0xF0       ? 3
@@ -38,12 +38,12 @@ static inline int point_size(char byte) {
 }
 
 /* The start of the code point that ends at `end`. */
-static inline const char *point_before(const char *end) {
+static inline const char *code_point_before(const char *end) {
     while (is_continuation(*--end)) continue;
     return end;
 }
 
-static inline Py_ssize_t count_points(Text text) {
+static inline Py_ssize_t count_code_points(Text text) {
     if (LIKELY(text_is_ascii(text))) return text.size;
     Py_ssize_t count = 0;
     for (Py_ssize_t i = 0; i < text.size; i++) count += !is_continuation(text.data[i]);
@@ -55,12 +55,12 @@ static inline const char *text_bound(const Vector *v, Text text, int64_t bound) 
     const char *start = text.data, *end = end_of(text);
     if (bound >= 0) {
         if (starts_ascii(v, text, bound)) return start + Py_MIN(bound, text.size);
-        for (; bound > 0 && start < end; bound--) start += point_size(*start);
+        for (; bound > 0 && start < end; bound--) start += code_point_size(*start);
         return start;
     }
     const char *guess = start + Py_MAX(bound + text.size, 0);
     if (v->ascii || text_is_ascii(text_between(guess, end))) return guess;
-    for (; bound < 0 && start < end; bound++) end = point_before(end);
+    for (; bound < 0 && start < end; bound++) end = code_point_before(end);
     return end;
 }
 
@@ -70,14 +70,14 @@ static inline bool is_ascii_space(char byte) {
 
 /* Whether the code point at `at` is white space to `str.split` and `str.strip`. */
 static inline bool is_space_at(const char *at) {
-    int size = point_size(*at);
+    int size = code_point_size(*at);
     if (LIKELY(size == 1)) return is_ascii_space(*at);
     Py_UCS4 point = *at & (0x7F >> size);
     for (int i = 1; i < size; i++) point = point << 6 | (at[i] & 0x3F);
     return Py_UNICODE_ISSPACE(point);
 }
 
-/* text_search.c: the first and the last place of `needle` in `text`, or NULL. */
+/* search.c: the first and the last occurrence of `needle` in `text`, or NULL. */
 
 const char *find_text(Text text, Text needle);
 const char *rfind_text(Text text, Text needle);

@@ -1,13 +1,13 @@
 /* UTF-8 validation, as strict as Python's decoder.
  *
- * Whether a byte is in order depends on the three before it alone. So the check is one loop with
- * no branch and no state, which the compiler vectorises; stretches of ASCII skip even that.
+ * Whether a byte is valid depends only on the three before it. So the check is one loop with
+ * no branch and no state, which the compiler vectorises; segments of ASCII skip even that.
  */
 #include "text/byte_masks.h"
 
-#define STRETCH 256
+#define SEGMENT 256
 
-ALWAYS_INLINE uint8_t is_wrong(uint8_t third, uint8_t second, uint8_t previous, uint8_t byte) {
+ALWAYS_INLINE uint8_t is_invalid(uint8_t third, uint8_t second, uint8_t previous, uint8_t byte) {
     uint8_t must_continue = (previous >= 0xc0) | (second >= 0xe0) | (third >= 0xf0);
     uint8_t continues = (byte & 0xc0) == 0x80;
     uint8_t overlong = ((byte & 0xfe) == 0xc0) | ((previous == 0xe0) & (byte < 0xa0)) |
@@ -17,28 +17,28 @@ ALWAYS_INLINE uint8_t is_wrong(uint8_t third, uint8_t second, uint8_t previous, 
     return (must_continue ^ continues) | overlong | surrogate | too_large;
 }
 
-/* Checks the STRETCH bytes at `at`, looking three bytes back. */
-ALWAYS_INLINE Validity check_stretch(const uint8_t *at) {
-    uint8_t seen = at[-3] | at[-2] | at[-1], wrong = 0;
-    for (int i = 0; i < STRETCH; i++) seen |= at[i];
+/* Checks the SEGMENT bytes at `at`, looking three bytes back. */
+ALWAYS_INLINE Validity check_segment(const uint8_t *at) {
+    uint8_t seen = at[-3] | at[-2] | at[-1], invalid = 0;
+    for (int i = 0; i < SEGMENT; i++) seen |= at[i];
     if (seen < 0x80) return ASCII;
-    for (int i = 0; i < STRETCH; i++) wrong |= is_wrong(at[i - 3], at[i - 2], at[i - 1], at[i]);
-    return wrong ? NOT_UTF8 : UTF8;
+    for (int i = 0; i < SEGMENT; i++) invalid |= is_invalid(at[i - 3], at[i - 2], at[i - 1], at[i]);
+    return invalid ? NOT_UTF8 : UTF8;
 }
 
 ALWAYS_INLINE Validity check(const uint8_t *data, Py_ssize_t size) {
     Validity validity = ASCII;
-    for (Py_ssize_t at = 0; at <= size && validity != NOT_UTF8; at += STRETCH) {
-        const uint8_t *stretch = data + at;
-        uint8_t edge[3 + STRETCH];
-        if (at == 0 || at + STRETCH > size) {
-            /* Zeros stand for what is outside, so a sequence that the end cuts short is wrong. */
+    for (Py_ssize_t at = 0; at <= size && validity != NOT_UTF8; at += SEGMENT) {
+        const uint8_t *segment = data + at;
+        uint8_t edge[3 + SEGMENT];
+        if (at == 0 || at + SEGMENT > size) {
+            /* Zeros pad both ends, so a sequence that the end cuts short is invalid. */
             Py_ssize_t before = at ? 3 : 0;
             memset(edge, 0, sizeof edge);
-            memcpy(edge + 3 - before, stretch - before, before + Py_MIN(size - at, STRETCH));
-            stretch = edge + 3;
+            memcpy(edge + 3 - before, segment - before, before + Py_MIN(size - at, SEGMENT));
+            segment = edge + 3;
         }
-        Validity found = check_stretch(stretch);
+        Validity found = check_segment(segment);
         validity = Py_MIN(validity, found);
     }
     return validity;

@@ -5,8 +5,8 @@
  */
 #include "vector/vector.h"
 
-#define SMALLEST_POOLED (4 << 10)
-#define LARGEST_POOLED (8 << 20)
+#define MIN_POOLED (4 << 10)
+#define MAX_POOLED (8 << 20)
 #define CLASSES (4 * 24)
 
 #ifdef __SANITIZE_ADDRESS__
@@ -20,10 +20,10 @@ static void *free_regions[CLASSES];
 static size_t pooled_bytes;
 
 static bool is_pooled(size_t size) {
-    return POOL_BYTES && size >= SMALLEST_POOLED && size <= LARGEST_POOLED;
+    return POOL_BYTES && size >= MIN_POOLED && size <= MAX_POOLED;
 }
 
-/* Rounds `size` up to one of four steps between powers of two, and gives that step's number. */
+/* Rounds `size` up to one of four steps between powers of two, and gives that size class. */
 static int round_to_class(size_t *size) {
     int shift = 61 - __builtin_clzll(*size - 1);
     size_t quarters = ((*size - 1) >> shift) + 1;
@@ -58,50 +58,50 @@ static void region_free(void *region, size_t size) {
         return;
     }
     void **head = &free_regions[round_to_class(&size)];
-    /* Starting afresh keeps sizes that are no longer asked for from filling the pool. */
+    /* Emptying a full pool keeps sizes that are no longer in use from filling it for good. */
     if (pooled_bytes + size > POOL_BYTES) empty_pool();
     *(void **)region = *head;
     *head = region;
     pooled_bytes += size;
 }
 
-Buffer *block_new(Py_ssize_t size) {
+Buffer *buffer_new(Py_ssize_t size) {
     char *data = size >= 0 && size < PY_SSIZE_T_MAX - PADDING ? region_new(size) : NULL;
     if (!data) return (Buffer *)PyErr_NoMemory();
-    Buffer *block = PyObject_New(Buffer, &BlockType);
-    if (!block) {
+    Buffer *buffer = PyObject_New(Buffer, &BufferType);
+    if (!buffer) {
         region_free(data, size);
         return NULL;
     }
-    block->data = data;
-    block->size = size;
-    return block;
+    buffer->data = data;
+    buffer->size = size;
+    return buffer;
 }
 
-static PyObject *block_construct(PyTypeObject *type, PyObject *args, PyObject *kwargs) {
+static PyObject *buffer_construct(PyTypeObject *type, PyObject *args, PyObject *kwargs) {
     Py_ssize_t size;
-    return PyArg_ParseTuple(args, "n", &size) ? (PyObject *)block_new(size) : NULL;
+    return PyArg_ParseTuple(args, "n", &size) ? (PyObject *)buffer_new(size) : NULL;
 }
 
-static void block_dealloc(Buffer *block) {
-    region_free(block->data, block->size);
-    PyObject_Free(block);
+static void buffer_dealloc(Buffer *buffer) {
+    region_free(buffer->data, buffer->size);
+    PyObject_Free(buffer);
 }
 
-static Py_ssize_t block_length(Buffer *block) { return block->size; }
+static Py_ssize_t buffer_length(Buffer *buffer) { return buffer->size; }
 
-static int block_export(Buffer *block, Py_buffer *view, int flags) {
-    return PyBuffer_FillInfo(view, (PyObject *)block, block->data, block->size, false, flags);
+static int buffer_export(Buffer *buffer, Py_buffer *view, int flags) {
+    return PyBuffer_FillInfo(view, (PyObject *)buffer, buffer->data, buffer->size, false, flags);
 }
 
-PyTypeObject BlockType = {
+PyTypeObject BufferType = {
     PyVarObject_HEAD_INIT(NULL, 0).tp_name = "flowmr.kernels._native.Buffer",
     .tp_basicsize = sizeof(Buffer),
     .tp_flags = Py_TPFLAGS_DEFAULT,
-    .tp_new = block_construct,
-    .tp_dealloc = (destructor)block_dealloc,
-    .tp_as_sequence = &(PySequenceMethods){.sq_length = (lenfunc)block_length},
-    .tp_as_buffer = &(PyBufferProcs){.bf_getbuffer = (getbufferproc)block_export},
+    .tp_new = buffer_construct,
+    .tp_dealloc = (destructor)buffer_dealloc,
+    .tp_as_sequence = &(PySequenceMethods){.sq_length = (lenfunc)buffer_length},
+    .tp_as_buffer = &(PyBufferProcs){.bf_getbuffer = (getbufferproc)buffer_export},
 };
 
-int add_block(PyObject *module) { return PyModule_AddType(module, &BlockType); }
+EXPORT_TYPE(BufferType)

@@ -1,24 +1,23 @@
 /* Turning Python objects into a vector, a column at a time.
  *
  * Only exact types are taken, since a subclass could behave in any way. No user code runs here,
- * so the objects cannot change under us.
+ * so the objects cannot change during the conversion.
  */
 #include "vector/vector.h"
 
 /* Objects may share their parts, or contain themselves; a vector copies each part out. Past
  * these limits the objects are better left as they are. */
-#define DEEPEST 8
-#define MOST_VALUES (1 << 25)
-#define MOST_TEXT_BYTES (1 << 28)
-
-typedef enum { FAILED = -1, UNFIT, FITS } Outcome;
+#define MAX_DEPTH 8
+#define MAX_VALUES (1 << 25)
+#define MAX_TEXT_BYTES (1 << 28)
 
 typedef struct {
     int depth;
     Py_ssize_t values, text_bytes;
-} Tally;
+} Totals;
 
-static Outcome convert(PyObject *const *objects, Py_ssize_t count, Tally *tally, Vector **result);
+static FillResult convert(PyObject *const *objects, Py_ssize_t count, Totals *totals,
+                          Vector **result);
 
 /* Whether instances are nothing more than tuples with named fields. */
 static bool is_plain_namedtuple(PyTypeObject *type) {
@@ -46,7 +45,7 @@ static int kind_of(PyTypeObject *type) {
     return type == &PyTuple_Type || is_plain_namedtuple(type) ? KIND_TUPLE : -1;
 }
 
-static Outcome fill_numbers(Vector *v, PyObject *const *objects) {
+static FillResult fill_numbers(Vector *v, PyObject *const *objects) {
     for (Py_ssize_t row = 0; row < v->length; row++) {
         PyObject *object = objects[row];
         int overflow = 0;
@@ -54,12 +53,12 @@ static Outcome fill_numbers(Vector *v, PyObject *const *objects) {
         if (v->kind == KIND_INT) v->ints[row] = PyLong_AsLongLongAndOverflow(object, &overflow);
         if (v->kind == KIND_FLOAT) v->floats[row] = PyFloat_AS_DOUBLE(object);
         if (v->kind == KIND_BOOL) v->bools[row] = object == Py_True;
-        if (overflow) return UNFIT;
+        if (overflow) return DECLINED;
     }
-    return FITS;
+    return FILLED;
 }
 
-static Outcome fill_texts(Vector *v, PyObject *const *objects, Tally *tally) {
+static FillResult fill_texts(Vector *v, PyObject *const *objects, Totals *totals) {
     Arena arena = {v};
     v->ascii = true;
     for (Py_ssize_t row = 0; row < v->length; row++) {
@@ -73,30 +72,30 @@ static Outcome fill_texts(Vector *v, PyObject *const *objects, Tally *tally) {
         } else {
             if (!PyErr_ExceptionMatches(PyExc_UnicodeEncodeError)) return FAILED;
             PyErr_Clear(); /* a lone surrogate */
-            return UNFIT;
+            return DECLINED;
         }
-        if ((tally->text_bytes += text.size) > MOST_TEXT_BYTES) return UNFIT;
+        if ((totals->text_bytes += text.size) > MAX_TEXT_BYTES) return DECLINED;
         char *room = arena_reserve(&arena, text.size);
         if (!room) return FAILED;
         memcpy(room, text.data, text.size);
         v->texts[row] = arena_commit(&arena, text.size);
     }
-    return FITS;
+    return FILLED;
 }
 
-static Outcome convert_child(Vector *v, Py_ssize_t index, PyObject *const *objects,
-                             Py_ssize_t count, Tally *tally) {
+static FillResult convert_child(Vector *v, Py_ssize_t index, PyObject *const *objects,
+                                Py_ssize_t count, Totals *totals) {
     Vector *child = NULL;
-    tally->depth++;
-    Outcome outcome = convert(objects, count, tally, &child);
-    tally->depth--;
+    totals->depth++;
+    FillResult status = convert(objects, count, totals, &child);
+    totals->depth--;
     PyTuple_SET_ITEM(v->children, index, (PyObject *)child);
-    return outcome;
+    return status;
 }
 
-/* These put field `i` of one record at `cells[i * v->length]`. */
+/* The next two put field `i` of one record at `cells[i * v->length]`. */
 
-static bool spread_tuple(const Vector *v, PyObject *tuple, PyObject **cells) {
+static bool scatter_tuple(const Vector *v, PyObject *tuple, PyObject **cells) {
     if (PyTuple_GET_SIZE(tuple) != child_count(v)) return false;
     for (Py_ssize_t i = 0; i < child_count(v); i++) {
         cells[i * v->length] = PyTuple_GET_ITEM(tuple, i);
@@ -104,7 +103,7 @@ static bool spread_tuple(const Vector *v, PyObject *tuple, PyObject **cells) {
     return true;
 }
 
-static bool spread_dict(const Vector *v, PyObject *dict, PyObject **cells) {
+static bool scatter_dict(const Vector *v, PyObject *dict, PyObject **cells) {
     if (PyDict_GET_SIZE(dict) != child_count(v)) return false;
     PyObject *key;
     for (Py_ssize_t i = 0, position = 0; i < child_count(v); i++) {
@@ -116,89 +115,91 @@ static bool spread_dict(const Vector *v, PyObject *dict, PyObject **cells) {
     return true;
 }
 
-static Outcome fill_fields(Vector *v, PyObject *const *objects, PyObject *model, Tally *tally) {
+static FillResult fill_fields(Vector *v, PyObject *const *objects, PyObject *example,
+                              Totals *totals) {
     bool is_dict = v->kind == KIND_DICT;
-    Py_ssize_t width = is_dict ? PyDict_GET_SIZE(model) : PyTuple_GET_SIZE(model);
-    if (tally->values + width * v->length > MOST_VALUES) return UNFIT;
+    Py_ssize_t width = is_dict ? PyDict_GET_SIZE(example) : PyTuple_GET_SIZE(example);
+    if (totals->values + width * v->length > MAX_VALUES) return DECLINED;
     if (!(v->children = PyTuple_New(width))) return FAILED;
-    if (is_dict && !(v->names = PySequence_Tuple(model))) return FAILED;
-    if (!is_dict && !PyTuple_CheckExact(model)) v->record_class = Py_NewRef(Py_TYPE(model));
+    if (is_dict && !(v->names = PySequence_Tuple(example))) return FAILED;
+    if (!is_dict && !PyTuple_CheckExact(example)) v->record_class = Py_NewRef(Py_TYPE(example));
 
-    Buffer *block = block_new(width * v->length * sizeof(PyObject *));
-    if (!block) return FAILED;
-    PyObject **cells = (PyObject **)block->data;
-    Outcome outcome = FITS;
-    for (Py_ssize_t row = 0; outcome == FITS && row < v->length; row++) {
+    Buffer *buffer = buffer_new(width * v->length * sizeof(PyObject *));
+    if (!buffer) return FAILED;
+    PyObject **cells = (PyObject **)buffer->data;
+    FillResult status = FILLED;
+    for (Py_ssize_t row = 0; status == FILLED && row < v->length; row++) {
         if (objects[row] == Py_None) {
             for (Py_ssize_t i = 0; i < width; i++) cells[i * v->length + row] = Py_None;
-        } else if (!(is_dict ? spread_dict : spread_tuple)(v, objects[row], cells + row)) {
-            outcome = UNFIT;
+        } else if (!(is_dict ? scatter_dict : scatter_tuple)(v, objects[row], cells + row)) {
+            status = DECLINED;
         }
     }
-    for (Py_ssize_t i = 0; outcome == FITS && i < width; i++) {
-        outcome = convert_child(v, i, cells + i * v->length, v->length, tally);
+    for (Py_ssize_t i = 0; status == FILLED && i < width; i++) {
+        status = convert_child(v, i, cells + i * v->length, v->length, totals);
     }
-    Py_DECREF(block);
-    return outcome;
+    Py_DECREF(buffer);
+    return status;
 }
 
-static Outcome fill_lists(Vector *v, PyObject *const *objects, Tally *tally) {
+static FillResult fill_lists(Vector *v, PyObject *const *objects, Totals *totals) {
     Py_ssize_t total = 0;
     for (Py_ssize_t row = 0; row < v->length; row++) {
         if (objects[row] == Py_None) continue;
         v->spans[row] = (Span){total, PyList_GET_SIZE(objects[row])};
         total += v->spans[row].size;
     }
-    if (tally->values + total > MOST_VALUES) return UNFIT;
+    if (totals->values + total > MAX_VALUES) return DECLINED;
     if (!(v->children = PyTuple_New(1))) return FAILED;
 
-    Buffer *block = block_new(total * sizeof(PyObject *));
-    if (!block) return FAILED;
-    PyObject **items = (PyObject **)block->data;
+    Buffer *buffer = buffer_new(total * sizeof(PyObject *));
+    if (!buffer) return FAILED;
+    PyObject **items = (PyObject **)buffer->data;
     for (Py_ssize_t row = 0; row < v->length; row++) {
         Span span = v->spans[row];
         for (Py_ssize_t i = 0; i < span.size; i++) {
             items[span.start + i] = PyList_GET_ITEM(objects[row], i);
         }
     }
-    Outcome outcome = convert_child(v, 0, items, total, tally);
-    Py_DECREF(block);
-    return outcome;
+    FillResult status = convert_child(v, 0, items, total, totals);
+    Py_DECREF(buffer);
+    return status;
 }
 
-static Outcome fill(Vector *v, PyObject *const *objects, PyObject *model, Tally *tally) {
+static FillResult fill(Vector *v, PyObject *const *objects, PyObject *example, Totals *totals) {
     for (Py_ssize_t row = 0; row < v->length; row++) {
-        if (LIKELY(Py_IS_TYPE(objects[row], Py_TYPE(model)))) continue;
-        if (objects[row] != Py_None) return UNFIT;
+        if (LIKELY(Py_IS_TYPE(objects[row], Py_TYPE(example)))) continue;
+        if (objects[row] != Py_None) return DECLINED;
         if (vector_set_null(v, row) < 0) return FAILED;
     }
     switch (v->kind) {
-    case KIND_NONE: return FITS;
-    case KIND_STR: return fill_texts(v, objects, tally);
+    case KIND_NONE: return FILLED;
+    case KIND_STR: return fill_texts(v, objects, totals);
     case KIND_TUPLE:
-    case KIND_DICT: return fill_fields(v, objects, model, tally);
-    case KIND_LIST: return fill_lists(v, objects, tally);
+    case KIND_DICT: return fill_fields(v, objects, example, totals);
+    case KIND_LIST: return fill_lists(v, objects, totals);
     default: return fill_numbers(v, objects);
     }
 }
 
-static Outcome convert(PyObject *const *objects, Py_ssize_t count, Tally *tally, Vector **result) {
-    PyObject *model = Py_None;
-    for (Py_ssize_t row = 0; row < count && model == Py_None; row++) model = objects[row];
-    int kind = kind_of(Py_TYPE(model));
-    if (kind < 0 || tally->depth > DEEPEST) return UNFIT;
-    if (tally->depth) tally->values += count;
+static FillResult convert(PyObject *const *objects, Py_ssize_t count, Totals *totals,
+                          Vector **result) {
+    PyObject *example = Py_None;
+    for (Py_ssize_t row = 0; row < count && example == Py_None; row++) example = objects[row];
+    int kind = kind_of(Py_TYPE(example));
+    if (kind < 0 || totals->depth > MAX_DEPTH) return DECLINED;
+    if (totals->depth) totals->values += count;
     Vector *v = vector_new(kind, count);
-    Outcome outcome = v ? fill(v, objects, model, tally) : FAILED;
-    if (outcome != FITS) Py_CLEAR(v);
+    FillResult status = v ? fill(v, objects, example, totals) : FAILED;
+    if (status != FILLED) Py_CLEAR(v);
     *result = v;
-    return outcome;
+    return status;
 }
 
 PyObject *vector_from_objects(PyObject *const *objects, Py_ssize_t count) {
     Vector *v = NULL;
     int was_collecting = PyGC_Disable(); /* a collection could run a finalizer */
-    Outcome outcome = convert(objects, count, &(Tally){0}, &v);
+    FillResult status = convert(objects, count, &(Totals){0}, &v);
     if (was_collecting) PyGC_Enable();
-    return outcome == UNFIT ? Py_NewRef(Py_None) : (PyObject *)v;
+    return status == DECLINED ? Py_NewRef(Py_None) : (PyObject *)v;
 }

@@ -8,7 +8,7 @@
  */
 #include "vector/vector.h"
 
-/* Every kind's number can be read and written as a column of int64 within its slots. */
+/* The last eight bytes of each slot, as a strided array: the value, or a text's or list's size. */
 typedef struct {
     char *first;
     Py_ssize_t stride, count;
@@ -89,10 +89,10 @@ static PyObject *pack_children(Vector *v) {
 
 PyObject *vector_reduce(Vector *v, PyObject *unused) {
     PyObject *shape = v->names ? v->names : v->record_class ? v->record_class : Py_None;
-    const char *nulls = v->null_block ? (const char *)v->nulls : "";
+    const char *nulls = v->null_buffer ? (const char *)v->nulls : "";
     return Py_BuildValue(
         "N(iniiy#NNNO)", PyObject_GetAttrString((PyObject *)&VectorType, "_restore"), (int)v->kind,
-        v->length, (int)is_constant(v), (int)v->ascii, nulls, v->null_block ? v->length : 0,
+        v->length, (int)is_constant(v), (int)v->ascii, nulls, v->null_buffer ? v->length : 0,
         pack_numbers(v), pack_text(v), pack_children(v), shape);
 }
 
@@ -117,11 +117,11 @@ static int restore_numbers(Vector *v, Text packed) {
 }
 
 static int restore_text(Vector *v, Text packed) {
-    Buffer *block = block_new(packed.size);
-    int status = block ? vector_keep(v, (PyObject *)block) : -1;
-    Py_XDECREF(block);
+    Buffer *buffer = buffer_new(packed.size);
+    int status = buffer ? vector_keep(v, (PyObject *)buffer) : -1;
+    Py_XDECREF(buffer);
     if (status < 0) return -1;
-    char *next = memcpy(block->data, packed.data, packed.size), *end = next + packed.size;
+    char *next = memcpy(buffer->data, packed.data, packed.size), *end = next + packed.size;
     for (Text *text = v->texts; text < v->texts + v->length; next += text++->size) {
         if (text->size < 0 || text->size > end - next) return damaged();
         text->data = next;

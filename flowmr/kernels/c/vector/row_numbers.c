@@ -1,4 +1,4 @@
-/* Vectors of row numbers, with which the keyed operators choose and divide rows. */
+/* Vectors of row numbers, with which the keyed operators select and partition rows. */
 #include "hash/keys.h"
 #include "text/byte_masks.h"
 
@@ -19,29 +19,29 @@ static Vector *count_from(PyObject *module, PyObject *args) {
     return numbers;
 }
 
-static PyObject *fill_shares(const Vector *shares, Py_ssize_t count, Py_ssize_t *sizes) {
-    for (Py_ssize_t row = 0; row < shares->length; row++) {
-        if ((uint64_t)shares->ints[row] >= (uint64_t)count) {
-            return PyErr_Format(PyExc_IndexError, "no such share");
+static PyObject *split_rows(const Vector *partitions, Py_ssize_t count, Py_ssize_t *sizes) {
+    for (Py_ssize_t row = 0; row < partitions->length; row++) {
+        if ((uint64_t)partitions->ints[row] >= (uint64_t)count) {
+            return PyErr_Format(PyExc_IndexError, "no such partition");
         }
-        sizes[shares->ints[row]]++;
+        sizes[partitions->ints[row]]++;
     }
-    Vector *rows = vector_new(KIND_INT, shares->length);
+    Vector *rows = vector_new(KIND_INT, partitions->length);
     if (!rows) return NULL;
     Py_ssize_t *next = sizes;
-    for (Py_ssize_t share = 0, start = 0; share < count; share++) {
-        Py_ssize_t size = sizes[share];
-        next[share] = start;
+    for (Py_ssize_t partition = 0, start = 0; partition < count; partition++) {
+        Py_ssize_t size = sizes[partition];
+        next[partition] = start;
         start += size;
     }
-    for (Py_ssize_t row = 0; row < shares->length; row++) {
-        rows->ints[next[shares->ints[row]]++] = row;
+    for (Py_ssize_t row = 0; row < partitions->length; row++) {
+        rows->ints[next[partitions->ints[row]]++] = row;
     }
 
     PyObject *parts = PyList_New(count);
-    for (Py_ssize_t share = 0; parts && share < count; share++) {
-        Vector *part = vector_slice(rows, share ? next[share - 1] : 0, next[share]);
-        PyList_SET_ITEM(parts, share, (PyObject *)part);
+    for (Py_ssize_t partition = 0; parts && partition < count; partition++) {
+        Vector *part = vector_slice(rows, partition ? next[partition - 1] : 0, next[partition]);
+        PyList_SET_ITEM(parts, partition, (PyObject *)part);
         if (!part) Py_CLEAR(parts);
     }
     Py_DECREF(rows);
@@ -52,12 +52,12 @@ static PyObject *rows_by_partition(PyObject *module, PyObject *args) {
     PyObject *given;
     Py_ssize_t count;
     if (!PyArg_ParseTuple(args, "On", &given, &count)) return NULL;
-    Vector *shares = dense_ints(given);
-    if (!shares) return NULL;
+    Vector *partitions = dense_ints(given);
+    if (!partitions) return NULL;
     Py_ssize_t *sizes = PyMem_Calloc(count, sizeof *sizes);
-    PyObject *parts = sizes ? fill_shares(shares, count, sizes) : PyErr_NoMemory();
+    PyObject *parts = sizes ? split_rows(partitions, count, sizes) : PyErr_NoMemory();
     PyMem_Free(sizes);
-    Py_DECREF(shares);
+    Py_DECREF(partitions);
     return parts;
 }
 
@@ -70,11 +70,11 @@ static Vector *rows_found(PyObject *module, PyObject *args) {
     Vector *rows = vector_new(KIND_INT, groups->length);
     if (rows) {
         int64_t *next = rows->ints;
-        for (Py_ssize_t at = 0; at < groups->length; at += WINDOW) {
-            Py_ssize_t count = Py_MIN(WINDOW, groups->length - at);
+        for (Py_ssize_t at = 0; at < groups->length; at += STRIPE) {
+            Py_ssize_t count = Py_MIN(STRIPE, groups->length - at);
             uint64_t missing = 0;
             for (int i = 0; i < count; i++) missing |= (uint64_t)groups->ints[at + i] >> 63 << i;
-            next = append_rows(next, at, (wanted ? ~missing : missing) & within(count));
+            next = append_rows(next, at, (wanted ? ~missing : missing) & first_bits(count));
         }
         rows->length = next - rows->ints;
     }
@@ -93,12 +93,9 @@ static PyObject *first_non_pair(PyObject *module, PyObject *records) {
     Py_RETURN_NONE;
 }
 
-static PyMethodDef functions[] = {
+EXPORT_FUNCTIONS(
     {"count_from", (PyCFunction)count_from, METH_VARARGS},
     {"rows_by_partition", rows_by_partition, METH_VARARGS},
     {"rows_found", (PyCFunction)rows_found, METH_VARARGS},
-    {"first_non_pair", first_non_pair, METH_O},
-    {NULL},
-};
-
-int add_row_numbers(PyObject *module) { return PyModule_AddFunctions(module, functions); }
+    {"first_non_pair", first_non_pair, METH_O}
+)

@@ -1,48 +1,49 @@
-/* The bookkeeping of the interpreter's branches and comprehensions: which rows go where, and what
- * becomes of them. Fates are a bytearray, with LIVE, TRIPPED or SKIPPED for each row.
+/* Tracks rows through the branches and comprehensions of a compiled function.
+ *
+ * A row status is a bytearray with a byte for each row: LIVE, or the bits FALLBACK and SKIPPED.
  */
 #include "scalar/kernel.h"
 #include "text/byte_masks.h"
 
 typedef struct {
-    uint8_t *of;
+    uint8_t *bytes;
     Py_ssize_t length;
-} Fates;
+} RowStatus;
 
-static int to_fates(PyObject *object, Fates *fates) {
+static int to_row_status(PyObject *object, RowStatus *status) {
     if (!PyByteArray_Check(object)) {
-        PyErr_SetString(PyExc_TypeError, "fates must be a bytearray");
+        PyErr_SetString(PyExc_TypeError, "a row status must be a bytearray");
         return false;
     }
-    *fates = (Fates){(uint8_t *)PyByteArray_AS_STRING(object), PyByteArray_GET_SIZE(object)};
+    *status = (RowStatus){(uint8_t *)PyByteArray_AS_STRING(object), PyByteArray_GET_SIZE(object)};
     return true;
 }
 
 static void *mismatch(void) {
-    PyErr_SetString(PyExc_ValueError, "the vectors and the fates do not match");
+    PyErr_SetString(PyExc_ValueError, "the vectors and the row status do not match");
     return NULL;
 }
 
 static bool is_row(int64_t row, Py_ssize_t length) { return (uint64_t)row < (uint64_t)length; }
 
 static Vector *rows_where(PyObject *module, PyObject *args) {
-    Fates fates;
+    RowStatus status;
     Vector *given;
     int wanted;
-    if (!PyArg_ParseTuple(args, "O&O!p", to_fates, &fates, &VectorType, &given, &wanted)) {
+    if (!PyArg_ParseTuple(args, "O&O!p", to_row_status, &status, &VectorType, &given, &wanted)) {
         return NULL;
     }
-    if (given->kind != KIND_BOOL || given->length != fates.length) return mismatch();
-    Vector *rows = vector_new(KIND_INT, fates.length);
+    if (given->kind != KIND_BOOL || given->length != status.length) return mismatch();
+    Vector *rows = vector_new(KIND_INT, status.length);
     if (!rows) return NULL;
     int64_t *next = rows->ints;
-    for (Py_ssize_t at = 0; at < fates.length; at += WINDOW) {
-        char last_fates[WINDOW];
-        const char *some = (const char *)fates.of + at;
-        if (fates.length - at < WINDOW) some = memcpy(last_fates, some, fates.length - at);
+    for (Py_ssize_t at = 0; at < status.length; at += STRIPE) {
+        char last_stripe[STRIPE];
+        const char *stripe = (const char *)status.bytes + at;
+        if (status.length - at < STRIPE) stripe = memcpy(last_stripe, stripe, status.length - at);
         uint64_t chosen = is_constant(given) ? -(uint64_t)(given->bools[0] == wanted)
                                              : match_portable((char *)given->bools + at, wanted);
-        chosen &= match_portable(some, LIVE) & within(fates.length - at);
+        chosen &= match_portable(stripe, LIVE) & first_bits(status.length - at);
         next = append_rows(next, at, chosen);
     }
     rows->length = next - rows->ints;
@@ -50,17 +51,17 @@ static Vector *rows_where(PyObject *module, PyObject *args) {
 }
 
 static PyObject *propagate_status(PyObject *module, PyObject *args) {
-    Fates outer, inner;
+    RowStatus outer, inner;
     Vector *rows;
-    int passed;
-    if (!PyArg_ParseTuple(args, "O&O&O!i", to_fates, &outer, to_fates, &inner, &VectorType, &rows,
-                          &passed)) {
+    int bits;
+    if (!PyArg_ParseTuple(args, "O&O&O!i", to_row_status, &outer, to_row_status, &inner,
+                          &VectorType, &rows, &bits)) {
         return NULL;
     }
     if (rows->kind != KIND_INT || rows->length != inner.length) return mismatch();
     for (Py_ssize_t i = 0; i < inner.length; i++) {
         if (!is_row(int_at(rows, i), outer.length)) return mismatch();
-        outer.of[int_at(rows, i)] |= inner.of[i] & passed;
+        outer.bytes[int_at(rows, i)] |= inner.bytes[i] & bits;
     }
     Py_RETURN_NONE;
 }
@@ -115,19 +116,19 @@ static Vector *rows_of_items(PyObject *module, Vector *lists) {
 
 static Vector *regroup(PyObject *module, PyObject *args) {
     Vector *lists, *items;
-    Fates fates;
-    if (!PyArg_ParseTuple(args, "O!O!O&", &VectorType, &lists, &VectorType, &items, to_fates,
-                          &fates)) {
+    RowStatus status;
+    if (!PyArg_ParseTuple(args, "O!O!O&", &VectorType, &lists, &VectorType, &items, to_row_status,
+                          &status)) {
         return NULL;
     }
-    if (lists->kind != KIND_LIST || total_items(lists) != fates.length) return mismatch();
+    if (lists->kind != KIND_LIST || total_items(lists) != status.length) return mismatch();
     Vector *groups = vector_of_lists(lists->length, items);
     if (!groups) return NULL;
-    bool all_live = items->length == fates.length;
+    bool all_live = items->length == status.length;
     Py_ssize_t seen = 0, kept = 0;
     for (Py_ssize_t row = 0; row < lists->length; row++) {
         Py_ssize_t size = span_at(lists, row).size, live = all_live ? size : 0;
-        for (Py_ssize_t i = 0; !all_live && i < size; i++) live += fates.of[seen++] == LIVE;
+        for (Py_ssize_t i = 0; !all_live && i < size; i++) live += status.bytes[seen++] == LIVE;
         groups->spans[row] = (Span){kept, live};
         kept += live;
     }
@@ -136,15 +137,11 @@ static Vector *regroup(PyObject *module, PyObject *args) {
     return mismatch();
 }
 
-int add_fates(PyObject *module) {
-    static PyMethodDef functions[] = {
-        {"rows_where", (PyCFunction)rows_where, METH_VARARGS},
-        {"propagate_status", propagate_status, METH_VARARGS},
-        {"merge_order", (PyCFunction)merge_order, METH_VARARGS},
-        {"count_items", count_items, METH_O},
-        {"rows_of_items", (PyCFunction)rows_of_items, METH_O},
-        {"regroup", (PyCFunction)regroup, METH_VARARGS},
-        {NULL},
-    };
-    return PyModule_AddFunctions(module, functions);
-}
+EXPORT_FUNCTIONS(
+    {"rows_where", (PyCFunction)rows_where, METH_VARARGS},
+    {"propagate_status", propagate_status, METH_VARARGS},
+    {"merge_order", (PyCFunction)merge_order, METH_VARARGS},
+    {"count_items", count_items, METH_O},
+    {"rows_of_items", (PyCFunction)rows_of_items, METH_O},
+    {"regroup", (PyCFunction)regroup, METH_VARARGS}
+)

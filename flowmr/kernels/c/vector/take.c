@@ -1,18 +1,18 @@
-/* Choosing and copying the rows of one vector. Only `vector_compact` copies text. */
+/* Slicing, taking and copying the rows of one vector. Only `vector_compact` copies text. */
 #include "vector/vector.h"
 
 typedef struct {
     const int64_t *rows;
     Py_ssize_t start, count;
-} Choice;
+} Selection;
 
-typedef Vector *(*ChildRule)(Vector *child, Choice choice);
+typedef Vector *(*ChildFunction)(Vector *child, Selection selection);
 
-/* Replaces the children of `v`, which is being built, by what `rule` makes of them. Steals `v`. */
-static Vector *remake_children(Vector *v, ChildRule rule, Choice choice) {
+/* Applies `function` to each child of `v`, which is being built. Steals `v`. */
+static Vector *map_children(Vector *v, ChildFunction function, Selection selection) {
     PyObject *children = PyTuple_New(child_count(v));
     for (Py_ssize_t i = 0; children && i < child_count(v); i++) {
-        Vector *child = rule(child_at(v, i), choice);
+        Vector *child = function(child_at(v, i), selection);
         PyTuple_SET_ITEM(children, i, (PyObject *)child);
         if (!child) Py_CLEAR(children);
     }
@@ -21,8 +21,8 @@ static Vector *remake_children(Vector *v, ChildRule rule, Choice choice) {
     return v;
 }
 
-static Vector *slice_child(Vector *child, Choice choice) {
-    return vector_slice(child, choice.start, choice.start + choice.count);
+static Vector *slice_child(Vector *child, Selection selection) {
+    return vector_slice(child, selection.start, selection.start + selection.count);
 }
 
 Vector *vector_slice(Vector *v, Py_ssize_t start, Py_ssize_t stop) {
@@ -34,7 +34,7 @@ Vector *vector_slice(Vector *v, Py_ssize_t start, Py_ssize_t stop) {
     if (v->values) part->values = (char *)v->values + start * slot_size(v->kind);
     if (v->nulls) part->nulls += start;
     if (!has_fields(v)) return part;
-    return remake_children(part, slice_child, (Choice){NULL, start, part->length});
+    return map_children(part, slice_child, (Selection){NULL, start, part->length});
 }
 
 /* A vector of the shape of `v`, with its children and text, and slots to be filled. */
@@ -50,58 +50,60 @@ static Vector *shaped_like(const Vector *v, Py_ssize_t length) {
 }
 
 ALWAYS_INLINE void gather_slots(char *restrict target, const char *restrict slots, size_t size,
-                                Choice choice) {
-    if (choice.rows) {
-        for (Py_ssize_t i = 0; i < choice.count; i++) {
-            memcpy(target + i * size, slots + choice.rows[i] * size, size);
+                                Selection selection) {
+    if (selection.rows) {
+        for (Py_ssize_t i = 0; i < selection.count; i++) {
+            memcpy(target + i * size, slots + selection.rows[i] * size, size);
         }
     } else {
-        for (Py_ssize_t i = 0; i < choice.count; i++) memcpy(target + i * size, slots, size);
+        for (Py_ssize_t i = 0; i < selection.count; i++) memcpy(target + i * size, slots, size);
     }
 }
 
-/* Copies the chosen slots; with no rows, repeats the first. */
-static void gather(void *target, const void *slots, size_t size, Choice choice) {
-    if (size == 1) gather_slots(target, slots, 1, choice);
-    if (size == 8) gather_slots(target, slots, 8, choice);
-    if (size == 16) gather_slots(target, slots, 16, choice);
+/* Copies the selected slots. If `rows` is NULL, repeats the first slot. */
+static void gather(void *target, const void *slots, size_t size, Selection selection) {
+    if (size == 1) gather_slots(target, slots, 1, selection);
+    if (size == 8) gather_slots(target, slots, 8, selection);
+    if (size == 16) gather_slots(target, slots, 16, selection);
 }
 
 /* Gives `v` its own copy of `nulls`, unless none of them is set. */
-static int adopt_nulls(Vector *v, const uint8_t *nulls, const int64_t *rows) {
+static int copy_nulls(Vector *v, const uint8_t *nulls, const int64_t *rows) {
     if (!nulls) return 0;
-    if (!(v->null_block = block_new(v->length))) return -1;
-    v->nulls = (uint8_t *)v->null_block->data;
+    if (!(v->null_buffer = buffer_new(v->length))) return -1;
+    v->nulls = (uint8_t *)v->null_buffer->data;
     if (rows) {
-        gather(v->nulls, nulls, 1, (Choice){rows, 0, v->length});
+        gather(v->nulls, nulls, 1, (Selection){rows, 0, v->length});
     } else {
         memcpy(v->nulls, nulls, v->length);
     }
     if (!memchr(v->nulls, 1, v->length)) {
         v->nulls = NULL;
-        Py_CLEAR(v->null_block);
+        Py_CLEAR(v->null_buffer);
     }
     return 0;
 }
 
-static Vector *take_child(Vector *child, Choice choice) {
-    return vector_take(child, choice.rows, choice.count);
+static Vector *take_child(Vector *child, Selection selection) {
+    return vector_take(child, selection.rows, selection.count);
 }
 
 Vector *vector_take(Vector *v, const int64_t *rows, Py_ssize_t count) {
     if (is_constant(v)) return vector_slice(v, 0, count);
-    Choice choice = {rows, 0, count};
+    Selection selection = {rows, 0, count};
     Vector *taken = shaped_like(v, count);
-    if (taken && adopt_nulls(taken, v->nulls, rows) < 0) Py_CLEAR(taken);
+    if (taken && copy_nulls(taken, v->nulls, rows) < 0) Py_CLEAR(taken);
     if (!taken) return NULL;
-    gather(taken->values, v->values, slot_size(v->kind), choice);
-    return has_fields(v) ? remake_children(taken, take_child, choice) : taken;
+    gather(taken->values, v->values, slot_size(v->kind), selection);
+    return has_fields(v) ? map_children(taken, take_child, selection) : taken;
 }
 
 Vector *vector_dense(Vector *v) {
     if (!is_constant(v) || v->kind == KIND_NONE) return (Vector *)Py_NewRef(v);
     Vector *dense = shaped_like(v, v->length);
-    if (dense) gather(dense->values, v->values, slot_size(v->kind), (Choice){NULL, 0, v->length});
+    if (dense) {
+        gather(dense->values, v->values, slot_size(v->kind), (Selection){NULL, 0, v->length});
+    }
     return dense;
 }
 
@@ -115,15 +117,15 @@ Vector *vector_flatten(Vector *lists) {
     }
     if (adjacent) return vector_slice(child_at(lists, 0), first, first + total);
 
-    Buffer *block = block_new(total * sizeof(int64_t));
-    if (!block) return NULL;
-    int64_t *rows = (int64_t *)block->data, *next = rows;
+    Buffer *buffer = buffer_new(total * sizeof(int64_t));
+    if (!buffer) return NULL;
+    int64_t *rows = (int64_t *)buffer->data, *next = rows;
     for (Py_ssize_t row = 0; row < lists->length; row++) {
         Span span = span_at(lists, row);
         for (Py_ssize_t i = 0; i < span.size; i++) *next++ = span.start + i;
     }
     Vector *items = vector_take(child_at(lists, 0), rows, total);
-    Py_DECREF(block);
+    Py_DECREF(buffer);
     return items;
 }
 
@@ -135,19 +137,19 @@ static Py_ssize_t text_bytes(const Vector *v) {
     return total;
 }
 
-/* These two finish a compact `copy` of `v`. */
+/* The next two finish a compact `copy` of `v`. */
 
 static int copy_texts(Vector *copy, const Vector *v) {
     Py_CLEAR(copy->text_owners);
-    Buffer *block = block_new(text_bytes(v));
-    if (!block) return -1;
-    char *next = block->data;
+    Buffer *buffer = buffer_new(text_bytes(v));
+    if (!buffer) return -1;
+    char *next = buffer->data;
     for (Py_ssize_t slot = 0; slot < copy->length; slot++) {
         copy->texts[slot] = (Text){next, v->texts[slot].size};
         next = copy_text(next, v->texts[slot]);
     }
-    int status = vector_keep(copy, (PyObject *)block);
-    Py_DECREF(block);
+    int status = vector_keep(copy, (PyObject *)buffer);
+    Py_DECREF(buffer);
     return status;
 }
 
@@ -163,13 +165,13 @@ static int copy_items(Vector *copy) {
     return copy->children ? 0 : -1;
 }
 
-static Vector *compact_child(Vector *child, Choice unused) { return vector_compact(child); }
+static Vector *compact_child(Vector *child, Selection unused) { return vector_compact(child); }
 
 Vector *vector_compact(Vector *v) {
     if (v->kind == KIND_NONE) return (Vector *)Py_NewRef(v);
     Vector *copy = shaped_like(v, slot_count(v));
     if (!copy) return NULL;
-    int status = adopt_nulls(copy, v->nulls, NULL);
+    int status = copy_nulls(copy, v->nulls, NULL);
     if (v->kind == KIND_STR) {
         status = status ? status : copy_texts(copy, v);
     } else if (v->values) {
@@ -182,7 +184,7 @@ Vector *vector_compact(Vector *v) {
     }
     copy->length = v->length;
     copy->row_mask = v->row_mask;
-    return copy->children ? remake_children(copy, compact_child, (Choice){0}) : copy;
+    return copy->children ? map_children(copy, compact_child, (Selection){0}) : copy;
 }
 
 static Py_ssize_t bytes_of_rows(const Vector *v, Span rows) {

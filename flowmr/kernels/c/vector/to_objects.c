@@ -2,7 +2,7 @@
 #include "vector/vector.h"
 
 PyObject *text_to_object(Text text) {
-    /* The decoder also knows the shared objects for the shortest strings. */
+    /* For the shortest strings, the decoder gives Python's cached objects. */
     if (text.size < 2 || !text_is_ascii(text)) {
         return PyUnicode_DecodeUTF8(text.data, text.size, NULL);
     }
@@ -34,8 +34,8 @@ static int fill_scalars(PyObject **objects, const Vector *v) {
     return 0;
 }
 
-/* Takes an object out of a list that is about to be dropped. */
-static inline PyObject *take_out(PyObject *list, Py_ssize_t index) {
+/* Steals a reference from a list that is about to be freed. */
+static inline PyObject *steal_item(PyObject *list, Py_ssize_t index) {
     PyObject *object = PyList_GET_ITEM(list, index);
     PyList_SET_ITEM(list, index, NULL);
     return object;
@@ -46,7 +46,7 @@ static PyObject *tuple_at(const Vector *v, PyObject *columns, Py_ssize_t row) {
     if (!tuple) return NULL;
     bool nested = false;
     for (Py_ssize_t i = 0; i < child_count(v); i++) {
-        PyTuple_SET_ITEM(tuple, i, take_out(PyTuple_GET_ITEM(columns, i), row));
+        PyTuple_SET_ITEM(tuple, i, steal_item(PyTuple_GET_ITEM(columns, i), row));
         nested |= child_at(v, i)->children != NULL;
     }
     /* A tuple of scalars can be in no cycle, so the collector need not visit it. */
@@ -61,8 +61,8 @@ static PyObject *tuple_at(const Vector *v, PyObject *columns, Py_ssize_t row) {
 }
 
 /* Copying a dict that has the keys already is quicker than growing a new one. */
-static PyObject *dict_at(const Vector *v, PyObject *columns, Py_ssize_t row, PyObject *model) {
-    PyObject *dict = model ? PyDict_Copy(model) : PyDict_New();
+static PyObject *dict_at(const Vector *v, PyObject *columns, Py_ssize_t row, PyObject *previous) {
+    PyObject *dict = previous ? PyDict_Copy(previous) : PyDict_New();
     for (Py_ssize_t i = 0; dict && i < child_count(v); i++) {
         PyObject *value = PyList_GET_ITEM(PyTuple_GET_ITEM(columns, i), row);
         if (PyDict_SetItem(dict, PyTuple_GET_ITEM(v->names, i), value) < 0) Py_CLEAR(dict);
@@ -71,7 +71,7 @@ static PyObject *dict_at(const Vector *v, PyObject *columns, Py_ssize_t row, PyO
 }
 
 static int fill_records(PyObject **objects, const Vector *v) {
-    PyObject *columns = PyTuple_New(child_count(v)), *model = NULL;
+    PyObject *columns = PyTuple_New(child_count(v)), *previous = NULL;
     for (Py_ssize_t i = 0; columns && i < child_count(v); i++) {
         PyObject *column = vector_to_list(child_at(v, i));
         PyTuple_SET_ITEM(columns, i, column);
@@ -85,7 +85,7 @@ static int fill_records(PyObject **objects, const Vector *v) {
         } else if (v->kind == KIND_TUPLE) {
             objects[row] = tuple_at(v, columns, row);
         } else {
-            objects[row] = model = dict_at(v, columns, row, model);
+            objects[row] = previous = dict_at(v, columns, row, previous);
         }
         if (!objects[row]) break;
     }
@@ -104,7 +104,7 @@ static int fill_lists(PyObject **objects, Vector *v) {
         objects[row] = null_at(v, row) ? Py_NewRef(Py_None) : PyList_New(size);
         if (!objects[row]) break;
         for (Py_ssize_t i = 0; i < size; i++) {
-            PyList_SET_ITEM(objects[row], i, take_out(items, next++));
+            PyList_SET_ITEM(objects[row], i, steal_item(items, next++));
         }
     }
     Py_DECREF(items);
@@ -128,7 +128,7 @@ PyObject *vector_item(Vector *v, Py_ssize_t row) {
     if (!v->children) return scalar_at(v, row);
     Vector *one = vector_slice(v, row, row + 1);
     PyObject *list = one ? vector_to_list(one) : NULL;
-    PyObject *item = list ? take_out(list, 0) : NULL;
+    PyObject *item = list ? steal_item(list, 0) : NULL;
     Py_XDECREF(one);
     Py_XDECREF(list);
     return item;

@@ -1,7 +1,7 @@
 /* The Vector as Python sees it. Arguments are checked here, and nowhere deeper. */
 #include "vector/vector.h"
 
-static void *refuse(PyObject *error, const char *message) {
+static void *raise_error(PyObject *error, const char *message) {
     PyErr_SetString(error, message);
     return NULL;
 }
@@ -10,8 +10,8 @@ static void vector_dealloc(Vector *v) {
     Py_XDECREF(v->children);
     Py_XDECREF(v->names);
     Py_XDECREF(v->record_class);
-    Py_XDECREF(v->value_block);
-    Py_XDECREF(v->null_block);
+    Py_XDECREF(v->value_buffer);
+    Py_XDECREF(v->null_buffer);
     Py_XDECREF(v->text_owners);
     Py_TYPE(v)->tp_free(v);
 }
@@ -26,19 +26,19 @@ static PyObject *vectors_in(PyObject *sequence) {
     }
     if (valid) return tuple;
     Py_DECREF(tuple);
-    return refuse(PyExc_TypeError, "expected one or more vectors");
+    return raise_error(PyExc_TypeError, "expected one or more vectors");
 }
 
 static PyObject *from_list(PyObject *type, PyObject *list) {
-    if (!PyList_Check(list)) return refuse(PyExc_TypeError, "expected a list");
+    if (!PyList_Check(list)) return raise_error(PyExc_TypeError, "expected a list");
     return vector_from_objects(PySequence_Fast_ITEMS(list), PyList_GET_SIZE(list));
 }
 
-/* Stretches a vector of one row, which nobody else has seen. */
-static void stretch(Vector *v, Py_ssize_t length) {
+/* Turns a new vector of one row into a constant of `length` rows. */
+static void repeat_row(Vector *v, Py_ssize_t length) {
     v->length = length;
     if (has_fields(v)) {
-        for (Py_ssize_t i = 0; i < child_count(v); i++) stretch(child_at(v, i), length);
+        for (Py_ssize_t i = 0; i < child_count(v); i++) repeat_row(child_at(v, i), length);
     } else {
         v->row_mask = 0;
     }
@@ -48,9 +48,9 @@ static PyObject *constant(PyObject *type, PyObject *args) {
     PyObject *value;
     Py_ssize_t length;
     if (!PyArg_ParseTuple(args, "On", &value, &length)) return NULL;
-    if (length < 0) return refuse(PyExc_ValueError, "a length cannot be negative");
+    if (length < 0) return raise_error(PyExc_ValueError, "a length cannot be negative");
     PyObject *result = vector_from_objects(&value, 1);
-    if (result && result != Py_None) stretch((Vector *)result, length);
+    if (result && result != Py_None) repeat_row((Vector *)result, length);
     return result;
 }
 
@@ -64,7 +64,7 @@ static PyObject *of_fields(PyObject *fields, PyObject *names, PyObject *record_c
                 (!names || PyUnicode_CheckExact(PyTuple_GET_ITEM(names, i)));
     }
     Vector *v = valid ? vector_of_fields(each[0]->length, children, names, record_class)
-                      : refuse(PyExc_ValueError, "fields need one length, and one name each");
+                      : raise_error(PyExc_ValueError, "fields need one length, and one name each");
     Py_DECREF(children);
     return (PyObject *)v;
 }
@@ -75,7 +75,7 @@ static PyObject *tuple_of(PyObject *type, PyObject *args) {
     if (record_class == Py_None) return of_fields(fields, NULL, NULL);
     if (!PyType_Check(record_class) ||
         !PyType_IsSubtype((PyTypeObject *)record_class, &PyTuple_Type)) {
-        return refuse(PyExc_TypeError, "expected a namedtuple class");
+        return raise_error(PyExc_TypeError, "expected a namedtuple class");
     }
     return of_fields(fields, NULL, record_class);
 }
@@ -103,7 +103,8 @@ static PyObject *to_list(Vector *v, PyObject *unused) { return vector_to_list(v)
 static Vector *compact(Vector *v, PyObject *unused) { return vector_compact(v); }
 
 static Vector *flatten(Vector *v, PyObject *unused) {
-    return v->kind == KIND_LIST ? vector_flatten(v) : refuse(PyExc_TypeError, "expected lists");
+    return v->kind == KIND_LIST ? vector_flatten(v)
+                                : raise_error(PyExc_TypeError, "expected lists");
 }
 
 static Vector *slice(Vector *v, PyObject *args) {
@@ -116,7 +117,7 @@ static Vector *slice(Vector *v, PyObject *args) {
 static bool are_rows_of(const Vector *v, const Vector *rows) {
     if (rows->length == 0) return true;
     if (rows->kind != KIND_INT || rows->nulls) return false;
-    /* In this form, the compiler vectorises it. */
+    /* A bounds check with no branch, so that the compiler vectorises it. */
     uint64_t signs = 0, last = v->length - 1;
     for (Py_ssize_t i = 0; i < rows->length; i++) signs |= rows->ints[i] | (last - rows->ints[i]);
     return !(signs >> 63);
@@ -126,11 +127,12 @@ static Vector *take(Vector *v, PyObject *indices) {
     PyObject *given = is_vector(indices) ? Py_NewRef(indices) : from_list(NULL, indices);
     if (!given) return NULL;
     Vector *rows = is_vector(given) ? vector_dense((Vector *)given)
-                                    : refuse(PyExc_TypeError, "expected a list of ints");
+                                    : raise_error(PyExc_TypeError, "expected a list of ints");
     Py_DECREF(given);
     if (!rows) return NULL;
-    Vector *taken = are_rows_of(v, rows) ? vector_take(v, rows->ints, rows->length)
-                                         : refuse(PyExc_IndexError, "no such row in the vector");
+    Vector *taken = are_rows_of(v, rows)
+                        ? vector_take(v, rows->ints, rows->length)
+                        : raise_error(PyExc_IndexError, "no such row in the vector");
     Py_DECREF(rows);
     return taken;
 }
@@ -138,7 +140,9 @@ static Vector *take(Vector *v, PyObject *indices) {
 static Py_ssize_t length(Vector *v) { return v->length; }
 
 static PyObject *item(Vector *v, Py_ssize_t row) {
-    if (row < 0 || row >= v->length) return refuse(PyExc_IndexError, "no such row in the vector");
+    if (row < 0 || row >= v->length) {
+        return raise_error(PyExc_IndexError, "no such row in the vector");
+    }
     return vector_item(v, row);
 }
 
@@ -211,4 +215,4 @@ PyTypeObject VectorType = {
     .tp_getset = properties,
 };
 
-int add_vector_type(PyObject *module) { return PyModule_AddType(module, &VectorType); }
+EXPORT_TYPE(VectorType)

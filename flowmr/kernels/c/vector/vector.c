@@ -1,8 +1,8 @@
-/* Building vectors. vector.h states what a finished one must promise. */
+/* Building vectors. vector.h states the invariants of a finished one. */
 #include "vector/vector.h"
 
-#define FIRST_TEXT_BLOCK 256
-#define LARGEST_TEXT_BLOCK (128 << 10)
+#define FIRST_TEXT_BUFFER 256
+#define MAX_TEXT_BUFFER (128 << 10)
 
 const char NO_BYTES[PADDING];
 
@@ -15,33 +15,33 @@ Vector *vector_new(Kind kind, Py_ssize_t length) {
     v->row_mask = kind == KIND_NONE ? 0 : -1;
     if (kind == KIND_NONE) v->nulls = &always_null;
     if (!slot_size(kind)) return v;
-    if (!(v->value_block = block_new(length * slot_size(kind)))) {
+    if (!(v->value_buffer = buffer_new(length * slot_size(kind)))) {
         Py_DECREF(v);
         return NULL;
     }
-    v->values = v->value_block->data;
+    v->values = v->value_buffer->data;
     return v;
 }
 
-/* Makes `*block` at least `needed` bytes long, keeping the first `used`. */
-static int enlarge(Buffer **block, Py_ssize_t used, Py_ssize_t needed) {
-    if (needed <= (*block)->size) return 0;
-    Buffer *larger = block_new(Py_MAX(needed, (*block)->size + (*block)->size / 2));
+/* Makes `*buffer` at least `needed` bytes long, keeping the first `used`. */
+static int enlarge(Buffer **buffer, Py_ssize_t used, Py_ssize_t needed) {
+    if (needed <= (*buffer)->size) return 0;
+    Buffer *larger = buffer_new(Py_MAX(needed, (*buffer)->size + (*buffer)->size / 2));
     if (!larger) return -1;
-    memcpy(larger->data, (*block)->data, used);
-    Py_SETREF(*block, larger);
+    memcpy(larger->data, (*buffer)->data, used);
+    Py_SETREF(*buffer, larger);
     return 0;
 }
 
 int vector_resize(Vector *v, Py_ssize_t length) {
     Py_ssize_t size = slot_size(v->kind);
-    if (v->value_block) {
-        if (enlarge(&v->value_block, v->length * size, length * size) < 0) return -1;
-        v->values = v->value_block->data;
+    if (v->value_buffer) {
+        if (enlarge(&v->value_buffer, v->length * size, length * size) < 0) return -1;
+        v->values = v->value_buffer->data;
     }
-    if (v->null_block && length > v->length) {
-        if (enlarge(&v->null_block, v->length, length) < 0) return -1;
-        v->nulls = (uint8_t *)v->null_block->data;
+    if (v->null_buffer && length > v->length) {
+        if (enlarge(&v->null_buffer, v->length, length) < 0) return -1;
+        v->nulls = (uint8_t *)v->null_buffer->data;
         memset(v->nulls + v->length, 0, length - v->length);
     }
     v->length = length;
@@ -51,8 +51,8 @@ int vector_resize(Vector *v, Py_ssize_t length) {
 int vector_set_null(Vector *v, Py_ssize_t row) {
     if (v->kind == KIND_NONE) return 0;
     if (!v->nulls) {
-        if (!(v->null_block = block_new(v->length))) return -1;
-        v->nulls = memset(v->null_block->data, 0, v->length);
+        if (!(v->null_buffer = buffer_new(v->length))) return -1;
+        v->nulls = memset(v->null_buffer->data, 0, v->length);
     }
     v->nulls[row] = 1;
     Py_ssize_t size = slot_size(v->kind);
@@ -104,20 +104,20 @@ Vector *vector_alias(const Vector *v) {
     Py_XINCREF(v->children);
     Py_XINCREF(v->names);
     Py_XINCREF(v->record_class);
-    Py_XINCREF(v->value_block);
-    Py_XINCREF(v->null_block);
+    Py_XINCREF(v->value_buffer);
+    Py_XINCREF(v->null_buffer);
     Py_XINCREF(v->text_owners);
     return alias;
 }
 
 char *arena_grow(Arena *arena, Py_ssize_t size) {
-    Py_ssize_t guess = Py_MAX(FIRST_TEXT_BLOCK, 8 * arena->vector->length);
-    arena->block_size = Py_MIN(Py_MAX(guess, 2 * arena->block_size), LARGEST_TEXT_BLOCK);
-    Buffer *block = block_new(Py_MAX(size, arena->block_size));
-    if (!block) return NULL;
-    int status = vector_keep(arena->vector, (PyObject *)block);
-    arena->next = block->data;
-    arena->end = block->data + block->size;
-    Py_DECREF(block);
+    Py_ssize_t guess = Py_MAX(FIRST_TEXT_BUFFER, 8 * arena->vector->length);
+    arena->buffer_size = Py_MIN(Py_MAX(guess, 2 * arena->buffer_size), MAX_TEXT_BUFFER);
+    Buffer *buffer = buffer_new(Py_MAX(size, arena->buffer_size));
+    if (!buffer) return NULL;
+    int status = vector_keep(arena->vector, (PyObject *)buffer);
+    arena->next = buffer->data;
+    arena->end = buffer->data + buffer->size;
+    Py_DECREF(buffer);
     return status < 0 ? NULL : arena->next;
 }

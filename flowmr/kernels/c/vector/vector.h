@@ -2,7 +2,7 @@
  *
  * Invariants:
  * - Once Python has seen a vector, it never changes.
- * - A constant stores one value for all of its rows. Read rows with `int_at` and its kin, or
+ * - A constant stores one value for all of its rows. Read rows with `int_at` and the like, or
  *   index the arrays of `vector_dense(v)`.
  * - A null row is Python's None. Its slot holds zero, EMPTY_TEXT or an empty span.
  * - Text is valid UTF-8, and PADDING bytes of no particular value may be read past its end.
@@ -12,8 +12,8 @@
 #ifndef FLOWMR_VECTOR_H
 #define FLOWMR_VECTOR_H
 
-#define PY_SSIZE_T_CLEAN
-#include <Python.h>
+#include "module.h"
+
 #include <math.h>
 #include <stdbool.h>
 #include <stddef.h>
@@ -24,7 +24,7 @@
 
 #define PADDING 64
 
-/* block.c: padded memory, recycled so that a steady stream of batches faults no pages in. */
+/* buffer.c: padded memory, pooled so that a steady stream of batches causes no page faults. */
 
 typedef struct {
     PyObject_HEAD
@@ -32,13 +32,14 @@ typedef struct {
     Py_ssize_t size;
 } Buffer;
 
-extern PyTypeObject BlockType;
+extern PyTypeObject BufferType;
 
 /* The bytes are not cleared. */
-Buffer *block_new(Py_ssize_t size);
+Buffer *buffer_new(Py_ssize_t size);
 
 /* vector.c */
 
+/* Pickles hold these numbers, and widening relies on the order bool, int, float. */
 typedef enum {
     KIND_NONE, /* every row is null */
     KIND_BOOL,
@@ -63,7 +64,7 @@ typedef struct {
 typedef struct {
     PyObject_HEAD
     Kind kind;
-    bool ascii; /* all the text is known to be ASCII; false promises nothing */
+    bool ascii; /* all the text is known to be ASCII; false means unknown */
     Py_ssize_t length;
     Py_ssize_t row_mask; /* row `i` is in slot `i & row_mask`: 0 for a constant, else -1 */
     union {
@@ -78,7 +79,7 @@ typedef struct {
     PyObject *children;     /* a tuple of Vectors: the fields, or a list's items; else NULL */
     PyObject *names;        /* a dict's keys, as a tuple of str; else NULL */
     PyObject *record_class; /* a tuple's namedtuple class; else NULL */
-    Buffer *value_block, *null_block;
+    Buffer *value_buffer, *null_buffer;
     PyObject *text_owners; /* a list of whatever keeps the text alive, or NULL */
 } Vector;
 
@@ -115,6 +116,10 @@ static inline Py_ssize_t slot_size(Kind kind) {
     return sizes[kind];
 }
 
+/* The result of filling a vector from data that may not fit one. DECLINED leaves the data to
+ * Python, and FAILED means that an exception is set. */
+typedef enum { FAILED = -1, DECLINED, FILLED } FillResult;
+
 /* A vector whose slots the caller must fill. It may lower `length` afterwards. */
 Vector *vector_new(Kind kind, Py_ssize_t length);
 /* Changes the length of a vector that is being built, keeping its rows. The arrays may move. */
@@ -135,16 +140,16 @@ Vector *vector_of_lists(Py_ssize_t length, Vector *items);
 /* The same rows in a new object, which shares the arrays of `v`. */
 Vector *vector_alias(const Vector *v);
 
-/* Writes new text for a str vector, in blocks that never move. Start with `{vector}`. */
+/* Writes new text for a str vector, in buffers that never move. Start with `{vector}`. */
 typedef struct {
     Vector *vector;
     char *next, *end;
-    Py_ssize_t block_size;
+    Py_ssize_t buffer_size;
 } Arena;
 
 char *arena_grow(Arena *arena, Py_ssize_t size);
 
-/* Room for `size` bytes, and for PADDING more that may be scribbled on. */
+/* Room for `size` bytes, and for PADDING more that may be overwritten. */
 static inline char *arena_reserve(Arena *arena, Py_ssize_t size) {
     return LIKELY(arena->end - arena->next > size) ? arena->next : arena_grow(arena, size);
 }
@@ -156,8 +161,8 @@ static inline Text arena_commit(Arena *arena, Py_ssize_t size) {
     return text;
 }
 
-/* A comprehension repeats a view for each of its items. What is done once for the run of them costs
- * what it does in Python, where they are one object. */
+/* A comprehension repeats an outer string for each of its items. Kernels test for that, so as to
+ * copy or measure a long string only once. */
 static inline bool same_view(Text a, Text b) { return a.data == b.data && a.size == b.size; }
 
 /* Copies padded text to padded room, and gives the end of the copy. */
@@ -178,7 +183,7 @@ static inline uint64_t load_word(const char *data) {
     return word;
 }
 
-/* Word `index` (0 or 1) of a mask for the first `size` bytes (0 to 16). A table spares a branch on
+/* Word `index` (0 or 1) of a mask for the first `size` bytes (0 to 16). A table avoids a branch on
  * the size, which varies too much to be predicted. */
 static inline uint64_t head_mask(Py_ssize_t size, int index) {
     static const uint64_t ones_then_zeros[] = {UINT64_MAX, UINT64_MAX, 0, 0};
@@ -196,7 +201,7 @@ static inline bool text_is_ascii(Text text) {
     return !(seen & EACH_BYTE(0x80));
 }
 
-/* vector_rows.c. Rows and bounds must be in range. */
+/* take.c. Rows and bounds must be in range. */
 
 Vector *vector_slice(Vector *v, Py_ssize_t start, Py_ssize_t stop);
 Vector *vector_take(Vector *v, const int64_t *rows, Py_ssize_t count);
@@ -204,40 +209,40 @@ Vector *vector_take(Vector *v, const int64_t *rows, Py_ssize_t count);
 Vector *vector_dense(Vector *v);
 /* The items of all the lists, in order. */
 Vector *vector_flatten(Vector *lists);
-/* The same rows in memory of their own, which pins nothing else. */
+/* The same rows in memory of their own, which keeps no other vector's memory alive. */
 Vector *vector_compact(Vector *v);
 /* About the bytes that `vector_compact(v)` holds. */
 Py_ssize_t vector_nbytes(const Vector *v);
 
-/* vector_concat.c. Gives Py_None if the parts, of which there is at least one, differ in shape. */
+/* concat.c. Gives Py_None if the parts, of which there is at least one, differ in shape. */
 
 PyObject *vector_concat(Vector *const *parts, Py_ssize_t count);
 
-/* vector_from_objects.c. Gives Py_None if the objects do not fit one vector. */
+/* from_objects.c. Gives Py_None if the objects do not fit one vector. */
 
 PyObject *vector_from_objects(PyObject *const *objects, Py_ssize_t count);
 
-/* vector_to_objects.c */
+/* to_objects.c */
 
 PyObject *vector_to_list(Vector *v);
 PyObject *vector_item(Vector *v, Py_ssize_t row);
 PyObject *text_to_object(Text text);
 
-/* vector_pickle.c */
+/* pickle.c */
 
 PyObject *vector_reduce(Vector *v, PyObject *unused);
 PyObject *vector_restore(PyObject *type, PyObject *args);
 
-/* numerals.c. These read and write no byte beyond those they are given, and raise nothing. */
+/* scalar/numerals.c. These touch no byte beyond those they are given, and raise nothing. */
 
-/* Python's `int(text)` and `float(text)`. False means "ask Python": the text is wrong, or too
+/* Python's `int(text)` and `float(text)`. False leaves it to Python: the text is invalid, or too
  * large, or in a rare form such as `1_000`. */
 bool parse_int(const char *data, Py_ssize_t size, int64_t *value);
 bool parse_float(const char *data, Py_ssize_t size, double *value);
 
-/* Python's `repr`, written to NUMERAL_ROOM bytes. Gives the size. Only `format_float` can fail,
+/* Python's `repr`, written to MAX_NUMBER_TEXT bytes. Gives the size. Only `format_float` can fail,
  * with -1 and a MemoryError. */
-#define NUMERAL_ROOM 32
+#define MAX_NUMBER_TEXT 32
 Py_ssize_t format_int(char *target, int64_t value);
 Py_ssize_t format_float(char *target, double value);
 
