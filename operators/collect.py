@@ -1,27 +1,30 @@
 """The collector that passes records on as they are."""
 
-from collections.abc import AsyncIterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from flowmr.batch import Batch
 from flowmr.operators.context import Context
+from flowmr.operators.protocols import Operator
+from flowmr.operators.sync_core import Stateless, SyncCollector
 
 
 @dataclass(frozen=True)
-class Gather:
-    """Its parts are the batches themselves, up to `most` records of a split."""
+class Gather(SyncCollector):
+    """Its parts are the batches themselves, up to `limit` records of each split."""
 
-    most: int | None = None
+    limit: int | None = None
 
-    async def __call__(
-        self, batches: AsyncIterator[Batch], context: Context, share: int | None, /
-    ) -> AsyncIterator[Batch]:
-        left = self.most
-        async for batch in batches:
-            if left is None:
-                yield batch
-                continue
-            yield batch.slice(0, left)
-            left -= len(batch)
-            if left <= 0:
-                return
+    def operator(self, context: Context, partition: int | None) -> Operator[Batch]:
+        return Stateless(lambda batch: (batch,)) if self.limit is None else _Head(self.limit)
+
+
+class _Head(Operator[Batch]):
+    def __init__(self, limit: int) -> None:
+        self._left = limit
+
+    def process(self, batch: Batch) -> Iterable[Batch]:
+        head = batch.slice(0, self._left)
+        self._left -= len(batch)
+        self.done = self._left <= 0
+        return (head,)

@@ -14,20 +14,26 @@ from flowmr.config.options import Options
 
 T = TypeVar("T")
 
-# Held to change `Counters.user`, which functions also do from threads.
-counting = threading.Lock()
+# Guards `Counters.user`, which functions also change from threads. It is not a field, because
+# counters are pickled.
+_user_lock = threading.Lock()
 
 
 @dataclass
 class Counters:
-    """Counts that add up across workers. They roll back with the results, so they stay exact."""
+    """Counts that add up across workers. They roll back with the results, so they stay exact.
 
+    Checkpoints store them by field name.
+    """
+
+    # From `fm.increment`.
     user: Counter[str] = field(default_factory=Counter)
-    # Records passed over, and seconds in Python functions, by step.
+    # Records skipped, and seconds in Python functions, by step.
     skipped: Counter[str] = field(default_factory=Counter)
     python_seconds: Counter[str] = field(default_factory=Counter)
     # Pairs of a dead-letter path and one finished line for it.
     dead_letters: list[tuple[str, bytes]] = field(default_factory=list)
+    # How often a record came too late for one of its windows.
     late: int = 0
     spilled_bytes: int = 0
     native_calls: int = 0
@@ -40,9 +46,17 @@ class Counters:
             else:
                 setattr(self, name, getattr(self, name) + value)
 
+    def increment(self, name: str, by: float) -> None:
+        with _user_lock:
+            self.user[name] += by  # type: ignore[assignment]
+
+    def add_python_work(self, step: str, calls: int, seconds: float) -> None:
+        self.python_calls += calls
+        self.python_seconds[step] += seconds  # type: ignore[assignment]
+
     def take(self) -> Counters:
-        """Hand over the counts so far, and start again from nothing."""
-        with counting:
+        """Give the counts so far, and reset them to zero."""
+        with _user_lock:
             taken = Counters(**{each.name: getattr(self, each.name) for each in fields(self)})
             vars(self).update(vars(Counters()))
         return taken
@@ -53,13 +67,13 @@ class Context:
     """One for each worker and run."""
 
     options: Options
-    # This worker's number, and how many share the run.
+    # This worker's number, and how many workers the run has.
     worker: int = 0
     workers: int = 1
     counters: Counters = field(default_factory=Counters)
     # Closed when the run ends, however it ends.
     exits: AsyncExitStack = field(default_factory=AsyncExitStack)
-    # What the operators of one worker hold in common, each family under a key of its own.
+    # Objects that outlive a split, such as the memory budget or a loaded function. See `cached`.
     shared: dict[object, Any] = field(default_factory=dict)
 
     def cached(self, key: object, make: Callable[[], T]) -> T:
@@ -71,7 +85,7 @@ class Context:
 
     @property
     def memory(self) -> int:
-        """The bytes that this worker's operators may hold. The rest is for batches on the move."""
+        """The bytes that this worker's operators may hold. The rest is for batches in transit."""
         return self.options.memory * 3 // 4 // self.workers
 
 

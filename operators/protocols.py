@@ -7,7 +7,7 @@ pickled copy. The objects that a worker makes from them hold the state, and stay
 from __future__ import annotations
 
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator
-from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypeVar
 
 from flowmr.batch import Batch
 from flowmr.config.options import Options
@@ -18,13 +18,41 @@ from flowmr.operators.context import Context
 if TYPE_CHECKING:
     from flowmr.operators.memory.materialize import Summary
 
-# Called once for each split, and for several splits at a time. It keeps order. If a row fails,
-# it yields what the earlier rows gave before it raises.
+T_co = TypeVar("T_co", covariant=True)
+
+
+class Operator(Protocol[T_co]):
+    """The synchronous core of a step or a collector: batches in, and batches or parts out.
+
+    It needs no event loop, and keeps order. Subclass this, to get the defaults.
+    """
+
+    # A collector's operator sets this when it wants no more input.
+    done: bool = False
+
+    def process(self, batch: Batch) -> Iterable[T_co]:
+        """Take a batch. If a row fails, give the output of the earlier rows before raising.
+
+        A step's operator that works for long without output gives an empty batch now and then,
+        so that whoever drives it can let other work run.
+        """
+
+    def flush(self) -> Iterable[T_co]:
+        """The split has ended: give what is held back. A step is also flushed after a failure."""
+        return ()
+
+    def for_split(self) -> Operator[T_co]:
+        """A step's splits share its operator, so one that holds rows back gives a new one here."""
+        return self
+
+
+# A step as the runtime runs it. It is called once for each split, and for several splits at a time.
+# It keeps order. If a row fails, it yields what the earlier rows gave before it raises.
 Transform: TypeAlias = Callable[[AsyncIterator[Batch]], AsyncIterator[Batch]]
 
 
 class Step(Protocol):
-    """An element-wise verb. Every step subclasses this, to get the defaults.
+    """An element-wise verb. Every step subclasses this; most do so through `SyncStep`.
 
     A dataclass that requires a label declares `label: Label = field()`, or None is its default.
     """
@@ -126,9 +154,9 @@ class Collector(Protocol):
     """A sink's work in the workers: it turns one split's batches into parts for the driver."""
 
     def __call__(
-        self, batches: AsyncIterator[Batch], context: Context, share: int | None, /
+        self, batches: AsyncIterator[Batch], context: Context, partition: int | None, /
     ) -> AsyncIterator[Any]:
-        """`share` is the reducer that the batches come from, if any. Parts are picklable."""
+        """`partition` is the reducer that the batches come from, if any. Parts are picklable."""
 
 
 class Sink(Protocol):

@@ -136,13 +136,14 @@ class ElementVerbs(FlowBase[T_co]):
         >>> 50 < fm.from_iterable(range(1000)).sample(0.1).count() < 150
         True
         """
-        from flowmr.operators.elementwise.sample import SampleByKey, SampleByPosition
+        from flowmr.operators.elementwise.sample import SampleByKey, SampleByPosition, Sampler
         from flowmr.operators.sort.exchange import SortBy
 
         if key is not None:
             label, function = bind("sample", key)
-            return self._apply(label, SampleByKey(label, function, fraction, seed), fraction, seed)
-        step, node = SampleByPosition(fraction, seed), self._node
+            by_key = SampleByKey(label, function, sampler=Sampler(fraction, seed))
+            return self._apply(label, by_key, fraction, seed)
+        step, node = SampleByPosition(Sampler(fraction, seed)), self._node
         if not node.traits.ordered and not node.traits.endless:
             # Positions mean nothing until the records have an order.
             label = Label.here("sample")

@@ -57,7 +57,7 @@ class ReduceByKey(_Folding):
         return plan_for(self.function.load(), options)
 
     def _merger(self, context: Context) -> Merger:
-        return _merger_of(self.label, self.function, context)
+        return Merger.load(self.label, self.function, context)
 
     def _first_table(self, context: Context) -> Callable[[], AggregateTable]:
         return partial(Fold, self._merger(context))
@@ -80,7 +80,7 @@ class AggregateByKey(_Folding):
         return program if isinstance(program, NotCompilable) else plan
 
     def _merger(self, context: Context) -> Merger:
-        return _merger_of(self.label, self.merge, context)
+        return Merger.load(self.label, self.merge, context)
 
     def _first_table(self, context: Context) -> Callable[[], AggregateTable]:
         merger, add = self._merger(context), self.add.load()
@@ -110,9 +110,3 @@ class CountByKey(_Counting):
 class Frequencies(_Counting):
     def _first_table(self, context: Context) -> Callable[[], AggregateTable]:
         return partial(Counts, self._merger(context), of_pairs=False)
-
-
-def _merger_of(label: Label, function: Function, context: Context) -> Merger:
-    merge = function.load()
-    plan = plan_for(merge, context.options)
-    return Merger(label, merge, None if isinstance(plan, NotCompilable) else plan, context.counters)

@@ -20,10 +20,10 @@ from flowmr.operators.calls.caller import Caller
 from flowmr.operators.calls.function import Function, Label
 from flowmr.operators.context import Context
 from flowmr.operators.keys.key_columns import check_keys, kernel_keys, new_key_table
-from flowmr.operators.keys.pairs import keys_of, values_of, zipped
+from flowmr.operators.keys.pairs import keys_of, make_pairs, values_of
 from flowmr.operators.keys.partitioner import ByKey
 from flowmr.operators.memory.budget import estimate_bytes
-from flowmr.operators.records import rebatched, taken, vectorise
+from flowmr.operators.records import coalesce, take, vectorise
 
 # Ranks are 64-bit, which leaves room for this many splits. Only an endless flow has more.
 _SPLITS = 1 << (63 - POSITION_BITS)
@@ -74,10 +74,10 @@ class _FirstPairs:
         return batch
 
     def pairs(self) -> Iterator[Batch]:
-        return map(Batch, rebatched(self._leading()))
+        return map(Batch, coalesce(self._leading()))
 
     def results(self) -> Iterator[Batch]:
-        for pairs in rebatched(self._leading()):
+        for pairs in coalesce(self._leading()):
             yield Batch(values_of(values_of(pairs)) if self._keyed else keys_of(pairs))
 
     def memory_use(self) -> tuple[int, int]:
@@ -93,7 +93,7 @@ class _FirstPairs:
         assert isinstance(ranks, Vector)
         if not (rows := self._leaders.offer(groups, ranks)):
             return
-        leading = taken(pairs, rows)
+        leading = take(pairs, rows)
         if isinstance(leading, Vector):
             self._kept.append(leading.compact())
             self._native_bytes += estimate_bytes(leading)
@@ -104,7 +104,7 @@ class _FirstPairs:
     def _leading(self) -> Iterator[Records]:
         start = 0
         for pairs in self._kept:
-            yield taken(pairs, self._leaders.still_first(start, start + len(pairs)))
+            yield take(pairs, self._leaders.still_first(start, start + len(pairs)))
             start += len(pairs)
 
 
@@ -136,5 +136,5 @@ class _FirstRecords(_FirstPairs):
         ranks = count_from(rank, len(batch))
         records = vectorise(batch.records) if self._native else batch.records
         if self._key is None:
-            return zipped(records, ranks)
-        return zipped(vectorise(self._key.results(batch)), zipped(ranks, records))
+            return make_pairs(records, ranks)
+        return make_pairs(vectorise(self._key.call_on_all(batch)), make_pairs(ranks, records))

@@ -14,17 +14,18 @@ from time import perf_counter
 from typing import Any, NoReturn
 
 from flowmr.batch import Batch, Records
+from flowmr.compiler.ir.tree import NotCompilable
 from flowmr.compiler.vector.function import VectorFunction
 from flowmr.kernels._native import Vector
-from flowmr.operators.aggregate.fold_plans import Plan
+from flowmr.operators.aggregate.fold_plans import Plan, plan_for
 from flowmr.operators.aggregate.native_folds import NativeFold
-from flowmr.operators.calls.function import Label
-from flowmr.operators.context import Counters
+from flowmr.operators.calls.function import Function, Label
+from flowmr.operators.context import Context, Counters
 from flowmr.operators.keys.encoding import StandIns, are_plain
 from flowmr.operators.keys.key_columns import check_keys, dict_keys, key_vector
-from flowmr.operators.keys.pairs import check_pairs, columns, keys_of, zipped
+from flowmr.operators.keys.pairs import check_pairs, columns, keys_of, make_pairs
 from flowmr.operators.memory.budget import estimate_bytes
-from flowmr.operators.records import objects, repeated, vectorise
+from flowmr.operators.records import objects, repeat_like, vectorise
 
 _PAIRS_PER_BATCH = 4096
 _SAMPLE = 8
@@ -42,9 +43,16 @@ class Merger:
     plan: Plan | None
     counters: Counters
 
-    def note_python(self, calls: int, began: float) -> None:
-        self.counters.python_calls += calls
-        self.counters.python_seconds[str(self.label)] += perf_counter() - began  # type: ignore[assignment]
+    @classmethod
+    def load(cls, label: Label, function: Function, context: Context) -> Merger:
+        merge = function.load()
+        plan = plan_for(merge, context.options)
+        return cls(
+            label, merge, None if isinstance(plan, NotCompilable) else plan, context.counters
+        )
+
+    def count_python_calls(self, calls: int, started: float) -> None:
+        self.counters.add_python_work(str(self.label), calls, perf_counter() - started)
 
 
 class Fold:
@@ -68,9 +76,9 @@ class Fold:
         if self._fold_natively(batch.records):
             counters.native_calls += rows - len(self)
         else:
-            began = perf_counter()
+            started = perf_counter()
             self._merge(batch)
-            self._merger.note_python(rows - len(self), began)
+            self._merger.count_python_calls(rows - len(self), started)
 
     def alone(self, batch: Batch) -> Batch:
         check_pairs(self._label, batch)
@@ -178,7 +186,9 @@ class Counts(Fold):
         keys = self._keys(batch)
         if self._native is not None:
             keys = vectorise(keys)
-            if isinstance(keys, Vector) and self._fold_natively(zipped(keys, repeated(1, keys))):
+            if isinstance(keys, Vector) and self._fold_natively(
+                make_pairs(keys, repeat_like(1, keys))
+            ):
                 return
         known = len(self._counter)
         try:
@@ -190,7 +200,7 @@ class Counts(Fold):
     def alone(self, batch: Batch) -> Batch:
         keys = vectorise(self._keys(batch)) if self._merger.plan else self._keys(batch)
         check_keys(self._label, batch, keys)
-        return batch.derive(zipped(keys, repeated(1, keys)))
+        return batch.derive(make_pairs(keys, repeat_like(1, keys)))
 
     def _keys(self, batch: Batch) -> Records:
         if not self._of_pairs:
@@ -222,10 +232,10 @@ class Aggregation(Fold):
 
     def add(self, batch: Batch) -> None:
         check_pairs(self._label, batch)
-        if (started := self._start_natively(batch)) and self._fold_natively(started):
+        if (singles := self._start_natively(batch)) and self._fold_natively(singles):
             self._merger.counters.native_calls += len(batch)
             return
-        began = perf_counter()
+        started = perf_counter()
         values, zero, add = self._values, self._adder.zero, self._adder.add
         known, remaining = len(values), iter(batch.objects())
         try:
@@ -234,23 +244,23 @@ class Aggregation(Fold):
         except (Exception, SystemExit) as error:
             self._fail(error, batch, len(batch) - length_hint(remaining) - 1)
         self._admit_keys(known, batch)
-        self._merger.note_python(len(batch), began)
+        self._merger.count_python_calls(len(batch), started)
 
     def alone(self, batch: Batch) -> Batch:
         check_pairs(self._label, batch)
         check_keys(self._label, batch, keys_of(batch.records))
-        if started := self._start_natively(batch):
+        if singles := self._start_natively(batch):
             self._merger.counters.native_calls += len(batch)
-            return batch.derive(started)
+            return batch.derive(singles)
         zero, add = self._adder.zero, self._adder.add
         pairs: list[Any] = []
-        began = perf_counter()
+        started = perf_counter()
         try:
             for key, value in batch.objects():
                 pairs.append((key, add(zero(), value)))
         except (Exception, SystemExit) as error:
             self._fail(error, batch, len(pairs))
-        self._merger.note_python(len(batch), began)
+        self._merger.count_python_calls(len(batch), started)
         return batch.derive(pairs)
 
     def _start_natively(self, batch: Batch) -> Vector | None:

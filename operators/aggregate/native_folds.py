@@ -12,8 +12,8 @@ from flowmr.kernels._native import Vector
 from flowmr.operators.aggregate.accumulators import accumulator_for
 from flowmr.operators.aggregate.fold_plans import Plan
 from flowmr.operators.keys.key_columns import new_key_table
-from flowmr.operators.keys.pairs import zipped
-from flowmr.operators.records import rebatched
+from flowmr.operators.keys.pairs import make_pairs
+from flowmr.operators.records import coalesce
 
 
 class NativeFold:
@@ -47,6 +47,6 @@ class NativeFold:
 
     def pairs(self) -> Iterator[Records]:
         start = 0
-        for keys in rebatched(self._keys):
-            yield zipped(keys, self._accumulator.values(start, start + len(keys)))
+        for keys in coalesce(self._keys):
+            yield make_pairs(keys, self._accumulator.values(start, start + len(keys)))
             start += len(keys)

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import operator
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from operator import length_hint
@@ -15,14 +15,15 @@ from time import perf_counter
 from typing import Any
 
 from flowmr.batch import Batch, Records
-from flowmr.compiler.ir.tree import NotCompilable
 from flowmr.config.options import Options
 from flowmr.kernels._native import Vector
 from flowmr.operators.aggregate.accumulators import accumulator_for
-from flowmr.operators.aggregate.fold_plans import Plan, plan_for, refuse_async
+from flowmr.operators.aggregate.fold_plans import Plan, refuse_async
+from flowmr.operators.aggregate.folds import Merger
 from flowmr.operators.calls.function import Function, Label
 from flowmr.operators.context import Context
-from flowmr.operators.protocols import Sink
+from flowmr.operators.protocols import Operator, Sink
+from flowmr.operators.sync_core import SyncCollector
 
 
 class _Total(Sink, ABC):
@@ -41,12 +42,12 @@ class _Total(Sink, ABC):
         return self._total
 
     def finish(self) -> Any:
-        return self._total[0] if self._total else self._of_nothing()
+        return self._total[0] if self._total else self._result_if_empty()
 
     @abstractmethod
     def _merge(self, total: Any, part: Any) -> Any: ...
 
-    def _of_nothing(self) -> Any:
+    def _result_if_empty(self) -> Any:
         return 0
 
 
@@ -64,7 +65,7 @@ class Count(_Total):
 class Sum(_Total):
     def __init__(self, label: Label) -> None:
         self.label = label
-        self.collector = _Summing(label)
+        self.collector = _SumCollector(label)
 
     def fingerprint(self) -> str:
         return "sum()"
@@ -81,87 +82,105 @@ class Reduce(_Total):
         self.label = label
         self.function = function
         self.functions = (function,)
-        self.collector = _Reducing(label, function)
+        self.collector = _ReduceCollector(label, function)
 
     def fingerprint(self) -> str:
         return f"reduce({self.label.argument})"
 
     @cached_property
-    def _loaded(self) -> Any:
+    def _loaded_function(self) -> Any:
         return self.function.load()
 
     def _merge(self, total: Any, part: Any) -> Any:
-        return _fold(self.label, self._loaded, total, Batch([part]))
+        return _fold(self.label, self._loaded_function, total, Batch([part]))
 
-    def _of_nothing(self) -> Any:
+    def _result_if_empty(self) -> Any:
         raise self.label.failure(
             TypeError("the flow has no records, so there is nothing to reduce"),
             advice="To get a value even then, begin with from_iterable([start]).union(flow).",
         )
 
 
-class CountCollector:
-    """The one collector that looks inside no record."""
+class CountCollector(SyncCollector):
+    """The one collector that looks inside no record, so its source need read no column."""
 
-    async def __call__(
-        self, batches: AsyncIterator[Batch], context: Context, share: int | None, /
-    ) -> AsyncIterator[int]:
-        count = 0
-        async for batch in batches:
-            count += len(batch)
-        yield count
+    def operator(self, context: Context, partition: int | None) -> Operator[int]:
+        return _PartialCount()
 
 
 @dataclass(frozen=True)
-class _Summing:
+class _SumCollector(SyncCollector):
     label: Label
 
-    async def __call__(
-        self, batches: AsyncIterator[Batch], context: Context, share: int | None, /
-    ) -> AsyncIterator[Any]:
-        total, empty = 0, True
-        async for batch in batches:
-            empty = empty and not batch
-            try:
-                total = sum(_condensed(batch.records, "add") or batch.objects(), total)
-            except Exception:
-                # Only a loop can tell which record it was.
-                total = _fold(self.label, operator.add, total, batch)
-        if not empty:
-            yield total
+    def operator(self, context: Context, partition: int | None) -> Operator[Any]:
+        return _PartialSum(self.label)
 
 
 @dataclass(frozen=True)
-class _Reducing:
+class _ReduceCollector(SyncCollector):
     label: Label
     function: Function
 
-    async def __call__(
-        self, batches: AsyncIterator[Batch], context: Context, share: int | None, /
-    ) -> AsyncIterator[Any]:
-        if self not in context.shared:
-            loaded = self.function.load()
-            context.shared[self] = loaded, plan_for(loaded, context.options)
-        function, plan = context.shared[self]
-        total: list[Any] = []
-        async for batch in batches:
-            if not isinstance(plan, NotCompilable) and (
-                condensed := _condensed(batch.records, plan)
-            ):
-                context.counters.native_calls += len(batch) - 1
-                batch = batch.derive(condensed)
-            if not total:
-                total, batch = batch.slice(0, 1).objects(), batch.slice(1, len(batch))
-            if batch:
-                began = perf_counter()
-                total = [_fold(self.label, function, total[0], batch)]
-                context.counters.python_seconds[str(self.label)] += perf_counter() - began  # type: ignore[assignment]
-                context.counters.python_calls += len(batch)
-        for part in total:
-            yield part
+    def operator(self, context: Context, partition: int | None) -> Operator[Any]:
+        merger = context.cached(self, lambda: Merger.load(self.label, self.function, context))
+        return _PartialReduce(merger)
 
 
-def _condensed(records: Records, plan: Plan) -> list[Any] | None:
+class _PartialCount(Operator[int]):
+    def __init__(self) -> None:
+        self._count = 0
+
+    def process(self, batch: Batch) -> Iterable[int]:
+        self._count += len(batch)
+        return ()
+
+    def flush(self) -> Iterable[int]:
+        return (self._count,)
+
+
+class _PartialSum(Operator[Any]):
+    def __init__(self, label: Label) -> None:
+        self._label = label
+        self._total: Any = 0
+        self._empty = True
+
+    def process(self, batch: Batch) -> Iterable[Any]:
+        self._empty = self._empty and not batch
+        try:
+            self._total = sum(_fold_natively(batch.records, "add") or batch.objects(), self._total)
+        except Exception:
+            # Only a loop can tell which record it was.
+            self._total = _fold(self._label, operator.add, self._total, batch)
+        return ()
+
+    def flush(self) -> Iterable[Any]:
+        return () if self._empty else (self._total,)
+
+
+class _PartialReduce(Operator[Any]):
+    def __init__(self, merger: Merger) -> None:
+        self._merger = merger
+        # Empty until there is a record.
+        self._total: list[Any] = []
+
+    def process(self, batch: Batch) -> Iterable[Any]:
+        merger = self._merger
+        if merger.plan and (folded := _fold_natively(batch.records, merger.plan)):
+            merger.counters.native_calls += len(batch) - 1
+            batch = batch.derive(folded)
+        if not self._total:
+            self._total, batch = batch.slice(0, 1).objects(), batch.slice(1, len(batch))
+        if batch:
+            started = perf_counter()
+            self._total = [_fold(merger.label, merger.merge, self._total[0], batch)]
+            merger.count_python_calls(len(batch), started)
+        return ()
+
+    def flush(self) -> Iterable[Any]:
+        return self._total
+
+
+def _fold_natively(records: Records, plan: Plan) -> list[Any] | None:
     """A list of the one value that the kernels fold these records to, if they can."""
     accumulator = accumulator_for(plan)
     if isinstance(records, list) or not accumulator.accepts(records):

@@ -1,7 +1,8 @@
-"""One call of a function that waits: made on the loop or in a thread, then awaited.
+"""One call of a function that waits: made on the event loop or in a thread, then awaited.
 
-A flight holds one of its step's slots while it runs. If its iterable gets far ahead of the reader,
-it lends the slot back until it is read, so an endless generator cannot starve another split.
+A call holds one of its step's concurrency slots while it runs. If a `flat_map` generator gets far
+ahead of the reader, it gives up the slot until its records are read, so that an endless generator
+cannot starve another split.
 """
 
 from __future__ import annotations
@@ -16,32 +17,36 @@ from typing import Any
 
 from flowmr.batch import Batch
 from flowmr.operators.async_iterators import closed_after
-from flowmr.operators.async_wrapper.limits import Limits
-from flowmr.operators.async_wrapper.thread_pool import Thread, Threads, attempt
+from flowmr.operators.async_wrapper.limits import CallLimits
+from flowmr.operators.async_wrapper.thread_pool import CallThread, ThreadPool, try_call
 from flowmr.operators.calls.batch_size import MAX_SLICE_ROWS, BatchSizer
-from flowmr.operators.calls.caller import Caller
-from flowmr.operators.calls.flat_map import Expander, pull
+from flowmr.operators.calls.flat_map import pull_items
+from flowmr.operators.elementwise.function_operator import FunctionOperator
 
 
-class Launcher:
-    """What the flights of one step share in a worker."""
+class AsyncCaller:
+    """What all the calls of one step share in a worker: its function, limits and threads."""
 
-    def __init__(self, caller: Caller, limits: Limits, threaded: bool) -> None:
-        self.caller = caller
-        self.limits = limits
-        self.expands = isinstance(caller, Expander)
-        # The function is known to give things to await, so it needs the loop and no thread.
-        self.awaits = caller.is_async
-        self._threads = Threads() if threaded else None
+    def __init__(self, operator: FunctionOperator) -> None:
+        step, context = operator.step, operator.caller.context
+        self.operator = operator
+        self.caller = operator.caller
+        self.limits = CallLimits(context, step.concurrency, step.rate)
+        self.flattens = self.caller.flattens
+        # Once this is known, the function is called on the loop, and never in a thread.
+        self._gives_awaitables = step.function.is_async
+        self._threads = None if step.concurrency is None else ThreadPool()
         self._in_flight, self._timed_until = 0, 0.0
         if self._threads:
-            caller.context.exits.callback(self._threads.close)
+            context.exits.callback(self._threads.close)
 
-    def thread(self) -> AbstractContextManager[Thread | None]:
-        return self._threads.borrow() if self._threads and not self.awaits else nullcontext()
+    def borrow_thread(self) -> AbstractContextManager[CallThread | None]:
+        """A thread for a function that may block, or None for one that is called on the loop."""
+        blocks = not self._gives_awaitables
+        return self._threads.borrow() if self._threads and blocks else nullcontext()
 
     @contextmanager
-    def timing(self) -> Iterator[None]:
+    def measure_time(self) -> Iterator[None]:
         """Calls overlap, so the function's time is the time for which any is in flight."""
         self._in_flight += 1
         if self._in_flight == 1:
@@ -50,38 +55,43 @@ class Launcher:
             yield
         finally:
             self._in_flight -= 1
-            began, self._timed_until = self._timed_until, perf_counter()
-            seconds = self.caller.context.counters.python_seconds
-            seconds[str(self.caller.label)] += self._timed_until - began  # type: ignore[assignment]
+            started, self._timed_until = self._timed_until, perf_counter()
+            counters = self.caller.context.counters
+            counters.add_python_work(str(self.caller.label), 0, self._timed_until - started)
 
     def call(self, argument: Any) -> Any:
+        """Call the function, on whatever thread this is. The result may need awaiting."""
         result = self.caller.function(argument)
-        if inspect.isawaitable(result) or (self.expands and isinstance(result, AsyncIterable)):
-            self.awaits = True
+        if inspect.isawaitable(result) or (self.flattens and isinstance(result, AsyncIterable)):
+            self._gives_awaitables = True
         return result
 
 
-class Flight:
-    """The call for one row. `changed` is called with it when it has records to give, or ends."""
+class AsyncCall:
+    """The call for one row. `on_progress` is told when it has records to give, and when it ends."""
 
     def __init__(
-        self, launcher: Launcher, batch: Batch, row: int, changed: Callable[[Flight], None]
+        self,
+        async_caller: AsyncCaller,
+        batch: Batch,
+        row: int,
+        on_progress: Callable[[AsyncCall], None],
     ) -> None:
         self.batch = batch
         self.row = row
         self.done = False
         # For `flat_map`, the records that have not been taken yet.
-        self.result: Any = [] if launcher.expands else None
+        self.result: Any = [] if async_caller.flattens else None
         self.error: BaseException | None = None
-        self._launcher = launcher
-        self._changed = changed
+        self._async_caller = async_caller
+        self._on_progress = on_progress
         self._has_slot = False
         self._taken: asyncio.Event | None = None
 
     @property
-    def streams(self) -> bool:
+    def is_streamed(self) -> bool:
         """Whether its records may be taken before it ends."""
-        return self._launcher.expands and not self._launcher.caller.skipping
+        return self._async_caller.flattens and not self._async_caller.caller.skipping
 
     def take(self) -> Any:
         """The result, or the records so far."""
@@ -91,30 +101,31 @@ class Flight:
         return result
 
     async def run(self, call: Callable[[], Any]) -> None:
-        limits = self._launcher.limits
+        limits = self._async_caller.limits
         try:
             await limits.slots.acquire()
             self._has_slot = True
-            with self._launcher.timing():
-                if limits.metronome:
-                    await limits.metronome.tick()
-                with self._launcher.thread() as thread:
-                    result, self.error = await thread.run(call) if thread else attempt(call)
+            with self._async_caller.measure_time():
+                if limits.rate_limiter:
+                    await limits.rate_limiter.wait()
+                with self._async_caller.borrow_thread() as thread:
+                    result, self.error = await thread.run(call) if thread else try_call(call)
                     if self.error is None:
-                        await self._settle(result, thread)
+                        await self._await_result(result, thread)
         except BaseException as error:
-            # A cancellation that nobody asked of this task is the function's own failure.
+            # This includes CancelledError, which the function may raise itself. If the task was
+            # really cancelled, nobody reads the error.
             self.error = error
         finally:
             if self._has_slot:
                 limits.slots.release()
             self.done = True
-            self._changed(self)
+            self._on_progress(self)
 
-    async def _settle(self, result: Any, thread: Thread | None) -> None:
+    async def _await_result(self, result: Any, thread: CallThread | None) -> None:
         if inspect.isawaitable(result):
             result = await result
-        if not self._launcher.expands:
+        if not self._async_caller.flattens:
             self.result = result
         elif type(result) in (list, tuple):
             self.result += result
@@ -128,30 +139,30 @@ class Flight:
             async for record in records:
                 self.result.append(record)
                 if len(self.result) == 1:
-                    self._changed(self)
+                    self._on_progress(self)
                 elif len(self.result) % MAX_SLICE_ROWS == 0:
                     await self._pause()
 
-    async def _drain(self, iterable: Iterable[Any], thread: Thread | None) -> None:
-        iterator, pace = iter(iterable), BatchSizer()
+    async def _drain(self, iterable: Iterable[Any], thread: CallThread | None) -> None:
+        iterator, sizer = iter(iterable), BatchSizer()
         while True:
             records: list[Any] = []
-            size, began = pace.size, perf_counter()
-            step = partial(pull, iterator, size, records)
-            self.error = (await thread.run(step))[0] if thread else step()
+            size, started = sizer.size, perf_counter()
+            pull = partial(pull_items, iterator, size, records)
+            self.error = (await thread.run(pull))[0] if thread else pull()
             self.result += records
             if self.error is not None or len(records) < size:
                 return
-            pace.note(size, perf_counter() - began)
-            self._changed(self)
+            sizer.adjust(size, perf_counter() - started)
+            self._on_progress(self)
             await self._pause()
 
     async def _pause(self) -> None:
-        """Give the loop a turn; and if enough records are waiting, wait until they are taken."""
-        if not self.streams or len(self.result) < MAX_SLICE_ROWS:
+        """Yield to the loop; and if many records are unread, wait until they are taken."""
+        if not self.is_streamed or len(self.result) < MAX_SLICE_ROWS:
             await asyncio.sleep(0)
             return
-        slots = self._launcher.limits.slots
+        slots = self._async_caller.limits.slots
         self._taken = asyncio.Event()
         self._has_slot = False
         slots.release()

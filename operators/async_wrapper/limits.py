@@ -1,6 +1,6 @@
-"""A worker's share of a step's `concurrency` and `rate`, which are caps for the whole job.
+"""A worker's part of a step's `concurrency` and `rate`, which are caps for the whole job.
 
-The shares add up to the caps exactly, so workers never need to ask each other.
+The workers' parts add up to the caps exactly, so workers never need to coordinate.
 """
 
 from __future__ import annotations
@@ -13,12 +13,12 @@ from flowmr.operators.context import Context
 
 DEFAULT_CONCURRENCY = 64
 
-# Timers are this coarse, in seconds. A call that starts so much late does not delay the next.
+# Timers are this coarse, in seconds. A call that is late by less does not delay the next.
 _TIMER_SLACK = 0.002
 
 
-class Slots:
-    """A first-come semaphore. asyncio's takes time in proportion to the number that it woke."""
+class FifoSemaphore:
+    """A fair semaphore. asyncio's own slows down in proportion to the waiters that it has woken."""
 
     def __init__(self, count: int) -> None:
         self._free = count
@@ -28,33 +28,33 @@ class Slots:
         if self._free:
             self._free -= 1
             return
-        turn = asyncio.get_running_loop().create_future()
-        self._waiters.append(turn)
+        waiter = asyncio.get_running_loop().create_future()
+        self._waiters.append(waiter)
         try:
-            await turn
+            await waiter
         except asyncio.CancelledError:
-            if not turn.cancelled():
+            if not waiter.cancelled():
                 self.release()
             raise
 
     def release(self) -> None:
         while self._waiters:
-            turn = self._waiters.popleft()
-            if not turn.done():
-                turn.set_result(None)
+            waiter = self._waiters.popleft()
+            if not waiter.done():
+                waiter.set_result(None)
                 return
         self._free += 1
 
 
-class Metronome:
-    """Spaces calls evenly. Time in which nobody asked is not saved up for a burst."""
+class RateLimiter:
+    """Spaces calls evenly. Idle time is not saved up for a burst."""
 
     def __init__(self, interval: float, delay: float) -> None:
         self._interval = interval
         self._due = monotonic() + delay
-        self._queue = Slots(1)
+        self._queue = FifoSemaphore(1)
 
-    async def tick(self) -> None:
+    async def wait(self) -> None:
         await self._queue.acquire()
         try:
             while (early := self._due - monotonic()) > 0:
@@ -64,13 +64,15 @@ class Metronome:
             self._queue.release()
 
 
-class Limits:
+class CallLimits:
     """What one step may do in one worker, over all the splits that it is working on."""
 
     def __init__(self, context: Context, concurrency: int | None, rate: float | None) -> None:
-        # Workers numbered from an explicit `concurrency` up are given none of this step's work.
-        sharers = min(context.workers, concurrency or context.workers)
-        each, spare = divmod(concurrency or DEFAULT_CONCURRENCY, sharers)
-        self.share = max(1, each + (context.worker < spare))
-        self.slots = Slots(self.share)
-        self.metronome = None if rate is None else Metronome(sharers / rate, context.worker / rate)
+        # If `concurrency` is below the number of workers, only that many workers run this step.
+        workers = min(context.workers, concurrency or context.workers)
+        each, remainder = divmod(concurrency or DEFAULT_CONCURRENCY, workers)
+        self.concurrency = max(1, each + (context.worker < remainder))
+        self.slots = FifoSemaphore(self.concurrency)
+        self.rate_limiter = (
+            None if rate is None else RateLimiter(workers / rate, context.worker / rate)
+        )

@@ -1,7 +1,7 @@
 """Many calls in flight at once, with their results in the order of the rows.
 
-A feeder task starts a flight for each row as slots come free, across the ends of batches. The
-reader takes finished flights from the front. When the reader leaves, nothing is left running.
+A feeder task starts a call for each row as slots come free, without pausing at the ends of batches.
+The reader takes finished calls from the front of the queue. When it leaves, the rest are cancelled.
 """
 
 from __future__ import annotations
@@ -12,40 +12,41 @@ from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from functools import partial
 from typing import Any
 
-from flowmr.batch import Batch, Records
-from flowmr.operators.async_wrapper.call import Flight, Launcher
-from flowmr.operators.async_wrapper.limits import Slots
+from flowmr.batch import Batch
+from flowmr.operators.async_wrapper.call import AsyncCall, AsyncCaller
+from flowmr.operators.async_wrapper.limits import FifoSemaphore
 from flowmr.operators.calls.batch_size import MAX_SLICE_ROWS
-from flowmr.operators.calls.caller import Outcome, abandon, as_objects
+from flowmr.operators.calls.caller import CallResults, as_objects, discard_awaitables
 from flowmr.operators.records import objects
 
 # For each slot, how many results may wait behind a slow call before no more calls start.
 _LOOKAHEAD = 16
 
 
-class Overlap:
-    """The flights of one split. `arguments` gives the function's argument for each row."""
+class OrderedCalls:
+    """The calls of one split."""
 
-    def __init__(self, launcher: Launcher, arguments: Callable[[Batch], Records]) -> None:
-        self._launcher = launcher
-        self._arguments = arguments
-        self._flights: deque[Flight] = deque()
-        self._tasks: dict[Flight, asyncio.Task[None]] = {}
-        self._unfinished = Slots(launcher.limits.share)
-        self._untaken = Slots(launcher.limits.share * _LOOKAHEAD)
+    def __init__(self, async_caller: AsyncCaller) -> None:
+        self._async_caller = async_caller
+        self._operator = async_caller.operator
+        self._calls: deque[AsyncCall] = deque()
+        self._tasks: dict[AsyncCall, asyncio.Task[None]] = {}
+        self._unfinished = FifoSemaphore(async_caller.limits.concurrency)
+        self._unread = FifoSemaphore(async_caller.limits.concurrency * _LOOKAHEAD)
         self._progress = asyncio.Event()
         self._failed = False
 
-    async def outcomes(
-        self, batches: AsyncIterator[Batch], begun: Outcome | None = None
-    ) -> AsyncGenerator[Outcome]:
-        """Take over from the calls that were `begun` one after another, if any, and go on."""
-        feeder = asyncio.create_task(self._feed(batches, begun))
+    async def run(
+        self, started: CallResults, batches: AsyncIterator[Batch]
+    ) -> AsyncGenerator[Batch]:
+        """The step's output for the rest of the batch that was `started`, and then `batches`."""
+        feeder = asyncio.create_task(self._feed(started, batches))
         feeder.add_done_callback(lambda _: self._progress.set())
         try:
-            while self._flights or not feeder.done():
-                if outcome := self._take():
-                    yield outcome
+            while self._calls or not feeder.done():
+                if ready := self._take_ready():
+                    for output in self._operator.emit(ready):
+                        yield output
                 else:
                     self._progress.clear()
                     await self._progress.wait()
@@ -57,70 +58,69 @@ class Overlap:
             try:
                 await asyncio.gather(*tasks, return_exceptions=True)
             finally:
-                if begun:
-                    abandon(objects(begun.results))
+                discard_awaitables(objects(started.results))
 
-    async def _feed(self, batches: AsyncIterator[Batch], begun: Outcome | None) -> None:
-        if begun:
-            first = as_objects(begun.batch)
-            for position in range(len(begun.results)):
-                await self._launch(first, begun.start + position, _replay(begun, position))
-            await self._launch_rows(first, begun.stop)
+    async def _feed(self, started: CallResults, batches: AsyncIterator[Batch]) -> None:
+        first = as_objects(started.batch)
+        for position in range(len(started.results)):
+            await self._start(first, started.start + position, _replay(started, position))
+        await self._start_rows(first, started.stop)
         async for batch in batches:
-            await self._launch_rows(as_objects(batch), 0)
+            await self._start_rows(as_objects(batch), 0)
 
-    async def _launch_rows(self, batch: Batch, start: int) -> None:
-        launcher = self._launcher
-        for row, argument in enumerate(objects(self._arguments(batch))[start:], start):
-            await self._launch(batch, row, partial(launcher.call, argument))
-            launcher.caller.context.counters.python_calls += 1
+    async def _start_rows(self, batch: Batch, start: int) -> None:
+        async_caller = self._async_caller
+        arguments = objects(self._operator.step.arguments(batch))
+        for row, argument in enumerate(arguments[start:], start):
+            await self._start(batch, row, partial(async_caller.call, argument))
+            async_caller.caller.context.counters.python_calls += 1
 
-    async def _launch(self, batch: Batch, row: int, call: Callable[[], Any]) -> None:
-        await self._untaken.acquire()
+    async def _start(self, batch: Batch, row: int, function: Callable[[], Any]) -> None:
+        await self._unread.acquire()
         await self._unfinished.acquire()
         if self._failed:
             # The reader will stop at the failure, so no later row is worth a call.
             raise asyncio.CancelledError
-        flight = Flight(self._launcher, batch, row, self._changed)
-        self._flights.append(flight)
-        self._tasks[flight] = asyncio.create_task(flight.run(call))
+        call = AsyncCall(self._async_caller, batch, row, self._on_progress)
+        self._calls.append(call)
+        self._tasks[call] = asyncio.create_task(call.run(function))
 
-    def _changed(self, flight: Flight) -> None:
-        if flight.done:
-            if flight.error is not None and not self._launcher.caller.passes_over(flight.error):
+    def _on_progress(self, call: AsyncCall) -> None:
+        if call.done:
+            if call.error is not None and not self._async_caller.caller.skips(call.error):
                 self._failed = True
-            del self._tasks[flight]
+            del self._tasks[call]
             self._unfinished.release()
-        if flight is self._flights[0]:
+        if call is self._calls[0]:
             self._progress.set()
 
-    def _take(self) -> Outcome | None:
-        """What is ready at the front, within one batch."""
-        flights = self._flights
-        if not flights:
+    def _take_ready(self) -> CallResults | None:
+        """The results that are ready at the front of the queue, from one batch."""
+        calls = self._calls
+        if not calls:
             return None
         results: list[Any] = []
-        outcome, records = Outcome(flights[0].batch, flights[0].row, results), 0
-        while flights and flights[0].batch is outcome.batch and records < MAX_SLICE_ROWS:
-            flight = flights[0]
-            if not flight.done:
-                if flight.streams and flight.result:
-                    results.append(flight.take())
+        ready, records = CallResults(calls[0].batch, calls[0].row, results), 0
+        while calls and calls[0].batch is ready.batch and records < MAX_SLICE_ROWS:
+            call = calls[0]
+            if not call.done:
+                if call.is_streamed and call.result:
+                    results.append(call.take())
                 break
-            if flight.error is not None:
-                outcome.failures[len(results)] = flight.error
-            results.append(flights.popleft().take())
-            records += len(results[-1]) if self._launcher.expands else 1
-            self._untaken.release()
-        return outcome if results else None
+            if call.error is not None:
+                ready.failures[len(results)] = call.error
+            results.append(calls.popleft().take())
+            records += len(results[-1]) if self._async_caller.flattens else 1
+            self._unread.release()
+        return ready if results else None
 
 
-def _replay(begun: Outcome, position: int) -> Callable[[], Any]:
-    """A call that does what the function has already done for this row."""
+def _replay(started: CallResults, position: int) -> Callable[[], Any]:
+    """A function that repeats the result or the error of a call that has been made."""
 
     def call() -> Any:
-        if position in begun.failures:
-            raise begun.failures[position]
-        return objects(begun.results)[position]
+        if position in started.failures:
+            raise started.failures[position]
+        return objects(started.results)[position]
 
     return call

@@ -1,1 +1,1 @@
-"""Calling a user's function: capturing it, limiting it, and handling its errors."""
+"""Calling a user's function, with no event loop: freezing it, compiling it, and its errors."""

@@ -1,6 +1,9 @@
-"""How many records Python takes at a time: few enough to stay responsive, and in the cache."""
+"""How many rows a Python function is called on at a time.
 
-# The event loop gets a turn about this often, in seconds.
+Such a *slice* of a batch is short enough to keep the worker responsive, and to stay in the cache.
+"""
+
+# A slice should take about this long. The async wrapper yields to the event loop as often.
 SLICE_SECONDS = 0.01
 
 # More than this, and the objects that one step makes have left the cache before the next.
@@ -8,13 +11,13 @@ MAX_SLICE_ROWS = 2048
 
 
 class BatchSizer:
-    """The size of the next slice of work. It starts at one record, and follows the clock."""
+    """The size of the next slice of work. It starts at one row, and doubles while it is quick."""
 
     def __init__(self) -> None:
         self.size = 1
 
-    def note(self, records: int, seconds: float) -> None:
-        """Learn from a slice that has been done."""
+    def adjust(self, records: int, seconds: float) -> None:
+        """Choose the next size from how long the last slice took."""
         if seconds > 2 * SLICE_SECONDS:
             self.size = max(1, int(records * SLICE_SECONDS / seconds))
         elif seconds < SLICE_SECONDS and records >= self.size:

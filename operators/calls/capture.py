@@ -1,8 +1,8 @@
-"""Freezing what a function captures, and naming the variable when that cannot be done.
+"""Pickling a function with what it captures, and naming the variable when that cannot be done.
 
-A function from one of the user's modules travels by name, so a worker would see that module's
-globals as importing it leaves them. The data that the function names travels beside it, unless it
-cannot be pickled: of a lock or a connection, each worker has the module's own.
+A function from one of the user's modules is pickled by name, so a worker would see that module's
+globals as they are just after import. So the globals that the function uses are pickled with it.
+Where one cannot be, such as a lock or a connection, each worker uses its own module's value.
 """
 
 from __future__ import annotations
@@ -20,7 +20,7 @@ from typing import Any
 
 from flowmr import pickling
 
-_CACHED: type = type(cache(len))
+_LRU_CACHE_TYPE: type = type(cache(len))
 
 
 def freeze(value: object) -> bytes:
@@ -29,12 +29,12 @@ def freeze(value: object) -> bytes:
     return file.getvalue()
 
 
-def culprit(value: object) -> tuple[str, object]:
+def find_unpicklable(value: object) -> tuple[str, object]:
     """The innermost variable that keeps `value` from being frozen, such as `self.lock`."""
     path, seen = "", {id(value)}
     while True:
-        for name, part in _parts(value):
-            if id(part) not in seen and not _freezes(part):
+        for name, part in _list_members(value):
+            if id(part) not in seen and not _can_freeze(part):
                 seen.add(id(part))
                 path, value = (path or "self") + name if name[0] in ".[" else name, part
                 break
@@ -46,59 +46,65 @@ class _Freezer(pickling.Pickler):
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, CodeType):
             # cloudpickle drops the file's name, which tracebacks, pdb and coverage need.
-            return _in_file, (*self.dispatch_table[CodeType](value), value.co_filename)
-        if isinstance(value, _CACHED) and not _is_importable(value):
+            return _rebuild_code, (*self.dispatch_table[CodeType](value), value.co_filename)
+        if isinstance(value, _LRU_CACHE_TYPE) and not _is_importable(value):
             parameters = value.cache_parameters()  # type: ignore[attr-defined]
-            return _cached, (value.__wrapped__, parameters)  # type: ignore[attr-defined]
-        recipe = super().reducer_override(value)
-        if recipe is NotImplemented and isinstance(value, FunctionType) and _is_users(value):
-            named = ((name, _pickled_data(each)) for name, each in _reach(value).items())
+            return _rebuild_lru_cache, (value.__wrapped__, parameters)  # type: ignore[attr-defined]
+        reduction = super().reducer_override(value)
+        if (
+            reduction is NotImplemented
+            and isinstance(value, FunctionType)
+            and _is_in_user_module(value)
+        ):
+            named = ((name, _try_pickle(each)) for name, each in _find_used_globals(value).items())
             if data := {name: pickled for name, pickled in named if pickled}:
-                return _restore, (_address(value), data)
-        return recipe
+                return _rebuild_function, (_import_path(value), data)
+        return reduction
 
 
-def _in_file(create: Callable[..., CodeType], arguments: tuple[Any, ...], name: str) -> CodeType:
+def _rebuild_code(
+    create: Callable[..., CodeType], arguments: tuple[Any, ...], name: str
+) -> CodeType:
     return create(*arguments).replace(co_filename=name)
 
 
-def _cached(function: Callable[..., Any], parameters: dict[str, Any]) -> Any:
+def _rebuild_lru_cache(function: Callable[..., Any], parameters: dict[str, Any]) -> Any:
     return lru_cache(**parameters)(function)
 
 
-def _restore(address: str, data: dict[str, bytes]) -> FunctionType:
-    """The function at `address`; or, if its module holds other data, a copy that sees `data`."""
-    function: FunctionType = resolve_name(address)
+def _rebuild_function(import_path: str, data: dict[str, bytes]) -> FunctionType:
+    """The imported function; or, if its module holds other data, a copy that sees `data`."""
+    function: FunctionType = resolve_name(import_path)
     module = function.__globals__
     changed = {}
     for name, pickled in data.items():
-        if name not in module or _pickled_data(module[name]) != pickled:
-            # What pickles but will not load is as good as what does not pickle.
+        if name not in module or _try_pickle(module[name]) != pickled:
+            # If a value will not unpickle, the module's own is used.
             with suppress(Exception):
                 changed[name] = pickling.loads(pickled)
     if not changed:
         return function
     namespace = module | changed
-    for name, value in _reach(function).items():
+    for name, value in _find_used_globals(function).items():
         if isinstance(value, FunctionType) and value.__globals__ is module:
-            namespace[name] = _rehoused(value, namespace)
-    return _rehoused(function, namespace)
+            namespace[name] = _copy_with_globals(value, namespace)
+    return _copy_with_globals(function, namespace)
 
 
-def _rehoused(function: FunctionType, namespace: dict[str, Any]) -> FunctionType:
-    twin = FunctionType(
+def _copy_with_globals(function: FunctionType, namespace: dict[str, Any]) -> FunctionType:
+    copy = FunctionType(
         function.__code__, namespace, None, function.__defaults__, function.__closure__
     )
-    twin.__kwdefaults__ = function.__kwdefaults__
-    vars(twin).update(vars(function))
-    return twin
+    copy.__kwdefaults__ = function.__kwdefaults__
+    vars(copy).update(vars(function))
+    return copy
 
 
-def _reach(function: FunctionType) -> dict[str, Any]:
+def _find_used_globals(function: FunctionType) -> dict[str, Any]:
     """The globals that a function names, itself or through other functions of its module."""
     module, found, pending = function.__globals__, {}, [function]
     while pending:
-        for name in _global_names(pending.pop().__code__):
+        for name in _find_global_names(pending.pop().__code__):
             if name in module and name not in found:
                 value = found[name] = module[name]
                 if isinstance(value, FunctionType) and value.__globals__ is module:
@@ -106,24 +112,26 @@ def _reach(function: FunctionType) -> dict[str, Any]:
     return found
 
 
-def _global_names(code: CodeType) -> Iterator[str]:
+def _find_global_names(code: CodeType) -> Iterator[str]:
     yield from (each.argval for each in dis.get_instructions(code) if each.opname == "LOAD_GLOBAL")
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from _global_names(constant)
+            yield from _find_global_names(constant)
 
 
-def _address(function: Any) -> str:
+def _import_path(function: Any) -> str:
     return f"{function.__module__}:{function.__qualname__}"
 
 
 def _is_importable(function: Any) -> bool:
     with suppress(ImportError, AttributeError, ValueError):
-        return function.__module__ != "__main__" and resolve_name(_address(function)) is function
+        return (
+            function.__module__ != "__main__" and resolve_name(_import_path(function)) is function
+        )
     return False
 
 
-def _is_users(function: FunctionType) -> bool:
+def _is_in_user_module(function: FunctionType) -> bool:
     module = sys.modules.get(function.__module__)
     file = function.__code__.co_filename
     installed = file.startswith((sysconfig.get_path("stdlib"), "<frozen")) or "-packages" in file
@@ -135,7 +143,7 @@ def _is_users(function: FunctionType) -> bool:
     )
 
 
-def _pickled_data(value: object) -> bytes | None:
+def _try_pickle(value: object) -> bytes | None:
     if isinstance(value, ModuleType):
         return None
     try:
@@ -144,7 +152,7 @@ def _pickled_data(value: object) -> bytes | None:
         return None
 
 
-def _freezes(value: object) -> bool:
+def _can_freeze(value: object) -> bool:
     try:
         freeze(value)
     except Exception:
@@ -152,13 +160,13 @@ def _freezes(value: object) -> bool:
     return True
 
 
-def _parts(value: Any) -> Iterator[tuple[str, object]]:
-    """What a value holds: under a variable's name, or under a suffix for the holder's name."""
+def _list_members(value: Any) -> Iterator[tuple[str, object]]:
+    """What a value holds, each under a variable's name or a suffix such as `.lock` or `[0]`."""
     if isinstance(value, FunctionType):
         for name, cell in zip(value.__code__.co_freevars, value.__closure__ or (), strict=True):
             with suppress(ValueError):  # The cell is empty.
                 yield name, cell.cell_contents
-        yield from _reach(value).items()
+        yield from _find_used_globals(value).items()
         positional = value.__code__.co_varnames[: value.__code__.co_argcount]
         yield from zip(positional[::-1], (value.__defaults__ or ())[::-1], strict=False)
         yield from (value.__kwdefaults__ or {}).items()

@@ -1,7 +1,7 @@
 """Calling `flat_map`'s function, whose result for a row may be any number of records.
 
-Each result in an outcome is a list. A long iterable comes as several outcomes for the same row,
-unless the step is skipping: then it is held to its end, since a failure would take it all back.
+Each result is made a list. A long iterable is streamed, as several `CallResults` for the same row.
+If the step skips errors, the iterable is kept until it ends, since a failure drops all its records.
 """
 
 from __future__ import annotations
@@ -13,31 +13,33 @@ from time import perf_counter
 from typing import Any
 
 from flowmr.batch import Batch
-from flowmr.operators.calls.caller import Caller, Outcome
+from flowmr.operators.calls.caller import Caller, CallResults
 from flowmr.operators.records import objects
 
 
-class Expander(Caller):
-    """A caller that is paced by the records that come out, as well as by those that go in."""
+class FlatMapCaller(Caller):
+    """Its slices are bounded by the records that come out, as well as by the rows that go in."""
 
-    def _in_python(self, batch: Batch, rows: list[Any]) -> Iterator[Outcome]:
+    flattens = True
+
+    def _call_in_python(self, batch: Batch, rows: list[Any]) -> Iterator[CallResults]:
         remaining, start = iter(rows), 0
         while start < len(rows):
-            outcome, unfinished = self._expand(batch, start, remaining)
-            start = outcome.stop
-            held = objects(outcome.results).pop() if unfinished and self.skipping else []
-            yield outcome
+            calls, unfinished = self._expand_slice(batch, start, remaining)
+            start = calls.stop
+            kept = objects(calls.results).pop() if unfinished and self.skipping else []
+            yield calls
             if unfinished:
-                yield from self._continue(batch, start - 1, unfinished[0], held)
+                yield from self._finish_row(batch, start - 1, unfinished[0], kept)
 
-    def _expand(
+    def _expand_slice(
         self, batch: Batch, start: int, remaining: Iterator[Any]
-    ) -> tuple[Outcome, list[Iterator[Any]]]:
+    ) -> tuple[CallResults, list[Iterator[Any]]]:
         """One slice, and the iterator of its last row if that may have more to give."""
-        function, room = self.function, self._pace.size
+        function, room = self.function, self._sizer.size
         results: list[Any] = []
-        outcome, unfinished = Outcome(batch, start, results), []
-        began = perf_counter()
+        calls, unfinished = CallResults(batch, start, results), []
+        started = perf_counter()
         for row in remaining:
             records: list[Any] = []
             try:
@@ -47,7 +49,7 @@ class Expander(Caller):
                     records += result
                 elif hasattr(result, "__aiter__") or isawaitable(result):
                     results.append(result)
-                    outcome.pending = True
+                    calls.has_awaitables = True
                     break
                 else:
                     iterator = iter(result)
@@ -57,37 +59,37 @@ class Expander(Caller):
             except KeyboardInterrupt:
                 raise
             except BaseException as error:
-                outcome.failures[len(results)] = error
-                if not self.passes_over(error):
+                calls.failures[len(results)] = error
+                if not self.skips(error):
                     results.append(records)
                     break
             results.append(records)
             room -= len(records) + 1
             if room <= 0:
                 break
-        self._account(len(results), self._pace.size - room, began)
-        return outcome, unfinished
+        self._record_slice(len(results), self._sizer.size - room, started)
+        return calls, unfinished
 
-    def _continue(
+    def _finish_row(
         self, batch: Batch, row: int, iterator: Iterator[Any], records: list[Any]
-    ) -> Iterator[Outcome]:
-        """The rest of one row's iterable, after the `records` that are held of it."""
+    ) -> Iterator[CallResults]:
+        """The rest of one row's iterable, after the `records` that it has already given."""
         while True:
-            size, before, began = self._pace.size, len(records), perf_counter()
-            error = pull(iterator, size, records)
+            size, before, started = self._sizer.size, len(records), perf_counter()
+            error = pull_items(iterator, size, records)
             pulled = len(records) - before
-            self._account(0, pulled, began)
+            self._record_slice(0, pulled, started)
             if error is not None or pulled < size:
-                yield Outcome(batch, row, [records], {} if error is None else {0: error})
+                yield CallResults(batch, row, [records], {} if error is None else {0: error})
                 return
             if self.skipping:
-                yield Outcome(batch, row, [])
+                yield CallResults(batch, row, [])
             else:
-                yield Outcome(batch, row, [records])
+                yield CallResults(batch, row, [records])
                 records = []
 
 
-def pull(iterator: Iterator[Any], count: int, records: list[Any]) -> BaseException | None:
+def pull_items(iterator: Iterator[Any], count: int, records: list[Any]) -> BaseException | None:
     """Move up to `count` items to `records`. Gives the error that stopped it, if one did."""
     try:
         records += islice(iterator, count)

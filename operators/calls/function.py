@@ -47,7 +47,7 @@ class Label:
                 lines[0] += f" on {format_location(*location)}"
             lines.append(f"record: {short_repr(record)}")
         lines += [format_error(error), advice]
-        _start_at_user(error)
+        _trim_traceback(error)
         text = "".join(traceback.format_exception(error))
         failure = StepError("\n  ".join(filter(None, lines)), str(self), record, text)
         failure.__cause__ = error
@@ -78,7 +78,7 @@ class Function:
         try:
             return cls(capture.freeze(value), _is_async(value))
         except Exception as error:
-            name, part = capture.culprit(value)
+            name, part = capture.find_unpicklable(value)
             subject = f"`{name}`" if name else "its function"
             advice = (
                 f"{format_error(error)}\n  Let each worker make its own: "
@@ -93,7 +93,8 @@ class Function:
         return pickling.loads(self.pickled)
 
 
-def _start_at_user(error: BaseException) -> None:
+def _trim_traceback(error: BaseException) -> None:
+    """Drop flowmr's own frames from the top, so that it starts at the user's code."""
     entry = error.__traceback__
     while entry and entry.tb_frame.f_globals.get("__name__", "").startswith("flowmr."):
         entry = entry.tb_next

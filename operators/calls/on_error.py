@@ -1,7 +1,7 @@
-"""`on_error`: passing over a record that fails, and keeping a letter about it.
+"""`on_error`: skipping a record that fails, and describing it for a dead-letter file.
 
-Workers only count and compose. The driver writes the letters and warns, once the records' fate is
-committed, so a crash repeats neither.
+Workers only count the records and format the lines. The driver writes the lines and warns, once the
+records' split is committed, so a crash repeats neither.
 """
 
 from __future__ import annotations
@@ -62,27 +62,27 @@ def skip_record(
     error: BaseException | str,
     location: Location | None = None,
 ) -> None:
-    """Pass over a record. Only a `DeadLetter` looks at the last three arguments."""
+    """Count a skipped record. The last three arguments are used only for a `DeadLetter`."""
     context.counters.skipped[step] += 1
     if isinstance(on_error, DeadLetter):
         path, line = location or (None, None)
         cause = error if isinstance(error, str) else format_error(error)
-        letter = {"step": step, "path": path, "line": line, "record": record, "error": cause}
-        context.counters.dead_letters.append((on_error.path, _line(letter)))
+        entry = {"step": step, "path": path, "line": line, "record": record, "error": cause}
+        context.counters.dead_letters.append((on_error.path, _format_line(entry)))
 
 
-def _line(letter: dict[str, Any]) -> bytes:
+def _format_line(entry: dict[str, Any]) -> bytes:
     # Unlike orjson, this keeps huge integers and lone surrogates, and refuses NaN.
     import json
 
     try:
-        text = json.dumps(letter, ensure_ascii=False, allow_nan=False, default=repr)
+        text = json.dumps(entry, ensure_ascii=False, allow_nan=False, default=repr)
     except Exception:
-        text = json.dumps(letter | {"record": _shown(letter["record"])}, ensure_ascii=False)
+        text = json.dumps(entry | {"record": _safe_repr(entry["record"])}, ensure_ascii=False)
     return text.encode("utf-8", "backslashreplace") + b"\n"
 
 
-def _shown(record: Any) -> str:
+def _safe_repr(record: Any) -> str:
     try:
         return repr(record)
     except Exception:  # It is nested too deeply, or its `__repr__` is broken.

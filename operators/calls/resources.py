@@ -6,32 +6,33 @@ import asyncio
 import inspect
 import sys
 import threading
-from collections import Counter
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from dataclasses import dataclass, field
+from itertools import count
 from numbers import Real
 from types import FrameType
 from typing import Any, Generic, TypeVar, overload
 
 from flowmr.errors import PlanError
-from flowmr.operators.calls.caller import abandon
-from flowmr.operators.context import Context, counting, current
+from flowmr.operators.calls.caller import discard_awaitables
+from flowmr.operators.context import Context, current
 
 T = TypeVar("T")
 T_co = TypeVar("T_co", covariant=True)
 
-_UNMADE: Any = object()
-_handles_made: Counter[str] = Counter()
+_NOT_MADE: Any = object()
+# Numbers each module's handles. They are made at import, outside any run, so this is per process.
+_handle_numbers: dict[str, Iterator[int]] = {}
 
 
 @dataclass
-class _Slot:
+class _LazyValue:
     """A resource's value in one worker and run."""
 
-    value: Any = _UNMADE
-    threads: threading.RLock = field(default_factory=threading.RLock)
-    tasks: asyncio.Lock = field(default_factory=asyncio.Lock)
+    value: Any = _NOT_MADE
+    thread_lock: threading.RLock = field(default_factory=threading.RLock)
+    task_lock: asyncio.Lock = field(default_factory=asyncio.Lock)
 
 
 class Resource(Generic[T_co]):
@@ -43,42 +44,43 @@ class Resource(Generic[T_co]):
 
     def get(self) -> T_co:
         """This worker's value, made on first use."""
-        context, slot = self._slot()
-        if slot.value is _UNMADE:
-            with slot.threads:
-                if slot.value is _UNMADE:
+        context, lazy = self._lazy_value()
+        if lazy.value is _NOT_MADE:
+            with lazy.thread_lock:
+                if lazy.value is _NOT_MADE:
                     made = self._factory()
                     if _needs_await(made):
-                        abandon([made])
+                        discard_awaitables([made])
                         raise TypeError("this resource is async: use `await handle.aget()`")
-                    slot.value = _enter(context, made)
-        value: T_co = slot.value
+                    lazy.value = _enter(context, made)
+        value: T_co = lazy.value
         return value
 
     async def aget(self) -> T_co:
         """As `get`, for a factory that is async or gives an async context manager."""
-        context, slot = self._slot()
-        if slot.value is _UNMADE:
-            async with slot.tasks:
-                with slot.threads:
-                    if slot.value is _UNMADE:
+        context, lazy = self._lazy_value()
+        if lazy.value is _NOT_MADE:
+            async with lazy.task_lock:
+                with lazy.thread_lock:
+                    if lazy.value is _NOT_MADE:
                         made = self._factory()
                         if not _is_async(made):
-                            slot.value = _enter(context, made)
-                if slot.value is _UNMADE:
-                    slot.value = await _enter_async(context, made)
-        value: T_co = slot.value
+                            lazy.value = _enter(context, made)
+                if lazy.value is _NOT_MADE:
+                    lazy.value = await _enter_async(context, made)
+        value: T_co = lazy.value
         return value
 
-    def _slot(self) -> tuple[Context, _Slot]:
+    def _lazy_value(self) -> tuple[Context, _LazyValue]:
         context = current.get()
         if context is None:
             raise PlanError(
                 "a resource has a value only inside a running flow. "
                 "Call handle.get() in the function that you give to the verb."
             )
+        # Not `context.cached`, since threads may race here, and only `setdefault` is atomic.
         key = (Resource, self._name)
-        return context, context.shared.get(key) or context.shared.setdefault(key, _Slot())
+        return context, context.shared.get(key) or context.shared.setdefault(key, _LazyValue())
 
 
 @overload
@@ -97,7 +99,7 @@ def resource(factory: Callable[[], Any]) -> Resource[Any]:
     reached with `await handle.aget()`.
     """
     if not callable(factory):
-        abandon([factory])
+        discard_awaitables([factory])
         raise PlanError(
             f"resource takes a function that makes the value, not a {type(factory).__name__}. "
             "Write fm.resource(lambda: ...)."
@@ -113,12 +115,11 @@ def increment(name: str, by: float = 1) -> None:
     if not isinstance(name, str) or not isinstance(by, int | Real):
         raise TypeError(f"increment takes a name and a number, not {name!r} and {by!r}")
     if context := current.get():
-        with counting:
-            context.counters.user[name] += by
+        context.counters.increment(name, by)
 
 
 def _next_name() -> str:
-    """Name a handle by the module whose body is making it, and by its turn there.
+    """Name a handle by the module whose body is making it, and by its number in that module.
 
     That is the same in every run of a script, and in a worker that imports the module for itself.
     """
@@ -128,9 +129,7 @@ def _next_name() -> str:
     owner = frame.f_globals.get("__name__", "") if frame else "a thread"
     if current.get() and (frame is None or owner == "__main__"):
         owner = "a step"
-    with counting:
-        _handles_made[owner] += 1
-        return f"{owner}#{_handles_made[owner]}"
+    return f"{owner}#{next(_handle_numbers.setdefault(owner, count(1)))}"
 
 
 def _is_async(made: object) -> bool:
@@ -146,7 +145,7 @@ def _enter(context: Context, made: Any) -> Any:
         return made
     value = made.__enter__()
 
-    # It learns of the run's failure, but cannot swallow it.
+    # `__exit__` is told of the run's failure, but its result is ignored, so it cannot suppress it.
     def leave(*failure: Any) -> None:
         made.__exit__(*failure)
 

@@ -2,23 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from flowmr.batch import Batch, Records
-from flowmr.errors import ConfigError, FlowError
-from flowmr.operators.async_iterators import closed_after
+from flowmr.errors import ConfigError
 from flowmr.operators.calls.caller import Caller
 from flowmr.operators.calls.function import Function, Label
 from flowmr.operators.context import Context
 from flowmr.operators.elementwise.function_step import FunctionStep, check_count
-from flowmr.operators.protocols import Transform
+from flowmr.operators.protocols import Operator
 from flowmr.operators.records import objects
+from flowmr.operators.sync_core import Stateless
 
 
 class ArrowConversions(NamedTuple):
-    """Between records and Arrow. They are passed in, since operators know no format."""
+    """Convert between records and Arrow. They are passed in, since operators know no format."""
 
     to_arrow: Callable[[Records], Any]
     # Takes anything with `__arrow_c_stream__`.
@@ -27,7 +27,7 @@ class ArrowConversions(NamedTuple):
 
 @dataclass(frozen=True, init=False)
 class MapBatches(FunctionStep):
-    use = None
+    result_use = None
 
     size: int | None = field(kw_only=True)
     format: str = field(kw_only=True)
@@ -48,28 +48,27 @@ class MapBatches(FunctionStep):
             raise ConfigError(f'{label}: format must be "list" or "arrow", not {format!r}')
         vars(self).update(size=size, format=format, arrow=arrow)
 
-    def open(self, context: Context) -> Transform:
-        transform = super().open(context)
-        return lambda batches: _flatten(transform(_chunks(batches, self.size)))
+    def operators(self, context: Context) -> list[Operator[Batch]]:
+        return [_Chunker(self.size), *super().operators(context), Stateless(_flatten)]
 
-    def caller(self, context: Context) -> Caller:
-        caller = super().caller(context)
+    def make_caller(self, context: Context) -> Caller:
+        caller = super().make_caller(context)
         function = caller.function
         prepare = self.arrow.to_arrow if self.arrow and self.format == "arrow" else objects
 
         def call(chunk: Records) -> Any:
             result = function(prepare(chunk))
-            # A generator does its work here, on the function's own thread and clock.
+            # Run a generator here, so that it runs on the call's thread and counts as its time.
             plain = isinstance(result, Iterator) and not hasattr(result, "__arrow_c_stream__")
             return list(result) if plain else result
 
         caller.function = call
         return caller
 
-    def combine(self, batch: Batch, results: Records) -> Batch:
-        return Batch([part for result in objects(results) for part in self._records(result)])
+    def make_output(self, batch: Batch, results: Records) -> Batch:
+        return Batch([part for result in objects(results) for part in self._to_records(result)])
 
-    def _records(self, result: Any) -> Iterable[Records]:
+    def _to_records(self, result: Any) -> Iterable[Records]:
         if self.arrow and hasattr(result, "__arrow_c_stream__"):
             return self.arrow.from_arrow(result)
         if isinstance(result, str | bytes | Mapping) or not isinstance(result, Iterable):
@@ -80,37 +79,36 @@ class MapBatches(FunctionStep):
         return [list(result)]
 
 
-async def _chunks(batches: AsyncIterator[Batch], size: int | None) -> AsyncIterator[Batch]:
-    """Batches of one row, which is a chunk. Only the last of a split has fewer than `size`."""
-    held: list[Batch] = []
-    count = 0
-    async with closed_after(batches):
-        try:
-            async for batch in batches:
-                start = 0
-                while start < len(batch):
-                    stop = len(batch) if size is None else min(len(batch), start + size - count)
-                    held.append(batch.slice(start, stop))
-                    count, start = count + stop - start, stop
-                    if size is None or count == size:
-                        chunk, held, count = _chunk(held), [], 0
-                        yield chunk
-        except FlowError:
-            if held:
-                yield _chunk(held)
-            raise
-    if held:
-        yield _chunk(held)
+class _Chunker(Operator[Batch]):
+    """Gives batches of one row, which is a chunk. Only a split's last has fewer than `size`."""
+
+    def __init__(self, size: int | None) -> None:
+        self._size = size
+        self._parts: list[Batch] = []
+        self._rows = 0
+
+    def for_split(self) -> _Chunker:
+        return _Chunker(self._size)
+
+    def process(self, batch: Batch) -> Iterator[Batch]:
+        size, start = self._size, 0
+        while start < len(batch):
+            stop = len(batch) if size is None else min(len(batch), start + size - self._rows)
+            self._parts.append(batch.slice(start, stop))
+            self._rows, start = self._rows + stop - start, stop
+            if size is None or self._rows == size:
+                yield self._take_chunk()
+
+    def flush(self) -> Iterable[Batch]:
+        return [self._take_chunk()] if self._parts else []
+
+    def _take_chunk(self) -> Batch:
+        parts, self._parts, self._rows = self._parts, [], 0
+        if len(parts) == 1:
+            return parts[0].derive([parts[0].records])
+        return parts[0].derive([[record for part in parts for record in part.objects()]])
 
 
-def _chunk(parts: list[Batch]) -> Batch:
-    if len(parts) == 1:
-        return parts[0].derive([parts[0].records])
-    return parts[0].derive([[record for part in parts for record in part.objects()]])
-
-
-async def _flatten(batches: AsyncIterator[Batch]) -> AsyncIterator[Batch]:
-    async with closed_after(batches):
-        async for batch in batches:
-            for records in filter(len, batch.objects()):
-                yield Batch(records)
+def _flatten(batch: Batch) -> Iterator[Batch]:
+    """Each row holds the records that the function gave for a chunk."""
+    return map(Batch, filter(len, batch.objects()))

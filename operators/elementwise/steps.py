@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from bisect import bisect_right
-from collections.abc import AsyncIterator, Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from itertools import accumulate, compress
@@ -14,44 +14,44 @@ from flowmr.batch import Batch, Records
 from flowmr.config.options import Options
 from flowmr.errors import StepError
 from flowmr.kernels._native import Vector, rows_of_items, rows_where
-from flowmr.operators.async_iterators import closed_after
 from flowmr.operators.calls.function import Label
-from flowmr.operators.calls.native_path import Use
+from flowmr.operators.calls.native_path import ResultUse
 from flowmr.operators.context import Context
 from flowmr.operators.elementwise.function_step import FunctionStep
-from flowmr.operators.keys.pairs import check_pairs, keys_of, values_of, zipped
-from flowmr.operators.protocols import Step, Transform
+from flowmr.operators.keys.pairs import check_pairs, keys_of, make_pairs, values_of
+from flowmr.operators.protocols import Operator
 from flowmr.operators.records import objects
+from flowmr.operators.sync_core import Stateless, SyncStep
 
 
 class Map(FunctionStep):
-    use = Use.RECORD
+    result_use = ResultUse.RECORD
     can_skip = True
 
-    def combine(self, batch: Batch, results: Records) -> Batch:
+    def make_output(self, batch: Batch, results: Records) -> Batch:
         return batch.derive(results)
 
 
 class Filter(FunctionStep):
-    use = Use.VERDICT
+    result_use = ResultUse.CONDITION
     can_skip = True
 
-    def combine(self, batch: Batch, results: Records) -> Batch:
+    def make_output(self, batch: Batch, results: Records) -> Batch:
         if isinstance(results, Vector) and isinstance(batch.records, Vector):
             rows = rows_where(bytearray(len(results)), results, True)
             if len(rows) == len(batch):
                 return batch
             return batch.derive(batch.records.take(rows), rows.__getitem__)
-        return select(batch, objects(results))
+        return select_rows(batch, objects(results))
 
 
 class FlatMap(FunctionStep):
-    use = Use.ITEMS
+    result_use = ResultUse.ITEMS
     can_skip = True
 
-    def combine(self, batch: Batch, results: Records) -> Batch:
+    def make_output(self, batch: Batch, results: Records) -> Batch:
         if isinstance(results, Vector):
-            return batch.derive(results.flatten(), _Parents(partial(rows_of_items, results)))
+            return batch.derive(results.flatten(), _LazyParents(partial(rows_of_items, results)))
         records: list[Any] = []
         for group in results:
             records += group
@@ -60,62 +60,60 @@ class FlatMap(FunctionStep):
 
 
 class KeyBy(FunctionStep):
-    def combine(self, batch: Batch, results: Records) -> Batch:
-        return batch.derive(zipped(results, batch.records))
+    def make_output(self, batch: Batch, results: Records) -> Batch:
+        return batch.derive(make_pairs(results, batch.records))
 
 
 class MapValues(FunctionStep):
-    use = Use.RECORD
+    result_use = ResultUse.RECORD
 
-    def open(self, context: Context) -> Transform:
-        transform = super().open(context)
-        return lambda batches: transform(_pairs(self.label, batches))
+    def operators(self, context: Context) -> list[Operator[Batch]]:
+        return [Stateless(partial(_pass_pairs, self.label)), *super().operators(context)]
 
     def arguments(self, batch: Batch) -> Records:
         return values_of(batch.records)
 
-    def combine(self, batch: Batch, results: Records) -> Batch:
-        return batch.derive(zipped(keys_of(batch.records), results))
+    def make_output(self, batch: Batch, results: Records) -> Batch:
+        return batch.derive(make_pairs(keys_of(batch.records), results))
 
 
 @dataclass(frozen=True)
-class _Half(Step, ABC):
-    """One side of each pair."""
+class _PairField(SyncStep):
+    """Keeps the key or the value of each pair."""
 
     label: Label = field()
 
     @abstractmethod
-    def side(self, pairs: Records) -> Records: ...
+    def select_field(self, pairs: Records) -> Records: ...
 
-    def open(self, context: Context) -> Transform:
-        return self._transform
+    def operators(self, context: Context) -> list[Operator[Batch]]:
+        return [Stateless(self._process)]
 
     def explain(self, options: Options) -> str:
         return f"{self.label}  [{'native' if options.native else 'Python'}]"
 
-    async def _transform(self, batches: AsyncIterator[Batch]) -> AsyncIterator[Batch]:
-        async with closed_after(_pairs(self.label, batches)) as checked:
-            async for batch in checked:
-                yield batch.derive(self.side(batch.records))
+    def _process(self, batch: Batch) -> Iterator[Batch]:
+        for pairs in _pass_pairs(self.label, batch):
+            yield pairs.derive(self.select_field(pairs.records))
 
 
-class Keys(_Half):
-    def side(self, pairs: Records) -> Records:
+class Keys(_PairField):
+    def select_field(self, pairs: Records) -> Records:
         return keys_of(pairs)
 
 
-class Values(_Half):
-    def side(self, pairs: Records) -> Records:
+class Values(_PairField):
+    def select_field(self, pairs: Records) -> Records:
         return values_of(pairs)
 
 
-def select(batch: Batch, verdicts: list[Any]) -> Batch:
-    """The rows whose verdict is true."""
-    parents = _Parents(lambda: list(compress(range(len(verdicts)), verdicts)))
-    return batch.derive(list(compress(batch.objects(), verdicts)), parents)
+def select_rows(batch: Batch, keep: list[Any]) -> Batch:
+    """The rows for which `keep` is true."""
+    parents = _LazyParents(lambda: list(compress(range(len(keep)), keep)))
+    return batch.derive(list(compress(batch.objects(), keep)), parents)
 
 
-class _Parents:
+class _LazyParents:
     """The row that each record came from, worked out only if an error asks."""
 
     def __init__(self, compute: Callable[[], list[int] | Vector]) -> None:
@@ -129,17 +127,15 @@ class _Parents:
         return int(self._rows[row])
 
 
-async def _pairs(label: Label, batches: AsyncIterator[Batch]) -> AsyncIterator[Batch]:
-    """The same rows, up to the first that is no pair."""
-    async with closed_after(batches):
-        async for batch in batches:
-            if _are_pairs(label, batch):
-                yield batch
-                continue
-            for row in range(len(batch)):
-                single = batch.slice(row, row + 1)
-                check_pairs(label, single)
-                yield single
+def _pass_pairs(label: Label, batch: Batch) -> Iterator[Batch]:
+    """The same rows, up to the first that is not a pair. That one raises a StepError."""
+    if _are_pairs(label, batch):
+        yield batch
+        return
+    for row in range(len(batch)):
+        single = batch.slice(row, row + 1)
+        check_pairs(label, single)
+        yield single
 
 
 def _are_pairs(label: Label, batch: Batch) -> bool:

@@ -12,11 +12,11 @@ from flowmr.operators.calls.function import Label
 from flowmr.operators.context import Context
 from flowmr.operators.group.sort_grouper import Grouper
 from flowmr.operators.keys.key_columns import check_keys
-from flowmr.operators.keys.pairs import check_pairs, keys_of, values_of, zipped
+from flowmr.operators.keys.pairs import check_pairs, keys_of, make_pairs, values_of
 from flowmr.operators.keys.partitioner import ByKey
 from flowmr.operators.memory.budget import estimate_bytes
 from flowmr.operators.protocols import Combiner, Route
-from flowmr.operators.records import objects, repeated, vectorise
+from flowmr.operators.records import objects, repeat_like, vectorise
 
 # A list of values for each input.
 _Sides = Sequence[list[Any]]
@@ -103,7 +103,7 @@ class _ListsBySide(_Lists):
 
     def add(self, batch: Batch) -> None:
         keys, values = keys_of(batch.records), values_of(batch.records)
-        self._grouper.add(zipped(keys, zipped(repeated(batch.side, values), values)))
+        self._grouper.add(make_pairs(keys, make_pairs(repeat_like(batch.side, values), values)))
 
     def drain(self) -> Iterator[Batch]:
         for keys, lists, more in self._grouper.drain():

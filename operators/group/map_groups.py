@@ -35,36 +35,36 @@ class _GroupMapper:
     def __init__(self, verb: MapGroups, context: Context) -> None:
         self._label = verb.label
         self._function = verb.function
-        self._tally = context.counters
+        self._counters = context.counters
         self._sort_by = Caller(verb.label, verb.sort_by, context) if verb.sort_by else None
         self._grouper = Grouper(verb.label, context, ordered=bool(verb.sort_by))
 
     def add(self, batch: Batch) -> None:
         sort_keys = None
         if self._sort_by:
-            sort_keys = self._sort_by.results(batch.derive(values_of(batch.records)))
+            sort_keys = self._sort_by.call_on_all(batch.derive(values_of(batch.records)))
         self._grouper.add(batch.records, sort_keys)
 
     def save(self) -> Iterator[Batch]:
         return map(Batch, self._grouper.pairs())
 
     def drain(self) -> Iterator[Batch]:
-        output, pace, fitting = self._output(), BatchSizer(), 1
+        output, sizer, fitting = self._output(), BatchSizer(), 1
         while True:
             started = perf_counter()
-            records = list(islice(output, min(pace.size, fitting)))
+            records = list(islice(output, min(sizer.size, fitting)))
             seconds = perf_counter() - started
-            self._tally.python_seconds[str(self._label)] += seconds  # type: ignore[assignment]
+            self._counters.python_seconds[str(self._label)] += seconds  # type: ignore[assignment]
             if not records:
                 return
-            pace.note(len(records), seconds)
+            sizer.adjust(len(records), seconds)
             fitting = max(len(records) * _BATCH_BYTES // estimate_bytes(records), 1)
             yield Batch(records)
 
     def _output(self) -> Iterator[Any]:
         function = self._function.load()
         for keys, lists, more in self._grouper.drain():
-            self._tally.python_calls += len(keys)
+            self._counters.python_calls += len(keys)
             rest = _Rest(more)
             last = chain(lists.pop(), chain.from_iterable(rest))
             for key, values in zip(keys, [*map(iter, lists), last], strict=True):

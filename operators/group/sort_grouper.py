@@ -16,8 +16,8 @@ from flowmr.kernels._native import Vector, encode_keys_as_text, run_starts
 from flowmr.operators.calls.function import Label
 from flowmr.operators.context import Context
 from flowmr.operators.keys.key_columns import kernel_keys
-from flowmr.operators.keys.pairs import keys_of, values_of, zipped
-from flowmr.operators.records import objects, taken, vectorise
+from flowmr.operators.keys.pairs import keys_of, make_pairs, values_of
+from flowmr.operators.records import objects, take, vectorise
 from flowmr.operators.sort.external_merge import Sorter
 from flowmr.operators.sort.key_order import SortOrder
 from flowmr.operators.sort.rows import SortRows
@@ -46,7 +46,7 @@ class Grouper:
             return
         keys: Records = encode_keys_as_text(kernel_keys(self._label, Batch(pairs), keys_of(pairs)))
         if sort_keys is not None:
-            keys = zipped(keys, vectorise(sort_keys))
+            keys = make_pairs(keys, vectorise(sort_keys))
         self._sorter.add(SortRows.ranked(self._count, pairs, keys))
         self._count += len(pairs)
 
@@ -76,7 +76,7 @@ class Grouper:
         names = vectorise(keys_of(rows.keys) if self._ordered else rows.keys)
         assert isinstance(names, Vector)
         starts = run_starts(names)
-        keys = objects(keys_of(taken(rows.records, starts)))
+        keys = objects(keys_of(take(rows.records, starts)))
         values = objects(values_of(rows.records))
         lists = [values[start:stop] for start, stop in pairwise([*starts.to_list(), len(rows)])]
         return _Block(keys, lists, names[0], names[len(names) - 1])

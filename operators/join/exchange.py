@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterator, Callable, Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import cache
 
@@ -14,11 +14,12 @@ from flowmr.operators.join.index import RIGHT, JoinIndex, pairs_found
 from flowmr.operators.join.kinds import KINDS
 from flowmr.operators.join.reducer import JoinReducer
 from flowmr.operators.keys.key_columns import KernelKeys, check_keys, kernel_keys, new_key_table
-from flowmr.operators.keys.pairs import check_pairs, columns, keys_of, unzip, zipped
+from flowmr.operators.keys.pairs import check_pairs, columns, keys_of, make_pairs, unzip
 from flowmr.operators.keys.partitioner import ByKey
 from flowmr.operators.memory.budget import Account
-from flowmr.operators.protocols import Step, Transform
-from flowmr.operators.records import repeated, vectorise
+from flowmr.operators.protocols import Operator
+from flowmr.operators.records import repeat_like, vectorise
+from flowmr.operators.sync_core import Stateless, SyncStep
 
 _Prober = Callable[[Batch], Iterable[Batch]]
 
@@ -29,7 +30,7 @@ def can_broadcast(how: str, small_side: int) -> bool:
 
 
 @dataclass(frozen=True)
-class BroadcastJoin(Step):
+class BroadcastJoin(SyncStep):
     """A join without a shuffle: every worker indexes the whole of the small side."""
 
     label: Label = field()
@@ -37,19 +38,15 @@ class BroadcastJoin(Step):
     small: list[Batch] = field(repr=False)
     small_side: int
 
-    def open(self, context: Context) -> Transform:
+    def operators(self, context: Context) -> list[Operator[Batch]]:
+        # The index is built when the first batch comes, so an idle worker builds none.
         @cache
         def prober() -> _Prober:
             probe = self._pairing(context) if KINDS[self.how].matches else self._sifting(context)
             self.small.clear()  # This worker's copy; the index now holds what it needs.
             return probe
 
-        async def join(batches: AsyncIterator[Batch]) -> AsyncIterator[Batch]:
-            async for batch in batches:
-                for result in filter(None, prober()(batch)):
-                    yield result
-
-        return join
+        return [Stateless(lambda batch: prober()(batch))]
 
     def _pairing(self, context: Context) -> _Prober:
         small = (_prepared(batch, context.options) for batch in self.small)
@@ -114,7 +111,7 @@ class _Checker:
         keys = keys_of(pairs)
         check_keys(self.label, batch, keys)
         if self.keys_only:
-            pairs = zipped(keys, repeated(None, keys))
+            pairs = make_pairs(keys, repeat_like(None, keys))
         return (Batch(pairs, batch.origin, batch.rank, self.side),)
 
     def flush(self) -> Iterable[Batch]:

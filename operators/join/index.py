@@ -17,9 +17,9 @@ from flowmr.operators.calls.function import Label
 from flowmr.operators.context import Context
 from flowmr.operators.keys.encoding import are_plain
 from flowmr.operators.keys.key_columns import kernel_keys, new_key_table
-from flowmr.operators.keys.pairs import keys_of, unzip, values_of, zipped
+from flowmr.operators.keys.pairs import keys_of, make_pairs, unzip, values_of
 from flowmr.operators.memory.budget import Account, estimate_bytes
-from flowmr.operators.records import BATCH_BYTES, BATCH_ROWS, objects, taken
+from flowmr.operators.records import BATCH_BYTES, BATCH_ROWS, objects, take
 
 LEFT, RIGHT = 0, 1
 
@@ -34,7 +34,7 @@ class Column:
         self._mutable = isinstance(self.records, list) and not are_plain(self.records)
 
     def take(self, rows: Vector) -> Records:
-        values = taken(self.records, rows)
+        values = take(self.records, rows)
         return list(map(_copy, objects(values))) if self._mutable else values
 
 
@@ -80,11 +80,11 @@ class JoinIndex:
             if not probed:
                 return
             ours = self._values.take(built)
-            theirs = column.take(probed) if column else taken(values, probed)
+            theirs = column.take(probed) if column else take(values, probed)
             if self._side == LEFT:
-                pairs = zipped(taken(self._keys, built), zipped(ours, theirs))
+                pairs = make_pairs(take(self._keys, built), make_pairs(ours, theirs))
             else:
-                pairs = zipped(taken(keys, probed), zipped(theirs, ours))
+                pairs = make_pairs(take(keys, probed), make_pairs(theirs, ours))
             yield batch.derive(pairs, probed.__getitem__)
 
     def meet(self, groups: Vector) -> None:
@@ -96,14 +96,14 @@ class JoinIndex:
         rows, limit = self._postings.matched_rows(met), _batch_rows(self._row_weight)
         for start in range(0, len(rows), limit):
             some = rows.slice(start, start + limit)
-            yield Batch(zipped(taken(self._keys, some), taken(self._values.records, some)))
+            yield Batch(make_pairs(take(self._keys, some), take(self._values.records, some)))
 
 
 def pairs_found(batch: Batch, groups: Vector, *, found: bool) -> Batch:
     """The pairs of `batch` that have a group, or those that have none."""
     rows = rows_found(groups, found)
     keys, values = keys_of(batch.records), values_of(batch.records)
-    return batch.derive(zipped(taken(keys, rows), taken(values, rows)), rows.__getitem__)
+    return batch.derive(make_pairs(take(keys, rows), take(values, rows)), rows.__getitem__)
 
 
 def _batch_rows(row_weight: int) -> int:

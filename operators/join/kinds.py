@@ -11,8 +11,8 @@ from dataclasses import dataclass
 
 from flowmr.batch import Batch
 from flowmr.operators.join.index import LEFT, RIGHT, JoinIndex, pairs_found
-from flowmr.operators.keys.pairs import keys_of, values_of, zipped
-from flowmr.operators.records import repeated
+from flowmr.operators.keys.pairs import keys_of, make_pairs, values_of
+from flowmr.operators.records import repeat_like
 
 
 @dataclass(frozen=True)
@@ -42,9 +42,9 @@ class Kind:
         if not self.matches:
             return chosen
         values = values_of(chosen.records)
-        nones = repeated(None, values)
-        padded = zipped(values, nones) if side == LEFT else zipped(nones, values)
-        return chosen.derive(zipped(keys_of(chosen.records), padded))
+        nones = repeat_like(None, values)
+        padded = make_pairs(values, nones) if side == LEFT else make_pairs(nones, values)
+        return chosen.derive(make_pairs(keys_of(chosen.records), padded))
 
 
 KINDS = {

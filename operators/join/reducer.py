@@ -18,7 +18,7 @@ from flowmr.operators.join.kinds import Kind
 from flowmr.operators.keys.partitioner import ByKey
 from flowmr.operators.memory.budget import estimate_bytes
 from flowmr.operators.memory.spill import Backlog, Spill
-from flowmr.operators.records import BATCH_BYTES, rebatched
+from flowmr.operators.records import BATCH_BYTES, coalesce
 
 _MOST_PARTITIONS = 64
 # A waiting vector may pin the whole block that it was read from.
@@ -64,7 +64,7 @@ class _Side:
         return backlog.weight + copies + backlog.records * _INDEX_BYTES
 
     def _settle(self) -> None:
-        for records in rebatched(self._waiting):
+        for records in coalesce(self._waiting):
             before = self._backlog.weight
             self._backlog.append(Batch(records, side=self._side))
             if isinstance(records, list):

@@ -54,7 +54,7 @@ def unzip(label: Label, batch: Batch) -> tuple[Records, Records]:
     return keys_of(batch.records), values_of(batch.records)
 
 
-def zipped(keys: Records, values: Records) -> Records:
+def make_pairs(keys: Records, values: Records) -> Records:
     """Pairs of these: a vector if both are."""
     if isinstance(keys, Vector) and isinstance(values, Vector):
         return Vector.tuple_of((keys, values))

@@ -11,7 +11,7 @@ from flowmr.kernels._native import Vector, partition_keys, rows_by_partition
 from flowmr.operators.keys.encoding import encode, encode_value
 from flowmr.operators.keys.key_columns import key_vector
 from flowmr.operators.keys.pairs import keys_of
-from flowmr.operators.records import objects, taken
+from flowmr.operators.records import objects, take
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class ByKey:
         shares = self._shares(keys_of(batch.records), reducers)
         for reducer, rows in enumerate(rows_by_partition(shares, reducers)):
             if rows:
-                yield reducer, batch.derive(taken(batch.records, rows), rows.__getitem__)
+                yield reducer, batch.derive(take(batch.records, rows), rows.__getitem__)
 
     def partition_of(self, key: Any, count: int) -> int:
         """The share, from 0 up to `count`, that `key` belongs to."""

@@ -20,7 +20,7 @@ from flowmr.operators.calls.function import Function, Label
 from flowmr.operators.context import Context
 from flowmr.operators.memory.materialize import Materialize, Summary
 from flowmr.operators.protocols import Combiner, Route
-from flowmr.operators.records import objects, taken
+from flowmr.operators.records import objects, take
 from flowmr.operators.sort.external_merge import Sorter
 from flowmr.operators.sort.key_order import SortOrder
 from flowmr.operators.sort.rows import SortRows
@@ -57,7 +57,7 @@ class SortBy:
         def entries(batch: Batch) -> Records:
             # The next stage stamps new ranks on its batches, so these go in the records.
             rows = SortRows.ranked(
-                batch.rank, batch.records, caller.results(batch) if caller else None
+                batch.rank, batch.records, caller.call_on_all(batch) if caller else None
             )
             return (rows.vectorise() if context.options.native else rows).entries()
 
@@ -96,7 +96,7 @@ class RangeSort:
             shares = self.order.divide(_rows(batch.records, context, fields=2), bounds(reducers))
             for reducer, numbers in enumerate(shares):
                 if len(numbers):
-                    yield reducer, Batch(taken(batch.records, numbers), rank=batch.rank)
+                    yield reducer, Batch(take(batch.records, numbers), rank=batch.rank)
 
         return by_range
 

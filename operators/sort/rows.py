@@ -13,7 +13,7 @@ from typing import Any
 from flowmr.batch import Records
 from flowmr.kernels._native import Vector, count_from, is_sort_key
 from flowmr.operators.memory.budget import estimate_bytes
-from flowmr.operators.records import objects, taken, vectorise
+from flowmr.operators.records import objects, take, vectorise
 
 
 class SortRows:
@@ -87,7 +87,7 @@ class SortRows:
     def take(self, numbers: Records, start: int = 0, stop: int | None = None) -> SortRows:
         """The rows whose numbers are `numbers[start:stop]`."""
         chosen = _slice(numbers, start, len(numbers) if stop is None else stop)
-        return SortRows([taken(column, chosen) for column in self.columns])
+        return SortRows([take(column, chosen) for column in self.columns])
 
 
 def _slice(column: Records, start: int, stop: int) -> Records:

@@ -7,11 +7,11 @@ the three numbers that `assign_windows` takes, and whether the time was an aware
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
 from decimal import Decimal
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from numbers import Integral
 from typing import Any
 
@@ -19,15 +19,15 @@ from flowmr.batch import Batch, Records
 from flowmr.compiler.vector.function import VectorFunction, compile_for_vectors
 from flowmr.config.options import Options
 from flowmr.kernels._native import Vector, assign_windows
-from flowmr.operators.async_iterators import closed_after
-from flowmr.operators.calls.native_path import Use
+from flowmr.operators.calls.native_path import ResultUse
 from flowmr.operators.context import Context
 from flowmr.operators.elementwise.function_step import is_number
 from flowmr.operators.elementwise.steps import MapValues
 from flowmr.operators.join.index import Column
-from flowmr.operators.keys.pairs import keys_of, values_of, zipped
-from flowmr.operators.protocols import Step, Transform
-from flowmr.operators.records import BATCH_ROWS, objects, repeated, taken, vectorise
+from flowmr.operators.keys.pairs import keys_of, make_pairs, values_of
+from flowmr.operators.protocols import Operator
+from flowmr.operators.records import BATCH_ROWS, objects, repeat_like, take, vectorise
+from flowmr.operators.sync_core import Stateless, SyncStep
 from flowmr.operators.window.grid import FARTHEST, Grid, Window, is_aware, microseconds, moment_at
 
 # The highest window that is closed, while none is.
@@ -55,16 +55,16 @@ class Timestamps(MapValues):
 
     grid: Grid = field(kw_only=True)
 
-    use = Use.KEY
+    result_use = ResultUse.KEY
 
-    def combine(self, batch: Batch, results: Records) -> Batch:
+    def make_output(self, batch: Batch, results: Records) -> Batch:
         times, aware = self._plain(results)
         try:
             counts = {offset: formula(times) for offset, formula in self._counters.items()}
         except (OverflowError, ValueError):
             raise ValueError(f"the time {results[0]!r} is in no window") from None
         columns = [*(counts[offset] for offset in self._offsets), aware]
-        return batch.derive(zipped(batch.records, Vector.tuple_of(list(map(_vector, columns)))))
+        return batch.derive(make_pairs(batch.records, Vector.tuple_of(list(map(_vector, columns)))))
 
     @property
     def _offsets(self) -> tuple[float, float, float]:
@@ -81,7 +81,7 @@ class Timestamps(MapValues):
         times = vectorise(times)
         if isinstance(times, list) or times.kind not in ("int", "float") or times.has_nulls:
             times = vectorise(list(map(_seconds, objects(times))))
-        return times, repeated(False, times)
+        return times, repeat_like(False, times)
 
 
 class WindowAssigner:
@@ -98,7 +98,7 @@ class WindowAssigner:
             batch = timed.slice(start, start + step)
             before, last, due, aware = window_steps_of(batch)
             if closed is None:
-                never = _vector(repeated(NONE_CLOSED, last))
+                never = _vector(repeat_like(NONE_CLOSED, last))
                 rows, numbers, _, _ = assign_windows(before, last, never, grid.width, NONE_CLOSED)
             else:
                 rows, numbers, late, closed = assign_windows(before, last, due, grid.width, closed)
@@ -108,13 +108,13 @@ class WindowAssigner:
             pairs = keys_of(batch.records)
             keys, values = keys_of(pairs), values_of(pairs)
             if grid.size > grid.every:
-                keys, values = taken(keys, rows), Column([values]).take(rows)
+                keys, values = take(keys, rows), Column([values]).take(rows)
             elif len(rows) < len(batch):
-                keys, values = taken(keys, rows), taken(values, rows)
+                keys, values = take(keys, rows), take(values, rows)
             windows = (
                 self._dated(numbers, aware.take(rows)) if grid.dated else self._bounds(numbers)
             )
-            yield batch.derive(zipped(zipped(keys, windows), values), rows.__getitem__)
+            yield batch.derive(make_pairs(make_pairs(keys, windows), values), rows.__getitem__)
 
     def _dated(self, numbers: Vector, aware: Vector) -> list[Window]:
         bounds = self._grid.bounds()
@@ -126,7 +126,7 @@ class WindowAssigner:
         return list(map(window, numbers.to_list(), aware.to_list()))
 
 
-class BoundedWindows(Step):
+class BoundedWindows(SyncStep):
     """Both halves as one step, for a flow in which no record is late."""
 
     def __init__(self, timing: Timestamps) -> None:
@@ -140,16 +140,9 @@ class BoundedWindows(Step):
     def waits(self) -> bool:
         return self._timing.waits
 
-    def open(self, context: Context) -> Transform:
-        timed, spreader = self._timing.open(context), WindowAssigner(self._timing.grid)
-
-        async def transform(batches: AsyncIterator[Batch]) -> AsyncIterator[Batch]:
-            async with closed_after(timed(batches)) as stamped:
-                async for batch in stamped:
-                    for part in spreader.assign(batch, None, context):
-                        yield part
-
-        return transform
+    def operators(self, context: Context) -> list[Operator[Batch]]:
+        assign = partial(WindowAssigner(self._timing.grid).assign, closed=None, context=context)
+        return [*self._timing.operators(context), Stateless(assign)]
 
 
 def window_steps_of(timed: Batch) -> tuple[Vector, ...]:

@@ -19,7 +19,7 @@ from flowmr.operators.context import Context
 from flowmr.operators.keys.key_columns import kernel_keys, new_key_table
 from flowmr.operators.keys.pairs import keys_of
 from flowmr.operators.protocols import Combiner, Exchange, Reducer, Route, WindowReducer
-from flowmr.operators.records import objects, taken
+from flowmr.operators.records import objects, take
 from flowmr.operators.window.grid import Window, microseconds
 
 # A window's rows wait until there are this many, since each reducer costs every other some time.
@@ -60,7 +60,7 @@ class _Panes(WindowReducer):
             end = ends[rows[0]]
             if end not in self._open:
                 self._open[end] = _Pane(self._new_reducer)
-            records = batch.records if len(firsts) == 1 else taken(batch.records, rows)
+            records = batch.records if len(firsts) == 1 else take(batch.records, rows)
             self._open[end].add(Batch(records, side=batch.side))
 
     def close(self, watermark: float) -> list[float]:

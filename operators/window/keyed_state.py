@@ -25,7 +25,7 @@ from flowmr.operators.group.group_by_key import Grouping
 from flowmr.operators.group.map_groups import MapGroups
 from flowmr.operators.keys.encoding import StandIns
 from flowmr.operators.keys.key_columns import dict_keys
-from flowmr.operators.keys.pairs import keys_of, values_of, zipped
+from flowmr.operators.keys.pairs import keys_of, make_pairs, values_of
 from flowmr.operators.memory.budget import estimate_bytes, resident_bytes
 from flowmr.operators.protocols import Combiner, Reducer, StateReducer
 
@@ -63,8 +63,8 @@ class _Ranker:
     def add(self, batch: Batch) -> Iterable[Batch]:
         first = batch.rank % (1 << POSITION_BITS) if self.within_split else batch.rank
         for pairs in self.checker.add(batch):
-            ranked = zipped(count_from(first, len(pairs)), values_of(pairs.records))
-            yield pairs.derive(zipped(keys_of(pairs.records), ranked))
+            ranked = make_pairs(count_from(first, len(pairs)), values_of(pairs.records))
+            yield pairs.derive(make_pairs(keys_of(pairs.records), ranked))
 
     def flush(self) -> Iterable[Batch]:
         return ()
@@ -74,7 +74,7 @@ class _KeyedState(StateReducer):
     """One share of a live flow's keys. Rows wait here until their whole split has come."""
 
     def __init__(self, label: Label, function: Callable[..., Any], context: Context) -> None:
-        self._label, self._function, self._tally = label, function, context.counters
+        self._label, self._function, self._counters = label, function, context.counters
         self._states: dict[Any, Any] = {}
         self._stand_in = StandIns()
         self._waiting: dict[int, list[Batch]] = {}
@@ -104,7 +104,7 @@ class _KeyedState(StateReducer):
             yield Batch(pairs, side=_STATES)
 
     def _apply(self, batch: Batch, base: int) -> Batch:
-        states, function, began = self._states, self._function, perf_counter()
+        states, function, started = self._states, self._function, perf_counter()
         rows, outputs = batch.objects(), []
         names = dict_keys(self._label, batch, keys_of(rows), self._stand_in)
         for name, (key, (place, value)) in zip(names, rows, strict=True):
@@ -117,8 +117,8 @@ class _KeyedState(StateReducer):
             else:
                 states[name] = state
             outputs.append((base + place, (key, output)))
-        self._tally.python_calls += len(rows)
-        self._tally.python_seconds[str(self._label)] += perf_counter() - began  # type: ignore[assignment]
+        self._counters.python_calls += len(rows)
+        self._counters.python_seconds[str(self._label)] += perf_counter() - started  # type: ignore[assignment]
         self._unweighed += len(rows)
         if self._unweighed >= _WEIGHING_ROWS:
             self._unweighed = 0

@@ -22,19 +22,19 @@ async def later(value):
 
 
 async def span(n):
-    began = time.monotonic()
+    started = time.monotonic()
     await asyncio.sleep(0.02)
-    return began, time.monotonic()
+    return started, time.monotonic()
 
 
 def blocking_span(n):
-    began = time.monotonic()
+    started = time.monotonic()
     time.sleep(0.02)
-    return began, time.monotonic()
+    return started, time.monotonic()
 
 
 def most_at_once(spans):
-    edges = sorted([*((began, 1) for began, _ in spans), *((ended, -1) for _, ended in spans)])
+    edges = sorted([*((started, 1) for started, _ in spans), *((ended, -1) for _, ended in spans)])
     return max(itertools.accumulate(change for _, change in edges))
 
 

@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager, contextmanager
 import pytest
 
 from flowmr.errors import PlanError, StepError
-from flowmr.operators.async_wrapper.limits import Limits
+from flowmr.operators.async_wrapper.limits import CallLimits
 from flowmr.operators.calls.resources import increment, resource
 from flowmr.operators.context import current
 from flowmr.operators.elementwise.steps import FlatMap, Map
@@ -46,9 +46,12 @@ async def test_splits_share_one_cap_which_spans_batches(worker):
 
 
 @pytest.mark.parametrize(("concurrency", "workers"), [(7, 3), (2, 5), (64, 2)])
-def test_the_workers_shares_add_up_to_the_cap(new_worker, concurrency, workers):
+def test_the_workers_limits_add_up_to_the_cap(new_worker, concurrency, workers):
     places = [new_worker(worker=n, workers=workers) for n in range(min(workers, concurrency))]
-    assert sum(Limits(each.context, concurrency, None).share for each in places) == concurrency
+    assert (
+        sum(CallLimits(each.context, concurrency, None).concurrency for each in places)
+        == concurrency
+    )
 
 
 async def test_calls_are_no_closer_than_the_rate_allows(new_worker):

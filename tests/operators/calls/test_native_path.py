@@ -88,5 +88,5 @@ async def test_a_filter_may_change_the_record_that_it_keeps(worker):
 def test_keys_stay_a_vector_when_python_gives_their_like(new_worker):
     label, records = Label("sort_by"), [1, 2, 2**40, 3, 4]
     function = Function.bind(lambda n: n * n % 7, label)
-    keys = Caller(label, function, new_worker(native=True).context).results(Batch(records))
+    keys = Caller(label, function, new_worker(native=True).context).call_on_all(Batch(records))
     assert isinstance(keys, Vector) and keys.to_list() == [n * n % 7 for n in records]

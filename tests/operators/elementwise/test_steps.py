@@ -13,7 +13,7 @@ from flowmr.operators.calls.function import Function, Label
 from flowmr.operators.calls.on_error import dead_letter
 from flowmr.operators.calls.resources import increment
 from flowmr.operators.elementwise.map_batches import MapBatches
-from flowmr.operators.elementwise.sample import SampleByKey, SampleByPosition
+from flowmr.operators.elementwise.sample import SampleByKey, SampleByPosition, Sampler
 from flowmr.operators.elementwise.steps import Filter, FlatMap, KeyBy, Keys, Map, MapValues, Values
 
 
@@ -181,8 +181,8 @@ async def test_map_batches_fills_its_chunks(worker):
 
 async def test_samples_depend_only_on_the_seed(worker):
     async def sample(seed, size):
-        by_key = worker.step(SampleByKey, lambda n: n // 2, 0.25, seed)
-        steps = by_key, SampleByPosition(0.25, seed)
+        by_key = worker.step(SampleByKey, lambda n: n // 2, sampler=Sampler(0.25, seed))
+        steps = by_key, SampleByPosition(Sampler(0.25, seed))
         return [await worker.run(range(4000), step, size=size) for step in steps]
 
     by_key, by_position = await sample(1, 7)
@@ -195,4 +195,4 @@ def test_a_key_function_cannot_be_async(worker):
     label = Label("sort_by")
     caller = Caller(label, Function.bind(awaited(abs), label), worker.context)
     with pytest.raises(StepError, match="cannot await"):
-        caller.results(Batch([1, 2]))
+        caller.call_on_all(Batch([1, 2]))

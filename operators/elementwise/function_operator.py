@@ -1,0 +1,88 @@
+"""The synchronous core of a step that applies a function: it calls it, and handles its errors."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from flowmr.batch import Batch, Records
+from flowmr.operators.calls.caller import CallResults
+from flowmr.operators.calls.on_error import DeadLetter, skip_record
+from flowmr.operators.context import Context
+from flowmr.operators.protocols import Operator
+from flowmr.operators.records import objects, take
+
+if TYPE_CHECKING:
+    from flowmr.operators.elementwise.function_step import FunctionStep
+
+
+class MustAwait(Exception):
+    """The function's calls need an event loop, so the async wrapper must make the rest of them.
+
+    The rows of `started.batch` before `started.start` are done. `started` holds the results of the
+    calls that have been made since, if any; the function must not be called on those rows again.
+    """
+
+    def __init__(self, started: CallResults) -> None:
+        self.started = started
+
+
+class FunctionOperator(Operator[Batch]):
+    def __init__(self, step: FunctionStep, context: Context) -> None:
+        self.step = step
+        self.caller = step.make_caller(context)
+
+    def process(self, batch: Batch) -> Iterator[Batch]:
+        if self.step.waits:
+            raise MustAwait(CallResults(batch, 0, []))
+        for calls in self.caller.call_in_slices(batch, self.step.arguments):
+            if calls.has_awaitables:
+                self.step.mark_waiting()
+                raise MustAwait(calls)
+            yield from self.emit(calls)
+
+    def emit(self, calls: CallResults) -> Iterator[Batch]:
+        """The output of the rows that succeeded, up to a failure that ends the step."""
+        batch, failures = calls.batch.slice(calls.start, calls.stop), calls.failures
+        if not failures:
+            yield from self._make_output(batch, calls.results)
+            return
+        caller = self.caller
+        fatal = next((row for row, e in failures.items() if not caller.skips(e)), len(batch))
+        good = [row for row in range(fatal) if row not in failures]
+        if fatal < len(batch) and caller.flattens and not caller.skipping:
+            good.append(fatal)  # For the records that a generator gave before it failed.
+        succeeded = batch.derive(take(batch.records, good), good.__getitem__)
+        yield from self._make_output(succeeded, take(calls.results, good))
+        for row, error in failures.items():
+            self._skip_or_raise(error, batch, row)
+
+    def _make_output(self, batch: Batch, results: Records) -> Iterator[Batch]:
+        """At least one batch, empty if need be. If the verb raises, bisect to find the bad rows."""
+        try:
+            output = self.step.make_output(batch, results) if batch else batch
+        except Exception as error:
+            failure = error
+        else:
+            yield output
+            return
+        if len(batch) == 1:
+            self._skip_or_raise(failure, batch, 0)
+            yield Batch([])
+            return
+        middle, values = len(batch) // 2, objects(results)
+        yield from self._make_output(batch.slice(0, middle), values[:middle])
+        yield from self._make_output(batch.slice(middle, len(batch)), values[middle:])
+
+    def _skip_or_raise(self, error: BaseException, batch: Batch, row: int) -> None:
+        step = self.step
+        if isinstance(error, KeyboardInterrupt):
+            raise error
+        if not self.caller.skips(error):
+            advice = f'To pass over such records, use {step.label.verb}(..., on_error="skip").'
+            helps = step.can_skip and isinstance(error, Exception)
+            raise step.label.failure(error, batch, row, advice if helps else "")
+        record, location = None, None
+        if isinstance(step.on_error, DeadLetter):
+            record, location = batch.slice(row, row + 1).objects()[0], batch.origin(row)
+        skip_record(self.caller.context, step.on_error, str(step.label), record, error, location)

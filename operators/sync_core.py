@@ -1,0 +1,46 @@
+"""Bases for steps and collectors whose work is done by synchronous operators.
+
+A subclass only makes its operators. The async wrapper turns them into what the runtime calls.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator, Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from flowmr.batch import Batch
+from flowmr.operators.async_wrapper.streams import run_collector, wrap_operators
+from flowmr.operators.context import Context
+from flowmr.operators.protocols import Operator, Step, Transform
+
+
+class SyncStep(Step, ABC):
+    @abstractmethod
+    def operators(self, context: Context) -> list[Operator[Batch]]:
+        """The operators that a batch goes through, in order. Called once a worker and run."""
+
+    def open(self, context: Context) -> Transform:
+        return wrap_operators(self.operators(context))
+
+
+class SyncCollector(ABC):
+    @abstractmethod
+    def operator(self, context: Context, partition: int | None) -> Operator[Any]:
+        """The operator that makes one split's parts. `partition` is as for any `Collector`."""
+
+    def __call__(
+        self, batches: AsyncIterator[Batch], context: Context, partition: int | None, /
+    ) -> AsyncIterator[Any]:
+        return run_collector(self.operator(context, partition), batches)
+
+
+@dataclass(frozen=True)
+class Stateless(Operator[Batch]):
+    """An operator whose output for a batch depends on that batch alone."""
+
+    function: Callable[[Batch], Iterable[Batch]]
+
+    def process(self, batch: Batch) -> Iterable[Batch]:
+        return self.function(batch)
