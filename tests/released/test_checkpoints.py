@@ -21,8 +21,8 @@ def test_bounded_jobs_go_on_from_their_last_epoch(release, tree, tmp_path, subte
             assert "error" not in outcome, outcome["error"]
             remaining = whole["calls"] - saved[BY_RELEASE]
             assert outcome["calls"] == remaining
-            shares = {BY_RELEASE: saved[BY_RELEASE], BY_TREE: remaining}
-            assert outcome["counters"] == whole["counters"] | shares
+            calls = {BY_RELEASE: saved[BY_RELEASE], BY_TREE: remaining}
+            assert outcome["counters"] == whole["counters"] | calls
             for key in "result", "skipped", "dead letters":
                 assert outcome[key] == whole[key], key
             assert outcome["left"] == []
@@ -57,3 +57,45 @@ def test_followed_logs_keep_their_open_windows_and_states(release, tree, tmp_pat
     for name in expected:
         with subtests.test(name):
             assert after[name] == expected[name]
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        [],
+        [
+            "-D",
+            "mapred.output.key.comparator.class=KeyFieldBasedComparator",
+            "-D",
+            "mapred.text.key.comparator.options=-k1,1",
+        ],
+    ],
+    ids=["whole keys", "key fields"],
+)
+def test_a_streaming_job_goes_on_from_its_map_tasks(release, tree, tmp_path, flags):
+    lines = [f"{n % 7}\t{n}" for n in range(40)]
+    (tmp_path / "in").mkdir()
+    for n in range(4):
+        (tmp_path / "in" / f"{n}.txt").write_text("".join(f"{line}\n" for line in lines[n::4]))
+    # Epochs are a second apart at least, so the release's map tasks take that long.
+    mapper = "sh -c 'test -e ready || sleep 0.6; tee -a seen-$INSTALL'"
+    command = [
+        "-m",
+        "flowmr",
+        "streaming",
+        "--checkpoint",
+        "progress",
+        "--parallelism",
+        "1",
+        *flags,
+    ]
+    command += ["-input", "in", "-output", "out", "-mapper", mapper]
+    command += ["-reducer", "sh -c 'test -e ready && cat'"]
+    release.python(*command, cwd=tmp_path, status=1)
+    (tmp_path / "ready").touch()
+    (tmp_path / "seen-tree").touch()
+    tree.python(*command, cwd=tmp_path)
+    output = (tmp_path / "out" / "part-00000").read_text().splitlines()
+    assert sorted(output) == sorted(lines)
+    assert [line[0] for line in output] == sorted(line[0] for line in lines)
+    assert len((tmp_path / "seen-tree").read_text().splitlines()) < len(lines)
