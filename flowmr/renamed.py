@@ -24,8 +24,6 @@ MOVED = {
     "configuration.options": "config.precedence.options",
     "formats.output.encoding.Part": "io.commit.encoder.EncodedPart",
     "formats.output.encoding.Piece": "io.commit.encoder.Fragment",
-    "operators.function.Function": "operators.calls.function.Function",
-    "operators.function.Label": "operators.calls.function.Label",
     "operators.resources.Resource": "operators.calls.resources.Resource",
     "operators.resources.increment": "operators.calls.resources.increment",
     "operators.resources.resource": "operators.calls.resources.resource",
