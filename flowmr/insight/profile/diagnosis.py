@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 from flowmr.config.options import Options
 from flowmr.insight.formatting import format_duration, format_size, format_size_flag
-from flowmr.insight.profile.load import Utilization, skew
+from flowmr.insight.profile.utilization import Utilization, skew
 from flowmr.insight.stages import Stages
 from flowmr.insight.stats import Stats
 from flowmr.planning.logical.nodes import Apply, Joined, Piped, Shuffle, Through

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from flowmr.config.options import Options
 from flowmr.insight.formatting import format_count, format_size
-from flowmr.insight.profile.load import skew
+from flowmr.insight.profile.utilization import skew
 from flowmr.insight.stats import Stats
 
 TextRow = tuple[str, ...]
