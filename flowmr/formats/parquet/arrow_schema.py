@@ -10,50 +10,55 @@ from binascii import a2b_base64
 from collections.abc import Mapping
 from typing import NamedTuple
 
-# Schema.fbs numbers the types, and the fields of each table.
+# The numbers that Arrow's Schema.fbs gives to types, and to the fields of each table.
 _PLAIN_TYPES = {2: "Int", 3: "FloatingPoint", 5: "Utf8", 6: "Bool", 20: "LargeUtf8", 24: "Utf8View"}
-_MESSAGE_HEADER, _SCHEMA_FIELDS, _FIELD_TYPE, _FIELD_NOTES, _NOTE_KEY = 2, 1, 2, 6, 0
+_MESSAGE_HEADER, _SCHEMA_FIELDS, _FIELD_TYPE, _FIELD_METADATA, _ENTRY_KEY = 2, 1, 2, 6, 0
 
 
-def plain_fields(notes: Mapping[bytes, bytes], count: int) -> list[bool]:
-    """For each of a file's `count` columns, whether it is no more than it seems."""
-    if b"ARROW:schema" not in notes:
+def find_plain_fields(metadata: Mapping[bytes, bytes], count: int) -> list[bool]:
+    """For each of a file's `count` columns, whether its Parquet type is all there is to it."""
+    if b"ARROW:schema" not in metadata:
         return [True] * count
-    message = a2b_base64(notes[b"ARROW:schema"]).removeprefix(b"\xff" * 4)[4:]
-    schema = _Place(message, 0).target().field(_MESSAGE_HEADER)
-    fields = _tables(schema and schema.target().field(_SCHEMA_FIELDS))
+    message = a2b_base64(metadata[b"ARROW:schema"]).removeprefix(b"\xff" * 4)[4:]
+    schema = _Pointer(message, 0).follow().find_field(_MESSAGE_HEADER)
+    fields = _read_tables(schema and schema.follow().find_field(_SCHEMA_FIELDS))
     return list(map(_is_plain, fields)) if len(fields) == count else [False] * count
 
 
-class _Place(NamedTuple):
+class _Pointer(NamedTuple):
+    """A position in a FlatBuffer."""
+
     data: bytes
     offset: int
 
-    def number(self, form: str) -> int:
-        return int(struct.unpack_from(form, self.data, self.offset)[0])
+    def read_int(self, layout: str) -> int:
+        return int(struct.unpack_from(layout, self.data, self.offset)[0])
 
-    def after(self, distance: int) -> _Place:
-        return _Place(self.data, self.offset + distance)
+    def advance(self, distance: int) -> _Pointer:
+        return _Pointer(self.data, self.offset + distance)
 
-    def target(self) -> _Place:
-        return self.after(self.number("<I"))
+    def follow(self) -> _Pointer:
+        return self.advance(self.read_int("<I"))
 
-    def field(self, number: int) -> _Place | None:
+    def find_field(self, number: int) -> _Pointer | None:
         """A field of the table that begins here, unless it was left out."""
-        directory, entry = self.after(-self.number("<i")), 4 + 2 * number
-        distance = directory.after(entry).number("<H") if entry < directory.number("<H") else 0
-        return self.after(distance) if distance else None
+        vtable, slot = self.advance(-self.read_int("<i")), 4 + 2 * number
+        distance = vtable.advance(slot).read_int("<H") if slot < vtable.read_int("<H") else 0
+        return self.advance(distance) if distance else None
 
 
-def _tables(pointer: _Place | None) -> list[_Place]:
+def _read_tables(pointer: _Pointer | None) -> list[_Pointer]:
     if pointer is None:
         return []
-    vector = pointer.target()
-    return [vector.after(4 + 4 * index).target() for index in range(vector.number("<I"))]
+    vector = pointer.follow()
+    return [vector.advance(4 + 4 * index).follow() for index in range(vector.read_int("<I"))]
 
 
-def _is_plain(field: _Place) -> bool:
-    kind = field.field(_FIELD_TYPE)
-    keys = filter(None, (note.field(_NOTE_KEY) for note in _tables(field.field(_FIELD_NOTES))))
-    extended = any(field.data.startswith(b"ARROW:extension", k.target().offset + 4) for k in keys)
-    return kind is not None and kind.number("B") in _PLAIN_TYPES and not extended
+def _is_plain(field: _Pointer) -> bool:
+    kind = field.find_field(_FIELD_TYPE)
+    keys = filter(
+        None,
+        (entry.find_field(_ENTRY_KEY) for entry in _read_tables(field.find_field(_FIELD_METADATA))),
+    )
+    extended = any(field.data.startswith(b"ARROW:extension", k.follow().offset + 4) for k in keys)
+    return kind is not None and kind.read_int("B") in _PLAIN_TYPES and not extended

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 from flowmr.batch import Batch, Location, Records
 from flowmr.errors import FlowError, InputError
-from flowmr.formats.parquet.footer import Footer, Group
-from flowmr.formats.parquet.pages import Pages
-from flowmr.formats.parquet.partition_columns import restore
-from flowmr.formats.parquet.statistics import Bounds, rule_out
+from flowmr.formats.parquet.footer import Footer, RowGroup
+from flowmr.formats.parquet.pages import CannotDecode, PageDecoder
+from flowmr.formats.parquet.partition_columns import restore_columns
+from flowmr.formats.parquet.statistics import Bounds, can_skip_group
 from flowmr.io.columns import dicts_of
 from flowmr.io.files.compression import detect_compression
 from flowmr.io.files.paths import InputFile, translate_read_errors
@@ -34,13 +34,14 @@ class ParquetFile(ExitStack):
     def __init__(
         self,
         file: InputFile,
-        textual: frozenset[str],
+        text_partitions: frozenset[str],
         content: bytes | None = None,
         footer: Footer | None = None,
     ) -> None:
+        """`content` is the whole file, and `footer` its footer, if the caller has them already."""
         super().__init__()
         self._file, self._name, self._content = file, file.name, content
-        self._buffer = _REMOTE_BUFFER if file.remote else _LOCAL_BUFFER
+        self._buffer_size = _REMOTE_BUFFER if file.remote else _LOCAL_BUFFER
         with translate_read_errors(file.name):
             if content is None and file.streamed:
                 with file.open() as stream:
@@ -48,10 +49,10 @@ class ParquetFile(ExitStack):
             elif content is None and not file.remote and os.path.getsize(file.path) != file.size:
                 raise InputError("this file changed while it was being read. Run again.", file.name)
             self.footer = footer or self._read_footer()
-            self._names, self._partitions = restore(file.name, self.footer, textual)
+            self._names, self._partitions = restore_columns(file.name, self.footer, text_partitions)
         self.groups, self.rows = self.footer.groups, self.footer.rows
 
-    def choose(self, columns: Sequence[str] | None, pushdown: Pushdown) -> list[str]:
+    def choose_columns(self, columns: Sequence[str] | None, pushdown: Pushdown) -> list[str]:
         """The keys of the records: the user's columns, less those that the flow never looks at."""
         if len(set(self._names)) < len(self._names):
             raise InputError(f"two columns have one name: {self._names!r:.300}", self._name)
@@ -63,64 +64,60 @@ class ParquetFile(ExitStack):
         wanted = pushdown.columns
         return [name for name in columns or self._names if wanted is None or name in wanted]
 
-    def rules_out(self, group: Group, pushdown: Pushdown, names: Sequence[str]) -> bool:
+    def can_skip(self, group: RowGroup, pushdown: Pushdown, names: Sequence[str]) -> bool:
         with translate_read_errors(self._name):
-            return rule_out(
+            return can_skip_group(
                 pushdown.conditions,
-                lambda name: self._bounds(group, name) if name in names else None,
+                lambda name: self._find_bounds(group, name) if name in names else None,
             )
 
-    def read(self, group: Group, rows: range, names: Sequence[str]) -> Iterator[Batch]:
+    def read(self, group: RowGroup, rows: range, names: Sequence[str]) -> Iterator[Batch]:
         """Some or all of a group's rows."""
         stored = [name for name in names if name not in self._partitions]
-        place = Location(self._name, None)
+        location = Location(self._name, None)
         with translate_read_errors(self._name):
-            for length, values in self._slices(group, rows, stored):
+            for length, values in self._read_columns(group, rows, stored):
                 found = dict(zip(stored, values, strict=True))
                 columns = {
-                    name: found[name]
-                    if name in found
-                    else _repeated(self._partitions[name], length)
+                    name: found[name] if name in found else _repeat(self._partitions[name], length)
                     for name in names
                 }
-                yield Batch(dicts_of(columns, length), lambda row: place)
+                yield Batch(dicts_of(columns, length), lambda row: location)
 
-    def _slices(
-        self, group: Group, rows: range, names: list[str]
+    def _read_columns(
+        self, group: RowGroup, rows: range, names: list[str]
     ) -> Iterator[tuple[int, list[Records]]]:
+        """Each batch's length and columns. pyarrow goes on from where the kernels had to stop."""
         size = max(1, min(_BATCH_ROWS, _BATCH_BYTES * len(group.rows) // max(1, group.nbytes)))
-        for length, values in self._decoded(group, rows, names, size):
-            yield length, values
-            rows = rows[length:]
-        for values in self._arrow.slices(group, rows, names, size) if rows else ():
+        with suppress(CannotDecode):
+            for length, values in self._decode_pages(group, rows, names, size):
+                yield length, values
+                rows = rows[length:]
+        for values in self._fallback.read_columns(group, rows, names, size) if rows else ():
             yield len(values[0]), values
 
-    def _decoded(
-        self, group: Group, rows: range, names: list[str], size: int
+    def _decode_pages(
+        self, group: RowGroup, rows: range, names: list[str], size: int
     ) -> Iterator[tuple[int, list[Records]]]:
-        """As many of the rows as the kernels can read."""
-        footer = self.footer
-        try:
-            columns = [
-                Pages(self._read, footer.columns[name], footer.chunk(group, name), self._buffer)
-                for name in names
-            ]
-            for part, wanted in (range(group.rows.start, rows.start), False), (rows, True):
-                for start in range(0, len(part), size):
-                    length = min(size, len(part) - start)
-                    values: list[Records] = [pages.take(length) for pages in columns]
-                    if wanted:
-                        yield length, values
-        except (FlowError, MemoryError):
-            raise
-        except Exception:
-            return
+        decoders = [self._open_column(group, name) for name in names]
+        # Pages can only be decoded in order, so any rows before `rows` are decoded and dropped.
+        for part, wanted in (range(group.rows.start, rows.start), False), (rows, True):
+            for start in range(0, len(part), size):
+                length = min(size, len(part) - start)
+                values: list[Records] = [decoder.take(length) for decoder in decoders]
+                if wanted:
+                    yield length, values
+
+    def _open_column(self, group: RowGroup, name: str) -> PageDecoder:
+        if (chunk := self.footer.find_chunk(group, name)) is None:
+            raise CannotDecode("this column is not a plain one")
+        return PageDecoder(self._read, self.footer.columns[name], chunk, self._buffer_size)
 
     @cached_property
-    def _arrow(self) -> ArrowReader:
+    def _fallback(self) -> ArrowReader:
         from flowmr.formats.parquet.pyarrow_fallback import ArrowReader
 
-        reader = ArrowReader(self._file, self._content, self.footer, self._buffer)
+        reader = ArrowReader(self._file, self._content, self.footer, self._buffer_size)
         self.callback(reader.close)
         return reader
 
@@ -140,12 +137,12 @@ class ParquetFile(ExitStack):
             message = f"this is no Parquet file, or it is cut short. {advice}"
             raise InputError(message, self._name) from error
 
-    def _bounds(self, group: Group, name: str) -> Bounds | None:
+    def _find_bounds(self, group: RowGroup, name: str) -> Bounds | None:
         if name in self._partitions:
             value = self._partitions[name]
             return Bounds(value, value, has_nulls=value is None)
-        return self.footer.bounds(group, name)
+        return self.footer.find_bounds(group, name)
 
 
-def _repeated(value: object, length: int) -> Records:
+def _repeat(value: object, length: int) -> Records:
     return Vector.constant(value, length) or [value] * length

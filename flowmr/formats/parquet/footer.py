@@ -1,4 +1,4 @@
-"""What a Parquet file says of itself: its columns, its row groups, and their statistics.
+"""A Parquet file's footer: its columns, its row groups, and their statistics.
 
 The structures are those of parquet.thrift, whose fields are known here by their numbers.
 """
@@ -10,16 +10,16 @@ from collections.abc import Callable, Iterator
 from enum import IntEnum
 from typing import Any, NamedTuple
 
-from flowmr.formats.parquet.arrow_schema import plain_fields
+from flowmr.formats.parquet.arrow_schema import find_plain_fields
 from flowmr.formats.parquet.statistics import Bounds
 from flowmr.kernels._native import read_thrift
 
-Fields = dict[int, Any]
-Read = Callable[[int, int], bytes]
+ThriftStruct = dict[int, Any]
+ReadRange = Callable[[int, int], bytes]
 
 _TAIL = struct.Struct("<I4s")
 _OPTIONAL = 1
-# By physical type and annotation, the letters of Arrow's C data interface.
+# The format string of Arrow's C data interface, for each physical type and annotation.
 _LAYOUTS = {
     (0, None): "b",
     (1, None): "i",
@@ -40,33 +40,41 @@ _CONVERTED_TYPES: dict[int | None, str | None] = {
 }
 _BOUND_FORMATS = {"i": "<i", "I": "<I", "l": "<q", "L": "<Q", "f": "<f", "g": "<d"}
 
-_File = IntEnum("_File", {"SCHEMA": 2, "ROWS": 3, "GROUPS": 4, "NOTES": 5, "ORDERS": 7})
-_Element = IntEnum(
-    "_Element",
+_FileField = IntEnum(
+    "_FileField", {"SCHEMA": 2, "ROWS": 3, "GROUPS": 4, "METADATA": 5, "ORDERS": 7}
+)
+_ElementField = IntEnum(
+    "_ElementField",
     {"TYPE": 1, "REPETITION": 3, "NAME": 4, "CHILDREN": 5, "CONVERTED": 6, "LOGICAL": 10},
 )
-_Group = IntEnum("_Group", {"CHUNKS": 1, "BYTES": 2, "ROWS": 3})
-_Chunk = IntEnum("_Chunk", {"CODEC": 4, "SIZE": 7, "DATA": 9, "DICTIONARY": 11, "STATISTICS": 12})
-_Statistics = IntEnum("_Statistics", {"OLD_MAX": 1, "OLD_MIN": 2, "NULLS": 3, "MAX": 5, "MIN": 6})
+_GroupField = IntEnum("_GroupField", {"CHUNKS": 1, "BYTES": 2, "ROWS": 3})
+_ChunkField = IntEnum(
+    "_ChunkField", {"CODEC": 4, "SIZE": 7, "DATA": 9, "DICTIONARY": 11, "STATISTICS": 12}
+)
+_StatisticsField = IntEnum(
+    "_StatisticsField", {"OLD_MAX": 1, "OLD_MIN": 2, "NULLS": 3, "MAX": 5, "MIN": 6}
+)
 
 
-class Column(NamedTuple):
-    """A column of plain numbers, truths or text, one to a row."""
+class PlainColumn(NamedTuple):
+    """A column of numbers, booleans or text, with no nesting. `PageDecoder` can read these."""
 
-    place: int
+    # Its number among the leaves of the schema.
+    leaf: int
+    # A value of `_LAYOUTS`.
     layout: str
     nullable: bool
 
 
-class Group(NamedTuple):
+class RowGroup(NamedTuple):
     number: int
     rows: range
     nbytes: int
-    # Where the footer describes each column's chunk.
+    # For each column, the offset in the footer of its chunk's metadata, which is parsed on demand.
     chunks: list[int]
 
 
-class Chunk(NamedTuple):
+class ColumnChunk(NamedTuple):
     """The pages of one column in one row group."""
 
     start: int
@@ -75,95 +83,114 @@ class Chunk(NamedTuple):
 
 
 class Footer:
-    def __init__(self, read: Read, size: int) -> None:
+    def __init__(self, read: ReadRange, size: int) -> None:
         length, magic = _TAIL.unpack(read(max(size - _TAIL.size, 0), size))
         if magic != b"PAR1" or length > size - _TAIL.size:
             raise ValueError("it does not end in a footer")
         self._data = read(size - _TAIL.size - length, size - _TAIL.size)
         file = read_thrift(self._data, 0, 2)[0]
-        self.metadata = {kv[1]: kv.get(2, b"") for kv in file.get(_File.NOTES, ())}
-        self._orders: list[Fields] = file.get(_File.ORDERS, [])
+        self.metadata = {kv[1]: kv.get(2, b"") for kv in file.get(_FileField.METADATA, ())}
+        self._orders: list[ThriftStruct] = file.get(_FileField.ORDERS, [])
 
-        fields = list(_top_level(file[_File.SCHEMA]))
-        self.names: list[str] = [element[_Element.NAME].decode() for _, element in fields]
-        plain = plain_fields(self.metadata, len(fields))
+        fields = list(_walk_top_level(file[_FileField.SCHEMA]))
+        self.names: list[str] = [element[_ElementField.NAME].decode() for _, element in fields]
+        plain = find_plain_fields(self.metadata, len(fields))
         self.columns = {
-            name: Column(place, layout, element[_Element.REPETITION] == _OPTIONAL)
-            for name, (place, element), is_plain in zip(self.names, fields, plain, strict=True)
-            if is_plain and (layout := self._layout(element))
+            name: PlainColumn(leaf, layout, element[_ElementField.REPETITION] == _OPTIONAL)
+            for name, (leaf, element), is_plain in zip(self.names, fields, plain, strict=True)
+            if is_plain and (layout := self._find_layout(element))
         }
 
-        self.groups: list[Group] = []
+        self.groups: list[RowGroup] = []
         self.rows = 0
-        for number, group in enumerate(file[_File.GROUPS]):
-            rows = range(self.rows, self.rows + group[_Group.ROWS])
-            self.groups.append(Group(number, rows, group[_Group.BYTES], group[_Group.CHUNKS]))
+        for number, group in enumerate(file[_FileField.GROUPS]):
+            rows = range(self.rows, self.rows + group[_GroupField.ROWS])
+            self.groups.append(
+                RowGroup(number, rows, group[_GroupField.BYTES], group[_GroupField.CHUNKS])
+            )
             self.rows += len(rows)
         # Some old writers left the total at zero.
-        if file[_File.ROWS] not in (0, self.rows):
+        if file[_FileField.ROWS] not in (0, self.rows):
             raise ValueError("its row groups do not add up to its rows")
-        # pyarrow's reading of the same footer, once a column has needed it.
-        self.for_arrow: Any = None
+        # The same footer as pyarrow parsed it, if any column has fallen back to pyarrow.
+        self.arrow_metadata: Any = None
 
-    def chunk(self, group: Group, name: str) -> Chunk:
-        fields = self._chunk(group, self.columns[name])
-        start = min(filter(None, (fields[_Chunk.DATA], fields.get(_Chunk.DICTIONARY))))
-        return Chunk(start, start + fields[_Chunk.SIZE], fields[_Chunk.CODEC])
+    def find_chunk(self, group: RowGroup, name: str) -> ColumnChunk | None:
+        """Where a plain column's pages are. None for any other, or if its metadata is damaged."""
+        if name not in self.columns:
+            return None
+        try:
+            fields = self._read_chunk_metadata(group, self.columns[name])
+        except ValueError:
+            return None
+        data, dictionary = fields.get(_ChunkField.DATA), fields.get(_ChunkField.DICTIONARY)
+        match data, dictionary or 0, fields.get(_ChunkField.SIZE), fields.get(_ChunkField.CODEC):
+            case int(data), int(dictionary), int(size), int(codec) if data or dictionary:
+                start = min(filter(None, (data, dictionary)))
+                return ColumnChunk(start, start + size, codec)
+        return None
 
-    def bounds(self, group: Group, name: str) -> Bounds | None:
+    def find_bounds(self, group: RowGroup, name: str) -> Bounds | None:
         """A column's bounds, if they are known and ordered as Python orders its values."""
         column = self.columns.get(name)
         if column is None or column.layout == "b":
             return None
-        found = self._chunk(group, column).get(_Chunk.STATISTICS, {})
-        if (nulls := found.get(_Statistics.NULLS)) is None:
+        found = self._read_chunk_metadata(group, column).get(_ChunkField.STATISTICS, {})
+        if (nulls := found.get(_StatisticsField.NULLS)) is None:
             return None
         if nulls == len(group.rows):
             return Bounds(None, None, has_nulls=True)
-        if column.place < len(self._orders) and 1 in self._orders[column.place]:
-            ends = _Statistics.MIN, _Statistics.MAX
+        if column.leaf < len(self._orders) and 1 in self._orders[column.leaf]:
+            ends = _StatisticsField.MIN, _StatisticsField.MAX
         elif column.layout in "ilfg":
             # Old writers compared all values as if they had signs.
-            ends = _Statistics.OLD_MIN, _Statistics.OLD_MAX
+            ends = _StatisticsField.OLD_MIN, _StatisticsField.OLD_MAX
         else:
             return None
         try:
-            least, greatest = (_bound(found[end], column.layout) for end in ends)
+            least, greatest = (_decode_bound(found[end], column.layout) for end in ends)
         except (KeyError, UnicodeDecodeError):
             # A writer may leave a long bound out, or cut it in the middle of a character.
             return None
         return Bounds(least, greatest, nulls > 0)
 
-    def _chunk(self, group: Group, column: Column) -> Fields:
-        fields: Fields = read_thrift(self._data, group.chunks[column.place])[0][3]
-        return fields
+    def _read_chunk_metadata(self, group: RowGroup, column: PlainColumn) -> ThriftStruct:
+        offsets = group.chunks if isinstance(group.chunks, list) else []
+        match offsets[column.leaf : column.leaf + 1]:
+            case [int(offset)]:
+                if isinstance(fields := read_thrift(self._data, offset)[0].get(3), dict):
+                    return fields
+        raise ValueError("the footer does not describe one of its columns")
 
-    def _layout(self, element: Fields) -> str | None:
-        if element.get(_Element.CHILDREN) or element.get(_Element.REPETITION, 2) > _OPTIONAL:
+    def _find_layout(self, element: ThriftStruct) -> str | None:
+        if (
+            element.get(_ElementField.CHILDREN)
+            or element.get(_ElementField.REPETITION, 2) > _OPTIONAL
+        ):
             return None
-        annotation = _CONVERTED_TYPES.get(element.get(_Element.CONVERTED), "other")
-        if _Element.LOGICAL in element:
-            match read_thrift(self._data, element[_Element.LOGICAL])[0]:
+        annotation = _CONVERTED_TYPES.get(element.get(_ElementField.CONVERTED), "other")
+        if _ElementField.LOGICAL in element:
+            match read_thrift(self._data, element[_ElementField.LOGICAL])[0]:
                 case {1: _}:
                     annotation = "text"
                 case {10: {2: signed}}:
                     annotation = "signed" if signed else "unsigned"
                 case _:
                     return None
-        return _LAYOUTS.get((element.get(_Element.TYPE, -1), annotation))
+        return _LAYOUTS.get((element.get(_ElementField.TYPE, -1), annotation))
 
 
-def _top_level(schema: list[Fields]) -> Iterator[tuple[int, Fields]]:
+def _walk_top_level(schema: list[ThriftStruct]) -> Iterator[tuple[int, ThriftStruct]]:
     """Each child of the schema's root, with the number of leaves that come before it."""
     leaves = pending = 0
     for element in schema[1:]:
         if not pending:
             yield leaves, element
             pending = 1
-        children = element.get(_Element.CHILDREN, 0)
+        children = element.get(_ElementField.CHILDREN, 0)
         pending += children - 1
-        leaves += not children and _Element.TYPE in element
+        leaves += not children and _ElementField.TYPE in element
 
 
-def _bound(stored: bytes, layout: str) -> Any:
+def _decode_bound(stored: bytes, layout: str) -> Any:
     return stored.decode() if layout == "u" else struct.unpack(_BOUND_FORMATS[layout], stored)[0]

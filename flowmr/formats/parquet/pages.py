@@ -1,14 +1,18 @@
 """The pages of a plain Parquet column, decoded straight into vectors.
 
 This covers what writers choose by default, and spares a worker the import of pyarrow, which takes
-longer than many whole jobs. Anything else raises, and pyarrow reads the rows or names the fault.
+longer than many whole jobs. A rarer page or a damaged one raises `CannotDecode`, and pyarrow then
+reads the rows or says what is wrong with the file.
 """
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from typing import ParamSpec, TypeVar
 from zlib import crc32
 
-from flowmr.formats.parquet.footer import Chunk, Column, Fields, Read
+from flowmr.errors import InputError, translate_errors
+from flowmr.formats.parquet.footer import ColumnChunk, PlainColumn, ReadRange, ThriftStruct
 from flowmr.io.files.compression import decompress
 from flowmr.kernels._native import (
     Buffer,
@@ -22,124 +26,161 @@ from flowmr.kernels._native import (
     unpack_texts,
 )
 
-_LONGEST_HEADER = 16 << 10
+P = ParamSpec("P")
+T = TypeVar("T")
+
+_MAX_HEADER_BYTES = 16 << 10
+# A page is decoded whole, so a larger one is left to pyarrow.
+_MAX_PAGE_BYTES, _MAX_PAGE_ROWS = 128 << 20, 1 << 21
+
+# The numbers that parquet.thrift gives to a page header's checksum, to codecs and to encodings.
 _CHECKSUM = 4
-# A page is decoded whole.
-_MOST_BYTES, _MOST_ROWS = 128 << 20, 1 << 21
-
-_UNCOMPRESSED, _SNAPPY = 0, 1
-_SUFFIXES = {2: ".gz", 6: ".zst"}
-_PLAIN, _RUNS, _BY_DICTIONARY = 0, 3, (2, 8)
+_UNCOMPRESSED, _SNAPPY, _GZIP, _ZSTD = 0, 1, 2, 6
+_PLAIN, _RLE, _DICTIONARY_ENCODINGS = 0, 3, (2, 8)
 
 
-class Declined(ValueError):
-    """The page is of a rarer kind, or damaged."""
+class CannotDecode(InputError):
+    """The page is of a rarer kind, or damaged. No other error sends a file to pyarrow."""
 
 
-class Pages:
-    """One column chunk. It is read through a buffer of about `buffer` bytes."""
+class PageDecoder:
+    """Decodes one column chunk, reading about `buffer_size` bytes of the file at a time."""
 
-    def __init__(self, read: Read, column: Column, chunk: Chunk, buffer: int) -> None:
-        self._read, self._column, self._chunk, self._buffer = read, column, chunk, buffer
-        self._held, self._held_from = memoryview(b""), 0
+    def __init__(
+        self, read: ReadRange, column: PlainColumn, chunk: ColumnChunk, buffer_size: int
+    ) -> None:
+        self._read, self._column, self._chunk, self._buffer_size = read, column, chunk, buffer_size
+        self._buffer, self._buffer_start = memoryview(b""), 0
         self._dictionary: Vector | None = None
         self._offset = chunk.start
-        self._rest = _sure(Vector.from_list([]))
+        self._rest_of_page = _require(Vector.from_list([]))
 
     def take(self, count: int) -> Vector:
         """The next `count` values."""
         parts = []
         while count:
-            page = self._rest or self._next_page()
+            page = self._rest_of_page or self._read_page()
             parts.append(page.slice(0, count))
-            self._rest = page.slice(count, len(page))
+            self._rest_of_page = page.slice(count, len(page))
             count -= len(parts[-1])
-        return parts[0] if len(parts) == 1 else _sure(Vector.concat(parts))
+        return parts[0] if len(parts) == 1 else _require(Vector.concat(parts))
 
-    def _next_page(self) -> Vector:
+    def _read_page(self) -> Vector:
+        """The values of the next page that has any."""
         while self._offset < self._chunk.stop:
-            header, length = read_thrift(self._bytes(self._offset, _LONGEST_HEADER), 0)
-            size, stored = header[2], header[3]
-            if not (0 <= size <= _MOST_BYTES and 0 <= stored <= _MOST_BYTES):
-                raise Declined
-            body = self._bytes(self._offset + length, stored)
-            if _CHECKSUM in header and crc32(body) != header[_CHECKSUM] % (1 << 32):
-                raise Declined
-            self._offset += length + stored
-            if values := self._page(header, body, size):
+            data = self._read_bytes(self._offset, _MAX_HEADER_BYTES)
+            header, header_size = _unpack(read_thrift, data, 0)
+            size, stored_size = (_check_size(header.get(n), _MAX_PAGE_BYTES) for n in (2, 3))
+            body = self._read_bytes(self._offset + header_size, stored_size)
+            if _CHECKSUM in header and not _has_checksum(body, header[_CHECKSUM]):
+                raise CannotDecode("a page fails its checksum")
+            self._offset += header_size + stored_size
+            if values := self._decode_page(header, body, size):
                 return values
-        raise Declined
+        raise CannotDecode("a column has fewer values than its row group")
 
-    def _page(self, header: Fields, body: memoryview, size: int) -> Vector | None:
-        """By the number of its type: data, a dictionary, or the second version of data."""
+    def _decode_page(self, header: ThriftStruct, body: memoryview, size: int) -> Vector | None:
+        """Field 1 is the page's type: 0 for data, 2 for a dictionary, 3 for version 2 of data."""
         codec, nullable = self._chunk.codec, self._column.nullable
         match header:
-            case {1: 0, 5: {1: count, 2: encoding, 3: level_encoding}} if count <= _MOST_ROWS:
-                page = _expand(body, size, codec)
+            case {1: 0, 5: {1: count, 2: encoding, 3: level_encoding}}:
+                count, page = _check_size(count, _MAX_PAGE_ROWS), _decompress(body, size, codec)
                 if not nullable:
-                    return self._values(page, 0, encoding, count)
-                if level_encoding == _RUNS:
+                    return self._decode_values(page, 0, encoding, count)
+                if level_encoding == _RLE:
                     start = 4 + int.from_bytes(memoryview(page)[:4], "little")
-                    levels = _levels(memoryview(page)[4:start], count)
-                    return self._with_nulls(levels, page, start, encoding)
-            case {1: 2, 7: {1: count, 2: 0 | 2}} if count <= _MOST_ROWS:
-                self._dictionary = self._values(_expand(body, size, codec), 0, _PLAIN, count)
+                    levels = _decode_levels(memoryview(page)[4:start], count)
+                    return self._decode_with_nulls(levels, page, start, encoding)
+            case {1: 2, 7: {1: count, 2: 0 | 2}}:
+                count, page = _check_size(count, _MAX_PAGE_ROWS), _decompress(body, size, codec)
+                self._dictionary = self._decode_values(page, 0, _PLAIN, count)
                 return None
-            case {1: 3, 8: {1: count, 4: encoding, 5: length, 6: 0} as data} if count <= _MOST_ROWS:
-                codec = codec if data.get(7, True) and size > length else _UNCOMPRESSED
-                page = _expand(body[length:], size - length, codec)
+            case {1: 3, 8: {1: count, 4: encoding, 5: start, 6: 0} as data}:
+                # The levels come first, and are never compressed.
+                count, start = _check_size(count, _MAX_PAGE_ROWS), _check_size(start, size)
+                codec = codec if data.get(7, True) and size > start else _UNCOMPRESSED
+                page = _decompress(body[start:], size - start, codec)
                 if not nullable:
-                    return self._values(page, 0, encoding, count)
-                return self._with_nulls(_levels(body[:length], count), page, 0, encoding)
-        raise Declined
+                    return self._decode_values(page, 0, encoding, count)
+                levels = _decode_levels(body[:start], count)
+                return self._decode_with_nulls(levels, page, 0, encoding)
+        raise CannotDecode("a page is of a rare kind")
 
-    def _with_nulls(self, levels: Vector, page: Buffer, start: int, encoding: int) -> Vector:
-        """A page stores only the values of the rows whose level is 1."""
-        if levels.is_constant and levels[0] == 1:
-            return self._values(page, start, encoding, len(levels))
-        absent, present = rows_by_partition(levels, 2)
-        values = self._values(page, start, encoding, len(present))
-        both = _sure(Vector.concat([values, _sure(Vector.constant(None, len(absent)))]))
+    def _decode_with_nulls(self, levels: Vector, page: Buffer, start: int, encoding: int) -> Vector:
+        """A page stores only the values of the rows whose definition level is 1."""
+        if levels and levels.is_constant and levels[0] == 1:
+            return self._decode_values(page, start, encoding, len(levels))
+        absent, present = _unpack(rows_by_partition, levels, 2)
+        values = self._decode_values(page, start, encoding, len(present))
+        both = _require(Vector.concat([values, _require(Vector.constant(None, len(absent)))]))
         return both.take(merge_order(len(levels), present, absent))
 
-    def _values(self, page: Buffer, start: int, encoding: int, count: int) -> Vector:
+    def _decode_values(self, page: Buffer, start: int, encoding: int, count: int) -> Vector:
         layout = self._column.layout
         if not count:
-            return _sure(Vector.from_list([]))
-        if encoding in _BY_DICTIONARY:
-            width = memoryview(page)[start]
-            return _sure(self._dictionary).take(unpack_runs(page, start + 1, width, count))
+            return _require(Vector.from_list([]))
+        if start >= len(page):
+            raise CannotDecode("a page ends before its values")
+        if encoding in _DICTIONARY_ENCODINGS:
+            bit_width = memoryview(page)[start]
+            indices = _unpack(unpack_runs, page, start + 1, bit_width, count)
+            return _unpack(_require(self._dictionary).take, indices)
         if encoding != _PLAIN:
-            raise Declined
+            raise CannotDecode("a page has a rare encoding")
         if layout == "u":
-            return unpack_texts(page, start, count)
-        return _sure(unpack_arrow(layout, 0, count, None, memoryview(page)[start:], None))
+            return _unpack(unpack_texts, page, start, count)
+        return _require(unpack_arrow(layout, 0, count, None, memoryview(page)[start:], None))
 
-    def _bytes(self, start: int, size: int) -> memoryview:
-        """That many, or as many as the chunk has left."""
+    def _read_bytes(self, start: int, size: int) -> memoryview:
+        """`size` bytes of the file, or as many as the column chunk has left."""
         stop = min(start + size, self._chunk.stop)
-        if stop > self._held_from + len(self._held):
-            ahead = min(max(stop + _LONGEST_HEADER, start + self._buffer), self._chunk.stop)
-            self._held, self._held_from = memoryview(self._read(start, ahead)), start
-        return self._held[start - self._held_from : stop - self._held_from]
+        if stop > self._buffer_start + len(self._buffer):
+            ahead = min(max(stop + _MAX_HEADER_BYTES, start + self._buffer_size), self._chunk.stop)
+            self._buffer, self._buffer_start = memoryview(self._read(start, ahead)), start
+        return self._buffer[start - self._buffer_start : stop - self._buffer_start]
 
 
-def _expand(body: memoryview, size: int, codec: int) -> Buffer:
-    if not 0 <= size <= _MOST_BYTES:
-        raise Declined
+def _decompress(body: memoryview, size: int, codec: int) -> Buffer:
     if codec == _SNAPPY:
-        return decompress_snappy(body, size)
+        return _unpack(decompress_snappy, body, size)
+    data: bytes | memoryview = body
+    if codec in (_GZIP, _ZSTD):
+        with translate_errors(CannotDecode):
+            data = decompress(body, ".gz" if codec == _GZIP else ".zst")
+    elif codec != _UNCOMPRESSED:
+        raise CannotDecode("a page has a rare codec")
+    if len(data) != size:
+        raise CannotDecode("a page is not as long as its header says")
     page = Buffer(size)
-    memoryview(page)[:] = body if codec == _UNCOMPRESSED else decompress(body, _SUFFIXES[codec])
+    memoryview(page)[:] = data
     return page
 
 
-def _levels(runs: memoryview, count: int) -> Vector:
-    """They are copied, so that damaged runs cannot go on into the values."""
-    return unpack_runs(_expand(runs, len(runs), _UNCOMPRESSED), 0, 1, count)
+def _decode_levels(runs: memoryview, count: int) -> Vector:
+    """The runs are copied first, so that damaged ones cannot go on into the values."""
+    return _unpack(unpack_runs, _decompress(runs, len(runs), _UNCOMPRESSED), 0, 1, count)
 
 
-def _sure(vector: Vector | None) -> Vector:
+def _unpack(kernel: Callable[P, T], *arguments: P.args, **keywords: P.kwargs) -> T:
+    """Call a kernel on a file's data. These two errors are how kernels report damaged data."""
+    try:
+        return kernel(*arguments, **keywords)
+    except (ValueError, IndexError) as error:
+        raise CannotDecode(str(error)) from error
+
+
+def _check_size(field: object, limit: int) -> int:
+    if not isinstance(field, int) or not 0 <= field <= limit:
+        raise CannotDecode("a size in a page's header is missing or out of range")
+    return field
+
+
+def _has_checksum(body: memoryview, field: object) -> bool:
+    # Thrift's integers are signed.
+    return isinstance(field, int) and crc32(body) == field % (1 << 32)
+
+
+def _require(vector: Vector | None) -> Vector:
     if vector is None:
-        raise Declined
+        raise CannotDecode("a vector cannot hold these values")
     return vector

@@ -1,7 +1,7 @@
-"""The columns of a Parquet file that are spelled in its path.
+"""The columns of a Parquet file whose values are in its path, as `name=value` directories.
 
-A path holds only text. flowmr notes in each file that it writes what the types were, and where the
-columns stood. For other files, a column is an int if every directory spells one plainly, else text.
+A path holds only text. In the metadata of each file that it writes, flowmr records these columns'
+types and positions. For other files, a column is an int if every value is a plain one, else text.
 """
 
 from __future__ import annotations
@@ -15,8 +15,8 @@ from typing import Any
 
 from flowmr.io.files.hive import partitions_in
 
-_NOTE = b"flowmr.partitions"
-# By how the name of an Arrow type begins.
+_METADATA_KEY = b"flowmr.partitions"
+# The parser for each Arrow type, by the start of the type's name.
 _PARSERS: dict[str, Callable[[str], Any]] = {
     "int": int,
     "uint": int,
@@ -30,17 +30,17 @@ _PARSERS: dict[str, Callable[[str], Any]] = {
 _PLAIN_INT = re.compile(r"0|-?[1-9][0-9]{0,17}")
 
 
-def partition_notes(schema: Any, partition_by: Sequence[str]) -> dict[bytes, str]:
-    """The metadata that lets `restore` give back what was written."""
-    notes = {
+def make_partition_metadata(schema: Any, partition_by: Sequence[str]) -> dict[bytes, str]:
+    """The metadata that lets `restore_columns` give back what was written."""
+    written = {
         field.name: {"position": position, "type": str(field.type)}
         for position, field in enumerate(schema)
         if field.name in partition_by
     }
-    return {_NOTE: json.dumps(notes)} if notes else {}
+    return {_METADATA_KEY: json.dumps(written)} if written else {}
 
 
-def text_columns(paths: Sequence[str]) -> frozenset[str]:
+def find_text_partitions(paths: Sequence[str]) -> frozenset[str]:
     """The partition columns that are not plain integers in all these paths."""
     pairs = {pair for path in paths for pair in partitions_in(path).items()}
     return frozenset(
@@ -48,18 +48,26 @@ def text_columns(paths: Sequence[str]) -> frozenset[str]:
     )
 
 
-def restore(path: str, schema: Any, textual: frozenset[str]) -> tuple[list[str], dict[str, Any]]:
+def restore_columns(
+    path: str, schema: Any, text_partitions: frozenset[str]
+) -> tuple[list[str], dict[str, Any]]:
     """The names of all of a file's columns, in order, and the values of those in its path."""
-    notes = json.loads((schema.metadata or {}).get(_NOTE, "{}"))
+    written = json.loads((schema.metadata or {}).get(_METADATA_KEY, "{}"))
     names = list(schema.names)
-    spelled = {name: text for name, text in partitions_in(path).items() if name not in names}
-    for name, note in notes.items():
-        if name in spelled:
-            names.insert(note["position"], name)
-    names += (name for name in spelled if name not in notes)
+    in_path = {name: text for name, text in partitions_in(path).items() if name not in names}
+    for name, column in written.items():
+        if name in in_path:
+            names.insert(column["position"], name)
+    names += (name for name in in_path if name not in written)
     values = {}
-    for name, text in spelled.items():
-        kind = notes[name]["type"] if name in notes else "string" if name in textual else "int"
+    for name, text in in_path.items():
+        kind = (
+            written[name]["type"]
+            if name in written
+            else "string"
+            if name in text_partitions
+            else "int"
+        )
         parse = next((parse for start, parse in _PARSERS.items() if kind.startswith(start)), str)
         values[name] = None if text is None else parse(text)
     return names, values

@@ -10,28 +10,30 @@ from flowmr.batch import Records
 from flowmr.errors import InputError
 from flowmr.extras import require
 from flowmr.formats.arrow.convert import pa, to_values
-from flowmr.formats.parquet.footer import Footer, Group
+from flowmr.formats.parquet.footer import Footer, RowGroup
 from flowmr.io.files.paths import InputFile
 
 pq = require("pyarrow.parquet", "arrow")
 
 
 class ArrowReader:
-    def __init__(self, file: InputFile, content: bytes | None, footer: Footer, buffer: int) -> None:
+    def __init__(
+        self, file: InputFile, content: bytes | None, footer: Footer, buffer_size: int
+    ) -> None:
         self._name = file.name
         stream = _open(file, content)
         self.close = stream.close
         self._reader = pq.ParquetFile(
             stream,
-            metadata=footer.for_arrow,
-            buffer_size=buffer,
+            metadata=footer.arrow_metadata,
+            buffer_size=buffer_size,
             pre_buffer=False,
             page_checksum_verification=True,
         )
-        footer.for_arrow = self._reader.metadata
+        footer.arrow_metadata = self._reader.metadata
 
-    def slices(
-        self, group: Group, rows: range, names: list[str], size: int
+    def read_columns(
+        self, group: RowGroup, rows: range, names: list[str], size: int
     ) -> Iterator[list[Records]]:
         """The named columns of `rows`, at most `size` rows at a time."""
         start = group.rows.start

@@ -1,7 +1,8 @@
 """The source of `read_parquet`.
 
-The driver cuts files by their sizes alone, so it reads no footer and never imports pyarrow. A range
-of bytes stands for the same fraction of a file's rows, and owns the row groups that begin there.
+The driver cuts files by their sizes alone, so it reads no footer and never imports pyarrow. A split
+that covers some fraction of a file's bytes reads the row groups that begin in that fraction of its
+rows.
 """
 
 from __future__ import annotations
@@ -13,7 +14,7 @@ from typing import Any
 from flowmr.batch import Batch
 from flowmr.config.options import Options
 from flowmr.errors import ConfigError
-from flowmr.formats.parquet.partition_columns import text_columns
+from flowmr.formats.parquet.partition_columns import find_text_partitions
 from flowmr.io.columns import parse_column_names
 from flowmr.io.files.paths import InputFile, PathArgument, translate_read_errors
 from flowmr.io.files.source import MAX_BUNDLE, FileSource
@@ -25,10 +26,11 @@ from flowmr.pushdown import Pushdown
 # Input this small is cut between any two rows, so that slow functions keep every worker busy. Each
 # split then decodes its row group from the start, which would cost too much in a larger input.
 SMALL_INPUT = 1 << 20
-_LEAST_SPLIT = 1 << 10
-_OPENING_SHARES = 8
-_MAX_OPENING = 4 << 20
-# What columns commonly grow by when they are decoded.
+_MIN_SPLIT = 1 << 10
+# The first split is small enough for each mapper to get this many of its size.
+_FIRST_SPLITS_PER_MAPPER = 8
+_MAX_FIRST_SPLIT = 4 << 20
+# A typical ratio of decoded bytes to stored bytes.
 _EXPANSION = 4
 
 
@@ -44,7 +46,7 @@ class ParquetSource(FileSource):
 
     def open(self, options: Options) -> Cursor:
         files = self.paths.expand()
-        return ParquetCursor(files, self._reading(files), options)
+        return ParquetCursor(files, self._choose_settings(files), options)
 
     def explain(self, options: Options, pushdown: Pushdown) -> str:
         from flowmr.formats.parquet.file import ParquetFile
@@ -54,14 +56,17 @@ class ParquetSource(FileSource):
             notes.append(f"building columns: {', '.join(sorted(pushdown.columns)) or 'none'}")
         if pushdown.conditions:
             files = self.paths.expand()
-            how = self._reading(files)
-            verdicts: list[bool] = []
+            settings = self._choose_settings(files)
+            skipped: list[bool] = []
             for file in files:
-                with ParquetFile(file, how.textual) as table:
-                    names = table.choose(self.columns, pushdown)
-                    verdicts += (table.rules_out(group, pushdown, names) for group in table.groups)
+                with ParquetFile(file, settings.text_partitions) as parquet_file:
+                    names = parquet_file.choose_columns(self.columns, pushdown)
+                    skipped += (
+                        parquet_file.can_skip(group, pushdown, names)
+                        for group in parquet_file.groups
+                    )
             tests = " and ".join(f"{a} {b} {c!r}" for a, b, c in pushdown.conditions)
-            notes.append(f"skipping {sum(verdicts):,} of {len(verdicts):,} row groups by {tests}")
+            notes.append(f"skipping {sum(skipped):,} of {len(skipped):,} row groups by {tests}")
         return self.describe() + (f", {'; '.join(notes)}" if notes else "")
 
     def as_sql_table(self) -> DirectTable | None:
@@ -72,39 +77,42 @@ class ParquetSource(FileSource):
     def estimate(self) -> int | None:
         return _EXPANSION * sum(file.size for file in self.paths.expand())
 
-    def _reading(self, files: list[InputFile]) -> Reading:
+    def _choose_settings(self, files: list[InputFile]) -> ReadSettings:
         small = sum(file.size for file in files) <= SMALL_INPUT
-        return Reading(self.columns, text_columns([file.name for file in files]), small)
+        return ReadSettings(
+            self.columns, find_text_partitions([file.name for file in files]), small
+        )
 
 
 @dataclass(frozen=True)
-class Reading:
-    """What all the splits of one source share."""
+class ReadSettings:
+    """The same for all the splits of one source."""
 
     columns: tuple[str, ...] | None
     # The partition columns that do not look like integers.
-    textual: frozenset[str]
+    text_partitions: frozenset[str]
+    # A split may begin and end inside a row group.
     cuts_groups: bool
 
 
 class ParquetCursor(Cursor):
     """Its unit is stored bytes, and its position a file's index and an offset in that file."""
 
-    def __init__(self, files: list[InputFile], how: Reading, options: Options) -> None:
+    def __init__(self, files: list[InputFile], settings: ReadSettings, options: Options) -> None:
         self._files = [file for file in files if file.size or file.streamed]
-        self._how = how
+        self._settings = settings
         self._index = self._offset = 0
         self.total = sum(file.size for file in files)
-        self.max_split_size = max(options.chunk_size, _LEAST_SPLIT)
-        share = self.total // (options.mappers * _OPENING_SHARES)
-        self.first_split_size = max(1, min(share, _MAX_OPENING, self.max_split_size))
+        self.max_split_size = max(options.chunk_size, _MIN_SPLIT)
+        even_size = self.total // (options.mappers * _FIRST_SPLITS_PER_MAPPER)
+        self.first_split_size = max(1, min(even_size, _MAX_FIRST_SPLIT, self.max_split_size))
 
     def take(self, size: int) -> Split | None:
-        room = max(1, min(size, self.max_split_size))
+        size_left = max(1, min(size, self.max_split_size))
         taken: list[Split] = []
-        while room > 0 and self._index < len(self._files) and len(taken) < MAX_BUNDLE:
-            taken.append(self._take_from(self._files[self._index], room))
-            room -= taken[-1].size
+        while size_left > 0 and self._index < len(self._files) and len(taken) < MAX_BUNDLE:
+            taken.append(self._take_from(self._files[self._index], size_left))
+            size_left -= taken[-1].size
         return CombinedSplit(taken) if len(taken) > 1 else next(iter(taken), None)
 
     def position(self) -> Any:
@@ -116,21 +124,21 @@ class ParquetCursor(Cursor):
     def identity(self) -> Any:
         return [[file.name, file.size, file.stamp] for file in self._files]
 
-    def _take_from(self, file: InputFile, room: int) -> Split:
-        start, stop, content = self._offset, min(self._offset + room, file.size), None
+    def _take_from(self, file: InputFile, size_left: int) -> Split:
+        start, stop, content = self._offset, min(self._offset + size_left, file.size), None
         if file.streamed:
             with translate_read_errors(file.name), file.open() as stream:
                 stop, content = file.size, stream.read()
         self._offset = stop
         if stop == file.size:
             self._index, self._offset = self._index + 1, 0
-        return ParquetRange(file, self._how, start, stop, content)
+        return ParquetSplit(file, self._settings, start, stop, content)
 
 
 @dataclass
-class ParquetRange(Split):
+class ParquetSplit(Split):
     file: InputFile
-    how: Reading
+    settings: ReadSettings
     start: int
     stop: int
     # The whole file, if only the driver can reach it.
@@ -146,18 +154,22 @@ class ParquetRange(Split):
         from flowmr.formats.parquet.file import ParquetFile
 
         # A large footer is parsed once for all of a worker's splits of that file.
-        earlier, footer = context.shared.get(ParquetRange, (None, None))
+        earlier, footer = context.shared.get(ParquetSplit, (None, None))
         footer = footer if earlier == self.file else None
-        with ParquetFile(self.file, self.how.textual, self.content, footer) as table:
-            context.shared[ParquetRange] = self.file, table.footer
-            names = table.choose(self.how.columns, pushdown)
-            first, last = 0, table.rows
+        with ParquetFile(
+            self.file, self.settings.text_partitions, self.content, footer
+        ) as parquet_file:
+            context.shared[ParquetSplit] = self.file, parquet_file.footer
+            names = parquet_file.choose_columns(self.settings.columns, pushdown)
+            first, last = 0, parquet_file.rows
             if self.content is None:
-                first, last = (at * table.rows // self.file.size for at in (self.start, self.stop))
-            for group in table.groups:
-                if self.how.cuts_groups:
+                first, last = (
+                    at * parquet_file.rows // self.file.size for at in (self.start, self.stop)
+                )
+            for group in parquet_file.groups:
+                if self.settings.cuts_groups:
                     rows = range(max(first, group.rows.start), min(last, group.rows.stop))
                 else:
                     rows = group.rows if first <= group.rows.start < last else range(0)
-                if rows and not table.rules_out(group, pushdown, names):
-                    yield from table.read(group, rows, names)
+                if rows and not parquet_file.can_skip(group, pushdown, names):
+                    yield from parquet_file.read(group, rows, names)

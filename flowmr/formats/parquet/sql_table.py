@@ -7,17 +7,18 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from flowmr.formats.parquet.partition_columns import restore, text_columns
+from flowmr.formats.parquet.partition_columns import find_text_partitions, restore_columns
 from flowmr.io.database.quoting import literals, name
 from flowmr.io.files.hive import partitions_in
 from flowmr.io.files.paths import InputFile, translate_read_errors
 from flowmr.io.protocols import DirectTable
 
-# DuckDB takes a path that has one of these for a pattern.
-_PATTERN = re.compile(r"[*?\[\\]")
+# DuckDB reads a path that has one of these as a glob.
+_GLOB_CHARACTER = re.compile(r"[*?\[\\]")
+# DuckDB's virtual column that numbers the files of a scan.
 _FILE_NUMBER = "file_index"
 # A file with no columns is little more than a footer.
-_BARE_BYTES = 4096
+_EMPTY_FILE_BYTES = 4096
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,7 @@ class ParquetTable(DirectTable):
     paths: list[str]
     # None for all that the files hold.
     columns: list[str] | None
-    # For each column that is spelled in the paths, its value in each file.
+    # For each column that comes from the directory names, its value in each file.
     partitions: dict[str, list[Any]]
 
     @classmethod
@@ -35,17 +36,17 @@ class ParquetTable(DirectTable):
         if not files or any(file.remote or _has_no_columns(file) for file in files):
             return None
         paths = [os.path.realpath(file.path) for file in files]
-        if any(_PATTERN.search(path) or not path.isprintable() for path in paths):
+        if any(_GLOB_CHARACTER.search(path) or not path.isprintable() for path in paths):
             return None
         columns = None if chosen is None else list(chosen)
         if not any(partitions_in(file.name) for file in files):
             return cls(paths, columns, {})
-        layouts = _layouts(files)
-        names, spelled = layouts[0]
-        alike = all(each == names and values.keys() == spelled.keys() for each, values in layouts)
+        layouts = _restore_all(files)
+        names, in_path = layouts[0]
+        alike = all(each == names and values.keys() == in_path.keys() for each, values in layouts)
         if not alike or _FILE_NUMBER in map(str.lower, names):
             return None
-        partitions = {column: [values[column] for _, values in layouts] for column in spelled}
+        partitions = {column: [values[column] for _, values in layouts] for column in in_path}
         return cls(paths, columns or names, partitions)
 
     def select(self, connection: Any, prefix: str) -> str:
@@ -57,7 +58,7 @@ class ParquetTable(DirectTable):
                 connection.execute(f"SET VARIABLE {variable} = ?", [self.partitions[column]])
                 value = f"getvariable('{variable}')[{_FILE_NUMBER}::BIGINT + 1]"
             outputs.append(f"{value} AS {name(column)}")
-        # Left to itself, DuckDB guesses at directories, and casts every file to the first's types.
+        # By default, DuckDB guesses the partition columns, and gives every file the first's types.
         return (
             f"SELECT {', '.join(outputs) or '*'} FROM read_parquet({literals(self.paths)}, "
             "hive_partitioning = false, union_by_name = true)"
@@ -66,20 +67,20 @@ class ParquetTable(DirectTable):
 
 def _has_no_columns(file: InputFile) -> bool:
     """`write_parquet` makes such a file of an empty flow, and DuckDB refuses it."""
-    return file.size < _BARE_BYTES and not _schema_of(file).names
+    return file.size < _EMPTY_FILE_BYTES and not _read_schema(file).names
 
 
-def _schema_of(file: InputFile) -> Any:
+def _read_schema(file: InputFile) -> Any:
     import pyarrow.parquet
 
     with translate_read_errors(file.name):
         return pyarrow.parquet.read_schema(file.path)
 
 
-def _layouts(files: list[InputFile]) -> list[tuple[list[str], dict[str, Any]]]:
-    textual = text_columns([file.name for file in files])
+def _restore_all(files: list[InputFile]) -> list[tuple[list[str], dict[str, Any]]]:
+    text_partitions = find_text_partitions([file.name for file in files])
     layouts = []
     for file in files:
         with translate_read_errors(file.name):
-            layouts.append(restore(file.name, _schema_of(file), textual))
+            layouts.append(restore_columns(file.name, _read_schema(file), text_partitions))
     return layouts

@@ -9,7 +9,7 @@ from typing import Any, BinaryIO
 from flowmr.errors import ConfigError, OutputError
 from flowmr.formats.arrow.convert import pa
 from flowmr.formats.arrow.writer import ArrowOutput, batches_in, schema_of
-from flowmr.formats.parquet.partition_columns import partition_notes
+from flowmr.formats.parquet.partition_columns import make_partition_metadata
 from flowmr.formats.protocols import FileOutput
 
 # A row group is held in memory to be written, and is the least that a reader can take or skip.
@@ -51,7 +51,7 @@ class ParquetOutput(ArrowOutput, FileOutput):
         schema = schema_of(known)
         # Other readers refuse a column that is both in a file and in the name of its directory.
         fields = [field for field in schema if field.name not in self._partition_by]
-        notes = {**(schema.metadata or {}), **partition_notes(schema, self._partition_by)}
+        notes = {**(schema.metadata or {}), **make_partition_metadata(schema, self._partition_by)}
         stored = pa.schema(fields, notes)
         batches = batches_in(staged, os.fstat(staged.fileno()).st_size, stored)
         with pyarrow.parquet.ParquetWriter(final, stored) as writer:

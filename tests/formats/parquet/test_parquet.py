@@ -23,7 +23,7 @@ from flowmr.config.options import Options
 from flowmr.errors import ConfigError, InputError, OutputError
 from flowmr.formats.arrow.reader import ArrowSource
 from flowmr.formats.arrow.writer import ArrowSink
-from flowmr.formats.parquet import reader
+from flowmr.formats.parquet import pages, reader
 from flowmr.formats.parquet.reader import ParquetSource
 from flowmr.operators.context import Context
 from flowmr.pushdown import Condition, Pushdown
@@ -282,6 +282,13 @@ def test_a_damaged_file_is_named(damage):
     with pytest.raises(InputError) as caught:
         read(ParquetSource("t"))
     assert caught.value.path == "t"
+
+
+def test_a_bug_in_the_page_decoder_is_not_hidden_by_pyarrow(monkeypatch):
+    pq.write_table(pa.table({"n": range(50)}), "t")
+    monkeypatch.setattr(pages.PageDecoder, "_decode_values", lambda *_: {}["mistake"])
+    with pytest.raises(InputError, match="KeyError: 'mistake'"):
+        read(ParquetSource("t"))
 
 
 def test_a_suffix_may_name_the_codec_but_not_a_wrapper():
