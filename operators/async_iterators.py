@@ -1,4 +1,4 @@
-"""Closing an async iterator when its reader is done, so that the work behind it stops at once."""
+"""Closing an async iterator when its reader is done, so that its producer stops at once."""
 
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import AbstractAsyncContextManager, aclosing, nullcontext

@@ -88,6 +88,7 @@ class Combiner(Protocol):
 
     def flush(self) -> Iterable[Batch]:
         """Give all that is held back. More batches may follow."""
+        return ()
 
 
 class Route(Protocol):
@@ -168,7 +169,7 @@ class Sink(Protocol):
     collector: Collector
     # It can take an endless flow, and show its output epoch by epoch.
     continues: bool = False
-    # The caller may stop early, so an error must wait for its place in the order.
+    # The caller may stop early, so an error is raised only after all the output before it.
     patient: bool = False
     # The user's functions that it applies. A checkpoint's identity includes them.
     functions: tuple[object, ...] = ()

@@ -1,6 +1,7 @@
 """The running values of numbered groups, for each kind of plan. Tuples are kept field by field.
 
-A key with one value keeps it as it is, so only values that already look like results are accepted.
+The reducer is never called for a key with one value, which keeps its type. So an accumulator
+accepts only values that already have the type of the fold's results.
 """
 
 from __future__ import annotations
@@ -10,11 +11,11 @@ from typing import Protocol
 
 from flowmr.batch import Records
 from flowmr.kernels._native import Accumulator, Vector, keep_extremes
-from flowmr.operators.aggregate.fold_plans import Choice, Items, Plan
+from flowmr.operators.aggregate.fold_plans import FoldPlan, MinMax, TupleFold
 from flowmr.operators.records import objects
 
 
-class Accumulating(Protocol):
+class GroupAccumulator(Protocol):
     @property
     def nbytes(self) -> int: ...
 
@@ -26,16 +27,16 @@ class Accumulating(Protocol):
     def values(self, start: int, stop: int, /) -> Records: ...
 
 
-def accumulator_for(plan: Plan) -> Accumulating:
-    if isinstance(plan, Items):
-        return _EachItem(plan)
-    return _Chosen(plan) if isinstance(plan, Choice) else Accumulator(sums=True)
+def make_accumulator(plan: FoldPlan) -> GroupAccumulator:
+    if isinstance(plan, TupleFold):
+        return _TupleAccumulator(plan)
+    return _MinMaxAccumulator(plan) if isinstance(plan, MinMax) else Accumulator(sums=True)
 
 
-class _EachItem:
-    def __init__(self, plan: Items) -> None:
+class _TupleAccumulator:
+    def __init__(self, plan: TupleFold) -> None:
         self._named = plan.named
-        self._items = [accumulator_for(item) for item in plan.plans]
+        self._items = [make_accumulator(item) for item in plan.plans]
 
     @property
     def nbytes(self) -> int:
@@ -49,13 +50,13 @@ class _EachItem:
             item.add(groups, field)
 
     def values(self, start: int, stop: int) -> Records:
-        return _tuples([item.values(start, stop) for item in self._items], self._named)
+        return _make_tuples([item.values(start, stop) for item in self._items], self._named)
 
 
-class _Chosen:
-    """Keeps scalars, or flat tuples. The first values that it is given settle their shape."""
+class _MinMaxAccumulator:
+    """Keeps scalars, or flat tuples. The first values that it is given fix their shape."""
 
-    def __init__(self, plan: Choice) -> None:
+    def __init__(self, plan: MinMax) -> None:
         self._plan = plan
         self._kept: list[Accumulator] = []
         self._of_tuples = False
@@ -69,7 +70,7 @@ class _Chosen:
         if not self._kept:
             fields = values.children if values.kind == "tuple" else (values,)
             usable = all(map(Accumulator(sums=False).accepts, fields)) and not values.has_nulls
-            return usable and bool(self._compared(values))
+            return usable and bool(self._compared_fields(values))
         if self._of_tuples:
             return _accept_fields(self._kept, self._named, values)
         return self._kept[0].accepts(values)
@@ -79,12 +80,12 @@ class _Chosen:
         if not self._kept:
             self._kept = [Accumulator(sums=False) for _ in fields]
             self._of_tuples, self._named = values.kind == "tuple", values.record_class
-        compared = self._compared(values)
-        order = sorted(range(len(fields)), key=lambda place: place not in compared)
+        compared = self._compared_fields(values)
+        order = sorted(range(len(fields)), key=lambda index: index not in compared)
         keep_extremes(
-            tuple(self._kept[place] for place in order),
+            tuple(self._kept[index] for index in order),
             groups,
-            tuple(fields[place] for place in order),
+            tuple(fields[index] for index in order),
             len(compared),
             self._plan.greatest,
             self._plan.takes_ties,
@@ -92,20 +93,20 @@ class _Chosen:
 
     def values(self, start: int, stop: int) -> Records:
         fields = [field.values(start, stop) for field in self._kept]
-        return _tuples(fields, self._named) if self._of_tuples else fields[0]
+        return _make_tuples(fields, self._named) if self._of_tuples else fields[0]
 
-    def _compared(self, values: Vector) -> Sequence[int]:
-        """The places of the fields that decide; none if the values lack the item that is named."""
-        by, places = self._plan.by, range(len(values.children))
+    def _compared_fields(self, values: Vector) -> Sequence[int]:
+        """The indexes of the fields to compare; none if the values lack the item `by`."""
+        by, indexes = self._plan.by, range(len(values.children))
         if by is None:
-            return places if values.kind == "tuple" else (0,)
+            return indexes if values.kind == "tuple" else (0,)
         if isinstance(by, int):
-            return places[by:][:1] if by >= -len(places) else ()
+            return indexes[by:][:1] if by >= -len(indexes) else ()
         names = getattr(values.record_class, "_fields", ())
-        return [place for place, name in enumerate(names) if name == by]
+        return [index for index, name in enumerate(names) if name == by]
 
 
-def _accept_fields(items: Sequence[Accumulating], named: type | None, values: Vector) -> bool:
+def _accept_fields(items: Sequence[GroupAccumulator], named: type | None, values: Vector) -> bool:
     return (
         values.kind == "tuple"
         and values.record_class is named
@@ -115,7 +116,7 @@ def _accept_fields(items: Sequence[Accumulating], named: type | None, values: Ve
     )
 
 
-def _tuples(fields: Sequence[Records], named: type | None) -> Records:
+def _make_tuples(fields: Sequence[Records], named: type | None) -> Records:
     vectors = [field for field in fields if isinstance(field, Vector)]
     if len(vectors) == len(fields):
         return Vector.tuple_of(vectors, named)

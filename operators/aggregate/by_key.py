@@ -11,8 +11,8 @@ from functools import partial
 from flowmr.compiler.ir.tree import NotCompilable
 from flowmr.compiler.vector.function import VectorFunction, compile_for_vectors
 from flowmr.config.options import Options
-from flowmr.operators.aggregate.fold_plans import Plan, describe, plan_for, refuse_async
-from flowmr.operators.aggregate.folds import Adder, Aggregation, Counts, Fold, Merger
+from flowmr.operators.aggregate.fold_plans import FoldPlan, describe_plan, plan_fold, refuse_async
+from flowmr.operators.aggregate.folds import Adder, AggregateFold, CountFold, Fold, Merger
 from flowmr.operators.aggregate.hash_aggregate import AggregateTable, TableCombiner, TableReducer
 from flowmr.operators.calls.function import Function, Label
 from flowmr.operators.context import Context, Counters
@@ -20,51 +20,51 @@ from flowmr.operators.keys.partitioner import ByKey
 
 
 @dataclass(frozen=True)
-class _Folding(ABC):
+class _FoldByKey(ABC):
     label: Label
 
     def combiner(self, context: Context, side: int) -> TableCombiner:
-        return TableCombiner(self._first_table(context), context)
+        return TableCombiner(self._input_table_factory(context), context)
 
     def route(self, context: Context) -> ByKey:
         return ByKey()
 
     def reducer(self, context: Context) -> TableReducer:
-        return TableReducer(partial(Fold, self._merger(context)), context)
+        return TableReducer(partial(Fold, self._make_merger(context)), context)
 
     def explain(self, options: Options) -> str:
-        return f"{self.label}  [{describe(self._plan(options))}]"
+        return f"{self.label}  [{describe_plan(self._make_plan(options))}]"
 
     @abstractmethod
-    def _plan(self, options: Options) -> Plan | NotCompilable: ...
+    def _make_plan(self, options: Options) -> FoldPlan | NotCompilable: ...
 
     @abstractmethod
-    def _merger(self, context: Context) -> Merger: ...
+    def _make_merger(self, context: Context) -> Merger: ...
 
     @abstractmethod
-    def _first_table(self, context: Context) -> Callable[[], AggregateTable]:
-        """Makes the tables that take the verb's input."""
+    def _input_table_factory(self, context: Context) -> Callable[[], AggregateTable]:
+        """A function that makes the combiner's tables, which take the verb's input."""
 
 
 @dataclass(frozen=True)
-class ReduceByKey(_Folding):
+class ReduceByKey(_FoldByKey):
     function: Function
 
     def __post_init__(self) -> None:
         refuse_async(self.label, self.function)
 
-    def _plan(self, options: Options) -> Plan | NotCompilable:
-        return plan_for(self.function.load(), options)
+    def _make_plan(self, options: Options) -> FoldPlan | NotCompilable:
+        return plan_fold(self.function.load(), options)
 
-    def _merger(self, context: Context) -> Merger:
+    def _make_merger(self, context: Context) -> Merger:
         return Merger.load(self.label, self.function, context)
 
-    def _first_table(self, context: Context) -> Callable[[], AggregateTable]:
-        return partial(Fold, self._merger(context))
+    def _input_table_factory(self, context: Context) -> Callable[[], AggregateTable]:
+        return partial(Fold, self._make_merger(context))
 
 
 @dataclass(frozen=True)
-class AggregateByKey(_Folding):
+class AggregateByKey(_FoldByKey):
     zero: Function
     add: Function
     merge: Function
@@ -72,41 +72,41 @@ class AggregateByKey(_Folding):
     def __post_init__(self) -> None:
         refuse_async(self.label, self.zero, self.add, self.merge)
 
-    def _plan(self, options: Options) -> Plan | NotCompilable:
-        plan = plan_for(self.merge.load(), options)
-        program = (
+    def _make_plan(self, options: Options) -> FoldPlan | NotCompilable:
+        plan = plan_fold(self.merge.load(), options)
+        compiled = (
             plan if isinstance(plan, NotCompilable) else compile_for_vectors(self.add.load(), 2)
         )
-        return program if isinstance(program, NotCompilable) else plan
+        return compiled if isinstance(compiled, NotCompilable) else plan
 
-    def _merger(self, context: Context) -> Merger:
+    def _make_merger(self, context: Context) -> Merger:
         return Merger.load(self.label, self.merge, context)
 
-    def _first_table(self, context: Context) -> Callable[[], AggregateTable]:
-        merger, add = self._merger(context), self.add.load()
-        program = compile_for_vectors(add, 2) if merger.plan else None
+    def _input_table_factory(self, context: Context) -> Callable[[], AggregateTable]:
+        merger, add = self._make_merger(context), self.add.load()
+        compiled = compile_for_vectors(add, 2) if merger.plan else None
         adder = Adder(
-            self.zero.load(), add, program if isinstance(program, VectorFunction) else None
+            self.zero.load(), add, compiled if isinstance(compiled, VectorFunction) else None
         )
-        return partial(Aggregation, merger, adder)
+        return partial(AggregateFold, merger, adder)
 
 
-class _Counting(_Folding):
-    def _plan(self, options: Options) -> Plan | NotCompilable:
-        return plan_for(operator.add, options)
+class _CountExchange(_FoldByKey):
+    def _make_plan(self, options: Options) -> FoldPlan | NotCompilable:
+        return plan_fold(operator.add, options)
 
-    def _merger(self, context: Context) -> Merger:
-        # No function of the user's is applied, so the calls go to a counters that nobody reads.
+    def _make_merger(self, context: Context) -> Merger:
+        # No function of the user's is applied, so the calls go to counters that nobody reads.
         return Merger(
             self.label, operator.add, "add" if context.options.native else None, Counters()
         )
 
 
-class CountByKey(_Counting):
-    def _first_table(self, context: Context) -> Callable[[], AggregateTable]:
-        return partial(Counts, self._merger(context), of_pairs=True)
+class CountByKey(_CountExchange):
+    def _input_table_factory(self, context: Context) -> Callable[[], AggregateTable]:
+        return partial(CountFold, self._make_merger(context), of_pairs=True)
 
 
-class Frequencies(_Counting):
-    def _first_table(self, context: Context) -> Callable[[], AggregateTable]:
-        return partial(Counts, self._merger(context), of_pairs=False)
+class Frequencies(_CountExchange):
+    def _input_table_factory(self, context: Context) -> Callable[[], AggregateTable]:
+        return partial(CountFold, self._make_merger(context), of_pairs=False)

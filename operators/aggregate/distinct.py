@@ -14,7 +14,7 @@ from flowmr.compiler.vector.function import compile_for_vectors
 from flowmr.config.options import Options
 from flowmr.errors import StepError
 from flowmr.kernels._native import FirstRows, Vector, count_from
-from flowmr.operators.aggregate.fold_plans import describe
+from flowmr.operators.aggregate.fold_plans import describe_plan
 from flowmr.operators.aggregate.hash_aggregate import TableCombiner, TableReducer
 from flowmr.operators.calls.caller import Caller
 from flowmr.operators.calls.function import Function, Label
@@ -26,7 +26,7 @@ from flowmr.operators.memory.budget import estimate_bytes
 from flowmr.operators.records import coalesce, take, vectorise
 
 # Ranks are 64-bit, which leaves room for this many splits. Only an endless flow has more.
-_SPLITS = 1 << (63 - POSITION_BITS)
+_MAX_SPLITS = 1 << (63 - POSITION_BITS)
 
 
 @dataclass(frozen=True)
@@ -48,8 +48,8 @@ class Distinct:
     def explain(self, options: Options) -> str:
         if not options.native:
             return f"{self.label}  [Python]"
-        program = self.function and compile_for_vectors(self.function.load())
-        return f"{self.label}  [{describe(program)}]"
+        compiled = self.function and compile_for_vectors(self.function.load())
+        return f"{self.label}  [{describe_plan(compiled)}]"
 
 
 class _FirstPairs:
@@ -59,8 +59,8 @@ class _FirstPairs:
         self._label = label
         self._keyed = keyed
         self._table = new_key_table()
-        self._leaders = FirstRows()
-        # Every pair that has ever led, in the order of their tickets.
+        self._first_rows = FirstRows()
+        # Every pair that was the first of its key when it came. `FirstRows` numbers them in order.
         self._kept: list[Records] = []
         self._native_bytes = self._python_bytes = 0
 
@@ -70,18 +70,18 @@ class _FirstPairs:
     def add(self, batch: Batch) -> None:
         self._offer(batch.records, batch)
 
-    def alone(self, batch: Batch) -> Batch:
+    def to_partials(self, batch: Batch) -> Batch:
         return batch
 
     def pairs(self) -> Iterator[Batch]:
-        return map(Batch, coalesce(self._leading()))
+        return map(Batch, coalesce(self._current_firsts()))
 
     def results(self) -> Iterator[Batch]:
-        for pairs in coalesce(self._leading()):
+        for pairs in coalesce(self._current_firsts()):
             yield Batch(values_of(values_of(pairs)) if self._keyed else keys_of(pairs))
 
     def memory_use(self) -> tuple[int, int]:
-        return self._table.nbytes + self._leaders.nbytes + self._native_bytes, self._python_bytes
+        return self._table.nbytes + self._first_rows.nbytes + self._native_bytes, self._python_bytes
 
     def _offer(self, pairs: Records, source: Batch) -> None:
         if not pairs:
@@ -91,20 +91,20 @@ class _FirstPairs:
         )
         ranks = vectorise(keys_of(values_of(pairs)) if self._keyed else values_of(pairs))
         assert isinstance(ranks, Vector)
-        if not (rows := self._leaders.offer(groups, ranks)):
+        if not (rows := self._first_rows.offer(groups, ranks)):
             return
-        leading = take(pairs, rows)
-        if isinstance(leading, Vector):
-            self._kept.append(leading.compact())
-            self._native_bytes += estimate_bytes(leading)
+        firsts = take(pairs, rows)
+        if isinstance(firsts, Vector):
+            self._kept.append(firsts.compact())
+            self._native_bytes += estimate_bytes(firsts)
         else:
-            self._kept.append(leading)
-            self._python_bytes += estimate_bytes(leading)
+            self._kept.append(firsts)
+            self._python_bytes += estimate_bytes(firsts)
 
-    def _leading(self) -> Iterator[Records]:
+    def _current_firsts(self) -> Iterator[Records]:
         start = 0
         for pairs in self._kept:
-            yield take(pairs, self._leaders.still_first(start, start + len(pairs)))
+            yield take(pairs, self._first_rows.still_first(start, start + len(pairs)))
             start += len(pairs)
 
 
@@ -117,22 +117,22 @@ class _FirstRecords(_FirstPairs):
         self._native = options.native
 
     def add(self, batch: Batch) -> None:
-        self._offer(self._ranked(batch), batch)
+        self._offer(self._rank(batch), batch)
 
-    def alone(self, batch: Batch) -> Batch:
-        pairs = self._ranked(batch)
+    def to_partials(self, batch: Batch) -> Batch:
+        pairs = self._rank(batch)
         check_keys(self._label, batch, keys_of(pairs), by_value=True)
         return batch.derive(pairs)
 
-    def _ranked(self, batch: Batch) -> Records:
-        if self._key and batch.rank >> POSITION_BITS >= _SPLITS:
+    def _rank(self, batch: Batch) -> Records:
+        if self._key and batch.rank >> POSITION_BITS >= _MAX_SPLITS:
             raise StepError(
-                f"{self._label} cannot tell which record is first after {_SPLITS:,} splits.\n"
+                f"{self._label} cannot tell which record is first after {_MAX_SPLITS:,} splits.\n"
                 "  Start again with a new checkpoint, or use map_with_state, which has no limit.",
                 str(self._label),
             )
         # Records that are their own keys are equal, so past the limit any one of them will do.
-        rank = min(batch.rank, (_SPLITS << POSITION_BITS) - len(batch))
+        rank = min(batch.rank, (_MAX_SPLITS << POSITION_BITS) - len(batch))
         ranks = count_from(rank, len(batch))
         records = vectorise(batch.records) if self._native else batch.records
         if self._key is None:

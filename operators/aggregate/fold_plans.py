@@ -24,8 +24,8 @@ from flowmr.operators.calls.function import Function, Label
 _COMPARISONS = ("lt", "le", "gt", "ge")
 
 
-class Choice(NamedTuple):
-    """One of the two values: the least or the greatest, as a whole or `by` one of its items."""
+class MinMax(NamedTuple):
+    """Keeps the lesser or the greater of two values, compared whole or `by` one item."""
 
     greatest: bool
     # Whether the second is chosen when they compare equal.
@@ -33,26 +33,26 @@ class Choice(NamedTuple):
     by: int | str | None = None
 
 
-class Items(NamedTuple):
+class TupleFold(NamedTuple):
     """A tuple, or an instance of `named`, whose items each have a fold of their own."""
 
-    plans: tuple[Plan, ...]
+    plans: tuple[FoldPlan, ...]
     named: type | None
 
 
-Plan: TypeAlias = Literal["add"] | Choice | Items
-# The way from the result to one of its items: each tuple, and the position within it.
+FoldPlan: TypeAlias = Literal["add"] | MinMax | TupleFold
+# The path from the result to one of its items: each tuple, and the position within it.
 _Path: TypeAlias = tuple[tuple[tree.Tuple, int], ...]
 
 
-def plan_for(reducer: Callable[[Any, Any], Any], options: Options) -> Plan | NotCompilable:
+def plan_fold(reducer: Callable[[Any, Any], Any], options: Options) -> FoldPlan | NotCompilable:
     """What `reducer` does to its two arguments, or why it stays in Python."""
     if not options.native:
         return NotCompilable("native=False")
     compiled = compile_function(reducer, 2)
     if isinstance(compiled, NotCompilable):
         return compiled
-    plan = _plan(_inline(compiled.tree, {}), ())
+    plan = _match_fold(_inline(compiled.tree, {}), ())
     return plan or NotCompilable("it is not a sum, a minimum, a maximum, or a tuple of them")
 
 
@@ -64,12 +64,12 @@ def refuse_async(label: Label, *functions: Function) -> None:
         )
 
 
-def describe(plan: object) -> str:
+def describe_plan(plan: object) -> str:
     return f"Python: {plan.reason}" if isinstance(plan, NotCompilable) else "native"
 
 
 def _inline(node: Expression, bound: dict[Expression, Expression]) -> Expression:
-    """`node` without its variables. One that nothing uses stays, since its value could raise."""
+    """`node` with its variables inlined. An unused one stays, since its value could raise."""
     if isinstance(node, tree.Variable):
         return bound.get(node, node)
     if isinstance(node, Let) and node.variable in tree.walk(node.body):
@@ -84,31 +84,35 @@ def _is_small(node: Expression) -> bool:
     return sum(1 for _ in tree.walk(node)) < 256
 
 
-def _plan(node: Expression, path: _Path) -> Plan | None:
+def _match_fold(node: Expression, path: _Path) -> FoldPlan | None:
     match node:
         case tree.Tuple(items, named) if items:
-            plans = [_plan(item, (*path, (node, place))) for place, item in enumerate(items)]
-            return Items(tuple(filter(None, plans)), named) if all(plans) else None
+            plans = [
+                _match_fold(item, (*path, (node, position))) for position, item in enumerate(items)
+            ]
+            return TupleFold(tuple(filter(None, plans)), named) if all(plans) else None
         case Call("add", (one, other)) if _are_operands(one, other, path):
             return "add"
         case Call("min" | "max" as name, (one, other)) if _are_operands(one, other, path):
-            return Choice(name == "max", takes_ties=_argument(one, path) == 1)
+            return MinMax(name == "max", takes_ties=_find_argument(one, path) == 1)
         case If(Call(name, (_, _)) as test, then, otherwise) if name in _COMPARISONS:
-            return _choice(test, then, path) if _are_operands(then, otherwise, path) else None
+            return (
+                _match_min_max(test, then, path) if _are_operands(then, otherwise, path) else None
+            )
     return None
 
 
-def _choice(test: Call, then: Expression, path: _Path) -> Choice | None:
-    """What a function chooses, if it gives the operand `then` when `test` holds, else the other."""
+def _match_min_max(test: Call, then: Expression, path: _Path) -> MinMax | None:
+    """The fold of a function that gives the operand `then` if `test` holds, else the other."""
     one, other = test.operands
     by = None
     if not _are_operands(one, other, path):
         (one, by), (other, other_by) = _as_item(one), _as_item(other)
         if by is None or by != other_by or not _are_operands(one, other, path):
             return None
-    chosen = _argument(then, path)
-    greatest = (test.operation in ("gt", "ge")) == (chosen == _argument(one, path))
-    return Choice(greatest, (test.operation in ("le", "ge")) == (chosen == 1), by)
+    chosen = _find_argument(then, path)
+    greatest = (test.operation in ("gt", "ge")) == (chosen == _find_argument(one, path))
+    return MinMax(greatest, (test.operation in ("le", "ge")) == (chosen == 1), by)
 
 
 def _as_item(node: Expression) -> tuple[Expression, int | str | None]:
@@ -121,23 +125,28 @@ def _as_item(node: Expression) -> tuple[Expression, int | str | None]:
 
 
 def _are_operands(one: Expression, other: Expression, path: _Path) -> bool:
-    return {_argument(one, path), _argument(other, path)} == {0, 1}
+    return {_find_argument(one, path), _find_argument(other, path)} == {0, 1}
 
 
-def _argument(node: Expression, path: _Path) -> int | None:
+def _find_argument(node: Expression, path: _Path) -> int | None:
     """The argument whose item at `path` is `node`, if there is one."""
     if not path:
         return node.index if isinstance(node, Argument) else None
-    result, place = path[-1]
+    result, position = path[-1]
     size = len(result.items)
     match node:
-        case Call("getitem", (whole, index)) if index in (Constant(place), Constant(place - size)):
+        case Call("getitem", (whole, index)) if index in (
+            Constant(position),
+            Constant(position - size),
+        ):
             pass
-        case Field(whole, name) if name in getattr(result.named, "_fields", ())[place : place + 1]:
+        case Field(whole, name) if (
+            name in getattr(result.named, "_fields", ())[position : position + 1]
+        ):
             pass
         case _:
             return None
     match whole:
         case Call("unpack", (unpacked, count)) if count == Constant(size):
             whole = unpacked
-    return _argument(whole, path[:-1])
+    return _find_argument(whole, path[:-1])

@@ -1,6 +1,6 @@
-"""Tables with one running value for each key: in the kernels where they take a batch, else a dict.
+"""Tables with a running value for each key: in the kernels if they accept it, else in a dict.
 
-A key may have a value in both parts. The two meet when the results are taken.
+A key may have a value in both places. The two are merged when the results are taken.
 """
 
 from __future__ import annotations
@@ -17,36 +17,36 @@ from flowmr.batch import Batch, Records
 from flowmr.compiler.ir.tree import NotCompilable
 from flowmr.compiler.vector.function import VectorFunction
 from flowmr.kernels._native import Vector
-from flowmr.operators.aggregate.fold_plans import Plan, plan_for
+from flowmr.operators.aggregate.fold_plans import FoldPlan, plan_fold
 from flowmr.operators.aggregate.native_folds import NativeFold
 from flowmr.operators.calls.function import Function, Label
 from flowmr.operators.context import Context, Counters
-from flowmr.operators.keys.encoding import StandIns, are_plain
+from flowmr.operators.keys.encoding import CanonicalKeys, are_plain
 from flowmr.operators.keys.key_columns import check_keys, dict_keys, key_vector
-from flowmr.operators.keys.pairs import check_pairs, columns, keys_of, make_pairs
+from flowmr.operators.keys.pairs import check_pairs, keys_of, make_pairs, pair_columns
 from flowmr.operators.memory.budget import estimate_bytes
 from flowmr.operators.records import objects, repeat_like, vectorise
 
 _PAIRS_PER_BATCH = 4096
-_SAMPLE = 8
-# Weighing a sample costs as much as folding hundreds of rows.
+_SAMPLE_SIZE = 8
+# Estimating the size of a sample costs as much as folding hundreds of rows.
 _BATCHES_PER_SAMPLE = 16
 
 
 @dataclass(frozen=True)
 class Merger:
-    """How one worker makes one value of two."""
+    """One worker's copy of the function that merges two values into one."""
 
     label: Label
     merge: Callable[[Any, Any], Any]
     # What the kernels do in place of `merge`, if anything.
-    plan: Plan | None
+    plan: FoldPlan | None
     counters: Counters
 
     @classmethod
     def load(cls, label: Label, function: Function, context: Context) -> Merger:
         merge = function.load()
-        plan = plan_for(merge, context.options)
+        plan = plan_fold(merge, context.options)
         return cls(
             label, merge, None if isinstance(plan, NotCompilable) else plan, context.counters
         )
@@ -63,9 +63,9 @@ class Fold:
         self._label = merger.label
         self._native = NativeFold(merger.plan) if merger.plan else None
         self._values: dict[Any, Any] = {}
-        self._stand_in = StandIns()
-        self._entry_weight = 0
-        self._weighings = 0
+        self._canonical = CanonicalKeys()
+        self._entry_bytes = 0
+        self._estimates = 0
 
     def __len__(self) -> int:
         return len(self._values) + len(self._native or ())
@@ -80,7 +80,7 @@ class Fold:
             self._merge(batch)
             self._merger.count_python_calls(rows - len(self), started)
 
-    def alone(self, batch: Batch) -> Batch:
+    def to_partials(self, batch: Batch) -> Batch:
         check_pairs(self._label, batch)
         check_keys(self._label, batch, keys_of(batch.records))
         return batch.derive(vectorise(batch.records)) if self._merger.plan else batch
@@ -91,7 +91,7 @@ class Fold:
 
     def results(self) -> Iterator[Batch]:
         for batch in self._native_pairs():
-            if self._values and self._shares_keys(batch):
+            if self._values and self._overlaps_python_keys(batch):
                 self._merge(batch)
             else:
                 yield batch
@@ -100,24 +100,24 @@ class Fold:
 
     def memory_use(self) -> tuple[int, int]:
         if self._values:
-            if self._weighings % _BATCHES_PER_SAMPLE == 0:
-                sample = list(islice(reversed(self._values.items()), _SAMPLE))
-                self._entry_weight = estimate_bytes(sample) // len(sample)
-            self._weighings += 1
-        return self._native.nbytes if self._native else 0, len(self._values) * self._entry_weight
+            if self._estimates % _BATCHES_PER_SAMPLE == 0:
+                sample = list(islice(reversed(self._values.items()), _SAMPLE_SIZE))
+                self._entry_bytes = estimate_bytes(sample) // len(sample)
+            self._estimates += 1
+        return self._native.nbytes if self._native else 0, len(self._values) * self._entry_bytes
 
     def _fold_natively(self, pairs: Records) -> bool:
         if self._native is None:
             return False
         if isinstance(pairs, list):
             # One row shows most values that the kernels refuse, before all of them are converted.
-            first = columns(vectorise(pairs[:1]))
+            first = pair_columns(vectorise(pairs[:1]))
             if not (first and self._native.accepts(first[1])):
                 return False
-        if not (both := columns(vectorise(pairs))):
+        if not (columns := pair_columns(vectorise(pairs))):
             return False
-        keys = key_vector(both[0])
-        return keys is not None and self._native.add(keys, both[1])
+        keys = key_vector(columns[0])
+        return keys is not None and self._native.add(keys, columns[1])
 
     def _merge(self, batch: Batch) -> None:
         values, merge = self._values, self._merger.merge
@@ -125,24 +125,24 @@ class Fold:
         known, remaining = len(values), iter(batch.objects())
         try:
             for key, value in remaining:
-                held = find(key, absent)
-                values[key] = value if held is absent else merge(held, value)
+                current = find(key, absent)
+                values[key] = value if current is absent else merge(current, value)
         except (Exception, SystemExit) as error:
             self._fail(error, batch, len(batch) - length_hint(remaining) - 1)
-        self._admit_keys(known, batch)
+        self._check_new_keys(known, batch)
 
-    def _admit_keys(self, known: int, batch: Batch) -> None:
-        """Check the keys that came after the first `known`, and make one key of their NaNs.
+    def _check_new_keys(self, known: int, batch: Batch) -> None:
+        """Check the keys that came after the first `known`, and merge those that hold NaNs.
 
         Doing this afterwards keeps the loops as tight as they would be written by hand.
         """
         values = self._values
-        fresh = list(islice(reversed(values), len(values) - known))
-        if are_plain(fresh):
+        new = list(islice(reversed(values), len(values) - known))
+        if are_plain(new):
             return
-        for key in reversed(fresh):
+        for key in reversed(new):
             try:
-                if (first := self._stand_in(key)) is not key:
+                if (first := self._canonical(key)) is not key:
                     value = values.pop(key)
                     values[first] = (
                         self._merger.merge(values[first], value) if first in values else value
@@ -152,7 +152,7 @@ class Fold:
                 self._fail(error, batch, next((row for row, each in rows if each is key), -1))
 
     def _fail(self, error: BaseException, batch: Batch, row: int) -> NoReturn:
-        """Blame the first unusable key up to `row`, if there is one; else `error`."""
+        """Raise for the first unusable key up to `row`, if there is one; else for `error`."""
         row %= len(batch)
         earlier = batch.slice(0, row + 1)
         check_keys(self._label, earlier, self._keys(earlier))
@@ -161,8 +161,8 @@ class Fold:
     def _keys(self, batch: Batch) -> Records:
         return keys_of(batch.records)
 
-    def _shares_keys(self, batch: Batch) -> bool:
-        keys = dict_keys(self._label, batch, keys_of(batch.records), self._stand_in)
+    def _overlaps_python_keys(self, batch: Batch) -> bool:
+        keys = dict_keys(self._label, batch, keys_of(batch.records), self._canonical)
         return not self._values.keys().isdisjoint(keys)
 
     def _native_pairs(self) -> Iterator[Batch]:
@@ -174,7 +174,7 @@ class Fold:
             yield Batch(pairs)
 
 
-class Counts(Fold):
+class CountFold(Fold):
     """Takes pairs, or whole records as keys, and counts the rows of each key."""
 
     def __init__(self, merger: Merger, *, of_pairs: bool) -> None:
@@ -195,9 +195,9 @@ class Counts(Fold):
             self._counter.update(objects(keys))
         except Exception as error:
             self._fail(error, batch, -1)
-        self._admit_keys(known, batch)
+        self._check_new_keys(known, batch)
 
-    def alone(self, batch: Batch) -> Batch:
+    def to_partials(self, batch: Batch) -> Batch:
         keys = vectorise(self._keys(batch)) if self._merger.plan else self._keys(batch)
         check_keys(self._label, batch, keys)
         return batch.derive(make_pairs(keys, repeat_like(1, keys)))
@@ -211,19 +211,19 @@ class Counts(Fold):
 
 @dataclass(frozen=True)
 class Adder:
-    """How one worker starts an accumulator, and adds a value to it."""
+    """One worker's copy of the functions that start an accumulator and add a value to it."""
 
     zero: Callable[[], Any]
     add: Callable[[Any, Any], Any]
-    # `add` for the kernels, if they can also merge.
-    program: VectorFunction | None
+    # `add`, compiled. It is used only if the kernels can also merge.
+    compiled: VectorFunction | None
 
 
-class Aggregation(Fold):
+class AggregateFold(Fold):
     """Takes pairs, and adds each value to its key's accumulator.
 
-    The kernels add each value to a zero of its own, and merge those. That must give the same,
-    since any row may be the only one of its key in a split.
+    The kernels add each value to a zero of its own, and merge those. The result must be the
+    same, since any row may be the only one of its key in a split.
     """
 
     def __init__(self, merger: Merger, adder: Adder) -> None:
@@ -232,7 +232,7 @@ class Aggregation(Fold):
 
     def add(self, batch: Batch) -> None:
         check_pairs(self._label, batch)
-        if (singles := self._start_natively(batch)) and self._fold_natively(singles):
+        if (partials := self._add_to_zeros(batch)) and self._fold_natively(partials):
             self._merger.counters.native_calls += len(batch)
             return
         started = perf_counter()
@@ -243,15 +243,15 @@ class Aggregation(Fold):
                 values[key] = add(values[key] if key in values else zero(), value)
         except (Exception, SystemExit) as error:
             self._fail(error, batch, len(batch) - length_hint(remaining) - 1)
-        self._admit_keys(known, batch)
+        self._check_new_keys(known, batch)
         self._merger.count_python_calls(len(batch), started)
 
-    def alone(self, batch: Batch) -> Batch:
+    def to_partials(self, batch: Batch) -> Batch:
         check_pairs(self._label, batch)
         check_keys(self._label, batch, keys_of(batch.records))
-        if singles := self._start_natively(batch):
+        if partials := self._add_to_zeros(batch):
             self._merger.counters.native_calls += len(batch)
-            return batch.derive(singles)
+            return batch.derive(partials)
         zero, add = self._adder.zero, self._adder.add
         pairs: list[Any] = []
         started = perf_counter()
@@ -263,15 +263,15 @@ class Aggregation(Fold):
         self._merger.count_python_calls(len(batch), started)
         return batch.derive(pairs)
 
-    def _start_natively(self, batch: Batch) -> Vector | None:
+    def _add_to_zeros(self, batch: Batch) -> Vector | None:
         """Each key with `add(zero(), value)`, if no row needs Python for that."""
-        program = self._adder.program
-        if program is None or not (both := columns(vectorise(batch.records))):
+        compiled = self._adder.compiled
+        if compiled is None or not (columns := pair_columns(vectorise(batch.records))):
             return None
         try:
             zeros = Vector.constant(self._adder.zero(), len(batch))
         except Exception as error:
             self._fail(error, batch, 0)
-        if zeros is None or (outcome := program.map(zeros, both[1])).fallback_rows:
+        if zeros is None or (result := compiled.map(zeros, columns[1])).fallback_rows:
             return None
-        return Vector.tuple_of((both[0], outcome.values))
+        return Vector.tuple_of((columns[0], result.values))

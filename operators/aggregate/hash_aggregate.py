@@ -1,4 +1,9 @@
-"""A table's two jobs under the memory budget: a combiner flushes it, and a reducer spills it."""
+"""Hash aggregation within the memory budget: a combiner flushes its table, and a reducer spills it.
+
+A table keeps a partial result for each key. The pairs that it gives can be added to another table,
+in any order and grouping, with the same final results. The shuffle, spills and checkpoints all
+rely on that.
+"""
 
 from __future__ import annotations
 
@@ -8,15 +13,15 @@ from typing import Protocol
 from flowmr.batch import Batch
 from flowmr.operators.context import Context
 from flowmr.operators.keys.partitioner import ByKey
-from flowmr.operators.memory.budget import Account
+from flowmr.operators.memory.budget import MemoryReservation
 from flowmr.operators.memory.spill import Spill
 
-# A combiner is first judged when it holds this many keys.
-_FIRST_TRIAL = 1 << 16
-# While it stands aside, this many times the rows of its trial pass.
-_PAUSE = 8
+# A combiner first checks whether it is reducing its input when it holds this many keys.
+_KEYS_AT_FIRST_CHECK = 1 << 16
+# If it is not, this many times the rows that it has just combined bypass the table.
+_BYPASS_FACTOR = 8
 _PARTITIONS = 16
-_DEEPEST = 4
+_MAX_DEPTH = 4
 # Dividing a partition that is smaller than this would save less than it costs.
 _SMALLEST_PARTITION = 256 << 10
 
@@ -27,71 +32,72 @@ class AggregateTable(Protocol):
 
     def add(self, batch: Batch) -> None: ...
 
-    def alone(self, batch: Batch) -> Batch:
-        """The pairs that tables would give if each row were added to an empty one."""
+    def to_partials(self, batch: Batch) -> Batch:
+        """A partial result for each row by itself, for rows that bypass the table."""
 
     def pairs(self) -> Iterator[Batch]:
         """Give what the table holds, and keep it."""
 
     def results(self) -> Iterator[Batch]:
-        """Give the verb's record for each key. This spends the table."""
+        """Give the verb's record for each key. The table cannot be used afterwards."""
 
     def memory_use(self) -> tuple[int, int]:
         """The bytes of native state, and an estimate of the bytes of Python state."""
 
 
-class _Budgeted:
-    """A table that answers to the memory budget, and is replaced when it is emptied."""
+class _BudgetedTable:
+    """A table with a memory reservation."""
 
     def __init__(self, new_table: Callable[[], AggregateTable], context: Context) -> None:
         self._new_table = new_table
         self._table = new_table()
-        self._account = Account(context)
+        self._reservation = MemoryReservation(context)
 
-    def _full(self) -> bool:
-        account, (native, python) = self._account, self._table.memory_use()
-        if native == account.native and not python:
+    def _is_full(self) -> bool:
+        reservation, (native, python) = self._reservation, self._table.memory_use()
+        if native == reservation.native and not python:
             return False
-        account.native, account.python = native, python
-        return account.full()
+        reservation.native, reservation.python = native, python
+        return reservation.is_full()
 
-    def _empty(self, contents: Iterator[Batch]) -> Iterator[Batch]:
+    def _replace_table(self, contents: Iterator[Batch]) -> Iterator[Batch]:
+        """Start a new table, and give the old one's `contents`."""
         self._table = self._new_table()
         yield from contents
-        self._account.clear()
+        self._reservation.clear()
 
 
-class TableCombiner(_Budgeted):
-    """Combines until it is full. If keys hardly repeat, it steps aside for a while.
+class TableCombiner(_BudgetedTable):
+    """Combines until it is full. If keys hardly repeat, rows bypass the table for a while.
 
-    Each trial is longer than the last, so that a key that repeats at long intervals is noticed.
+    Each try takes more keys than the last, so that keys that repeat at long intervals are noticed.
     """
 
     def __init__(self, new_table: Callable[[], AggregateTable], context: Context) -> None:
         super().__init__(new_table, context)
-        self._trial = _FIRST_TRIAL
+        self._keys_at_next_check = _KEYS_AT_FIRST_CHECK
         self._rows = 0
-        self._rows_to_pass = 0
+        self._rows_to_bypass = 0
 
     def add(self, batch: Batch) -> Iterator[Batch]:
-        if self._rows_to_pass > 0:
-            self._rows_to_pass -= len(batch)
-            return iter((self._table.alone(batch),))
+        if self._rows_to_bypass > 0:
+            self._rows_to_bypass -= len(batch)
+            return iter((self._table.to_partials(batch),))
         self._table.add(batch)
         self._rows += len(batch)
-        keys, full = len(self._table), self._full()
-        futile = (full or keys >= self._trial) and keys > self._rows * 0.9
-        if futile:
-            self._rows_to_pass = self._rows * _PAUSE
-            self._trial *= 4
-        return self.flush() if full or futile else iter(())
+        keys, is_full = len(self._table), self._is_full()
+        unhelpful = (is_full or keys >= self._keys_at_next_check) and keys > self._rows * 0.9
+        if unhelpful:
+            self._rows_to_bypass = self._rows * _BYPASS_FACTOR
+            self._keys_at_next_check *= 4
+        return self.flush() if is_full or unhelpful else iter(())
 
     def flush(self) -> Iterator[Batch]:
         self._rows = 0
-        return self._empty(self._table.pairs())
+        return self._replace_table(self._table.pairs())
 
 
-class TableReducer(_Budgeted):
+class TableReducer(_BudgetedTable):
     """Keeps a table while it fits. Otherwise it spills by key, and reduces each partition later."""
 
     def __init__(
@@ -110,13 +116,13 @@ class TableReducer(_Budgeted):
 
     def add(self, batch: Batch) -> None:
         self._table.add(batch)
-        if self._full() and self._divisible():
+        if self._is_full() and self._can_partition():
             self._spill()
 
     def drain(self) -> Iterator[Batch]:
         if self._partitions:
             self._spill()
-        yield from self._empty(self._table.results())
+        yield from self._replace_table(self._table.results())
         for partition in self._partitions:
             reducer = TableReducer(
                 self._new_table, self._context, by_value=self._by_value, depth=self._depth + 1
@@ -130,15 +136,15 @@ class TableReducer(_Budgeted):
             yield from partition
         yield from self._table.pairs()
 
-    def _divisible(self) -> bool:
+    def _can_partition(self) -> bool:
         if self._depth and sum(self._table.memory_use()) < _SMALLEST_PARTITION:
             return False
-        return len(self._table) > 1 and self._depth < _DEEPEST
+        return len(self._table) > 1 and self._depth < _MAX_DEPTH
 
     def _spill(self) -> None:
         if not self._partitions:
             self._partitions = [Spill(self._context) for _ in range(_PARTITIONS)]
-        divide = ByKey(seed=self._depth + 1, by_value=self._by_value)
-        for batch in self._empty(self._table.pairs()):
-            for partition, part in divide(batch, _PARTITIONS):
+        partitioner = ByKey(seed=self._depth + 1, by_value=self._by_value)
+        for batch in self._replace_table(self._table.pairs()):
+            for partition, part in partitioner(batch, _PARTITIONS):
                 self._partitions[partition].append(part)

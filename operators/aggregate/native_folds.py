@@ -9,17 +9,17 @@ from collections.abc import Iterator
 
 from flowmr.batch import Records
 from flowmr.kernels._native import Vector
-from flowmr.operators.aggregate.accumulators import accumulator_for
-from flowmr.operators.aggregate.fold_plans import Plan
+from flowmr.operators.aggregate.accumulators import make_accumulator
+from flowmr.operators.aggregate.fold_plans import FoldPlan
 from flowmr.operators.keys.key_columns import new_key_table
 from flowmr.operators.keys.pairs import make_pairs
 from flowmr.operators.records import coalesce
 
 
 class NativeFold:
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: FoldPlan) -> None:
         self._table = new_key_table()
-        self._accumulator = accumulator_for(plan)
+        self._accumulator = make_accumulator(plan)
         # Each key as it first came, in the order of the groups.
         self._keys: list[Vector] = []
         self._key_bytes = 0

@@ -40,8 +40,8 @@ class _TopN:
             return
         rows = SortRows.ranked(self._seen, records, keys)
         self._seen += len(rows)
-        if self._threshold and self._threshold.native_key() and rows.native_key():
-            rows = rows.take(self._order.divide(rows, self._threshold)[0])
+        if self._threshold and self._threshold.native_columns() and rows.native_columns():
+            rows = rows.take(self._order.split_at(rows, self._threshold)[0])
         elif len(rows) > self._count:
             rows = self._order.first(rows, self._count)
         if len(rows):

@@ -17,8 +17,8 @@ from typing import Any
 from flowmr.batch import Batch, Records
 from flowmr.config.options import Options
 from flowmr.kernels._native import Vector
-from flowmr.operators.aggregate.accumulators import accumulator_for
-from flowmr.operators.aggregate.fold_plans import Plan, refuse_async
+from flowmr.operators.aggregate.accumulators import make_accumulator
+from flowmr.operators.aggregate.fold_plans import FoldPlan, refuse_async
 from flowmr.operators.aggregate.folds import Merger
 from flowmr.operators.calls.function import Function, Label
 from flowmr.operators.context import Context
@@ -180,9 +180,9 @@ class _PartialReduce(Operator[Any]):
         return self._total
 
 
-def _fold_natively(records: Records, plan: Plan) -> list[Any] | None:
+def _fold_natively(records: Records, plan: FoldPlan) -> list[Any] | None:
     """A list of the one value that the kernels fold these records to, if they can."""
-    accumulator = accumulator_for(plan)
+    accumulator = make_accumulator(plan)
     if isinstance(records, list) or not accumulator.accepts(records):
         return None
     one_group = Vector.constant(0, len(records))

@@ -125,9 +125,8 @@ def _import_path(function: Any) -> str:
 
 def _is_importable(function: Any) -> bool:
     with suppress(ImportError, AttributeError, ValueError):
-        return (
-            function.__module__ != "__main__" and resolve_name(_import_path(function)) is function
-        )
+        in_script = function.__module__ == "__main__"
+        return not in_script and resolve_name(_import_path(function)) is function
     return False
 
 

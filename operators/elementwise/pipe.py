@@ -1,4 +1,4 @@
-"""`pipe`: what the user asked for. The driver runs the program, since one sees the whole flow."""
+"""The arguments of `pipe`. It is not a step, since one program must see the whole flow."""
 
 from __future__ import annotations
 

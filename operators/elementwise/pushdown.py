@@ -1,7 +1,7 @@
-"""What a run of element-wise steps needs of its source.
+"""Projection and predicate pushdown: the columns and rows that some steps need of their source.
 
-A row that trips a guard is given to the real function, and must then hold all that the function
-looks at. So only a function whose whole code is in its tree can do without a column.
+A row that falls back to Python must hold every column that the real function reads. So a column
+can be left out only if the function was compiled completely, every branch of it.
 """
 
 from collections.abc import Sequence
@@ -27,9 +27,10 @@ from flowmr.operators.elementwise.steps import Filter, FlatMap, Map
 from flowmr.operators.protocols import Step
 from flowmr.pushdown import Condition, Pushdown
 
-Columns = frozenset[str] | None
+# None stands for all the columns.
+_ColumnNames = frozenset[str] | None
 # Comparisons of a column with a constant; None stands for any other work.
-Tests = list[Condition | None]
+_Conditions = list[Condition | None]
 
 _FALSE = (Constant(False), Constant(None), Constant(0))
 
@@ -48,24 +49,26 @@ def plan_pushdown(steps: Sequence[Step], options: Options, *, whole: bool) -> Pu
     """`whole` is False if what follows the steps only counts their records."""
     if not options.native:
         return Pushdown()
-    columns = _columns(steps, None if whole else frozenset())
-    return Pushdown(columns, _conditions(steps), _optional(steps, columns or frozenset()))
+    columns = _find_needed_columns(steps, None if whole else frozenset())
+    return Pushdown(
+        columns, _find_conditions(steps), _find_optional_columns(steps, columns or frozenset())
+    )
 
 
-def _tree_of(step: Step) -> Expression | None:
-    """The step's function, if nothing else sees the step's records."""
+def _compile_step(step: Step) -> Expression | None:
+    """The step's function, if it compiles completely and nothing else reads the records."""
     if not isinstance(step, Map | FlatMap | Filter) or isinstance(step.on_error, DeadLetter):
         return None
-    reading = compile_function(step.function.load(), owns_record=not isinstance(step, Filter))
-    return None if isinstance(reading, NotCompilable) or not reading.complete else reading.tree
+    compiled = compile_function(step.function.load(), owns_record=not isinstance(step, Filter))
+    return None if isinstance(compiled, NotCompilable) or not compiled.complete else compiled.tree
 
 
-def _columns(steps: Sequence[Step], last: Columns) -> Columns:
+def _find_needed_columns(steps: Sequence[Step], last: _ColumnNames) -> _ColumnNames:
     """The columns that `steps` need, when whatever follows them needs `last`."""
     if not steps:
         return last
     step, *rest = steps
-    tree = _tree_of(step)
+    tree = _compile_step(step)
     if tree is None:
         return None
     passes_on = isinstance(step, Filter)
@@ -92,69 +95,69 @@ def _columns(steps: Sequence[Step], last: Columns) -> Columns:
                 pending += [(each, False) for each in children(node)]
     if not passes_on:
         return frozenset(found)
-    later = _columns(rest, last)
+    later = _find_needed_columns(rest, last)
     return None if later is None else later | found
 
 
-def _optional(steps: Sequence[Step], columns: frozenset[str]) -> frozenset[str]:
+def _find_optional_columns(steps: Sequence[Step], columns: frozenset[str]) -> frozenset[str]:
     """The columns that are only ever read with `get`, and no default."""
-    for tree in filter(None, map(_tree_of, steps if columns else ())):
+    for tree in filter(None, map(_compile_step, steps if columns else ())):
         for node in walk(tree):
             match node:
                 case Call("getitem" | "contains", (_, Constant(str(name)))):
                     columns -= {name}
                 case Call("dict.get", (_, Constant(str(name)), _)):
                     columns -= {name}
-                # Defaults, which the record's None would replace.
+                # In `defaults | record`, a None for a missing column would replace its default.
                 case Call("or", (Dict(keys), _)):
                     columns -= set(keys)
     return columns
 
 
-def _conditions(steps: Sequence[Step]) -> tuple[Condition, ...]:
-    tree = _tree_of(steps[0]) if steps and isinstance(steps[0], Filter) else None
+def _find_conditions(steps: Sequence[Step]) -> tuple[Condition, ...]:
+    tree = _compile_step(steps[0]) if steps and isinstance(steps[0], Filter) else None
     if tree is None:
         return ()
-    tests = [*_tests(tree, {}), None]
-    return tuple(filter(None, tests[: tests.index(None)]))
+    conditions = [*_list_conditions(tree, {}), None]
+    return tuple(filter(None, conditions[: conditions.index(None)]))
 
 
-def _tests(node: Expression, bound: dict[Expression, str | Tests]) -> Tests:
-    """What `node` does, in order, on the way to being true.
+def _list_conditions(node: Expression, bound: dict[Expression, str | _Conditions]) -> _Conditions:
+    """What must hold for `node` to be true, in the order that it is evaluated.
 
-    `bound` gives the column that each variable holds, or the tests that computed it.
+    `bound` gives the column that each variable holds, or the conditions that computed it.
     """
     match node:
-        case Variable() if isinstance(tests := bound.get(node), list):
-            return tests
+        case Variable() if isinstance(conditions := bound.get(node), list):
+            return conditions
         case Call("bool", (operand,)):
-            return _tests(operand, bound)
+            return _list_conditions(operand, bound)
         case Call(operation, (left, right)) if operation in _SYMBOLS:
-            return [_comparison(operation, left, right, bound)]
+            return [_match_comparison(operation, left, right, bound)]
         case If(condition, then, otherwise) if otherwise in (condition, *_FALSE):
-            return _tests(condition, bound) + _tests(then, bound)
+            return _list_conditions(condition, bound) + _list_conditions(then, bound)
         # A bound value could raise, so it must be the very next thing that is tested.
-        case Let(variable, value, body) if (column := _column(value)) is not None:
-            tests = _tests(body, bound | {variable: column})
-            return tests if tests[0] and tests[0].column == column else [None]
+        case Let(variable, value, body) if (column := _match_column(value)) is not None:
+            conditions = _list_conditions(body, bound | {variable: column})
+            return conditions if conditions[0] and conditions[0].column == column else [None]
         case Let(variable, value, body):
-            first = _tests(value, bound)
-            tests = _tests(body, bound | {variable: first})
-            return tests if tests[: len(first)] == first else [None]
+            first = _list_conditions(value, bound)
+            conditions = _list_conditions(body, bound | {variable: first})
+            return conditions if conditions[: len(first)] == first else [None]
     return [None]
 
 
-def _comparison(
-    operation: str, left: Expression, right: Expression, bound: dict[Expression, str | Tests]
+def _match_comparison(
+    operation: str, left: Expression, right: Expression, bound: dict[Expression, str | _Conditions]
 ) -> Condition | None:
     for cell, other, symbol in zip((left, right), (right, left), _SYMBOLS[operation], strict=True):
-        column = bound.get(cell, _column(cell))
+        column = bound.get(cell, _match_column(cell))
         if isinstance(column, str) and isinstance(other, Constant) and other.value is not None:
             return Condition(column, symbol, other.value)
     return None
 
 
-def _column(node: Expression) -> str | None:
+def _match_column(node: Expression) -> str | None:
     match node:
         case Call("getitem", (Argument(), Constant(str(name)))):
             return name

@@ -22,8 +22,8 @@ from flowmr.operators.async_iterators import closed_after
 _PIPE_BYTES = 1 << 20
 _TAIL_BYTES = 2000
 _USUAL_PIPE_BYTES = 64 << 10
-# A pause is as long as a program this fast, in bytes a second, takes to fill or empty a pipe.
-_FAST = 300 << 20
+# A pause lasts as long as a program of this speed takes to fill or empty a pipe.
+_FAST_BYTES_PER_SECOND = 300 << 20
 
 
 class Subprocess:
@@ -48,16 +48,16 @@ class Subprocess:
         self._step, self._command = step, command
         self._directory, self._environment = directory, environment
         self._filter_stderr, self._detached, self._max_unread = filter_stderr, detached, max_unread
-        self._unended = self._tail = b""
+        self._partial_line = self._stderr_tail = b""
         self.left_input_unread = False
 
     def __enter__(self) -> Subprocess:
         with ExitStack() as ours, ExitStack() as theirs:
             try:
                 # Both ends of its input stay open here, so a write never meets a broken pipe.
-                self._unread, self._input = _pipe(ours, ours)
-                self._output, stdout = _pipe(ours, theirs)
-                self._errors, stderr = _pipe(ours, theirs)
+                self._unread, self._input = _open_pipe(ours, ours)
+                self._output, stdout = _open_pipe(ours, theirs)
+                self._errors, stderr = _open_pipe(ours, theirs)
                 self._process = subprocess.Popen(
                     self._command,
                     stdin=self._unread,
@@ -75,7 +75,7 @@ class Subprocess:
             for end in (self._input, self._output, self._errors):
                 os.set_blocking(end.fileno(), False)
             self._loop = asyncio.get_running_loop()
-            self._loop.add_reader(self._errors.fileno(), self._listen)
+            self._loop.add_reader(self._errors.fileno(), self._read_stderr)
             self._ends = ours.pop_all()
         return self
 
@@ -93,9 +93,9 @@ class Subprocess:
         try:
             while data := await self._read(self._output):
                 yield data
-                await self._output.rest_after(len(data))
+                await self._output.pause_after(len(data))
             await asyncio.to_thread(self._process.wait)
-            self._listen(last=True)
+            self._read_stderr(last=True)
             self.left_input_unread = self._max_unread is not None and await self._has_unread(
                 self._max_unread
             )
@@ -117,7 +117,7 @@ class Subprocess:
 
     def failure(self, what: str) -> StepError:
         lines = [f"{self._step}: {os.path.basename(self._command[0])} {what}"]
-        if tail := self._tail.decode(errors="replace").strip():
+        if tail := self._stderr_tail.decode(errors="replace").strip():
             lines += ["the end of its stderr:", *(f"  {line}" for line in tail.splitlines())]
         return StepError("\n  ".join(lines), self._step)
 
@@ -127,8 +127,10 @@ class Subprocess:
                 async for chunk in chunks:
                     rest = memoryview(chunk)
                     while rest := rest[(sent := self._input.write(rest) or 0) :]:
-                        await self._input.rest_after(sent)
-                        await _ready(self._input, self._loop.add_writer, self._loop.remove_writer)
+                        await self._input.pause_after(sent)
+                        await _wait_until_ready(
+                            self._input, self._loop.add_writer, self._loop.remove_writer
+                        )
                     await asyncio.sleep(0)
         except BaseException:
             self._kill()  # It must not take a failure for the end of its input.
@@ -143,26 +145,26 @@ class Subprocess:
 
     async def _read(self, end: FileIO) -> bytes:
         while (data := end.read(_PIPE_BYTES)) is None:
-            await _ready(end, self._loop.add_reader, self._loop.remove_reader)
+            await _wait_until_ready(end, self._loop.add_reader, self._loop.remove_reader)
         return data
 
     async def _has_unread(self, max_unread: int) -> bool:
-        """Counting what is left, instead of waiting for a broken pipe, leaves nothing to timing."""
+        """Counts the unread bytes. Whether a write meets a broken pipe would depend on timing."""
         os.set_blocking(self._unread.fileno(), False)
         while max_unread >= 0 and (data := await self._read(self._unread)):
             max_unread -= len(data)
         return max_unread < 0
 
-    def _listen(self, last: bool = False) -> None:
+    def _read_stderr(self, last: bool = False) -> None:
         data = self._errors.read(_PIPE_BYTES)
         if data == b"":
             self._loop.remove_reader(self._errors.fileno())
-        text = self._unended + (data or b"")
+        text = self._partial_line + (data or b"")
         end = len(text) if last or len(text) > _PIPE_BYTES else text.rfind(b"\n") + 1
-        said, self._unended = self._filter_stderr(text[:end]), text[end:]
-        self._tail = (self._tail + said)[-_TAIL_BYTES:]
-        if said:
-            print(said.decode(errors="replace"), end="", file=sys.stderr, flush=True)
+        lines, self._partial_line = self._filter_stderr(text[:end]), text[end:]
+        self._stderr_tail = (self._stderr_tail + lines)[-_TAIL_BYTES:]
+        if lines:
+            print(lines.decode(errors="replace"), end="", file=sys.stderr, flush=True)
 
     def _kill(self) -> None:
         if self._detached and self._process.returncode is None:
@@ -171,30 +173,32 @@ class Subprocess:
         self._process.kill()
 
 
-class _End(FileIO):
+class _PipeEnd(FileIO):
     """One end of a pipe."""
 
     capacity = _USUAL_PIPE_BYTES
 
-    async def rest_after(self, moved: int) -> None:
-        """Programs read and write a few KB at a time, and waking for each would cost as much."""
+    async def pause_after(self, moved: int) -> None:
+        """Let a pipe fill or drain after a small transfer, since waking for each one is costly."""
         if moved < self.capacity // 2:
-            await asyncio.sleep(self.capacity / _FAST)
+            await asyncio.sleep(self.capacity / _FAST_BYTES_PER_SECOND)
 
 
-def _pipe(readers: ExitStack, writers: ExitStack) -> tuple[_End, _End]:
+def _open_pipe(readers: ExitStack, writers: ExitStack) -> tuple[_PipeEnd, _PipeEnd]:
     """The two ends of a pipe, each closed with its stack."""
     descriptors = os.pipe()
-    reading = readers.enter_context(_End(descriptors[0]))
-    writing = writers.enter_context(_End(descriptors[1], "w"))
+    reading = readers.enter_context(_PipeEnd(descriptors[0]))
+    writing = writers.enter_context(_PipeEnd(descriptors[1], "w"))
     if sys.platform == "linux":
-        with suppress(OSError):  # Past a quota for each user, pipes keep their usual size.
+        with suppress(OSError):  # Past the user's quota, pipes keep their usual size.
             reading.capacity = fcntl.fcntl(writing, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
             writing.capacity = reading.capacity
     return reading, writing
 
 
-async def _ready(end: FileIO, watch: Callable[..., None], unwatch: Callable[[int], bool]) -> None:
+async def _wait_until_ready(
+    end: FileIO, watch: Callable[..., None], unwatch: Callable[[int], bool]
+) -> None:
     ready = asyncio.Event()
     watch(end.fileno(), ready.set)
     try:

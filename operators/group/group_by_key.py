@@ -19,7 +19,7 @@ from flowmr.operators.protocols import Combiner, Route
 from flowmr.operators.records import objects, repeat_like, vectorise
 
 # A list of values for each input.
-_Sides = Sequence[list[Any]]
+_ValuesBySide = Sequence[list[Any]]
 
 _ADVICE = "Use map_groups(fn), which gives fn the values one at a time; or raise memory=."
 
@@ -31,7 +31,7 @@ class Grouping:
     label: Label
 
     def combiner(self, context: Context, side: int) -> Combiner:
-        return _Checker(self.label, side, context.options.native)
+        return _GroupingCombiner(self.label, side, context.options.native)
 
     def route(self, context: Context) -> Route:
         return ByKey()
@@ -41,7 +41,9 @@ class Grouping:
 
 
 @dataclass(frozen=True)
-class _Checker:
+class _GroupingCombiner(Combiner):
+    """Only checks the pairs and their keys."""
+
     label: Label
     side: int
     native: bool
@@ -52,21 +54,18 @@ class _Checker:
         check_keys(self.label, batch, keys_of(pairs))
         return [Batch(pairs, batch.origin, batch.rank, self.side)]
 
-    def flush(self) -> Iterable[Batch]:
-        return ()
-
 
 class GroupByKey(Grouping):
-    def reducer(self, context: Context) -> _Lists:
-        return _Lists(self.label, context)
+    def reducer(self, context: Context) -> _GroupReducer:
+        return _GroupReducer(self.label, context)
 
 
 class Cogroup(Grouping):
-    def reducer(self, context: Context) -> _ListsBySide:
-        return _ListsBySide(self.label, context)
+    def reducer(self, context: Context) -> _CogroupReducer:
+        return _CogroupReducer(self.label, context)
 
 
-class _Lists:
+class _GroupReducer:
     def __init__(self, label: Label, context: Context) -> None:
         self._label = label
         self._limit = context.options.memory
@@ -77,20 +76,20 @@ class _Lists:
 
     def drain(self) -> Iterator[Batch]:
         for keys, lists, more in self._grouper.drain():
-            self._gather(keys[-1], [lists[-1]], ([values] for values in more))
+            self._extend_group(keys[-1], [lists[-1]], ([values] for values in more))
             yield Batch(list(zip(keys, lists, strict=True)))
 
     def save(self) -> Iterator[Batch]:
         return map(Batch, self._grouper.pairs())
 
-    def _gather(self, key: Any, group: _Sides, more: Iterable[_Sides]) -> None:
+    def _extend_group(self, key: Any, group: _ValuesBySide, more: Iterable[_ValuesBySide]) -> None:
         """Extend a group's lists with the rest of its values, unless they would not fit."""
-        weight = 0
+        nbytes = 0
         for sides in more:
-            for gathered, values in zip(group, sides, strict=True):
-                gathered.extend(values)
-                weight += estimate_bytes(values)
-            if weight > self._limit:
+            for group_values, values in zip(group, sides, strict=True):
+                group_values.extend(values)
+                nbytes += estimate_bytes(values)
+            if nbytes > self._limit:
                 error = MemoryError(
                     f"the values of key {key!r:.200} take more than the memory limit"
                     f" of {self._limit:,} bytes"
@@ -98,8 +97,8 @@ class _Lists:
                 raise self._label.failure(error, advice=_ADVICE)
 
 
-class _ListsBySide(_Lists):
-    """Groups `(key, (side, value))`, then parts each group by side."""
+class _CogroupReducer(_GroupReducer):
+    """Groups `(key, (side, value))`, then splits each group by side."""
 
     def add(self, batch: Batch) -> None:
         keys, values = keys_of(batch.records), values_of(batch.records)
@@ -107,18 +106,18 @@ class _ListsBySide(_Lists):
 
     def drain(self) -> Iterator[Batch]:
         for keys, lists, more in self._grouper.drain():
-            groups = list(map(_by_side, lists))
-            self._gather(keys[-1], groups[-1], map(_by_side, more))
+            groups = list(map(_split_by_side, lists))
+            self._extend_group(keys[-1], groups[-1], map(_split_by_side, more))
             yield Batch(list(zip(keys, groups, strict=True)))
 
     def save(self) -> Iterator[Batch]:
         for pairs in self._grouper.pairs():
             tagged = [(side, (key, value)) for key, (side, value) in objects(pairs)]
-            for side, records in enumerate(_by_side(tagged)):
+            for side, records in enumerate(_split_by_side(tagged)):
                 yield Batch(records, side=side)
 
 
-def _by_side(tagged: Iterable[tuple[int, Any]]) -> tuple[list[Any], list[Any]]:
+def _split_by_side(tagged: Iterable[tuple[int, Any]]) -> tuple[list[Any], list[Any]]:
     sides: tuple[list[Any], list[Any]] = [], []
     for side, value in tagged:
         sides[side].append(value)

@@ -1,4 +1,4 @@
-"""`map_groups`: a function of each key and its values. Neither they nor its output need fit."""
+"""`map_groups`: a function of each key and its values. Values and output are both streamed."""
 
 from __future__ import annotations
 
@@ -27,11 +27,11 @@ class MapGroups(Grouping):
     function: Function
     sort_by: Function | None = None
 
-    def reducer(self, context: Context) -> _GroupMapper:
-        return _GroupMapper(self, context)
+    def reducer(self, context: Context) -> _MapGroupsReducer:
+        return _MapGroupsReducer(self, context)
 
 
-class _GroupMapper:
+class _MapGroupsReducer:
     def __init__(self, verb: MapGroups, context: Context) -> None:
         self._label = verb.label
         self._function = verb.function
@@ -49,37 +49,37 @@ class _GroupMapper:
         return map(Batch, self._grouper.pairs())
 
     def drain(self) -> Iterator[Batch]:
-        output, sizer, fitting = self._output(), BatchSizer(), 1
+        output, sizer, max_records = self._call_on_groups(), BatchSizer(), 1
         while True:
             started = perf_counter()
-            records = list(islice(output, min(sizer.size, fitting)))
+            records = list(islice(output, min(sizer.size, max_records)))
             seconds = perf_counter() - started
-            self._counters.python_seconds[str(self._label)] += seconds  # type: ignore[assignment]
+            self._counters.add_python_work(str(self._label), 0, seconds)
             if not records:
                 return
             sizer.adjust(len(records), seconds)
-            fitting = max(len(records) * _BATCH_BYTES // estimate_bytes(records), 1)
+            max_records = max(len(records) * _BATCH_BYTES // estimate_bytes(records), 1)
             yield Batch(records)
 
-    def _output(self) -> Iterator[Any]:
+    def _call_on_groups(self) -> Iterator[Any]:
         function = self._function.load()
         for keys, lists, more in self._grouper.drain():
             self._counters.python_calls += len(keys)
-            rest = _Rest(more)
+            rest = _RemainingValues(more)
             last = chain(lists.pop(), chain.from_iterable(rest))
             for key, values in zip(keys, [*map(iter, lists), last], strict=True):
                 try:
                     yield from function(key, values)
                 except Exception as error:
-                    raise rest.failure or self._failure(error, key)  # noqa: B904 (each has its cause)
+                    raise rest.failure or self._make_error(error, key)  # noqa: B904 (each has its cause)
             rest.close()
 
-    def _failure(self, error: Exception, key: Any) -> FlowError:
+    def _make_error(self, error: Exception, key: Any) -> FlowError:
         return self._label.failure(error, Batch([key]), advice="The record is the group's key.")
 
 
-class _Rest:
-    """The values of a group that are yet to be read. They never end early without an error."""
+class _RemainingValues:
+    """The unread values of a large group. Reading too late raises, rather than seem to end."""
 
     def __init__(self, lists: Iterator[list[Any]]) -> None:
         self._lists = lists
@@ -103,7 +103,7 @@ class _Rest:
             raise
 
     def close(self) -> None:
-        """The function has returned. A failure to read stands, even if the function caught it."""
+        """The function has returned. A read error is raised even if the function caught it."""
         self._closed = True
         if self.failure:
             raise self.failure

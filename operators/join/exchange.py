@@ -10,14 +10,14 @@ from flowmr.batch import Batch
 from flowmr.config.options import Options
 from flowmr.operators.calls.function import Label
 from flowmr.operators.context import Context
-from flowmr.operators.join.index import RIGHT, JoinIndex, pairs_found
+from flowmr.operators.join.index import RIGHT, JoinIndex, select_pairs
 from flowmr.operators.join.kinds import KINDS
 from flowmr.operators.join.reducer import JoinReducer
 from flowmr.operators.keys.key_columns import KernelKeys, check_keys, kernel_keys, new_key_table
-from flowmr.operators.keys.pairs import check_pairs, columns, keys_of, make_pairs, unzip
+from flowmr.operators.keys.pairs import check_pairs, keys_of, make_pairs, pair_columns, unzip
 from flowmr.operators.keys.partitioner import ByKey
-from flowmr.operators.memory.budget import Account
-from flowmr.operators.protocols import Operator
+from flowmr.operators.memory.budget import MemoryReservation
+from flowmr.operators.protocols import Combiner, Operator
 from flowmr.operators.records import repeat_like, vectorise
 from flowmr.operators.sync_core import Stateless, SyncStep
 
@@ -25,8 +25,8 @@ _Prober = Callable[[Batch], Iterable[Batch]]
 
 
 def can_broadcast(how: str, small_side: int) -> bool:
-    """No one worker knows whether a pair of the small side has a match, so none may be chosen."""
-    return small_side not in KINDS[how].chooses
+    """Not if the join keeps pairs of the small side: no one worker knows if they have a match."""
+    return small_side not in KINDS[how].keeps
 
 
 @dataclass(frozen=True)
@@ -42,20 +42,24 @@ class BroadcastJoin(SyncStep):
         # The index is built when the first batch comes, so an idle worker builds none.
         @cache
         def prober() -> _Prober:
-            probe = self._pairing(context) if KINDS[self.how].matches else self._sifting(context)
+            probe = (
+                self._build_index(context)
+                if KINDS[self.how].matches
+                else self._build_key_set(context)
+            )
             self.small.clear()  # This worker's copy; the index now holds what it needs.
             return probe
 
         return [Stateless(lambda batch: prober()(batch))]
 
-    def _pairing(self, context: Context) -> _Prober:
-        small = (_prepared(batch, context.options) for batch in self.small)
+    def _build_index(self, context: Context) -> _Prober:
+        small = (_vectorise_pairs(batch, context.options) for batch in self.small)
         index = JoinIndex(self.label, self.small_side, small, context)
         return lambda batch: KINDS[self.how].probe(index, batch, 1 - self.small_side)
 
-    def _sifting(self, context: Context) -> _Prober:
+    def _build_key_set(self, context: Context) -> _Prober:
         """A semi or an anti join asks only whether a key is there."""
-        table, account = new_key_table(), Account(context)
+        table, reservation = new_key_table(), MemoryReservation(context)
 
         def keys(batch: Batch) -> KernelKeys:
             return kernel_keys(self.label, batch, unzip(self.label, batch)[0])
@@ -63,11 +67,13 @@ class BroadcastJoin(SyncStep):
         for batch in filter(None, self.small):
             table.insert(keys(batch))
 
-        def sift(batch: Batch) -> list[Batch]:
-            account.native = table.nbytes
-            return [pairs_found(batch, table.find(keys(batch)), found=KINDS[self.how].matched)]
+        def probe(batch: Batch) -> list[Batch]:
+            reservation.native = table.nbytes
+            return [
+                select_pairs(batch, table.find(keys(batch)), found=KINDS[self.how].keeps_matched)
+            ]
 
-        return sift
+        return probe
 
     def explain(self, options: Options) -> str:
         side = ("left", "right")[self.small_side]
@@ -79,9 +85,9 @@ class Join:
     label: Label
     how: str
 
-    def combiner(self, context: Context, side: int) -> _Checker:
+    def combiner(self, context: Context, side: int) -> _JoinCombiner:
         keys_only = side == RIGHT and not KINDS[self.how].matches
-        return _Checker(self.label, side, keys_only, context.options)
+        return _JoinCombiner(self.label, side, keys_only, context.options)
 
     def route(self, context: Context) -> ByKey:
         return ByKey()
@@ -93,13 +99,15 @@ class Join:
         return f"{self.label}  [{self.how}; the smaller side is indexed]"
 
 
-def _prepared(batch: Batch, options: Options) -> Batch:
+def _vectorise_pairs(batch: Batch, options: Options) -> Batch:
     records = vectorise(batch.records) if options.native else batch.records
-    return batch.derive(records) if columns(records) else batch
+    return batch.derive(records) if pair_columns(records) else batch
 
 
 @dataclass(frozen=True)
-class _Checker:
+class _JoinCombiner(Combiner):
+    """Checks the pairs, and drops the values that a semi or an anti join does not need."""
+
     label: Label
     side: int
     keys_only: bool
@@ -107,12 +115,9 @@ class _Checker:
 
     def add(self, batch: Batch) -> Iterable[Batch]:
         check_pairs(self.label, batch)
-        pairs = _prepared(batch, self.options).records
+        pairs = _vectorise_pairs(batch, self.options).records
         keys = keys_of(pairs)
         check_keys(self.label, batch, keys)
         if self.keys_only:
             pairs = make_pairs(keys, repeat_like(None, keys))
         return (Batch(pairs, batch.origin, batch.rank, self.side),)
-
-    def flush(self) -> Iterable[Batch]:
-        return ()

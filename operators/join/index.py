@@ -1,4 +1,4 @@
-"""One side of a join, held in memory and indexed by key, for the other side to stream past.
+"""The build side of a hash join, indexed by key in memory. The probe side streams past it.
 
 Matching works on row numbers alone, so keys and values may each be vectors or objects. A value
 that is given more than once is copied each time, unless nothing can change it.
@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from copy import deepcopy
-from itertools import chain
 from typing import Any
 
 from flowmr.batch import Batch, Records
@@ -18,19 +17,17 @@ from flowmr.operators.context import Context
 from flowmr.operators.keys.encoding import are_plain
 from flowmr.operators.keys.key_columns import kernel_keys, new_key_table
 from flowmr.operators.keys.pairs import keys_of, make_pairs, unzip, values_of
-from flowmr.operators.memory.budget import Account, estimate_bytes
-from flowmr.operators.records import BATCH_BYTES, BATCH_ROWS, objects, take
+from flowmr.operators.memory.budget import MemoryReservation, estimate_bytes
+from flowmr.operators.records import BATCH_BYTES, BATCH_ROWS, concat, objects, take
 
 LEFT, RIGHT = 0, 1
 
 
-class Column:
-    """Values that can be taken by row number, as often as is wanted."""
+class ValueColumn:
+    """Values that can be taken by row number, any number of times. Mutable ones are copied."""
 
     def __init__(self, parts: list[Records]) -> None:
-        vectors = [part for part in parts if isinstance(part, Vector)]
-        whole = Vector.concat(vectors) if parts and len(vectors) == len(parts) else None
-        self.records: Records = whole or list(chain.from_iterable(map(objects, parts)))
+        self.records = concat(parts)
         self._mutable = isinstance(self.records, list) and not are_plain(self.records)
 
     def take(self, rows: Vector) -> Records:
@@ -55,62 +52,64 @@ class JoinIndex:
             groups.append(self._table.insert(kernel_keys(label, batch, keys))[0])
             key_parts.append(keys)
             value_parts.append(values)
-        self._keys, self._values = Column(key_parts).records, Column(value_parts)
-        self._postings = BuildRows(_ints(groups), len(self._table))
-        self._account = Account(context)
-        self._account.native = self._table.nbytes + self._postings.nbytes
-        weight = self._account.charge(self._keys) + self._account.charge(self._values.records)
-        self._row_weight = weight // max(len(self._keys), 1) + 1
+        self._keys, self._values = concat(key_parts), ValueColumn(value_parts)
+        self._build_rows = BuildRows(_concat_groups(groups), len(self._table))
+        self._reservation = MemoryReservation(context)
+        self._reservation.native = self._table.nbytes + self._build_rows.nbytes
+        nbytes = self._reservation.grow(self._keys) + self._reservation.grow(self._values.records)
+        self._row_bytes = nbytes // max(len(self._keys), 1) + 1
 
     def find(self, batch: Batch) -> Vector:
-        """The group of each pair in a batch from the other side, or -1."""
+        """For each pair of the probe side, its key's number in the index, or -1."""
         keys, _ = unzip(self._label, batch)
         return self._table.find(kernel_keys(self._label, batch, keys))
 
-    def joined(self, batch: Batch, groups: Vector) -> Iterator[Batch]:
+    def match(self, batch: Batch, groups: Vector) -> Iterator[Batch]:
         """`(key, (left, right))` for every match, in batches of a bounded size."""
         keys, values = keys_of(batch.records), values_of(batch.records)
         repeats = len(self._table) < len(self._keys)
-        column = Column([values]) if repeats else None
-        weight = self._row_weight + (estimate_bytes(values) // max(len(batch), 1) if repeats else 0)
-        limit = _batch_rows(weight)
-        place = (0, 0)
-        while place[0] < len(batch):
-            probed, built, place = self._postings.matches(groups, place, limit)
-            if not probed:
+        column = ValueColumn([values]) if repeats else None
+        nbytes = self._row_bytes + (estimate_bytes(values) // max(len(batch), 1) if repeats else 0)
+        limit = _rows_per_batch(nbytes)
+        position = (0, 0)
+        while position[0] < len(batch):
+            probe_rows, build_rows, position = self._build_rows.matches(groups, position, limit)
+            if not probe_rows:
                 return
-            ours = self._values.take(built)
-            theirs = column.take(probed) if column else take(values, probed)
+            build_values = self._values.take(build_rows)
+            probe_values = column.take(probe_rows) if column else take(values, probe_rows)
             if self._side == LEFT:
-                pairs = make_pairs(take(self._keys, built), make_pairs(ours, theirs))
+                pairs = make_pairs(
+                    take(self._keys, build_rows), make_pairs(build_values, probe_values)
+                )
             else:
-                pairs = make_pairs(take(keys, probed), make_pairs(theirs, ours))
-            yield batch.derive(pairs, probed.__getitem__)
+                pairs = make_pairs(take(keys, probe_rows), make_pairs(probe_values, build_values))
+            yield batch.derive(pairs, probe_rows.__getitem__)
 
-    def meet(self, groups: Vector) -> None:
-        """Note that the other side has these keys."""
-        self._postings.mark_matched(groups)
+    def mark_matched(self, groups: Vector) -> None:
+        """Note that the probe side has these keys."""
+        self._build_rows.mark_matched(groups)
 
-    def pairs(self, *, met: bool) -> Iterator[Batch]:
-        """This side's pairs whose keys were met, or those whose keys were not."""
-        rows, limit = self._postings.matched_rows(met), _batch_rows(self._row_weight)
+    def pairs(self, *, matched: bool) -> Iterator[Batch]:
+        """The build side's pairs whose keys were matched, or those whose keys were not."""
+        rows, limit = self._build_rows.matched_rows(matched), _rows_per_batch(self._row_bytes)
         for start in range(0, len(rows), limit):
             some = rows.slice(start, start + limit)
             yield Batch(make_pairs(take(self._keys, some), take(self._values.records, some)))
 
 
-def pairs_found(batch: Batch, groups: Vector, *, found: bool) -> Batch:
-    """The pairs of `batch` that have a group, or those that have none."""
+def select_pairs(batch: Batch, groups: Vector, *, found: bool) -> Batch:
+    """The pairs of `batch` whose keys were found in the index, or those whose keys were not."""
     rows = rows_found(groups, found)
     keys, values = keys_of(batch.records), values_of(batch.records)
     return batch.derive(make_pairs(take(keys, rows), take(values, rows)), rows.__getitem__)
 
 
-def _batch_rows(row_weight: int) -> int:
-    return min(BATCH_BYTES // row_weight + 1, BATCH_ROWS)
+def _rows_per_batch(row_bytes: int) -> int:
+    return min(BATCH_BYTES // row_bytes + 1, BATCH_ROWS)
 
 
-def _ints(parts: list[Vector]) -> Vector:
+def _concat_groups(parts: list[Vector]) -> Vector:
     whole = Vector.concat(parts) if parts else Vector.from_list([])
     assert whole is not None
     return whole

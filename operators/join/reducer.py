@@ -1,7 +1,8 @@
-"""One share of a join. Both sides wait in backlogs, and then the smaller one is indexed.
+"""One partition of a join. Both sides are queued, and then the smaller one is indexed.
 
 So a large side is only ever written and read in order. If even the smaller does not fit, both are
-divided by key. A partition that division cannot shrink has a hot key, and is indexed in blocks.
+partitioned again (a Grace hash join). A partition that this does not shrink has a hot key, and is
+joined by block nested loops.
 """
 
 from __future__ import annotations
@@ -13,156 +14,160 @@ from flowmr.batch import Batch, Records
 from flowmr.kernels._native import Vector
 from flowmr.operators.calls.function import Label
 from flowmr.operators.context import Context
-from flowmr.operators.join.index import LEFT, RIGHT, JoinIndex, pairs_found
-from flowmr.operators.join.kinds import Kind
+from flowmr.operators.join.index import LEFT, RIGHT, JoinIndex, select_pairs
+from flowmr.operators.join.kinds import JoinKind
 from flowmr.operators.keys.partitioner import ByKey
 from flowmr.operators.memory.budget import estimate_bytes
-from flowmr.operators.memory.spill import Backlog, Spill
+from flowmr.operators.memory.spill import Spill, SpillableQueue
 from flowmr.operators.records import BATCH_BYTES, coalesce
 
-_MOST_PARTITIONS = 64
-# A waiting vector may pin the whole block that it was read from.
-_MOST_WAITING = 16
-# Dividing a side that is smaller than this would save less than it costs.
-_LEAST_ROOM = 256 << 10
+_MAX_PARTITIONS = 64
+# Few vectors wait to be coalesced, since each may keep a whole decoded message alive.
+_MAX_PENDING = 16
+# Partitioning a side that is smaller than this would save less than it costs.
+_MIN_INDEX_BYTES = 256 << 10
 # What an index adds to each row, and how much larger a vector's rows are as objects.
-_INDEX_BYTES = 64
+_INDEX_ROW_BYTES = 64
 _OBJECT_FACTOR = 6
 
 
-class _Side:
-    """A backlog that knows about how much memory its index would take.
+class _JoinSide:
+    """The queued batches of one side, and an estimate of the memory that indexing them takes.
 
-    Small vectors are joined on their way in, since a shuffle or a division cuts batches up.
+    Small vectors are coalesced on their way in, since partitioning cuts batches up.
     """
 
     def __init__(self, context: Context, side: int) -> None:
         self._side = side
-        self._backlog = Backlog(context)
-        self._waiting: list[Records] = []
-        self._waiting_bytes = 0
-        self._patience = min(context.memory // (4 * _MOST_PARTITIONS), BATCH_BYTES // 2)
+        self._queue = SpillableQueue(context)
+        self._pending: list[Records] = []
+        self._pending_bytes = 0
+        self._max_pending_bytes = min(context.memory // (4 * _MAX_PARTITIONS), BATCH_BYTES // 2)
         self._vector_bytes = 0
         # A row of the shape that all the batches share, or None if no one vector could hold them.
         self._shape: Vector | None = Vector.from_list([])
 
     def append(self, records: Records) -> None:
-        self._waiting.append(records)
-        self._waiting_bytes += estimate_bytes(records)
-        if self._waiting_bytes > self._patience or len(self._waiting) >= _MOST_WAITING:
-            self._settle()
+        self._pending.append(records)
+        self._pending_bytes += estimate_bytes(records)
+        if self._pending_bytes > self._max_pending_bytes or len(self._pending) >= _MAX_PENDING:
+            self._queue_pending()
 
     @property
-    def backlog(self) -> Backlog:
-        self._settle()
-        return self._backlog
+    def queue(self) -> SpillableQueue:
+        self._queue_pending()
+        return self._queue
 
     @property
-    def cost(self) -> int:
-        backlog = self.backlog
+    def index_bytes(self) -> int:
+        queue = self.queue
         copies = self._vector_bytes * (_OBJECT_FACTOR if self._shape is None else 1)
-        return backlog.weight + copies + backlog.records * _INDEX_BYTES
+        return queue.nbytes + copies + queue.records * _INDEX_ROW_BYTES
 
-    def _settle(self) -> None:
-        for records in coalesce(self._waiting):
-            before = self._backlog.weight
-            self._backlog.append(Batch(records, side=self._side))
+    def _queue_pending(self) -> None:
+        for records in coalesce(self._pending):
+            before = self._queue.nbytes
+            self._queue.append(Batch(records, side=self._side))
             if isinstance(records, list):
                 self._shape = None
                 continue
-            self._vector_bytes += self._backlog.weight - before
+            self._vector_bytes += self._queue.nbytes - before
             both = (
                 None if self._shape is None else Vector.concat([self._shape, records.slice(0, 1)])
             )
             self._shape = both and both.slice(0, 1).compact()
-        self._waiting, self._waiting_bytes = [], 0
+        self._pending, self._pending_bytes = [], 0
 
 
 class JoinReducer:
-    def __init__(self, label: Label, kind: Kind, context: Context, depth: int = 0) -> None:
+    def __init__(self, label: Label, kind: JoinKind, context: Context, depth: int = 0) -> None:
         self._label = label
         self._kind = kind
         self._context = context
         self._depth = depth
-        self._sides = _Side(context, LEFT), _Side(context, RIGHT)
-        self._room = max(context.memory * 2 // 3, _LEAST_ROOM)
+        self._sides = _JoinSide(context, LEFT), _JoinSide(context, RIGHT)
+        self._max_index_bytes = max(context.memory * 2 // 3, _MIN_INDEX_BYTES)
 
     def add(self, batch: Batch) -> None:
         self._sides[batch.side].append(batch.records)
 
     def save(self) -> Iterator[Batch]:
         for side in self._sides:
-            yield from side.backlog
+            yield from side.queue
 
     def drain(self) -> Iterator[Batch]:
-        cost = self._sides[self._smaller()].cost
-        return self._join_in_memory() if cost <= self._room else self._join_by_partitions(cost)
+        index_bytes = self._sides[self._smaller_side()].index_bytes
+        if index_bytes <= self._max_index_bytes:
+            return self._join_in_memory()
+        return self._join_by_partitions(index_bytes)
 
-    def _smaller(self) -> int:
-        return LEFT if self._sides[LEFT].cost < self._sides[RIGHT].cost else RIGHT
+    def _smaller_side(self) -> int:
+        return LEFT if self._sides[LEFT].index_bytes < self._sides[RIGHT].index_bytes else RIGHT
 
     def _join_in_memory(self) -> Iterator[Batch]:
-        built = self._smaller()
-        small, large = self._sides[built], self._sides[1 - built].backlog
-        if small.cost + large.weight > self._context.memory:
+        build_side = self._smaller_side()
+        small, large = self._sides[build_side], self._sides[1 - build_side].queue
+        if small.index_bytes + large.nbytes > self._context.memory:
             large.spill()
-        index = JoinIndex(self._label, built, small.backlog.drain(), self._context)
+        index = JoinIndex(self._label, build_side, small.queue.drain(), self._context)
         for batch in large.drain():
-            yield from self._kind.probe(index, batch, 1 - built)
-        yield from self._kind.rest(index, built)
+            yield from self._kind.probe(index, batch, 1 - build_side)
+        yield from self._kind.finish(index, build_side)
 
-    def _join_by_partitions(self, cost: int) -> Iterator[Batch]:
-        count = min(2 * cost // self._room + 1, _MOST_PARTITIONS)
+    def _join_by_partitions(self, index_bytes: int) -> Iterator[Batch]:
+        count = min(2 * index_bytes // self._max_index_bytes + 1, _MAX_PARTITIONS)
         depth = self._depth + 1
         reducers = [
             JoinReducer(self._label, self._kind, self._context, depth) for _ in range(count)
         ]
-        for held in self._sides:
-            held.backlog.spill()
+        for each in self._sides:
+            each.queue.spill()
         for side in (LEFT, RIGHT):
-            for batch in self._sides[side].backlog.drain():
+            for batch in self._sides[side].queue.drain():
                 for partition, part in ByKey(seed=depth)(batch, count):
                     reducers[partition].add(part)
             for reducer in reducers:
-                reducer._sides[side].backlog.spill()
+                reducer._sides[side].queue.spill()
         for reducer in reducers:
-            hot = reducer._sides[reducer._smaller()].cost > max(cost * 0.9, self._room)
+            smaller = reducer._sides[reducer._smaller_side()]
+            hot = smaller.index_bytes > max(index_bytes * 0.9, self._max_index_bytes)
             yield from reducer._join_in_blocks() if hot else reducer.drain()
 
     def _join_in_blocks(self) -> Iterator[Batch]:
         """Read the larger side once for each block of the smaller."""
-        kind, built = self._kind, self._smaller()
-        small, large = self._sides[built], self._sides[1 - built].backlog
-        small.backlog.spill()
+        kind, build_side = self._kind, self._smaller_side()
+        small, large = self._sides[build_side], self._sides[1 - build_side].queue
+        small.queue.spill()
         large.spill()
         # Only after the last block is it known that a pair of the larger side has no match.
-        blockwise = replace(kind, chooses=tuple(side for side in kind.chooses if side == built))
-        unmatched = Spill(self._context, large if 1 - built in kind.chooses else ())
-        for block in _blocks(small.backlog, self._room * small.backlog.weight // small.cost):
-            index = JoinIndex(self._label, built, block, self._context)
-            for batch in large if kind.matches or blockwise.chooses else ():
-                yield from blockwise.probe(index, batch, 1 - built)
-            yield from blockwise.rest(index, built)
+        blockwise = replace(kind, keeps=tuple(side for side in kind.keeps if side == build_side))
+        unmatched = Spill(self._context, large if 1 - build_side in kind.keeps else ())
+        block_bytes = self._max_index_bytes * small.queue.nbytes // small.index_bytes
+        for block in _cut_blocks(small.queue, block_bytes):
+            index = JoinIndex(self._label, build_side, block, self._context)
+            for batch in large if kind.matches or blockwise.keeps else ():
+                yield from blockwise.probe(index, batch, 1 - build_side)
+            yield from blockwise.finish(index, build_side)
             candidates, unmatched = unmatched, Spill(self._context)
             for batch in candidates.drain():
                 groups = index.find(batch)
-                if kind.matched and (found := pairs_found(batch, groups, found=True)):
+                if kind.keeps_matched and (found := select_pairs(batch, groups, found=True)):
                     yield found
-                if others := pairs_found(batch, groups, found=False):
+                if others := select_pairs(batch, groups, found=False):
                     unmatched.append(others)
             del index
-        if not kind.matched:
-            yield from (kind.alone(batch, 1 - built) for batch in unmatched.drain())
+        if not kind.keeps_matched:
+            yield from (kind.pad(batch, 1 - build_side) for batch in unmatched.drain())
 
 
-def _blocks(backlog: Backlog, weight: int) -> Iterator[list[Batch]]:
+def _cut_blocks(queue: SpillableQueue, nbytes: int) -> Iterator[list[Batch]]:
     block: list[Batch] = []
-    held = 0
-    for batch in backlog.drain():
+    size = 0
+    for batch in queue.drain():
         block.append(batch)
-        held += estimate_bytes(batch.records)
-        if held >= weight:
+        size += estimate_bytes(batch.records)
+        if size >= nbytes:
             yield block
             block.clear()
-            held = 0
+            size = 0
     yield block

@@ -21,36 +21,36 @@ from flowmr.operators.keys.type_tags import (
     NAN,
     RULES,
     Rule,
-    member,
-    name_of,
-    named,
-    numpy_scalar,
-    pickled_state,
+    encode_enum_member,
+    encode_named,
+    encode_numpy_scalar,
+    encode_pickled_state,
+    format_class_name,
 )
 from flowmr.operators.keys.type_tags import UnusableKeyError as UnusableKeyError
 
 _ATOMS = frozenset({str, int, bool, bytes, type(None)})
 _PLAIN = _ATOMS | {float, tuple}
-# Deeper tuples are left to `encode`, which finds out whether it can follow them.
+# Deeper tuples are left to `encode`, which finds out whether they are nested too deeply.
 _PLAIN_DEPTH = 32
 
 
 def encode(key: Any) -> bytes:
     """The canonical bytes of a key."""
-    return _key_rule(type(key))(key, encode)  # type: ignore[arg-type]
+    return _find_key_rule(type(key))(key, encode)  # type: ignore[arg-type]
 
 
 def encode_value(value: Any) -> bytes:
-    """As `encode`, but lists, dicts, sets and mutable dataclasses are allowed, and go by value."""
-    return _value_rule(type(value))(value, encode_value)  # type: ignore[arg-type]
+    """As `encode`, but lists, dicts, sets and mutable dataclasses are allowed too."""
+    return _find_value_rule(type(value))(value, encode_value)  # type: ignore[arg-type]
 
 
 def encode_any(record: Any) -> bytes:
-    """As `encode_value`, but an object that has no such encoding goes by its pickled state."""
+    """As `encode_value`, but any other object is encoded by its pickled state."""
     try:
-        rule = _value_rule(type(record))  # type: ignore[arg-type]
+        rule = _find_value_rule(type(record))  # type: ignore[arg-type]
     except UnusableKeyError:
-        rule = pickled_state
+        rule = encode_pickled_state
     return rule(record, encode_any)
 
 
@@ -66,8 +66,8 @@ def are_plain(keys: Collection[Any]) -> bool:
     return False
 
 
-class StandIns:
-    """Gives each key the object that a dict must hold for it, so that NaNs are one key.
+class CanonicalKeys:
+    """Maps each key to the object to use in a dict, so that all NaNs are one key.
 
     That is the key itself, unless it holds a NaN: then it is the first such key that was seen,
     which a dict finds by identity.
@@ -82,15 +82,16 @@ class StandIns:
 
 
 @lru_cache(maxsize=1024)
-def _key_rule(cls: type) -> Rule:
+def _find_key_rule(cls: type) -> Rule:
     if cls.__hash__ is None:
         raise UnusableKeyError(
-            f"a key cannot be of type {cls.__name__}, which can change. Use {_lasting_form(cls)}."
+            f"a key cannot be of type {cls.__name__}, which can change. "
+            f"Use {_suggest_immutable_form(cls)}."
         )
-    return _value_rule(cls)
+    return _find_value_rule(cls)
 
 
-def _lasting_form(cls: type) -> str:
+def _suggest_immutable_form(cls: type) -> str:
     if issubclass(cls, Mapping):
         return "a tuple of its values, or tuple(sorted(key.items()))"
     if issubclass(cls, set):
@@ -103,7 +104,7 @@ def _lasting_form(cls: type) -> str:
 
 
 @lru_cache(maxsize=1024)
-def _value_rule(cls: type) -> Rule:
+def _find_value_rule(cls: type) -> Rule:
     owner = next(base for base in cls.__mro__ if "__eq__" in vars(base))
     package = owner.__module__.partition(".")[0]
     if cls is type(None):
@@ -111,20 +112,22 @@ def _value_rule(cls: type) -> Rule:
     if rule := RULES.get(f"{package}.{owner.__name__}"):
         return rule
     if package == "numpy" and issubclass(cls, sys.modules["numpy"].generic):
-        return numpy_scalar
+        return encode_numpy_scalar
     if owner is object and issubclass(cls, Enum):
-        return member
+        return encode_enum_member
     if owner is object and issubclass(cls, type):
-        return lambda value, part: named(name_of(value))
-    if (names := _compared_fields(owner)) is not None:
-        return lambda value, part: named(name_of(cls), *(part(getattr(value, n)) for n in names))
+        return lambda value, part: encode_named(format_class_name(value))
+    if (names := _find_compared_fields(owner)) is not None:
+        return lambda value, part: encode_named(
+            format_class_name(cls), *(part(getattr(value, n)) for n in names)
+        )
     raise UnusableKeyError(
         f"a key cannot be of type {cls.__name__}, whose hash is not the same in every process."
         " Use a string, a number, a tuple of its fields, or a frozen dataclass."
     )
 
 
-def _compared_fields(cls: type) -> list[str] | None:
+def _find_compared_fields(cls: type) -> list[str] | None:
     """The attributes that a dataclass compares, unless its author wrote `__eq__`."""
     code = getattr(cls.__eq__, "__code__", None)
     generated = code is not None and code.co_qualname.startswith("__create_fn__.")

@@ -18,7 +18,7 @@ KernelKeys: TypeAlias = Vector | list[bytes]
 
 
 def new_key_table() -> KeyTable:
-    """Each has a seed of its own, so that no input can be made to collide in it."""
+    """A hash table with a random seed, so that no input can be made to collide in it."""
     return KeyTable(os.urandom(16))
 
 
@@ -31,15 +31,17 @@ def check_keys(label: Label, batch: Batch, keys: Records, *, by_value: bool = Fa
 def kernel_keys(label: Label, batch: Batch, keys: Records, *, by_value: bool = False) -> KernelKeys:
     """The keys of `batch`, checked, as a KeyTable takes them."""
     vector = key_vector(keys, by_value=by_value)
-    return vector or _converted(label, batch, objects(keys), encode_value if by_value else encode)
+    return vector or _convert_keys(
+        label, batch, objects(keys), encode_value if by_value else encode
+    )
 
 
 def dict_keys(
-    label: Label, batch: Batch, keys: Records, stand_in: Callable[[Any], Any]
+    label: Label, batch: Batch, keys: Records, canonical: Callable[[Any], Any]
 ) -> list[Any]:
-    """The keys of `batch`, checked, as objects for a dict. `stand_in` is that dict's `StandIns`."""
+    """The keys of `batch`, checked, as objects for a dict. `canonical` is its `CanonicalKeys`."""
     found = objects(keys)
-    return found if are_plain(found) else _converted(label, batch, found, stand_in)
+    return found if are_plain(found) else _convert_keys(label, batch, found, canonical)
 
 
 def key_vector(keys: Records, *, by_value: bool = False) -> Vector | None:
@@ -49,31 +51,33 @@ def key_vector(keys: Records, *, by_value: bool = False) -> Vector | None:
         return None
     if _is_hashable(vector):
         return vector
-    return _with_fields_sorted(vector) if by_value else None
+    return _sort_dict_fields(vector) if by_value else None
 
 
 def _is_hashable(vector: Vector) -> bool:
     return vector.kind not in ("dict", "list") and all(map(_is_hashable, vector.children))
 
 
-def _with_fields_sorted(vector: Vector) -> Vector | None:
+def _sort_dict_fields(vector: Vector) -> Vector | None:
     """`vector`, with the fields of its dicts in the order of their encodings."""
-    names, parts = vector.names, map(_with_fields_sorted, vector.children)
+    names, parts = vector.names, map(_sort_dict_fields, vector.children)
     fields = tuple(part for part in parts if part is not None)
     # A name that is not printable might hold a surrogate, which is not UTF-8.
     if len(fields) < len(vector.children) or not all(map(str.isprintable, names)):
         return None
-    order = sorted(range(len(names)), key=lambda place: encode(names[place]))
+    order = sorted(range(len(names)), key=lambda index: encode(names[index]))
     if fields == vector.children and order == sorted(order):
         return vector
     if vector.has_nulls or vector.kind == "list":
         return None
     if vector.kind == "tuple":
         return Vector.tuple_of(fields)
-    return Vector.dict_of([names[place] for place in order], [fields[place] for place in order])
+    return Vector.dict_of([names[index] for index in order], [fields[index] for index in order])
 
 
-def _converted(label: Label, batch: Batch, keys: list[Any], convert: Callable[[Any], T]) -> list[T]:
+def _convert_keys(
+    label: Label, batch: Batch, keys: list[Any], convert: Callable[[Any], T]
+) -> list[T]:
     converted: list[T] = []
     try:
         converted.extend(map(convert, keys))

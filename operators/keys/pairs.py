@@ -18,7 +18,7 @@ _KEY, _VALUE = itemgetter(0), itemgetter(1)
 
 def check_pairs(label: Label, batch: Batch) -> None:
     """Raise a StepError for the first record that is no pair. Keys are not looked at."""
-    if columns(batch.records):
+    if pair_columns(batch.records):
         return
     records = batch.objects()
     if (row := first_non_pair(records)) is not None:
@@ -29,7 +29,7 @@ def check_pairs(label: Label, batch: Batch) -> None:
         raise label.failure(error, batch, row, _ADVICE)
 
 
-def columns(records: Records) -> tuple[Vector, ...] | None:
+def pair_columns(records: Records) -> tuple[Vector, ...] | None:
     """The keys and the values, if `records` is a vector of pairs."""
     if isinstance(records, list) or records.kind != "tuple" or records.has_nulls:
         return None
@@ -38,13 +38,13 @@ def columns(records: Records) -> tuple[Vector, ...] | None:
 
 def keys_of(pairs: Records) -> Records:
     """The keys of checked pairs."""
-    both = columns(pairs)
+    both = pair_columns(pairs)
     return both[0] if both else list(map(_KEY, objects(pairs)))
 
 
 def values_of(pairs: Records) -> Records:
     """The values of checked pairs."""
-    both = columns(pairs)
+    both = pair_columns(pairs)
     return both[1] if both else list(map(_VALUE, objects(pairs)))
 
 

@@ -1,4 +1,4 @@
-"""Which share a key belongs to: MurmurHash3 of its canonical encoding, the same in any process."""
+"""A key's partition: MurmurHash3 of its canonical encoding, which is the same in any process."""
 
 from __future__ import annotations
 
@@ -16,7 +16,10 @@ from flowmr.operators.records import objects, take
 
 @dataclass(frozen=True)
 class ByKey:
-    """The route of pairs that were checked, keys too. Another `seed` divides one share again."""
+    """Routes pairs whose keys have been checked. Another `seed` subdivides a partition.
+
+    With `by_value`, keys may be mutable, as for `encode_value`.
+    """
 
     seed: int = 0
     by_value: bool = False
@@ -25,23 +28,20 @@ class ByKey:
         if reducers == 1:
             yield 0, batch
             return
-        shares = self._shares(keys_of(batch.records), reducers)
-        for reducer, rows in enumerate(rows_by_partition(shares, reducers)):
+        partitions = self._partition_all(keys_of(batch.records), reducers)
+        for reducer, rows in enumerate(rows_by_partition(partitions, reducers)):
             if rows:
                 yield reducer, batch.derive(take(batch.records, rows), rows.__getitem__)
 
-    def partition_of(self, key: Any, count: int) -> int:
-        """The share, from 0 up to `count`, that `key` belongs to."""
-        return self._python_shares([key], count)[0]
-
-    def _shares(self, keys: Records, count: int) -> Vector:
+    def _partition_all(self, keys: Records, count: int) -> Vector:
         if vector := key_vector(keys, by_value=self.by_value):
             return partition_keys(vector, count, self.seed)
-        shares = Vector.from_list(self._python_shares(objects(keys), count))
-        assert shares is not None
-        return shares
+        partitions = Vector.from_list(self.partition_in_python(objects(keys), count))
+        assert partitions is not None
+        return partitions
 
-    def _python_shares(self, keys: list[Any], count: int) -> list[int]:
+    def partition_in_python(self, keys: list[Any], count: int) -> list[int]:
+        """Each key's partition, from 0 up to `count`. The kernels must give the same."""
         from mmh3 import mmh3_32_uintdigest as murmur3
 
         encodings = map(encode_value if self.by_value else encode, keys)

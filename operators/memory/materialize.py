@@ -1,7 +1,7 @@
-"""Parking a stream, so that the driver can look at it before it decides what comes next.
+"""Materializing a stream, so that the driver can measure it before it plans what comes next.
 
-The runtime keeps each batch on the worker that made it. A summary depends on the rows that are
-held, and not on the order in which they came.
+Each batch stays on the worker that made it. A summary depends only on the rows, and not on the
+order in which they came.
 """
 
 from __future__ import annotations
@@ -16,28 +16,30 @@ from flowmr.config.options import Options
 from flowmr.operators.calls.function import Label
 from flowmr.operators.context import Context
 from flowmr.operators.memory.budget import estimate_bytes
-from flowmr.operators.memory.spill import Backlog
-from flowmr.operators.protocols import MaterializingReducer, Route
+from flowmr.operators.memory.spill import SpillableQueue
+from flowmr.operators.protocols import Combiner, MaterializingReducer, Route
 
 _SAMPLE_ROWS = 4096
 _SAMPLE_BYTES = 2 << 20
-_FEWEST_SAMPLED = 32
+_MIN_SAMPLE_ROWS = 32
 # A prime, so that the sample does not fall into step with records that alternate.
-_THINNING = 7
+_STRIDE_FACTOR = 7
 
 
 class Preparation(Protocol):
-    """Work that is done to records before they are held."""
+    """Work that is done to records before they are stored."""
 
     def open(self, context: Context) -> Callable[[Batch], Records]:
-        """Gives what is held for a batch: for each record, a tuple that begins with its rank."""
+        """A function that gives a tuple for each record of a batch, starting with its rank."""
 
-    def key_of(self, held: Any) -> Any:
-        """The part of one held item that belongs in the sample."""
+    def key_of(self, stored: Any) -> Any:
+        """The part of one stored tuple that belongs in the sample."""
 
 
 @dataclass(frozen=True)
 class Summary:
+    """What one reducer has stored. Checkpoints keep these by field name."""
+
     records: int
     # About what they take in memory.
     nbytes: int
@@ -48,18 +50,20 @@ class Summary:
 
 @dataclass(frozen=True)
 class Materialize:
+    """An exchange that stores its input, and moves nothing between workers."""
+
     label: Label
     prepare: Preparation | None = None
 
-    def combiner(self, context: Context, side: int) -> _Preparer:
-        return _Preparer(self.prepare.open(context) if self.prepare else None)
+    def combiner(self, context: Context, side: int) -> _PreparingCombiner:
+        return _PreparingCombiner(self.prepare.open(context) if self.prepare else None)
 
     def route(self, context: Context) -> Route:
         return lambda batch, reducers: [(context.worker % reducers, batch)]
 
     def reducer(self, context: Context) -> MaterializingReducer:
         return _Materializer(
-            context, _Sample(self.label, self.prepare.key_of) if self.prepare else None
+            context, _KeySample(self.label, self.prepare.key_of) if self.prepare else None
         )
 
     def explain(self, options: Options) -> str:
@@ -67,63 +71,60 @@ class Materialize:
 
 
 @dataclass(frozen=True)
-class _Preparer:
+class _PreparingCombiner(Combiner):
     prepare: Callable[[Batch], Records] | None
 
     def add(self, batch: Batch) -> Iterable[Batch]:
         return [batch.derive(self.prepare(batch)) if self.prepare and len(batch) else batch]
 
-    def flush(self) -> Iterable[Batch]:
-        return ()
-
 
 class _Materializer(MaterializingReducer):
     """The reducer of a `Materialize`: it gives back the batches that it took."""
 
-    def __init__(self, context: Context, sample: _Sample | None) -> None:
-        self._backlog = Backlog(context)
+    def __init__(self, context: Context, sample: _KeySample | None) -> None:
+        self._queue = SpillableQueue(context)
         self._sample = sample
 
     def add(self, batch: Batch) -> None:
         if self._sample:
             self._sample.add(batch)
-        self._backlog.append(batch)
+        self._queue.append(batch)
 
     def summary(self) -> Summary:
         sample, weight = (self._sample.keys(), self._sample.stride) if self._sample else ([], 1)
-        return Summary(self._backlog.records, self._backlog.weight, sample, weight)
+        return Summary(self._queue.records, self._queue.nbytes, sample, weight)
 
     def drain(self) -> Iterator[Batch]:
-        return self._backlog.drain()
+        return self._queue.drain()
 
     def save(self) -> Iterator[Batch]:
-        return iter(self._backlog)
+        return iter(self._queue)
 
 
-class _Sampled(NamedTuple):
+class _SampledKey(NamedTuple):
     rank: int
     key: Any
-    weight: int
+    nbytes: int
 
 
-class _Sample:
+class _KeySample:
     """The keys of the rows whose rank is a multiple of a stride, which grows to keep them few."""
 
     def __init__(self, label: Label, key_of: Callable[[Any], Any]) -> None:
         self._label = label
         self._key_of = key_of
-        self._rows: list[_Sampled] = []
-        self._weight = 0
+        self._rows: list[_SampledKey] = []
+        self._nbytes = 0
         self.stride = 1
 
     def add(self, batch: Batch) -> None:
-        # A batch that an epoch saved has been stamped anew, so its own rank is not its rows'.
+        # Read the rank from the first row: a batch restored from a checkpoint has a new `rank`.
         first = batch.records[0][0] if batch else 0
         row = -first % self.stride
         while row < len(batch):
             key = self._key_of(batch.records[row])
-            self._rows.append(_Sampled(first + row, key, estimate_bytes([key])))
-            self._weight += self._rows[-1].weight
+            self._rows.append(_SampledKey(first + row, key, estimate_bytes([key])))
+            self._nbytes += self._rows[-1].nbytes
             if self._is_too_large():
                 self._thin()
             row += self.stride - (first + row) % self.stride
@@ -131,16 +132,19 @@ class _Sample:
     def keys(self) -> list[tuple[int, Any]]:
         keys = [(each.rank, each.key) for each in self._rows]
         try:
-            pickling.dumps(keys)  # They go to the driver in a reply, which could name no step.
+            # The keys will be pickled for the driver. Try it here, so an error names the step.
+            pickling.dumps(keys)
         except Exception as error:
             advice = "Keys must be picklable. Use a number, a string or a flat tuple."
             raise self._label.failure(error, advice=advice) from error
         return keys
 
     def _is_too_large(self) -> bool:
-        return len(self._rows) > (_FEWEST_SAMPLED if self._weight > _SAMPLE_BYTES else _SAMPLE_ROWS)
+        return len(self._rows) > (
+            _MIN_SAMPLE_ROWS if self._nbytes > _SAMPLE_BYTES else _SAMPLE_ROWS
+        )
 
     def _thin(self) -> None:
-        self.stride *= _THINNING
+        self.stride *= _STRIDE_FACTOR
         self._rows = [each for each in self._rows if each.rank % self.stride == 0]
-        self._weight = sum(each.weight for each in self._rows)
+        self._nbytes = sum(each.nbytes for each in self._rows)

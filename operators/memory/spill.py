@@ -17,14 +17,14 @@ from flowmr.batch import Batch
 from flowmr.errors import OutputError, format_error
 from flowmr.operators.context import Context
 from flowmr.operators.memory.append_file import AppendFile
-from flowmr.operators.memory.budget import Account
+from flowmr.operators.memory.budget import MemoryReservation
 
 T = TypeVar("T")
 
 _SMALLEST_FILE = 128 << 20
 
 
-class _Extent(NamedTuple):
+class _SpilledItem(NamedTuple):
     """Where one item is. It keeps its file open."""
 
     file: AppendFile
@@ -45,7 +45,7 @@ class _SpillFiles:
         self._newest: AppendFile | None = None
         context.exits.callback(self._close)
 
-    def store(self, data: bytes) -> _Extent:
+    def store(self, data: bytes) -> _SpilledItem:
         try:
             file = self._file_with_room()
             file.append(data)
@@ -56,7 +56,7 @@ class _SpillFiles:
                 "  Set temp_dir= to a directory with more room, or raise memory=."
             ) from error
         self._counters.spilled_bytes += len(data)
-        return _Extent(file, file.size - len(data), len(data))
+        return _SpilledItem(file, file.size - len(data), len(data))
 
     def _file_with_room(self) -> AppendFile:
         enough = max(_SMALLEST_FILE, sum(file.size for file in self._files) // 3)
@@ -75,12 +75,12 @@ class Spill(Generic[T]):
 
     def __init__(self, context: Context, items: Iterable[T] = ()) -> None:
         self._files = context.cached(_SpillFiles, lambda: _SpillFiles(context))
-        self._extents: deque[_Extent] = deque()
+        self._items: deque[_SpilledItem] = deque()
         for item in items:
             self.append(item)
 
     def __len__(self) -> int:
-        return len(self._extents)
+        return len(self._items)
 
     def append(self, item: T) -> None:
         try:
@@ -89,57 +89,57 @@ class Spill(Generic[T]):
             raise OutputError(
                 f"cannot spill records that cannot be pickled: {format_error(error)}"
             ) from error
-        self._extents.append(self._files.store(data))
+        self._items.append(self._files.store(data))
 
     def __iter__(self) -> Iterator[T]:
         """Give fresh copies of the items, in order, and keep them."""
-        for extent in list(self._extents):
-            yield extent.load()
+        for item in list(self._items):
+            yield item.load()
 
     def drain(self) -> Iterator[T]:
-        """Give the items in order, letting go of the disk that they took."""
-        while self._extents:
-            yield self._extents.popleft().load()
+        """Give the items in order, freeing their disk space."""
+        while self._items:
+            yield self._items.popleft().load()
 
 
-class Backlog:
+class SpillableQueue:
     """Batches in the order that they came: in memory while the budget allows, then on disk."""
 
     def __init__(self, context: Context) -> None:
-        self._account = Account(context)
+        self._reservation = MemoryReservation(context)
         self._spilled: Spill[Batch] = Spill(context)
-        self._held: deque[tuple[Batch, int]] = deque()
+        self._in_memory: deque[tuple[Batch, int]] = deque()
         self.records = 0
         # About what all the batches would take in memory.
-        self.weight = 0
+        self.nbytes = 0
 
     def append(self, batch: Batch) -> None:
         records = batch.records if isinstance(batch.records, list) else batch.records.compact()
-        weight = self._account.charge(records)
-        self._held.append((batch.derive(records), weight))
+        nbytes = self._reservation.grow(records)
+        self._in_memory.append((batch.derive(records), nbytes))
         self.records += len(batch)
-        self.weight += weight
-        if self._account.full():
+        self.nbytes += nbytes
+        if self._reservation.is_full():
             self.spill()
 
     def spill(self) -> None:
-        while self._held:
-            self._spilled.append(self._held.popleft()[0])
-        self._account.clear()
+        while self._in_memory:
+            self._spilled.append(self._in_memory.popleft()[0])
+        self._reservation.clear()
 
     def __iter__(self) -> Iterator[Batch]:
         """Give the batches and keep them. Those in memory are not copies."""
         yield from self._spilled
-        yield from [batch for batch, _ in self._held]
+        yield from [batch for batch, _ in self._in_memory]
 
     def drain(self) -> Iterator[Batch]:
-        """Give the batches, letting go of them."""
+        """Give the batches, and remove them."""
         if self._spilled:
-            # Those in memory come last; until then they would crowd out whoever takes the rest.
+            # The batches in memory come last. Spill them, so that the reader can use that memory.
             self.spill()
         yield from self._spilled.drain()
-        while self._held:
-            batch, weight = self._held.popleft()
-            self._account.refund(batch.records, weight)
+        while self._in_memory:
+            batch, nbytes = self._in_memory.popleft()
+            self._reservation.shrink(batch.records, nbytes)
             yield batch
-        self._account.clear()
+        self._reservation.clear()

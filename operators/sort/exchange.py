@@ -1,6 +1,6 @@
-"""`sort_by`: hold the records, cut a sample of their keys into ranges, and sort each range.
+"""`sort_by`: materialize the records, cut a sample of their keys into ranges, and sort each range.
 
-Bounds are keys with their ranks, so even records that all tie are shared among the reducers.
+Bounds are keys with their ranks, so even records that all tie are spread over the reducers.
 Reducer 0 has the first range, and the sorted flow is the reducers' output end to end.
 """
 
@@ -25,7 +25,7 @@ from flowmr.operators.sort.external_merge import Sorter
 from flowmr.operators.sort.key_order import SortOrder
 from flowmr.operators.sort.rows import SortRows
 
-_MOST_QUANTILES = 1024
+_MAX_QUANTILES = 1024
 
 
 @dataclass(frozen=True)
@@ -39,15 +39,15 @@ class SortBy:
         return Materialize(self.label, self)
 
     def ranges(self, summaries: Iterable[Summary]) -> RangeSort:
-        """The second exchange, for what the first one held."""
+        """The second exchange, for what the first one stored."""
         order = SortOrder(self.label, self.reverse)
         sample = [(*row, each.weight) for each in summaries for row in each.sample]
         if not sample:
             return RangeSort(order, [])
         rows = SortRows.from_entries(sample)
-        sample = [sample[number] for number in objects(order.arrange(rows))]
+        sample = [sample[number] for number in objects(order.argsort(rows))]
         totals = list(accumulate(weight for _, _, weight in sample))
-        count = min(len(sample), _MOST_QUANTILES)
+        count = min(len(sample), _MAX_QUANTILES)
         steps = (totals[-1] * (step + 1) // count for step in range(count))
         return RangeSort(order, [sample[bisect_left(totals, step)][:2] for step in steps])
 
@@ -55,7 +55,7 @@ class SortBy:
         caller = Caller(self.label, self.function, context) if self.function else None
 
         def entries(batch: Batch) -> Records:
-            # The next stage stamps new ranks on its batches, so these go in the records.
+            # The next stage gives its batches new ranks, so the original ones go in the records.
             rows = SortRows.ranked(
                 batch.rank, batch.records, caller.call_on_all(batch) if caller else None
             )
@@ -63,8 +63,8 @@ class SortBy:
 
         return entries
 
-    def key_of(self, held: Any) -> Any:
-        return held[1]
+    def key_of(self, stored: Any) -> Any:
+        return stored[1]
 
     def explain(self, options: Options) -> str:
         return f"{self.label}  [sorted in ranges]"
@@ -73,7 +73,7 @@ class SortBy:
 @dataclass(frozen=True)
 class RangeSort:
     order: SortOrder
-    # Ranks and keys, in order, that end equal shares of the records.
+    # Ranks and keys, in order, that cut the records into parts of equal size.
     quantiles: list[tuple[int, Any]]
 
     @property
@@ -81,48 +81,47 @@ class RangeSort:
         return self.order.label
 
     def combiner(self, context: Context, side: int) -> Combiner:
-        return _Relay()
+        return _PassThrough()
 
     def route(self, context: Context) -> Route:
         @cache
         def bounds(reducers: int) -> SortRows:
-            ends = (len(self.quantiles) * share for share in range(1, reducers))
-            return _rows([self.quantiles[(end - 1) // reducers] for end in ends], context)
+            ends = (len(self.quantiles) * partition for partition in range(1, reducers))
+            return _to_rows([self.quantiles[(end - 1) // reducers] for end in ends], context)
 
         def by_range(batch: Batch, reducers: int) -> Iterator[tuple[int, Batch]]:
             if reducers == 1 or not self.quantiles or not len(batch):
                 yield 0, batch
                 return
-            shares = self.order.divide(_rows(batch.records, context, fields=2), bounds(reducers))
-            for reducer, numbers in enumerate(shares):
+            partitions = self.order.split_at(
+                _to_rows(batch.records, context, fields=2), bounds(reducers)
+            )
+            for reducer, numbers in enumerate(partitions):
                 if len(numbers):
                     yield reducer, Batch(take(batch.records, numbers), rank=batch.rank)
 
         return by_range
 
-    def reducer(self, context: Context) -> _Range:
-        return _Range(self.order, context)
+    def reducer(self, context: Context) -> _RangeReducer:
+        return _RangeReducer(self.order, context)
 
     def explain(self, options: Options) -> str:
         return f"{self.label}  [sorted in ranges]"
 
 
-class _Relay:
+class _PassThrough(Combiner):
     def add(self, batch: Batch) -> Iterable[Batch]:
         return [batch]
 
-    def flush(self) -> Iterable[Batch]:
-        return ()
 
-
-class _Range:
+class _RangeReducer:
     def __init__(self, order: SortOrder, context: Context) -> None:
         self._context = context
         self._sorter = Sorter(order, context)
 
     def add(self, batch: Batch) -> None:
         if len(batch):
-            self._sorter.add(_rows(batch.records, self._context))
+            self._sorter.add(_to_rows(batch.records, self._context))
 
     def drain(self) -> Iterator[Batch]:
         return (Batch(rows.records) for rows in self._sorter.drain())
@@ -131,6 +130,6 @@ class _Range:
         return (Batch(rows.entries()) for rows in self._sorter)
 
 
-def _rows(entries: Records, context: Context, fields: int = 3) -> SortRows:
+def _to_rows(entries: Records, context: Context, fields: int = 3) -> SortRows:
     rows = SortRows(SortRows.from_entries(entries).columns[:fields])
     return rows.vectorise() if context.options.native else rows

@@ -1,6 +1,6 @@
 """Sorting more rows than fit in memory: sorted runs go to disk, and are merged a few at a time.
 
-A run is a series of blocks of about one weight, and a merge holds two blocks of each run. So memory
+A run is a series of blocks of about one size, and a merge holds two blocks of each run. So memory
 depends on the budget alone, and never on how many rows there are, or how many of them tie.
 """
 
@@ -13,7 +13,7 @@ from itertools import chain, islice
 from flowmr.batch import Records
 from flowmr.kernels._native import Vector
 from flowmr.operators.context import Context
-from flowmr.operators.memory.budget import Account
+from flowmr.operators.memory.budget import MemoryReservation
 from flowmr.operators.memory.spill import Spill
 from flowmr.operators.records import objects
 from flowmr.operators.sort.key_order import SortOrder
@@ -21,13 +21,14 @@ from flowmr.operators.sort.rows import SortRows
 
 _FAN_IN = 64
 _SMALLEST_BLOCK, _LARGEST_BLOCK = 16 << 10, 512 << 10
-# A merge may use this part of the budget. For each run it holds two blocks, and a sorted copy.
-_MERGING_PART = 4
-_BLOCKS_HELD = 2
-_BLOCKS_CHARGED = 2 * _BLOCKS_HELD
+# A merge may use the budget divided by this. For each run it holds two blocks, and a sorted copy.
+_MERGE_DIVISOR = 4
+_BLOCKS_READ_AHEAD = 2
+_BLOCKS_RESERVED = 2 * _BLOCKS_READ_AHEAD
 # What sorting needs for each row, beyond the row: the joined columns, and two arrays of entries.
 _SORTING_BYTES = 56
-_MOST_PILES = 8
+# Rows of any further shape are sorted as Python objects.
+_MAX_SHAPES = 8
 
 
 class Sorter:
@@ -36,26 +37,26 @@ class Sorter:
     def __init__(self, order: SortOrder, context: Context) -> None:
         self._order = order
         self._context = context
-        self._account = Account(context)
-        self._merge_memory = context.memory // _MERGING_PART
-        fitting = self._merge_memory // (_FAN_IN * _BLOCKS_CHARGED)
-        self._block_weight = self._heaviest = min(max(fitting, _SMALLEST_BLOCK), _LARGEST_BLOCK)
+        self._reservation = MemoryReservation(context)
+        self._merge_memory = context.memory // _MERGE_DIVISOR
+        fitting = self._merge_memory // (_FAN_IN * _BLOCKS_RESERVED)
+        self._block_bytes = self._largest_block = min(max(fitting, _SMALLEST_BLOCK), _LARGEST_BLOCK)
         # Only vectors of one shape can be joined, so each shape is sorted by itself.
-        self._piles: defaultdict[Hashable, list[SortRows]] = defaultdict(list)
+        self._unsorted: defaultdict[Hashable, list[SortRows]] = defaultdict(list)
         self._runs: deque[Spill[SortRows]] = deque()
 
     def add(self, rows: SortRows) -> None:
-        rows = self._as_kept(rows)
-        self._piles[_shapes(rows)].append(rows)
+        rows = self._copy_for_sorting(rows)
+        self._unsorted[_shapes(rows)].append(rows)
         for column in rows.columns:
-            self._account.charge(column)
-        self._account.native += _SORTING_BYTES * len(rows)
-        if self._account.full():
+            self._reservation.grow(column)
+        self._reservation.native += _SORTING_BYTES * len(rows)
+        if self._reservation.is_full():
             self._spill()
 
     def __iter__(self) -> Iterator[SortRows]:
         """Give all the rows, in no order, and keep them."""
-        return chain(*self._runs, *self._piles.values())
+        return chain(*self._runs, *self._unsorted.values())
 
     def drain(self) -> Iterator[SortRows]:
         """Give the rows in order, a block at a time."""
@@ -67,74 +68,77 @@ class Sorter:
                 self._runs.append(Spill(self._context, self._merge_runs(count)))
             yield from self._merge_runs(len(self._runs))
         else:
-            yield from self._merge_piles()
-        self._account.clear()
+            yield from self._sort_in_memory()
+        self._reservation.clear()
 
-    def _as_kept(self, rows: SortRows) -> SortRows:
+    def _copy_for_sorting(self, rows: SortRows) -> SortRows:
         """Copy rows to memory of their own, in the form that they will be sorted in."""
-        if len(self._piles) >= _MOST_PILES and _shapes(rows) not in self._piles:
+        if len(self._unsorted) >= _MAX_SHAPES and _shapes(rows) not in self._unsorted:
             return SortRows(map(objects, rows.columns))
-        if not rows.native_key():
+        if not rows.native_columns():
             ranks, keys, *records = rows.columns
             rows = SortRows((objects(ranks), objects(keys), *records))
         return rows.compact()
 
     def _spill(self) -> None:
-        if self._piles:
-            self._runs.append(Spill(self._context, self._merge_piles()))
-        self._account.clear()
+        if self._unsorted:
+            self._runs.append(Spill(self._context, self._sort_in_memory()))
+        self._reservation.clear()
 
     def _fan_in(self) -> int:
         room = max(self._merge_memory, _FAN_IN * _SMALLEST_BLOCK)
-        return min(max(room // (self._heaviest * _BLOCKS_CHARGED), 2), _FAN_IN)
+        return min(max(room // (self._largest_block * _BLOCKS_RESERVED), 2), _FAN_IN)
 
     def _merge_runs(self, count: int) -> Iterator[SortRows]:
-        self._account.native = count * self._block_weight * _BLOCKS_CHARGED
+        self._reservation.native = count * self._block_bytes * _BLOCKS_RESERVED
         return self._merge([self._runs.popleft().drain() for _ in range(count)])
 
-    def _merge_piles(self) -> Iterator[SortRows]:
-        piles = [self._piles.pop(shapes) for shapes in list(self._piles)]
-        return self._merge([self._sort(pile) for pile in piles])
+    def _sort_in_memory(self) -> Iterator[SortRows]:
+        groups = [self._unsorted.pop(shapes) for shapes in list(self._unsorted)]
+        return self._merge([self._sort(group) for group in groups])
 
     def _merge(self, runs: list[Iterator[SortRows]]) -> Iterator[SortRows]:
-        """Again and again, sort all the rows in hand that no unread row can go before."""
+        """Merge in rounds. Each sorts the rows in memory up to the lowest of the runs' last rows.
+
+        No unread row can go before that one.
+        """
         if len(runs) == 1:
             yield from runs[0]
             return
-        readers = [_Reader(run) for run in runs]
-        while readers := [reader for reader in readers if reader.fill()]:
-            horizons = SortRows.concat([reader.last for reader in readers])
-            nearest = self._order.arrange(horizons)[0]
-            bound = readers[nearest].last
-            parts = readers[nearest].take_all()
-            for reader in readers:
-                parts += reader.take_before(bound, self._order)
+        cursors = [_RunCursor(run) for run in runs]
+        while cursors := [cursor for cursor in cursors if cursor.fill()]:
+            last_rows = SortRows.concat([cursor.last for cursor in cursors])
+            lowest = self._order.argsort(last_rows)[0]
+            bound = cursors[lowest].last
+            parts = cursors[lowest].take_all()
+            for cursor in cursors:
+                parts += cursor.take_before(bound, self._order)
             yield from self._sort(parts)
 
     def _sort(self, parts: list[SortRows]) -> Iterator[SortRows]:
         """The rows of `parts`, which is emptied, as sorted blocks."""
         rows = SortRows.concat(parts)
-        weight = sum(part.weight() for part in parts)
+        nbytes = sum(part.estimate_bytes() for part in parts)
         parts.clear()
-        numbers = self._order.arrange(rows)
-        size = max(len(rows) * self._block_weight // weight, 1)
+        numbers = self._order.argsort(rows)
+        size = max(len(rows) * self._block_bytes // nbytes, 1)
         for start in range(0, len(rows), size):
-            yield from self._lighten(rows.take(numbers, start, start + size))
+            yield from self._split_if_large(rows.take(numbers, start, start + size))
 
-    def _lighten(self, block: SortRows) -> Iterable[SortRows]:
-        """Cut a block again where the order has brought heavy records together."""
-        weight, half = block.weight(), len(block) // 2
-        if weight <= 2 * self._block_weight:
+    def _split_if_large(self, block: SortRows) -> Iterable[SortRows]:
+        """Cut a block again where sorting has brought large records together."""
+        nbytes, half = block.estimate_bytes(), len(block) // 2
+        if nbytes <= 2 * self._block_bytes:
             return [block]
         if not half:
-            self._heaviest = max(self._heaviest, weight)
+            self._largest_block = max(self._largest_block, nbytes)
             return [block]
         halves = block.slice(0, half), block.slice(half, len(block))
-        return [piece for each in halves for piece in self._lighten(each)]
+        return [piece for each in halves for piece in self._split_if_large(each)]
 
 
-class _Reader:
-    """The blocks of one run that a merge has in hand."""
+class _RunCursor:
+    """The blocks of one run that a merge has read and not yet used."""
 
     last: SortRows
 
@@ -144,7 +148,7 @@ class _Reader:
 
     def fill(self) -> bool:
         """Read ahead. False if the run has ended."""
-        for block in islice(self._run, _BLOCKS_HELD - len(self._blocks)):
+        for block in islice(self._run, _BLOCKS_READ_AHEAD - len(self._blocks)):
             self._blocks.append(block)
             self.last = block.slice(len(block) - 1, len(block))
         return bool(self._blocks)
@@ -155,7 +159,7 @@ class _Reader:
         return blocks
 
     def take_before(self, bound: SortRows, order: SortOrder) -> Iterator[SortRows]:
-        while self._blocks and (count := order.places(self._blocks[0], bound)[0]):
+        while self._blocks and (count := order.search(self._blocks[0], bound)[0]):
             block = self._blocks.popleft()
             if count < len(block):
                 self._blocks.appendleft(block.slice(count, len(block)))

@@ -33,44 +33,44 @@ class SortOrder:
     label: Label
     reverse: bool = False
 
-    def arrange(self, rows: SortRows) -> Records:
+    def argsort(self, rows: SortRows) -> Records:
         """The numbers of the rows, from the first in this order to the last."""
-        if (native := rows.native_key()) and (order := sort_order(*native, self.reverse)):
+        if (native := rows.native_columns()) and (order := sort_order(*native, self.reverse)):
             return order
         # Two stable passes ask only `<` of the keys, as `sorted` does; tuples would ask `==`.
         numbers = sorted(range(len(rows)), key=objects(rows.ranks).__getitem__)
-        with self._comparing():
-            numbers.sort(key=self._comparable(rows).__getitem__, reverse=self.reverse)
+        with self._report_errors():
+            numbers.sort(key=self._comparable_keys(rows).__getitem__, reverse=self.reverse)
         return numbers
 
     def first(self, rows: SortRows, count: int) -> SortRows:
         """The first `count` in this order, of rows whose ties are already in order."""
-        if rows.native_key():
-            return rows.take(self.arrange(rows), 0, count)
+        if rows.native_columns():
+            return rows.take(self.argsort(rows), 0, count)
         select = nlargest if self.reverse else nsmallest
-        with self._comparing():
-            numbers = select(count, range(len(rows)), key=self._comparable(rows).__getitem__)
+        with self._report_errors():
+            numbers = select(count, range(len(rows)), key=self._comparable_keys(rows).__getitem__)
         return rows.take(numbers)
 
-    def places(self, ordered: SortRows, probes: SortRows) -> Records:
+    def search(self, ordered: SortRows, probes: SortRows) -> Records:
         """For each probe, how many of the ordered rows go before it."""
-        left, right = ordered.native_key(), probes.native_key()
-        if left and right and (places := search_sorted(*left, *right, self.reverse)):
-            return places
-        with self._comparing():
+        left, right = ordered.native_columns(), probes.native_columns()
+        if left and right and (positions := search_sorted(*left, *right, self.reverse)):
+            return positions
+        with self._report_errors():
             return list(self._bisect(ordered, probes))
 
-    def divide(self, rows: SortRows, bounds: SortRows) -> list[Vector]:
+    def split_at(self, rows: SortRows, bounds: SortRows) -> list[Vector]:
         """The numbers of the rows up to the first bound, then up to the second, and so on."""
-        places = vectorise(self.places(bounds, rows))
-        assert isinstance(places, Vector)
-        return rows_by_partition(places, len(bounds) + 1)
+        ranges = vectorise(self.search(bounds, rows))
+        assert isinstance(ranges, Vector)
+        return rows_by_partition(ranges, len(bounds) + 1)
 
     def _bisect(self, ordered: SortRows, probes: SortRows) -> Iterator[int]:
-        keys, ranks, reverse = self._comparable(ordered), ordered.ranks, self.reverse
+        keys, ranks, reverse = self._comparable_keys(ordered), ordered.ranks, self.reverse
 
         def is_not_before(row: int) -> bool:
-            # A key need not be comparable with its own copy, so a row is known by its rank.
+            # A key need not be comparable with its own copy, so equal ranks identify a row.
             if ranks[row] != rank:
                 if keys[row] < key:
                     return reverse
@@ -79,25 +79,25 @@ class SortOrder:
             return bool(ranks[row] >= rank)
 
         numbers = range(len(keys))
-        for key, rank in zip(self._comparable(probes), objects(probes.ranks), strict=True):  # noqa: B007
+        for key, rank in zip(self._comparable_keys(probes), objects(probes.ranks), strict=True):  # noqa: B007
             yield bisect_left(numbers, True, key=is_not_before)
 
-    def _comparable(self, rows: SortRows) -> list[Any]:
+    def _comparable_keys(self, rows: SortRows) -> list[Any]:
         keys = objects(rows.keys)
         if not _holds_nan(keys):
             return keys
         return [_replace_nan(key, _LEAST if self.reverse else _GREATEST) for key in keys]
 
     @contextmanager
-    def _comparing(self) -> Iterator[None]:
+    def _report_errors(self) -> Iterator[None]:
         try:
             yield
         except Exception as error:
             raise self.label.failure(error, advice=_ADVICE) from error
 
 
-class _Extreme:
-    """Stands in for NaN, at one end of every order."""
+class _NanSentinel:
+    """Replaces NaN, and sorts before or after every other value."""
 
     def __init__(self, *, greatest: bool) -> None:
         self._greatest = greatest
@@ -109,7 +109,7 @@ class _Extreme:
         return other is not self and self._greatest
 
 
-_LEAST, _GREATEST = _Extreme(greatest=False), _Extreme(greatest=True)
+_LEAST, _GREATEST = _NanSentinel(greatest=False), _NanSentinel(greatest=True)
 
 
 def _holds_nan(keys: list[Any]) -> bool:
@@ -123,8 +123,8 @@ def _holds_nan(keys: list[Any]) -> bool:
     return _holds_nan(list(chain.from_iterable(k for k in keys if isinstance(k, _SEQUENCES))))
 
 
-def _replace_nan(key: Any, stand_in: _Extreme) -> Any:
+def _replace_nan(key: Any, sentinel: _NanSentinel) -> Any:
     if isinstance(key, _SEQUENCES) and _holds_nan(list(key)):
-        parts = [_replace_nan(part, stand_in) for part in key]
+        parts = [_replace_nan(part, sentinel) for part in key]
         return tuple(parts) if isinstance(key, tuple) else parts
-    return stand_in if key != key else key
+    return sentinel if key != key else key

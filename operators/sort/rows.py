@@ -7,13 +7,11 @@ still sorted natively. Records that are their own keys have no column of their o
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from itertools import chain
-from typing import Any
 
 from flowmr.batch import Records
 from flowmr.kernels._native import Vector, count_from, is_sort_key
 from flowmr.operators.memory.budget import estimate_bytes
-from flowmr.operators.records import objects, take, vectorise
+from flowmr.operators.records import concat, objects, take, vectorise
 
 
 class SortRows:
@@ -30,7 +28,7 @@ class SortRows:
 
     @classmethod
     def concat(cls, parts: Sequence[SortRows]) -> SortRows:
-        return cls(map(_concat, zip(*(part.columns for part in parts), strict=True)))
+        return cls(map(concat, zip(*(part.columns for part in parts), strict=True)))
 
     @classmethod
     def from_entries(cls, entries: Records) -> SortRows:
@@ -61,10 +59,10 @@ class SortRows:
     def records(self) -> Records:
         return self.columns[-1]
 
-    def weight(self) -> int:
+    def estimate_bytes(self) -> int:
         return sum(map(estimate_bytes, self.columns))
 
-    def native_key(self) -> tuple[Vector, Vector] | None:
+    def native_columns(self) -> tuple[Vector, Vector] | None:
         """The keys and the ranks, if the kernels can order them."""
         keys, ranks = self.keys, self.ranks
         if isinstance(keys, Vector) and isinstance(ranks, Vector) and is_sort_key(keys):
@@ -76,7 +74,7 @@ class SortRows:
         return SortRows(map(vectorise, self.columns))
 
     def compact(self) -> SortRows:
-        """The same rows, pinning no other memory."""
+        """The same rows, copied so that they keep no larger buffer alive."""
         return SortRows(
             each.compact() if isinstance(each, Vector) else each for each in self.columns
         )
@@ -92,9 +90,3 @@ class SortRows:
 
 def _slice(column: Records, start: int, stop: int) -> Records:
     return column.slice(start, stop) if isinstance(column, Vector) else column[start:stop]
-
-
-def _concat(parts: tuple[Any, ...]) -> Records:
-    if all(isinstance(part, Vector) for part in parts) and (whole := Vector.concat(parts)):
-        return whole
-    return list(chain.from_iterable(map(objects, parts)))

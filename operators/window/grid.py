@@ -17,11 +17,11 @@ from flowmr.operators.calls.function import Label
 from flowmr.operators.elementwise.function_step import is_number
 
 # Every window's number lies strictly between this and its negative.
-FARTHEST = 1 << 60
+MAX_WINDOW_NUMBER = 1 << 60
 # The most windows that one record may fall in.
-_WIDEST = 100_000
+_MAX_OVERLAP = 100_000
 _MICROSECOND = timedelta(microseconds=1)
-# By whether a datetime is aware. A naive one counts as UTC.
+# Indexed by whether a datetime is aware. A naive one counts as UTC.
 _EPOCHS = datetime(1970, 1, 1), datetime(1970, 1, 1, tzinfo=UTC)
 
 
@@ -37,6 +37,7 @@ class Grid:
     size: float
     every: float
     lateness: float
+    # Times are datetimes, and the lengths above are in microseconds.
     dated: bool
 
     @classmethod
@@ -49,28 +50,29 @@ class Grid:
             parse_duration(label, "lateness", lateness, dated, least=0),
             dated,
         )
-        if grid.size > _WIDEST * grid.every:
+        if grid.size > _MAX_OVERLAP * grid.every:
             raise ConfigError(
-                f"{label}: each record would fall in more than {_WIDEST:,} windows. Raise every."
+                f"{label}: each record would fall in more than {_MAX_OVERLAP:,} windows. "
+                "Raise every."
             )
         return grid
 
     @property
     def width(self) -> int:
-        """A window ends this many steps after it begins, and `rest` more."""
+        """A window ends this many steps after it begins, and `remainder` more."""
         return int(self.size // self.every)
 
     @property
-    def rest(self) -> float:
+    def remainder(self) -> float:
         return self.size % self.every
 
-    def counter(self, offset: float) -> Callable[[float], int]:
+    def step_counter(self, offset: float) -> Callable[[float], int]:
         """The function that gives the greatest `n` with `n * every + offset <= time`."""
         every, exact = self.every, isinstance(self.every, int) and not offset
 
         def steps(time: float) -> int:
             n = int((time if exact else time - offset) // every)
-            if not -FARTHEST < n < FARTHEST:
+            if not -MAX_WINDOW_NUMBER < n < MAX_WINDOW_NUMBER:
                 raise OverflowError
             if exact:
                 return n
@@ -81,8 +83,8 @@ class Grid:
 
     def bounds(self) -> Callable[[int], Window]:
         """The function that gives a number's window, in plain numbers."""
-        every, width, rest = self.every, self.width, self.rest
-        return lambda n: Window(n * every, (n + width) * every + rest)
+        every, width, remainder = self.every, self.width, self.remainder
+        return lambda n: Window(n * every, (n + width) * every + remainder)
 
 
 def parse_duration(
@@ -107,9 +109,9 @@ def is_aware(moment: datetime) -> bool:
     return moment.utcoffset() is not None
 
 
-def microseconds(moment: datetime) -> int:
+def to_microseconds(moment: datetime) -> int:
     return (moment - _EPOCHS[is_aware(moment)]) // _MICROSECOND
 
 
-def moment_at(count: int, aware: bool) -> datetime:
+def from_microseconds(count: int, aware: bool) -> datetime:
     return _EPOCHS[aware] + count * _MICROSECOND

@@ -1,7 +1,7 @@
 """`map_with_state`. Values cross the shuffle with their ranks, so timing cannot reorder them.
 
 A flow that ends is grouped and sorted, which spills. A live one keeps each key's state in memory,
-up to its worker's share of `memory`, and is taken a split at a time.
+up to its worker's part of `memory`, and applies its rows a split at a time.
 """
 
 from __future__ import annotations
@@ -23,16 +23,16 @@ from flowmr.operators.calls.function import Function, Label
 from flowmr.operators.context import Context
 from flowmr.operators.group.group_by_key import Grouping
 from flowmr.operators.group.map_groups import MapGroups
-from flowmr.operators.keys.encoding import StandIns
+from flowmr.operators.keys.encoding import CanonicalKeys
 from flowmr.operators.keys.key_columns import dict_keys
 from flowmr.operators.keys.pairs import keys_of, make_pairs, values_of
 from flowmr.operators.memory.budget import estimate_bytes, resident_bytes
 from flowmr.operators.protocols import Combiner, Reducer, StateReducer
 
-# The side on which a checkpoint's states come back.
-_STATES = 1
-# The states are weighed each time that this many rows have been applied, by this many of them.
-_WEIGHING_ROWS, _SAMPLE = 4096, 8
+# Marks the batches of saved states, which come back through `add` like the input.
+_STATE_SIDE = 1
+_ROWS_PER_MEMORY_CHECK = 4096
+_SAMPLE_SIZE = 8
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class MapWithState(Grouping):
     live: bool
 
     def combiner(self, context: Context, side: int) -> Combiner:
-        return _Ranker(super().combiner(context, side), within_split=self.live)
+        return _RankingCombiner(super().combiner(context, side), within_split=self.live)
 
     def reducer(self, context: Context) -> Reducer:
         if self.live:
@@ -54,8 +54,8 @@ class MapWithState(Grouping):
 
 
 @dataclass(frozen=True)
-class _Ranker:
-    """Makes `(key, (rank, value))`. An endless flow's ranks would outgrow 64 bits in time."""
+class _RankingCombiner(Combiner):
+    """Makes `(key, (rank, value))`. A live flow ranks `within_split`, so as to fit 64 bits."""
 
     checker: Combiner
     within_split: bool
@@ -66,23 +66,20 @@ class _Ranker:
             ranked = make_pairs(count_from(first, len(pairs)), values_of(pairs.records))
             yield pairs.derive(make_pairs(keys_of(pairs.records), ranked))
 
-    def flush(self) -> Iterable[Batch]:
-        return ()
-
 
 class _KeyedState(StateReducer):
-    """One share of a live flow's keys. Rows wait here until their whole split has come."""
+    """One partition of a live flow's keys. Rows wait here until their whole split has come."""
 
     def __init__(self, label: Label, function: Callable[..., Any], context: Context) -> None:
         self._label, self._function, self._counters = label, function, context.counters
         self._states: dict[Any, Any] = {}
-        self._stand_in = StandIns()
+        self._canonical = CanonicalKeys()
         self._waiting: dict[int, list[Batch]] = {}
-        self._memory, self._baseline, self._unweighed = context.memory, resident_bytes(), 0
+        self._memory, self._baseline, self._unchecked_rows = context.memory, resident_bytes(), 0
 
     def add(self, batch: Batch) -> None:
-        if batch.side == _STATES:
-            self._states.update((self._stand_in(key), state) for key, state in batch.objects())
+        if batch.side == _STATE_SIDE:
+            self._states.update((self._canonical(key), state) for key, state in batch.objects())
         else:
             self._waiting.setdefault(batch.rank >> POSITION_BITS, []).append(batch)
 
@@ -91,9 +88,8 @@ class _KeyedState(StateReducer):
             # One mapper sent all of a split, so its batches came in order.
             for batch in self._waiting.pop(split):
                 for start in range(0, len(batch), MAX_SLICE_ROWS):
-                    yield self._apply(
-                        batch.slice(start, start + MAX_SLICE_ROWS), split << POSITION_BITS
-                    )
+                    rows = batch.slice(start, start + MAX_SLICE_ROWS)
+                    yield self._apply(rows, split << POSITION_BITS)
 
     def drain(self) -> Iterator[Batch]:
         return self.advance(max(self._waiting, default=0))
@@ -101,35 +97,34 @@ class _KeyedState(StateReducer):
     def save(self) -> Iterator[Batch]:
         remaining = iter(self._states.items())
         while pairs := list(islice(remaining, MAX_SLICE_ROWS)):
-            yield Batch(pairs, side=_STATES)
+            yield Batch(pairs, side=_STATE_SIDE)
 
     def _apply(self, batch: Batch, base: int) -> Batch:
         states, function, started = self._states, self._function, perf_counter()
         rows, outputs = batch.objects(), []
-        names = dict_keys(self._label, batch, keys_of(rows), self._stand_in)
-        for name, (key, (place, value)) in zip(names, rows, strict=True):
+        canonical_keys = dict_keys(self._label, batch, keys_of(rows), self._canonical)
+        for dict_key, (key, (position, value)) in zip(canonical_keys, rows, strict=True):
             try:
-                state, output = _checked(function(states.get(name), value))
+                state, output = _check_result(function(states.get(dict_key), value))
             except (Exception, SystemExit) as error:
                 raise self._label.failure(error, Batch([(key, value)])) from error
             if state is None:
-                states.pop(name, None)
+                states.pop(dict_key, None)
             else:
-                states[name] = state
-            outputs.append((base + place, (key, output)))
-        self._counters.python_calls += len(rows)
-        self._counters.python_seconds[str(self._label)] += perf_counter() - started  # type: ignore[assignment]
-        self._unweighed += len(rows)
-        if self._unweighed >= _WEIGHING_ROWS:
-            self._unweighed = 0
-            self._refuse_excess()
+                states[dict_key] = state
+            outputs.append((base + position, (key, output)))
+        self._counters.add_python_work(str(self._label), len(rows), perf_counter() - started)
+        self._unchecked_rows += len(rows)
+        if self._unchecked_rows >= _ROWS_PER_MEMORY_CHECK:
+            self._unchecked_rows = 0
+            self._check_memory()
         return Batch(outputs)
 
-    def _refuse_excess(self) -> None:
-        """The process's growth may be another step's, and an estimate may be wrong: both count."""
+    def _check_memory(self) -> None:
+        """Fail only if both resident memory and an estimate are over: either alone can mislead."""
         if resident_bytes() - self._baseline <= self._memory:
             return
-        sample = list(islice(self._states.items(), _SAMPLE))
+        sample = list(islice(self._states.items(), _SAMPLE_SIZE))
         if sample and estimate_bytes(sample) * len(self._states) // len(sample) > self._memory:
             raise StepError(
                 f"{self._label} holds the states of {len(self._states):,} keys on one worker, "
@@ -141,15 +136,15 @@ class _KeyedState(StateReducer):
 
 
 def in_source_order(outputs: Iterable[Batch]) -> list[Any]:
-    """The records of what several shares gave for the same splits."""
-    placed = sorted((row for batch in outputs for row in batch.objects()), key=itemgetter(0))
-    return [record for _, record in placed]
+    """The records in several reducers' results of `advance` for the same splits."""
+    ranked = sorted((row for batch in outputs for row in batch.objects()), key=itemgetter(0))
+    return [record for _, record in ranked]
 
 
 def _scan(function: Callable[..., Any], key: Any, ranked: Iterator[Any]) -> Iterator[Any]:
     state = None
     for _, value in ranked:
-        state, output = _checked(function(state, value))
+        state, output = _check_result(function(state, value))
         yield key, output
 
 
@@ -157,7 +152,7 @@ def _rank(ranked: tuple[int, Any]) -> int:
     return ranked[0]
 
 
-def _checked(result: Any) -> Any:
+def _check_result(result: Any) -> Any:
     if not isinstance(result, tuple | list) or len(result) != 2:
         raise TypeError(f"the function must return (state, output), not {result!r:.200}")
     return result

@@ -60,7 +60,7 @@ def columns(by_value):
 def test_native_partitioning_agrees_with_mmh3(keys, seed):
     route, count = ByKey(seed, by_value=True), 2**32 - 1
     if vector := key_vector(keys, by_value=True):
-        expected = [route.partition_of(key, count) for key in keys]
+        expected = route.partition_in_python(keys, count)
         assert partition_keys(vector, count, seed).to_list() == expected
 
 
@@ -71,7 +71,7 @@ def test_ints_and_their_pairs_are_partitioned_as_their_encodings_are(simd):
     use_simd(simd)
     try:
         for keys in (numbers, list(zip(numbers, reversed(numbers), strict=True))):
-            expected = [route.partition_of(key, 1000) for key in keys]
+            expected = route.partition_in_python(keys, 1000)
             assert partition_keys(Vector.from_list(keys), 1000, 5).to_list() == expected
     finally:
         use_simd(True)

@@ -28,16 +28,16 @@ def batches_of(records, size, side=0):
         yield Batch((number % 3 and Vector.from_list(some)) or some, rank=start, side=side)
 
 
-def shuffle(exchange, *sides, context=None, size=7, shares=3, restart=False):
+def shuffle(exchange, *sides, context=None, size=7, partitions=3, restart=False):
     """The exchange's results. With `restart`, each reducer is rebuilt from what it saves."""
     context = context or context_of()
     route = exchange.route(context)
-    reducers = [exchange.reducer(context) for _ in range(shares)]
+    reducers = [exchange.reducer(context) for _ in range(partitions)]
 
     def deliver(batches):
         for batch in batches:
-            for share, part in route(batch, shares):
-                reducers[share].add(pickling.loads(pickling.dumps(part)))
+            for partition, part in route(batch, partitions):
+                reducers[partition].add(pickling.loads(pickling.dumps(part)))
 
     for side, records in enumerate(sides):
         combiners = [exchange.combiner(context, side) for _ in range(2)]
@@ -47,7 +47,7 @@ def shuffle(exchange, *sides, context=None, size=7, shares=3, restart=False):
             deliver(combiner.flush())
     if restart:
         saved = [pickling.dumps(list(reducer.save())) for reducer in reducers]
-        reducers = [exchange.reducer(context) for _ in range(shares)]
+        reducers = [exchange.reducer(context) for _ in range(partitions)]
         for reducer, state in zip(reducers, saved, strict=True):
             for batch in pickling.loads(state):
                 reducer.add(batch)

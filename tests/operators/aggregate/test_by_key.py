@@ -14,7 +14,7 @@ from flowmr.config.options import Options
 from flowmr.errors import PlanError, StepError
 from flowmr.kernels._native import Vector
 from flowmr.operators.aggregate.by_key import AggregateByKey, CountByKey, Frequencies, ReduceByKey
-from flowmr.operators.aggregate.fold_plans import plan_for
+from flowmr.operators.aggregate.fold_plans import plan_fold
 
 Stats = namedtuple("Stats", "low high")
 SUM = ReduceByKey(LABEL, bind(lambda a, b: a + b))
@@ -106,7 +106,7 @@ def test_a_lookalike_is_not_taken_for_a_fold():
     lookalikes = [may_raise, lambda a, b: a + a, lambda a, b: (a[0] + b[1], a[1] + b[0])]
     lookalikes += [lambda a, b: a if a[0] < b[1] else b]
     lookalikes += [lambda a, b: a if a < b else a, lambda a, b: a if a == b else b]  # noqa: RUF034
-    assert all(isinstance(plan_for(each, Options()), NotCompilable) for each in lookalikes)
+    assert all(isinstance(plan_fold(each, Options()), NotCompilable) for each in lookalikes)
 
 
 @pytest.mark.parametrize("options", SETTINGS)
@@ -159,7 +159,7 @@ def test_each_key_has_an_accumulator_of_its_own(options):
 def test_a_reducer_past_its_budget_spills_and_is_still_exact(native):
     context = context_of(memory=200_000, native=native)
     pairs = [(f"key {n * 7919 % 30_000}", n) for n in range(60_000)]
-    results = shuffle(SUM, pairs, context=context, size=2000, shares=1, restart=True)
+    results = shuffle(SUM, pairs, context=context, size=2000, partitions=1, restart=True)
     assert sorted(results) == sorted(reduced(operator.add, pairs))
     assert context.counters.spilled_bytes
 

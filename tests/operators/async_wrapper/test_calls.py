@@ -3,11 +3,10 @@ import gc
 import itertools
 import threading
 import time
-from contextlib import asynccontextmanager, contextmanager
 
 import pytest
 
-from flowmr.errors import PlanError, StepError
+from flowmr.errors import StepError
 from flowmr.operators.async_wrapper.limits import CallLimits
 from flowmr.operators.calls.resources import increment, resource
 from flowmr.operators.context import current
@@ -105,41 +104,3 @@ async def test_async_generators_keep_order_and_may_be_endless(worker):
         step = worker.step(FlatMap, function, concurrency=2 if function is count else None)
         taken = await worker.take(9003, [3, 0, 3000, None, None], step)
         assert taken == [*range(3), *range(3000), *range(6000)]
-
-
-@contextmanager
-def session():
-    increment("entered")
-    try:
-        yield 10
-    except StepError:
-        increment("exited")
-
-
-@asynccontextmanager
-async def async_session():
-    await asyncio.sleep(0.001)
-    with session() as value:
-        yield value
-
-
-@pytest.mark.parametrize("factory", [session, async_session])
-async def test_a_resource_is_entered_once_and_exited_on_failure(worker, factory):
-    handle = resource(factory)
-
-    async def divide(n):
-        return await handle.aget() // n
-
-    with pytest.raises(StepError, match="ZeroDivisionError"):
-        await worker.run([1, 2, 11], worker.step(Map, divide), worker.step(Map, divide))
-    assert worker.seen == [1, 2]
-    assert worker.counters.user == {"entered": 1, "exited": 1}
-
-
-async def test_a_misused_resource_says_what_to_write(worker):
-    handle = resource(async_session)
-    increment("harmless")
-    with pytest.raises(PlanError, match="inside a running flow"):
-        handle.get()
-    with pytest.raises(StepError, match=r"await handle\.aget"):
-        await worker.run([1], worker.step(Map, lambda n: handle.get()))

@@ -30,7 +30,7 @@ CASES = [
 ]
 
 
-async def outcome(worker, records, step, **source):
+async def run_and_observe(worker, records, step, **source):
     follower = worker.step(Map, lambda x: 1 // (hash(x) != 29), dead_letter("last"))
     try:
         await worker.run(records, step, **source)
@@ -52,8 +52,8 @@ async def test_guarded_rows_keep_their_places(new_worker, kind, function, on_err
     ]
     native, python = new_worker(native=True), new_worker(native=False)
     step = native.step(kind, function, on_error)
-    found = await outcome(native, records, step, size=1000, vectors=odd < 0.1)
-    assert repr(found) == repr(await outcome(python, records, step, size=1000))
+    found = await run_and_observe(native, records, step, size=1000, vectors=odd < 0.1)
+    assert repr(found) == repr(await run_and_observe(python, records, step, size=1000))
     assert native.counters.native_calls > 0 == python.counters.native_calls
 
 

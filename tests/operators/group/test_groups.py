@@ -43,8 +43,8 @@ def run(exchange, *sides, restore=False, **options):
             part = pairs[start : start + 100]
             records = (Vector.from_list(part) if start % 200 else None) or part
             for batch in combiner.add(Batch(records)):
-                for share, routed in route(batch, len(reducers)):
-                    reducers[share].add(routed)
+                for partition, routed in route(batch, len(reducers)):
+                    reducers[partition].add(routed)
     if restore:
         saved = [pickle.dumps(list(reducer.save())) for reducer in reducers]
         reducers = [exchange.reducer(context) for _ in saved]

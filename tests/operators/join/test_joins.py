@@ -82,7 +82,7 @@ def test_sides_past_the_budget_with_a_hot_key_are_joined_exactly(how, extra):
         return random.Random(start).sample(hot + cold, len(hot + cold))
 
     left, right, context = side(0, extra[0]), side(1500, extra[1]), context_of(memory=100_000)
-    results = shuffle(Join(LABEL, how), left, right, context=context, size=300, shares=1)
+    results = shuffle(Join(LABEL, how), left, right, context=context, size=300, partitions=1)
     assert sorted(map(hash, results)) == sorted(map(hash, joined(how, left, right)))
     assert context.counters.spilled_bytes
 

@@ -166,4 +166,6 @@ def test_routing_never_changes_since_checkpoints_depend_on_it():
 
     encoding = b"t\x03s\x02\xc3\xa9i\x01\0\0\0\0\0\0\0N"
     assert encode(("é", 1, None)) == encoding
-    assert ByKey().partition_of(("é", 1, None), 256) == mmh3_32_uintdigest(encoding) >> 24
+    assert ByKey().partition_in_python([("é", 1, None)], 256) == [
+        mmh3_32_uintdigest(encoding) >> 24
+    ]

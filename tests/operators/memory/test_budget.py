@@ -4,7 +4,7 @@ import mmap
 
 from flowmr.config.options import Options
 from flowmr.operators.context import Context
-from flowmr.operators.memory.budget import Account
+from flowmr.operators.memory.budget import MemoryReservation
 
 MB = 1 << 20
 
@@ -16,33 +16,33 @@ def fresh_pages(size):
     return pages
 
 
-def test_accounts_share_one_limit():
+def test_reservations_share_one_limit():
     context = Context(Options(memory=8 * MB))
-    first, second = Account(context), Account(context)
+    first, second = MemoryReservation(context), MemoryReservation(context)
     first.native = second.native = context.memory // 2
-    assert not second.full()
+    assert not second.is_full()
     second.native += 1
-    assert second.full()
+    assert second.is_full()
     del first
-    assert not second.full()
+    assert not second.is_full()
 
 
 def test_python_state_is_measured_when_its_estimate_is_too_low():
-    account = Account(Context(Options(memory=16 * MB)))
-    account.python = 1
-    assert not account.full()
+    reservation = MemoryReservation(Context(Options(memory=16 * MB)))
+    reservation.python = 1
+    assert not reservation.is_full()
     state = fresh_pages(40 * MB)
-    assert account.full()
+    assert reservation.is_full()
     del state
 
 
 def test_memory_that_cannot_be_freed_does_not_make_runs_tiny():
     context = Context(Options(memory=16 * MB))
-    account = Account(context)
+    reservation = MemoryReservation(context)
     model = fresh_pages(40 * MB)
-    account.clear()
-    account.python = context.memory // 5
-    assert not account.full()
-    account.python = context.memory // 3
-    assert account.full()
+    reservation.clear()
+    reservation.python = context.memory // 5
+    assert not reservation.is_full()
+    reservation.python = context.memory // 3
+    assert reservation.is_full()
     del model

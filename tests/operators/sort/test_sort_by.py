@@ -46,25 +46,28 @@ def restored(exchange, reducer, context):
 def sort_in_ranges(records, key=None, *, reverse=False, size=100, restore=False, **options):
     context = Context(Options(**options))
     sort = SortBy(LABEL, key and Function.bind(key, LABEL), reverse)
-    hold = sort.materialize()
-    combiner, holders = hold.combiner(context, 0), [hold.reducer(context) for _ in range(2)]
+    materialize = sort.materialize()
+    combiner, stores = (
+        materialize.combiner(context, 0),
+        [materialize.reducer(context) for _ in range(2)],
+    )
     for turn, batch in enumerate(batches_of(records, size)):
         for prepared in combiner.add(batch):
-            holders[turn % 3 == 0].add(prepared)
+            stores[turn % 3 == 0].add(prepared)
 
-    ranges = pickle.loads(pickle.dumps(sort.ranges([each.summary() for each in holders])))
+    ranges = pickle.loads(pickle.dumps(sort.ranges([each.summary() for each in stores])))
     route, reducers = ranges.route(context), [ranges.reducer(context) for _ in range(3)]
-    for holder in holders:
-        for batch in holder.drain():
-            for share, part in route(Batch(batch.records), len(reducers)):
-                reducers[share].add(part)
+    for store in stores:
+        for batch in store.drain():
+            for partition, part in route(Batch(batch.records), len(reducers)):
+                reducers[partition].add(part)
     if restore:
         reducers = [restored(ranges, each, context) for each in reducers]
     return [[record for batch in each.drain() for record in batch.objects()] for each in reducers]
 
 
 def sort(*arguments, **options):
-    return [record for share in sort_in_ranges(*arguments, **options) for record in share]
+    return [record for partition in sort_in_ranges(*arguments, **options) for record in partition]
 
 
 @dataclass
@@ -132,8 +135,8 @@ def test_incomparable_keys_are_a_step_error(records, options):
 
 @pytest.mark.parametrize("key", [lambda n: 0, lambda n: n, lambda n: n % 2])
 def test_reducers_get_like_shares_even_when_keys_tie(key):
-    shares = sort_in_ranges(list(range(30_000)), key, size=1000)
-    assert [len(share) for share in shares] == pytest.approx([10_000] * 3, rel=0.1)
+    partitions = sort_in_ranges(list(range(30_000)), key, size=1000)
+    assert [len(partition) for partition in partitions] == pytest.approx([10_000] * 3, rel=0.1)
 
 
 def test_records_of_many_shapes_and_sizes_are_sorted_together():
@@ -152,25 +155,25 @@ def test_a_saved_range_is_rebuilt(options):
 
 def test_a_saved_hold_gives_the_same_bounded_sample():
     context = Context(Options(memory=200_000))
-    hold = SortBy(LABEL).materialize()
-    holder, combiner = hold.reducer(context), hold.combiner(context, 0)
+    materialize = SortBy(LABEL).materialize()
+    store, combiner = materialize.reducer(context), materialize.combiner(context, 0)
     for batch in batches_of(list(range(50_000)), 999):
-        holder.add(*combiner.add(batch))
-    summary = holder.summary()
+        store.add(*combiner.add(batch))
+    summary = store.summary()
     assert 500 < len(summary.sample) <= 4096
     assert len(summary.sample) * summary.weight == pytest.approx(50_000, rel=0.1)
-    assert restored(hold, holder, context).summary().sample == summary.sample
+    assert restored(materialize, store, context).summary().sample == summary.sample
 
 
 def test_a_hold_measures_its_batches_and_gives_them_back():
     context = Context(Options(memory=50_000))
-    holder, lines = Materialize(LABEL).reducer(context), [f"{n:100}" for n in range(2000)]
+    store, lines = Materialize(LABEL).reducer(context), [f"{n:100}" for n in range(2000)]
     batches = batches_of(lines, 100)
     for batch in batches:
-        holder.add(batch)
-    assert holder.summary().records == 2000
-    assert 200_000 < holder.summary().nbytes < 400_000
-    drained = [(batch.rank, batch.objects()) for batch in holder.drain()]
+        store.add(batch)
+    assert store.summary().records == 2000
+    assert 200_000 < store.summary().nbytes < 400_000
+    drained = [(batch.rank, batch.objects()) for batch in store.drain()]
     assert drained == [(batch.rank, batch.objects()) for batch in batches]
     assert context.counters.spilled_bytes > 0
 

@@ -245,7 +245,7 @@ def test_a_key_that_has_lost_its_window_is_refused(inline):
 
 
 def test_distinct_past_the_splits_that_ranks_can_number(inline, tmp_path, monkeypatch):
-    monkeypatch.setattr("flowmr.operators.aggregate.distinct._SPLITS", 2)
+    monkeypatch.setattr("flowmr.operators.aggregate.distinct._MAX_SPLITS", 2)
     # A finished file, since the number of a live source's splits depends on timing.
     (log := tmp_path / "app.log").write_text("1\n2\n3\n" * 20)
     windows = fm.read_text(log).map(lambda line: ("k", int(line))).window(10, time=abs)
