@@ -62,10 +62,10 @@ class MapInput(Split):
     def text(self) -> Iterator[bytes]:
         file, start = self.file, self.start
         plain = is_splittable(file, _BYTES.encoding)
-        with open_range(file, start, start + self.size) if plain else open_stream(file) as feed:
+        with open_range(file, start, start + self.size) if plain else open_stream(file) as stream:
             if not start:
-                feed.drop(BOM)
-            blocks = SegmentReader(feed, _BYTES, LineNumbers(file, b"\n").at if plain else None)
+                stream.drop(BOM)
+            blocks = SegmentReader(stream, _BYTES, LineNumbers(file, b"\n").at if plain else None)
             while block := blocks.take(_BLOCK_BYTES):
                 yield with_line_feeds(block.data)
 

@@ -85,5 +85,5 @@ def _from_iterator(records):
 
 def exactly(records, ordered=True):
     """A form in which 1, 1.0 and True differ, and order counts only if it is specified."""
-    spelled = [repr(record) for record in records]
-    return spelled if ordered else sorted(spelled)
+    texts = [repr(record) for record in records]
+    return texts if ordered else sorted(texts)
