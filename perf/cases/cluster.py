@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any
 
 from perf.case import AnswerRows, BenchmarkTask, Case, Program, flowmr
-from perf.cases.wordcount import without_mark
+from perf.cases.wordcount import without_bom
 from perf.datasets import TEXT
 
 
@@ -89,7 +89,7 @@ def ray_data(task: BenchmarkTask) -> AnswerRows:
             with open(paths[-1], "wb") as part:
                 part.write(data)
     with running_cluster(task):
-        return without_mark(warm(with_ray_data, task, paths), task)
+        return without_bom(warm(with_ray_data, task, paths), task)
 
 
 CASES = [
