@@ -26,7 +26,7 @@ _PRELOADED = (
     "formats.csv.reader",
     "operators.join.exchange",
     "operators.sort.exchange",
-    "formats.writers",
+    "formats.sinks",
 )
 
 
