@@ -357,6 +357,9 @@ def main():
     digests = dict(zip(actions, header["after"], strict=True))
     digests["a followed file"] = [header["job"], header["inputs"]]
     plans = {flow: eval(flow, globals()).explain() for flow in flows}
+    # This plan gives a line number in flowmr's own source, which any edit there may move.
+    own = "numbers().map(str).filter(fm.increment)"
+    plans[own] = re.sub(r"line \d+", "line N", plans[own])
     print(json.dumps({"digests": digests, "plans": plans}))
 
 
