@@ -15,6 +15,7 @@ from flowmr.operators.protocols import Sink
 from flowmr.planning.explain import explain
 from flowmr.planning.logical.nodes import Limit
 from flowmr.planning.logical.plan import LogicalPlan
+from flowmr.planning.physical.planner import plan_physical
 from flowmr.runtime.driver.caller_sinks import Collect
 
 if TYPE_CHECKING:
@@ -122,7 +123,7 @@ class Actions(FlowBase[T_co]):
 
     def explain(self) -> str:
         """The plan as text: its stages, and how each step will run. Nothing is run."""
-        return explain(LogicalPlan(self._node), current_options())
+        return explain(plan_physical(LogicalPlan(self._node), [None], current_options()))
 
     def __iter__(self) -> Iterator[T_co]:
         return results.iterate(self._node)

@@ -13,7 +13,7 @@ from flowmr.operators.calls.function import Function, Label
 from flowmr.operators.elementwise.function_step import FunctionStep
 from flowmr.operators.protocols import Exchange, Step
 from flowmr.planning.logical.nodes import Apply, Node, Shuffle
-from flowmr.planning.logical.streaming import Closing, closes_by_window
+from flowmr.planning.logical.streaming import WindowedShuffle, closes_by_window
 
 T_co = TypeVar("T_co", covariant=True)
 
@@ -44,7 +44,7 @@ class FlowBase(Generic[T_co]):
         kind: type[Shuffle] = Shuffle,
     ) -> Any:
         inputs = (self._node, other) if other else (self._node,)
-        make = Closing if closes_by_window(inputs) else kind
+        make = WindowedShuffle if closes_by_window(inputs) else kind
         return self._then(make((label.verb, *arguments), label, exchange, *inputs))
 
 

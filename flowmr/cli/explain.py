@@ -6,6 +6,7 @@ from flowmr.insight.hooks import ActionHooks, attach
 from flowmr.operators.protocols import Sink
 from flowmr.planning.explain import explain
 from flowmr.planning.logical.plan import LogicalPlan
+from flowmr.planning.physical.planner import plan_physical
 
 _DESCRIPTION = "Run a script up to its first action, print that action's plan, and stop."
 _EXAMPLES = """\
@@ -30,5 +31,5 @@ class _Explainer(ActionHooks):
         self.plans: list[str] = []
 
     def choose_sink(self, plan: LogicalPlan, sink: Sink) -> Sink:
-        self.plans.append(explain(plan, current_options(), sink))
+        self.plans.append(explain(plan_physical(plan, [sink], current_options())))
         stop_script()

@@ -15,7 +15,6 @@ from flowmr.cli.flags import flag
 from flowmr.cli.script import parse_arguments, script_parser, stop_script
 from flowmr.cli.trials import Trials
 from flowmr.config.precedence import current_options
-from flowmr.engines.factory import AnyDriver
 from flowmr.errors import ConfigError
 from flowmr.insight.formatting import format_size_flag, printable
 from flowmr.insight.hooks import ActionHooks, attach
@@ -30,6 +29,7 @@ from flowmr.insight.tuning.search import (
 )
 from flowmr.operators.protocols import Sink
 from flowmr.planning.logical.plan import LogicalPlan
+from flowmr.runtime.driver.base import Driver
 
 _DESCRIPTION = """\
 Time one of a script's actions on a sample of its input, under several values of --parallelism,
@@ -94,7 +94,7 @@ class _Tuner(ActionHooks):
         return stop_script()
 
     @contextmanager
-    def observe(self, driver: AnyDriver) -> Iterator[None]:
+    def observe(self, driver: Driver) -> Iterator[None]:
         disable_side_outputs(driver)
         yield
 

@@ -2,20 +2,15 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, TypeAlias
-
 from flowmr.config.options import Options
 from flowmr.operators.protocols import Sink
 from flowmr.planning.logical.plan import LogicalPlan
-from flowmr.runtime.driver.epoch_driver import Driver
-
-if TYPE_CHECKING:
-    from flowmr.engines.ray.driver import RayDriver
-
-AnyDriver: TypeAlias = "Driver | RayDriver"
+from flowmr.runtime.driver.base import Driver
+from flowmr.runtime.driver.epoch_driver import EpochDriver
+from flowmr.runtime.execution.cache import CacheBudget
 
 
-def driver_for(plan: LogicalPlan, sink: Sink, options: Options) -> AnyDriver:
+def make_driver(plan: LogicalPlan, sink: Sink, options: Options, caches: CacheBudget) -> Driver:
     if options.engine == "ray":
         from flowmr.engines.ray.driver import RayDriver
 
@@ -23,7 +18,7 @@ def driver_for(plan: LogicalPlan, sink: Sink, options: Options) -> AnyDriver:
     if options.engine == "inline":
         from flowmr.engines.inline import inline
 
-        return Driver(plan, sink, options, inline)
+        return EpochDriver(plan, sink, options, inline, caches)
     from flowmr.engines.local.lease import local
 
-    return Driver(plan, sink, options, local)
+    return EpochDriver(plan, sink, options, local, caches)

@@ -20,11 +20,11 @@ async def inline(options: Options) -> AsyncIterator[WorkerGroup]:
     loop = asyncio.get_running_loop()
 
     def transmit(peer: int, message: RouterMessage) -> None:
-        loop.call_soon(posts[peer].deliver, _WORKER + _DRIVER - peer, message)
+        loop.call_soon(routers[peer].deliver, _WORKER + _DRIVER - peer, message)
 
-    posts = [Router(_WORKER, transmit), Router(_DRIVER, transmit)]
-    Worker(Context(options), posts[_WORKER])
-    worker_group = WorkerGroup(posts[_DRIVER], workers=1)
+    routers = [Router(_WORKER, transmit), Router(_DRIVER, transmit)]
+    Worker(Context(options), routers[_WORKER])
+    worker_group = WorkerGroup(routers[_DRIVER], size=1)
     try:
         yield worker_group
     finally:

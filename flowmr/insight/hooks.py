@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from contextlib import AbstractContextManager, ExitStack, nullcontext
 
-from flowmr.engines.factory import AnyDriver
 from flowmr.operators.protocols import Sink
 from flowmr.planning.logical.plan import LogicalPlan
+from flowmr.runtime.driver.base import Driver
 
 
 class ActionHooks:
@@ -16,7 +16,7 @@ class ActionHooks:
         """Called on the caller's thread before the action starts. Raising prevents the action."""
         return sink
 
-    def observe(self, driver: AnyDriver) -> AbstractContextManager[object]:
+    def observe(self, driver: Driver) -> AbstractContextManager[object]:
         """A context that is entered on the driver's loop, for as long as the driver runs."""
         return nullcontext()
 

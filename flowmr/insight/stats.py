@@ -5,8 +5,10 @@ from __future__ import annotations
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from flowmr.engines.factory import AnyDriver
-from flowmr.insight.stages import KINDS, Stages
+from flowmr.runtime.driver.base import Driver
+
+# The kinds of actor, in the order that records pass through them.
+_ACTOR_KINDS = ("source", "reader", "mapper", "partitioner", "reducer", "sink")
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,7 @@ class Stats:
         return asdict(self)
 
 
-def stats_of(driver: AnyDriver, seconds: float) -> Stats:
+def stats_of(driver: Driver, seconds: float) -> Stats:
     counters = driver.counters
     actors = [
         ActorStats(
@@ -65,9 +67,11 @@ def stats_of(driver: AnyDriver, seconds: float) -> Stats:
         )
         for actor, m in driver.meters.items()
     ]
-    stages = Stages(driver.plan, driver.sink.explain(), [each.stage for each in actors])
-    stage_order = {name: index for index, name in enumerate(stages.names)}
-    actors.sort(key=lambda each: (stage_order[each.stage], KINDS.index(each.actor), each.number))
+    stages = driver.plan.stage_inputs([each.stage for each in actors])
+    stage_order = {name: index for index, name in enumerate(stages)}
+    actors.sort(
+        key=lambda each: (stage_order[each.stage], _ACTOR_KINDS.index(each.actor), each.number)
+    )
     return Stats(
         seconds=seconds,
         counters=dict(counters.user),

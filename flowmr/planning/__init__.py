@@ -1,1 +1,1 @@
-"""What a flow is before it runs: a tree of nodes."""
+"""What a flow is before it runs: a logical plan of its verbs, and a physical plan of its stages."""

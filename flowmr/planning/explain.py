@@ -2,35 +2,27 @@
 
 from __future__ import annotations
 
-from flowmr.config.options import Options
 from flowmr.operators.aggregate.totals import Count
 from flowmr.operators.elementwise.pushdown import plan_pushdown
-from flowmr.operators.protocols import Sink, Step
-from flowmr.planning.logical import nodes
 from flowmr.planning.logical.nodes import Node
-from flowmr.planning.logical.plan import LogicalPlan
+from flowmr.planning.physical import nodes as physical
+from flowmr.planning.physical.nodes import Exec
+from flowmr.planning.physical.plan import PhysicalPlan
 
 
-def explain(plan: LogicalPlan, options: Options, sink: Sink | None = None) -> str:
-    readers = {each: node for node in plan.nodes for each in plan.inputs[node]}
+def explain(plan: PhysicalPlan) -> str:
+    options = plan.options
+    consumers = {each: node for node in plan.nodes for each in node.inputs}
     stages: list[list[str]] = []
-    stage_of: dict[Node, int] = {}
+    stage_of: dict[Exec, int] = {}
     for node in plan.nodes:
-        inputs = plan.inputs[node]
-        line = _describe(node, plan, readers, options, sink)
-        if isinstance(node, nodes.Apply) and not node.relayed and inputs[0] not in plan.shared:
-            stage_of[node] = stage_of[inputs[0]]
-            stages[stage_of[node]].append(line)
+        if _continues_stage(node):
+            stage_of[node] = stage_of[node.inputs[0]]
         else:
-            behind = " and ".join(str(stage_of[each] + 1) for each in inputs)
             stage_of[node] = len(stages)
-            stages.append(
-                [f"stage {len(stages) + 1}" + (f", from {behind}" if behind else ""), line]
-            )
-        if node in plan.shared:
-            stages[stage_of[node]].append("stored, since it is used more than once")
-    if sink:
-        stages[stage_of[plan.root]].append(sink.explain())
+            behind = " and ".join(str(stage_of[each] + 1) for each in node.inputs)
+            stages.append([f"stage {len(stages) + 1}" + (f", from {behind}" if behind else "")])
+        stages[stage_of[node]] += _describe(node, plan, consumers)
     workers = 1 if options.engine == "inline" else options.parallelism
     heading = (
         f"engine={options.engine} workers={workers} mappers={options.mappers} "
@@ -51,17 +43,38 @@ def outline(node: Node, depth: int = 12) -> str:
     return f"{first}.{text}" if first else text
 
 
-def _describe(
-    node: Node, plan: LogicalPlan, readers: dict[Node, Node], options: Options, sink: Sink | None
-) -> str:
-    if not isinstance(node, nodes.Read):
-        return node.explain(options)
-    steps: list[Step] = []
-    last: Node = node
-    while last not in plan.shared and isinstance(after := readers.get(last), nodes.Apply):
-        if after.relayed:
-            break
-        steps.append(after.step)
-        last = after
-    counts = last is plan.root and isinstance(sink, Count)
-    return node.source.explain(options, plan_pushdown(steps, options, whole=not counts))
+def _continues_stage(node: Exec) -> bool:
+    """Only a store that is shared is shown, since the others depend on how the flow is run."""
+    if not isinstance(node, physical.StepsExec):
+        return isinstance(node, physical.StoreExec | physical.ReplayExec | physical.SinkExec)
+    (upstream,) = node.inputs
+    return not (isinstance(upstream, physical.ReplayExec) and _is_shared(upstream.store))
+
+
+def _is_shared(node: Exec) -> bool:
+    return isinstance(node, physical.StoreExec) and "shared" in node.reasons
+
+
+def _describe(node: Exec, plan: PhysicalPlan, consumers: dict[Exec, Exec]) -> list[str]:
+    match node:
+        case physical.ScanExec():
+            return [_describe_scan(node, plan, consumers)]
+        case physical.StepsExec():
+            return [each.explain(plan.options) for each in node.chain]
+        case physical.StoreExec():
+            return ["stored, since it is used more than once"] if _is_shared(node) else []
+        case physical.SinkExec():
+            return [node.stage] if node.sink else []
+        case physical.RelayExec() | physical.ReplayExec():
+            return []
+    return [node.logical.explain(plan.options)]
+
+
+def _describe_scan(scan: physical.ScanExec, plan: PhysicalPlan, consumers: dict[Exec, Exec]) -> str:
+    """With what the reader can leave out, given the steps that follow it in its tasks."""
+    steps, consumer = [], consumers[scan]
+    if isinstance(consumer, physical.StepsExec):
+        steps, consumer = [each.step for each in consumer.chain], consumers[consumer]
+    counts = isinstance(consumer, physical.SinkExec) and isinstance(consumer.sink, Count)
+    pushdown = plan_pushdown(steps, plan.options, whole=not counts)
+    return scan.logical.source.explain(plan.options, pushdown)

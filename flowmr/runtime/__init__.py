@@ -1,1 +1,1 @@
-"""Runs a plan: the driver deals out splits, and actors in the workers process them."""
+"""Runs a physical plan: the driver schedules splits, and actors in the workers process them."""

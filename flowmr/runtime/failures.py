@@ -20,6 +20,8 @@ class WorkerTraceback(Exception):
 
 @dataclass(frozen=True)
 class Failure:
+    """An error in pieces that are sure to unpickle."""
+
     error: bytes
     cause: bytes | None
     record: bytes | None
@@ -28,15 +30,17 @@ class Failure:
     @classmethod
     def of(cls, error: BaseException) -> Failure:
         if not isinstance(error, FlowError):
-            return cls(_exception(error), None, None, _trace(error))
+            return cls(_pickle_exception(error), None, None, _trace(error))
         record = None
         if isinstance(error, StepError):
-            record = _faithful(error.record) or pickling.dumps(object.__repr__(error.record))
+            record = _pickle_if_intact(error.record) or pickling.dumps(
+                object.__repr__(error.record)
+            )
             error.record = None
         cause = error.__cause__
         if cause is None:
-            return cls(_exception(error), None, record, "")
-        return cls(_exception(error), _exception(cause), record, _trace(cause))
+            return cls(_pickle_exception(error), None, record, "")
+        return cls(_pickle_exception(error), _pickle_exception(cause), record, _trace(cause))
 
     def rebuild(self) -> BaseException:
         error: BaseException = pickling.loads(self.error)
@@ -54,8 +58,8 @@ def _trace(error: BaseException) -> str:
     return "".join(traceback.format_exception(error))
 
 
-def _faithful(value: object) -> bytes | None:
-    """A pickle that loads, and as an exception still says the same."""
+def _pickle_if_intact(value: object) -> bytes | None:
+    """None unless the pickle loads again and, for an exception, keeps its message."""
     with suppress(Exception):
         data = pickling.dumps(value)
         copy = pickling.loads(data)
@@ -64,27 +68,27 @@ def _faithful(value: object) -> bytes | None:
     return None
 
 
-def _exception(error: BaseException) -> bytes:
+def _pickle_exception(error: BaseException) -> bytes:
     """The exception itself; else one of its class, built without its constructor; else its text."""
-    if data := _faithful(error):
+    if data := _pickle_if_intact(error):
         return data
-    arguments = error.args if _faithful(error.args) else (str(error),)
-    state = {name: value for name, value in vars(error).items() if _faithful(value)}
-    bare = _Bare(type(error), arguments, state)
-    return _faithful(bare) or pickling.dumps(Exception(format_error(error)))
+    arguments = error.args if _pickle_if_intact(error.args) else (str(error),)
+    state = {name: value for name, value in vars(error).items() if _pickle_if_intact(value)}
+    bare = _WithoutConstructor(type(error), arguments, state)
+    return _pickle_if_intact(bare) or pickling.dumps(Exception(format_error(error)))
 
 
 @dataclass
-class _Bare:
+class _WithoutConstructor:
     kind: type[BaseException]
     arguments: tuple[Any, ...]
     state: dict[str, Any]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _bare_exception, (self.kind, self.arguments, self.state)
+        return _new_exception, (self.kind, self.arguments, self.state)
 
 
-def _bare_exception(
+def _new_exception(
     kind: type[BaseException], arguments: tuple[Any, ...], state: dict[str, Any]
 ) -> BaseException:
     error = kind.__new__(kind)

@@ -17,11 +17,11 @@ T = TypeVar("T")
 
 # An await that is ready does not yield to the loop, so an actor does when it has run this long.
 _TURN_SECONDS = 0.0005
-# Weighing Python objects takes a while, so one batch in so many stands for the rest.
-_BATCHES_PER_WEIGHING = 32
+# Sizing Python objects takes a while, so only one batch in this many is measured.
+_BATCHES_PER_SIZING = 32
 
 
-class Actor(NamedTuple):
+class ActorId(NamedTuple):
     stage: str
     kind: str
     number: int
@@ -52,13 +52,13 @@ class Meter:
             return function(*arguments)
 
 
-class Meters(dict[Actor, Meter]):
+class Meters(dict[ActorId, Meter]):
     def __init__(self, *readings: Meters) -> None:
         super().__init__(*readings)
-        # An actor with several splits in hand has several stopwatches, and each moment counts once.
-        self.timed_until: dict[Actor, float] = {}
+        # An actor that runs several splits has several stopwatches. Each moment must count once.
+        self.timed_until: dict[ActorId, float] = {}
 
-    def __missing__(self, actor: Actor) -> Meter:
+    def __missing__(self, actor: ActorId) -> Meter:
         meter = self[actor] = Meter()
         return meter
 
@@ -89,7 +89,7 @@ class Meters(dict[Actor, Meter]):
 class Stopwatch:
     """Times one actor. The actor is busy, except while it waits through these methods."""
 
-    def __init__(self, meters: Meters, actor: Actor) -> None:
+    def __init__(self, meters: Meters, actor: ActorId) -> None:
         self._meters, self._actor, self.stage = meters, actor, actor.stage
         self._since = self._yielded = perf_counter()
         self._lists = 0
@@ -105,14 +105,14 @@ class Stopwatch:
         if not isinstance(records, list):
             meter.bytes += records.nbytes
         elif records:
-            if self._lists % _BATCHES_PER_WEIGHING == 0:
+            if self._lists % _BATCHES_PER_SIZING == 0:
                 self._record_bytes = estimate_bytes(records) / len(records)
             self._lists += 1
             meter.bytes += int(len(records) * self._record_bytes)
 
     async def receive(self, items: AsyncIterator[T]) -> AsyncIterator[T]:
         while True:
-            await self.breathe()
+            await self.yield_if_due()
             self.stop()
             try:
                 item = await anext(items)
@@ -123,7 +123,7 @@ class Stopwatch:
             yield item
 
     async def wait_for_room(self, sender: Sender[Any]) -> None:
-        await self.breathe()
+        await self.yield_if_due()
         meter, fill = self.meter, sender.fill
         meter.sends += 1
         meter.fill += fill
@@ -132,8 +132,8 @@ class Stopwatch:
             await sender.wait_for_room()
             self.meter.blocked += self._lap()
 
-    async def breathe(self) -> None:
-        """Let the other actors run, if it is their turn."""
+    async def yield_if_due(self) -> None:
+        """Let the other actors run, if this one has run for long enough."""
         if perf_counter() - self._yielded > _TURN_SECONDS:
             self.stop()
             await asyncio.sleep(0)

@@ -4,27 +4,32 @@ from __future__ import annotations
 
 import asyncio
 import itertools
-from typing import Any
+from collections.abc import Awaitable, Callable
+from typing import Any, TypeVar
 
 from flowmr.channels.router import Router
 from flowmr.runtime.failures import Failure
 
+T = TypeVar("T")
+
 
 class Client:
-    def __init__(self, post: Router) -> None:
-        self._post = post
+    """A method is given as the function on the server's class, so that its types are checked."""
+
+    def __init__(self, router: Router) -> None:
+        self._router = router
         self._numbers = itertools.count()
         self._waiting: dict[int, asyncio.Future[Any]] = {}
-        post.handle("reply", self._on_reply)
+        router.handle("reply", self._on_reply)
 
-    async def call(self, peer: int, method: str, *arguments: Any) -> Any:
+    async def call(self, peer: int, method: Callable[..., Awaitable[T]], *arguments: Any) -> T:
         number = next(self._numbers)
         reply = self._waiting[number] = asyncio.get_running_loop().create_future()
         try:
-            self._post.send(peer, ("call", number, (method, arguments)))
-            result = await reply
+            self._router.send(peer, ("call", number, (method.__name__, arguments)))
+            result: T | Failure = await reply
         except asyncio.CancelledError:
-            self._post.send(peer, ("cancel", number, None))
+            self._router.send(peer, ("cancel", number, None))
             raise
         finally:
             del self._waiting[number]
@@ -32,9 +37,9 @@ class Client:
             raise result.rebuild()
         return result
 
-    def tell(self, peer: int, method: str, *arguments: Any) -> None:
-        """Make a call whose result is of no interest. Calls begin in the order they are made."""
-        self._post.send(peer, ("call", next(self._numbers), (method, arguments)))
+    def tell(self, peer: int, method: Callable[..., Awaitable[None]], *arguments: Any) -> None:
+        """Make a call without waiting for it. Calls begin in the order they are made."""
+        self._router.send(peer, ("call", next(self._numbers), (method.__name__, arguments)))
 
     def _on_reply(self, peer: int, number: int, result: Any) -> None:
         reply = self._waiting.get(number)
@@ -43,15 +48,15 @@ class Client:
 
 
 class Server:
-    def __init__(self, post: Router, target: object) -> None:
-        self._post = post
+    def __init__(self, router: Router, target: object) -> None:
+        self._router = router
         self._target = target
         self._running: dict[int, asyncio.Task[None]] = {}
-        post.handle("call", self._on_call)
-        post.handle("cancel", self._on_cancel)
+        router.handle("call", self._on_call)
+        router.handle("cancel", self._on_cancel)
 
     async def cancel_others(self) -> None:
-        """End every call but the one that asks."""
+        """Cancel every call except the one that is calling this."""
         others = set(self._running.values()) - {asyncio.current_task()}
         for task in others:
             task.cancel()
@@ -70,7 +75,7 @@ class Server:
     ) -> None:
         try:
             result = await getattr(self._target, method)(*arguments)
-            self._post.send(peer, ("reply", number, result))
+            self._router.send(peer, ("reply", number, result))
         except BaseException as error:
             # Even a CancelledError is reported: if the driver did not ask for it, it is waiting.
-            self._post.send(peer, ("reply", number, Failure.of(error)))
+            self._router.send(peer, ("reply", number, Failure.of(error)))

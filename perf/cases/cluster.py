@@ -16,10 +16,10 @@ from perf.datasets import TEXT
 
 @contextmanager
 def running_cluster(task: BenchmarkTask) -> Iterator[None]:
-    from flowmr.engines.ray.connection import RESOURCES, secluded
+    from flowmr.engines.ray.connection import RESOURCES, isolated_ray
 
     # Ray keeps sockets there, whose paths must be short.
-    with tempfile.TemporaryDirectory(dir="/tmp") as logs, secluded() as ray:
+    with tempfile.TemporaryDirectory(dir="/tmp") as logs, isolated_ray() as ray:
         ray.init(
             "local",
             num_cpus=task.cores,

@@ -19,7 +19,7 @@ from support.crashes import run_script
 import flowmr as fm
 from flowmr.planning.fingerprint import digest_of
 from flowmr.runtime.checkpoint import directory
-from flowmr.runtime.driver.epoch_driver import Driver
+from flowmr.runtime.driver.epoch_driver import EpochDriver
 
 
 def job(step=lambda flow: flow.map(len)):
@@ -200,10 +200,10 @@ def test_a_stop_within_a_bounded_input_loses_none_of_it(deaths, monkeypatch):
         return numbers.union(fm.follow("log", idle_timeout=0.01)).write_text("out/")
 
     Path("log").write_text("last\n")
-    commit = Driver._commit
+    commit = EpochDriver._commit
     with fm.options(checkpoint="saved"):
         with monkeypatch.context() as patch:
-            patch.setattr(Driver, "_commit", lambda driver: driver.stop() or commit(driver))
+            patch.setattr(EpochDriver, "_commit", lambda driver: driver.stop() or commit(driver))
             assert write() < 99
         write()
     with fm.options(checkpoint=None):

@@ -11,9 +11,11 @@ from pathlib import Path
 import psutil
 
 from flowmr.runtime.checkpoint import epochs
+from flowmr.runtime.driver.base import WorkerDied
 from flowmr.runtime.driver.work import SplitSizer
-from flowmr.runtime.driver.worker_group import WorkerDied, WorkerGroup
+from flowmr.runtime.driver.worker_group import WorkerGroup
 from flowmr.runtime.rpc import Client
+from flowmr.runtime.worker.service import Worker
 
 TESTS = Path(__file__).resolve().parents[1]
 
@@ -33,14 +35,14 @@ class Deaths:
         call, start = Client.call, WorkerGroup.__init__
 
         def started(worker_group, *arguments, **named):
-            self._crew = worker_group
+            self._workers = worker_group
             start(worker_group, *arguments, **named)
 
         async def called(client, peer, method, *arguments):
-            if method not in ("watch", "finish"):
+            if method not in (Worker.watch, Worker.finish):
                 self.calls += 1
                 if self.calls in self.at:
-                    self._crew.fail(WorkerDied("worker 0 was killed by the test"))
+                    self._workers.scope.fail(WorkerDied("worker 0 was killed by the test"))
                     await asyncio.Future()
             return await call(client, peer, method, *arguments)
 

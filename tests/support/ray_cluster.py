@@ -8,7 +8,7 @@ import tempfile
 from functools import cache
 from unittest.mock import patch
 
-from flowmr.engines.ray.connection import RESOURCES, secluded
+from flowmr.engines.ray.connection import RESOURCES, isolated_ray
 
 _NODE = {"num_cpus": 1, "resources": RESOURCES, "object_store_memory": 300 << 20}
 # By default Ray takes half a minute to give a node up for dead.
@@ -26,7 +26,7 @@ class TwoNodes:
         logs = tempfile.mkdtemp(prefix="ray-", dir="/tmp")  # A socket's path must be short.
         atexit.register(shutil.rmtree, logs, ignore_errors=True)
         # Ray notes the head's address under RAY_TMPDIR, where it would replace a real cluster's.
-        with secluded() as ray, patch.dict(os.environ, RAY_TMPDIR=logs):
+        with isolated_ray() as ray, patch.dict(os.environ, RAY_TMPDIR=logs):
             from ray.cluster_utils import Cluster
 
             self._cluster = Cluster()
@@ -44,7 +44,7 @@ class TwoNodes:
         """Start the other node if there is none. It dies with the thread that calls this."""
         if self._cluster.worker_nodes:
             return
-        with secluded() as ray:
+        with isolated_ray() as ray:
             self._cluster.add_node(**_NODE)
         # Each node ends at exit, the newest first. Ray aborts a driver that outlives its node.
         atexit.register(ray.shutdown)

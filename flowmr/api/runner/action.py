@@ -21,7 +21,7 @@ from flowmr.api.runner.last_run import set_last_run
 from flowmr.api.runner.signals import stop_on_signal
 from flowmr.api.runner.skip_warnings import SkipWarnings
 from flowmr.config.precedence import current_options
-from flowmr.engines.factory import driver_for
+from flowmr.engines.factory import make_driver
 from flowmr.engines.local import pool
 from flowmr.errors import FlowError
 from flowmr.insight.hooks import ActionHooks, attached_hooks
@@ -33,6 +33,7 @@ from flowmr.operators.protocols import Sink
 from flowmr.planning.logical.nodes import Node
 from flowmr.planning.logical.plan import LogicalPlan
 from flowmr.runtime.driver.caller_sinks import Handoff
+from flowmr.runtime.execution.cache import CacheBudget
 
 # How long a caller that has given up waits for the driver to clean up.
 _CLEAN_UP_SECONDS = 5.0
@@ -45,6 +46,9 @@ os.register_at_fork(after_in_child=_unfinished.clear)
 class RunningAction:
     """One action, started at once. `outcome` is set after the driver has cleaned up."""
 
+    # `memory` bounds all of a process's caches together, whichever actions filled them.
+    _caches = CacheBudget()
+
     def __init__(
         self, node: Node, sink: Sink, loop: asyncio.AbstractEventLoop | None = None
     ) -> None:
@@ -56,7 +60,7 @@ class RunningAction:
         sink = hooks.choose_sink(plan, sink)
         self.outcome: Future[Any] = Future()
         self.outcome.set_running_or_notify_cancel()
-        self._driver = driver_for(plan, sink, options)
+        self._driver = make_driver(plan, sink, options, self._caches)
         self._skip_warnings = SkipWarnings(self._driver)
         self._error_if_cancelled: BaseException = FlowError("The run was cancelled.")
         self._started = perf_counter()

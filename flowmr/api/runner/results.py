@@ -33,7 +33,7 @@ async def compute_async(node: Node, sink: Sink) -> Any:
 
 
 def iterate(node: Node) -> Iterator[Any]:
-    handoff = Handoff(node.traits.ordered and node.traits.repeats)
+    handoff = Handoff(node.traits.ordered and node.traits.repeatable)
     action = RunningAction(node, handoff)
     action.outcome.add_done_callback(lambda _: handoff.hang_up())
     with action.blocking():
@@ -47,7 +47,7 @@ def iterate(node: Node) -> Iterator[Any]:
 
 
 async def iterate_async(node: Node) -> AsyncIterator[Any]:
-    handoff = Handoff(node.traits.ordered and node.traits.repeats)
+    handoff = Handoff(node.traits.ordered and node.traits.repeatable)
     action = RunningAction(node, handoff, asyncio.get_running_loop())
     action.outcome.add_done_callback(lambda _: handoff.hang_up())
     try:

@@ -8,13 +8,13 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from flowmr.engines.factory import AnyDriver
+from flowmr.runtime.driver.base import Driver
 
 _CHECK_SECONDS = 1.0
 
 
 class SkipWarnings:
-    def __init__(self, driver: AnyDriver) -> None:
+    def __init__(self, driver: Driver) -> None:
         self._driver = driver
         self._warned: set[str] = set()
 

@@ -11,8 +11,10 @@ from flowmr.config.options import Options
 from flowmr.engines.local.environment import Environment
 from flowmr.engines.local.pool import Pool, acquire, release
 from flowmr.engines.local.transport import decode_message, make_router
-from flowmr.runtime.driver.worker_group import WorkerDied, WorkerGroup
-from flowmr.runtime.tasks import Partition, Task
+from flowmr.engines.local.worker_process import ProcessWorker
+from flowmr.runtime.driver.base import WorkerDied
+from flowmr.runtime.driver.worker_group import WorkerGroup
+from flowmr.runtime.messages import Partition, Task
 
 # When a run fails or is cut short, a function that is still running is interrupted after the first
 # delay, and its process is killed after the second. After a complete run there is no time limit,
@@ -77,7 +79,7 @@ class _Lease:
 
     async def _finish(self) -> None:
         await self.worker_group.finish()
-        for modules in await self.worker_group.everyone("newly_loaded"):
+        for modules in await self.worker_group.call_all(ProcessWorker.newly_loaded):
             self._pool.modules |= modules
 
     def _on_message(self, peer: int, data: bytearray) -> None:
@@ -86,7 +88,7 @@ class _Lease:
             if run == self._run:
                 self._router.deliver(peer, message)
         except Exception as error:
-            self.worker_group.fail(error)
+            self.worker_group.scope.fail(error)
 
     def _on_worker_event(self) -> None:
         if not (exited := self._pool.poll_exit()):
@@ -102,7 +104,7 @@ class _Lease:
                 f"worker {worker} {_exit_reason(status)}{self._describe_work(worker)}"
             )
         self._died.set_result(death)
-        self.worker_group.fail(death)
+        self.worker_group.scope.fail(death)
 
     def _describe_work(self, worker: int) -> str:
         """A mapper runs its tasks in order, so its oldest task is the one that it was running."""

@@ -21,17 +21,17 @@ from flowmr.config.options import Options
 from flowmr.engines.local.environment import Environment, ImportTracker
 from flowmr.engines.local.transport import decode_message, make_router
 from flowmr.operators.context import Context
-from flowmr.runtime.tasks import Report
+from flowmr.runtime.messages import WorkerReport
 from flowmr.runtime.worker.service import Worker
 
 # Batches make many objects that live briefly and hold no cycles, so collecting often is a waste.
 GC_THRESHOLD = 100_000
 
 
-class _ProcessWorker(Worker):
+class ProcessWorker(Worker):
     imports: ImportTracker
 
-    async def finish(self) -> Report:
+    async def finish(self) -> WorkerReport:
         try:
             return await super().finish()
         finally:
@@ -71,7 +71,7 @@ class _Dispatcher:
     def _begin(self, run: int, options: Options, environment: Environment) -> None:
         environment.apply()
         self._run, self._router = run, make_router(self._mesh, self._node, run)
-        worker = _ProcessWorker(Context(options, self._node, self._workers), self._router)
+        worker = ProcessWorker(Context(options, self._node, self._workers), self._router)
         worker.imports = self._imports
 
 

@@ -22,7 +22,7 @@ from flowmr.errors import ConfigError, FlowError, format_error
 from flowmr.extras import require
 from flowmr.runtime.threads import SideThread
 
-# For each node of a secluded Ray. Looking for TPUs would ask a cloud's metadata server.
+# For each node of a Ray that flowmr starts. Looking for TPUs would ask a cloud's metadata server.
 RESOURCES = {"TPU": 0}
 
 _own_nodes: set[str] = set()
@@ -39,11 +39,11 @@ class Cluster:
 
 
 async def connect() -> Cluster:
-    return await _lasting_thread().call(_connect)
+    return await _permanent_thread().call(_connect)
 
 
 @contextmanager
-def secluded() -> Iterator[Any]:
+def isolated_ray() -> Iterator[Any]:
     """Gives `ray`. Nodes that start within this listen on loopback, and contact no other host."""
     path = [os.environ.get("PYTHONPATH"), str(Path(flowmr.__file__).parents[1])]
     settings = {
@@ -85,7 +85,7 @@ def _private_home() -> str:
 
 
 @cache
-def _lasting_thread() -> SideThread:
+def _permanent_thread() -> SideThread:
     """Ray's processes die with the thread that started them."""
     return SideThread()
 
@@ -114,7 +114,7 @@ def _initialise(address: str) -> None:
         if address != "local":
             require("ray", "ray").init(address, logging_level=logging.ERROR)
             return
-        with secluded() as ray:
+        with isolated_ray() as ray:
             ray.init(
                 "local", resources=RESOURCES, include_dashboard=False, logging_level=logging.ERROR
             )

@@ -1,7 +1,7 @@
-"""Turns a plan into lanes. Each node is a generator, which runs the stages behind it as it goes.
+"""Turns a physical plan into Ray tasks. Each node is a generator of `TaskSpec`s for its consumer.
 
-A lane is open-ended: its reducer, the steps after it and the next combiner all run in one task.
-`gradual` says that the consumer may stop early, so the first lanes should be small.
+A reducer, the steps after it and the next combiner all run in one task. `gradual` says that the
+consumer may stop early, so the first tasks should be small.
 """
 
 from __future__ import annotations
@@ -11,209 +11,211 @@ from collections.abc import Callable, Iterable
 from contextlib import aclosing
 from typing import Any
 
-from flowmr.engines.ray.inputs import Broadcast, Held, Kept, Reduced, Sent, divided
-from flowmr.engines.ray.job_actors import JobActor, Partitioned
-from flowmr.engines.ray.object_store import Sealed, ShuffleBlock
-from flowmr.engines.ray.outputs import Collected, Outlet, Routed, Summarised
-from flowmr.engines.ray.pipe import Piping
-from flowmr.engines.ray.scheduler import Outcome, Scheduler
-from flowmr.engines.ray.task_spec import TASKS_PER_MAPPER, Lanes, TaskSpec, read
+from flowmr.engines.ray.inputs import (
+    BroadcastStep,
+    CachedBlocks,
+    ReducerSplit,
+    SerializedSplit,
+    StoredRange,
+    divide,
+)
+from flowmr.engines.ray.job_actors import JobMethod, JobWriter
+from flowmr.engines.ray.object_store import Serialized, ShuffleBlock, count_records
+from flowmr.engines.ray.outputs import CollectorWriter, MaterializeWriter, RoutingWriter, Writer
+from flowmr.engines.ray.pipe import PipeStep
+from flowmr.engines.ray.scheduler import FinishedTask, RayScheduler
+from flowmr.engines.ray.task_spec import TASKS_PER_MAPPER, TaskSpec, TaskSpecs, scan_source
 from flowmr.io.splits import MemorySplit
-from flowmr.operators.join.exchange import BroadcastJoin, Join, can_broadcast
+from flowmr.operators.collect import Gather
+from flowmr.operators.join.exchange import BroadcastJoin
 from flowmr.operators.memory.materialize import Materialize, Summary
 from flowmr.operators.memory.spool import Spool
 from flowmr.operators.protocols import Exchange
-from flowmr.planning.logical import nodes
-from flowmr.planning.logical.nodes import Node
-from flowmr.planning.logical.plan import LogicalPlan
-from flowmr.runtime.execution.join import broadcast_bytes
-from flowmr.runtime.execution.relay import Gather
+from flowmr.planning.physical import nodes
+from flowmr.planning.physical.adaptive import choose_side_to_measure, should_broadcast
+from flowmr.planning.physical.nodes import Exec
 
 
 class RayExecutor:
-    def __init__(self, scheduler: Scheduler, plan: LogicalPlan) -> None:
-        self._scheduler, self._plan, self._options = scheduler, plan, scheduler.options
-        self._stores: dict[Node, asyncio.Task[list[ShuffleBlock]]] = {}
+    def __init__(self, scheduler: RayScheduler) -> None:
+        self._scheduler, self._options = scheduler, scheduler.options
+        self._tasks_per_stage = TASKS_PER_MAPPER * self._options.mappers
+        self._stores: dict[Exec, asyncio.Task[list[ShuffleBlock]]] = {}
 
-    def lanes(self, node: Node, gradual: bool = False) -> Lanes:
-        if node in self._plan.shared:
-            return self._from_store(node)
+    def execute(self, node: Exec, gradual: bool = False) -> TaskSpecs:
         return RULES[type(node)](self, node, gradual)
 
-    def _input(self, node: Node, slot: int = 0, gradual: bool = False) -> Lanes:
-        return self.lanes(self._plan.inputs[node][slot], gradual)
+    async def _run_stage(self, name: str, specs: TaskSpecs, writer: Writer) -> list[FinishedTask]:
+        return [task async for task in self._scheduler.run(name, specs, writer)]
 
-    async def _from_store(self, node: Node) -> Lanes:
-        if node not in self._stores:
-            storing = self._stored(f"storing {node.call[0]}", RULES[type(node)](self, node, False))
-            self._stores[node] = self._scheduler.spawn(storing)
-        # One user may give up while another still needs it.
-        async for lane in self._dealt(await asyncio.shield(self._stores[node])):
-            yield lane
+    async def _store(self, name: str, specs: TaskSpecs) -> list[ShuffleBlock]:
+        return _outputs(await self._run_stage(name, specs, CollectorWriter(Gather())))
 
-    async def _stage(self, name: str, lanes: Lanes, outlet: Outlet) -> list[Outcome]:
-        return [outcome async for outcome in self._scheduler.run(name, lanes, outlet)]
-
-    async def _stored(self, name: str, lanes: Lanes) -> list[ShuffleBlock]:
-        return _in_order(await self._stage(name, lanes, Collected(Gather())))
-
-    async def _held(
-        self, lanes: Lanes, hold: Materialize
+    async def _materialize(
+        self, name: str, specs: TaskSpecs, operator: Materialize
     ) -> tuple[list[ShuffleBlock], list[Summary]]:
-        outcomes = await self._stage(str(hold.label), lanes, Summarised(hold))
-        return _in_order(outcomes), [outcome.result for outcome in outcomes]
+        tasks = await self._run_stage(name, specs, MaterializeWriter(operator))
+        return _outputs(tasks), [task.result for task in tasks]
 
-    async def _dealt(
-        self, parcels: list[ShuffleBlock], most: int | None = None, count: int = 0
-    ) -> Lanes:
-        records = sum(parcel.records for parcel in parcels)
-        count = count or TASKS_PER_MAPPER * self._options.mappers
-        for split in divided(parcels, records if most is None else min(records, most), count):
+    async def _read(
+        self, blocks: list[ShuffleBlock], limit: int | None = None, tasks: int = 0
+    ) -> TaskSpecs:
+        records = count_records(blocks) if limit is None else min(count_records(blocks), limit)
+        for split in divide(blocks, records, tasks or self._tasks_per_stage):
             yield TaskSpec((split,))
 
-    async def _exchanged(self, name: str, exchange: Exchange, *sides: Lanes) -> Lanes:
-        reducers, outcomes = self._options.reducers, []
-        for side, lanes in enumerate(sides):
-            outcomes += await self._stage(name, lanes, Routed(exchange, reducers, side))
-        sealed = Sealed.of(exchange)
-        for reducer in range(reducers):
-            yield TaskSpec((Reduced(sealed, reducer, _for(reducer, outcomes)),), share=reducer)
+    async def _shuffle(self, name: str, exchange: Exchange, sides: list[TaskSpecs]) -> TaskSpecs:
+        reducers, tasks = self._options.reducers, []
+        for side, specs in enumerate(sides):
+            tasks += await self._run_stage(name, specs, RoutingWriter(exchange, reducers, side))
+        serialized = Serialized.of(exchange)
+        for n in range(reducers):
+            yield TaskSpec((ReducerSplit(serialized, n, _outputs_for(n, tasks)),), partition=n)
 
-    def _read(self, node: nodes.Read, gradual: bool) -> Lanes:
-        return read(node.source, self._options, gradual)
+    def _scan(self, node: nodes.ScanExec, gradual: bool) -> TaskSpecs:
+        return scan_source(node.logical.source, self._options, gradual)
 
-    async def _apply(self, node: nodes.Apply, gradual: bool) -> Lanes:
-        step, lanes = Sealed.of(node.step), self._input(node, gradual=gradual)
-        if node.relayed:
-            lanes = self._passing(str(node.call[0]), lanes, [])
-        async with aclosing(lanes):
-            async for lane in lanes:
-                yield lane.then(step, node.cap)
+    def _steps(self, node: nodes.StepsExec, gradual: bool) -> TaskSpecs:
+        steps = [Serialized.of(each.step) for each in node.chain]
+        return _then(self.execute(node.inputs[0], gradual), steps, node.concurrency)
 
-    async def _passing(self, name: str, lanes: Lanes, seen: list[ShuffleBlock]) -> Lanes:
+    async def _union(self, node: nodes.UnionExec, gradual: bool) -> TaskSpecs:
+        for each in node.inputs:
+            async with aclosing(self.execute(each, gradual)) as specs:
+                async for spec in specs:
+                    yield spec
+
+    async def _relay(self, node: nodes.RelayExec | nodes.CacheFillExec, gradual: bool) -> TaskSpecs:
         """Each task's records as soon as they are stored, ranked by their place in the flow."""
-        position = 0
-        async with aclosing(self._scheduler.run(name, lanes, Collected(Gather()))) as outcomes:
-            async for outcome in outcomes:
-                seen += (parcels := _in_order([outcome]))
-                if records := sum(parcel.records for parcel in parcels):
-                    yield TaskSpec((Held(parcels, records, position=position),))
+        specs, position, kept = self.execute(node.inputs[0], gradual), 0, []
+        stage = self._scheduler.run(node.stage, specs, CollectorWriter(Gather()))
+        async with aclosing(stage) as tasks:
+            async for task in tasks:
+                kept += (blocks := _outputs([task]))
+                if records := count_records(blocks):
+                    yield TaskSpec((StoredRange(blocks, records, position=position),))
                 position += records
+        if isinstance(node, nodes.CacheFillExec):
+            node.logical.fill(CachedBlocks(kept), None)
 
-    async def _union(self, node: nodes.Union, gradual: bool) -> Lanes:
-        for slot in range(len(self._plan.inputs[node])):
-            async with aclosing(self._input(node, slot, gradual)) as lanes:
-                async for lane in lanes:
-                    yield lane
-
-    async def _limit(self, node: nodes.Limit, gradual: bool) -> Lanes:
-        parcels: list[ShuffleBlock] = []
-        left, outlet = node.count, Collected(Gather(node.count), node.count)
-        stage = self._scheduler.run("limit", self._input(node, gradual=True), outlet)
+    async def _limit(self, node: nodes.LimitExec, gradual: bool) -> TaskSpecs:
+        limit, blocks = node.logical.count, list[ShuffleBlock]()
+        specs = self.execute(node.inputs[0], gradual=True)
+        stage = self._scheduler.run(node.stage, specs, CollectorWriter(Gather(limit), limit))
         async with aclosing(stage):
-            while left > 0 and (outcome := await anext(stage, None)):
-                parcels += _in_order([outcome])
-                left -= sum(parcel.records for parcel in outcome.parcels)
-        async for lane in self._dealt(parcels, node.count):
-            yield lane
+            while count_records(blocks) < limit and (task := await anext(stage, None)):
+                blocks += _outputs([task])
+        async for spec in self._read(blocks, limit):
+            yield spec
 
-    async def _pipe(self, node: nodes.Piped, gradual: bool) -> Lanes:
-        name, step = str(node.label), Sealed.of(Piping(node.pipe))
-        parcels = await self._stored(f"input of {name}", self._input(node))
-        shares = _at_least_one(self._dealt(parcels, count=node.pipe.processes))
-        lines = await self._stored(name, (lane.then(step) async for lane in shares))
-        async for lane in self._dealt(lines):
-            yield lane
+    async def _replay(self, node: nodes.ReplayExec, gradual: bool) -> TaskSpecs:
+        if (store := node.store) not in self._stores:
+            storing = self._store(store.stage, self.execute(store.inputs[0]))
+            self._stores[store] = self._scheduler.scope.spawn(storing, awaited=True)
+        # One consumer may give up while another still needs the store.
+        async for spec in self._read(await asyncio.shield(self._stores[store])):
+            yield spec
 
-    async def _cache(self, node: nodes.Cache, gradual: bool) -> Lanes:
-        parcels: list[ShuffleBlock] = []
-        if self._plan.inputs[node]:
-            lanes = self._passing("cache", self._input(node, gradual=gradual), parcels)
-        elif isinstance(node.content, Kept):
-            lanes = self._dealt(list(node.content.parcels))
-        else:
-            lanes = _spooled(node.content, TASKS_PER_MAPPER * self._options.mappers)
-        async with aclosing(lanes):
-            async for lane in lanes:
-                yield lane
-        if self._plan.inputs[node]:
-            node.fill(Kept(parcels), None)
+    def _cache_scan(self, node: nodes.CacheScanExec, gradual: bool) -> TaskSpecs:
+        if isinstance(content := node.logical.content, CachedBlocks):
+            return self._read(list(content.shuffle_blocks))
+        return _read_spool(content, self._tasks_per_stage)
 
-    def _shuffle(self, node: nodes.Shuffle, gradual: bool) -> Lanes:
-        sides = (self._input(node, side) for side in range(len(self._plan.inputs[node])))
-        return self._exchanged(str(node.label), node.exchange, *sides)
+    def _exchange(self, node: nodes.ExchangeExec, gradual: bool) -> TaskSpecs:
+        return self._shuffle(node.stage, node.exchange, [self.execute(it) for it in node.inputs])
 
-    async def _join(self, node: nodes.Joined, gradual: bool) -> Lanes:
-        join, sides = node.exchange, [self._input(node, 0), self._input(node, 1)]
-        assert isinstance(join, Join)
-        sizes = [self._plan.estimate(each) for each in self._plan.inputs[node]]
-        if candidates := [side for side in (1, 0) if can_broadcast(join.how, side)]:
-            small = min(candidates, key=sizes.__getitem__)
-            parcels, summaries = await self._held(sides[small], Materialize(node.label))
-            limit = broadcast_bytes(self._options.memory, self._options.parallelism)
-            if sum(summary.nbytes for summary in summaries) <= limit:
-                step = Broadcast(BroadcastJoin(node.label, join.how, [], small), parcels)
-                async with aclosing(self._input(node, 1 - small, gradual)) as lanes:
-                    async for lane in lanes:
-                        yield lane.then(step)
+    async def _join(self, node: nodes.JoinExec, gradual: bool) -> TaskSpecs:
+        join, options = node.join, self._options
+        sides = [self.execute(each) for each in node.inputs]
+        if (small := choose_side_to_measure(node)) is not None:
+            blocks, sizes = await self._materialize(
+                node.stage, sides[small], Materialize(join.label)
+            )
+            if should_broadcast(sizes, options.memory, options.parallelism):
+                step = BroadcastStep(BroadcastJoin(join.label, join.how, [], small), blocks)
+                large = self.execute(node.inputs[1 - small], gradual)
+                async with aclosing(_then(large, [step])) as specs:
+                    async for spec in specs:
+                        yield spec
                 return
-            sides[small] = self._dealt(parcels)
-        async for lane in self._exchanged(str(node.label), join, *sides):
-            yield lane
+            sides[small] = self._read(blocks)
+        async for spec in self._shuffle(node.stage, join, sides):
+            yield spec
 
-    async def _sort(self, node: nodes.Sorted, gradual: bool) -> Lanes:
-        parcels, summaries = await self._held(self._input(node), node.sort.materialize())
-        ranges = node.sort.ranges(summaries)
-        async for lane in self._exchanged(f"{node.label}, merging", ranges, self._dealt(parcels)):
-            yield lane
+    async def _sort(self, node: nodes.SortExec, gradual: bool) -> TaskSpecs:
+        sort, specs = node.logical.sort, self.execute(node.inputs[0])
+        blocks, samples = await self._materialize(node.stage, specs, sort.materialize())
+        ranges = sort.ranges(samples)
+        async for spec in self._shuffle(node.output_stage, ranges, [self._read(blocks)]):
+            yield spec
 
-    async def _through(self, node: nodes.Through, gradual: bool) -> Lanes:
-        outlet = Partitioned(node.label, node.job, self._options.reducers)
-        outcomes = await self._stage(str(node.label), _at_least_one(self._input(node)), outlet)
-        step = Sealed.of(JobActor(node.label, node.job, "reduce"))
-        for reducer in range(outlet.reducers):
-            parcels = _for(reducer, outcomes)
-            yield TaskSpec((Held(parcels, sum(parcel.records for parcel in parcels)),), (step,))
+    async def _job(self, node: nodes.JobExec, gradual: bool) -> TaskSpecs:
+        label, job = node.logical.label, node.logical.job
+        writer, specs = JobWriter(label, job, self._options.reducers), self.execute(node.inputs[0])
+        tasks = await self._run_stage(node.output_stage, _at_least_one(specs), writer)
+        step = Serialized.of(JobMethod(label, job, "reduce"))
+        for reducer in range(writer.reducers):
+            blocks = _outputs_for(reducer, tasks)
+            yield TaskSpec((StoredRange(blocks, count_records(blocks)),), (step,))
+
+    async def _pipe(self, node: nodes.PipeExec, gradual: bool) -> TaskSpecs:
+        pipe = node.logical.pipe
+        blocks = await self._store(node.stage, self.execute(node.inputs[0]))
+        specs = _at_least_one(self._read(blocks, tasks=pipe.processes))
+        lines = await self._store(node.output_stage, _then(specs, [Serialized.of(PipeStep(pipe))]))
+        async for spec in self._read(lines):
+            yield spec
 
 
-# By exact type: a new kind of node is refused until it has a rule here.
-RULES: dict[type[Node], Callable[[RayExecutor, Any, bool], Lanes]] = {
-    nodes.Read: RayExecutor._read,
-    nodes.Apply: RayExecutor._apply,
-    nodes.Union: RayExecutor._union,
-    nodes.Limit: RayExecutor._limit,
-    nodes.Piped: RayExecutor._pipe,
-    nodes.Cache: RayExecutor._cache,
-    nodes.Shuffle: RayExecutor._shuffle,
-    nodes.Joined: RayExecutor._join,
-    nodes.Sorted: RayExecutor._sort,
-    nodes.Through: RayExecutor._through,
+# A plan with any other kind of node is refused before it starts.
+RULES: dict[type[Exec], Callable[[RayExecutor, Any, bool], TaskSpecs]] = {
+    nodes.ScanExec: RayExecutor._scan,
+    nodes.StepsExec: RayExecutor._steps,
+    nodes.UnionExec: RayExecutor._union,
+    nodes.RelayExec: RayExecutor._relay,
+    nodes.LimitExec: RayExecutor._limit,
+    nodes.ReplayExec: RayExecutor._replay,
+    nodes.CacheFillExec: RayExecutor._relay,
+    nodes.CacheScanExec: RayExecutor._cache_scan,
+    nodes.ExchangeExec: RayExecutor._exchange,
+    nodes.JoinExec: RayExecutor._join,
+    nodes.SortExec: RayExecutor._sort,
+    nodes.JobExec: RayExecutor._job,
+    nodes.PipeExec: RayExecutor._pipe,
 }
 
 
-def _in_order(outcomes: Iterable[Outcome]) -> list[ShuffleBlock]:
-    return [parcel for outcome in outcomes for parcel in outcome.parcels if parcel.records]
+def _outputs(tasks: Iterable[FinishedTask]) -> list[ShuffleBlock]:
+    return [block for task in tasks for block in task.outputs if block.records]
 
 
-def _for(reducer: int, outcomes: list[Outcome]) -> list[ShuffleBlock]:
-    return [outcome.parcels[reducer] for outcome in outcomes if outcome.parcels[reducer].records]
+def _outputs_for(reducer: int, tasks: list[FinishedTask]) -> list[ShuffleBlock]:
+    return [task.outputs[reducer] for task in tasks if task.outputs[reducer].records]
 
 
-async def _at_least_one(lanes: Lanes) -> Lanes:
-    """A program, or a Job's `map`, may make records without having been given any."""
-    async with aclosing(lanes):
-        yield await anext(lanes, TaskSpec((Held([], 0),)))
-        async for lane in lanes:
-            yield lane
+async def _then(
+    specs: TaskSpecs, steps: Iterable[Serialized | BroadcastStep], concurrency: int | None = None
+) -> TaskSpecs:
+    async with aclosing(specs):
+        async for spec in specs:
+            yield spec.then(steps, concurrency)
 
 
-async def _spooled(spool: Spool, count: int) -> Lanes:
+async def _at_least_one(specs: TaskSpecs) -> TaskSpecs:
+    """A subprocess, or a Job's `map`, may make records without having been given any."""
+    async with aclosing(specs):
+        yield await anext(specs, TaskSpec((StoredRange([], 0),)))
+        async for spec in specs:
+            yield spec
+
+
+async def _read_spool(spool: Spool, tasks: int) -> TaskSpecs:
     """A cache that another engine filled, in the driver."""
-    splits: list[Sent] = []
-    position, room = 0, (share := spool.records // count)
+    splits: list[SerializedSplit] = []
+    position, room = 0, (records_per_task := spool.records // tasks)
     for block in spool:
-        splits.append(Sent(MemorySplit((block,), position)))
+        splits.append(SerializedSplit(MemorySplit((block,), position)))
         position, room = position + block.count, room - block.count
         if room < 0 or position == spool.records:
             yield TaskSpec(tuple(splits))
-            splits, room = [], share
+            splits, room = [], records_per_task

@@ -12,17 +12,17 @@ from typing import Any
 from flowmr.batch import Batch
 from flowmr.block import Block
 from flowmr.channels.queue import Sender, channel
-from flowmr.engines.ray.outputs import Outlet, Outputs, Splits
+from flowmr.engines.ray.outputs import Outputs, Splits, Writer
 from flowmr.operators.calls.function import Function, Label
 from flowmr.operators.context import Context
 from flowmr.operators.protocols import Step, Transform
-from flowmr.runtime.meters import Actor, Meters, Stopwatch
-from flowmr.runtime.worker.actor_host import Wire
-from flowmr.runtime.worker.job_actors import act
+from flowmr.runtime.meters import ActorId, Meters, Stopwatch
+from flowmr.runtime.worker.actor_host import BatchSender
+from flowmr.runtime.worker.job_actors import run_job_method
 
 
 @dataclass(frozen=True)
-class JobActor(Step):
+class JobMethod(Step):
     """One of a job's methods. As a step, it takes all of a split."""
 
     label: Label = field()
@@ -56,23 +56,23 @@ class JobActor(Step):
         self, context: Context, batches: AsyncIterator[Batch], senders: Sequence[Sender[Any]]
     ) -> None:
         # The task's mapper is timed, and its time includes this actor's.
-        watch = Stopwatch(Meters(), Actor(str(self.label), self.method, context.worker))
-        wires = [Wire(sender) for sender in senders]
-        async with _not_the_jobs_to_catch(batches) as inbox:
-            most = context.options.buffer
-            await act(self.label, self.job, self.method, inbox, wires, watch, most)
+        watch = Stopwatch(Meters(), ActorId(str(self.label), self.method, context.worker))
+        outputs = [BatchSender(sender) for sender in senders]
+        async with _reraise_input_errors(batches) as inbox:
+            size = context.options.buffer
+            await run_job_method(self.label, self.job, self.method, inbox, outputs, watch, size)
             async for _ in inbox:
                 pass
 
 
 @dataclass
-class Partitioned(Outlet):
+class JobWriter(Writer):
     label: Label
     job: Function
     reducers: int = field()
 
-    async def consume(
-        self, splits: Splits, context: Context, share: int | None, outputs: Outputs
+    async def write(
+        self, splits: Splits, context: Context, partition: int | None, outputs: Outputs
     ) -> None:
         def sender_to(reducer: int) -> Sender[Batch]:
             def keep(batch: Batch) -> None:
@@ -83,17 +83,17 @@ class Partitioned(Outlet):
             return sender
 
         batches = (batch async for split in splits async for batch in split)
-        mapped = JobActor(self.label, self.job, "map").results(context, batches)
+        mapped = JobMethod(self.label, self.job, "map").results(context, batches)
         async with aclosing(mapped):
             senders = [sender_to(reducer) for reducer in range(self.reducers)]
-            await JobActor(self.label, self.job, "partition").run(context, mapped, senders)
+            await JobMethod(self.label, self.job, "partition").run(context, mapped, senders)
 
 
 @asynccontextmanager
-async def _not_the_jobs_to_catch(
+async def _reraise_input_errors(
     batches: AsyncIterator[Batch],
 ) -> AsyncIterator[AsyncIterator[Batch]]:
-    """An error in the input passes through the job's code. It comes out unchanged regardless."""
+    """An error in the input passes through the job's code, which must not hide or change it."""
     errors: list[Exception] = []
 
     async def watched() -> AsyncIterator[Batch]:

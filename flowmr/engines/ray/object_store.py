@@ -2,7 +2,7 @@
 
 Ray rebuilds a lost output by running its task again, and assumes that it comes out the same. It
 need not: a function may draw random numbers. A reader that mixed two versions would lose some
-records and repeat others, so each parcel is checked against the digest of its first version.
+records and repeat others, so each output is checked against the hash of its first version.
 """
 
 from __future__ import annotations
@@ -16,11 +16,11 @@ import mmh3
 
 from flowmr.block import Block
 from flowmr.errors import format_error
-from flowmr.runtime.driver.worker_group import WorkerDied
+from flowmr.runtime.driver.base import WorkerDied
 
 # Ray sends a smaller value inside the task's own message.
 _INLINE_BYTES = 64 << 10
-# Parcels are fetched together, until they hold this much.
+# Shuffle blocks are fetched together, until they hold this much.
 _FETCH_BYTES = 32 << 20
 # A task keeps its CPU for this long while it waits for them.
 _FETCH_SECONDS = 2.0
@@ -28,22 +28,22 @@ _FETCH_SECONDS = 2.0
 
 @dataclass(frozen=True, slots=True)
 class ShuffleBlock:
-    """A reference to a list of blocks that a task made."""
+    """One output of a task: a reference to a list of blocks in the object store."""
 
     reference: Any
     records: int
     size: int
-    digest: int
+    hash: int
 
 
 @dataclass(frozen=True)
-class Sealed:
-    """A step, a split or an outlet, pickled flowmr's way. A large one reaches each node once."""
+class Serialized:
+    """A step, a split or an writer, pickled flowmr's way. A large one reaches each node once."""
 
     content: Any
 
     @classmethod
-    def of(cls, value: object) -> Sealed:
+    def of(cls, value: object) -> Serialized:
         import ray
 
         block = Block.of(value)
@@ -54,18 +54,22 @@ class Sealed:
         return block.decode()
 
 
-def digest_of(blocks: Iterable[Block]) -> int:
+def hash_blocks(blocks: Iterable[Block]) -> int:
     hasher = mmh3.mmh3_x64_128()
     for block in blocks:
         hasher.update(block.data)
     return hasher.uintdigest()
 
 
-def unpacked(parcels: Iterable[ShuffleBlock]) -> Iterator[Block]:
-    """The blocks in order. Only some of the parcels are on this node at a time."""
-    for group in _groups(parcels):
-        for parcel, blocks in zip(group, _fetch([each.reference for each in group]), strict=True):
-            if digest_of(blocks) != parcel.digest:
+def count_records(shuffle_blocks: Iterable[ShuffleBlock]) -> int:
+    return sum(each.records for each in shuffle_blocks)
+
+
+def fetch_blocks(shuffle_blocks: Iterable[ShuffleBlock]) -> Iterator[Block]:
+    """The blocks in order. Only some of them are on this node at a time."""
+    for group in _group_by_size(shuffle_blocks):
+        for output, blocks in zip(group, _fetch([each.reference for each in group]), strict=True):
+            if hash_blocks(blocks) != output.hash:
                 raise WorkerDied(
                     "a node was lost, and the records that it held came out differently when they "
                     "were made again"
@@ -73,12 +77,12 @@ def unpacked(parcels: Iterable[ShuffleBlock]) -> Iterator[Block]:
             yield from blocks
 
 
-def _groups(parcels: Iterable[ShuffleBlock]) -> Iterator[list[ShuffleBlock]]:
+def _group_by_size(shuffle_blocks: Iterable[ShuffleBlock]) -> Iterator[list[ShuffleBlock]]:
     group: list[ShuffleBlock] = []
     size = 0
-    for parcel in parcels:
-        group.append(parcel)
-        size += parcel.size
+    for each in shuffle_blocks:
+        group.append(each)
+        size += each.size
         if size >= _FETCH_BYTES:
             yield group
             group, size = [], 0
@@ -100,7 +104,7 @@ def _fetch(references: list[Any]) -> Any:
                 seconds *= 2
     except ray.exceptions.RayError as error:
         raise WorkerDied(
-            f"Ray lost records, and could not rebuild them\n  {cause(error)}"
+            f"Ray lost records, and could not rebuild them\n  {format_ray_error(error)}"
         ) from None
 
 
@@ -125,6 +129,6 @@ def _empty_task() -> Any:
     return ray.remote(num_cpus=0)(lambda *_: None)
 
 
-def cause(error: BaseException) -> str:
+def format_ray_error(error: BaseException) -> str:
     """The first line of one of Ray's errors, which run to pages."""
     return format_error(getattr(error, "cause", None) or error).splitlines()[0]

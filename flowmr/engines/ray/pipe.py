@@ -1,4 +1,4 @@
-"""`pipe` as a step. Each of its processes is one task, whose split is a run of the flow."""
+"""`pipe` as a step. Each of its subprocesses is one task, whose split is a range of the flow."""
 
 from __future__ import annotations
 
@@ -13,11 +13,11 @@ from flowmr.io.commit.encoder import Encoder
 from flowmr.operators.context import Context
 from flowmr.operators.elementwise.pipe import PipeCommand
 from flowmr.operators.protocols import Step, Transform
-from flowmr.runtime.execution.pipe import program_lines
+from flowmr.runtime.execution.pipe import run_subprocess
 
 
 @dataclass(frozen=True)
-class Piping(Step):
+class PipeStep(Step):
     pipe: PipeCommand
 
     def open(self, context: Context) -> Transform:
@@ -26,6 +26,6 @@ class Piping(Step):
     async def _lines(self, context: Context, batches: AsyncIterator[Batch]) -> AsyncIterator[Batch]:
         parts = Encoder(str(self.pipe.label), TextOutput())(batches, context, None)
         chunks = (piece.data async for part in parts for piece in part.fragments)
-        async with aclosing(program_lines(self.pipe, chunks, context.options.native)) as lines:
+        async with aclosing(run_subprocess(self.pipe, chunks, context.options.native)) as lines:
             async for batch in lines:
                 yield batch

@@ -1,4 +1,4 @@
-"""Python steps end their batches by the clock. Even ones let a task repeat its output exactly."""
+"""Cuts batches to one size. Python steps end theirs by the clock, so a rerun task would differ."""
 
 from __future__ import annotations
 
@@ -12,31 +12,31 @@ _ROWS = 4096
 _BYTES = 16 << 20
 
 
-async def evened(batches: AsyncIterator[Batch]) -> AsyncIterator[Batch]:
+async def rebatch(batches: AsyncIterator[Batch]) -> AsyncIterator[Batch]:
     """The same records, with each run of lists cut into lists of one length."""
-    run = _Run()
+    pending = _Pending()
     try:
         async for batch in batches:
-            if run.rows and (run.bytes > _BYTES or not isinstance(batch.records, list)):
-                yield run.take()
+            if pending.rows and (pending.bytes > _BYTES or not isinstance(batch.records, list)):
+                yield pending.take()
             if not isinstance(batch.records, list):
                 yield batch
                 continue
-            while run.rows + len(batch) >= _ROWS:
-                cut = _ROWS - run.rows
-                run.add(batch.slice(0, cut))
+            while pending.rows + len(batch) >= _ROWS:
+                cut = _ROWS - pending.rows
+                pending.add(batch.slice(0, cut))
                 batch = batch.slice(cut, len(batch))
-                yield run.take()
-            run.add(batch)
+                yield pending.take()
+            pending.add(batch)
     except Exception:
-        if run.rows:
-            yield run.take()
+        if pending.rows:
+            yield pending.take()
         raise
-    if run.rows:
-        yield run.take()
+    if pending.rows:
+        yield pending.take()
 
 
-class _Run:
+class _Pending:
     def __init__(self) -> None:
         self.rows = self.bytes = 0
         self._batches: list[Batch] = []

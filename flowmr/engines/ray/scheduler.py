@@ -1,188 +1,162 @@
-"""Runs a stage's lanes as Ray tasks, `parallelism` at a time, and gives their outcomes in order."""
+"""Runs a stage as Ray tasks, `parallelism` at a time, and gives them in order as they finish."""
 
 from __future__ import annotations
 
 import asyncio
-from collections.abc import AsyncGenerator, Callable, Coroutine
+from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
-from flowmr.config.options import Options
-from flowmr.engines.ray.object_store import Sealed, ShuffleBlock, cause
-from flowmr.engines.ray.outputs import Outlet, parcel_count
-from flowmr.engines.ray.remote_task import Receipt, Task, perform
-from flowmr.engines.ray.task_spec import TASKS_PER_MAPPER, Lanes, TaskSpec
+from flowmr.engines.ray.object_store import Serialized, ShuffleBlock, format_ray_error
+from flowmr.engines.ray.outputs import Writer, count_outputs
+from flowmr.engines.ray.remote_task import RemoteTask, TaskResult, run_remote_task
+from flowmr.engines.ray.task_spec import TASKS_PER_MAPPER, TaskSpec, TaskSpecs
 from flowmr.errors import WorkerError
-from flowmr.runtime.tasks import Report
+from flowmr.planning.physical.plan import PhysicalPlan
+from flowmr.runtime.messages import WorkerReport
+from flowmr.runtime.task_scope import TaskScope
 
-T = TypeVar("T")
-
-# How long an error waits for an earlier one, when the whole flow is wanted.
-_ERROR_SECONDS = 0.25
 # How long a cancelled task has to exit its resources, before its process is killed. If a task was
 # only starting, Ray delivers its cancellation two seconds late.
 _KILL_SECONDS = 4.0
 
 
 @dataclass(frozen=True)
-class Outcome:
+class FinishedTask:
     # One for each reducer, or a sequence in order. Some may be empty.
-    parcels: list[ShuffleBlock]
+    outputs: list[ShuffleBlock]
+    # What its writer returned.
     result: Any
-    report: Report
+    report: WorkerReport
     error: BaseException | None
 
 
-class Scheduler:
-    """The tasks of one attempt. If it is `patient`, an error waits for its place in the order."""
+class RayScheduler:
+    """The tasks of one attempt."""
 
     def __init__(
-        self, options: Options, neighbours: Sealed, absorb: Callable[[Report], None], patient: bool
+        self, plan: PhysicalPlan, modules: Serialized, add_report: Callable[[WorkerReport], None]
     ) -> None:
-        self.options = options
-        self.failure: asyncio.Future[BaseException] = asyncio.get_running_loop().create_future()
-        self._neighbours, self._absorb, self._patient = neighbours, absorb, patient
-        self._idle = set(range(options.parallelism))
-        self._freed = asyncio.Event()
-        self._spawned: set[asyncio.Task[Any]] = set()
-        self._abandoned: list[Any] = []
+        self.options, self._may_stop_early = plan.options, plan.may_stop_early
+        self.scope = TaskScope()
+        self._modules, self._add_report = modules, add_report
+        self._idle_workers = set(range(self.options.parallelism))
+        self._worker_freed = asyncio.Event()
+        self._cancelled: list[Any] = []
         # An error is about to end the attempt, so no more tasks start.
-        self._doomed = False
+        self._failing = False
 
-    def spawn(self, coroutine: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
-        """Run something that ends with the attempt."""
-        task = asyncio.create_task(coroutine)
-        self._spawned.add(task)
-        task.add_done_callback(self._spawned.remove)
-        task.add_done_callback(lambda _: task.cancelled() or task.exception())
-        return task
-
-    async def run(self, name: str, lanes: Lanes, outlet: Outlet) -> AsyncGenerator[Outcome, None]:
-        """A task that failed gives what it made until then, and its error comes next."""
+    async def run(
+        self, name: str, specs: TaskSpecs, writer: Writer
+    ) -> AsyncGenerator[FinishedTask, None]:
+        """A task that failed is given with what it had made, and then its error is raised."""
         ahead = 2 * TASKS_PER_MAPPER * max(self.options.mappers, self.options.parallelism)
-        queue: asyncio.Queue[asyncio.Task[Outcome] | None] = asyncio.Queue()
+        queue: asyncio.Queue[asyncio.Task[FinishedTask] | None] = asyncio.Queue()
         window = asyncio.Semaphore(ahead)
-        dealer = self.spawn(self._deal(name, lanes, outlet, queue, window))
+
+        async def submit_all() -> None:
+            try:
+                serialized, first = Serialized.of(writer), 0
+                async with aclosing(specs):
+                    while await window.acquire() and (spec := await anext(specs, None)):
+                        queue.put_nowait(await self._submit(name, spec, first, serialized, writer))
+                        first += len(spec.splits)
+            except Exception as error:
+                self._fail_soon(error)
+                raise
+            finally:
+                queue.put_nowait(None)
+
+        submitting = self.scope.spawn(submit_all(), awaited=True)
         try:
             while running := await queue.get():
-                outcome = await running
+                task = await running
                 window.release()
-                self._absorb(outcome.report)
-                yield outcome
-                if outcome.error:
-                    raise outcome.error
-            await dealer
+                self._add_report(task.report)
+                yield task
+                if task.error:
+                    raise task.error
+            await submitting
         finally:
-            dealer.cancel()
+            submitting.cancel()
             while not queue.empty():
                 if running := queue.get_nowait():
                     running.cancel()
 
-    async def close(self) -> None:
+    async def kill_cancelled_tasks(self) -> None:
         import ray
 
-        for task in self._spawned:
-            task.cancel()
-        await asyncio.gather(*self._spawned, return_exceptions=True)
-        if receipts := self._abandoned:
-            _, stubborn = await asyncio.to_thread(
-                ray.wait, receipts, num_returns=len(receipts), timeout=_KILL_SECONDS
+        if results := self._cancelled:
+            _, still_running = await asyncio.to_thread(
+                ray.wait, results, num_returns=len(results), timeout=_KILL_SECONDS
             )
-            for receipt in stubborn:
-                ray.cancel(receipt, force=True)
+            for result in still_running:
+                ray.cancel(result, force=True)
 
-    async def _deal(
-        self,
-        name: str,
-        lanes: Lanes,
-        outlet: Outlet,
-        queue: asyncio.Queue[asyncio.Task[Outcome] | None],
-        window: asyncio.Semaphore,
-    ) -> None:
-        try:
-            sealed, first = Sealed.of(outlet), 0
-            async with aclosing(lanes):
-                while await window.acquire() and (lane := await anext(lanes, None)):
-                    worker = await self._idle_worker(lane)
-                    task = Task(
-                        name,
-                        lane,
-                        first,
-                        sealed,
-                        outlet.reducers,
-                        self.options,
-                        worker,
-                        self._neighbours,
-                    )
-                    queue.put_nowait(running := self.spawn(self._perform(task)))
-                    running.add_done_callback(lambda _, number=worker: self._free(number))  # type: ignore[misc]
-                    first += len(lane.splits)
-        except Exception as error:
-            self._hurry(error)
-            raise
-        finally:
-            queue.put_nowait(None)
+    async def _submit(
+        self, stage: str, spec: TaskSpec, first: int, serialized: Serialized, writer: Writer
+    ) -> asyncio.Task[FinishedTask]:
+        """Wait for an idle worker, and start a task on it."""
+        # A limit on concurrency is divided among the first workers, so those past it get none.
+        able = spec.concurrency or self.options.parallelism
+        while self._failing or min(self._idle_workers, default=able) >= able:
+            self._worker_freed.clear()
+            await self._worker_freed.wait()
+        self._idle_workers.remove(worker := min(self._idle_workers))
 
-    async def _idle_worker(self, lane: TaskSpec) -> int:
-        # A cap on calls is divided among the first workers, so those past it get none.
-        able = lane.cap or self.options.parallelism
-        while self._doomed or min(self._idle, default=able) >= able:
-            self._freed.clear()
-            await self._freed.wait()
-        self._idle.remove(worker := min(self._idle))
-        return worker
+        def free_worker(_: object) -> None:
+            self._idle_workers.add(worker)
+            self._worker_freed.set()
 
-    def _free(self, worker: int) -> None:
-        self._idle.add(worker)
-        self._freed.set()
+        task = RemoteTask(
+            stage, spec, first, serialized, writer.reducers, self.options, worker, self._modules
+        )
+        running = self.scope.spawn(self._run_task(task), awaited=True)
+        running.add_done_callback(free_worker)
+        return running
 
-    async def _perform(self, task: Task) -> Outcome:
+    async def _run_task(self, task: RemoteTask) -> FinishedTask:
         import ray
 
         retries = self.options.worker_retries
         function = _remote().options(
-            name=task.stage, num_returns=parcel_count(task.reducers) + 1, max_retries=retries
+            name=task.stage, num_returns=count_outputs(task.reducers) + 1, max_retries=retries
         )
         *references, last = function.remote(task)
         try:
-            receipt: Receipt = await last
+            result: TaskResult = await last
         except asyncio.CancelledError:
             ray.cancel(last)
-            self._abandoned.append(last)
+            self._cancelled.append(last)
             raise
         except ray.exceptions.RayError as error:
             # Ray logs the same error for each reference that nobody has looked at.
             await asyncio.gather(*references, return_exceptions=True)
             death = WorkerError(
                 f"a task could not be finished, and worker_retries is {retries}\n"
-                f"  in: {task.stage}\n  split: {task.lane}\n  {cause(error)}\n"
+                f"  in: {task.stage}\n  split: {task.spec}\n  {format_ray_error(error)}\n"
                 '  To debug a function, use engine="inline".'
             )
-            self._hurry(death)
+            self._fail_soon(death)
             raise death from error
-        failure = receipt.failure.rebuild() if receipt.failure else None
+        failure = result.failure.rebuild() if result.failure else None
         if failure:
-            self._hurry(failure)
-        counters, meters, result = receipt.report.decode()
-        parcels = [
-            ShuffleBlock(ref, *rest) for ref, rest in zip(references, receipt.parcels, strict=True)
-        ]
-        return Outcome(parcels, result, Report(counters, meters), failure)
+            self._fail_soon(failure)
+        counters, meters, value = result.report.decode()
+        described = zip(references, result.outputs, strict=True)
+        outputs = [ShuffleBlock(reference, *figures) for reference, figures in described]
+        return FinishedTask(outputs, value, WorkerReport(counters, meters), failure)
 
-    def _hurry(self, error: BaseException) -> None:
-        def fail() -> None:
-            if not self.failure.done():
-                self.failure.set_result(error)
-
-        if not self._patient:
-            self._doomed = True
-            asyncio.get_running_loop().call_later(_ERROR_SECONDS, fail)
+    def _fail_soon(self, error: BaseException) -> None:
+        if not self._may_stop_early:
+            self._failing = True
+            self.scope.fail_soon(error)
 
 
 @cache
 def _remote() -> Any:
     import ray
 
-    return ray.remote(perform)
+    return ray.remote(run_remote_task)

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Iterable
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 from flowmr.config.options import Options
-from flowmr.engines.ray.inputs import Broadcast, Sent
-from flowmr.engines.ray.object_store import Sealed
+from flowmr.engines.ray.inputs import BroadcastStep, SerializedSplit
+from flowmr.engines.ray.object_store import Serialized
 from flowmr.io.protocols import Cursor, Source, Split
 from flowmr.runtime.threads import SideThread
 
@@ -24,36 +24,38 @@ class TaskSpec:
     """The work of one task: consecutive splits, and the steps that they go through."""
 
     splits: tuple[Split, ...]
-    steps: tuple[Sealed | Broadcast, ...] = ()
+    steps: tuple[Serialized | BroadcastStep, ...] = ()
     # The reducer whose results these are.
-    share: int | None = None
+    partition: int | None = None
     # The lowest `concurrency` among the steps.
-    cap: int | None = None
+    concurrency: int | None = None
 
-    def then(self, step: Sealed | Broadcast, cap: int | None = None) -> TaskSpec:
-        cap = min(filter(None, (self.cap, cap)), default=None)
-        return replace(self, steps=(*self.steps, step), cap=cap)
+    def then(
+        self, steps: Iterable[Serialized | BroadcastStep], concurrency: int | None
+    ) -> TaskSpec:
+        lowest = min(filter(None, (self.concurrency, concurrency)), default=None)
+        return replace(self, steps=(*self.steps, *steps), concurrency=lowest)
 
     def __str__(self) -> str:
         more = len(self.splits) - 1
         return f"{self.splits[0]}" + (f", and the {more:,} after it" if more else "")
 
 
-Lanes: TypeAlias = AsyncGenerator[TaskSpec, None]
+TaskSpecs: TypeAlias = AsyncGenerator[TaskSpec, None]
 
 
-async def read(source: Source, options: Options, gradual: bool) -> Lanes:
-    """Equal shares of a source. If `gradual`, or if its size is unknown, they start small."""
+async def scan_source(source: Source, options: Options, gradual: bool) -> TaskSpecs:
+    """Tasks of equal size. If `gradual`, or if the source's size is unknown, they start small."""
     thread, cursor = SideThread(), None
     try:
         cursor = await thread.call(source.open, options)
-        share = cursor.total and -(-cursor.total // (TASKS_PER_MAPPER * options.mappers))
+        task_size = cursor.total and -(-cursor.total // (TASKS_PER_MAPPER * options.mappers))
         splits: list[Split] = []
         issued = room = 0
         while True:
             if not splits:
                 grown = max(cursor.first_split_size, issued // options.mappers)
-                room = grown if not share else min(grown, share) if gradual else share
+                room = grown if not task_size else min(grown, task_size) if gradual else task_size
             taking = thread.call(_take, cursor, room)
             if (
                 source.live
@@ -80,4 +82,4 @@ async def read(source: Source, options: Options, gradual: bool) -> Lanes:
 
 def _take(cursor: Cursor, room: int) -> Split | None:
     split = cursor.take(min(room, cursor.max_split_size))
-    return None if split is None else Sent(split)
+    return None if split is None else SerializedSplit(split)

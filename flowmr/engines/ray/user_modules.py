@@ -21,8 +21,8 @@ from flowmr.errors import ConfigError
 
 MOST_BYTES = 64 << 20
 
-# In a worker: the digest of the modules that it took last, and the directories that hold them.
-_adopted: tuple[str, list[str]] = ("", [])
+# In a worker: the digest of the modules that it installed last, and the directories that hold them.
+_installed: tuple[str, list[str]] = ("", [])
 
 
 @dataclass(frozen=True)
@@ -52,18 +52,21 @@ class UserModules:
         environment = dict(os.environ) if with_environment else {}
         return cls(roots, digest.hexdigest(), os.getcwd(), environment)
 
-    def adopt(self) -> None:
-        global _adopted
+    def install(self) -> None:
+        """In a worker: make the script's modules importable, in place of any earlier run's."""
+        global _installed
         os.environ.update(self.environment)
         with suppress(OSError):
             os.chdir(self.directory)
-        if _adopted[0] == self.digest:
+        if _installed[0] == self.digest:
             return
-        _forget(_adopted[1] or list(self.roots))
-        places = [_place(root, files) for root, files in self.roots.items()]
-        sys.path[:] = places + [path for path in sys.path if path not in places + _adopted[1]]
+        _unload(_installed[1] or list(self.roots))
+        directories = [_find_or_copy(root, files) for root, files in self.roots.items()]
+        sys.path[:] = directories + [
+            path for path in sys.path if path not in directories + _installed[1]
+        ]
         importlib.invalidate_caches()
-        _adopted = self.digest, places
+        _installed = self.digest, directories
 
 
 def _own_roots() -> Iterator[str]:
@@ -90,7 +93,7 @@ def _is_imported(directory: Path) -> bool:
     return str(directory) in getattr(sys.modules.get(directory.name), "__path__", ())
 
 
-def _place(root: str, files: dict[str, bytes]) -> str:
+def _find_or_copy(root: str, files: dict[str, bytes]) -> str:
     """The directory itself if this node has the same, so that data files are beside them too."""
     with suppress(OSError):
         if all(Path(root, name).read_bytes() == content for name, content in files.items()):
@@ -103,9 +106,9 @@ def _place(root: str, files: dict[str, bytes]) -> str:
     return copy
 
 
-def _forget(places: list[str]) -> None:
+def _unload(directories: list[str]) -> None:
     """Have the modules that came from these directories imported afresh."""
-    sources = {str(path) for place in places for path in _sources(Path(place))}
+    sources = {str(path) for each in directories for path in _sources(Path(each))}
     for name, module in list(sys.modules.items()):
         file = getattr(module, "__dict__", {}).get("__file__")
         if file in sources and not name.startswith("flowmr."):

@@ -12,11 +12,9 @@ from dataclasses import dataclass
 from flowmr.config.options import Options
 from flowmr.insight.formatting import format_duration, format_size, format_size_flag
 from flowmr.insight.profile.utilization import Utilization, skew
-from flowmr.insight.stages import Stages
 from flowmr.insight.stats import Stats
-from flowmr.planning.logical.nodes import Apply, Joined, Piped, Shuffle, Through
-from flowmr.planning.logical.plan import LogicalPlan
-from flowmr.planning.logical.query import Query
+from flowmr.planning.physical import nodes
+from flowmr.planning.physical.plan import PhysicalPlan
 
 # If nothing was busy for this fraction of the run, then no actor is the bottleneck.
 _IDLE_FRACTION = 0.15
@@ -31,16 +29,17 @@ _DOMINANT_FRACTION = 0.4
 _SMALL_CHUNK, _SMALL_BUFFER = 256 << 10, 256
 
 
-def diagnose(stats: Stats, options: Options, plan: LogicalPlan, stages: Stages) -> str:
-    return _Diagnosis(stats, options, plan, stages, Utilization(stats, options)).sentence()
+def diagnose(stats: Stats, plan: PhysicalPlan, feeders: dict[str, list[str]]) -> str:
+    options = plan.options
+    return _Diagnosis(stats, options, plan, feeders, Utilization(stats, options)).sentence()
 
 
 @dataclass
 class _Diagnosis:
     _stats: Stats
     _options: Options
-    _plan: LogicalPlan
-    _stages: Stages
+    _plan: PhysicalPlan
+    _feeders: dict[str, list[str]]
     _utilization: Utilization
 
     def sentence(self) -> str:
@@ -56,7 +55,8 @@ class _Diagnosis:
 
     def _external_program(self) -> str | None:
         """A piped program and DuckDB are not metered, so they are blamed for unmetered time."""
-        names = [str(node.label) for node in self._plan.nodes if isinstance(node, Piped | Query)]
+        kinds = nodes.PipeExec, nodes.QueryExec
+        names = [str(node.logical.label) for node in self._plan.nodes if isinstance(node, kinds)]
         rest = self._stats.seconds - self._utilization.longest
         if not names or rest < max(self._utilization.longest, _START_UP_SECONDS):
             return None
@@ -109,11 +109,12 @@ class _Diagnosis:
 
     def _hot_key(self) -> str | None:
         for node in self._plan.nodes:
-            stage = str(node.label)
+            stage = str(node.logical.label)
             reducers = [
                 e for e in self._utilization.in_workers if (e.stage, e.actor) == (stage, "reducer")
             ]
-            if not isinstance(node, Shuffle | Through) or skew(reducers) < _HOT_SKEW:
+            keyed = isinstance(node, nodes.ExchangeExec | nodes.JoinExec | nodes.JobExec)
+            if not keyed or skew(reducers) < _HOT_SKEW:
                 continue
             hot = max(reducers, key=lambda each: each.records)
             # A reducer's results are worked out as the next stage reads them. After a join, that
@@ -122,8 +123,8 @@ class _Diagnosis:
                 each
                 for each in self._utilization.in_workers
                 if (each.actor, each.number) == ("reader", hot.number)
-                and self._stages.feeders[each.stage] == [stage]
-                and not isinstance(node, Joined)
+                and self._feeders[each.stage] == [stage]
+                and not isinstance(node, nodes.JoinExec)
             )
             seconds = hot.busy + sum(each.busy for each in readers)
             if hot.records >= _HOT_RECORDS and seconds >= _HOT_TIME * self._utilization.busiest:
@@ -136,9 +137,9 @@ class _Diagnosis:
         return None
 
     def _slow_function(self) -> str | None:
-        applied = [node for node in self._plan.nodes if isinstance(node, Apply)]
-        nodes = {str(node.label): node for node in applied if node.label}
-        waiting = {name for name, node in nodes.items() if node.waits}
+        chains = (node.chain for node in self._plan.nodes if isinstance(node, nodes.StepsExec))
+        verbs = {str(verb.label): verb for chain in chains for verb in chain if verb.label}
+        waiting = {name for name, verb in verbs.items() if verb.step.waits}
         functions = self._stats.functions
         large = [
             name
@@ -149,7 +150,7 @@ class _Diagnosis:
             return None
         # A step that awaits is also timed while a later step blocks the worker, so blame it last.
         name = max(large, key=lambda name: (name not in waiting, functions[name]))
-        explained = nodes[name].explain(self._options) if name in nodes else ""
+        explained = verbs[name].explain(self._options) if name in verbs else ""
         if name in waiting or "an async function" in explained:
             advice = "its calls wait, so raise its concurrency= or rate="
         elif not self._options.native:
@@ -186,7 +187,7 @@ class _Diagnosis:
             times[each.stage, each.actor] += each.busy  # type: ignore[assignment]
         (stage, kind), seconds = times.most_common(1)[0]
         feeders, sources = (
-            self._stages.feeders[stage],
+            self._feeders[stage],
             [each.stage for each in self._utilization.in_driver],
         )
         who, advice = f"the {kind}s of {stage}", "use more cores, with --parallelism to match"
@@ -197,7 +198,9 @@ class _Diagnosis:
             who = f"giving the results of {' and '.join(feeders)}"
         elif kind == "partitioner":
             advice = "drop fields or records before the shuffle"
-        elif any(isinstance(n, Through) and str(n.label) == stage for n in self._plan.nodes):
+        elif any(
+            isinstance(n, nodes.JobExec) and n.output_stage == stage for n in self._plan.nodes
+        ):
             advice = f"a Job runs as Python, so write it with verbs, or {advice}"
         return (
             f"The bottleneck is {who}, which took {seconds / self._utilization.work:.0%} of the "

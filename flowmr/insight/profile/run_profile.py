@@ -8,16 +8,15 @@ from dataclasses import dataclass
 from time import perf_counter
 
 from flowmr.config.options import Options
-from flowmr.engines.factory import AnyDriver
 from flowmr.errors import format_error
 from flowmr.insight.hooks import ActionHooks
 from flowmr.insight.profile.diagnosis import diagnose
 from flowmr.insight.profile.timeline import FIRST_INTERVAL, Timeline, TimelinePoint
-from flowmr.insight.stages import Stages
 from flowmr.insight.stats import Stats, stats_of
 from flowmr.insight.timer import call_periodically
 from flowmr.operators.context import current
 from flowmr.planning.explain import explain
+from flowmr.runtime.driver.base import Driver
 
 
 @dataclass(frozen=True)
@@ -43,7 +42,7 @@ class Profiler(ActionHooks):
         self._for_report = for_report
 
     @contextmanager
-    def observe(self, driver: AnyDriver) -> Iterator[None]:
+    def observe(self, driver: Driver) -> Iterator[None]:
         if current.get():  # A step's function began this action, so it is part of another.
             yield
             return
@@ -62,17 +61,17 @@ class Profiler(ActionHooks):
             if self._for_report:
                 timeline.read()
             stats = stats_of(driver, perf_counter() - started)
-            plan, options, action = driver.plan, driver.options, driver.sink.explain()
-            stages = Stages(plan, action, [each.stage for each in stats.stages])
+            plan = driver.plan
+            feeders = plan.stage_inputs([each.stage for each in stats.stages])
             self.profiles.append(
                 RunProfile(
-                    action=action,
+                    action=driver.sink.explain(),
                     error=error,
-                    options=options,
+                    options=plan.options,
                     stats=stats,
-                    feeders=stages.feeders,
-                    bottleneck=diagnose(stats, options, plan, stages),
-                    plan=explain(plan, options, driver.sink) if self._for_report else "",
+                    feeders=feeders,
+                    bottleneck=diagnose(stats, plan, feeders),
+                    plan=explain(plan) if self._for_report else "",
                     timeline=timeline.points(),
                 )
             )

@@ -7,7 +7,7 @@ from itertools import pairwise
 from time import perf_counter
 from typing import NamedTuple, TypedDict
 
-from flowmr.engines.factory import AnyDriver
+from flowmr.runtime.driver.base import Driver
 from flowmr.runtime.meters import Meter
 
 FIRST_INTERVAL = 0.25
@@ -32,7 +32,7 @@ class _Reading(NamedTuple):
 
 
 class Timeline:
-    def __init__(self, driver: AnyDriver) -> None:
+    def __init__(self, driver: Driver) -> None:
         self._driver = driver
         self._started = perf_counter()
         self._interval = FIRST_INTERVAL
@@ -55,7 +55,7 @@ class Timeline:
         import psutil
 
         attempt, resident = self._driver.attempt, psutil.Process().memory_info().rss
-        for pid in attempt.worker_group.pids if attempt else ():
+        for pid in attempt.workers.pids if attempt else ():
             with suppress(psutil.Error):
                 resident += psutil.Process(pid).memory_info().rss
         return resident

@@ -9,8 +9,8 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from flowmr.engines.factory import AnyDriver
 from flowmr.insight.formatting import format_count, format_duration, format_size, printable
+from flowmr.runtime.driver.base import Driver
 from flowmr.runtime.driver.work import SplitSizer
 
 _MAX_BARS = 6
@@ -25,15 +25,15 @@ class _Bar:
         self._history = deque([(began, 0, 0.0)], _RATE_FRAMES)
 
     def cells(
-        self, records: int, pace: SplitSizer | None, running: bool
+        self, records: int, sizer: SplitSizer | None, running: bool
     ) -> list[ProgressBar | str]:
-        done = min(1.0, pace.done / pace.total) if pace and pace.total else None
+        done = min(1.0, sizer.done / sizer.total) if sizer and sizer.total else None
         now = perf_counter(), records, done or 0.0
-        if self._pace not in (None, pace):  # The stage has gone on to its next input.
+        if self._pace not in (None, sizer):  # The stage has gone on to its next input.
             self._history.clear()
         if running or len(self._history) == 1:
             self._history.append(now)
-        self._pace = pace
+        self._pace = sizer
         first, last = (self._history[0], self._history[-1]) if self._history else (now, now)
         seconds, read, advance = (b - a for a, b in zip(first, last, strict=True))
         done = done if running else 1.0
@@ -50,19 +50,17 @@ class _Bar:
 
 
 class Bars:
-    def __init__(self, driver: AnyDriver, started: float) -> None:
+    def __init__(self, driver: Driver, started: float) -> None:
         self._driver = driver
         self._started = self._last_frame = started
         self._bars: dict[str, _Bar] = {}
 
     def frame(self, finished: bool = False) -> Table:
         driver, attempt = self._driver, self._driver.attempt
-        paces = attempt.paces if attempt else {}
-        running = (
-            [task.stage for _, task in attempt.worker_group.running.values()] if attempt else []
-        )
+        sizers = attempt.sizers if attempt else {}
+        running = [task.stage for _, task in attempt.workers.running.values()] if attempt else []
         totals = driver.meters.by_stage()
-        for stage in (*totals, *paces, *running):
+        for stage in (*totals, *sizers, *running):
             self._bars.setdefault(stage, _Bar(self._last_frame))
         self._last_frame = perf_counter()
 
@@ -73,12 +71,14 @@ class Bars:
             table.add_column(justify="right", no_wrap=True, width=width)
         stages = [stage for stage in self._bars if stage != "epochs"]
         for stage in stages[-_MAX_BARS:]:
-            pace, records = paces.get(stage), totals[stage].records if stage in totals else 0
+            sizer, records = sizers.get(stage), totals[stage].records if stage in totals else 0
             # Ray does not report running tasks, so its newest stage is assumed to be running.
-            unread = not attempt or (pace is not None and pace.done != pace.total)
-            assumed_running = driver.plan.root.traits.live or (unread and stage == stages[-1])
+            unread = not attempt or (sizer is not None and sizer.done != sizer.total)
+            assumed_running = driver.plan.logical.root.traits.live or (
+                unread and stage == stages[-1]
+            )
             active = not finished and (stage in running or assumed_running)
-            table.add_row(Text(printable(stage)), *self._bars[stage].cells(records, pace, active))
+            table.add_row(Text(printable(stage)), *self._bars[stage].cells(records, sizer, active))
         spilled = format_size(driver.counters.spilled_bytes)
         table.add_row(
             Text(f"{format_duration(self._last_frame - self._started)}, spilled {spilled}", "dim")

@@ -11,8 +11,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from time import perf_counter
 from typing import TYPE_CHECKING
 
-from flowmr.engines.factory import AnyDriver
 from flowmr.insight.timer import call_periodically
+from flowmr.runtime.driver.base import Driver
 
 if TYPE_CHECKING:
     from flowmr.insight.progress.bars import Bars
@@ -25,7 +25,7 @@ _showing = threading.Lock()
 
 
 @contextmanager
-def show_progress(driver: AnyDriver) -> Iterator[None]:
+def show_progress(driver: Driver) -> Iterator[None]:
     """Entered on the driver's loop, for as long as the driver runs."""
     wanted = driver.options.progress
     if wanted is False or not (wanted or _in_notebook() or _can_use_terminal()):
@@ -38,7 +38,7 @@ def show_progress(driver: AnyDriver) -> Iterator[None]:
 
 
 class _Display:
-    def __init__(self, driver: AnyDriver, stack: ExitStack) -> None:
+    def __init__(self, driver: Driver, stack: ExitStack) -> None:
         self._driver, self._stack, self._started = driver, stack, perf_counter()
         self._shown: tuple[Bars, Screen] | None = None
 

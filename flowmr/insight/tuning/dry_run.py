@@ -8,12 +8,12 @@ from typing import Any
 
 from flowmr.batch import Batch
 from flowmr.config.options import Options
-from flowmr.engines.factory import AnyDriver
 from flowmr.io.commit.file_sink import FileSink
 from flowmr.io.commit.stream_sink import StreamSink
+from flowmr.operators.collect import Gather
 from flowmr.operators.protocols import Sink
+from flowmr.runtime.driver.base import Driver
 from flowmr.runtime.driver.dead_letters import DeadLetterWriter
-from flowmr.runtime.execution.relay import Gather
 
 
 def is_writer(sink: Sink) -> bool:
@@ -54,11 +54,11 @@ class DiscardSink(Sink):
 
 
 class _DiscardDeadLetters(DeadLetterWriter):
-    def write(self, letters: Iterable[tuple[str, bytes]]) -> None:
+    def write(self, lines: Iterable[tuple[str, bytes]]) -> None:
         pass
 
 
-def disable_side_outputs(driver: AnyDriver) -> None:
+def disable_side_outputs(driver: Driver) -> None:
     """Keep a driver that has not begun from writing dead letters or a checkpoint."""
-    driver.letters = _DiscardDeadLetters(())
-    driver.options = replace(driver.options, checkpoint=None)
+    driver.dead_letters = _DiscardDeadLetters(())
+    driver.replan(replace(driver.options, checkpoint=None))

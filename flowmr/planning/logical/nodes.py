@@ -1,11 +1,11 @@
-"""The nodes of a plan. A node is immutable, and a Flow that is used twice is one node."""
+"""The nodes of a logical plan. A node is immutable, and a Flow that is used twice is one node."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from flowmr.config.options import Options
 from flowmr.errors import PlanError
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from flowmr.operators.sort.exchange import SortBy
 
 # Steps that share a stage nest on Python's stack, so a longer chain is cut by a relay.
-_DEEPEST = 100
+_MAX_DEPTH = 100
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Traits:
     # Its order is specified.
     ordered: bool = True
     # That order has no ties that another attempt might break differently.
-    repeats: bool = True
+    repeatable: bool = True
     # Its records arrive over time; `endless` if they never stop.
     live: bool = False
     endless: bool = False
@@ -54,12 +54,12 @@ class Node:
     def __init__(self, call: tuple[Any, ...], *inputs: Node) -> None:
         self.call = call
         self.inputs = inputs
-        # How many nodes may share its stage, along the longest way to it.
+        # The longest chain of nodes before it that may run in the same stage.
         self.depth: int = 1 + max(each.depth for each in inputs) if self.fuses else 0
         traits = [each.traits for each in inputs]
         self.traits: Traits = Traits(
             ordered=all(each.ordered for each in traits),
-            repeats=all(each.repeats for each in traits),
+            repeatable=all(each.repeatable for each in traits),
             live=any(each.live for each in traits),
             endless=any(each.endless for each in traits),
             follows=any(each.follows for each in traits),
@@ -75,13 +75,13 @@ class Node:
     def explain(self, options: Options) -> str:
         return self.brief()
 
-    def _change(self, **traits: bool) -> None:
+    def _set_traits(self, **traits: bool) -> None:
         self.traits = replace(self.traits, **traits)
 
-    def _need_an_end(self, verb: object, advice: str = "Put limit(n) before it.") -> None:
+    def _require_bounded_input(self, verb: object, advice: str = "Put limit(n) before it.") -> None:
         if self.traits.endless:
             raise PlanError(f"{verb} could never finish, because its input is endless. {advice}")
-        self._change(live=False, follows=False)
+        self._set_traits(live=False, follows=False)
 
 
 class Read(Node):
@@ -89,8 +89,8 @@ class Read(Node):
         super().__init__((source.fingerprint(),))
         self.source = source
         self.on_error = source.on_error
-        self._change(live=source.live, endless=source.endless, follows=source.follows)
-        self._change(ordered=source.ordered)
+        self._set_traits(live=source.live, endless=source.endless, follows=source.follows)
+        self._set_traits(ordered=source.ordered)
 
     def brief(self) -> str:
         return self.source.describe()
@@ -108,15 +108,14 @@ class Apply(Node):
         self.step = step
         self.label = step.label
         self.on_error = step.on_error
-        self.cap = step.concurrency
-        self.waits = step.waits
-        # A cap on calls is divided among the workers that the driver picks.
-        capped = self.cap or step.rate
-        too_deep = self.depth > _DEEPEST and not self.traits.live
+        # A limit on calls is divided among workers, so the driver must be free to pick them.
+        capped = step.concurrency or step.rate
+        too_deep = self.depth > _MAX_DEPTH and not self.traits.live
+        # Its input passes through the driver, which numbers the records and splits them anew.
         self.relayed = by_position or too_deep or bool(capped and upstream.traits.pinned)
         if self.relayed:
             self.depth = 0
-            self._change(pinned=False)
+            self._set_traits(pinned=False)
 
     def explain(self, options: Options) -> str:
         return self.step.explain(options)
@@ -129,8 +128,8 @@ class Shuffle(Node):
         super().__init__(call, *inputs)
         self.label: Label = label
         self.exchange = exchange
-        self._need_an_end(label, "Put window(...) or limit(n) before it.")
-        self._change(ordered=False, pinned=True)
+        self._require_bounded_input(label, "Put window(...) or limit(n) before it.")
+        self._set_traits(ordered=False, pinned=True)
 
     def explain(self, options: Options) -> str:
         return self.exchange.explain(options)
@@ -148,22 +147,24 @@ class Sorted(Node):
         self.label: Label = label
         self.sort = sort
         # Ties keep the order that they came in, which another attempt might not repeat.
-        self.has_loose_ties = not (upstream.traits.ordered and upstream.traits.repeats)
-        self._need_an_end(label)
-        self._change(ordered=True, repeats=True, pinned=True)
+        self.has_unstable_ties = not (upstream.traits.ordered and upstream.traits.repeatable)
+        self._require_bounded_input(label)
+        self._set_traits(ordered=True, repeatable=True, pinned=True)
 
     def explain(self, options: Options) -> str:
         return self.sort.explain(options)
 
 
 class Through(Node):
+    """`through`: a user's `Job`."""
+
     savable = False
 
     def __init__(self, upstream: Node, label: Label, job: Function) -> None:
         super().__init__(("through", job), upstream)
         self.label: Label = label
         self.job = job
-        self._change(ordered=False, pinned=True)
+        self._set_traits(ordered=False, pinned=True)
 
     def explain(self, options: Options) -> str:
         return f"{self.label}  [Python: a Job's own actors]"
@@ -176,7 +177,7 @@ class Piped(Node):
         super().__init__(("pipe", pipe.command, pipe.processes), upstream)
         self.label = pipe.label
         self.pipe = pipe
-        self._change(ordered=self.traits.ordered and pipe.processes == 1, pinned=False)
+        self._set_traits(ordered=self.traits.ordered and pipe.processes == 1, pinned=False)
 
     def explain(self, options: Options) -> str:
         return self.pipe.explain()
@@ -186,16 +187,16 @@ class Limit(Node):
     def __init__(self, upstream: Node, count: int) -> None:
         super().__init__(("limit", count), upstream)
         self.count = count
-        self._change(endless=False, follows=False, pinned=False)
+        self._set_traits(endless=False, follows=False, pinned=False)
 
 
 class Union(Node):
     fuses = True
 
     def __init__(self, *inputs: Node) -> None:
-        # One that is built up in a loop stops nesting, and takes the inputs of the one before.
+        # A union that is built up in a loop would nest too deeply, so past a depth it is flattened.
         parts = (
-            each.inputs if isinstance(each, Union) and each.depth > _DEEPEST else [each]
+            each.inputs if isinstance(each, Union) and each.depth > _MAX_DEPTH else [each]
             for each in inputs
         )
         super().__init__(("union",), *chain.from_iterable(parts))
@@ -211,9 +212,10 @@ class Cache(Node):
 
     def __init__(self, upstream: Node) -> None:
         super().__init__(("cache",), upstream)
+        # Once it is filled: a `Spool`, or on Ray an object that can be read like one.
         self.content: Any = None
-        self._need_an_end("cache()")
-        self._change(pinned=False)
+        self._require_bounded_input("cache()")
+        self._set_traits(pinned=False)
 
     def fill(self, content: Any, digest: str | None) -> None:
         self.content, self.call, self.inputs = content, ("cached", digest), ()
@@ -225,10 +227,18 @@ class Cache(Node):
         return "cache()" + ("" if self.inputs else "  [filled]")
 
 
-def walk(root: Node) -> Iterator[Node]:
-    """Every node once, inputs first."""
-    seen: set[Node] = set()
-    stack = [(root, False)]
+class _HasInputs(Protocol):
+    @property
+    def inputs(self) -> Sequence[Any]: ...
+
+
+N = TypeVar("N", bound=_HasInputs)
+
+
+def walk(*roots: N) -> Iterator[N]:
+    """Every node of a logical or a physical plan once, inputs first."""
+    seen: set[N] = set()
+    stack = [(root, False) for root in reversed(roots)]
     while stack:
         node, expanded = stack.pop()
         if expanded:

@@ -1,28 +1,26 @@
-"""One action's view of the nodes: fixed when it starts, whatever caches fill meanwhile."""
+"""The logical plan: a snapshot of the nodes when an action starts, which no later cache changes."""
 
 from __future__ import annotations
 
 import os
 from collections import Counter
+from itertools import chain
 
 from flowmr.errors import PlanError
 from flowmr.io.files.paths import InputFile
 from flowmr.operators.calls.on_error import DeadLetter
 from flowmr.planning.logical.nodes import Node, Read, walk
 
-# The customary guess at what a filter keeps. A wrong one costs time, never the result.
-_FILTERED = 0.1
-
 
 class LogicalPlan:
-    def __init__(self, root: Node) -> None:
-        self.root = root
-        self.nodes = list(walk(root))
+    def __init__(self, *roots: Node) -> None:
+        self.roots = roots
+        self.nodes = list(walk(*roots))
         self.inputs = {node: node.inputs for node in self.nodes}
         self.calls = {node: node.call for node in self.nodes}
         # Numbers follow the user's verbs alone, so they can name things in a checkpoint.
         self.numbers = {node: number for number, node in enumerate(self.nodes)}
-        uses = Counter(each for inputs in self.inputs.values() for each in inputs)
+        uses = Counter(chain(roots, *self.inputs.values()))
         self.shared = {node for node, count in uses.items() if count > 1}
         if any(node.traits.endless for node in self.shared):
             raise PlanError(
@@ -35,6 +33,12 @@ class LogicalPlan:
                     f"{node.on_error} would empty a file that this flow reads. "
                     "Give it a path outside the input."
                 )
+
+    @property
+    def root(self) -> Node:
+        """That of a plan for one action."""
+        (root,) = self.roots
+        return root
 
     @property
     def dead_letter_paths(self) -> set[str]:
@@ -54,10 +58,3 @@ class LogicalPlan:
         if not os.path.isfile(path):
             return False
         return os.path.realpath(path) in {os.path.realpath(f.path) for f in self.local_files()}
-
-    def estimate(self, node: Node) -> float:
-        """Roughly how many bytes a node has, going by the input behind it."""
-        behind = list(walk(node))
-        sizes = [each.source.estimate() for each in behind if isinstance(each, Read)]
-        total = sum(float("inf") if size is None else size for size in sizes)
-        return total * _FILTERED if any(each.call[0] == "filter" for each in behind) else total

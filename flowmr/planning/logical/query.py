@@ -20,8 +20,8 @@ class Query(Node):
         super().__init__(call, *tables.values())
         self.label: Label = label
         self.statement, self.tables = statement, dict(tables)
-        self._need_an_end(label)
-        self._change(ordered=statement.has_order(), repeats=False, pinned=False)
+        self._require_bounded_input(label)
+        self._set_traits(ordered=statement.has_order(), repeatable=False, pinned=False)
 
     def files_of(self, table: str) -> DirectTable | None:
         """The table as files for DuckDB to scan, if it is an untouched source that offers that."""

@@ -23,14 +23,14 @@ class Windowed(Node):
         super().__init__(call, upstream)
         self.label: Label = timing.label
         self.timing, self.idle = timing, idle
-        # Another attempt would not hear the same silences.
-        self._change(pinned=False, repeats=self.traits.repeats and idle is None)
+        # Idle time-outs depend on the clock, so a retry may close other windows.
+        self._set_traits(pinned=False, repeatable=self.traits.repeatable and idle is None)
 
     def explain(self, options: Options) -> str:
         return self.timing.explain(options)
 
 
-class Closing(Node):
+class WindowedShuffle(Node):
     """A keyed verb that gives each window's results when it closes."""
 
     def __init__(self, call: tuple[Any, ...], label: Label, exchange: Exchange, *inputs: Node):
@@ -39,7 +39,7 @@ class Closing(Node):
         super().__init__(call, *inputs)
         self.label: Label = label
         self.exchange = ByWindow(label, exchange)
-        self._change(ordered=False, pinned=True)
+        self._set_traits(ordered=False, pinned=True)
 
     def explain(self, options: Options) -> str:
         return self.exchange.explain(options)
@@ -52,14 +52,14 @@ class Stateful(Node):
         super().__init__(call, upstream)
         self.label: Label = exchange.label
         self.exchange = exchange
-        self._change(pinned=False)
+        self._set_traits(pinned=False)
 
     def explain(self, options: Options) -> str:
         return self.exchange.explain(options)
 
 
 def closes_by_window(inputs: tuple[Node, ...]) -> bool:
-    """Whether a keyed verb over these inputs can be `Closing`."""
+    """Whether a keyed verb over these inputs can be `WindowedShuffle`."""
     live = [each for each in inputs if each.traits.live]
     return bool(live) and all(map(_has_watermarks, live))
 
@@ -67,4 +67,4 @@ def closes_by_window(inputs: tuple[Node, ...]) -> bool:
 def _has_watermarks(node: Node) -> bool:
     while isinstance(node, Stateful) or (isinstance(node, Apply) and not node.relayed):
         node = node.inputs[0]
-    return isinstance(node, Windowed | Closing)
+    return isinstance(node, Windowed | WindowedShuffle)

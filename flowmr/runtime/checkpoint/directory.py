@@ -22,7 +22,7 @@ _MANIFEST, _DRAFT, _SPOOL = "manifest", "manifest.draft", ".spool"
 _PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
 
 # The jobs and inputs that this process has finished in each directory. A script that is killed in
-# its third action is run again from its first, and those two are no strangers to the checkpoint.
+# its third action is run again from its first, so the manifest lists the two that came before.
 _finished: defaultdict[str, list[list[str]]] = defaultdict(list)
 
 
@@ -51,6 +51,7 @@ class CheckpointDirectory:
             raise
 
     def belongs_to_later_action(self) -> bool:
+        """Whether an earlier run of the script finished this action, and was killed after it."""
         manifest = self._read_manifest()
         ours = [*_finished[self.path], self._action]
         return manifest is not None and manifest[0]["after"][: len(ours)] == ours
@@ -68,14 +69,14 @@ class CheckpointDirectory:
         }
         earlier = header["after"][len(_finished[self.path]) :]
         if earlier and earlier[0][0] == self._identity["job"]:
-            raise self.refusal(changes["inputs"])
+            raise self.error(changes["inputs"])
         for name, change in changes.items():
             if header[name] != self._identity[name]:
-                raise self.refusal(change)
+                raise self.error(change)
         return state
 
     def commit(self, state: bytes, spools: set[str]) -> None:
-        """The spools are synced already. The rename is the moment of the commit."""
+        """Call it once `spools` are synced. The commit takes effect when the draft is renamed."""
         body = json.dumps(self._identity | {"after": _finished[self.path]}).encode() + b"\n" + state
         first_line = f"flowmr checkpoint {FORMAT} {hashlib.sha256(body).hexdigest()}\n"
         try:
@@ -109,7 +110,7 @@ class CheckpointDirectory:
             fcntl.flock(self._directory, fcntl.LOCK_UN)
         os.close(self._directory)
 
-    def refusal(self, problem: str) -> ConfigError:
+    def error(self, problem: str) -> ConfigError:
         return ConfigError(
             f"The checkpoint in {self.path} {problem}. "
             "Delete the directory to start again, or choose another."
@@ -123,9 +124,9 @@ class CheckpointDirectory:
             return None
         version = b"".join(first_line[2:3]) if first_line[:2] == [b"flowmr", b"checkpoint"] else b""
         if version.isdigit() and int(version) > FORMAT:
-            raise self.refusal(f"has format {int(version)}, which needs a later flowmr")
+            raise self.error(f"has format {int(version)}, which needs a later flowmr")
         if not version.isdigit() or first_line[3:] != [hashlib.sha256(body).hexdigest().encode()]:
-            raise self.refusal("is damaged: its manifest does not match its checksum")
+            raise self.error("is damaged: its manifest does not match its checksum")
         header, _, state = body.partition(b"\n")
         return json.loads(header), state
 
@@ -142,7 +143,7 @@ class CheckpointDirectory:
         try:
             self._check_private(descriptor)
             if not stat.S_ISREG(os.fstat(descriptor).st_mode):
-                raise self.refusal(f"is damaged: {name} is not a file")
+                raise self.error(f"is damaged: {name} is not a file")
         except ConfigError:
             os.close(descriptor)
             raise

@@ -1,4 +1,4 @@
-"""How far a run has come: all that an epoch saves, and all that a retry goes back to."""
+"""All that an epoch saves, and that a retry goes back to: progress, counters and spools."""
 
 from __future__ import annotations
 
@@ -9,79 +9,81 @@ from typing import TYPE_CHECKING, Any
 from flowmr import pickling
 from flowmr.operators.context import Counters
 from flowmr.operators.memory.spool import Spool, SpoolQuota
+from flowmr.runtime.checkpoint.progress import ProgressTable
 
 if TYPE_CHECKING:
     from flowmr.runtime.checkpoint.directory import CheckpointDirectory
 
+# The checkpoint format's names for the fields of `Counters`, where they differ.
+_SAVED_AS = {"user": "counters"}
+
 
 class CheckpointState:
-    """`marks` are plain data, under names that begin with a node's number. So do spools' names.
+    """Without a directory, the last epoch is kept in memory, for retries within the run."""
 
-    Both are part of the checkpoint format.
-    """
-
-    def __init__(self, allowance: SpoolQuota, checkpoint: CheckpointDirectory | None) -> None:
-        self.marks: dict[str, Any] = {}
+    def __init__(self, quota: SpoolQuota, directory: CheckpointDirectory | None) -> None:
+        self.progress = ProgressTable({})
         self.counters = Counters()
-        self._allowance = allowance
-        self._checkpoint = checkpoint
+        self._quota, self._directory = quota, directory
         self._spools: dict[str, Spool] = {}
         self._retired: set[str] = set()
-        self._committed = checkpoint.load() if checkpoint else None
+        self._committed = directory.load() if directory else None
 
     @property
     def is_on_disk(self) -> bool:
-        """A later run can go on from it."""
-        return self._checkpoint is not None and self._committed is not None
+        """Whether a later run can resume from it."""
+        return self._directory is not None and self._committed is not None
 
     def spool(self, name: str) -> Spool:
+        """The name begins with a node's key, and is part of the checkpoint format."""
         if name not in self._spools:
-            file = self._checkpoint.spool_file(name) if self._checkpoint else None
-            self._spools[name] = Spool(self._allowance, file)
+            file = self._directory.spool_file(name) if self._directory else None
+            self._spools[name] = Spool(self._quota, file)
         return self._spools[name]
 
     def retire(self, name: str) -> None:
-        """The next epoch has no need of this spool."""
+        """Delete a spool at the next commit. Until then, a retry may still need it."""
         self._retired.add(name)
 
     def commit(self) -> None:
         kept = {name: spool for name, spool in self._spools.items() if name not in self._retired}
         lengths = {name: len(spool) for name, spool in kept.items()}
         counts = {
-            k: dict(v) if isinstance(v, Counter) else v for k, v in vars(self.counters).items()
+            _SAVED_AS.get(name, name): dict(value) if isinstance(value, Counter) else value
+            for name, value in vars(self.counters).items()
         }
-        counts["counters"] = counts.pop("user")
-        state = pickling.dumps({"marks": self.marks, "tally": counts, "spools": lengths})
-        if self._checkpoint:
+        saved = {"marks": self.progress.to_saved(), "tally": counts, "spools": lengths}
+        pickled = pickling.dumps(saved)
+        if self._directory:
             for spool in kept.values():
                 spool.sync()
-            self._checkpoint.commit(state, set(kept))
-        self._committed = state
+            self._directory.commit(pickled, set(kept))
+        self._committed = pickled
         self._keep_only(lengths)
 
     def rolled_back(self) -> CheckpointState:
-        """The ledger of the last epoch, else of the beginning.
+        """The state at the last epoch, or at the beginning if there was none.
 
-        It is another object, since a dead attempt's generators still write to theirs as they close.
+        It is a new object, since a failed attempt's generators still write to theirs as they close.
         """
-        state: dict[str, Any] = {"marks": {}, "tally": {}, "spools": {}}
+        saved: dict[str, Any] = {"marks": {}, "tally": {}, "spools": {}}
         if self._committed:
-            state = pickling.loads(self._committed)
-        self._keep_only(state["spools"])
-        for name, length in state["spools"].items():
+            saved = pickling.loads(self._committed)
+        self._keep_only(saved["spools"])
+        for name, length in saved["spools"].items():
             known = name in self._spools
-            if self._checkpoint and not known and not self.spool(name).reopen(length):
-                raise self._checkpoint.refusal(f"is damaged: {name}.spool is not whole")
+            if self._directory and not known and not self.spool(name).reopen(length):
+                raise self._directory.error(f"is damaged: {name}.spool is not whole")
             self._spools[name].truncate(length)
-        ledger = copy.copy(self)
-        ledger.marks, ledger.counters, ledger._retired = state["marks"], Counters(), set()
-        for name, zero in vars(ledger.counters).items():
-            setattr(
-                ledger.counters,
-                name,
-                type(zero)(state["tally"].get("counters" if name == "user" else name, zero)),
-            )
-        return ledger
+        state = copy.copy(self)
+        state.progress, state._retired = ProgressTable(saved["marks"]), set()
+        state.counters = Counters(
+            **{
+                name: type(zero)(saved["tally"].get(_SAVED_AS.get(name, name), zero))
+                for name, zero in vars(Counters()).items()
+            }
+        )
+        return state
 
     def close(self) -> None:
         self._keep_only({})

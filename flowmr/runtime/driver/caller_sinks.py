@@ -23,7 +23,7 @@ class Collect(Sink):
     def __init__(self) -> None:
         self._records: list[Any] = []
         self._durable = False
-        # The records as a checkpoint holds them. Each is encoded once, however many epochs follow.
+        # The records, encoded for the checkpoint. Each is encoded once, however many epochs follow.
         self._saved: list[bytes] = []
         self._saved_count = 0
 
@@ -68,7 +68,7 @@ class Handoff(Sink):
         self._request: Future[list[Any] | None] | None = None
         self._over = False
         self._durable = False
-        # Records accepted in this pass, and the most that any pass has reached.
+        # The records accepted in this attempt, and the most that any attempt has reached.
         self._position = 0
         self._reached: int | None = None
 
@@ -82,7 +82,7 @@ class Handoff(Sink):
         return request
 
     def hang_up(self) -> None:
-        """The run is over, or the caller wants no more."""
+        """Called when the run is over, or when the caller wants no more records."""
         with self._changed:
             self._over = True
             self._answer()
@@ -125,6 +125,7 @@ class Handoff(Sink):
         pass
 
     def _answer(self) -> None:
+        """Complete the caller's request, if there is one and anything to tell it."""
         if self._request and (self._queue or self._over):
             request, self._request = self._request, None
             request.set_result(self._queue.popleft() if self._queue else None)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import IO
 
 from flowmr.errors import OutputError
@@ -15,7 +15,8 @@ class DeadLetterWriter:
         self._paths = set(paths)
         self._files: dict[str, IO[bytes]] = {}
 
-    def open(self, lengths: dict[str, int]) -> None:
+    def open(self, lengths: Mapping[str, int]) -> None:
+        """Cut each file back to the length that it had at the last epoch."""
         for path in self._paths - {"-"}:
             try:
                 if path not in self._files:
@@ -27,8 +28,8 @@ class DeadLetterWriter:
             except OSError as error:
                 raise _cannot_write(path, error) from error
 
-    def write(self, letters: Iterable[tuple[str, bytes]]) -> None:
-        for path, line in letters:
+    def write(self, lines: Iterable[tuple[str, bytes]]) -> None:
+        for path, line in lines:
             try:
                 if path == "-":
                     sys.stdout.write(line.decode())

@@ -1,7 +1,7 @@
-"""Deals a stream of work to the mappers, and gives back what they send, in order.
+"""Runs one stage: it assigns a stream of work to the mappers, and gives their output in order.
 
-Work is issued only a little past the oldest that has not been taken. Work that is not the oldest
-does not wait its turn: its parts are spooled, so ordered output still runs on every worker.
+Work is issued only a little past the oldest that has not been consumed. Later work does not wait
+its turn: its output is spooled, so even ordered output runs on every worker.
 """
 
 from __future__ import annotations
@@ -9,72 +9,78 @@ from __future__ import annotations
 import asyncio
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
+from typing import TypeAlias
 
 from flowmr.block import Block
 from flowmr.channels.queue import Receiver, Sender, channel
 from flowmr.errors import FlowError
 from flowmr.operators.async_wrapper.limits import DEFAULT_CONCURRENCY
 from flowmr.operators.memory.spool import Spool
+from flowmr.runtime.checkpoint.progress import StageProgress
 from flowmr.runtime.driver.attempt import Attempt
-from flowmr.runtime.driver.work import Barrier, Done, Work, Works
-from flowmr.runtime.tasks import Outlet, Partition, Task, ToDriver
+from flowmr.runtime.driver.work import Barrier, Done, Work, WorkStream
+from flowmr.runtime.messages import Outlet, Partition, Task, ToDriver
+from flowmr.runtime.worker.service import Worker
 
-# Splits for each mapper: issued but not yet taken; in its hands; in its hands if they wait.
-_WINDOW, _DEPTH, _WAITING_DEPTH = 6, 2, 4
-# How long an error waits for an earlier one, when the whole flow is wanted.
-_ERROR_SECONDS = 0.25
+StageEvents: TypeAlias = AsyncGenerator[Block | Done | Barrier, None]
+
+# For each mapper: how much work may be issued and not yet consumed.
+_WINDOW = 6
+# How many tasks a mapper is given at once; and how many if their steps wait on async calls.
+_DEPTH, _WAITING_DEPTH = 2, 4
 
 
-class _Segment:
-    """The parts of one piece of work."""
+class _WorkOutput:
+    """The parts that one piece of work sends to the driver. They are spooled until it is read."""
 
-    def __init__(self, done: Done, early: Spool) -> None:
+    def __init__(self, done: Done, spool: Spool) -> None:
         self.done = done
-        self._early: Spool = early
-        self._oldest = False
-        self._unfinished = len(done.work.splits)
+        self._spool = spool
+        self._being_read = False
+        self._unfinished_tasks = len(done.work.splits)
         self._sender: Sender[Block]
         self._receiver: Receiver[Block]
         self._sender, self._receiver = channel(2)
 
     async def put(self, block: Block) -> None:
-        if self._oldest:
+        if self._being_read:
             await self._sender.send(block)
         else:
-            self._early.append(block)
+            self._spool.append(block)
 
-    def end(self, error: BaseException | None = None) -> None:
-        self._unfinished -= 1
-        if error or not self._unfinished:
+    def end_task(self, error: BaseException | None = None) -> None:
+        self._unfinished_tasks -= 1
+        if error or not self._unfinished_tasks:
             self._receiver.end(error)
 
     async def parts(self) -> AsyncGenerator[Block, None]:
-        self._oldest = True
+        self._being_read = True
         try:
-            for block in self._early:
+            for block in self._spool:
                 yield block
         finally:
-            self._early.close()
+            self._spool.close()
         async for block in self._receiver:
             yield block
 
 
 class StageScheduler:
     def __init__(self, attempt: Attempt, key: str, name: str, outlet: Outlet) -> None:
-        self._attempt, self._key, self._name = attempt, key, name
-        self._holds_records = not isinstance(outlet, ToDriver)
-        self._outlet = attempt.worker_group.outlet(key, outlet)
-        self._loads = [0] * attempt.options.mappers
+        self._attempt, self._name = attempt, name
+        self._progress = attempt.progress(StageProgress, key)
+        self._needs_flush = not isinstance(outlet, ToDriver)
+        self._outlet = attempt.workers.define_outlet(key, outlet)
+        self._tasks_of_mapper = [0] * attempt.options.mappers
         self._waits = False
-        self._freed = asyncio.Event()
-        self._window = asyncio.Semaphore(
-            _WINDOW * max(len(self._loads), attempt.worker_group.workers)
-        )
-        self._queue: asyncio.Queue[_Segment | Barrier | Exception | None] = asyncio.Queue()
+        self._task_ended = asyncio.Event()
+        mappers = max(attempt.options.mappers, attempt.workers.size)
+        self._window = asyncio.Semaphore(_WINDOW * mappers)
+        self._queue: asyncio.Queue[_WorkOutput | Barrier | Exception | None] = asyncio.Queue()
         self._tasks: set[asyncio.Task[None]] = set()
 
-    async def run(self, works: Works) -> AsyncGenerator[Block | Done | Barrier, None]:
-        dealer = self._attempt.spawn(self._deal(works))
+    async def run(self, works: WorkStream) -> StageEvents:
+        """For each piece of work, its parts and then `Done`. Barriers keep their places."""
+        issuer = self._attempt.spawn(self._issue_all(works))
         try:
             while (entry := await self._queue.get()) is not None:
                 if isinstance(entry, Exception):
@@ -90,14 +96,16 @@ class StageScheduler:
                 self._queue.task_done()
             await self._flush()
         finally:
-            for task in (dealer, *self._tasks):
+            for task in (issuer, *self._tasks):
                 task.cancel()
 
     async def _flush(self) -> None:
-        if self._holds_records:
-            await self._attempt.gather_reports("flush", self._outlet)
+        """Have the combiners and channels in the workers pass on all that they hold."""
+        attempt = self._attempt
+        if self._needs_flush:
+            attempt.add_reports(await attempt.workers.call_all(Worker.flush, self._outlet))
 
-    async def _deal(self, works: Works) -> None:
+    async def _issue_all(self, works: WorkStream) -> None:
         try:
             async with aclosing(works):
                 while await self._window.acquire() and (work := await anext(works, None)):
@@ -108,61 +116,58 @@ class StageScheduler:
                         await self._issue(work)
         except Exception as error:
             self._queue.put_nowait(error)
-            self._hurry(error)
+            self._fail_soon(error)
         else:
             self._queue.put_nowait(None)
 
     async def _issue(self, work: Work) -> None:
-        attempt, marks = self._attempt, self._attempt.state.marks
-        first = marks.get(f"{self._key}:splits", 0)
-        marks[f"{self._key}:splits"] = first + len(work.splits)
-        segment = _Segment(Done(work, first + len(work.splits) - 1), Spool(attempt.allowance))
-        self._queue.put_nowait(segment)
-        if work.pace:
-            attempt.paces[self._name] = work.pace
+        attempt, first = self._attempt, self._progress.splits
+        self._progress.splits += len(work.splits)
+        output = _WorkOutput(Done(work, self._progress.splits - 1), Spool(attempt.quota))
+        self._queue.put_nowait(output)
+        if work.sizer:
+            attempt.sizers[self._name] = work.sizer
         for number, split in enumerate(work.splits, first):
             if isinstance(split, Partition):
-                mapper = split.reducer % len(self._loads)
+                mapper = split.reducer % attempt.options.mappers
             else:
-                mapper = await self._free_mapper(work)
-            self._loads[mapper] += 1
+                mapper = await self._wait_for_mapper(work)
+            self._tasks_of_mapper[mapper] += 1
             task = Task(self._name, number, split, work.steps, self._outlet, mapper)
-            running = attempt.spawn(self._perform(task, work, segment))
+            running = attempt.spawn(self._run_task(task, work, output))
             self._tasks.add(running)
             running.add_done_callback(self._tasks.remove)
 
-    async def _free_mapper(self, work: Work) -> int:
-        workers = self._attempt.worker_group.workers
-        # A cap on calls is divided among the first workers, so those past it get none.
-        able = [n for n in range(len(self._loads)) if n % workers < (work.cap or workers)]
+    async def _wait_for_mapper(self, work: Work) -> int:
+        loads, workers = self._tasks_of_mapper, self._attempt.workers.size
+        # A limit on concurrency is divided among the first workers, so those past it get none.
+        able = [n for n in range(len(loads)) if n % workers < (work.concurrency or workers)]
         while True:
             waits = self._waits or work.waits
-            if waits and work.pace:
-                calls = 2 * (work.cap or DEFAULT_CONCURRENCY)
-                work.pace.floor = calls // (len(able) * _WAITING_DEPTH)
-            mapper = min(able, key=self._loads.__getitem__)
-            if self._loads[mapper] < (_WAITING_DEPTH if waits else _DEPTH):
+            if waits and work.sizer:
+                calls = 2 * (work.concurrency or DEFAULT_CONCURRENCY)
+                work.sizer.floor = calls // (len(able) * _WAITING_DEPTH)
+            mapper = min(able, key=loads.__getitem__)
+            if loads[mapper] < (_WAITING_DEPTH if waits else _DEPTH):
                 return mapper
-            self._freed.clear()
-            await self._freed.wait()
+            self._task_ended.clear()
+            await self._task_ended.wait()
 
-    async def _perform(self, task: Task, work: Work, segment: _Segment) -> None:
+    async def _run_task(self, task: Task, work: Work, output: _WorkOutput) -> None:
         try:
-            report = await self._attempt.worker_group.run(task, segment.put)
+            report = await self._attempt.workers.run(task, output.put)
         except FlowError as error:
-            segment.end(error)
-            self._hurry(error)
+            output.end_task(error)
+            self._fail_soon(error)
             return
-        self._attempt.absorb(report)
+        self._attempt.add_report(report)
         self._waits = self._waits or report.waits
-        if work.pace and not isinstance(task.split, Partition):
-            work.pace.observe(task.split.size, report.seconds)
-        self._loads[task.mapper] -= 1
-        self._freed.set()
-        segment.end()
+        if work.sizer and not isinstance(task.split, Partition):
+            work.sizer.observe(task.split.size, report.seconds)
+        self._tasks_of_mapper[task.mapper] -= 1
+        self._task_ended.set()
+        output.end_task()
 
-    def _hurry(self, error: Exception) -> None:
-        if not self._attempt.patient:
-            asyncio.get_running_loop().call_later(
-                _ERROR_SECONDS, self._attempt.worker_group.fail, error
-            )
+    def _fail_soon(self, error: Exception) -> None:
+        if not self._attempt.may_stop_early:
+            self._attempt.workers.scope.fail_soon(error)

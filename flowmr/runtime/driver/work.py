@@ -6,26 +6,28 @@ channels, and passes it on; so when it reaches the sink, nothing is in flight an
 
 from __future__ import annotations
 
-from collections.abc import AsyncGenerator
+import math
+from collections.abc import AsyncGenerator, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
-from flowmr.io.protocols import Split
-from flowmr.runtime.tasks import Partition
+from flowmr.runtime.messages import TaskInput
 
 # A split should take about this long: enough to hide its cost, and short enough to balance.
 _SPLIT_SECONDS = 0.2
 _SHORTEST_SECONDS = 0.02
+# A split is at most this many times as large as the last that was timed.
 _GROWTH = 8
 
 
 class SplitSizer:
     """Sizes one source's splits: small at first, then by how fast they prove to go."""
 
-    def __init__(self, opening: int, mappers: int, total: int | None) -> None:
+    def __init__(self, opening: int, mappers: int, total: int | None, done: int = 0) -> None:
+        # All sizes are in the source's own unit, such as bytes or records.
         self.total = total
-        self.issued = self.done = 0
-        # Calls that wait need this many records at a time to fill their concurrency.
+        self.issued = self.done = done
+        # Async calls need this many records in a split to reach their concurrency.
         self.floor = 1
         self._mappers = mappers
         self._size = max(1, min(opening, total // (4 * mappers)) if total else opening)
@@ -48,24 +50,30 @@ class SplitSizer:
 
 @dataclass(frozen=True)
 class Work:
-    """Splits, and the steps that they have to go through. Several splits have no order."""
+    """Splits, and the steps that they have to go through. Its splits run in no set order."""
 
-    splits: tuple[Split | Partition, ...]
+    splits: tuple[TaskInput, ...]
+    # The numbers under which the workers know the steps.
     steps: tuple[int, ...] = ()
-    pace: SplitSizer | None = None
+    sizer: SplitSizer | None = None
     # The lowest `concurrency` among the steps.
-    cap: int | None = None
+    concurrency: int | None = None
     # Some step awaits its calls, or makes them in threads.
     waits: bool = False
+    # No later work has a record for a window that ends at this time, or before.
+    watermark: float = -math.inf
 
-    def then(self, step: int, cap: int | None = None, waits: bool = False) -> Work:
-        cap = min(filter(None, (self.cap, cap)), default=None)
-        return replace(self, steps=(*self.steps, step), cap=cap, waits=self.waits or waits)
+    def then(
+        self, steps: Sequence[int], concurrency: int | None = None, waits: bool = False
+    ) -> Work:
+        lowest = min(filter(None, (self.concurrency, concurrency)), default=None)
+        waits = self.waits or waits
+        return replace(self, steps=(*self.steps, *steps), concurrency=lowest, waits=waits)
 
 
 @dataclass(frozen=True)
 class Barrier:
-    # The run ends here, and a later one goes on from this epoch.
+    # The run ends here, and a later one resumes from this epoch.
     last: bool = False
 
 
@@ -77,4 +85,4 @@ class Done:
     number: int
 
 
-Works: TypeAlias = AsyncGenerator[Work | Barrier, None]
+WorkStream: TypeAlias = AsyncGenerator[Work | Barrier, None]

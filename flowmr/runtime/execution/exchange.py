@@ -1,18 +1,46 @@
-"""The driver's side of one exchange: it fills the reducers, saves them, and drains them."""
+"""The driver's side of an exchange: it fills the reducers, saves them, and drains them."""
 
 from __future__ import annotations
 
-from collections.abc import AsyncGenerator
+import asyncio
+from collections.abc import AsyncGenerator, Callable, Iterator, Sequence
 from contextlib import aclosing
-from typing import Any
+from functools import partial
+from typing import Any, TypeVar
 
+from flowmr.batch import Batch
 from flowmr.block import Block
 from flowmr.operators.protocols import Exchange
+from flowmr.runtime.checkpoint.progress import ExchangeProgress, StageProgress
 from flowmr.runtime.driver.attempt import Attempt
 from flowmr.runtime.driver.scheduler import StageScheduler
-from flowmr.runtime.driver.work import Barrier, Work, Works
-from flowmr.runtime.execution.relay import gathered
-from flowmr.runtime.tasks import Partition, ToReducers
+from flowmr.runtime.driver.work import Barrier, Work, WorkStream
+from flowmr.runtime.execution.relay import gather
+from flowmr.runtime.messages import Partition, ToReducers
+from flowmr.runtime.worker import reducer_calls
+from flowmr.runtime.worker.service import Worker
+
+T = TypeVar("T")
+
+
+async def execute_exchange(
+    attempt: Attempt,
+    key: str,
+    name: str,
+    exchange: Exchange,
+    inputs: Sequence[WorkStream],
+    first: int = 0,
+) -> WorkStream:
+    """Shuffle all the inputs, beginning with side `first`, and give the reducers' results."""
+    async with Reducers(attempt, key, name, exchange) as reducers:
+        for side in sorted(range(len(inputs)), key=lambda side: side != first):
+            async for barrier in reducers.fill(inputs[side], side):
+                yield barrier
+        # No epoch can be taken while the reducers drain, so this is the last chance for a while.
+        if attempt.epochs.due():
+            yield Barrier()
+        async for work in reducers.read(reducer_calls.drain):
+            yield work
 
 
 class Reducers:
@@ -21,68 +49,64 @@ class Reducers:
     def __init__(
         self, attempt: Attempt, key: str, name: str, exchange: Exchange, count: int | None = None
     ) -> None:
-        self._attempt, self._key, self.name = attempt, key, name
-        self._marks = attempt.state.marks
-        # Keys were routed by the count that the first run had.
-        self.count: int = self._marks.setdefault(f"{key}:count", count or attempt.options.reducers)
-        self.exchange = attempt.worker_group.define(exchange, name)
+        self._attempt, self._key, self._name = attempt, key, name
+        self._progress = attempt.progress(ExchangeProgress, key)
+        self._progress.count = self._progress.count or count or attempt.options.reducers
+        self.count = self._progress.count
+        self.number = attempt.workers.define(exchange, name)
 
     async def __aenter__(self) -> Reducers:
         attempt = self._attempt
-        await attempt.worker_group.everyone("host", self.exchange, self.count, self.name)
-        if saved := self._marks.get(f"{self._key}:saved"):
-            for block in attempt.state.spool(self._spool_name(saved)):
-                assert block.share is not None
-                await attempt.worker_group.restore(self.exchange, block.share, block)
-        attempt.stateful.append(self)
+        await attempt.workers.call_all(Worker.start_reducers, self.number, self.count, self._name)
+        for block in attempt.state.spool(self._spool_name) if self._progress.saved else ():
+            assert block.share is not None
+            await self._call(block.share, partial(reducer_calls.restore, saved=block))
+        attempt.savers.append(self._save)
         return self
 
     async def __aexit__(self, *exception: object) -> None:
-        self._attempt.stateful.remove(self)
-        self._attempt.state.retire(self._spool_name(self._marks.get(f"{self._key}:saved", 0)))
+        self._attempt.savers.remove(self._save)
+        self._attempt.state.retire(self._spool_name)
 
     def stage(self, side: int = 0, eager: bool = False) -> StageScheduler:
         """The stage that sends one input to these reducers."""
-        outlet = ToReducers(self.exchange, self.count, side, eager)
-        return StageScheduler(self._attempt, f"{self._key}-{side}", self.name, outlet)
+        outlet = ToReducers(self.number, self.count, side, eager)
+        return StageScheduler(self._attempt, f"{self._key}-{side}", self._name, outlet)
 
-    async def fill(self, works: Works, side: int = 0) -> AsyncGenerator[Barrier, None]:
+    async def fill(self, works: WorkStream, side: int = 0) -> AsyncGenerator[Barrier, None]:
         """Send in all of one input, unless that has been done."""
-        filled = f"{self._key}-{side}:filled"
-        if not self._marks.get(filled):
+        progress = self._attempt.progress(StageProgress, f"{self._key}-{side}")
+        if not progress.filled:
             async with aclosing(self.stage(side).run(works)) as events:
                 async for event in events:
                     if isinstance(event, Barrier):
                         yield event
-            self._marks[filled] = True
+            progress.filled = True
 
-    async def ask(self, method: str) -> list[Any]:
-        worker_group = self._attempt.worker_group
-        return [
-            await worker_group.ask(Partition(self.exchange, n, method)) for n in range(self.count)
-        ]
+    async def ask(self, function: Callable[[Any], T]) -> list[T]:
+        """What a function in `reducer_calls` gives for each reducer."""
+        return await asyncio.gather(*(self._call(n, function) for n in range(self.count)))
 
-    async def shares(self, method: str = "drain", *arguments: Any) -> Works:
-        """Work that reads what a method of each reducer gives."""
+    async def read(self, function: Callable[[Any], Iterator[Batch]]) -> WorkStream:
+        """The same for one that gives batches, as work for another stage."""
         for reducer in range(self.count):
-            yield Work((Partition(self.exchange, reducer, method, arguments),))
+            yield Work((Partition(self.number, reducer, function),))
 
-    async def drain(self) -> Works:
-        """The results. No epoch can come while they are read, so one may come just before."""
-        if self._attempt.epochs.due():
-            yield Barrier()
-        async for work in self.shares():
-            yield work
+    async def _call(self, reducer: int, function: Callable[[Any], T]) -> T:
+        workers = self._attempt.workers
+        result: T = await workers.call(reducer, Worker.call_reducer, self.number, reducer, function)
+        return result
 
-    async def save(self) -> None:
-        state, before = self._attempt.state, self._marks.get(f"{self._key}:saved", 0)
-        spool = state.spool(self._spool_name(before + 1))
-        saving = gathered(self._attempt, f"{self._key}-save", "epochs", self.shares("save"))
-        async for block in saving:
+    @property
+    def _spool_name(self) -> str:
+        return f"{self._key}-state-{self._progress.saved}"
+
+    async def _save(self) -> None:
+        """Each save goes to a new spool, so the last one is whole until this epoch commits."""
+        attempt = self._attempt
+        attempt.state.retire(self._spool_name)
+        self._progress.saved += 1
+        spool, works = attempt.state.spool(self._spool_name), self.read(reducer_calls.save)
+        async for block in gather(attempt, f"{self._key}-save", "epochs", works):
             assert isinstance(block, Block)
             spool.append(block)
-        state.retire(self._spool_name(before))
-        self._marks[f"{self._key}:saved"] = before + 1
-
-    def _spool_name(self, generation: int) -> str:
-        return f"{self._key}-state-{generation}"

@@ -1,277 +1,132 @@
-"""Turns a plan into work. Each node is a generator, which runs the stages behind it as it goes.
+"""Turns a physical plan into work. Each node is a generator, which runs its inputs' stages.
 
-A node keeps its progress in the state, and starts from what it finds there. So the same code
-begins a run, retries one, and resumes one from a checkpoint. The rarer kinds of node are imported
-when they are met, since every job pays for what is imported here.
+A node records its progress in the checkpoint state, and starts from what it finds there. So the
+same code begins a run, retries one, and resumes one from a checkpoint. The rarer kinds of node are
+imported when they are met, since every job pays for what is imported here.
 """
 
 from __future__ import annotations
 
-import weakref
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator, Mapping
 from contextlib import aclosing
-from functools import singledispatchmethod
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-from flowmr.operators.memory.spool import Spool, SpoolQuota
-from flowmr.planning.logical import nodes
-from flowmr.planning.logical.nodes import Node
-from flowmr.planning.logical.plan import LogicalPlan
-from flowmr.planning.logical.query import Query
-from flowmr.planning.logical.streaming import Closing, Stateful, Windowed
+from flowmr.planning.physical import nodes
+from flowmr.planning.physical.nodes import Exec
+from flowmr.runtime.checkpoint.progress import NodeProgress
 from flowmr.runtime.driver.attempt import Attempt
-from flowmr.runtime.driver.scheduler import StageScheduler
-from flowmr.runtime.driver.work import Barrier, Work, Works
-from flowmr.runtime.execution.exchange import Reducers
-from flowmr.runtime.execution.relay import Blocks, dealt, gathered, replayed, stored
+from flowmr.runtime.driver.work import Barrier, Work, WorkStream
+from flowmr.runtime.execution.cache import CacheBudget, fill_cache, scan_cache
+from flowmr.runtime.execution.exchange import execute_exchange
+from flowmr.runtime.execution.relay import gather, redistribute, replay, store
 from flowmr.runtime.execution.scan import Scan
-from flowmr.runtime.tasks import Partition, ToJob
 
-# The parts of `memory` that one cache may keep, and all caches together. The rest spills.
-_CACHE_PART, _CACHES_PART = 8, 4
-# The bytes in memory of each cache that is alive, by the id of its content.
-_cached_bytes: dict[int, int] = {}
+if TYPE_CHECKING:
+    from flowmr.planning.fingerprint import Fingerprint
 
 
+@dataclass(eq=False, repr=False)
 class Executor:
-    def __init__(
-        self,
-        attempt: Attempt,
-        plan: LogicalPlan,
-        feeds: dict[Node, Scan],
-        digest: Callable[[Node], str] | None,
-        resumable: bool,
-    ) -> None:
-        """There is a `digest` if and only if there is a checkpoint."""
-        self.attempt, self._plan, self._feeds = attempt, plan, feeds
-        self._digest, self._resumable = digest, resumable
+    """Executes the nodes of one plan, during one attempt."""
 
-    def works(self, node: Node, use: str) -> Works:
-        """A node's records, for the consumer that `use` names."""
-        return self._from_store(node, use) if self._is_stored(node) else self._once(node)
+    attempt: Attempt
+    scans: Mapping[str, Scan]
+    # The run stops where a followed source ends, and a later run resumes there.
+    resumable: bool
+    caches: CacheBudget
+    # Set if the run has a checkpoint.
+    fingerprint: Fingerprint | None
 
-    def input(self, node: Node, slot: int = 0) -> Works:
-        return self.works(self._plan.inputs[node][slot], f"{self.key(node)}-input-{slot}")
+    async def execute(self, node: Exec) -> WorkStream:
+        """A node's records, as work for the stage that consumes them."""
+        progress = self.attempt.progress(NodeProgress, node.key)
+        if progress.done:
+            return
+        # No epoch is taken inside a Job or a pipe, and either may leave its input half read.
+        if isinstance(node, nodes.JobExec | nodes.PipeExec):
+            for each in nodes.stores_behind(node):
+                async for barrier in self._store(each):
+                    yield barrier
+        async with aclosing(self._start(node)) as works:
+            async for work in works:
+                yield work
+        progress.done = True
 
-    def key(self, node: Node) -> str:
-        return f"node-{self._plan.numbers[node]}"
+    def _start(self, node: Exec) -> WorkStream:
+        attempt, inputs = self.attempt, [self.execute(each) for each in node.inputs]
+        match node:
+            case nodes.ScanExec():
+                resumable = self.resumable and node.logical.traits.follows
+                return self.scans[node.key].works(attempt, resumable)
+            case nodes.StepsExec():
+                return self._add_steps(node, inputs[0])
+            case nodes.UnionExec():
+                return (work for works in inputs async for work in works)
+            case nodes.RelayExec() | nodes.LimitExec():
+                limit = node.logical.count if isinstance(node, nodes.LimitExec) else None
+                blocks = gather(attempt, f"{node.key}-relay", node.stage, inputs[0], limit)
+                return redistribute(attempt, node.key, blocks)
+            case nodes.ReplayExec():
+                return self._replay(node)
+            case nodes.CacheFillExec():
+                return fill_cache(attempt, node, inputs[0], self.caches, self.fingerprint)
+            case nodes.CacheScanExec():
+                return scan_cache(attempt, node)
+            case nodes.ExchangeExec():
+                return execute_exchange(attempt, node.key, node.stage, node.exchange, inputs)
+            case nodes.JoinExec():
+                from flowmr.runtime.execution.join import execute_join
 
-    def _is_stored(self, node: Node) -> bool:
-        return node in self._plan.shared or self._stored_for_epochs(node) or self._must_settle(node)
+                return execute_join(attempt, node, inputs)
+            case nodes.SortExec():
+                from flowmr.runtime.execution.sort import execute_sort
 
-    def _must_settle(self, node: Node) -> bool:
-        """Its order has to be committed before any of it is shown."""
-        loose = isinstance(node, nodes.Sorted) and node.has_loose_ties
-        return loose and self.attempt.epochs.irrevocable and self.attempt.options.worker_retries > 0
+                return execute_sort(attempt, node, inputs[0])
+            case nodes.JobExec():
+                from flowmr.runtime.execution.job import execute_job
 
-    def _stored_for_epochs(self, node: Node) -> bool:
-        """Epochs cannot come inside these nodes' output, but can inside a stored copy of it."""
-        kinds = nodes.Shuffle | nodes.Sorted | nodes.Through | nodes.Limit | nodes.Piped
-        filled = isinstance(node, nodes.Cache) and not self._plan.inputs[node]
-        storable = (filled or isinstance(node, kinds)) and node.divisible
-        return bool(self.attempt.options.checkpoint) and storable and not node.traits.live
+                return execute_job(attempt, node, inputs[0])
+            case nodes.PipeExec():
+                from flowmr.runtime.execution.pipe import execute_pipe
 
-    async def _store(self, node: Node) -> AsyncGenerator[Barrier, None]:
-        attempt, key = self.attempt, f"{self.key(node)}-output"
-        blocks = gathered(attempt, key, f"storing {node.call[0]}", self._once(node))
-        async for barrier in stored(attempt, key, blocks):
+                return redistribute(attempt, node.key, execute_pipe(attempt, node, inputs[0]))
+            case nodes.QueryExec():
+                from flowmr.runtime.execution.query import execute_query
+
+                return execute_query(attempt, node, inputs)
+            case nodes.WindowExec():
+                from flowmr.runtime.execution.window import execute_window
+
+                return execute_window(attempt, node, inputs[0])
+            case nodes.WindowedExchangeExec():
+                from flowmr.runtime.execution.live_exchange import execute_windowed_exchange
+
+                return execute_windowed_exchange(attempt, node, inputs)
+            case nodes.StatefulExec():
+                from flowmr.runtime.execution.live_exchange import execute_stateful
+
+                return execute_stateful(attempt, node, inputs[0])
+        raise TypeError(f"the executor has no rule for {type(node).__name__}")
+
+    async def _add_steps(self, node: nodes.StepsExec, works: WorkStream) -> WorkStream:
+        steps = [self.attempt.workers.define(each.step, each.step.label) for each in node.chain]
+        concurrency, waits = node.concurrency, any(each.step.waits for each in node.chain)
+        async for work in works:
+            yield work.then(steps, concurrency, waits) if isinstance(work, Work) else work
+
+    async def _store(self, node: nodes.StoreExec) -> AsyncGenerator[Barrier, None]:
+        attempt = self.attempt
+        blocks = gather(attempt, node.key, node.stage, self.execute(node.inputs[0]))
+        async for barrier in store(attempt, node.key, blocks):
             yield barrier
-        if self._must_settle(node):
-            attempt.epochs.insist()
+        if "committed" in node.reasons:
+            attempt.epochs.force()
         if attempt.epochs.due():
             yield Barrier()
 
-    async def _from_store(self, node: Node, use: str) -> Works:
-        async for barrier in self._store(node):
+    async def _replay(self, node: nodes.ReplayExec) -> WorkStream:
+        async for barrier in self._store(node.store):
             yield barrier
-        spool = self.attempt.state.spool(f"{self.key(node)}-output")
-        async for work in replayed(self.attempt, use, spool):
+        async for work in replay(self.attempt, node.key, self.attempt.state.spool(node.store.key)):
             yield work
-
-    async def _once(self, node: Node) -> Works:
-        marks, done = self.attempt.state.marks, f"{self.key(node)}:done"
-        if not marks.get(done):
-            # No epoch comes inside a Job or a pipe, and either may leave its input half read.
-            for each in () if node.savable else nodes.walk(node):
-                if each is not node and self._is_stored(each):
-                    async for barrier in self._store(each):
-                        yield barrier
-            async with aclosing(self._evaluate(node)) as works:
-                async for work in works:
-                    yield work
-            marks[done] = True
-
-    def _relayed(self, node: Node, most: int | None = None) -> Blocks:
-        name = str(node.call[0])
-        return gathered(self.attempt, f"{self.key(node)}-relay", name, self.input(node), most)
-
-    @singledispatchmethod
-    def _evaluate(self, node: Node) -> Works:
-        raise NotImplementedError
-
-    @_evaluate.register
-    def _read(self, node: nodes.Read) -> Works:
-        resumable = self._resumable and node.traits.follows
-        return self._feeds[node].works(self.attempt, self.key(node), resumable)
-
-    @_evaluate.register
-    async def _apply(self, node: nodes.Apply) -> Works:
-        chain = [node]
-        while not node.relayed and isinstance(before := self._plan.inputs[node][0], nodes.Apply):
-            if before in self._plan.shared:
-                break
-            chain.insert(0, node := before)
-        steps = [
-            (self.attempt.worker_group.define(each.step), each.cap, each.waits) for each in chain
-        ]
-        works = self.input(node)
-        if node.relayed:
-            works = dealt(self.attempt, self.key(node), self._relayed(node))
-        async for work in works:
-            for step in steps:
-                work = work.then(*step) if isinstance(work, Work) else work
-            yield work
-
-    @_evaluate.register
-    async def _union(self, node: nodes.Union) -> Works:
-        for slot in range(len(self._plan.inputs[node])):
-            async for work in self.input(node, slot):
-                yield work
-
-    @_evaluate.register
-    def _limit(self, node: nodes.Limit) -> Works:
-        return dealt(self.attempt, self.key(node), self._relayed(node, node.count))
-
-    @_evaluate.register
-    def _pipe(self, node: nodes.Piped) -> Works:
-        from flowmr.runtime.execution.pipe import piped
-
-        attempt, key = self.attempt, self.key(node)
-        return dealt(attempt, key, piped(attempt, f"{key}-relay", node.pipe, self.input(node)))
-
-    @_evaluate.register
-    def _cache(self, node: nodes.Cache) -> Works:
-        if self._plan.inputs[node]:
-            return dealt(self.attempt, self.key(node), self._filling(node))
-        return self._cached(node)
-
-    async def _cached(self, node: nodes.Cache) -> Works:
-        # A later run may have filled the cache in another order, so no epoch may point into it.
-        with self.attempt.epochs.paused():
-            async for work in replayed(self.attempt, self.key(node), node.content):
-                yield work
-
-    async def _filling(self, node: nodes.Cache) -> Blocks:
-        options = self.attempt.options
-        free = options.memory // _CACHES_PART - sum(_cached_bytes.copy().values())
-        room = min(options.memory // _CACHE_PART, free)
-        allowance = SpoolQuota(room, options.temp_dir)
-        content = Spool(allowance)
-        # An attempt that starts from an epoch needs what came before it.
-        key, state = f"{self.key(node)}-cache", self.attempt.state
-        for block in state.spool(key):
-            content.append(block)
-        async for event in self._relayed(node):
-            if not isinstance(event, Barrier):
-                content.append(event)
-            else:
-                for block in content.blocks(state.spool(key).records):
-                    state.spool(key).append(block)
-            yield event
-        state.retire(key)
-        state.counters.spilled_bytes += allowance.spilled_bytes
-        if not self.attempt.epochs.stopping.done():
-            _cached_bytes[id(content)] = room - allowance.left
-            weakref.finalize(content, _cached_bytes.pop, id(content))
-            node.fill(content, self._digest(node) if self._digest else None)
-
-    @_evaluate.register
-    async def _shuffle(self, node: nodes.Shuffle) -> Works:
-        async with Reducers(
-            self.attempt, self.key(node), str(node.label), node.exchange
-        ) as reducers:
-            for side in range(len(self._plan.inputs[node])):
-                async for barrier in reducers.fill(self.input(node, side), side):
-                    yield barrier
-            async for work in reducers.drain():
-                yield work
-
-    @_evaluate.register
-    def _join(self, node: nodes.Joined) -> Works:
-        from flowmr.runtime.execution.join import joined
-
-        sizes = [self._plan.estimate(each) for each in self._plan.inputs[node]]
-        return joined(self.attempt, self.key(node), node, sizes, lambda n: self.input(node, n))
-
-    @_evaluate.register
-    def _window(self, node: Windowed) -> Works:
-        from flowmr.runtime.execution.window import windowed
-
-        return windowed(self.attempt, self.key(node), node, self.input(node))
-
-    @_evaluate.register
-    def _closing(self, node: Closing) -> Works:
-        from flowmr.runtime.execution.live_exchange import closing
-
-        return closing(self.attempt, self.key(node), node, lambda n: self.input(node, n))
-
-    @_evaluate.register
-    def _stateful(self, node: Stateful) -> Works:
-        from flowmr.runtime.execution.live_exchange import stateful
-
-        return stateful(self.attempt, self.key(node), node, self.input(node))
-
-    @_evaluate.register
-    def _query(self, node: Query) -> Works:
-        from flowmr.runtime.execution.query import queried
-
-        return queried(
-            self.attempt, self.key(node), node, self._plan, lambda n: self.input(node, n)
-        )
-
-    @_evaluate.register
-    async def _sort(self, node: nodes.Sorted) -> Works:
-        from flowmr.operators.memory.materialize import Summary
-
-        attempt, key, name = self.attempt, self.key(node), str(node.label)
-        marks, held = attempt.state.marks, self.input(node)
-        if f"{key}:summaries" not in marks:
-            hold = Reducers(
-                attempt, f"{key}-hold", name, node.sort.materialize(), attempt.worker_group.workers
-            )
-            async with hold:
-                async for barrier in hold.fill(held):
-                    yield barrier
-                marks[f"{key}:summaries"] = [vars(each) for each in await hold.ask("summary")]
-                held = hold.shares()
-        ranges = node.sort.ranges(Summary(**each) for each in marks[f"{key}:summaries"])
-        async with Reducers(attempt, key, f"{name}, merging", ranges) as reducers:
-            async for barrier in reducers.fill(held):
-                yield barrier
-            async for work in reducers.drain():
-                yield work
-
-    @_evaluate.register
-    async def _through(self, node: nodes.Through) -> Works:
-        attempt, worker_group = self.attempt, self.attempt.worker_group
-        job = worker_group.define((node.label, node.job), str(node.label))
-
-        async def feed() -> None:
-            stage = StageScheduler(attempt, self.key(node), f"input of {node.label}", ToJob(job))
-            async for _ in stage.run(self.input(node)):
-                pass
-            await worker_group.everyone("end_job_input", job)
-
-        with attempt.epochs.paused():
-            await worker_group.everyone("host_job", job)
-            feeder, actors = (
-                attempt.spawn(feed()),
-                attempt.spawn(worker_group.everyone("run_job", job)),
-            )
-            try:
-                yield Work(
-                    tuple(Partition(job, n, "stream") for n in range(attempt.options.reducers))
-                )
-                await actors
-            finally:
-                feeder.cancel()
-                actors.cancel()

@@ -1,66 +1,48 @@
-"""Chooses how to join: the side that looks smaller is held, and broadcast if it proves small."""
+"""`join`: the side that looks smaller is materialised, and broadcast if it proves small."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
-from flowmr.operators.join.exchange import BroadcastJoin, Join, can_broadcast
+from flowmr.operators.join.exchange import BroadcastJoin
 from flowmr.operators.memory.materialize import Materialize
-from flowmr.planning.logical.nodes import Joined
+from flowmr.planning.physical.adaptive import choose_side_to_measure, should_broadcast
+from flowmr.planning.physical.nodes import JoinExec
+from flowmr.runtime.checkpoint.progress import JoinProgress
 from flowmr.runtime.driver.attempt import Attempt
-from flowmr.runtime.driver.work import Work, Works
-from flowmr.runtime.execution.exchange import Reducers
-from flowmr.runtime.execution.relay import gathered, stored
-
-# Every worker holds and indexes the whole of a broadcast side.
-_BROADCAST_BYTES = 64 << 20
-_PART_OF_MEMORY = 32
+from flowmr.runtime.driver.work import Work, WorkStream
+from flowmr.runtime.execution.exchange import Reducers, execute_exchange
+from flowmr.runtime.execution.relay import gather, store
+from flowmr.runtime.worker import reducer_calls
 
 
-def broadcast_bytes(memory: int, workers: int) -> int:
-    """The largest side that is broadcast."""
-    return min(memory // (_PART_OF_MEMORY * workers), _BROADCAST_BYTES)
+async def execute_join(attempt: Attempt, node: JoinExec, sides: list[WorkStream]) -> WorkStream:
+    key, name, join, workers = node.key, node.stage, node.join, attempt.workers
+    progress = attempt.progress(JoinProgress, key)
+    if progress.first is None:
+        progress.first = choose_side_to_measure(node)
+    if progress.first is None:
+        progress.first, progress.broadcast = 1, False
+    first = progress.first
 
-
-async def joined(
-    attempt: Attempt,
-    key: str,
-    node: Joined,
-    sizes: list[float],
-    side: Callable[[int], Works],
-) -> Works:
-    join, name, marks = node.exchange, str(node.label), attempt.state.marks
-    assert isinstance(join, Join)
-    candidates = [n for n in (1, 0) if can_broadcast(join.how, n)]
-    first = marks.setdefault(f"{key}:first", min(candidates, key=sizes.__getitem__, default=1))
-    if not candidates:
-        marks[f"{key}:broadcast"] = False
-
-    held = side(first)
-    if f"{key}:broadcast" not in marks:
-        workers = attempt.worker_group.workers
-        async with Reducers(attempt, f"{key}-hold", name, Materialize(node.label), workers) as hold:
-            async for barrier in hold.fill(held):
+    if progress.broadcast is None:
+        materialize = Materialize(join.label)
+        async with Reducers(attempt, f"{key}-hold", name, materialize, workers.size) as reducers:
+            async for barrier in reducers.fill(sides[first]):
                 yield barrier
-            nbytes = sum(summary.nbytes for summary in await hold.ask("summary"))
-        limit = broadcast_bytes(attempt.options.memory, workers)
-        # No epoch can come between this mark and the end of the hold's draining.
-        marks[f"{key}:broadcast"], held = nbytes <= limit, hold.shares()
+            summaries = await reducers.ask(reducer_calls.summarize)
+        # These reducers are no longer saved, but no epoch can come until they have been drained.
+        progress.broadcast = should_broadcast(summaries, attempt.options.memory, workers.size)
+        sides[first] = reducers.read(reducer_calls.drain)
 
-    if marks[f"{key}:broadcast"]:
-        async for barrier in stored(attempt, key, gathered(attempt, f"{key}-small", name, held)):
-            yield barrier
-        small = [block.decode() for block in attempt.state.spool(key)]
-        step = attempt.worker_group.define(BroadcastJoin(node.label, join.how, small, first))
-        del small
-        async for work in side(1 - first):
-            yield work.then(step) if isinstance(work, Work) else work
-        attempt.state.retire(key)
+    if not progress.broadcast:
+        async for work in execute_exchange(attempt, key, name, join, sides, first):
+            yield work
         return
 
-    async with Reducers(attempt, key, name, join) as reducers:
-        for number, works in ((first, held), (1 - first, side(1 - first))):
-            async for barrier in reducers.fill(works, number):
-                yield barrier
-        async for work in reducers.drain():
-            yield work
+    async for barrier in store(attempt, key, gather(attempt, f"{key}-small", name, sides[first])):
+        yield barrier
+    small = [block.decode() for block in attempt.state.spool(key)]
+    step = workers.define(BroadcastJoin(join.label, join.how, small, first), name)
+    del small
+    async for work in sides[1 - first]:
+        yield work.then([step]) if isinstance(work, Work) else work
+    attempt.state.retire(key)

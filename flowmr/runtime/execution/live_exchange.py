@@ -1,107 +1,141 @@
-"""Keyed verbs over live flows. Their stages are eager: at `Done`, the reducers have it all."""
+"""Keyed verbs over live flows, which give results while their input is still arriving.
+
+Their input stages are eager: when a piece of work is `Done`, the reducers have all of its records.
+"""
 
 from __future__ import annotations
 
 import asyncio
 import math
 from collections import defaultdict
-from collections.abc import AsyncGenerator, Callable, Iterator
+from collections.abc import AsyncGenerator, Iterator
 from contextlib import aclosing
 from dataclasses import dataclass
+from functools import partial
 
 from flowmr.batch import Batch
 from flowmr.block import Block
 from flowmr.io.protocols import Split
+from flowmr.io.splits import EmptySplit
 from flowmr.operators.calls.batch_size import MAX_SLICE_ROWS
+from flowmr.operators.collect import Gather
 from flowmr.operators.context import Context
 from flowmr.operators.window.keyed_state import in_source_order
-from flowmr.planning.logical.streaming import Closing, Stateful
+from flowmr.planning.physical.nodes import StatefulExec, WindowedExchangeExec
 from flowmr.pushdown import Pushdown
+from flowmr.runtime.checkpoint.progress import WatermarkProgress
 from flowmr.runtime.driver.attempt import Attempt
-from flowmr.runtime.driver.scheduler import StageScheduler
-from flowmr.runtime.driver.work import Barrier, Done, Works
+from flowmr.runtime.driver.scheduler import StageEvents, StageScheduler
+from flowmr.runtime.driver.work import Barrier, Done, Work, WorkStream
 from flowmr.runtime.execution.exchange import Reducers
-from flowmr.runtime.execution.relay import Gather
-from flowmr.runtime.execution.window import Marked, bare_mark, watermark_of
-from flowmr.runtime.tasks import Partition, ToDriver
-
-_Events = AsyncGenerator[Block | Done | Barrier, None]
+from flowmr.runtime.messages import Partition, ToDriver
+from flowmr.runtime.worker import reducer_calls
 
 
-async def closing(attempt: Attempt, key: str, node: Closing, side: Callable[[int], Works]) -> Works:
+async def execute_windowed_exchange(
+    attempt: Attempt, node: WindowedExchangeExec, inputs: list[WorkStream]
+) -> WorkStream:
     """Each window's results as one piece of work, in the order of the windows' ends."""
-    async with Reducers(attempt, key, str(node.label), node.exchange) as reducers:
-        # An input that ends goes in first, so that only the others need to keep in step.
-        sides = sorted(enumerate(node.inputs), key=lambda each: each[1].traits.live)
-        ongoing = [n for n, each in sides if each.traits.endless or each.traits.follows]
-        ongoing = ongoing or [sides[-1][0]]
-        for n in (n for n, _ in sides if n not in ongoing):
-            async for barrier in reducers.fill(side(n), n):
+    traits = [each.logical.traits for each in node.inputs]
+    sides = sorted(range(len(inputs)), key=lambda side: traits[side].live)
+    ongoing = [side for side in sides if traits[side].endless or traits[side].follows] or sides[-1:]
+    async with Reducers(attempt, node.key, node.stage, node.logical.exchange) as reducers:
+        # The inputs that end go in first, so that only the others need to keep in step.
+        for side in (side for side in sides if side not in ongoing):
+            async for barrier in reducers.fill(inputs[side], side):
                 yield barrier
-        inputs = [reducers.stage(n, eager=True).run(side(n)) for n in ongoing]
-        async with aclosing(_watermarks(attempt, key, inputs)) as events:
+        stages = [reducers.stage(side, eager=True).run(inputs[side]) for side in ongoing]
+        progress = attempt.progress(WatermarkProgress, node.key)
+        progress.watermarks = progress.watermarks or [-math.inf] * len(stages)
+        async with aclosing(_merge_watermarks(stages, progress.watermarks)) as events:
             async for event in events:
                 if isinstance(event, Barrier):
                     yield event
                     continue
-                windows = await _close(attempt, reducers, event)
+                windows = await _close_windows(reducers, event)
                 for end in sorted(windows):
-                    yield Marked(tuple(windows[end]), watermark=end)
+                    yield Work(tuple(windows[end]), watermark=end)
                 if event not in windows:
-                    yield bare_mark(event)
+                    yield Work((EmptySplit(),), watermark=event)
 
 
-async def _close(
-    attempt: Attempt, reducers: Reducers, watermark: float
-) -> dict[float, list[Partition]]:
-    """The shares of each window that closes."""
-    asks = [Partition(reducers.exchange, n, "close", (watermark,)) for n in range(reducers.count)]
+async def _close_windows(reducers: Reducers, watermark: float) -> dict[float, list[Partition]]:
+    """For the end of each window that closes, the partitions that hold its results."""
+    closed = await reducers.ask(partial(reducer_calls.close_windows, watermark=watermark))
     windows = defaultdict(list)
-    for n, ends in enumerate(await asyncio.gather(*map(attempt.worker_group.ask, asks))):
+    for reducer, ends in enumerate(closed):
         for end in ends:
-            windows[end].append(Partition(reducers.exchange, n, "results", (end,)))
+            read = partial(reducer_calls.window_results, end=end)
+            windows[end].append(Partition(reducers.number, reducer, read))
     return windows
 
 
-async def _watermarks(
-    attempt: Attempt, key: str, inputs: list[_Events]
+async def _merge_watermarks(
+    stages: list[StageEvents], watermarks: list[float]
 ) -> AsyncGenerator[float | Barrier, None]:
-    """The least of the inputs' watermarks as it rises, and each barrier once all are at it."""
-    levels = attempt.state.marks.setdefault(f"{key}:watermarks", [-math.inf] * len(inputs))
-    barred: dict[int, Barrier] = {}
-    flowing = set(range(len(inputs)))
+    """The lowest of `watermarks` whenever it rises, and each barrier once all stages reach it."""
+    at_barrier: dict[int, Barrier] = {}
+    running = set(range(len(stages)))
     pulls: dict[int, asyncio.Future[Block | Done | Barrier | None]] = {}
     try:
-        while flowing:
-            if flowing <= barred.keys():
-                yield Barrier(last=all(each.last for each in barred.values()))
-                barred = {n: each for n, each in barred.items() if each.last}
-            for n in flowing - barred.keys() - pulls.keys():
-                pulls[n] = asyncio.ensure_future(anext(inputs[n], None))
+        while running:
+            if running <= at_barrier.keys():
+                yield Barrier(last=all(each.last for each in at_barrier.values()))
+                at_barrier = {n: each for n, each in at_barrier.items() if each.last}
+            for n in running - at_barrier.keys() - pulls.keys():
+                pulls[n] = asyncio.ensure_future(anext(stages[n], None))
             await asyncio.wait(pulls.values(), return_when="FIRST_COMPLETED")
-            before = min(levels)
+            before = min(watermarks)
             for n in [n for n, pull in pulls.items() if pull.done()]:
                 event = pulls.pop(n).result()
                 if event is None:
-                    levels[n] = math.inf
-                    flowing.remove(n)
+                    watermarks[n] = math.inf
+                    running.remove(n)
                 elif isinstance(event, Barrier):
-                    barred[n] = event
+                    at_barrier[n] = event
                 elif isinstance(event, Done):
-                    levels[n] = max(levels[n], watermark_of(event.work))
-            if min(levels) > before:
-                yield min(levels)
+                    watermarks[n] = max(watermarks[n], event.work.watermark)
+            if min(watermarks) > before:
+                yield min(watermarks)
     finally:
-        for n, events in enumerate(inputs):
+        for n, events in enumerate(stages):
             if n in pulls:
                 pulls[n].cancel()
             else:
                 await events.aclose()
 
 
+async def execute_stateful(attempt: Attempt, node: StatefulExec, works: WorkStream) -> WorkStream:
+    """Each piece of input is shuffled, given to the function, and put back in order."""
+
+    async def advance(reducers: Reducers) -> WorkStream:
+        async with aclosing(reducers.stage(eager=True).run(works)) as events:
+            async for event in events:
+                if isinstance(event, Done):
+                    read = partial(reducer_calls.advance, last_split=event.number)
+                    outputs = (Partition(reducers.number, n, read) for n in range(reducers.count))
+                    yield Work(tuple(outputs), watermark=event.work.watermark)
+                elif isinstance(event, Barrier):
+                    yield event
+
+    blocks = []
+    async with Reducers(attempt, node.key, node.stage, node.logical.exchange) as reducers:
+        key = f"{node.key}-outputs"
+        stage = StageScheduler(attempt, key, node.output_stage, ToDriver(Gather()))
+        async with aclosing(stage.run(advance(reducers))) as events:
+            async for event in events:
+                if isinstance(event, Block):
+                    blocks.append(event)
+                elif isinstance(event, Done):
+                    yield Work((_ReorderedSplit(blocks),), watermark=event.work.watermark)
+                    blocks = []
+                else:
+                    yield event
+
+
 @dataclass
-class _Reordered(Split):
-    """What the reducers of `map_with_state` gave for one piece of work."""
+class _ReorderedSplit(Split):
+    """What the reducers of `map_with_state` gave for one piece of work, in the input's order."""
 
     blocks: list[Block]
 
@@ -111,36 +145,9 @@ class _Reordered(Split):
     def __str__(self) -> str:
         return f"{self.size:,} outputs of map_with_state"
 
-    def batches(self, context: Context, demand: Pushdown) -> Iterator[Batch]:
+    def batches(self, context: Context, pushdown: Pushdown) -> Iterator[Batch]:
         records = in_source_order(block.decode() for block in self.blocks)
         return (
             Batch(records[at : at + MAX_SLICE_ROWS])
             for at in range(0, len(records), MAX_SLICE_ROWS)
         )
-
-
-async def stateful(attempt: Attempt, key: str, node: Stateful, works: Works) -> Works:
-    async def advances(reducers: Reducers) -> Works:
-        async with aclosing(reducers.stage(eager=True).run(works)) as events:
-            async for event in events:
-                if isinstance(event, Done):
-                    numbers, upto = range(reducers.count), (event.number,)
-                    shares = tuple(
-                        Partition(reducers.exchange, n, "advance", upto) for n in numbers
-                    )
-                    yield Marked(shares, watermark=watermark_of(event.work))
-                elif isinstance(event, Barrier):
-                    yield event
-
-    name, blocks = str(node.label), []
-    async with Reducers(attempt, key, name, node.exchange) as reducers:
-        stage = StageScheduler(attempt, f"{key}-outputs", f"{name}, calling", ToDriver(Gather()))
-        async with aclosing(stage.run(advances(reducers))) as events:
-            async for event in events:
-                if isinstance(event, Block):
-                    blocks.append(event)
-                elif isinstance(event, Done):
-                    yield Marked((_Reordered(blocks),), watermark=watermark_of(event.work))
-                    blocks = []
-                else:
-                    yield event

@@ -1,96 +1,81 @@
-"""Runs `sql`: the workers store its tables, DuckDB runs in the driver, and the rows are dealt.
-
-A query need not give the same rows twice, so no epoch points into one that is running.
-"""
+"""`sql`: the workers encode the tables, DuckDB runs in the driver, and its rows become splits."""
 
 from __future__ import annotations
 
 import weakref
-from collections.abc import Callable
 from concurrent.futures import wait
 from contextlib import aclosing
-from typing import TYPE_CHECKING
 
 from flowmr.block import Block
+from flowmr.io.commit.encoder import Encoder
 from flowmr.io.protocols import DirectTable
-from flowmr.planning.logical.nodes import Shuffle, Sorted, walk
-from flowmr.planning.logical.plan import LogicalPlan
-from flowmr.planning.logical.query import Query
+from flowmr.planning.physical.nodes import QueryExec
+from flowmr.query.session import QuerySession
+from flowmr.query.tables import StoredTable, TableOutput
+from flowmr.runtime.checkpoint.progress import StoreProgress
 from flowmr.runtime.driver.attempt import Attempt
 from flowmr.runtime.driver.scheduler import StageScheduler
-from flowmr.runtime.driver.work import Done, Works
-from flowmr.runtime.execution.relay import Blocks, dealt, replayed, stored
-from flowmr.runtime.tasks import ToDriver
+from flowmr.runtime.driver.work import Done, WorkStream
+from flowmr.runtime.execution.relay import BlockStream, redistribute, replay, store
+from flowmr.runtime.messages import ToDriver
 from flowmr.runtime.threads import SideThread
-
-if TYPE_CHECKING:
-    from flowmr.query.session import QuerySession
 
 _INTERRUPT_SECONDS = 0.02
 
 
-async def queried(
-    attempt: Attempt, key: str, node: Query, plan: LogicalPlan, table: Callable[[int], Works]
-) -> Works:
-    rows = _rows(attempt, key, node, table)
-    # DuckDB and a keyed verb may each take most of `memory`, so they take turns.
-    competes = any(isinstance(n, Shuffle | Sorted) and node in walk(n) for n in plan.nodes)
-    if not competes and not attempt.options.checkpoint:
-        async with aclosing(dealt(attempt, key, rows)) as works:
+async def execute_query(attempt: Attempt, node: QueryExec, inputs: list[WorkStream]) -> WorkStream:
+    rows = _run_query(attempt, node, inputs)
+    if not node.stores_rows:
+        async with aclosing(redistribute(attempt, node.key, rows)) as works:
             async for work in works:
                 yield work
         return
-    async for barrier in stored(attempt, key, rows):
+    async for barrier in store(attempt, node.key, rows):
         yield barrier
-    async for work in replayed(attempt, key, attempt.state.spool(key)):
+    async for work in replay(attempt, node.key, attempt.state.spool(node.key)):
         yield work
-    attempt.state.retire(key)
+    attempt.state.retire(node.key)
 
 
-async def _rows(attempt: Attempt, key: str, node: Query, table: Callable[[int], Works]) -> Blocks:
-    from flowmr.query.session import QuerySession
-    from flowmr.query.tables import StoredTable
-
-    state, thread = attempt.state, SideThread()
-    session = QuerySession(node.statement, str(node.label), attempt.options)
-    keys = {name: f"{key}-table-{slot}" for slot, name in enumerate(node.tables)}
+async def _run_query(attempt: Attempt, node: QueryExec, inputs: list[WorkStream]) -> BlockStream:
+    query, thread = node.logical, SideThread()
+    session = QuerySession(query.statement, str(query.label), attempt.options)
+    keys = [f"{node.key}-table-{slot}" for slot in range(len(inputs))]
     # Also called at exit, where a thread that is still inside DuckDB would abort the process.
-    end = weakref.finalize(session, _end, session, thread)
+    close = weakref.finalize(session, _close_session, session, thread)
     try:
         await thread.call(session.open)
         tables: dict[str, DirectTable | StoredTable] = {}
-        for slot, (name, its_key) in enumerate(keys.items()):
-            if files := await thread.call(node.files_of, name):
+        for slot, (name, key) in enumerate(zip(query.tables, keys, strict=True)):
+            if files := await thread.call(query.files_of, name):
                 tables[name] = files
                 continue
-            parts = _parts(attempt, its_key, f"sql table {name!r}", table(slot))
-            async for barrier in stored(attempt, its_key, parts):
+            parts = _encode_table(attempt, key, node.stage_of_input(slot), inputs[slot])
+            async for barrier in store(attempt, key, parts):
                 yield barrier
-            tables[name] = StoredTable(state.spool(its_key), state.marks.get(f"{its_key}:shape"))
+            shape = attempt.progress(StoreProgress, key).shape
+            tables[name] = StoredTable(attempt.state.spool(key), shape)
         await thread.call(session.start, tables)
         while block := await thread.call(session.next_block):
             yield block
     finally:
-        end()
-    for its_key in keys.values():
-        state.retire(its_key)
+        close()
+    for key in keys:
+        attempt.state.retire(key)
 
 
-async def _parts(attempt: Attempt, key: str, name: str, works: Works) -> Blocks:
-    """A table's records in Arrow's format. The schema that holds them all is kept as a mark."""
-    from flowmr.io.commit.encoder import Encoder
-    from flowmr.query.tables import TableOutput
-
-    encoder, marks = Encoder(name, TableOutput()), attempt.state.marks
+async def _encode_table(attempt: Attempt, key: str, name: str, works: WorkStream) -> BlockStream:
+    """A table's records in Arrow's format. Its progress keeps the schema that holds them all."""
+    encoder, progress = Encoder(name, TableOutput()), attempt.progress(StoreProgress, key)
     async with aclosing(StageScheduler(attempt, key, name, ToDriver(encoder)).run(works)) as events:
         async for event in events:
             for piece in event.decode().fragments if isinstance(event, Block) else ():
-                marks[f"{key}:shape"], _ = encoder.reconcile(piece, marks.get(f"{key}:shape"))
+                progress.shape, _ = encoder.reconcile(piece, progress.shape)
             if not isinstance(event, Done):
                 yield event
 
 
-def _end(session: QuerySession, thread: SideThread) -> None:
+def _close_session(session: QuerySession, thread: SideThread) -> None:
     """This blocks, because DuckDB must let go of the spools even if the task is cancelled again."""
     session.interrupt()
     idle = thread.submit(lambda: None)

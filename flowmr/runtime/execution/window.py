@@ -2,15 +2,14 @@
 
     mappers time the pairs ─► the driver, in order ─► mappers give them to their windows
 
-The blocks pass through the driver undecoded. It tells each what the earlier ones have closed, so
-which records are late depends on their order alone. A row's line stays behind with the first
-mapper, since finding it means reading the file again; only the file's name goes on.
+The blocks pass through the driver undecoded. It notes beside each which windows the earlier ones
+have closed, so whether a record is late depends on the order of the records alone. A record's
+line number is lost on the way, since finding it means reading the file again; its file is kept.
 """
 
 from __future__ import annotations
 
 import asyncio
-import math
 from collections import deque
 from collections.abc import AsyncGenerator, AsyncIterator, Iterator
 from contextlib import aclosing
@@ -21,24 +20,25 @@ from typing import NamedTuple
 from flowmr.batch import Batch, Location
 from flowmr.block import Block
 from flowmr.io.protocols import Split
-from flowmr.io.splits import EmptySplit
 from flowmr.kernels._native import greatest_int
 from flowmr.operators.context import Context
 from flowmr.operators.window.assign import NONE_CLOSED, WindowAssigner, window_steps_of
 from flowmr.operators.window.grid import Grid
-from flowmr.planning.logical.streaming import Windowed
+from flowmr.planning.physical.nodes import WindowExec
 from flowmr.pushdown import Pushdown
+from flowmr.runtime.checkpoint.progress import WindowProgress
 from flowmr.runtime.driver.attempt import Attempt
 from flowmr.runtime.driver.scheduler import StageScheduler
-from flowmr.runtime.driver.work import Barrier, Done, Work, Works
-from flowmr.runtime.tasks import ToDriver
+from flowmr.runtime.driver.work import Barrier, Done, Work, WorkStream
+from flowmr.runtime.messages import ToDriver
 
-_MOST_BYTES = 4 << 20
+# The driver passes its blocks on when they hold this many bytes, or this part of `memory`.
+_SPLIT_BYTES = 4 << 20
 _PART_OF_MEMORY = 64
 
 
-class Reach(NamedTuple):
-    """A timed batch, with the highest window that it closes, and the highest that it is in."""
+class _TimedBlock(NamedTuple):
+    """A batch of timed pairs, with the highest window that it closes, and the highest it is in."""
 
     block: Block
     closes: int
@@ -46,128 +46,119 @@ class Reach(NamedTuple):
     file_name: str | None = None
 
     def batch(self) -> Batch:
-        place = Location(self.file_name, None) if self.file_name else None
-        return Batch(self.block.decode().records, lambda row: place)
+        location = Location(self.file_name, None) if self.file_name else None
+        return Batch(self.block.decode().records, lambda row: location)
 
 
 @dataclass(frozen=True)
-class Reaching:
-    """The collector of timed batches."""
-
+class _TimedBlockCollector:
     grid: Grid
 
     async def __call__(
-        self, batches: AsyncIterator[Batch], context: Context, share: int | None, /
-    ) -> AsyncIterator[Reach]:
+        self, batches: AsyncIterator[Batch], context: Context, partition: int | None, /
+    ) -> AsyncIterator[_TimedBlock]:
         async for batch in batches:
             _, last, due, _ = window_steps_of(batch)
-            yield Reach(Block.of(batch), greatest_int(due) - self.grid.width, greatest_int(last))
-
-
-@dataclass(frozen=True)
-class Marked(Work):
-    """No later work has a record for a window that ends at the watermark, or before."""
-
-    watermark: float = -math.inf
-
-
-def watermark_of(work: Work) -> float:
-    return work.watermark if isinstance(work, Marked) else -math.inf
-
-
-def bare_mark(watermark: float) -> Marked:
-    return Marked((EmptySplit(),), watermark=watermark)
+            closes = greatest_int(due) - self.grid.width
+            yield _TimedBlock(Block.of(batch), closes, greatest_int(last))
 
 
 @dataclass
-class _Timed(Split):
-    """Timed batches, each with the highest window that was closed before it."""
+class _TimedSplit(Split):
+    """Timed blocks, each with the highest window that was closed before it."""
 
     grid: Grid
-    blocks: list[tuple[Reach, int]]
+    blocks: list[tuple[_TimedBlock, int]]
 
     def __post_init__(self) -> None:
-        self.size = sum(reach.block.count for reach, _ in self.blocks)
+        self.size = sum(timed.block.count for timed, _ in self.blocks)
 
     def __str__(self) -> str:
         return f"{self.size:,} records on their way into windows"
 
-    def batches(self, context: Context, demand: Pushdown) -> Iterator[Batch]:
-        # Grids of ints and of floats can be equal.
+    def batches(self, context: Context, pushdown: Pushdown) -> Iterator[Batch]:
+        # By its text, since a grid of ints can equal a grid of floats.
         key = WindowAssigner, repr(self.grid)
         if key not in context.shared:
             context.shared[key] = WindowAssigner(self.grid)
-        for reach, closed in self.blocks:
-            yield from context.shared[key].assign(reach.batch(), closed, context)
+        for timed, closed in self.blocks:
+            yield from context.shared[key].assign(timed.batch(), closed, context)
 
 
-class _Clock:
-    """The highest window that is closed, and the highest that has a record, kept in the state."""
+class _WatermarkTracker:
+    """Follows the highest window that is closed, and the highest that has a record."""
 
-    def __init__(self, attempt: Attempt, key: str, grid: Grid) -> None:
-        self._marks, self._key, self._grid = attempt.state.marks, f"{key}:windows", grid
-        self._closed, self._entered = self._marks.get(self._key, (NONE_CLOSED, NONE_CLOSED))
-        self._blocks: list[tuple[Reach, int]] = []
-        self.held_bytes = 0
+    def __init__(self, progress: WindowProgress, grid: Grid) -> None:
+        self._progress, self._grid = progress, grid
+        self._closed, self._entered = progress.windows or (NONE_CLOSED, NONE_CLOSED)
+        self._blocks: list[tuple[_TimedBlock, int]] = []
+        self.pending_bytes = 0
 
     @property
     def has_open_windows(self) -> bool:
-        return bool(self._entered > self._closed)
+        return self._entered > self._closed
 
-    def take(self, reach: Reach) -> None:
-        self._blocks.append((reach, self._closed))
-        self.held_bytes += len(reach.block.data)
-        self._closed = max(self._closed, reach.closes)
-        self._entered = max(self._entered, reach.enters)
+    def add(self, timed: _TimedBlock) -> None:
+        self._blocks.append((timed, self._closed))
+        self.pending_bytes += len(timed.block.data)
+        self._closed = max(self._closed, timed.closes)
+        self._entered = max(self._entered, timed.enters)
 
     def close_all(self) -> None:
         self._closed = self._entered
 
-    def work(self) -> Marked:
-        split, self._blocks, self.held_bytes = _Timed(self._grid, self._blocks), [], 0
-        self._marks[self._key] = self._closed, self._entered
-        return Marked((split,), watermark=self._grid.bounds()(self._closed).end)
+    def take_work(self) -> Work:
+        """The blocks that were added since the last call, and the watermark after them."""
+        split, self._blocks, self.pending_bytes = _TimedSplit(self._grid, self._blocks), [], 0
+        self._progress.windows = self._closed, self._entered
+        return Work((split,), watermark=self._grid.bounds()(self._closed).end)
 
 
-async def windowed(attempt: Attempt, key: str, node: Windowed, works: Works) -> Works:
-    clock = _Clock(attempt, key, node.timing.grid)
-    most = min(_MOST_BYTES, attempt.options.memory // _PART_OF_MEMORY)
-    async with aclosing(_timed(attempt, key, node, works)) as events:
+async def execute_window(attempt: Attempt, node: WindowExec, works: WorkStream) -> WorkStream:
+    progress = attempt.progress(WindowProgress, node.key)
+    tracker = _WatermarkTracker(progress, node.logical.timing.grid)
+    most_bytes = min(_SPLIT_BYTES, attempt.options.memory // _PART_OF_MEMORY)
+    async with aclosing(_run_timing_stage(attempt, node, works)) as events:
         async for event in events:
             if isinstance(event, Barrier):
                 yield event
-            elif isinstance(event, Reach):
-                clock.take(event)
-                if clock.held_bytes >= most:
-                    yield clock.work()
+            elif isinstance(event, _TimedBlock):
+                tracker.add(event)
+                if tracker.pending_bytes >= most_bytes:
+                    yield tracker.take_work()
             elif isinstance(event, Done):
-                if clock.held_bytes:
-                    yield clock.work()
-            elif clock.has_open_windows:
-                clock.close_all()
+                if tracker.pending_bytes:
+                    yield tracker.take_work()
+            elif tracker.has_open_windows:
+                tracker.close_all()
                 attempt.epochs.note_progress()
-                yield clock.work()
+                yield tracker.take_work()
 
 
-async def _timed(
-    attempt: Attempt, key: str, node: Windowed, works: Works
-) -> AsyncGenerator[Reach | Done | Barrier | None, None]:
-    """The events of the first half, and None for a silence of `idle` seconds.
+async def _run_timing_stage(
+    attempt: Attempt, node: WindowExec, works: WorkStream
+) -> AsyncGenerator[_TimedBlock | Done | Barrier | None, None]:
+    """The stage's events, and None when the input has been idle for `idle` seconds.
 
-    Time spent held up by a slow consumer is no silence, and nor is a backlog being worked off.
+    Time spent waiting for a slow consumer, or working off a backlog, does not count as idle.
     """
-    step, in_flight = attempt.worker_group.define(node.timing), deque[str | None]()
+    timing, idle = node.logical.timing, node.logical.idle
+    step = attempt.workers.define(timing, timing.label)
+    # The file of each piece of work that is in the stage.
+    in_flight = deque[str | None]()
 
-    async def timing() -> Works:
+    async def add_timing() -> WorkStream:
         async with aclosing(works):
             async for work in works:
                 if isinstance(work, Work):
-                    in_flight.append(_file_name(work))
-                    work = work.then(step, waits=node.timing.waits)
+                    split = work.splits[0]
+                    in_flight.append(split.file_name() if isinstance(split, Split) else None)
+                    work = work.then([step], waits=timing.waits)
                 yield work
 
-    stage = StageScheduler(attempt, key, str(node.label), ToDriver(Reaching(node.timing.grid)))
-    events, left = stage.run(timing()), node.idle
+    outlet = ToDriver(_TimedBlockCollector(timing.grid))
+    events = StageScheduler(attempt, node.key, node.stage, outlet).run(add_timing())
+    left = idle
     while True:
         upcoming = asyncio.ensure_future(anext(events, None))
         try:
@@ -183,14 +174,9 @@ async def _timed(
         if (event := upcoming.result()) is None:
             return
         if isinstance(event, Block):
-            left = node.idle
+            left = idle
             yield event.decode()._replace(file_name=in_flight[0])
             continue
         if isinstance(event, Done):
             in_flight.popleft()
         yield event
-
-
-def _file_name(work: Work) -> str | None:
-    split = work.splits[0]
-    return split.file_name() if isinstance(split, Split) else None

@@ -12,7 +12,7 @@ from flowmr.batch import Batch
 from flowmr.errors import format_error
 from flowmr.operators.keys.partitioner import ByKey
 from flowmr.runtime.meters import Stopwatch
-from flowmr.runtime.worker.actor_host import Wire
+from flowmr.runtime.worker.actor_host import BatchSender
 
 T = TypeVar("T")
 
@@ -22,12 +22,12 @@ class Inbox(Generic[T]):
 
     __module__ = "flowmr"
 
-    def __init__(self, batches: AsyncIterator[Batch], most: int) -> None:
+    def __init__(self, batches: AsyncIterator[Batch], batch_size: int) -> None:
         self._batches = batches
-        self._most = most
+        self._batch_size = batch_size
         self._batch = Batch([])
         self._rest: Iterator[T] = iter(())
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
         self._one_at_a_time = False
 
     async def __aiter__(self) -> AsyncIterator[T]:
@@ -40,13 +40,13 @@ class Inbox(Generic[T]):
         """The same records, a list at a time. No list is longer than the `buffer` option."""
         while await self._refill():
             self._one_at_a_time = False
-            yield list(islice(self._rest, self._most))
+            yield list(islice(self._rest, self._batch_size))
 
     def __iter__(self) -> Iterator[T]:
         raise TypeError("an Inbox is asynchronous: write `async for record in inbox`")
 
     async def _refill(self) -> bool:
-        async with self._turn:
+        async with self._lock:
             if not length_hint(self._rest):
                 self._one_at_a_time = False
                 batch = await anext(self._batches, None)
@@ -55,7 +55,7 @@ class Inbox(Generic[T]):
                 self._batch, self._rest = batch, iter(batch.objects())
             return True
 
-    def _in_hand(self) -> tuple[Batch | None, int]:
+    def _current_record(self) -> tuple[Batch | None, int]:
         """The batch and row of the record that the actor is working on, if that is known."""
         if not self._one_at_a_time:
             return None, 0
@@ -63,40 +63,40 @@ class Inbox(Generic[T]):
 
 
 class Outbox(Generic[T]):
-    """An actor's output. Records travel in batches, but none is kept waiting for company."""
+    """An actor's output. Records travel in batches, but none waits for its batch to fill."""
 
     __module__ = "flowmr"
 
-    def __init__(self, wire: Wire, watch: Stopwatch) -> None:
-        self._wire = wire
+    def __init__(self, output: BatchSender, watch: Stopwatch) -> None:
+        self._output = output
         self._watch = watch
-        self._most = wire.sender.capacity
+        self._batch_size = output.sender.capacity
         self._pending: list[T] = []
         self._error: Exception | None = None
 
     async def send(self, record: T) -> None:
         """Send one record, waiting while the channel is full."""
         if not self._pending:
-            await self._open()
+            await self._begin_batch()
         pending = self._pending
         pending.append(record)
-        if len(pending) >= self._most:
+        if len(pending) >= self._batch_size:
             self._flush()
 
     async def send_all(self, records: Iterable[T]) -> None:
         """Send each of `records`."""
         rest = iter(records)
-        while some := list(islice(rest, self._most - len(self._pending))):
+        while some := list(islice(rest, self._batch_size - len(self._pending))):
             if not self._pending:
-                await self._open()
+                await self._begin_batch()
             self._pending += some
-            if len(self._pending) >= self._most:
+            if len(self._pending) >= self._batch_size:
                 self._flush()
 
-    async def _open(self) -> None:
+    async def _begin_batch(self) -> None:
         if self._error:
             raise self._error
-        await self._watch.wait_for_room(self._wire.sender)
+        await self._watch.wait_for_room(self._output.sender)
         # This runs when the actor next waits for anything, so a trickle is passed on at once.
         asyncio.get_running_loop().call_soon(self._flush)
 
@@ -104,7 +104,7 @@ class Outbox(Generic[T]):
         records, self._pending = self._pending, []
         try:
             if records:
-                self._wire.push(Batch(records))
+                self._output.push(Batch(records))
         except Exception as error:
             self._error = error
 
@@ -112,7 +112,7 @@ class Outbox(Generic[T]):
         self._flush()
         if self._error:
             raise self._error
-        self._wire.sender.close()
+        self._output.sender.close()
 
 
 class Job:
@@ -128,7 +128,7 @@ class Job:
         await _pass_on(inbox, out)
 
     async def partition(self, inbox: Inbox[Any], outs: Sequence[Outbox[Any]]) -> None:
-        """Deals one mapper's records to the reducers; by default, by a hash of `record[0]`."""
+        """Sends one mapper's records to the reducers; by default, by a hash of `record[0]`."""
         route = ByKey()
         async for records in inbox.batches():
             try:

@@ -14,38 +14,36 @@ from flowmr.channels.queue import Receiver, channel
 from flowmr.errors import FlowError
 from flowmr.operators.calls.function import Function, Label
 from flowmr.runtime.meters import Stopwatch
-from flowmr.runtime.worker.actor_host import ActorHost, Wire, arrivals
+from flowmr.runtime.worker.actor_host import ActorHost, BatchSender, receive_batches
 from flowmr.runtime.worker.job import Inbox, Job, Outbox
 
 
 class JobActors:
-    """Listening starts at once, and the actors only with `run`, when every worker listens."""
+    """Its channels are opened at once. `run` starts the actors, once every worker has done that."""
 
-    def __init__(self, station: ActorHost, number: int, label: Label, job: Function) -> None:
-        self._station, self._number, self._label, self._job = station, number, label, job
-        options, listen = station.context.options, station.post.listen
-        self._map_inboxes = {
-            n: listen(((number, "map"), n)) for n in station.local(options.mappers)
-        }
+    def __init__(self, host: ActorHost, number: int, label: Label, job: Function) -> None:
+        self._host, self._number, self._label, self._job = host, number, label, job
+        options, listen = host.context.options, host.router.listen
+        self._map_inboxes = {n: listen(((number, "map"), n)) for n in host.local(options.mappers)}
         self._reduce_inboxes = {
-            n: listen((number, n), options.mappers) for n in station.local(options.reducers)
+            n: listen((number, n), options.mappers) for n in host.local(options.reducers)
         }
         self._results: dict[int, Any] = {n: channel(options.buffer) for n in self._reduce_inboxes}
 
     async def run(self) -> None:
-        """Return when all the actors have."""
-        options, actors = self._station.context.options, []
+        """Return when all the actors have returned."""
+        options, actors = self._host.context.options, []
         # The user's partitioner may send one record to several reducers, which may change it.
         copies = type(self._job.load()).partition is not Job.partition
         for n, inbox in self._map_inboxes.items():
             sender, mapped = channel(options.buffer)  # type: ignore[var-annotated]
-            wires = [self._station.wire(self._number, r, copies) for r in range(options.reducers)]
-            actors += [self._act("map", n, inbox, [Wire(sender)])]
-            actors += [self._act("partition", n, mapped, wires)]
+            outputs = [self._host.connect(self._number, r, copies) for r in range(options.reducers)]
+            actors += [self._run_actor("map", n, inbox, [BatchSender(sender)])]
+            actors += [self._run_actor("partition", n, mapped, outputs)]
         for n, inbox in self._reduce_inboxes.items():
-            actors += [self._act("reduce", n, inbox, [Wire(self._results[n][0])])]
+            actors += [self._run_actor("reduce", n, inbox, [BatchSender(self._results[n][0])])]
         if actors:
-            await asyncio.wait([self._station.spawn(self._number, actor) for actor in actors])
+            await asyncio.wait([self._host.scope.spawn(actor) for actor in actors])
 
     def end_input(self) -> None:
         for inbox in self._map_inboxes.values():
@@ -55,28 +53,32 @@ class JobActors:
         receiver: Receiver[Batch] = self._results[reducer][1]
         return receiver
 
-    async def _act(self, method: str, n: int, receiver: Receiver[Any], wires: list[Wire]) -> None:
+    async def _run_actor(
+        self, method: str, n: int, receiver: Receiver[Any], outputs: list[BatchSender]
+    ) -> None:
         kind = {"map": "mapper", "partition": "partitioner", "reduce": "reducer"}[method]
-        watch = self._station.stopwatch(str(self._label), kind, n)
-        most = self._station.context.options.buffer
+        watch = self._host.stopwatch(str(self._label), kind, n)
+        batch_size = self._host.context.options.buffer
         with name_step_in_errors(self._label):
-            await act(self._label, self._job, method, receiver, wires, watch, most)
+            await run_job_method(
+                self._label, self._job, method, receiver, outputs, watch, batch_size
+            )
         watch.stop()
-        self._station.spawn(self._number, _discard(receiver))
+        self._host.scope.spawn(_discard(receiver))
 
 
-async def act(
+async def run_job_method(
     label: Label,
     job: Function,
     method: str,
     receiver: Any,
-    wires: list[Wire],
+    outputs: list[BatchSender],
     watch: Stopwatch,
-    most: int,
+    batch_size: int,
 ) -> None:
     """Run one method of a fresh copy of the job, on the batches that `receiver` brings."""
-    inbox: Inbox[Any] = Inbox(arrivals(receiver, watch), most)
-    outs: list[Outbox[Any]] = [Outbox(wire, watch) for wire in wires]
+    inbox: Inbox[Any] = Inbox(receive_batches(receiver, watch), batch_size)
+    outs: list[Outbox[Any]] = [Outbox(output, watch) for output in outputs]
     try:
         actor = getattr(job.load(), method)
         running = actor(inbox, outs if method == "partition" else outs[0])
@@ -91,25 +93,25 @@ async def act(
         if isinstance(error, GeneratorExit) or (task and task.cancelling()):
             raise
         label = replace(label, argument=f"{label.argument}.{method}")
-        raise label.failure(error, *inbox._in_hand()) from error
+        raise label.failure(error, *inbox._current_record()) from error
     for out in outs:
         out._close()
 
 
-class JobInlet:
+class JobInput:
     """One mapper's way into the `map` actor of the same number."""
 
-    def __init__(self, station: ActorHost, job: int, mapper: int) -> None:
-        self._wire = station.wire((job, "map"), mapper)
+    def __init__(self, host: ActorHost, job: int, mapper: int) -> None:
+        self._output = host.connect((job, "map"), mapper)
 
-    async def consume(self, batches: AsyncIterator[Batch], watch: Stopwatch) -> None:
-        most = self._wire.sender.capacity
+    async def write(self, batches: AsyncIterator[Batch], watch: Stopwatch) -> None:
+        batch_size = self._output.sender.capacity
         async for batch in batches:
-            for start in range(0, len(batch), most):
-                await self._wire.send(batch.slice(start, start + most), watch)
+            for start in range(0, len(batch), batch_size):
+                await self._output.send(batch.slice(start, start + batch_size), watch)
 
     async def flush(self, watch: Stopwatch) -> None:
-        await self._wire.sender.settle()
+        await self._output.sender.settle()
 
 
 async def _discard(receiver: Receiver[Any]) -> None:

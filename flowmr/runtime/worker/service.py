@@ -1,4 +1,4 @@
-"""One worker's part in one run. The driver calls the public methods.
+"""One worker's part in one run. The driver calls the public methods, through `rpc`.
 
 reader ─► mapper ─► partitioner ═╦═► reducer ─► (the reader of the next stage)
              │                   ╚═► the reducers of other workers
@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import asyncio
 from collections import defaultdict
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, nullcontext
 from time import perf_counter
 from typing import Any
@@ -21,58 +21,59 @@ from flowmr.channels.router import Router
 from flowmr.operators.aggregate.totals import CountCollector
 from flowmr.operators.context import Context, current
 from flowmr.operators.elementwise.pushdown import plan_pushdown
-from flowmr.operators.protocols import Reducer, Transform
+from flowmr.operators.protocols import Reducer, Step, Transform
 from flowmr.pushdown import Pushdown
+from flowmr.runtime.messages import Partition, Task, ToDriver, ToJob, WorkerReport
 from flowmr.runtime.meters import Stopwatch
 from flowmr.runtime.rpc import Server
-from flowmr.runtime.tasks import Partition, Report, Task, ToDriver, ToJob
-from flowmr.runtime.worker import mapper as mapping
 from flowmr.runtime.worker.actor_host import ActorHost
-from flowmr.runtime.worker.job_actors import JobActors, JobInlet
-from flowmr.runtime.worker.shuffle import Partitioner, reduce
+from flowmr.runtime.worker.job_actors import JobActors, JobInput
+from flowmr.runtime.worker.mapper import DELIVERY_BYTES, deliver, run_mapper, run_reader
+from flowmr.runtime.worker.shuffle import ShuffleWriter, run_reducer
 
 
 class Worker:
-    def __init__(self, context: Context, post: Router) -> None:
+    def __init__(self, context: Context, router: Router) -> None:
         self._context = context
-        self._station = ActorHost(context, post)
-        self._server = Server(post, self)
+        self._host = ActorHost(context, router)
+        self._server = Server(router, self)
+        # What the driver has defined, by number. Each is unpickled when it is first needed.
         self._pickled: dict[int, Block] = {}
         self._defined: dict[int, Any] = {}
         self._transforms: dict[int, Transform] = {}
-        self._demands: dict[tuple[tuple[int, ...], int], Pushdown] = {}
-        self._inlets: dict[tuple[int, int], tuple[str, Partitioner | JobInlet]] = {}
-        self._reducers: dict[tuple[int, int], Reducer] = {}
         self._jobs: dict[int, JobActors] = {}
-        self._turns: defaultdict[tuple[int, int], asyncio.Lock] = defaultdict(asyncio.Lock)
+        # By exchange and reducer.
+        self._reducers: dict[tuple[int, int], Reducer] = {}
+        # By steps and outlet.
+        self._pushdowns: dict[tuple[tuple[int, ...], int], Pushdown] = {}
+        # By outlet and mapper. Each writer is kept with the name of its stage.
+        self._writers: dict[tuple[int, int], tuple[str, ShuffleWriter | JobInput]] = {}
+        self._mapper_locks: defaultdict[tuple[int, int], asyncio.Lock] = defaultdict(asyncio.Lock)
 
     async def watch(self) -> None:
         """Raise the first error of an actor that no other call is waiting for."""
-        raise await asyncio.shield(self._station.failure)
+        raise await asyncio.shield(self._host.scope.failure)
 
     async def define(self, number: int, definition: Block) -> None:
         self._pickled[number] = definition
 
-    async def host(self, exchange: int, reducers: int, stage: str) -> None:
-        """Start this worker's share of an exchange's reducers."""
+    async def start_reducers(self, exchange: int, count: int, stage: str) -> None:
+        """Start those of an exchange's `count` reducers that live on this worker."""
         current.set(self._context)
-        station = self._station
-        for n in station.local(reducers):
-            reducer = self._reducers[exchange, n] = self._item(exchange).reducer(self._context)
-            inbox = station.post.listen((exchange, n))
-            station.spawn(exchange, reduce(reducer, inbox, station.stopwatch(stage, "reducer", n)))
+        host = self._host
+        for n in host.local(count):
+            reducer = self._reducers[exchange, n] = self._get(exchange).reducer(self._context)
+            inbox, watch = host.router.listen((exchange, n)), host.stopwatch(stage, "reducer", n)
+            host.scope.spawn(run_reducer(reducer, inbox, watch))
 
-    async def ask(self, share: Partition) -> Any:
-        """Call a method of a reducer."""
+    async def call_reducer(
+        self, exchange: int, reducer: int, function: Callable[[Any], Any]
+    ) -> Any:
         current.set(self._context)
-        method = getattr(self._reducers[share.exchange, share.reducer], share.method)
-        return method(*share.arguments)
+        return function(self._reducers[exchange, reducer])
 
-    async def restore(self, exchange: int, reducer: int, saved: Block) -> None:
-        await self.ask(Partition(exchange, reducer, "add", (saved.decode(),)))
-
-    async def host_job(self, job: int) -> None:
-        self._jobs[job] = JobActors(self._station, job, *self._item(job))
+    async def prepare_job(self, job: int) -> None:
+        self._jobs[job] = JobActors(self._host, job, *self._get(job))
 
     async def run_job(self, job: int) -> None:
         current.set(self._context)
@@ -81,108 +82,95 @@ class Worker:
     async def end_job_input(self, job: int) -> None:
         self._jobs[job].end_input()
 
-    async def run(self, task: Task, ticket: int) -> Report:
-        """Do a task. Parts for the driver go to its channel named `ticket`."""
+    async def run(self, task: Task, channel: int) -> WorkerReport:
+        """Do a task. Any parts for the driver are sent on `channel`."""
         current.set(self._context)
-        async with self._turn(task):
+        steps: list[Step] = [self._get(number) for number in task.steps]
+        # A mapper takes its splits one at a time, unless they spend their time waiting.
+        reads_job = isinstance(task.split, Partition) and not task.split.read
+        overlaps = reads_job or any(step.waits for step in steps)
+        async with nullcontext() if overlaps else self._mapper_locks[task.outlet, task.mapper]:
             started = perf_counter()
-            transforms = [self._transform(step) for step in task.steps]
-            async with await self._read(task) as inbox:
-                watch = self._station.stopwatch(task.stage, "mapper", task.mapper)
-                async with mapping.mapper(inbox, transforms, task.number, watch) as batches:
-                    with name_step_in_errors(self._last_step(task)):
-                        await self._send_on(task, ticket, batches, watch)
+            transforms = [self._transform(number) for number in task.steps]
+            async with self._read(task, steps) as inbox:
+                watch = self._host.stopwatch(task.stage, "mapper", task.mapper)
+                async with run_mapper(inbox, transforms, task.number, watch) as batches:
+                    with name_step_in_errors((steps and steps[-1].label) or task.stage):
+                        await self._write(task, channel, batches, watch)
         report = await self.report()
-        report.seconds, report.waits = perf_counter() - started, self._waits(task)
+        report.seconds, report.waits = perf_counter() - started, any(s.waits for s in steps)
         return report
 
-    async def flush(self, outlet: int) -> Report:
-        """Return when all that has gone into an outlet here has arrived."""
+    async def flush(self, outlet: int) -> WorkerReport:
+        """Return when all that this worker has sent to an outlet has arrived."""
         current.set(self._context)
-        for (its_outlet, mapper), (stage, inlet) in list(self._inlets.items()):
+        for (its_outlet, mapper), (stage, writer) in list(self._writers.items()):
             if its_outlet == outlet:
-                await inlet.flush(self._station.stopwatch(stage, "mapper", mapper))
+                await writer.flush(self._host.stopwatch(stage, "mapper", mapper))
         return await self.report()
 
-    async def report(self) -> Report:
-        return Report(self._context.counters.take(), self._station.meters.take())
+    async def report(self) -> WorkerReport:
+        return WorkerReport(self._context.counters.take(), self._host.meters.take())
 
-    async def finish(self) -> Report:
-        """Stop every actor, and let go of the resources."""
+    async def finish(self) -> WorkerReport:
+        """Stop every actor, and exit the resources."""
         current.set(self._context)
         await self._server.cancel_others()
-        await self._station.stop()
-        for state in (self._inlets, self._reducers, self._jobs, self._transforms, self._defined):
+        await self._host.scope.cancel()
+        for state in (self._writers, self._reducers, self._jobs, self._transforms, self._defined):
             state.clear()
         await self._context.exits.aclose()
         self._context.shared.clear()
         self._pickled.clear()
         return await self.report()
 
-    def _item(self, number: int) -> Any:
+    def _get(self, number: int) -> Any:
         if number not in self._defined:
             self._defined[number] = self._pickled.pop(number).decode()
         return self._defined[number]
 
     def _transform(self, step: int) -> Transform:
         if step not in self._transforms:
-            self._transforms[step] = self._item(step).open(self._context)
+            self._transforms[step] = self._get(step).open(self._context)
         return self._transforms[step]
 
-    def _last_step(self, task: Task) -> object:
-        label = self._item(task.steps[-1]).label if task.steps else None
-        return label or task.stage
-
-    def _waits(self, task: Task) -> bool:
-        return any(self._item(step).waits for step in task.steps)
-
-    def _turn(self, task: Task) -> AbstractAsyncContextManager[Any]:
-        """A mapper takes its splits one at a time, unless they spend their time waiting."""
-        streams = isinstance(task.split, Partition) and task.split.method == "stream"
-        if streams or self._waits(task):
-            return nullcontext()
-        return self._turns[task.outlet, task.mapper]
-
-    async def _read(self, task: Task) -> AbstractAsyncContextManager[Receiver[Batch]]:
+    def _read(self, task: Task, steps: list[Step]) -> AbstractAsyncContextManager[Receiver[Batch]]:
         split, context = task.split, self._context
         if not isinstance(split, Partition):
-            batches = split.batches(context, self._demand(task))
-        elif split.method == "stream":
-            return nullcontext(self._jobs[split.exchange].results(split.reducer))
+            batches = split.batches(context, self._pushdown(task, steps))
+        elif split.read:
+            batches = split.read(self._reducers[split.exchange, split.reducer])
         else:
-            batches = await self.ask(split)
-        watch = self._station.stopwatch(task.stage, "reader", task.mapper)
-        return mapping.reader(batches, watch, context.options.buffer)
+            return nullcontext(self._jobs[split.exchange].results(split.reducer))
+        watch = self._host.stopwatch(task.stage, "reader", task.mapper)
+        return run_reader(batches, watch, context.options.buffer)
 
-    def _demand(self, task: Task) -> Pushdown:
+    def _pushdown(self, task: Task, steps: list[Step]) -> Pushdown:
         key = task.steps, task.outlet
-        if key not in self._demands:
-            outlet = self._item(task.outlet)
+        if key not in self._pushdowns:
+            outlet = self._get(task.outlet)
             counts = isinstance(outlet, ToDriver) and isinstance(outlet.collector, CountCollector)
-            steps = [self._item(step) for step in task.steps]
-            self._demands[key] = plan_pushdown(steps, self._context.options, whole=not counts)
-        return self._demands[key]
+            self._pushdowns[key] = plan_pushdown(steps, self._context.options, whole=not counts)
+        return self._pushdowns[key]
 
-    async def _send_on(
-        self, task: Task, ticket: int, batches: AsyncIterator[Batch], watch: Stopwatch
+    async def _write(
+        self, task: Task, channel: int, batches: AsyncIterator[Batch], watch: Stopwatch
     ) -> None:
-        outlet, station = self._item(task.outlet), self._station
+        outlet, host, context = self._get(task.outlet), self._host, self._context
         if isinstance(outlet, ToDriver):
-            driver = station.post.connect(self._context.workers, ticket, mapping.DELIVERY_BYTES)
+            driver = host.router.connect(context.workers, channel, DELIVERY_BYTES)
             try:
-                await mapping.deliver(
-                    outlet.collector, batches, self._context, task.share, driver, watch
-                )
+                await deliver(outlet.collector, batches, context, task.partition, driver, watch)
             finally:
                 driver.close()  # The call's reply tells the driver whether this is all.
             return
         key = task.outlet, task.mapper
-        if key not in self._inlets:
-            inlet: Partitioner | JobInlet
+        if key not in self._writers:
+            writer: ShuffleWriter | JobInput
             if isinstance(outlet, ToJob):
-                inlet = JobInlet(station, outlet.job, task.mapper)
+                writer = JobInput(host, outlet.job, task.mapper)
             else:
-                routing = station.stopwatch(task.stage, "partitioner", task.mapper)
-                inlet = Partitioner(station, outlet, self._item(outlet.exchange), routing)
-            self._inlets[key] = task.stage, inlet
-        await self._inlets[key][1].consume(batches, watch)
+                routing = host.stopwatch(task.stage, "partitioner", task.mapper)
+                writer = ShuffleWriter(host, outlet, self._get(outlet.exchange), routing)
+            self._writers[key] = task.stage, writer
+        await self._writers[key][1].write(batches, watch)

@@ -10,58 +10,56 @@ from flowmr.batch import Batch
 from flowmr.block import name_step_in_errors
 from flowmr.channels.queue import Receiver, channel
 from flowmr.operators.protocols import Exchange, Reducer
+from flowmr.runtime.messages import ToReducers
 from flowmr.runtime.meters import Stopwatch
-from flowmr.runtime.tasks import ToReducers
-from flowmr.runtime.worker.actor_host import ActorHost, Wire, arrivals
+from flowmr.runtime.worker.actor_host import ActorHost, BatchSender, receive_batches
 
 
-class Partitioner:
-    """One mapper's way into an exchange: its combiner, then an actor that routes."""
+class ShuffleWriter:
+    """One mapper's way into an exchange: its combiner, then a partitioner actor."""
 
     def __init__(
-        self, station: ActorHost, outlet: ToReducers, exchange: Exchange, watch: Stopwatch
+        self, host: ActorHost, outlet: ToReducers, exchange: Exchange, watch: Stopwatch
     ) -> None:
         self._outlet = outlet
-        self._combiner = exchange.combiner(station.context, outlet.side)
-        self._route = exchange.route(station.context)
-        self._wires = [station.wire(outlet.exchange, n) for n in range(outlet.reducers)]
+        self._combiner = exchange.combiner(host.context, outlet.side)
+        self._route = exchange.route(host.context)
+        self._reducers = [host.connect(outlet.exchange, n) for n in range(outlet.reducers)]
         # A combiner gives its batches lazily, so only one split at a time may be inside it.
-        self._turn = asyncio.Lock()
-        sender, inbox = channel(station.context.options.buffer)  # type: ignore[var-annotated]
-        self._intake = Wire(sender)
-        self._watch = watch
-        station.spawn(outlet.exchange, self._partition(inbox))
+        self._combiner_lock = asyncio.Lock()
+        sender, inbox = channel(host.context.options.buffer)  # type: ignore[var-annotated]
+        self._partitioner = BatchSender(sender)
+        host.scope.spawn(self._run_partitioner(inbox, watch))
 
-    async def consume(self, batches: AsyncIterator[Batch], watch: Stopwatch) -> None:
+    async def write(self, batches: AsyncIterator[Batch], watch: Stopwatch) -> None:
         async for batch in batches:
             batch.side = self._outlet.side
-            async with self._turn:
-                await self._pass_on(self._combiner.add(batch), watch)
+            async with self._combiner_lock:
+                await self._send(self._combiner.add(batch), watch)
         if self._outlet.eager:
             await self.flush(watch)
 
     async def flush(self, watch: Stopwatch) -> None:
         """Return when the reducers have taken in all that this mapper has made."""
-        async with self._turn:
-            await self._pass_on(self._combiner.flush(), watch)
+        async with self._combiner_lock:
+            await self._send(self._combiner.flush(), watch)
             watch.stop()
-            for wire in (self._intake, *self._wires):
-                await wire.sender.settle()
+            for each in (self._partitioner, *self._reducers):
+                await each.sender.settle()
 
-    async def _pass_on(self, batches: Iterable[Batch], watch: Stopwatch) -> None:
+    async def _send(self, batches: Iterable[Batch], watch: Stopwatch) -> None:
         for batch in batches:
             if batch:
                 batch.side = self._outlet.side
-                await self._intake.send(batch, watch)
+                await self._partitioner.send(batch, watch)
 
-    async def _partition(self, inbox: Receiver[Any]) -> None:
-        with name_step_in_errors(self._watch.stage):
-            async for batch in arrivals(inbox, self._watch):
-                for reducer, part in self._route(batch, len(self._wires)):
-                    await self._wires[reducer].send(part, self._watch)
+    async def _run_partitioner(self, inbox: Receiver[Any], watch: Stopwatch) -> None:
+        with name_step_in_errors(watch.stage):
+            async for batch in receive_batches(inbox, watch):
+                for reducer, part in self._route(batch, len(self._reducers)):
+                    await self._reducers[reducer].send(part, watch)
 
 
-async def reduce(reducer: Reducer, inbox: Receiver[Any], watch: Stopwatch) -> None:
-    """The reducer actor."""
-    async for batch in arrivals(inbox, watch):
+async def run_reducer(reducer: Reducer, inbox: Receiver[Any], watch: Stopwatch) -> None:
+    async for batch in receive_batches(inbox, watch):
         reducer.add(batch)

@@ -55,7 +55,7 @@ def collected_losing_a_node(flow, cluster, directory):
     """The records and the stats. A node dies when the first reducers have their input.
 
     The next reducer takes the one CPU that is left before Ray knows of the loss, and that CPU is
-    needed to make its parcels again.
+    needed to make its outputs again.
     """
 
     def wait(record):
@@ -97,7 +97,7 @@ def test_two_nodes_give_the_local_result_even_if_one_dies_mid_shuffle(job, clust
     result, stats = collected_losing_a_node(flow, cluster, tmp_path)
     assert arranged(result) == expected
     assert stats.counters == {"lines": LINES}
-    # Ray made the lost parcels again, and the run did not have to start over.
+    # Ray made the lost outputs again, and the run did not have to start over.
     first_lines = [name.split("-")[1] for name in os.listdir(reads)]
     # A sort's second stage may have left copies of all that was lost.
     assert len(first_lines) > len(set(first_lines)) or job is sort

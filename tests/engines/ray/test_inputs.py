@@ -7,21 +7,25 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from flowmr.batch import Batch, Location
-from flowmr.engines.ray.inputs import divided
+from flowmr.engines.ray.inputs import divide
 from flowmr.engines.ray.object_store import ShuffleBlock
-from flowmr.engines.ray.rebatch import evened
+from flowmr.engines.ray.rebatch import rebatch
 
 
 @settings(derandomize=True)
 @given(sizes=st.lists(st.integers(1, 9)), count=st.integers(1, 12), dropped=st.integers(0, 9))
 def test_runs_cover_the_records_once_and_in_order(sizes, count, dropped):
     bounds = pairwise(accumulate(sizes, initial=0))
-    parcels = [ShuffleBlock(range(start, stop), stop - start, 0, 0) for start, stop in bounds]
+    shuffle_blocks = [
+        ShuffleBlock(range(start, stop), stop - start, 0, 0) for start, stop in bounds
+    ]
     wanted = max(0, sum(sizes) - dropped)
-    runs, records = list(divided(parcels, wanted, count)), []
+    runs, records = list(divide(shuffle_blocks, wanted, count)), []
     for run in runs:
         assert run.position == len(records)
-        records += [n for each in run.parcels for n in each.reference][run.skip :][: run.size]
+        records += [n for each in run.shuffle_blocks for n in each.reference][run.skip :][
+            : run.size
+        ]
     assert records == list(range(wanted)) and len(runs) <= count
 
 
@@ -35,7 +39,7 @@ async def test_even_batches_keep_their_origins_and_come_before_an_error(size):
 
     batches = []
     with pytest.raises(KeyError):
-        async for batch in evened(uneven()):
+        async for batch in rebatch(uneven()):
             batches.append(batch)
     assert list(map(len, batches)) == [4_096, 4_096, 1_808]
     assert [n for batch in batches for n in batch.records] == list(range(10_000))

@@ -12,7 +12,7 @@ import pytest
 from support.ray_cluster import two_nodes
 
 import flowmr
-from flowmr.engines.ray.connection import secluded
+from flowmr.engines.ray.connection import isolated_ray
 
 pytestmark = pytest.mark.services
 
@@ -59,6 +59,6 @@ def test_a_ray_that_flowmr_starts_stays_on_loopback_and_ends_with_the_script(tmp
 
 def test_ray_address_names_the_cluster_to_join(tmp_path):
     address = two_nodes().address
-    with secluded():
+    with isolated_ray():
         seen = run_script(tmp_path, RAY_ADDRESS=address)
     assert (seen["total"], seen["nodes"]) == (90, 2)

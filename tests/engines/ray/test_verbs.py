@@ -21,10 +21,10 @@ pytestmark = [pytest.mark.services, pytest.mark.usefixtures("cluster")]
 @pytest.fixture
 def tasks(monkeypatch):
     """The tasks that the driver has given to Ray."""
-    given, perform = [], scheduler.Scheduler._perform
+    given, perform = [], scheduler.RayScheduler._run_task
     monkeypatch.setattr(
-        scheduler.Scheduler,
-        "_perform",
+        scheduler.RayScheduler,
+        "_run_task",
         lambda self, task: perform(self, given.append(task) or task),
     )
     return given

@@ -1,10 +1,15 @@
-"""What the driver asks of a worker. Things that many tasks share are sent once, under a number."""
+"""What the driver and a worker tell each other.
+
+Steps, exchanges and outlets are shared by many tasks. Each is sent once, then named by number.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from flowmr.batch import Batch
 from flowmr.io.protocols import Split
 from flowmr.io.splits import MemorySplit
 from flowmr.operators.context import Counters
@@ -14,19 +19,25 @@ from flowmr.runtime.meters import Meters
 
 @dataclass(frozen=True)
 class Partition:
-    """What one reducer gives when `method` is called. It is read on that reducer's worker."""
+    """The output of one reducer. A task that reads it runs on that reducer's worker."""
 
+    # The number of the exchange, or of the `Job`.
     exchange: int
     reducer: int
-    method: str = "drain"
-    arguments: tuple[Any, ...] = ()
+    # Gives the batches, from the reducer. None for a `Job`, whose reducers send theirs as they go.
+    read: Callable[[Any], Iterator[Batch]] | None
 
     def __str__(self) -> str:
         return f"the results of reducer {self.reducer}"
 
 
+TaskInput = Split | Partition
+
+
 @dataclass(frozen=True)
 class ToDriver:
+    """Through a collector, which makes parts for the driver."""
+
     collector: Collector
 
 
@@ -42,9 +53,12 @@ class ToReducers:
 
 @dataclass(frozen=True)
 class ToJob:
+    """To the `map` actors of a `Job`."""
+
     job: int
 
 
+# Where a stage's tasks send their records.
 Outlet = ToDriver | ToReducers | ToJob
 
 
@@ -54,22 +68,22 @@ class Task:
 
     stage: str
     number: int
-    split: Split | Partition
+    split: TaskInput
     steps: tuple[int, ...]
     outlet: int
     mapper: int
 
     @property
-    def share(self) -> int | None:
+    def partition(self) -> int | None:
         """The reducer whose results these are, if they come in one piece."""
         split = self.split
         if isinstance(split, MemorySplit):
             return split.blocks[0].share
-        return split.reducer if isinstance(split, Partition) and split.method != "stream" else None
+        return split.reducer if isinstance(split, Partition) and split.read else None
 
 
 @dataclass
-class Report:
+class WorkerReport:
     """What a worker has counted since its last report, and how the task went, if there was one."""
 
     counters: Counters

@@ -1,0 +1,41 @@
+"""What the driver can ask of a reducer. It sends one of these functions to the worker."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from flowmr.batch import Batch
+from flowmr.block import Block
+from flowmr.operators.protocols import MaterializingReducer, Reducer, StateReducer, WindowReducer
+
+if TYPE_CHECKING:
+    from flowmr.operators.memory.materialize import Summary
+
+
+def drain(reducer: Reducer) -> Iterator[Batch]:
+    return reducer.drain()
+
+
+def save(reducer: Reducer) -> Iterator[Batch]:
+    return reducer.save()
+
+
+def restore(reducer: Reducer, saved: Block) -> None:
+    reducer.add(saved.decode())
+
+
+def summarize(reducer: MaterializingReducer) -> Summary:
+    return reducer.summary()
+
+
+def close_windows(reducer: WindowReducer, watermark: float) -> list[float]:
+    return reducer.close(watermark)
+
+
+def window_results(reducer: WindowReducer, end: float) -> Iterator[Batch]:
+    return reducer.results(end)
+
+
+def advance(reducer: StateReducer, last_split: int) -> Iterator[Batch]:
+    return reducer.advance(last_split)
