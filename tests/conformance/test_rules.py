@@ -126,7 +126,8 @@ def test_keys_are_equal_when_a_dict_says_so(count, options):
     point = collections.namedtuple("point", "x y")
     colour = enum.Enum("colour", "red green")
     cell = dataclasses.make_dataclass("cell", ["row"], frozen=True)
-    keys = [1, 1.0, True, np.int64(1), decimal.Decimal(1), 0, -0.0, 2**53 + 1, 2.0**53, "a", b"a"]
+    # A dict itself raises if it has to compare a Decimal with a NumPy integer, so those differ.
+    keys = [1, 1.0, True, decimal.Decimal(1), 0, np.int64(0), -0.0, 2**53 + 1, 2.0**53, "a", b"a"]
     keys += [None, ("x", None), (1, 2), point(1.0, 2), frozenset("abc"), frozenset("cba")]
     keys += [datetime.date(2020, 1, 1), decimal.Decimal("0.5"), 0.5, *colour, cell(1), cell(1.0)]
     records = [(key, 1) for key in keys for _ in range(5)]
