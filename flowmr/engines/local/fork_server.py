@@ -27,6 +27,9 @@ _PRELOADED = (
     "operators.join.exchange",
     "operators.sort.exchange",
     "formats.sinks",
+    "formats.text.writer",
+    "formats.json.writer",
+    "formats.csv.writer",
 )
 
 
