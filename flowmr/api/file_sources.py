@@ -121,6 +121,6 @@ def read_files(paths: PathArgument) -> Flow[tuple[str, bytes]]:
     >>> fm.read_files("*.bin").collect()
     [('logo.bin', b'GIF89a')]
     """
-    from flowmr.io.files.whole_files import FilesSource
+    from flowmr.io.files.whole_files import WholeFileSource
 
-    return Flow._read(FilesSource(paths))
+    return Flow._read(WholeFileSource(paths))

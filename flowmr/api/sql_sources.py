@@ -27,18 +27,18 @@ def sql(
     >>> fm.sql("select city, sum(n) as n from sales group by city", {"sales": sales}).collect()
     [{'city': 'Oslo', 'n': 5}]
     """
-    return query_over(Label.here("sql"), query, tables, params, {})
+    return make_query(Label.here("sql"), query, tables, params, {})
 
 
-def query_over(
+def make_query(
     label: Label,
     query: str,
     tables: Mapping[str, Flow[Any]],
     params: Sequence[Any] | Mapping[str, Any],
-    cells: Mapping[str, Any],
-    note_columns: Callable[[list[str]], None] | None = None,
+    inference: Mapping[str, Any],
+    on_columns: Callable[[list[str]], None] | None = None,
 ) -> Flow[dict[str, Any]]:
-    """`sql`, where the tables named in `cells` hold text that is to be given types."""
+    """`sql`, with type inference for the tables named in `inference`, whose cells are text."""
     from flowmr.io.database.connection import check_query
     from flowmr.query.session import Statement
 
@@ -47,7 +47,7 @@ def query_over(
     require("pyarrow", "sql")
     bound = copy.deepcopy(dict(params) if isinstance(params, Mapping) else list(params))
     nodes = {name: flow._node for name, flow in tables.items()}
-    return Flow(Query(label, Statement(query, bound, cells, note_columns), nodes))
+    return Flow(Query(label, Statement(query, bound, inference, on_columns), nodes))
 
 
 def read_database(

@@ -9,7 +9,7 @@ import warnings
 from typing import Any
 
 from flowmr.api.flow import Flow, from_iterable
-from flowmr.api.sql_sources import query_over
+from flowmr.api.sql_sources import make_query
 from flowmr.cli.flags import add_flags, apply_flags
 from flowmr.cli.result_table import format_table
 from flowmr.errors import ConfigError
@@ -39,10 +39,10 @@ def main(arguments: list[str]) -> int:
     # Known once the query has begun.
     columns: list[str] = []
 
-    def note_columns(names: list[str]) -> None:
+    def save_columns(names: list[str]) -> None:
         columns[:] = names
 
-    rows = query_over(Label("sql"), parsed.query, tables, (), typed, note_columns)
+    rows = make_query(Label("sql"), parsed.query, tables, (), typed, save_columns)
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_: print(f"warning: {message}", file=sys.stderr)
         _write(rows, columns, parsed.output, parsed.format)
@@ -132,14 +132,14 @@ def _write(rows: Flow[dict[str, Any]], columns: list[str], path: str, name: str 
         *others, last = (each.name for each in FORMATS)
         raise ConfigError(f"to write {path}, give --format {', '.join(others)} or {last}")
     if format.text_cells:
-        rows = rows.map(_flattened)
+        rows = rows.map(_nested_to_json)
     count = rows._write(format.make_output(path), path)
     # A writer learns its columns from the first row. With no row, it runs again and is told them.
     if not count and columns and (output := format.make_empty_output(path, columns)):
         from_iterable(())._write(output, path)
 
 
-def _flattened(row: dict[str, Any]) -> dict[str, Any]:
+def _nested_to_json(row: dict[str, Any]) -> dict[str, Any]:
     """Lists and structs as JSON, for a format whose cells are text."""
     for name, value in row.items():
         if isinstance(value, list | dict):

@@ -64,7 +64,7 @@ class MapInput(Split):
         plain = is_splittable(file, _BYTES.encoding)
         with open_range(file, start, start + self.size) if plain else open_stream(file) as stream:
             if not start:
-                stream.drop(BOM)
+                stream.skip_prefix(BOM)
             blocks = SegmentReader(stream, _BYTES, LineNumbers(file, b"\n").at if plain else None)
             while block := blocks.take(_BLOCK_BYTES):
                 yield with_line_feeds(block.data)

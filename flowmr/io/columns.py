@@ -13,12 +13,13 @@ from flowmr.errors import ConfigError, OutputError
 from flowmr.kernels._native import Vector
 from flowmr.operators.records import objects
 
-_NAME_THEM = "Map each record to a dict first."
+_ADVICE = "Map each record to a dict first."
 
 
-class Columns(NamedTuple):
+class ColumnValues(NamedTuple):
     # None for plain tuples and lists, whose cells have only positions.
     names: tuple[str, ...] | None
+    # One entry for each column.
     cells: Sequence[Records]
 
 
@@ -33,7 +34,7 @@ def parse_column_names(given: object, argument: str) -> tuple[str, ...]:
     return names
 
 
-def fields_of(record: Any) -> Mapping[Any, Any] | None:
+def get_fields(record: Any) -> Mapping[Any, Any] | None:
     """The named values of a mapping, a namedtuple or a dataclass."""
     if isinstance(record, dict | Mapping):
         return record
@@ -44,8 +45,8 @@ def fields_of(record: Any) -> Mapping[Any, Any] | None:
     return None
 
 
-def columns_of(records: Records, names: tuple[str, ...] | None = None) -> Columns:
-    """Take one or more records apart. A key that a record lacks is None.
+def to_columns(records: Records, names: tuple[str, ...] | None = None) -> ColumnValues:
+    """Split one or more records into columns. A key that a record lacks is None.
 
     Without `names`, the columns are all the keys, in the order that they first appear.
     """
@@ -53,21 +54,21 @@ def columns_of(records: Records, names: tuple[str, ...] | None = None) -> Column
         found = records.names
         if found and sorted(found) == sorted(names or found):
             cells = dict(zip(found, records.children, strict=True))
-            return Columns(names or found, [cells[name] for name in names or found])
+            return ColumnValues(names or found, [cells[name] for name in names or found])
     if isinstance(records, Vector) and records.kind == "tuple" and not records.has_nulls:
         width = len(records.children)
         if width and records.record_class is None and (names is None or len(names) == width):
-            return Columns(names, records.children)
+            return ColumnValues(names, records.children)
     rows = objects(records)
     kinds = set(map(type, rows))
     if kinds <= {tuple, list}:
-        return _by_position(rows, names)
+        return _split_tuples(rows, names)
     if kinds != {dict}:
-        rows = [_as_dict(row, names) for row in rows]
-    return _by_name(rows, names)
+        rows = [_to_dict(row, names) for row in rows]
+    return _split_dicts(rows, names)
 
 
-def check_known(found: Iterable[str], known: Sequence[str]) -> None:
+def check_known_columns(found: Iterable[str], known: Sequence[str]) -> None:
     for name in found:
         if name not in known:
             raise OutputError(
@@ -77,21 +78,21 @@ def check_known(found: Iterable[str], known: Sequence[str]) -> None:
             )
 
 
-def _as_dict(record: Any, names: tuple[str, ...] | None) -> dict[Any, Any]:
-    fields = fields_of(record)
+def _to_dict(record: Any, names: tuple[str, ...] | None) -> dict[Any, Any]:
+    fields = get_fields(record)
     if fields is not None:
         return dict(fields)
     if names is not None and isinstance(record, tuple | list):
         _check_widths([record], len(names))
         return dict(zip(names, record, strict=True))
-    raise OutputError(f"a {type(record).__name__} has no column names. {_NAME_THEM}")
+    raise OutputError(f"a {type(record).__name__} has no column names. {_ADVICE}")
 
 
-def _by_position(rows: list[Any], names: tuple[str, ...] | None) -> Columns:
+def _split_tuples(rows: list[Any], names: tuple[str, ...] | None) -> ColumnValues:
     _check_widths(rows, len(names or rows[0]))
     if not rows[0]:
-        raise OutputError(f"a record has no columns. {_NAME_THEM}")
-    return Columns(names, [list(column) for column in zip(*rows, strict=True)])
+        raise OutputError(f"a record has no columns. {_ADVICE}")
+    return ColumnValues(names, [list(column) for column in zip(*rows, strict=True)])
 
 
 def _check_widths(rows: list[Any], width: int) -> None:
@@ -99,22 +100,22 @@ def _check_widths(rows: list[Any], width: int) -> None:
         raise OutputError(f"a record has {other} values, but there are {width} columns")
 
 
-def _by_name(rows: list[dict[Any, Any]], names: tuple[str, ...] | None) -> Columns:
+def _split_dicts(rows: list[dict[Any, Any]], names: tuple[str, ...] | None) -> ColumnValues:
     found = tuple(dict.fromkeys(chain.from_iterable(rows)))
     for key in found:
         if not isinstance(key, str):
             raise OutputError(f"a column's name must be a str, not {key!r:.80}")
     if names is not None:
-        check_known(found, names)
+        check_known_columns(found, names)
     names = names or found
     try:
-        return Columns(names, [list(map(itemgetter(name), rows)) for name in names])
+        return ColumnValues(names, [list(map(itemgetter(name), rows)) for name in names])
     except KeyError:
-        return Columns(names, [[row.get(name) for row in rows] for name in names])
+        return ColumnValues(names, [[row.get(name) for row in rows] for name in names])
 
 
-def dicts_of(columns: Mapping[str, Records], count: int) -> Records:
-    """`count` rows with these columns: a vector, if they all are."""
+def to_dicts(columns: Mapping[str, Records], count: int) -> Records:
+    """`count` dicts with these columns. They are one Vector if every column is a Vector."""
     vectors = [column for column in columns.values() if isinstance(column, Vector)]
     if not columns:
         return Vector.constant({}, count) or [{} for _ in range(count)]

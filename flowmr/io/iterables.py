@@ -23,8 +23,8 @@ from flowmr.operators.keys.encoding import encode_any
 # The loop of a caller that awaits its action. Async iterables are pulled there.
 caller_loop: ContextVar[asyncio.AbstractEventLoop | None] = ContextVar("loop", default=None)
 
-_MOST_RECORDS = 1 << 16
-_MOST_BYTES = 2 << 20
+_MAX_RECORDS = 1 << 16
+_MAX_BYTES = 2 << 20
 _BLOCK_RECORDS = 4096
 # How long a split that has a record waits for more.
 _LINGER_SECONDS = 0.002
@@ -37,19 +37,19 @@ class IterableSource(Source):
             hint = " Call it first." if callable(items) else ""
             raise PlanError(f"from_iterable needs an iterable, not {type(items).__name__}.{hint}")
         self._items = items
-        self._spent = False
+        self._is_used = False
         self.rewinds = isinstance(items, Collection) and not isinstance(items, Iterator)
         self.live = not self.rewinds
 
     def open(self, options: Options) -> Cursor:
         if self.rewinds:
             return _CollectionCursor(self._items, options)
-        if self._spent:
+        if self._is_used:
             raise InputError(
                 "from_iterable was given an iterator, and an earlier action has used it. "
                 "Give it a list, or put cache() after it."
             )
-        self._spent = hasattr(self._items, "__next__") or hasattr(self._items, "__anext__")
+        self._is_used = hasattr(self._items, "__next__") or hasattr(self._items, "__anext__")
         return _IteratorCursor(self._items, options)
 
     def fingerprint(self) -> str:
@@ -61,26 +61,26 @@ class IterableSource(Source):
 
 class _ItemCursor(Cursor):
     def __init__(self, options: Options) -> None:
-        self.max_split_size = _MOST_RECORDS
-        self._most_bytes = min(options.chunk_size, _MOST_BYTES, options.memory // 64)
+        self.max_split_size = _MAX_RECORDS
+        self._max_bytes = min(options.chunk_size, _MAX_BYTES, options.memory // 64)
         self._taken = 0
 
-    def _split(self, items: list[Any]) -> Split | None:
+    def _make_split(self, items: list[Any]) -> Split | None:
         if not items:
             return None
         starts = range(0, len(items), _BLOCK_RECORDS)
         try:
-            pieces = (_distinct_objects(items[at : at + _BLOCK_RECORDS]) for at in starts)
+            pieces = (_copy_repeated(items[at : at + _BLOCK_RECORDS]) for at in starts)
             split = MemorySplit(tuple(Block.of(Batch(piece)) for piece in pieces), self._taken)
         except StepError as error:
             raise InputError(f"from_iterable: {error}") from error.__cause__
         self._taken += len(items)
-        fitting = len(items) * self._most_bytes // sum(len(block.data) for block in split.blocks)
-        self.max_split_size = max(1, min(fitting, _MOST_RECORDS))
+        fitting = len(items) * self._max_bytes // sum(len(block.data) for block in split.blocks)
+        self.max_split_size = max(1, min(fitting, _MAX_RECORDS))
         return split
 
 
-def _distinct_objects(items: list[Any]) -> list[Any]:
+def _copy_repeated(items: list[Any]) -> list[Any]:
     """A pickle keeps `[row] * 3` as one object, but records must behave as separate copies."""
     if _IMMUTABLE.issuperset(map(type, items)) or len(set(map(id, items))) == len(items):
         return items
@@ -98,7 +98,7 @@ class _CollectionCursor(_ItemCursor):
         self._rest = iter(items)
 
     def take(self, size: int) -> Split | None:
-        return self._split(list(islice(self._rest, size)))
+        return self._make_split(list(islice(self._rest, size)))
 
     def position(self) -> int:
         return self._taken
@@ -116,7 +116,7 @@ class _CollectionCursor(_ItemCursor):
 
 
 class _IteratorCursor(_ItemCursor):
-    """The iterator is pulled on a thread or loop apart, so a slow one holds no record back."""
+    """Pulls on another thread or loop, so that items are not delayed while it waits for more."""
 
     def __init__(self, items: Any, options: Options) -> None:
         super().__init__(options)
@@ -131,15 +131,15 @@ class _IteratorCursor(_ItemCursor):
         self._cancel_puller: Any = lambda: None
 
     def take(self, size: int) -> Split | None:
-        return self._split(self._gather(size))
+        return self._make_split(self._gather(size))
 
     def position(self) -> tuple[int, str]:
         return self._taken, self._digest.hexdigest() if self._digest else ""
 
     def seek(self, position: tuple[int, str]) -> None:
-        """An iterator is known only by its items, so those that were done are pulled again."""
+        """Pull and drop the items that were already processed, and check that they are the same."""
         while self._taken < position[0]:
-            items = self._gather(min(position[0] - self._taken, _MOST_RECORDS))
+            items = self._gather(min(position[0] - self._taken, _MAX_RECORDS))
             if not items:
                 break
             self._taken += len(items)
@@ -221,7 +221,7 @@ class _IteratorCursor(_ItemCursor):
                         if self._closed:
                             break
                     elif len(ready) % 256 == 0:
-                        await asyncio.sleep(0)  # Or one that never waits would hold the loop.
+                        await asyncio.sleep(0)  # The iterable may never yield to the loop.
         except BaseException as error:
             self._error = error
         self._end()

@@ -1,4 +1,4 @@
-"""The shapes of sources. The driver cuts a source into splits, and workers read them."""
+"""What a source provides. Its cursor cuts the input into splits, and the workers read them."""
 
 from __future__ import annotations
 
@@ -17,11 +17,11 @@ from flowmr.pushdown import Pushdown
 class Split(ABC):
     """A picklable piece of input: either where to find it, or its content. `str` names it."""
 
-    # In the cursor's unit.
+    # In its cursor's unit: bytes, rows or ranges.
     size: int
 
     def file_name(self) -> str | None:
-        """That of the one file that all its records come from, where a live source knows it."""
+        """The name of the one file that all its records come from, if a live source knows it."""
         return None
 
     @abstractmethod
@@ -29,16 +29,19 @@ class Split(ABC):
         """Read the records, a cache-sized batch at a time; good rows come before an error."""
 
     async def load(self) -> Split:
-        """The same split with its content inside, as the multiplexing reader deals it."""
+        """The same split with its bytes inside, for when the driver does all the reading."""
         return self
 
 
 class Cursor(ABC):
-    """One pass over a source. Its methods are called on one thread, and may block."""
+    """One pass over a source, which gives its splits in order.
 
-    # How much there is in all, if that is known, in a unit of the cursor's choice.
+    Its methods are called on one thread, and may block.
+    """
+
+    # The size of the whole input, if that is known. Each cursor chooses its unit of size.
     total: int | None = None
-    # The largest split that keeps to `chunk_size`, and a good size for the first, in that unit.
+    # The largest split that keeps to `chunk_size`, and a good size for the first split.
     max_split_size: int
     first_split_size: int = 1
 
@@ -62,7 +65,7 @@ class Cursor(ABC):
         """Plain data that differs if the input has changed, so that positions would be wrong."""
 
     def close(self) -> None:  # noqa: B027
-        """Let go of the input. May be called from another thread, while `take` waits."""
+        """Release the input. May be called from another thread, while `take` waits."""
 
 
 class DirectTable(ABC):
@@ -88,7 +91,7 @@ class Source(ABC):
     live = False
     # It never ends by itself.
     endless = False
-    # Its input may grow, so a checkpoint outlives the run and the next one goes on from there.
+    # Its input may grow, so the checkpoint is kept after the run, and the next run resumes from it.
     follows = False
     on_error: OnError = "raise"
 
@@ -107,7 +110,7 @@ class Source(ABC):
         return self.fingerprint()
 
     def explain(self, options: Options, pushdown: Pushdown) -> str:
-        """`describe`, and what the reader leaves out for this demand."""
+        """`describe`, and the columns and rows that `pushdown` lets the reader skip."""
         return self.describe()
 
     def would_follow(self, path: str) -> bool:

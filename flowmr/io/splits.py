@@ -1,4 +1,4 @@
-"""A split that carries its records with it."""
+"""Splits that are not tied to one kind of source."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from flowmr.pushdown import Pushdown
 
 @dataclass(frozen=True)
 class MemorySplit(Split):
-    """Encoded batches. `position` is the first one's place in its flow."""
+    """Encoded batches. `position` is the number of records before them in their flow."""
 
     blocks: tuple[Block, ...]
     position: int = 0
@@ -31,8 +31,32 @@ class MemorySplit(Split):
         return f"records {self.position + 1:,} to {self.position + self.size:,}"
 
 
+@dataclass
+class CombinedSplit(Split):
+    """Small files, read one after another as one piece of work."""
+
+    splits: list[Split]
+
+    def __post_init__(self) -> None:
+        self.size = sum(split.size for split in self.splits)
+
+    def __str__(self) -> str:
+        return f"{len(self.splits):,} files, from {self.splits[0]} to {self.splits[-1]}"
+
+    def batches(self, context: Context, pushdown: Pushdown) -> Iterator[Batch]:
+        for split in self.splits:
+            yield from split.batches(context, pushdown)
+
+    async def load(self) -> Split:
+        return CombinedSplit([await split.load() for split in self.splits])
+
+
+def combine_splits(splits: list[Split]) -> Split | None:
+    return CombinedSplit(splits) if len(splits) > 1 else next(iter(splits), None)
+
+
 class EmptySplit(Split):
-    """A split with no records, for work that only carries news."""
+    """A split with no records, for a task that only carries a watermark or a position."""
 
     size = 0
 

@@ -52,10 +52,10 @@ class Pin(NamedTuple):
 # By today's qualified name. After a renaming, change the keys and never the values.
 PINNED = {
     "TypeInference": Pin("Cells", {"decimal": "decimal", "thousands": "thousands", "text": "text"}),
-    "_Query": Pin(
+    "_SourceQuery": Pin(
         "_Query", {"connect": "connect", "text": "text", "params": "params", "key": "key"}
     ),
-    "_flattened": Pin("_flattened"),
+    "_nested_to_json": Pin("_flattened"),
 }
 
 

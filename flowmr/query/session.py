@@ -20,7 +20,7 @@ from flowmr.config.options import Options
 from flowmr.errors import FlowError, InputError, PlanError, StepError
 from flowmr.extras import require
 from flowmr.io.database.connection import Parameters
-from flowmr.io.database.quoting import literals, name
+from flowmr.io.database.quoting import quote_list, quote_name
 from flowmr.io.protocols import DirectTable
 from flowmr.query.csv_types import TypeInference
 
@@ -34,7 +34,7 @@ _MISSING_COLUMN = re.compile(
     r"(?: not found| does not exist| in EXCLUDE|$)",
     re.MULTILINE,
 )
-# A view needs a column, so this stands in a table that has none. Results leave it out.
+# A view needs a column, so a table that has none is given this one. Results leave it out.
 _NO_COLUMN = "flowmr_no_column"
 _OVERLOADS = re.compile(r"\n\tCandidate functions:(\n\t.*)*")
 _ORDER_BY = re.compile(rb"order\s+by\b", re.IGNORECASE)
@@ -51,10 +51,10 @@ _ADVICE = {
 class Statement:
     text: str
     params: Parameters = ()
-    # The tables whose text is to be given types.
-    cells: Mapping[str, TypeInference] = field(default_factory=dict)
-    # Is told the result's columns, which a result with no rows does not show.
-    note_columns: Callable[[list[str]], None] | None = None
+    # How to infer the column types of each table whose cells are all text.
+    inference: Mapping[str, TypeInference] = field(default_factory=dict)
+    # Called with the result's column names, which a result with no rows would not show.
+    on_columns: Callable[[list[str]], None] | None = None
 
     def has_order(self) -> bool:
         """Whether it has an ORDER BY outside all brackets."""
@@ -72,7 +72,7 @@ class QuerySession:
         self._exits = ExitStack()
         self._connection: Any = None
         self._stored: dict[str, StoredTable] = {}
-        # The tables that have no records, each with the columns that it is taken to have.
+        # The tables that have no records, each with the columns that the query has asked for.
         self._empty: dict[str, list[str]] = {}
         self._results: Iterator[Records] = iter(())
         self._interrupted = False
@@ -81,7 +81,7 @@ class QuerySession:
         """Connect, and find the mistakes that show without any table."""
         duckdb, options = require("duckdb", "sql"), self._options
         memory = max(options.memory * 3 // 4, _THREAD_BYTES)
-        with self._explained():
+        with self._translate_errors():
             if options.temp_dir:
                 os.makedirs(options.temp_dir, exist_ok=True)
             spill = tempfile.TemporaryDirectory(prefix="flowmr-sql-", dir=options.temp_dir)
@@ -102,33 +102,33 @@ class QuerySession:
                 raise PlanError("this statement is no query. Use one such as SELECT.")
 
     def start(self, tables: Mapping[str, DirectTable | StoredTable]) -> None:
-        from flowmr.query.results import records_of
+        from flowmr.query.results import fetch_records
         from flowmr.query.tables import StoredTable
 
         paths: list[str] = []
         for number, (table, content) in enumerate(tables.items()):
-            with self._explained(reading=table):
+            with self._translate_errors(reading=table):
                 if isinstance(content, StoredTable):
                     self._add_stored(table, content, f"flowmr_{number}")
                 else:
-                    self._view(table, content.select(self._connection, f"flowmr_{number}"))
+                    self._create_view(table, content.select(self._connection, f"flowmr_{number}"))
                     paths += content.paths
-        with self._explained():
+        with self._translate_errors():
             self._connection.execute(
-                f"SET allowed_paths = {literals(paths)}; SET enable_external_access = false; "
+                f"SET allowed_paths = {quote_list(paths)}; SET enable_external_access = false; "
                 "SET lock_configuration = true"
             )
             relation = self._bind()
             columns = [column for column in relation.columns if column != _NO_COLUMN]
-            if self._statement.note_columns:
-                self._statement.note_columns(columns)
-            results = cast(Generator[Records, None, None], records_of(relation, columns))
+            if self._statement.on_columns:
+                self._statement.on_columns(columns)
+            results = cast(Generator[Records, None, None], fetch_records(relation, columns))
             self._results = self._exits.enter_context(closing(results))
 
     def next_block(self) -> Block | None:
         if self._interrupted:
             raise FlowError(f"{self._label} was interrupted.")
-        with self._explained():
+        with self._translate_errors():
             records = next(self._results, None)
             return None if records is None else Block.of(Batch(records))
 
@@ -140,29 +140,29 @@ class QuerySession:
     def close(self) -> None:
         self._exits.close()
 
-    def _view(self, table: str, select: str) -> None:
-        self._connection.execute(f"CREATE OR REPLACE VIEW {name(table)} AS {select}")
+    def _create_view(self, table: str, select: str) -> None:
+        self._connection.execute(f"CREATE OR REPLACE VIEW {quote_name(table)} AS {select}")
 
     def _add_stored(self, table: str, content: StoredTable, alias: str) -> None:
         if not content.schema.names:
             self._empty[table] = []
-            self._view(table, f"SELECT NULL AS {_NO_COLUMN} WHERE false")
+            self._create_view(table, f"SELECT NULL AS {_NO_COLUMN} WHERE false")
             return
         self._stored[table] = content
-        cells, text = self._statement.cells.get(table), self._statement.text
-        known_as = alias if cells else table
+        inference, text = self._statement.inference.get(table), self._statement.text
+        known_as = alias if inference else table
         self._connection.register(known_as, content)
-        # DuckDB renames a column that has no name, or an earlier one's in another case.
-        columns = self._connection.sql(f"FROM {name(known_as)}").columns
+        # DuckDB renames a column that has no name, or whose name repeats one in another case.
+        columns = self._connection.sql(f"FROM {quote_name(known_as)}").columns
         for given, kept in zip(content.schema.names, columns, strict=True):
             if given and given != kept:
                 message = f"SQL ignores case, so column {given!r} of {table!r} is called {kept!r}."
                 warnings.warn(message, RuntimeWarning, stacklevel=1)
-        if cells:
-            self._view(table, cells.select(self._connection, alias, columns, text))
+        if inference:
+            self._create_view(table, inference.select(self._connection, alias, columns, text))
 
     def _bind(self) -> Any:
-        """No record says what an empty table's columns are, so it has those that are asked for."""
+        """Plan the query. An empty table's columns are unknown, so it gets any that are missing."""
         while True:
             try:
                 params = self._statement.params or None
@@ -176,13 +176,13 @@ class QuerySession:
         for table, columns in self._empty.items():
             if column not in columns:
                 columns.append(column)
-                nulls = ", ".join(f"NULL AS {name(each)}" for each in columns)
-                self._view(table, f"SELECT {nulls} WHERE false")
+                nulls = ", ".join(f"NULL AS {quote_name(each)}" for each in columns)
+                self._create_view(table, f"SELECT {nulls} WHERE false")
                 return True
         return False
 
     @contextmanager
-    def _explained(self, reading: str | None = None) -> Iterator[None]:
+    def _translate_errors(self, reading: str | None = None) -> Iterator[None]:
         try:
             yield
         except PlanError as error:
@@ -190,13 +190,13 @@ class QuerySession:
         except (FlowError, MemoryError):
             raise
         except Exception as error:
-            raise self._failure(str(error).strip(), reading) from None
+            raise self._make_error(str(error).strip(), reading) from None
 
-    def _failure(self, message: str, reading: str | None) -> Exception:
+    def _make_error(self, message: str, reading: str | None) -> Exception:
         for table, content in self._stored.items():
             if content.failure:
                 return type(content.failure)(f"{self._label}, table {table!r}: {content.failure}")
-        # Past the first rows, errors come through Arrow, and only their text tells their kind.
+        # After the first rows, errors come through Arrow, and only their text tells their kind.
         kind = message.partition(":")[0]
         message = _OVERLOADS.sub("", message)
         if kind in _ADVICE:

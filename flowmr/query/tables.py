@@ -10,27 +10,34 @@ from flowmr.block import Block
 from flowmr.errors import OutputError
 from flowmr.formats.arrow.convert import pa, to_record_batch, to_stream
 from flowmr.formats.arrow.schema import merge_schemas
-from flowmr.formats.arrow.writer import ArrowOutput, batches_in, schema_of
+from flowmr.formats.arrow.writer import (
+    ArrowOutput,
+    deserialize_schema,
+    read_batches,
+    serialize_schema,
+)
 
 
 class TableOutput(ArrowOutput):
-    """A table has a column for every key of any record."""
+    """Encodes a table's records. It has a column for every key of any record."""
 
     def encode(self, records: Records) -> tuple[bytes, bytes]:
         batch = to_record_batch(records, mixed=True)
-        return bytes(batch.schema.serialize()), to_stream(batch)
+        return serialize_schema(batch.schema), to_stream(batch)
 
-    def settle(self, known: bytes, shape: bytes) -> bytes:
-        return bytes(merge_schemas(schema_of(known), schema_of(shape)).serialize())
+    def merge_schema(self, known: bytes, schema: bytes) -> bytes:
+        return serialize_schema(
+            merge_schemas(deserialize_schema(known), deserialize_schema(schema))
+        )
 
 
 class StoredTable:
-    """Parts of `TableOutput`. Each scan reads them afresh, on one of DuckDB's threads."""
+    """The parts that `TableOutput` made. Each scan reads them again, on a thread of DuckDB's."""
 
-    def __init__(self, parts: Iterable[Block], shape: bytes | None) -> None:
+    def __init__(self, parts: Iterable[Block], schema: bytes | None) -> None:
         self._parts = parts
-        self.schema = schema_of(shape)
-        # DuckDB would pass on only its text.
+        self.schema = deserialize_schema(schema)
+        # A scan's error is kept here, because DuckDB would pass on only its text.
         self.failure: Exception | None = None
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> Any:
@@ -39,8 +46,10 @@ class StoredTable:
     def _scan(self) -> Iterator[Any]:
         try:
             for block in self._parts:
-                for piece in block.decode().fragments:
-                    yield from batches_in(pa.BufferReader(piece.data), len(piece.data), self.schema)
+                for fragment in block.decode().fragments:
+                    yield from read_batches(
+                        pa.BufferReader(fragment.data), len(fragment.data), self.schema
+                    )
         except pa.ArrowInvalid as error:
             self.failure = OutputError(
                 f"a column mixes kinds of numbers, and no one type holds them all: {error}. "

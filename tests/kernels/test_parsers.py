@@ -85,8 +85,8 @@ def test_row_ends_are_where_the_csv_module_finds_them(rng):
             rng, ["a", "bcdefghij", " ", ",", '"', ',"', '",', "\n", "\r", "#", "\n#!"], 120
         )
         inside = set()
-        for row in Dialect(delimiter, quote, comment).rows(text):
-            inside.update(range(row.start, row.stop - (row.fault != UNCLOSED)))
+        for row in Dialect(delimiter, quote, comment).split_rows(text):
+            inside.update(range(row.start, row.stop - (row.error_message != UNCLOSED)))
         ends = [at + 1 for at, char in enumerate(text) if char == "\n" and at not in inside]
 
         data, state, start = text.encode("latin-1"), None, 0
@@ -115,7 +115,9 @@ def test_columns_are_the_csv_modules_or_are_declined(rng):
             assert damaged or not text
             continue
         rows = [list(row) for row in zip(*(column.to_list() for column in found[1]), strict=True)]
-        assert rows == [row.cells for row in Dialect(delimiter, '"', comment).rows(text)], text
+        assert rows == [row.cells for row in Dialect(delimiter, '"', comment).split_rows(text)], (
+            text
+        )
 
 
 def test_whole_files_are_dictreaders(rng, tmp_path):

@@ -32,7 +32,7 @@ def test_lines(values):
     escape=st.booleans(),
 )
 def test_csv(table, delimiter, escape):
-    expected = CsvOutput(delimiter=delimiter, escape_formulas=escape).spell(table)
+    expected = CsvOutput(delimiter=delimiter, escape_formulas=escape).format_in_python(table)
     assert format_csv(list(map(Vector.from_list, table)), delimiter, escape) == expected
 
 

@@ -3,7 +3,7 @@
 import dataclasses
 
 import flowmr as fm
-from flowmr.cli.sql import _flattened
+from flowmr.cli.sql import _nested_to_json
 from flowmr.config.options import Options
 from flowmr.formats.text.reader import TextSource
 from flowmr.hadoop.submit import Request
@@ -40,7 +40,7 @@ def test_pinned_names_have_the_digests_of_format_1():
     source = fm.read_database(max, "SELECT ?", params=[1], partition_by="n")._node.source
     values = (
         TypeInference(",", ".", frozenset({"zip"})),
-        _flattened,
+        _nested_to_json,
         source.open(Options()).identity(),
     )
     assert [digest_of(value)[:16] for value in values] == [

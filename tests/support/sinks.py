@@ -61,6 +61,14 @@ def write(sink, *splits, shares=False, **settings):
         sink.close(False)
 
 
+def written(writer, *splits, size=1000, native=False, **arguments):
+    """The text that a writer makes of these splits, in the file "out"."""
+    assert write(writer("out", **arguments), *splits, size=size, native=native) == sum(
+        map(len, splits)
+    )
+    return Path("out").read_bytes().decode(errors="surrogateescape")
+
+
 def tree(root):
     """Every file below `root`, hidden ones too, with its content."""
     files = (path for path in sorted(Path(root).rglob("*")) if path.is_file())

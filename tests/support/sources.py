@@ -7,6 +7,8 @@ from flowmr.config.options import Options
 from flowmr.operators.context import Context
 from flowmr.pushdown import Pushdown
 
+EVERYTHING = Pushdown()
+
 
 def splits(source, size=None, **options):
     cursor = source.open(Options(**options))
@@ -31,6 +33,18 @@ async def loaded(found):
 
 def read(source, size=None, **settings):
     return [record for batch in batches(source, size, **settings) for record in batch.objects()]
+
+
+def scan(source, pushdown=EVERYTHING, size=1 << 30, resume=False):
+    """With `resume`, each split is taken by a new cursor, from the last one's position."""
+    cursor, context, rows = source.open(Options()), Context(Options()), []
+    while split := cursor.take(size):
+        for batch in pickling.loads(pickling.dumps(split)).batches(context, pushdown):
+            rows += batch.objects()
+        if resume:
+            position, cursor = cursor.position(), source.open(Options())
+            cursor.seek(position)
+    return rows
 
 
 def origins(source, size=None, **settings):

@@ -1,7 +1,7 @@
-"""Between records and Arrow, with no loss or else a clear error.
+"""Converts between records and Arrow, either without loss or with a clear error.
 
-Numbers, text, and lists and dicts of these cross as buffers, to and from Vectors. Other values
-cross as Python objects, and are read back to check them, because pyarrow's converter silently
+Numbers, text, and lists and dicts of these are copied as buffers, to and from Vectors. Other values
+go as Python objects, and are read back to check them, because pyarrow's converter silently
 truncates, coerces and drops.
 """
 
@@ -15,7 +15,7 @@ from flowmr.batch import Records
 from flowmr.errors import InputError, OutputError
 from flowmr.extras import require
 from flowmr.formats.arrow import _interval
-from flowmr.io.columns import columns_of, dicts_of
+from flowmr.io.columns import to_columns, to_dicts
 from flowmr.kernels._native import Vector, any_deeper, pack_arrow, unpack_arrow
 from flowmr.operators.records import objects
 
@@ -27,7 +27,7 @@ BATCH_ROWS = 8192
 _MAX_DEPTH = 60
 
 _TYPES = {"bool": pa.bool_(), "int": pa.int64(), "float": pa.float64(), "str": pa.string()}
-# The letters of Arrow's C data interface.
+# The format strings of Arrow's C data interface.
 _LAYOUTS = {
     pa.bool_(): "b",
     pa.int8(): "c",
@@ -45,7 +45,7 @@ _LAYOUTS = {
 }
 
 
-# Its class names no module, so pickle cannot find it.
+# MonthDayNano's class names no module, so pickle could not find it without this.
 copyreg.pickle(pa.MonthDayNano, lambda value: (_interval, tuple(value)))
 
 
@@ -56,7 +56,7 @@ def to_record_batch(records: Records, schema: Any = None, *, mixed: bool = False
     """
     if not len(records):
         return pa.RecordBatch.from_pylist([], schema)
-    names, columns = columns_of(records, None if schema is None else tuple(schema.names))
+    names, columns = to_columns(records, None if schema is None else tuple(schema.names))
     if names is None:
         raise OutputError("a tuple or a list has no column names. Map each record to a dict first.")
     if not names:
@@ -66,7 +66,7 @@ def to_record_batch(records: Records, schema: Any = None, *, mixed: bool = False
     return pa.RecordBatch.from_arrays(arrays, names if schema is None else None, schema)
 
 
-def records_in(data: Any) -> Iterator[Records]:
+def read_records(data: Any) -> Iterator[Records]:
     """The rows, as dicts, of anything with `__arrow_c_stream__`."""
     for batch in pa.RecordBatchReader.from_stream(data):
         for start in range(0, len(batch), BATCH_ROWS):
@@ -75,7 +75,7 @@ def records_in(data: Any) -> Iterator[Records]:
 
 def to_records(batch: Any) -> Records:
     """What `batch.to_pylist()` gives, as a Vector if one can hold it."""
-    return rows_of(batch.schema.names, [to_values(each) for each in batch.columns], len(batch))
+    return to_rows(batch.schema.names, [to_values(each) for each in batch.columns], len(batch))
 
 
 def to_values(array: Any) -> Records:
@@ -84,16 +84,16 @@ def to_values(array: Any) -> Records:
     return array.to_pylist() if vector is None else vector
 
 
-def rows_of(names: Sequence[str], columns: Sequence[Records], length: int) -> Records:
+def to_rows(names: Sequence[str], columns: Sequence[Records], length: int) -> Records:
     if len(set(names)) < len(names):
         raise InputError(f"two columns have one name, so rows cannot be dicts: {names!r:.300}")
-    return dicts_of(dict(zip(names, columns, strict=True)), length)
+    return to_dicts(dict(zip(names, columns, strict=True)), length)
 
 
-def unshared(array: Any) -> Any:
-    """The same values, where a slice refers to no dictionary or text beyond its own rows."""
+def compact(array: Any) -> Any:
+    """The same values, without the dictionary or text that a slice shares with other rows."""
     if pa.types.is_dictionary(array.type):
-        return unshared(array.dictionary).take(array.indices)
+        return compact(array.dictionary).take(array.indices)
     if array.type == pa.string_view():
         return array.cast(pa.large_string())
     return array.cast(pa.large_binary()) if array.type == pa.binary_view() else array
@@ -108,7 +108,7 @@ def to_stream(batch: Any) -> bytes:
 
 
 def _to_vector(array: Any) -> Vector | None:
-    array = unshared(array)
+    array = compact(array)
     kind, length = array.type, len(array)
     if kind == pa.null() or not length:
         return Vector.constant(None, length)
@@ -187,7 +187,10 @@ def _from_objects(name: str, values: list[Any], wanted: Any, mixed: bool) -> Any
 
 
 def _is_kept(given: Any, kept: Any, asked: bool) -> bool:
-    """With a type that was `asked` for, a number may change its type, and a float its precision."""
+    """Whether Arrow kept a value. In a type that was `asked` for, an int may become a float.
+
+    A float may always lose precision, but must not overflow.
+    """
     if type(given).__module__ == "numpy":
         given = given.tolist()
     if isinstance(given, Mapping) and isinstance(kept, dict):

@@ -13,6 +13,6 @@ def to_arrow(records: Records) -> Any:
 
 
 def from_arrow(data: Any) -> Iterable[Records]:
-    from flowmr.formats.arrow.convert import records_in
+    from flowmr.formats.arrow.convert import read_records
 
-    return records_in(data)
+    return read_records(data)

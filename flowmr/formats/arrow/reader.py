@@ -1,4 +1,4 @@
-"""The source of `from_arrow`. The driver deals slices of the data in Arrow's stream format."""
+"""The source of `from_arrow`. Each split holds a slice of the data, as an Arrow IPC stream."""
 
 from __future__ import annotations
 
@@ -10,15 +10,15 @@ from typing import Any
 from flowmr.batch import Batch
 from flowmr.config.options import Options
 from flowmr.errors import ConfigError, InputError
-from flowmr.formats.arrow.convert import pa, records_in, to_stream, unshared
+from flowmr.formats.arrow.convert import compact, pa, read_records, to_stream
 from flowmr.io.files.paths import translate_read_errors
 from flowmr.io.protocols import Cursor, Source, Split
 from flowmr.operators.context import Context
 from flowmr.pushdown import Pushdown
 
-# Their tables give the same rows every time. A query, such as DuckDB's, need not.
+# These libraries' tables give the same rows every time. A query, such as DuckDB's, need not.
 _TABLE_LIBRARIES = ("pyarrow", "pandas", "polars")
-_OPENING_BYTES = 256
+_FIRST_SPLIT_BYTES = 256
 
 
 class ArrowSource(Source):
@@ -35,13 +35,13 @@ class ArrowSource(Source):
 
     def open(self, options: Options) -> Cursor:
         if self.has_given_rows and isinstance(self._data, pa.RecordBatchReader):
-            raise _spent(self)
+            raise _exhausted_error(self)
         return ArrowCursor(self, options)
 
     def fingerprint(self) -> str:
         return f"from_arrow({type(self._data).__name__})"
 
-    def reader(self) -> Any:
+    def open_reader(self) -> Any:
         with translate_read_errors(self.describe()):
             return pa.RecordBatchReader.from_stream(self._data)
 
@@ -51,24 +51,24 @@ class ArrowCursor(Cursor):
 
     def __init__(self, source: ArrowSource, options: Options) -> None:
         self._source = source
-        self._reader = source.reader()
+        self._reader = source.open_reader()
         self._rest: Any = None
         self._row_bytes = 1
         self._position = self._to_skip = 0
         self.max_split_size = options.chunk_size
-        self.first_split_size = min(_OPENING_BYTES, self.max_split_size)
+        self.first_split_size = min(_FIRST_SPLIT_BYTES, self.max_split_size)
 
     def take(self, size: int) -> Split | None:
         with translate_read_errors(self._source.describe()):
             if not self._refill():
                 if self._source.has_given_rows and not self._position and not self._source.rewinds:
-                    raise _spent(self._source)
+                    raise _exhausted_error(self._source)
                 return None
             rows = max(1, min(size, self.max_split_size) // self._row_bytes)
             batch, self._rest = self._rest.slice(0, rows), self._rest.slice(rows)
             if batch.num_columns:
-                batch = pa.record_batch(list(map(unshared, batch.columns)), batch.schema.names)
-            split = ArrowRows(self._position, len(batch), to_stream(batch))
+                batch = pa.record_batch(list(map(compact, batch.columns)), batch.schema.names)
+            split = ArrowSplit(self._position, len(batch), to_stream(batch))
         self._source.has_given_rows = True
         self._position += len(batch)
         return split
@@ -86,7 +86,7 @@ class ArrowCursor(Cursor):
 
     def identity(self) -> Any:
         checksum = 0
-        for batch in self._source.reader() if self._source.rewinds else ():
+        for batch in self._source.open_reader() if self._source.rewinds else ():
             checksum = zlib.crc32(to_stream(batch), checksum)
         return [self._reader.schema.names, checksum]
 
@@ -103,7 +103,7 @@ class ArrowCursor(Cursor):
 
 
 @dataclass
-class ArrowRows(Split):
+class ArrowSplit(Split):
     first: int
     count: int
     stream: bytes
@@ -120,10 +120,10 @@ class ArrowRows(Split):
             if pushdown.columns is not None:
                 names = enumerate(batch.schema.names)
                 batch = batch.select([index for index, name in names if name in pushdown.columns])
-            yield from map(Batch, records_in(batch))
+            yield from map(Batch, read_records(batch))
 
 
-def _spent(source: ArrowSource) -> InputError:
+def _exhausted_error(source: ArrowSource) -> InputError:
     return InputError(
         f"{source.describe()} can be read only once, and has been. "
         "To use its records again, call .cache(), or pass a Table."

@@ -1,4 +1,4 @@
-"""One Arrow schema for records that were converted apart. Types widen; no value changes."""
+"""One Arrow schema for batches that were converted separately. Types widen; no value changes."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from typing import Any
 import pyarrow as pa
 
 from flowmr.errors import OutputError
-from flowmr.io.columns import check_known
+from flowmr.io.columns import check_known_columns
 
 _DECIMAL128_DIGITS = 38
 _INT64_DIGITS = 19
@@ -15,7 +15,7 @@ _INT64_DIGITS = 19
 
 def widen_schema(known: Any, other: Any) -> Any:
     """The columns of `known`, with types that also hold the values of `other`."""
-    check_known(other.names, known.names)
+    check_known_columns(other.names, known.names)
     return pa.schema(_widen_fields(known, other, "", mixed=False))
 
 
@@ -24,7 +24,7 @@ def merge_schemas(known: Any, other: Any) -> Any:
     return pa.schema(_widen_fields(known, other, "", mixed=True))
 
 
-def fit(batch: Any, schema: Any) -> Any:
+def cast_batch(batch: Any, schema: Any) -> Any:
     """`batch` with the columns of a schema that was widened for it."""
     if batch.schema == schema or not schema.names:
         return batch

@@ -1,7 +1,7 @@
-"""Arrow as an output: the pieces that typed formats stage, and the sink of `to_arrow`.
+"""Arrow as an output: the fragments that typed formats stage, and the sink of `to_arrow`.
 
-A piece is one or more streams in Arrow's own format, and its shape is their serialised schema.
-A later record may still widen a column, so pieces keep their own types until the end.
+A fragment is one or more Arrow IPC streams, and its schema is theirs, serialized. A later record
+may still widen a column, so fragments keep their own types until the end.
 """
 
 from __future__ import annotations
@@ -13,7 +13,7 @@ from flowmr.batch import Records
 from flowmr.config.options import Options
 from flowmr.errors import ConfigError, PlanError
 from flowmr.formats.arrow.convert import pa, to_record_batch, to_stream
-from flowmr.formats.arrow.schema import fit, widen_schema
+from flowmr.formats.arrow.schema import cast_batch, widen_schema
 from flowmr.io.commit.encoder import EncodedPart, Encoder, OutputFormat
 from flowmr.operators.protocols import Sink
 
@@ -24,41 +24,41 @@ class ArrowOutput(OutputFormat):
 
     def __init__(self, schema: Any = None) -> None:
         try:
-            self.schema: Any = None if schema is None else pa.schema(schema)
+            self.arrow_schema: Any = None if schema is None else pa.schema(schema)
         except (TypeError, ValueError) as error:
             raise ConfigError(
                 'schema must be a pyarrow schema, or a dict such as {"id": "int64"}: ' + str(error)
             ) from None
-        self.shape = None if schema is None else _shape_of(self.schema)
+        self.schema = None if schema is None else serialize_schema(self.arrow_schema)
 
     def encode(self, records: Records) -> tuple[bytes, bytes]:
-        batch = to_record_batch(records, self.schema)
-        return self.shape or _shape_of(batch.schema), to_stream(batch)
+        batch = to_record_batch(records, self.arrow_schema)
+        return self.schema or serialize_schema(batch.schema), to_stream(batch)
 
-    def settle(self, known: bytes, shape: bytes) -> bytes:
-        return _shape_of(widen_schema(schema_of(known), schema_of(shape)))
-
-
-def schema_of(shape: bytes | None) -> Any:
-    return pa.schema([]) if shape is None else pa.ipc.read_schema(pa.py_buffer(shape))
+    def merge_schema(self, known: bytes, schema: bytes) -> bytes:
+        return serialize_schema(widen_schema(deserialize_schema(known), deserialize_schema(schema)))
 
 
-def batches_in(pieces: Any, size: int, schema: Any) -> Iterator[Any]:
-    """The batches in the first `size` bytes of a file, all with one schema."""
-    while pieces.tell() < size:
-        for batch in pa.ipc.open_stream(pieces):
-            yield fit(batch, schema)
+def deserialize_schema(data: bytes | None) -> Any:
+    return pa.schema([]) if data is None else pa.ipc.read_schema(pa.py_buffer(data))
 
 
-def _shape_of(schema: Any) -> bytes:
+def read_batches(file: Any, size: int, schema: Any) -> Iterator[Any]:
+    """The batches in the first `size` bytes of a file of fragments, cast to one schema."""
+    while file.tell() < size:
+        for batch in pa.ipc.open_stream(file):
+            yield cast_batch(batch, schema)
+
+
+def serialize_schema(schema: Any) -> bytes:
     return bytes(schema.serialize())
 
 
 class ArrowSink(Sink):
     def __init__(self) -> None:
         self.collector = Encoder("to_arrow", ArrowOutput())
-        self._shape: bytes | None = None
-        self._pieces: list[bytes] = []
+        self._schema: bytes | None = None
+        self._fragments: list[bytes] = []
 
     def fingerprint(self) -> str:
         return "to_arrow()"
@@ -68,20 +68,22 @@ class ArrowSink(Sink):
             raise PlanError(
                 "to_arrow() would never finish, since the flow is endless. Add limit()."
             )
-        self._shape, *self._pieces = saved or [None]
+        self._schema, *self._fragments = saved or [None]
 
     def accept(self, part: EncodedPart) -> None:
-        for piece in part.fragments:
-            self._shape, data = self.collector.reconcile(piece, self._shape)
-            self._pieces.append(data)
+        for fragment in part.fragments:
+            self._schema, data = self.collector.reconcile(fragment, self._schema)
+            self._fragments.append(data)
 
     def prepare(self) -> list[bytes | None]:
-        return [self._shape, *self._pieces]
+        return [self._schema, *self._fragments]
 
     def finish(self) -> Any:
-        schema = schema_of(self._shape)
-        streams = (batches_in(pa.BufferReader(data), len(data), schema) for data in self._pieces)
+        schema = deserialize_schema(self._schema)
+        streams = (
+            read_batches(pa.BufferReader(data), len(data), schema) for data in self._fragments
+        )
         return pa.Table.from_batches([batch for stream in streams for batch in stream], schema)
 
     def close(self, keep: bool) -> None:
-        self._pieces = []
+        self._fragments = []

@@ -17,13 +17,13 @@ _TRAILING = (
 )
 
 
-class Row(NamedTuple):
+class CsvRow(NamedTuple):
     cells: list[str]
-    # Where it lies in the text, with its line end.
+    # Its offsets in the text, including its line end.
     start: int
     stop: int
-    # Why it has no cells, if it is malformed.
-    fault: str = ""
+    # If it is malformed, the message that says why. It then has no cells.
+    error_message: str = ""
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Dialect:
     quote: str | None
     comment: str | None
 
-    def rows(self, text: str) -> Iterator[Row]:
+    def split_rows(self, text: str) -> Iterator[CsvRow]:
         """Every row but comments, and lines that are empty or hold only delimiters."""
         csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD))
         lines = io.StringIO(text, newline="")
@@ -52,9 +52,9 @@ class Dialect:
             try:
                 cells = next(reader)
             except csv.Error as error:
-                yield Row(
+                yield CsvRow(
                     [], start, lines.tell(), UNCLOSED if "end of" in str(error) else _TRAILING
                 )
                 continue
             if any(cells) or text[start : lines.tell()].strip(self.delimiter[0] + "\r\n"):
-                yield Row(cells, start, lines.tell())
+                yield CsvRow(cells, start, lines.tell())

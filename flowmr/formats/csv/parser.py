@@ -1,4 +1,4 @@
-"""Blocks of CSV as dicts: natively, as columns, where a block is regular, and else row by row."""
+"""Segments of CSV as dicts: natively, by column, if all rows are regular, and else row by row."""
 
 from __future__ import annotations
 
@@ -9,74 +9,78 @@ from functools import cache
 from typing import Any
 
 from flowmr.batch import Batch, Location, Records
-from flowmr.formats.csv.converters import Converter, Types
-from flowmr.formats.csv.dialect import Row
+from flowmr.formats.csv.converters import ColumnTypes, Converter
+from flowmr.formats.csv.dialect import CsvRow
 from flowmr.formats.csv.header import Header
-from flowmr.io.columns import dicts_of
+from flowmr.io.columns import to_dicts
 from flowmr.io.files.charset import Encoding
-from flowmr.io.lines.bad_records import BadRecord, Faults
+from flowmr.io.lines.bad_records import BadRecord, BadRecordPolicy
 from flowmr.io.lines.segments import Parser, TextSegment
 from flowmr.kernels._native import Vector, csv_columns
 from flowmr.operators.context import Context
 from flowmr.pushdown import Pushdown
 
-# Dicts take some twenty times the room of their text.
-_PYTHON_BLOCK = 32 << 10
+# Dicts take about twenty times the memory of their text, so Python parses smaller segments.
+_PYTHON_SEGMENT = 32 << 10
 
 
 @dataclass
 class CsvParser(Parser):
     header: Header
     encoding: Encoding
-    types: Types
-    faults: Faults
+    types: ColumnTypes
+    bad_records: BadRecordPolicy
 
-    block_size = 512 << 10
-    too_long = "Check that no quote is left open; if quotes are ordinary text, use quote=None."
+    segment_size = 512 << 10
+    too_long_advice = (
+        "Check that no quote is left open; if quotes are ordinary text, use quote=None."
+    )
 
     def __post_init__(self) -> None:
-        syntax = self.header.syntax
+        dialect = self.header.dialect
         self.newline, self.first_line = self.header.newline, self.header.first_line
         encode = self.encoding.encode
-        self.marks = (
-            encode(syntax.delimiter),
-            encode(syntax.quote or ""),
-            encode(syntax.comment or ""),
+        self.special_bytes = (
+            encode(dialect.delimiter),
+            encode(dialect.quote or ""),
+            encode(dialect.comment or ""),
         )
 
-    def parse(self, block: TextSegment, context: Context, pushdown: Pushdown) -> Iterator[Batch]:
-        converters = self.types.converters(context)
-        if (records := self._by_columns(block, converters, context, pushdown)) is not None:
-            yield from self._batch(records, block)
+    def parse(self, segment: TextSegment, context: Context, pushdown: Pushdown) -> Iterator[Batch]:
+        converters = self.types.load_converters(context)
+        if (records := self._parse_columns(segment, converters, context, pushdown)) is not None:
+            yield from self._make_batch(records, segment)
             return
         # One odd row should not send half a megabyte of its neighbours through Python.
-        for part in block.divide(self, _PYTHON_BLOCK):
-            if (records := self._by_columns(part, converters, context, pushdown)) is not None:
-                yield from self._batch(records, part)
+        for part in segment.divide(self, _PYTHON_SEGMENT):
+            if (records := self._parse_columns(part, converters, context, pushdown)) is not None:
+                yield from self._make_batch(records, part)
             else:
-                yield from self._by_rows(part, converters, context)
+                yield from self._parse_rows(part, converters, context)
 
-    def _by_columns(
+    def _parse_columns(
         self,
-        block: TextSegment,
+        segment: TextSegment,
         converters: dict[str, Converter],
         context: Context,
         pushdown: Pushdown,
     ) -> Records | None:
-        """None if anything in the block is amiss. Reading it row by row will then say what."""
-        if not (context.options.native and (self.encoding.utf8 or block.data.isascii())):
+        """None if any row is irregular or bad. `_parse_rows` then reads it, or says why not."""
+        if not (context.options.native and (self.encoding.utf8 or segment.data.isascii())):
             return None
         names, width = self.header.names, self.header.width
         wanted = frozenset(names)
-        # If a column in demand is missing, the error that follows should show the whole record.
+        # If a column that the flow uses is missing, the step's error should show the whole record.
         if pushdown.columns is not None and pushdown.columns <= wanted:
             wanted = pushdown.columns
         types = dict.fromkeys(wanted, str) | {name: c.native_type for name, c in converters.items()}
         built = [name for name in names if name in types]
         requests = [(index, types[name]) for index, name in enumerate(names) if name in types]
-        requests += [(spare, str) for spare in range(len(names), width)]
-        table = csv_columns(block.memory, block.size, self.marks, width, tuple(requests))
-        if table is None or any(any(spare.to_list()) for spare in table[1][len(built) :]):
+        requests += [(extra, str) for extra in range(len(names), width)]
+        table = csv_columns(
+            segment.memory, segment.size, self.special_bytes, width, tuple(requests)
+        )
+        if table is None or any(any(extra.to_list()) for extra in table[1][len(built) :]):
             return None
         count, columns = table[0], dict[str, Records](zip(built, table[1], strict=False))
         for name, convert in converters.items():
@@ -87,66 +91,68 @@ class CsvParser(Parser):
                 except Exception:
                     return None
                 columns[name] = Vector.from_list(values) or values
-        return dicts_of({name: columns[name] for name in built if name in wanted}, count)
+        return to_dicts({name: columns[name] for name in built if name in wanted}, count)
 
-    def _by_rows(
-        self, block: TextSegment, converters: dict[str, Converter], context: Context
+    def _parse_rows(
+        self, segment: TextSegment, converters: dict[str, Converter], context: Context
     ) -> Iterator[Batch]:
-        text, damaged = self._decode(block)
+        text, damaged = self._decode(segment)
 
         def outcomes() -> Iterator[tuple[int, Any]]:
-            for line, row in self._numbered(text):
+            for line, row in self._number_rows(text):
                 try:
                     if damaged:
                         self._check_bytes(text[row.start : row.stop])
-                    yield line, self._record(row, converters)
-                except BadRecord as fault:
-                    fault.text = text[row.start : row.stop].rstrip("\r\n")
+                    yield line, self._make_record(row, converters)
+                except BadRecord as bad_record:
+                    bad_record.text = text[row.start : row.stop].rstrip("\r\n")
                     # If a broken quote has swallowed lines, they may have held many rows.
-                    fault.fatal = bool(row.fault) and re.search("[\r\n]", fault.text) is not None
-                    yield line, fault
+                    bad_record.fatal = (
+                        bool(row.error_message) and re.search("[\r\n]", bad_record.text) is not None
+                    )
+                    yield line, bad_record
 
-        return self.faults.batches(outcomes(), block, context)
+        return self.bad_records.make_batches(outcomes(), segment, context)
 
-    def _decode(self, block: TextSegment) -> tuple[str, bool]:
+    def _decode(self, segment: TextSegment) -> tuple[str, bool]:
         try:
-            return self.encoding.decode(block.data), False
+            return self.encoding.decode(segment.data), False
         except UnicodeDecodeError:
-            return self.encoding.decode(block.data, "surrogateescape"), True
+            return self.encoding.decode(segment.data, "surrogateescape"), True
 
     def _check_bytes(self, text: str) -> None:
         try:
             self.encoding.decode(self.encoding.encode(text))
         except UnicodeDecodeError as error:
-            raise BadRecord(self.encoding.complaint(error)) from None
+            raise BadRecord(self.encoding.explain_error(error)) from None
 
-    def _numbered(self, text: str) -> Iterator[tuple[int, Row]]:
+    def _number_rows(self, text: str) -> Iterator[tuple[int, CsvRow]]:
         """The rows that are not blank, each with the number of lines above it."""
         newline, line, counted = self.newline.decode(), 0, 0
-        for row in self.header.syntax.rows(text):
-            if not (self._fits(row) or row.fault or "".join(row.cells).strip()):
+        for row in self.header.dialect.split_rows(text):
+            if not (self._has_right_width(row) or row.error_message or "".join(row.cells).strip()):
                 continue
             line += text.count(newline, counted, row.start)
             counted = row.start
             yield line, row
 
-    def _fits(self, row: Row) -> bool:
+    def _has_right_width(self, row: CsvRow) -> bool:
         return len(row.cells) in (self.header.width, len(self.header.names))
 
-    def _record(self, row: Row, converters: dict[str, Converter]) -> dict[str, Any]:
+    def _make_record(self, row: CsvRow, converters: dict[str, Converter]) -> dict[str, Any]:
         names, cells = self.header.names, row.cells
-        if not self._fits(row) or any(cells[len(names) :]):
-            raise BadRecord(row.fault or self._misfit(len(cells)))
+        if not self._has_right_width(row) or any(cells[len(names) :]):
+            raise BadRecord(row.error_message or self._explain_width(len(cells)))
         record: dict[str, Any] = dict(zip(names, cells, strict=False))
         for name, convert in converters.items():
             try:
                 record[name] = convert(record[name])
             except Exception as error:
-                raise BadRecord(convert.complaint(record[name], error)) from error
+                raise BadRecord(convert.explain_error(record[name], error)) from error
         return record
 
-    def _misfit(self, count: int) -> str:
-        names, delimiter = self.header.names, self.header.syntax.delimiter
+    def _explain_width(self, count: int) -> str:
+        names, delimiter = self.header.names, self.header.dialect.delimiter
         if count > len(names):
             advice = f"Quote any cell that holds {delimiter!r}. For a title, use skip_rows=."
         else:
@@ -156,13 +162,13 @@ class CsvParser(Parser):
             f"{list(names)!r:.200}. {advice}"
         )
 
-    def _batch(self, records: Records, block: TextSegment) -> Iterator[Batch]:
+    def _make_batch(self, records: Records, segment: TextSegment) -> Iterator[Batch]:
         @cache
         def lines() -> list[int]:
-            return [line for line, _ in self._numbered(self.encoding.decode(block.data))]
+            return [line for line, _ in self._number_rows(self.encoding.decode(segment.data))]
 
         def origin(row: int) -> Location:
-            return Location(block.path, block.first_line() + lines()[row])
+            return Location(segment.path, segment.first_line() + lines()[row])
 
         if len(records):
             yield Batch(records, origin)

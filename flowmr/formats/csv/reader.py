@@ -7,20 +7,20 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from flowmr.errors import ConfigError, InputError
-from flowmr.formats.csv.converters import Convert, Types
-from flowmr.formats.csv.header import Header, Layout
+from flowmr.formats.csv.converters import ColumnTypes, Convert
+from flowmr.formats.csv.header import CsvOptions, Header
 from flowmr.formats.csv.parser import CsvParser
 from flowmr.io.files.byte_stream import ByteStream
 from flowmr.io.files.charset import Encoding
 from flowmr.io.files.paths import PathArgument
-from flowmr.io.lines.bad_records import Faults
+from flowmr.io.lines.bad_records import BadRecordPolicy
 from flowmr.io.lines.segments import LineFormat, Parser
 from flowmr.io.lines.source import LineSource
 from flowmr.operators.calls.on_error import OnError
 
 
 class CsvSource(LineSource):
-    prunes = True
+    prunes_columns = True
 
     def __init__(
         self,
@@ -38,18 +38,18 @@ class CsvSource(LineSource):
         on_error: OnError = "raise",
     ) -> None:
         self.on_error = on_error
-        _check_marks(delimiter, quote, comment)
+        _check_dialect(delimiter, quote, comment)
         _check_numbers(skip_rows, decimal, thousands)
-        columns = None if names is None else _column_names(names)
-        layout = Layout(
+        columns = None if names is None else _check_names(names)
+        options = CsvOptions(
             Encoding.of(encoding), columns, delimiter, quote, comment, skip_rows, decimal
         )
-        bound = Types.of({} if types is None else types, decimal, thousands)
+        bound = ColumnTypes.of({} if types is None else types, decimal, thousands)
         super().__init__(
             "read_csv",
             paths,
-            CsvInput(layout.encoding, layout, bound, Faults.of("read_csv", on_error)),
-            types={column: _Name(function) for column, function in types.items()}
+            CsvInput(options.encoding, options, bound, BadRecordPolicy.of("read_csv", on_error)),
+            types={column: _CallableName(function) for column, function in types.items()}
             if types
             else None,
             names=columns and list(columns),
@@ -67,21 +67,23 @@ class CsvSource(LineSource):
 @dataclass
 class CsvInput(LineFormat):
     encoding: Encoding
-    layout: Layout
-    types: Types
-    faults: Faults
+    options: CsvOptions
+    types: ColumnTypes
+    bad_records: BadRecordPolicy
 
-    def begin(self, feed: ByteStream) -> Parser:
-        header = self.layout.read_header(feed)
+    def read_header(self, stream: ByteStream) -> Parser:
+        header = self.options.read_header(stream)
         names = frozenset(header.names)
         for column in self.types.columns:
             if names and column not in names:
-                raise InputError(_no_such_column(column, header), feed.file.name, header.line)
-        return CsvParser(header, self.encoding, self.types, self.faults)
+                raise InputError(
+                    _explain_missing_column(column, header), stream.file.name, header.line
+                )
+        return CsvParser(header, self.encoding, self.types, self.bad_records)
 
 
-class _Name:
-    """Shows a callable by its name, which is the same in every run."""
+class _CallableName:
+    """A callable in the fingerprint. Unlike its `repr`, its name is the same in every run."""
 
     def __init__(self, function: Convert) -> None:
         self._name: str = getattr(function, "__qualname__", type(function).__qualname__)
@@ -90,7 +92,7 @@ class _Name:
         return self._name
 
 
-def _no_such_column(column: str, header: Header) -> str:
+def _explain_missing_column(column: str, header: Header) -> str:
     folded = {name.casefold(): name for name in header.names}
     if close := difflib.get_close_matches(str(column).casefold(), folded, n=1, cutoff=0.75):
         advice = f"Write it in types= as the file does: {folded[close[0]]!r}."
@@ -101,14 +103,14 @@ def _no_such_column(column: str, header: Header) -> str:
     return f"types names {column!r}, but the columns are {list(header.names)!r:.400}. {advice}"
 
 
-def _column_names(names: Sequence[str]) -> tuple[str, ...]:
+def _check_names(names: Sequence[str]) -> tuple[str, ...]:
     columns = () if isinstance(names, str | set | frozenset) else tuple(names)
     if not columns or len({name for name in columns if isinstance(name, str)}) < len(columns):
         raise ConfigError(f"read_csv: names must be a list of different strings, not {names!r}")
     return columns
 
 
-def _check_marks(delimiter: object, quote: object, comment: object) -> None:
+def _check_dialect(delimiter: object, quote: object, comment: object) -> None:
     if isinstance(delimiter, str) and delimiter[1:] == " " and delimiter[0] != " ":
         delimiter = delimiter[0]
     for argument, mark in ("delimiter", delimiter), ("quote", quote):

@@ -1,7 +1,7 @@
 """JSON Lines: what `json.loads` gives for each line, at the speed of orjson.
 
 orjson silently makes a float of an integer beyond 64 bits, and refuses NaN and lone surrogates,
-which `json` writes. So `json` reads any line that might hold the first, or that orjson refuses.
+which `json` writes. So `json` reads a line that may hold such an integer, or that orjson refuses.
 """
 
 from __future__ import annotations
@@ -21,7 +21,7 @@ from flowmr.formats.json.projection import project_fields
 from flowmr.io.files.byte_stream import ByteStream
 from flowmr.io.files.charset import Encoding
 from flowmr.io.files.paths import PathArgument
-from flowmr.io.lines.bad_records import BadRecord, Faults
+from flowmr.io.lines.bad_records import BadRecord, BadRecordPolicy
 from flowmr.io.lines.segments import BOM, LineFormat, Parser, TextSegment
 from flowmr.io.lines.source import LineSource
 from flowmr.kernels._native import split_lines
@@ -31,83 +31,86 @@ from flowmr.pushdown import Pushdown
 
 # Deeper values could not be pickled, compared or written within Python's recursion limit.
 MAX_DEPTH = 200
-_PYTHON_BLOCK = 64 << 10
+_PYTHON_SEGMENT = 64 << 10
 
 _ZEROED = bytes.maketrans(b"123456789", b"0" * 9)
 _STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
-_STEPS = {ord("["): 1, ord("{"): 1, ord("]"): -1, ord("}"): -1}
+_DEPTH_CHANGES = {ord("["): 1, ord("{"): 1, ord("]"): -1, ord("}"): -1}
 
 
 class JsonSource(LineSource):
-    prunes = True
+    prunes_columns = True
 
     def __init__(
         self, paths: PathArgument, *, encoding: str = "utf-8-sig", on_error: OnError = "raise"
     ) -> None:
         self.on_error = on_error
-        lines = JsonInput(Encoding.of(encoding), Faults.of("read_jsonl", on_error))
+        lines = JsonInput(Encoding.of(encoding), BadRecordPolicy.of("read_jsonl", on_error))
         super().__init__("read_jsonl", paths, lines, encoding=encoding, on_error=on_error)
 
 
 @dataclass
 class JsonInput(LineFormat, Parser):
     encoding: Encoding
-    faults: Faults
+    bad_records: BadRecordPolicy
 
-    too_long = "JSON Lines has one value on each line; `jq -c '.[]'` turns an array into that."
+    too_long_advice = (
+        "JSON Lines has one value on each line; `jq -c '.[]'` turns an array into that."
+    )
 
-    def begin(self, feed: ByteStream) -> Parser:
+    def read_header(self, stream: ByteStream) -> Parser:
         if (
             self.encoding.utf8
-            and not feed.drop(BOM)
-            and (feed.drop(b"\xff\xfe") or feed.drop(b"\xfe\xff"))
+            and not stream.skip_prefix(BOM)
+            and (stream.skip_prefix(b"\xff\xfe") or stream.skip_prefix(b"\xfe\xff"))
         ):
-            # Otherwise `on_error` would pass over every line of such a file.
+            # Otherwise `on_error` would skip every line of such a file.
             cause = UnicodeError("it begins with the mark of UTF-16")
-            raise InputError(self.encoding.complaint(cause), feed.file.name, 1)
+            raise InputError(self.encoding.explain_error(cause), stream.file.name, 1)
         return self
 
-    def parse(self, block: TextSegment, context: Context, pushdown: Pushdown) -> Iterator[Batch]:
+    def parse(self, segment: TextSegment, context: Context, pushdown: Pushdown) -> Iterator[Batch]:
         if pushdown.columns and context.options.native and self.encoding.utf8:
-            texts = split_lines(block.memory, block.size)
+            texts = split_lines(segment.memory, segment.size)
             if texts and (records := project_fields(texts, pushdown)):
-                yield _batch(records, block)
+                yield _make_batch(records, segment)
                 return
-        # Dicts take many times the room of their text.
-        for part in block.divide(self, _PYTHON_BLOCK):
-            yield from self._whole_values(part, context)
+        # Dicts take many times the memory of their text, so fewer are made at a time.
+        for part in segment.divide(self, _PYTHON_SEGMENT):
+            yield from self._parse_values(part, context)
 
-    def _whole_values(self, block: TextSegment, context: Context) -> Iterator[Batch]:
-        lines = block.data.removesuffix(b"\n").split(b"\n")
-        values = self._all_at_once(block.data, lines)
+    def _parse_values(self, segment: TextSegment, context: Context) -> Iterator[Batch]:
+        lines = segment.data.removesuffix(b"\n").split(b"\n")
+        values = self._parse_all(segment.data, lines)
         if values is None:
-            yield from self.faults.batches(self._one_by_one(lines), block, context)
+            yield from self.bad_records.make_batches(self._parse_each(lines), segment, context)
             return
-        yield _batch(values, block)
+        yield _make_batch(values, segment)
 
-    def _all_at_once(self, data: bytes, lines: list[bytes]) -> list[Any] | None:
+    def _parse_all(self, data: bytes, lines: list[bytes]) -> list[Any] | None:
+        """None if any line is blank or bad, or needs the `json` module."""
         if not (self.encoding.utf8 or data.isascii()) or _may_overflow(data):
             return None
-        if any(_too_deep(line) for line in lines if len(line) > 2 * MAX_DEPTH):
+        if any(_is_too_deep(line) for line in lines if len(line) > 2 * MAX_DEPTH):
             return None
         try:
             return list(map(orjson.loads, lines))
         except orjson.JSONDecodeError:
             return None
 
-    def _one_by_one(self, lines: list[bytes]) -> Iterator[tuple[int, Any]]:
+    def _parse_each(self, lines: list[bytes]) -> Iterator[tuple[int, Any]]:
         for number, line in enumerate(lines):
             if not line.strip():
                 continue
             try:
-                yield number, self._value(line)
-            except BadRecord as fault:
-                fault.text = self.encoding.decode(line, "backslashreplace").removesuffix("\r")
-                yield number, fault
+                yield number, self._parse_line(line)
+            except BadRecord as bad_record:
+                bad_record.text = self.encoding.decode(line, "backslashreplace").removesuffix("\r")
+                yield number, bad_record
 
-    def _value(self, line: bytes) -> Any:
-        if len(line) > MAX_DEPTH and _too_deep(line):
+    def _parse_line(self, line: bytes) -> Any:
+        if len(line) > MAX_DEPTH and _is_too_deep(line):
             raise BadRecord(f"this value is nested deeper than the limit of {MAX_DEPTH} levels.")
         try:
             text = self.encoding.decode(line)
@@ -118,7 +121,7 @@ class JsonInput(LineFormat, Parser):
                     pass
             return json.loads(text)
         except UnicodeDecodeError as error:
-            raise BadRecord(self.encoding.complaint(error)) from None
+            raise BadRecord(self.encoding.explain_error(error)) from None
         except json.JSONDecodeError as error:
             if error.msg == "Extra data" and text[error.pos - 1] == "\r":
                 raise BadRecord("lines end in a lone CR. Save the file with LF or CRLF.") from None
@@ -131,8 +134,8 @@ class JsonInput(LineFormat, Parser):
             raise BadRecord(f"a number cannot be read ({error}).") from None
 
 
-def _batch(records: Records, block: TextSegment) -> Batch:
-    path, first_line = block.path, block.first_line
+def _make_batch(records: Records, segment: TextSegment) -> Batch:
+    path, first_line = segment.path, segment.first_line
     return Batch(records, lambda row: Location(path, first_line() + row))
 
 
@@ -142,8 +145,8 @@ def _may_overflow(data: bytes) -> bool:
     return b"0" * 19 in zeroed and (b"0" * 20 in zeroed or b"-" + b"0" * 19 in zeroed)
 
 
-def _too_deep(line: bytes) -> bool:
+def _is_too_deep(line: bytes) -> bool:
     if line.count(b"[") + line.count(b"{") <= MAX_DEPTH:
         return False
     brackets = _STRING.sub(b"", line).translate(None, _NOT_BRACKETS)
-    return any(map(MAX_DEPTH.__lt__, accumulate(map(_STEPS.__getitem__, brackets))))
+    return any(map(MAX_DEPTH.__lt__, accumulate(map(_DEPTH_CHANGES.__getitem__, brackets))))

@@ -11,11 +11,11 @@ from typing import Any
 from flowmr.batch import Records
 from flowmr.errors import OutputError
 from flowmr.formats.protocols import FileOutput
-from flowmr.io.columns import fields_of
+from flowmr.io.columns import get_fields
 from flowmr.kernels._native import any_deeper
 from flowmr.operators.records import objects
 
-# orjson has this limit for lists and dicts. Tuples it follows until it overruns its buffer.
+# orjson enforces this depth for lists and dicts, but overruns its buffer on deeper tuples.
 _JSON_DEPTH = 254
 
 
@@ -39,60 +39,60 @@ class JsonOutput(FileOutput):
             except (TypeError, ValueError):
                 exact = False
             try:
-                lines += line if exact else dumps(_plain(record), None, options)
+                lines += line if exact else dumps(_to_plain(record), None, options)
             except (TypeError, ValueError, RecursionError) as error:
                 raise OutputError(f"it cannot be spelled as JSON: {error}") from None
         return None, bytes(lines)
 
 
-def _plain(value: Any) -> Any:
+def _to_plain(value: Any) -> Any:
     """`value` in the types that orjson writes exactly."""
     if value is None or isinstance(value, str | bool):
         return value
     if isinstance(value, datetime.date | datetime.time):
         return value.isoformat()
     if isinstance(value, enum.Enum):
-        return _plain(value.value)
+        return _to_plain(value.value)
     if isinstance(value, int):
-        return value if -(1 << 63) <= value < 1 << 64 else _verbatim(int.__repr__(value))
+        return value if -(1 << 63) <= value < 1 << 64 else _keep_verbatim(int.__repr__(value))
     if isinstance(value, float):
         return float(value) if math.isfinite(value) else _refuse_number(value)
     if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
-    if (fields := fields_of(value)) is not None:
-        plain = {_key(key): _plain(item) for key, item in fields.items()}
+        return [_to_plain(item) for item in value]
+    if (fields := get_fields(value)) is not None:
+        plain = {_format_key(key): _to_plain(item) for key, item in fields.items()}
         if len(plain) < len(fields):
             raise OutputError("two keys of a dict would have the same name in JSON")
         return plain
-    if _is(value, "decimal", "Decimal"):
-        return _verbatim(str(value)) if value.is_finite() else _refuse_number(value)
-    if _is(value, "uuid", "UUID"):
+    if _is_instance(value, "decimal", "Decimal"):
+        return _keep_verbatim(str(value)) if value.is_finite() else _refuse_number(value)
+    if _is_instance(value, "uuid", "UUID"):
         return str(value)
-    if (_is(value, "numpy", "generic") or _is(value, "numpy", "ndarray")) and (
+    if (_is_instance(value, "numpy", "generic") or _is_instance(value, "numpy", "ndarray")) and (
         value.dtype.kind in "biufUO" and value.dtype.char != "g"
     ):
-        return _plain(value.tolist())
+        return _to_plain(value.tolist())
     raise OutputError(
         f"JSON has no {type(value).__name__}. Convert it to text, a number, a list or a dict first."
     )
 
 
-def _is(value: object, module: str, name: str) -> bool:
+def _is_instance(value: object, module: str, name: str) -> bool:
     """`isinstance`, without importing a module that no record uses."""
     return module in sys.modules and isinstance(value, getattr(sys.modules[module], name))
 
 
-def _key(key: object) -> str:
-    """As the `json` module names it."""
+def _format_key(key: object) -> str:
+    """A dict's key as text, as the `json` module would write it."""
     import orjson
 
-    plain = _plain(key)
+    plain = _to_plain(key)
     if isinstance(plain, list | dict):
         raise OutputError(f"JSON has no name for the key {key!r:.80}. Convert it to text first.")
     return str.__str__(plain) if isinstance(plain, str) else orjson.dumps(plain).decode().strip('"')
 
 
-def _verbatim(number: str) -> object:
+def _keep_verbatim(number: str) -> object:
     import orjson
 
     return orjson.Fragment(number)

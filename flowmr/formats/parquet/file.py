@@ -14,7 +14,7 @@ from flowmr.formats.parquet.footer import Footer, RowGroup
 from flowmr.formats.parquet.pages import CannotDecode, PageDecoder
 from flowmr.formats.parquet.partition_columns import restore_columns
 from flowmr.formats.parquet.statistics import Bounds, can_skip_group
-from flowmr.io.columns import dicts_of
+from flowmr.io.columns import to_dicts
 from flowmr.io.files.compression import detect_compression
 from flowmr.io.files.paths import InputFile, translate_read_errors
 from flowmr.kernels._native import Vector
@@ -82,7 +82,7 @@ class ParquetFile(ExitStack):
                     name: found[name] if name in found else _repeat(self._partitions[name], length)
                     for name in names
                 }
-                yield Batch(dicts_of(columns, length), lambda row: location)
+                yield Batch(to_dicts(columns, length), lambda row: location)
 
     def _read_columns(
         self, group: RowGroup, rows: range, names: list[str]

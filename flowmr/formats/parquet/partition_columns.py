@@ -13,7 +13,7 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from flowmr.io.files.hive import partitions_in
+from flowmr.io.files.hive import parse_partition_path
 
 _METADATA_KEY = b"flowmr.partitions"
 # The parser for each Arrow type, by the start of the type's name.
@@ -42,7 +42,7 @@ def make_partition_metadata(schema: Any, partition_by: Sequence[str]) -> dict[by
 
 def find_text_partitions(paths: Sequence[str]) -> frozenset[str]:
     """The partition columns that are not plain integers in all these paths."""
-    pairs = {pair for path in paths for pair in partitions_in(path).items()}
+    pairs = {pair for path in paths for pair in parse_partition_path(path).items()}
     return frozenset(
         name for name, text in pairs if text is not None and not _PLAIN_INT.fullmatch(text)
     )
@@ -54,7 +54,7 @@ def restore_columns(
     """The names of all of a file's columns, in order, and the values of those in its path."""
     written = json.loads((schema.metadata or {}).get(_METADATA_KEY, "{}"))
     names = list(schema.names)
-    in_path = {name: text for name, text in partitions_in(path).items() if name not in names}
+    in_path = {name: text for name, text in parse_partition_path(path).items() if name not in names}
     for name, column in written.items():
         if name in in_path:
             names.insert(column["position"], name)

@@ -17,9 +17,9 @@ from flowmr.errors import ConfigError
 from flowmr.formats.parquet.partition_columns import find_text_partitions
 from flowmr.io.columns import parse_column_names
 from flowmr.io.files.paths import InputFile, PathArgument, translate_read_errors
-from flowmr.io.files.source import MAX_BUNDLE, FileSource
-from flowmr.io.lines.splits import CombinedSplit
+from flowmr.io.files.source import MAX_FILES_PER_SPLIT, FileSource
 from flowmr.io.protocols import Cursor, DirectTable, Split
+from flowmr.io.splits import combine_splits
 from flowmr.operators.context import Context
 from flowmr.pushdown import Pushdown
 
@@ -110,10 +110,10 @@ class ParquetCursor(Cursor):
     def take(self, size: int) -> Split | None:
         size_left = max(1, min(size, self.max_split_size))
         taken: list[Split] = []
-        while size_left > 0 and self._index < len(self._files) and len(taken) < MAX_BUNDLE:
+        while size_left > 0 and self._index < len(self._files) and len(taken) < MAX_FILES_PER_SPLIT:
             taken.append(self._take_from(self._files[self._index], size_left))
             size_left -= taken[-1].size
-        return CombinedSplit(taken) if len(taken) > 1 else next(iter(taken), None)
+        return combine_splits(taken)
 
     def position(self) -> Any:
         return [self._index, self._offset]
@@ -122,7 +122,7 @@ class ParquetCursor(Cursor):
         self._index, self._offset = position
 
     def identity(self) -> Any:
-        return [[file.name, file.size, file.stamp] for file in self._files]
+        return [file.identity() for file in self._files]
 
     def _take_from(self, file: InputFile, size_left: int) -> Split:
         start, stop, content = self._offset, min(self._offset + size_left, file.size), None

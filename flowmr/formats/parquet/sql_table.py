@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from flowmr.formats.parquet.partition_columns import find_text_partitions, restore_columns
-from flowmr.io.database.quoting import literals, name
-from flowmr.io.files.hive import partitions_in
+from flowmr.io.database.quoting import quote_list, quote_name
+from flowmr.io.files.hive import parse_partition_path
 from flowmr.io.files.paths import InputFile, translate_read_errors
 from flowmr.io.protocols import DirectTable
 
@@ -39,7 +39,7 @@ class ParquetTable(DirectTable):
         if any(_GLOB_CHARACTER.search(path) or not path.isprintable() for path in paths):
             return None
         columns = None if chosen is None else list(chosen)
-        if not any(partitions_in(file.name) for file in files):
+        if not any(parse_partition_path(file.name) for file in files):
             return cls(paths, columns, {})
         layouts = _restore_all(files)
         names, in_path = layouts[0]
@@ -52,15 +52,15 @@ class ParquetTable(DirectTable):
     def select(self, connection: Any, prefix: str) -> str:
         outputs: list[str] = []
         for column in self.columns or ():
-            value = name(column)
+            value = quote_name(column)
             if column in self.partitions:
                 variable = f"{prefix}_{len(outputs)}"
                 connection.execute(f"SET VARIABLE {variable} = ?", [self.partitions[column]])
                 value = f"getvariable('{variable}')[{_FILE_NUMBER}::BIGINT + 1]"
-            outputs.append(f"{value} AS {name(column)}")
+            outputs.append(f"{value} AS {quote_name(column)}")
         # By default, DuckDB guesses the partition columns, and gives every file the first's types.
         return (
-            f"SELECT {', '.join(outputs) or '*'} FROM read_parquet({literals(self.paths)}, "
+            f"SELECT {', '.join(outputs) or '*'} FROM read_parquet({quote_list(self.paths)}, "
             "hive_partitioning = false, union_by_name = true)"
         )
 

@@ -1,4 +1,4 @@
-"""Parquet. A file has one schema from its first byte, so it is made of its pieces at the end."""
+"""Parquet. A file has one schema from its first byte, so it is written at the end."""
 
 from __future__ import annotations
 
@@ -8,14 +8,14 @@ from typing import Any, BinaryIO
 
 from flowmr.errors import ConfigError, OutputError
 from flowmr.formats.arrow.convert import pa
-from flowmr.formats.arrow.writer import ArrowOutput, batches_in, schema_of
+from flowmr.formats.arrow.writer import ArrowOutput, deserialize_schema, read_batches
 from flowmr.formats.parquet.partition_columns import make_partition_metadata
 from flowmr.formats.protocols import FileOutput
 
-# A row group is held in memory to be written, and is the least that a reader can take or skip.
+# A row group is written from memory, and is the smallest unit that a reader can take or skip.
 GROUP_ROWS = 128 << 10
 GROUP_BYTES = 16 << 20
-# A batch costs memory of its own, however few rows it has.
+# Each batch costs some memory however few rows it has, so more than this many are concatenated.
 _GROUP_BATCHES = 256
 
 
@@ -28,38 +28,43 @@ class ParquetOutput(ArrowOutput, FileOutput):
         self._partition_by: tuple[str, ...] = ()
 
     def arguments(self) -> dict[str, object]:
-        return {"schema": {field.name: str(field.type) for field in self.schema or ()} or None}
+        return {
+            "schema": {field.name: str(field.type) for field in self.arrow_schema or ()} or None
+        }
 
     def partitioned_by(self, columns: tuple[str, ...]) -> ParquetOutput:
-        if self.schema is not None and not set(columns) <= set(self.schema.names):
+        if self.arrow_schema is not None and not set(columns) <= set(self.arrow_schema.names):
             raise ConfigError(f"the schema must include the partition columns {columns!r}")
-        output = ParquetOutput(schema=self.schema)
+        output = ParquetOutput(schema=self.arrow_schema)
         output._partition_by = columns
         return output
 
-    def header(self, known: bytes | None) -> bytes:
-        if known is not None and set(schema_of(known).names) <= set(self._partition_by):
+    def format_header(self, known: bytes | None) -> bytes:
+        if known is not None and set(deserialize_schema(known).names) <= set(self._partition_by):
             raise OutputError(
                 "write_parquet: the first record has no column to store, partitions apart, "
                 "and a Parquet file needs one to hold its rows"
             )
         return b""
 
-    def seal(self, staged: BinaryIO, final: BinaryIO, known: bytes | None) -> None:
+    def finalize(self, staged: BinaryIO, final: BinaryIO, known: bytes | None) -> None:
         import pyarrow.parquet
 
-        schema = schema_of(known)
+        schema = deserialize_schema(known)
         # Other readers refuse a column that is both in a file and in the name of its directory.
         fields = [field for field in schema if field.name not in self._partition_by]
-        notes = {**(schema.metadata or {}), **make_partition_metadata(schema, self._partition_by)}
-        stored = pa.schema(fields, notes)
-        batches = batches_in(staged, os.fstat(staged.fileno()).st_size, stored)
+        metadata = {
+            **(schema.metadata or {}),
+            **make_partition_metadata(schema, self._partition_by),
+        }
+        stored = pa.schema(fields, metadata)
+        batches = read_batches(staged, os.fstat(staged.fileno()).st_size, stored)
         with pyarrow.parquet.ParquetWriter(final, stored) as writer:
-            for group in _row_groups(batches):
+            for group in _gather_row_groups(batches):
                 writer.write_table(pa.Table.from_batches(group, stored))
 
 
-def _row_groups(batches: Iterable[Any]) -> Iterator[list[Any]]:
+def _gather_row_groups(batches: Iterable[Any]) -> Iterator[list[Any]]:
     group: list[Any] = []
     rows = size = 0
     for batch in batches:

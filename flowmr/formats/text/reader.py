@@ -1,4 +1,4 @@
-"""Lines of text."""
+"""`read_text`: each line is a record."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ class TextSource(LineSource):
         errors: str = "strict",
         with_path: bool = False,
     ) -> None:
-        text = _FileText(Encoding.of(encoding, errors), with_path)
+        text = _CompleteTextInput(Encoding.of(encoding, errors), with_path)
         super().__init__(
             "read_text", paths, text, encoding=encoding, errors=errors, with_path=with_path
         )
@@ -37,49 +37,49 @@ class TextInput(LineFormat, Parser):
     encoding: Encoding
     with_path: bool = False
 
-    def begin(self, feed: ByteStream) -> Parser:
+    def read_header(self, stream: ByteStream) -> Parser:
         if self.encoding.name == "utf-8-sig":
-            feed.drop(BOM)
+            stream.skip_prefix(BOM)
         return self
 
-    def parse(self, block: TextSegment, context: Context, pushdown: Pushdown) -> Iterator[Batch]:
+    def parse(self, segment: TextSegment, context: Context, pushdown: Pushdown) -> Iterator[Batch]:
         if (
             context.options.native
             and self.encoding.utf8
-            and (lines := split_lines(block.memory, block.size))
+            and (lines := split_lines(segment.memory, segment.size))
         ):
-            yield self._batch(block, lines)
+            yield self._make_batch(segment, lines)
             return
         try:
-            text = self.encoding.decode(block.data)
+            text = self.encoding.decode(segment.data)
         except UnicodeDecodeError as error:
-            good = block.data[: block.data.rfind(b"\n", 0, error.start) + 1]
+            good = segment.data[: segment.data.rfind(b"\n", 0, error.start) + 1]
             if good:
-                yield self._batch(block, split_text(self.encoding.decode(good)))
-            line = block.first_line() + good.count(b"\n")
-            raise InputError(self.encoding.complaint(error), block.path, line) from None
-        yield self._batch(block, split_text(text))
+                yield self._make_batch(segment, split_text(self.encoding.decode(good)))
+            line = segment.first_line() + good.count(b"\n")
+            raise InputError(self.encoding.explain_error(error), segment.path, line) from None
+        yield self._make_batch(segment, split_text(text))
 
-    def _batch(self, block: TextSegment, lines: Records) -> Batch:
-        path, first_line = block.path, block.first_line
-        records = _with_path(path, lines) if self.with_path else lines
+    def _make_batch(self, segment: TextSegment, lines: Records) -> Batch:
+        path, first_line = segment.path, segment.first_line
+        records = _add_path(path, lines) if self.with_path else lines
         return Batch(records, lambda row: Location(path, first_line() + row))
 
 
-class _FileText(TextInput):
-    """The text of finished files, so one that has no LF at all is known to get none."""
+class _CompleteTextInput(TextInput):
+    """For complete files. Unlike a followed file, one that has no LF will never get one."""
 
-    def parse(self, block: TextSegment, context: Context, pushdown: Pushdown) -> Iterator[Batch]:
-        # What follows a file's last LF is a block of its own.
-        unended = memoryview(block.memory)[block.size - 1 : block.size] != self.newline
-        if unended and b"\r" in block.data and block.first_line() == 1:
+    def parse(self, segment: TextSegment, context: Context, pushdown: Pushdown) -> Iterator[Batch]:
+        # What follows a file's last LF is a segment of its own.
+        unended = memoryview(segment.memory)[segment.size - 1 : segment.size] != self.newline
+        if unended and b"\r" in segment.data and segment.first_line() == 1:
             raise InputError(
                 "lines end in a lone CR, so the whole file would be one line. Save it with LF or "
                 "CRLF, or take it whole with read_files and split it yourself.",
-                block.path,
+                segment.path,
                 1,
             )
-        return super().parse(block, context, pushdown)
+        return super().parse(segment, context, pushdown)
 
 
 def split_text(text: str) -> list[str]:
@@ -89,7 +89,7 @@ def split_text(text: str) -> list[str]:
     return lines
 
 
-def _with_path(path: str, lines: Records) -> Records:
+def _add_path(path: str, lines: Records) -> Records:
     if isinstance(lines, Vector):
         if paths := Vector.constant(path, len(lines)):
             return Vector.tuple_of([paths, lines])

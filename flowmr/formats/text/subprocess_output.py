@@ -1,4 +1,4 @@
-"""What an outside program writes, cut at line ends."""
+"""A subprocess's output, in pieces that end where lines end."""
 
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing
@@ -10,7 +10,7 @@ from flowmr.operators.elementwise.subprocess import Subprocess
 async def read_whole_lines(
     program: Subprocess, chunks: AsyncIterator[bytes], least: int = 1
 ) -> AsyncGenerator[bytes, None]:
-    """Run `program` on `chunks`. Each piece but the last has `least` bytes, and ends in LF."""
+    """Run `program` on `chunks`. All pieces but the last end in LF, and reach `least` bytes."""
     held, end = bytearray(), 0
     async with aclosing(program.run(chunks)) as output:
         async for data in output:

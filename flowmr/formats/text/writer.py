@@ -9,7 +9,7 @@ from typing import Any
 from flowmr.batch import Records
 from flowmr.errors import OutputError
 from flowmr.formats.protocols import FileOutput
-from flowmr.io.columns import fields_of
+from flowmr.io.columns import get_fields
 from flowmr.kernels._native import Vector, format_lines
 from flowmr.operators.records import objects
 
@@ -34,23 +34,23 @@ class TextOutput(FileOutput):
             return None, data
         lines = objects(records)
         if self.partition_by:
-            lines = [self._line_of(fields_of(record) or {}) for record in lines]
+            lines = [self._extract_line(get_fields(record) or {}) for record in lines]
         try:
             text = "\n".join(lines)
         except TypeError:
-            text = "\n".join(map(_as_text, lines))
+            text = "\n".join(map(_to_text, lines))
         if text.count("\n") >= len(lines):
             raise OutputError(
                 "it holds a line end, so it would be read back as more than one record. "
                 "Strip it, split the record with flat_map, or use write_jsonl."
             )
         try:
-            # Bytes that errors="surrogateescape" let in go out as they came.
+            # Bytes that were read with errors="surrogateescape" are written back unchanged.
             return None, (text + "\n").encode(errors="surrogateescape")
         except UnicodeEncodeError:
             raise OutputError("it holds a lone surrogate, which UTF-8 cannot spell") from None
 
-    def _line_of(self, fields: Mapping[Any, Any]) -> Any:
+    def _extract_line(self, fields: Mapping[Any, Any]) -> Any:
         rest = [value for name, value in fields.items() if name not in self.partition_by]
         if len(rest) != 1:
             raise OutputError(
@@ -60,7 +60,7 @@ class TextOutput(FileOutput):
         return rest[0]
 
 
-def _as_text(record: object) -> str:
+def _to_text(record: object) -> str:
     if isinstance(record, bytes | bytearray):
         raise OutputError("it is bytes, not text. Decode it first.")
     return str.__str__(record) if isinstance(record, str) else str(record)

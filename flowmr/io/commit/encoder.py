@@ -1,7 +1,7 @@
 """A writer's work in the workers: records become compressed bytes, ready to append to a file.
 
-A worker sees only its own split, so it cannot know the columns of the whole output. It marks each
-piece with the piece's own *shape*, and the driver, which sees them in order, settles on one.
+A worker sees only its own split, so it cannot know the columns of the whole output. Each fragment
+of output carries its own schema, and the driver, which sees the fragments in order, merges them.
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ from typing import Any, BinaryIO, NamedTuple
 
 from flowmr.batch import Batch, Records
 from flowmr.errors import OutputError, format_location, short_repr, translate_errors
-from flowmr.io.commit.partition_by import partition
+from flowmr.io.commit.partition_by import group_by_directory
 from flowmr.io.files.compression import compress, open_decompressed
 from flowmr.operators.context import Context
 
@@ -23,50 +23,56 @@ PART_BYTES = 1 << 20
 
 
 class OutputFormat(ABC):
-    """How records are spelled. It travels to the workers, and holds no state."""
+    """How records are encoded. It is pickled and sent to the workers, and holds no state."""
 
     extension: str
-    # Pieces laid end to end are already a file. If not, `seal` makes one of them.
+    # Its fragments, end to end, are already a valid file. If not, `finalize` makes the file.
     appendable = True
-    # What the user's arguments say of the shape before any record is seen. Shapes are plain data.
-    shape: Any = None
+    # The schema that the user's arguments give, if any. A schema is any plain data, such as the
+    # names of the columns, or None for a format that has no columns.
+    schema: Any = None
 
     @abstractmethod
     def encode(self, records: Records) -> tuple[Any, bytes]:
-        """The shape and the bytes of one or more records, or an OutputError."""
+        """The schema and the bytes of one or more records. May raise OutputError."""
 
-    def settle(self, known: Any, shape: Any) -> Any:
-        """The output's shape once a piece of another shape has joined it, or an OutputError."""
+    def merge_schema(self, known: Any, schema: Any) -> Any:
+        """The output's schema once it has a fragment with another. May raise OutputError."""
         return known
 
-    def conform(self, data: bytes, shape: Any, known: Any) -> bytes:
-        """A piece's bytes as they would be in the output's shape."""
+    def conform(self, data: bytes, schema: Any, known: Any) -> bytes:
+        """A fragment's bytes, rewritten to fit the output's schema, which is `known`."""
         return data
 
-    def header(self, known: Any) -> bytes:
+    def format_header(self, known: Any) -> bytes:
         return b""
 
-    def seal(self, staged: BinaryIO, final: BinaryIO, known: Any) -> None:
-        """Write the file that the pieces in `staged` make. Only for a format not `appendable`."""
+    def finalize(self, staged: BinaryIO, final: BinaryIO, known: Any) -> None:
+        """Make a file from the fragments in `staged`. Only called if it is not `appendable`."""
         raise NotImplementedError
 
 
 class Fragment(NamedTuple):
+    """Some encoded records that have one schema and go to one directory."""
+
     # "" or "name=value/", for each partition column.
     directory: str
-    shape: Any
+    schema: Any
     data: bytes
 
 
 class EncodedPart(NamedTuple):
-    share: int | None
+    """What a worker sends to the sink."""
+
+    # The reducer that the records come from, if any.
+    reducer: int | None
     records: int
     fragments: list[Fragment]
 
 
 @dataclass(frozen=True)
 class Encoder:
-    """The collector of every file writer."""
+    """The collector of every writer: the half of its sink that runs in the workers."""
 
     action: str
     format: OutputFormat
@@ -74,52 +80,56 @@ class Encoder:
     partition_by: tuple[str, ...] = ()
     # Someone may be watching the output, so no batch waits for the next.
     eager: bool = False
-    # Each share is the part of its own number, however large. One that sends nothing has none.
+    # As in Hadoop, reducer N writes part N, however large. One that sends nothing has no part.
     numbered: bool = False
 
     async def __call__(
-        self, batches: AsyncIterator[Batch], context: Context, share: int | None, /
+        self, batches: AsyncIterator[Batch], context: Context, reducer: int | None, /
     ) -> AsyncIterator[EncodedPart]:
-        held = _Held()
-        async for batch in first_alone(batches):
-            held.add(len(batch), self._pieces(batch))
-            if self.eager or held.size >= PART_BYTES:
-                yield held.part(share, self.compression)
-                held = _Held()
-        if held.records:
-            yield held.part(share, self.compression)
+        buffer = _PartBuffer()
+        async for batch in _isolate_first_record(batches):
+            buffer.add(len(batch), self._encode_batch(batch))
+            if self.eager or buffer.size >= PART_BYTES:
+                yield buffer.make_part(reducer, self.compression)
+                buffer = _PartBuffer()
+        if buffer.records:
+            yield buffer.make_part(reducer, self.compression)
 
-    def reconcile(self, piece: Fragment, known: Any) -> tuple[Any, bytes]:
-        """In the driver: the output's shape with this piece in it, and the bytes to append."""
-        if known is None or piece.shape == known:
-            return piece.shape, piece.data
+    def reconcile(self, fragment: Fragment, known: Any) -> tuple[Any, bytes]:
+        """In the driver: the output's schema with this fragment in it, and the bytes to append."""
+        if known is None or fragment.schema == known:
+            return fragment.schema, fragment.data
         try:
-            known = self.format.settle(known, piece.shape)
+            known = self.format.merge_schema(known, fragment.schema)
         except OutputError as error:
             raise OutputError(f"{self.action}: {error}") from None
-        data = piece.data
+        data = fragment.data
         if self.compression:
             data = open_decompressed(io.BytesIO(data), self.compression).read()
-        return known, compress(self.format.conform(data, piece.shape, known), self.compression)
+        return known, compress(self.format.conform(data, fragment.schema, known), self.compression)
 
-    def header(self, known: Any) -> bytes:
+    def format_header(self, known: Any) -> bytes:
         """A file's first bytes. Compressed, they make even an empty file valid."""
-        return compress(self.format.header(known), self.compression)
+        return compress(self.format.format_header(known), self.compression)
 
-    def _pieces(self, batch: Batch) -> list[Fragment]:
+    def _encode_batch(self, batch: Batch) -> list[Fragment]:
         try:
             return self._encode(batch.records)
         except OutputError as error:
-            raise self._blame(batch, error) from error.__cause__
+            raise self._locate_error(batch, error) from error.__cause__
 
     def _encode(self, records: Records) -> list[Fragment]:
-        # Spelling a record runs its own code, such as `__str__`, which may raise anything.
+        # Encoding a record runs its own code, such as `__str__`, which may raise anything.
         with translate_errors(OutputError):
-            groups = partition(records, self.partition_by) if self.partition_by else [("", records)]
+            groups = (
+                group_by_directory(records, self.partition_by)
+                if self.partition_by
+                else [("", records)]
+            )
             return [Fragment(directory, *self.format.encode(rows)) for directory, rows in groups]
 
-    def _blame(self, batch: Batch, error: OutputError) -> OutputError:
-        """The error of the first record that spoils the batch, with its place in the input."""
+    def _locate_error(self, batch: Batch, error: OutputError) -> OutputError:
+        """Bisect to the first record that cannot be encoded, and give an error that names it."""
         good, bad = 0, len(batch)
         while bad - good > 1:
             middle = (good + bad) // 2
@@ -136,10 +146,10 @@ class Encoder:
         )
 
 
-async def first_alone(batches: AsyncIterator[Batch]) -> AsyncIterator[Batch]:
+async def _isolate_first_record(batches: AsyncIterator[Batch]) -> AsyncIterator[Batch]:
     """The batches that hold records, with the very first record in a batch of its own.
 
-    That record may decide the columns, and where its batch happens to end must not.
+    That record alone decides the columns, so they do not depend on where batches end.
     """
     begun = False
     async for batch in batches:
@@ -151,27 +161,27 @@ async def first_alone(batches: AsyncIterator[Batch]) -> AsyncIterator[Batch]:
         begun = begun or len(batch) > 0
 
 
-class _Held:
-    """Encoded records that wait to fill a part. Neighbours of one shape become one piece."""
+class _PartBuffer:
+    """Collects fragments until they fill a part. Neighbours with one schema are joined."""
 
     def __init__(self) -> None:
         self.records = 0
         self.size = 0
         self._runs: defaultdict[str, list[tuple[Any, list[bytes]]]] = defaultdict(list)
 
-    def add(self, records: int, pieces: list[Fragment]) -> None:
+    def add(self, records: int, fragments: list[Fragment]) -> None:
         self.records += records
-        for directory, shape, data in pieces:
+        for directory, schema, data in fragments:
             runs = self._runs[directory]
-            if not runs or runs[-1][0] != shape:
-                runs.append((shape, []))
+            if not runs or runs[-1][0] != schema:
+                runs.append((schema, []))
             runs[-1][1].append(data)
             self.size += len(data)
 
-    def part(self, share: int | None, compression: str) -> EncodedPart:
-        pieces = [
-            Fragment(directory, shape, compress(b"".join(chunks), compression))
+    def make_part(self, reducer: int | None, compression: str) -> EncodedPart:
+        fragments = [
+            Fragment(directory, schema, compress(b"".join(chunks), compression))
             for directory, runs in self._runs.items()
-            for shape, chunks in runs
+            for schema, chunks in runs
         ]
-        return EncodedPart(share, self.records, pieces)
+        return EncodedPart(reducer, self.records, fragments)

@@ -10,15 +10,15 @@ from typing import Any
 
 from flowmr.batch import Records
 from flowmr.errors import OutputError
-from flowmr.io.columns import fields_of
-from flowmr.io.files.hive import directory_of
+from flowmr.io.columns import get_fields
+from flowmr.io.files.hive import format_partition_path
 from flowmr.operators.records import objects
 
 
-def partition(records: Records, names: tuple[str, ...]) -> Iterator[tuple[str, Records]]:
+def group_by_directory(records: Records, names: tuple[str, ...]) -> Iterator[tuple[str, Records]]:
     """Each directory with its records, in order. The first record's directory comes first."""
-    columns = _values(records, names)
-    # Equal values of other types may be spelled differently, as 1 and True are.
+    columns = _extract_columns(records, names)
+    # Equal values of other types may name different directories, as 1 and True do.
     plain = set(map(type, chain(*columns))) <= {str, int, NoneType}
     keys = zip(*columns, strict=True)
     groups: defaultdict[object, list[int]] = defaultdict(list)
@@ -27,7 +27,7 @@ def partition(records: Records, names: tuple[str, ...]) -> Iterator[tuple[str, R
 
     directories: defaultdict[str, list[int]] = defaultdict(list)
     for rows in groups.values():
-        directories[directory_of(names, [column[rows[0]] for column in columns])] += rows
+        directories[format_partition_path(names, [column[rows[0]] for column in columns])] += rows
     for directory, rows in directories.items():
         rows.sort()
         if isinstance(records, list):
@@ -36,12 +36,12 @@ def partition(records: Records, names: tuple[str, ...]) -> Iterator[tuple[str, R
             yield directory, records.take(rows)
 
 
-def _values(records: Records, names: tuple[str, ...]) -> list[list[Any]]:
+def _extract_columns(records: Records, names: tuple[str, ...]) -> list[list[Any]]:
     if not isinstance(records, list) and records.kind == "dict" and not records.has_nulls:
         columns = dict(zip(records.names, records.children, strict=True))
         if columns.keys() >= set(names):
             return [columns[name].to_list() for name in names]
-    rows = [row if type(row) is dict else dict(fields_of(row) or {}) for row in objects(records)]
+    rows = [row if type(row) is dict else dict(get_fields(row) or {}) for row in objects(records)]
     try:
         return [[row[name] for row in rows] for name in names]
     except KeyError as missing:

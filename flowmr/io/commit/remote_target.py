@@ -18,7 +18,7 @@ from flowmr.io.files.paths import find_filesystem
 
 _FILE_SYSTEMS = {"file", "local", "ftp", "hdfs", "sftp", "smb", "ssh", "webhdfs"}
 _WITH_BUCKETS = {"s3", "s3a", "gs", "gcs"}
-_GROWING = ".uploading-"
+_TEMPORARY_PREFIX = ".uploading-"
 
 
 class RemoteTarget(Target):
@@ -40,21 +40,21 @@ class RemoteTarget(Target):
             super().replace(staging, tree, names)
         finally:
             with suppress(OSError):
-                self._system.rm(self._key(UPLOADS).rstrip("/"), recursive=True)
+                self._system.rm(self._resolve(UPLOADS).rstrip("/"), recursive=True)
 
     def put(self, staging: Staging, file: str, name: str) -> None:
-        key = self._make_room(name)
+        key = self._make_parents(name)
         if self._renames:
             directory, _, base = key.rpartition("/")
-            self._system.put_file(file, growing := f"{directory}/{_GROWING}{base}")
-            self._system.mv(growing, key)
+            self._system.put_file(file, temporary := f"{directory}/{_TEMPORARY_PREFIX}{base}")
+            self._system.mv(temporary, key)
         else:
             self._system.put_file(file, key)
         os.unlink(file)
 
     def remove(self, name: str) -> None:
         with suppress(FileNotFoundError):
-            self._system.rm_file(self._key(name))
+            self._system.rm_file(self._resolve(name))
 
     def _check_bucket(self, bucket: str) -> None:
         """Otherwise a mistyped name would show only in the upload, after all the work."""
@@ -67,31 +67,31 @@ class RemoteTarget(Target):
                 f"{self.path}: there is no bucket {bucket!r}. Make it first."
             ) from None
 
-    def _bring_near(self, file: str, name: str) -> None:
-        self._system.put_file(file, self._make_room(UPLOADS + name))
+    def _upload(self, file: str, name: str) -> None:
+        self._system.put_file(file, self._make_parents(UPLOADS + name))
 
-    def _show(self, staging: Staging, file: str, name: str) -> None:
-        bring = self._system.mv if self._renames else self._system.cp_file
-        bring(self._key(UPLOADS + name), self._make_room(name))
+    def _reveal(self, staging: Staging, file: str, name: str) -> None:
+        transfer = self._system.mv if self._renames else self._system.cp_file
+        transfer(self._resolve(UPLOADS + name), self._make_parents(name))
 
-    def _make_room(self, name: str) -> str:
-        key = self._key(name)
+    def _make_parents(self, name: str) -> str:
+        key = self._resolve(name)
         # Object stores have no directories, and would make a mistyped bucket instead.
         if not self._system.async_impl:
             self._system.makedirs(key.rpartition("/")[0] or "/", exist_ok=True)
         return key
 
-    def _key(self, name: str) -> str:
+    def _resolve(self, name: str) -> str:
         return f"{self._root}/{name}" if name else self._root
 
-    def _kind(self) -> str | None:
+    def _find_kind(self) -> str | None:
         self._system.invalidate_cache()
         try:
             return str(self._system.info(self._root)["type"])
         except FileNotFoundError:
             return None
 
-    def _files(self) -> Iterator[str]:
+    def _list_files(self) -> Iterator[str]:
         for key in self._system.find(self._root):
-            if not key.endswith("/") and key != self._root and f"/{_GROWING}" not in key:
+            if not key.endswith("/") and key != self._root and f"/{_TEMPORARY_PREFIX}" not in key:
                 yield key.removeprefix(self._root + "/")

@@ -1,7 +1,7 @@
 """A private directory where one run's output waits for its commit.
 
 Its run holds a lock on the file `owner` inside it, which also names the run's checkpoint, if any.
-So any later run can tell one that a killed run left from one that is in use, and remove it.
+So a later run can tell a directory that is in use from one that a killed run left, and remove that.
 """
 
 from __future__ import annotations
@@ -19,12 +19,13 @@ PREFIX = ".flowmr-staging-"
 # Holds the output that a commit is replacing, under its own name.
 EARLIER = "earlier"
 _OWNER = "owner"
+# A run locks its new directory within this time.
 _CLAIM_SECONDS = 60
 
 
 class Staging:
     def __init__(self, parent: str, output: str, checkpoint: str | None) -> None:
-        """With a checkpoint, the directory that an earlier run had for this output."""
+        """With a checkpoint, this reopens the directory that an earlier run had for this output."""
         self.durable = checkpoint is not None
         token = os.urandom(8).hex()
         if checkpoint is not None:
@@ -56,10 +57,10 @@ class Staging:
             finally:
                 os.close(descriptor)
 
-    def clear(self, spare: set[str]) -> None:
+    def clear(self, keep: set[str]) -> None:
         _restore(self.path)
         for entry in list(os.scandir(self.path)):
-            if entry.name != _OWNER and entry.name not in spare:
+            if entry.name != _OWNER and entry.name not in keep:
                 shutil.rmtree(entry) if entry.is_dir() else os.unlink(entry)
 
     def close(self, keep: bool) -> None:
@@ -70,7 +71,7 @@ class Staging:
             os.close(self._lock)
 
 
-def writing(call: str) -> AbstractContextManager[None]:
+def translate_write_errors(call: str) -> AbstractContextManager[None]:
     return translate_errors(lambda cause: OutputError(f"{call} failed: {cause}"))
 
 
@@ -90,27 +91,27 @@ def _lock(path: str) -> int:
 
 
 def _sweep(parent: str) -> None:
-    """Remove what dead runs left."""
+    """Remove the staging directories of dead runs."""
     with suppress(OSError):
         for path in [entry.path for entry in os.scandir(parent) if entry.name.startswith(PREFIX)]:
             with suppress(OSError):
-                if not _is_spoken_for(path):
+                if not _is_reserved(path):
                     with open(_lock(path), "rb"):
                         _remove(path)
 
 
-def _is_spoken_for(path: str) -> bool:
-    """A checkpoint can still resume it, or it is so new that its run has yet to lock it."""
-    note = b""
+def _is_reserved(path: str) -> bool:
+    """Whether a checkpoint can resume from it, or it is too new for its run to have locked it."""
+    checkpoint_path = b""
     with suppress(FileNotFoundError), open(os.path.join(path, _OWNER), "rb") as owner:
-        note = owner.read()
-    if not note:
+        checkpoint_path = owner.read()
+    if not checkpoint_path:
         return time.time() - os.stat(path).st_mtime < _CLAIM_SECONDS
-    return os.path.isdir(note.removesuffix(b"\n"))
+    return os.path.isdir(checkpoint_path.removesuffix(b"\n"))
 
 
 def _restore(path: str) -> None:
-    """Put back an output that was moved aside for one that never took its place."""
+    """Put back an output that a commit moved aside, if the commit never replaced it."""
     with suppress(FileNotFoundError):
         for name in os.listdir(os.path.join(path, EARLIER)):
             home = os.path.join(os.path.dirname(path), name)
@@ -120,7 +121,7 @@ def _restore(path: str) -> None:
 
 def _remove(path: str) -> None:
     _restore(path)
-    # Nothing half removed may be mistaken for an output to put back.
+    # Renamed first, so that `_restore` never puts back an output that is half removed.
     with suppress(FileNotFoundError):
         os.rename(os.path.join(path, EARLIER), os.path.join(path, "replaced"))
     shutil.rmtree(path, ignore_errors=True)

@@ -1,7 +1,7 @@
 """Output that cannot be staged or taken back: standard output, pipes and devices.
 
-After a worker's death the flow goes back, and gives again some of what was already written. That
-much is passed over, and a checksum shows that it was indeed the same.
+After a worker's death the flow is rolled back, and repeats some of what was already written. Those
+bytes are skipped, and a checksum confirms that they are the same as before.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ from typing import Any, BinaryIO, cast
 from flowmr.config.options import Options
 from flowmr.errors import PlanError, WorkerError
 from flowmr.io.commit.encoder import EncodedPart, Encoder
-from flowmr.io.commit.staging import writing
+from flowmr.io.commit.staging import translate_write_errors
 from flowmr.operators.protocols import Sink
 
 _STDOUT = ("-", "/dev/stdout")
@@ -44,9 +44,9 @@ class StreamSink(Sink):
         self._path = path
         self._exits = ExitStack()
         self._stream: Any = None
-        # Where a format that cannot be streamed waits for the end.
-        self._spool: Any = None
-        # The length and the checksum of what has really gone out.
+        # Holds the fragments of a format that is not appendable, until the end.
+        self._temporary: Any = None
+        # The length and the checksum of what has really been written.
         self._written = (0, 0)
 
     def fingerprint(self) -> str:
@@ -59,75 +59,75 @@ class StreamSink(Sink):
                 f"{self._call} writes nothing until the end, so it can neither follow an endless "
                 "flow nor go on from a checkpoint. Write to a directory."
             )
-        self._records, self._shape, self._begun, *position = saved or self._beginning()
-        # The length and the checksum of what the flow has given, this time through.
+        self._records, self._schema, self._begun, *position = saved or self._make_initial_state()
+        # The length and the checksum of what the flow has given in this attempt.
         self._position = (position[0], position[1])
-        with writing(self._call):
+        with translate_write_errors(self._call):
             if self._stream is None:
                 self._written = self._position
                 self._stream = sys.stdout if self._path in _STDOUT else self._open_device()
             if not appendable:
-                self._spool = self._spool or self._open_spool(options)
-                self._spool.truncate(self._position[0])
+                self._temporary = self._temporary or self._open_temporary(options)
+                self._temporary.truncate(self._position[0])
 
     def accept(self, part: EncodedPart) -> None:
-        with writing(self._call):
-            for piece in part.fragments:
-                self._shape, data = self.collector.reconcile(piece, self._shape)
-                self._begin()
-                self._give(data)
+        with translate_write_errors(self._call):
+            for fragment in part.fragments:
+                self._schema, data = self.collector.reconcile(fragment, self._schema)
+                self._emit_header()
+                self._emit(data)
         self._records += part.records
 
     def prepare(self) -> list[Any]:
-        return [self._records, self._shape, self._begun, *self._position]
+        return [self._records, self._schema, self._begun, *self._position]
 
     def publish(self) -> None:
         pass
 
     def finish(self) -> int:
-        with writing(self._call):
-            self._begin()
-            if self._spool is not None:
-                self._spool.seek(0)
+        with translate_write_errors(self._call):
+            self._emit_header()
+            if self._temporary is not None:
+                self._temporary.seek(0)
                 stream = getattr(self._stream, "buffer", self._stream)
-                self.collector.format.seal(self._spool, stream, self._shape)
+                self.collector.format.finalize(self._temporary, stream, self._schema)
                 stream.flush()
             elif self._position != self._written:
-                raise self._diverged()
+                raise self._diverged_error()
         return cast(int, self._records)
 
     def close(self, keep: bool) -> None:
-        self._stream = self._spool = None
+        self._stream = self._temporary = None
         # Every write was flushed, so a failure here has been reported already.
         with suppress(OSError):
             self._exits.close()
 
-    def _beginning(self) -> list[Any]:
-        return [0, self.collector.format.shape, False, 0, 0]
+    def _make_initial_state(self) -> list[Any]:
+        return [0, self.collector.format.schema, False, 0, 0]
 
     def _open_device(self) -> BinaryIO:
         return self._exits.enter_context(open(self._path, "ab"))
 
-    def _open_spool(self, options: Options) -> BinaryIO:
+    def _open_temporary(self, options: Options) -> BinaryIO:
         import tempfile
 
-        spool = tempfile.TemporaryFile("a+b", dir=options.temp_dir)  # noqa: SIM115
-        return cast(BinaryIO, self._exits.enter_context(spool))
+        file = tempfile.TemporaryFile("a+b", dir=options.temp_dir)  # noqa: SIM115
+        return cast(BinaryIO, self._exits.enter_context(file))
 
-    def _begin(self) -> None:
+    def _emit_header(self) -> None:
         if not self._begun:
             self._begun = True
-            self._give(self.collector.header(self._shape))
+            self._emit(self.collector.format_header(self._schema))
 
-    def _give(self, data: bytes) -> None:
-        if self._spool is not None:
-            self._position = (self._position[0] + self._spool.write(data), 0)
+    def _emit(self, data: bytes) -> None:
+        if self._temporary is not None:
+            self._position = (self._position[0] + self._temporary.write(data), 0)
             return
         repeated = self._written[0] - self._position[0]
         if repeated > 0:
             self._advance(data[:repeated])
             if repeated <= len(data) and self._position != self._written:
-                raise self._diverged()
+                raise self._diverged_error()
             data = data[repeated:]
         if data:
             self._write(data)
@@ -153,7 +153,7 @@ class StreamSink(Sink):
             rest = rest[stream.write(rest) :]
         stream.flush()
 
-    def _diverged(self) -> WorkerError:
+    def _diverged_error(self) -> WorkerError:
         return WorkerError(
             f"a worker died after {self._call} had written part of a result that does not come "
             "in the same order twice. Sort the flow, or write to a file."

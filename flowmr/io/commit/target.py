@@ -1,6 +1,6 @@
-"""The places where output is committed, and the one that is a local path.
+"""Where output is committed: the base class, and local paths.
 
-A commit moves a finished *tree* of local files into place. Each may be repeated after a crash at
+A commit moves a finished *tree* of local files into place. It may be repeated after a crash at
 any point. A file, or a local directory, changes by renaming. A directory that cannot be renamed (in
 an object store, or at a mount point) changes a file at a time, and holds `_INCOMPLETE` meanwhile,
 which makes readers refuse it.
@@ -33,7 +33,7 @@ def compile_part_pattern(extensions: Iterable[str]) -> re.Pattern[str]:
 
 
 class Target(ABC):
-    """Names are relative to the target, and "" is the target itself."""
+    """An output file or directory. Names are relative to it, and "" is the target itself."""
 
     def __init__(self, path: str, directory: bool, parts: re.Pattern[str]) -> None:
         self.path = path
@@ -42,7 +42,7 @@ class Target(ABC):
 
     def check(self) -> list[str]:
         """Refuse to replace what a writer did not make. Gives the files of a directory."""
-        kind = self._kind()
+        kind = self._find_kind()
         if kind == "directory" and not self.directory:
             raise OutputError(
                 f"{self.path} is a directory. To write parts into it, end the path with '/'."
@@ -50,7 +50,7 @@ class Target(ABC):
         if kind == "file" and self.directory:
             raise OutputError(f"{self.path} is a file, so it cannot be a directory of parts")
         names = []
-        for name in self._files() if kind == "directory" else ():
+        for name in self._list_files() if kind == "directory" else ():
             is_part = self._parts.fullmatch(name.removeprefix(UPLOADS))
             if not is_part and name not in (SUCCESS, INCOMPLETE):
                 raise OutputError(
@@ -61,27 +61,29 @@ class Target(ABC):
         return names
 
     def replace(self, staging: Staging, tree: str, names: list[str]) -> None:
-        """Make the files `names` in `tree` the whole of the directory."""
+        """Replace the directory's content with the files `names` in `tree`."""
         earlier = self.check()
         for name in names:
-            self._bring_near(os.path.join(tree, name), name)
-        self.mark(staging, INCOMPLETE)
+            self._upload(os.path.join(tree, name), name)
+        self.put_marker(staging, INCOMPLETE)
         self.remove(SUCCESS)
         for name in names:
-            self._show(staging, os.path.join(tree, name), name)
+            self._reveal(staging, os.path.join(tree, name), name)
         for name in set(earlier) - {*names, INCOMPLETE}:
             self.remove(name)
-        self.mark(staging, SUCCESS)
+        self.put_marker(staging, SUCCESS)
         self.remove(INCOMPLETE)
 
-    def _bring_near(self, file: str, name: str) -> None:  # noqa: B027
-        """The slow half of putting a file in place, which readers do not see."""
+    def _upload(self, file: str, name: str) -> None:  # noqa: B027
+        """The slow first step of putting a file in place. Readers do not see it yet."""
 
-    def _show(self, staging: Staging, file: str, name: str) -> None:
+    def _reveal(self, staging: Staging, file: str, name: str) -> None:
+        """The quick second step, which makes the file visible."""
         if os.path.exists(file):
             self.put(staging, file, name)
 
-    def mark(self, staging: Staging, name: str) -> None:
+    def put_marker(self, staging: Staging, name: str) -> None:
+        """Put an empty marker file in place."""
         open(staging / "marker", "wb").close()
         self.put(staging, staging / "marker", name)
 
@@ -97,10 +99,11 @@ class Target(ABC):
         """Remove a file, if it is there."""
 
     @abstractmethod
-    def _kind(self) -> str | None: ...
+    def _find_kind(self) -> str | None:
+        """What is there now: "file", "directory" or None."""
 
     @abstractmethod
-    def _files(self) -> Iterable[str]: ...
+    def _list_files(self) -> Iterable[str]: ...
 
 
 class LocalTarget(Target):
@@ -110,9 +113,9 @@ class LocalTarget(Target):
         self._parent = os.path.dirname(self.path)
 
     def stage(self, options: Options) -> Staging:
-        if self._kind() and not os.access(self.path, os.W_OK):
+        if self._find_kind() and not os.access(self.path, os.W_OK):
             raise OutputError(f"{self.path} is read-only")
-        parent = self.path if self._is_pinned() else self._parent
+        parent = self.path if self._must_stay_in_place() else self._parent
         return Staging(parent, self.path, options.checkpoint)
 
     def replace(self, staging: Staging, tree: str, names: list[str]) -> None:
@@ -122,7 +125,7 @@ class LocalTarget(Target):
         self.check()
         open(os.path.join(tree, SUCCESS), "wb").close()
         staging.sync(tree)
-        if self._kind():
+        if self._find_kind():
             shutil.copymode(self.path, tree)
             os.makedirs(staging / EARLIER, exist_ok=True)
             os.rename(self.path, os.path.join(staging / EARLIER, os.path.basename(self.path)))
@@ -135,44 +138,44 @@ class LocalTarget(Target):
         with suppress(FileNotFoundError):
             shutil.copymode(final, file)
         os.replace(file, final)
-        staging.sync(*self._directories(name), self._parent)
+        staging.sync(*self._list_parents(name), self._parent)
 
     def remove(self, name: str) -> None:
         with suppress(FileNotFoundError):
             os.unlink(os.path.join(self.path, name))
         with suppress(OSError):
-            for directory in self._directories(name)[:-1]:
+            for directory in self._list_parents(name)[:-1]:
                 os.rmdir(directory)
 
-    def _directories(self, name: str) -> list[str]:
-        """Those that hold a file, from its own up to the target."""
+    def _list_parents(self, name: str) -> list[str]:
+        """The directories that hold a file, from its own up to the target."""
         steps = name.split("/") if name else []
         return [os.path.join(self.path, *steps[:depth]) for depth in reversed(range(len(steps)))]
 
-    def _is_pinned(self) -> bool:
-        """The directory exists, and renaming it would fail or pull it from under the script."""
-        return self._kind() == "directory" and (
+    def _must_stay_in_place(self) -> bool:
+        """Whether it is a directory that cannot be renamed, or is the current directory."""
+        return self._find_kind() == "directory" and (
             _is_mount(self.path)
             or not os.access(self._parent, os.W_OK)
             or os.path.samefile(self.path, os.curdir)
         )
 
-    def _kind(self) -> str | None:
+    def _find_kind(self) -> str | None:
         if not os.path.exists(self.path):
             return None
         return "directory" if os.path.isdir(self.path) else "file"
 
-    def _files(self, below: str = "") -> Iterator[str]:
+    def _list_files(self, below: str = "") -> Iterator[str]:
         for entry in list(os.scandir(os.path.join(self.path, below))):
             if entry.is_dir(follow_symlinks=False) and "=" in entry.name:
-                yield from self._files(f"{below}{entry.name}/")
+                yield from self._list_files(f"{below}{entry.name}/")
             elif not entry.name.startswith(PREFIX):
                 yield below + entry.name + ("/" if entry.is_dir() else "")
 
 
 def _is_mount(path: str) -> bool:
     """`os.path.ismount` misses a bind mount from the same disk, as a container's volume may be."""
-    spelled = re.sub(rb"[ \t\n\\]", lambda match: b"\\%03o" % ord(match[0]), os.fsencode(path))
+    escaped = re.sub(rb"[ \t\n\\]", lambda match: b"\\%03o" % ord(match[0]), os.fsencode(path))
     with suppress(OSError), open("/proc/self/mountinfo", "rb") as mounts:
-        return any(line.split(b" ")[4] == spelled for line in mounts)
+        return any(line.split(b" ")[4] == escaped for line in mounts)
     return os.path.ismount(path)

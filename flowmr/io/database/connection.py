@@ -14,26 +14,27 @@ from typing import Any, TypeAlias
 
 from flowmr.batch import Records
 from flowmr.errors import ConfigError, InputError, OutputError
-from flowmr.io.database.postgres_copy import as_csv, copy_csv, copy_rows
+from flowmr.io.database.postgres_copy import copy_csv, copy_rows, encode_for_copy
 from flowmr.operators.records import objects
 
 Connect: TypeAlias = Callable[[], Any]
 Parameters: TypeAlias = Sequence[Any] | Mapping[str, Any]
 # The names of some of a table's columns, and the values of each.
-Load: TypeAlias = tuple[tuple[str, ...], list[Records]]
-# Gives the names of the columns, and up to so many more rows.
+InsertBatch: TypeAlias = tuple[tuple[str, ...], list[Records]]
+# Takes a count. Gives the names of the columns, and at most that many more rows.
 Fetch: TypeAlias = Callable[[int], tuple[list[str], list[Sequence[Any]]]]
 
 _PLACEHOLDERS = {"qmark": "?", "numeric": ":{}", "named": ":p{}", "format": "%s", "pyformat": "%s"}
 _BACKTICKS = {"pymysql", "MySQLdb", "mysql.connector", "mariadb"}
 _POSTGRESQL = {"psycopg", "psycopg2"}
-# These begin no transaction by themselves, or not under every setting.
-_EXPLICIT = {"sqlite3", "duckdb"}
+# These drivers need an explicit BEGIN, at least under some settings.
+_EXPLICIT_BEGIN = {"sqlite3", "duckdb"}
 # PostgreSQL's numbers for json and jsonb.
 _JSON_TYPES = (114, 3802)
-# Text for such a column is taken to be JSON already.
-_JSON = (dict, list, tuple, int, float)
-_CHUNK = 256
+# For a JSON column, values of these types are serialized. A str is taken to be JSON already.
+_JSON_VALUES = (dict, list, tuple, int, float)
+# How many rows psycopg receives at a time.
+_STREAM_ROWS = 256
 
 
 def check_connect(verb: str, connect: object) -> None:
@@ -55,17 +56,17 @@ def check_query(verb: str, query: object, params: object) -> None:
 
 
 @contextmanager
-def connected(connect: Connect) -> Iterator[Database]:
+def open_database(connect: Connect) -> Iterator[Database]:
     """What has not been committed when the block ends is rolled back."""
     connection = connect()
     if not hasattr(connection, "cursor"):
         raise ConfigError(f"connect gave a {type(connection).__name__}, not a DB-API connection")
     with ExitStack() as exits:
-        exits.callback(_let_go, connection)
+        exits.callback(_release, connection)
         yield Database(connection, exits)
 
 
-def _let_go(connection: Any) -> None:
+def _release(connection: Any) -> None:
     """A broken connection must not hide the error that broke it."""
     for end in connection.rollback, connection.close:
         with suppress(Exception):
@@ -76,7 +77,7 @@ class Database:
     def __init__(self, connection: Any, exits: ExitStack) -> None:
         self._connection, self._exits = connection, exits
         self._cursor = connection.cursor()
-        self.driver, self._style = _driver_of(self._cursor, connection)
+        self.driver, self._style = _identify_driver(self._cursor, connection)
         if callable(getattr(connection, "autocommit", None)):
             connection.autocommit(False)
         elif getattr(connection, "autocommit", None) is True:
@@ -91,7 +92,7 @@ class Database:
         return ".".join(mark + part.replace(mark, mark * 2) + mark for part in parts)
 
     def escape(self, text: str) -> str:
-        """`text` as it has to be spelled in a statement that has parameters."""
+        """`text` as it has to be written in a statement that has parameters."""
         return text.replace("%", "%%") if self._style in ("format", "pyformat") else text
 
     def select(self, query: str, params: Parameters) -> Fetch:
@@ -100,17 +101,19 @@ class Database:
         # Without parameters, drivers take "%" literally.
         arguments = (query, params) if params else (query,)
         if self.is_postgresql:
-            # Or a scan would begin where an abandoned one stopped, and give another order.
+            # Otherwise a scan would begin where an abandoned one stopped, and give another order.
             cursor.execute("SET LOCAL synchronize_seqscans = off")
             if _streams_in_chunks(self.driver):
                 # Twice as fast as a server-side cursor, since the server works ahead.
-                rows = self._exits.enter_context(closing(cursor.stream(*arguments, size=_CHUNK)))
-                return lambda count: _named(cursor, list(islice(rows, count)))
+                rows = self._exits.enter_context(
+                    closing(cursor.stream(*arguments, size=_STREAM_ROWS))
+                )
+                return lambda count: _with_column_names(cursor, list(islice(rows, count)))
             cursor = self._connection.cursor("flowmr")
         cursor.execute(*arguments)
         if cursor is self._cursor and cursor.description is None:
             raise InputError("read_database needs a query that gives rows, such as a SELECT")
-        return lambda count: _named(cursor, cursor.fetchmany(count))
+        return lambda count: _with_column_names(cursor, cursor.fetchmany(count))
 
     def interrupt(self) -> None:
         """Stop the running statement, if the driver can. Any thread may call this."""
@@ -121,15 +124,18 @@ class Database:
                 getattr(self._cursor, "connection", self._cursor).interrupt()
 
     def run(self, *pieces: str | tuple[Any]) -> list[Sequence[Any]]:
-        """Execute pieces of SQL, between which each one-item tuple is a bound value."""
+        """Execute the statement that these pieces make. A one-item tuple is a parameter."""
         values = [piece[0] for piece in pieces if isinstance(piece, tuple)]
-        marks = iter(self._placeholders(len(values)))
+        placeholders = iter(self._make_placeholders(len(values)))
         if values:
-            words = (self.escape(each) if isinstance(each, str) else next(marks) for each in pieces)
-            self._cursor.execute(" ".join(words), next(self._bound([values])))
+            words = (
+                self.escape(each) if isinstance(each, str) else next(placeholders)
+                for each in pieces
+            )
+            self._cursor.execute(" ".join(words), next(self._bind([values])))
         else:
             self._cursor.execute(" ".join(map(str, pieces)))
-        return _by_position(self._cursor.fetchall()) if self._cursor.description else []
+        return _to_sequences(self._cursor.fetchall()) if self._cursor.description else []
 
     def columns(self, table: str) -> dict[str, Any]:
         """The names of a quoted table's columns, and the driver's codes for their types."""
@@ -138,17 +144,17 @@ class Database:
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
-        explicit = self.driver in _EXPLICIT
+        explicit = self.driver in _EXPLICIT_BEGIN
         if explicit and not getattr(self._connection, "in_transaction", False):
             # SQLite waits for another writer only if the transaction has not read yet.
             self.run("BEGIN IMMEDIATE" if self.driver == "sqlite3" else "BEGIN")
         yield
         self.run("COMMIT") if explicit else self._connection.commit()
 
-    def insert(self, table: str, loads: Iterable[Load]) -> None:
+    def insert(self, table: str, inserts: Iterable[InsertBatch]) -> None:
         types = self.columns(table)
-        spelled = ((names, self._spelled(names, columns, types)) for names, columns in loads)
-        for (names, is_csv), run in groupby(spelled, lambda two: (two[0], type(two[1]) is bytes)):
+        encoded = ((names, self._encode_batch(names, columns, types)) for names, columns in inserts)
+        for (names, is_csv), run in groupby(encoded, lambda two: (two[0], type(two[1]) is bytes)):
             target = f"{table} ({', '.join(map(self.quote, names))})"
             batches = (batch for _, batch in run)
             if is_csv:
@@ -156,21 +162,23 @@ class Database:
             elif self.driver == "psycopg":
                 copy_rows(self._cursor, target, batches)
             else:
-                marks = ", ".join(self._placeholders(len(names)))
-                statement = f"INSERT INTO {self.escape(target)} VALUES ({marks})"
+                placeholders = ", ".join(self._make_placeholders(len(names)))
+                statement = f"INSERT INTO {self.escape(target)} VALUES ({placeholders})"
                 for rows in batches:
-                    self._cursor.executemany(statement, list(self._bound(rows)))
+                    self._cursor.executemany(statement, list(self._bind(rows)))
 
-    def _spelled(self, names: Sequence[str], columns: list[Records], types: dict[str, Any]) -> Any:
-        """Bytes of CSV, or else rows of values."""
+    def _encode_batch(
+        self, names: Sequence[str], columns: list[Records], types: dict[str, Any]
+    ) -> Any:
+        """One batch as CSV for COPY, if that is safe, or else as rows of values."""
         kinds = [types[name] for name in names]
-        if self.is_postgresql and (data := as_csv(columns, kinds)):
+        if self.is_postgresql and (data := encode_for_copy(columns, kinds)):
             return data
-        return zip(*map(self._fit, names, kinds, map(objects, columns)), strict=True)
+        return zip(*map(self._adapt_values, names, kinds, map(objects, columns)), strict=True)
 
-    def _fit(self, name: str, kind: Any, values: list[Any]) -> list[Any]:
+    def _adapt_values(self, name: str, kind: Any, values: list[Any]) -> list[Any]:
         if self.is_postgresql and kind in _JSON_TYPES:
-            return [json.dumps(each) if isinstance(each, _JSON) else each for each in values]
+            return [json.dumps(each) if isinstance(each, _JSON_VALUES) else each for each in values]
         if self.driver == "sqlite3" and any(each != each for each in values):
             raise OutputError(
                 f"SQLite would store the NaN in column {name!r} as NULL. If that is what you "
@@ -178,32 +186,32 @@ class Database:
             )
         return values
 
-    def _placeholders(self, count: int) -> list[str]:
+    def _make_placeholders(self, count: int) -> list[str]:
         return [_PLACEHOLDERS[self._style].format(number + 1) for number in range(count)]
 
-    def _bound(self, rows: Iterable[Sequence[Any]]) -> Iterator[Parameters]:
+    def _bind(self, rows: Iterable[Sequence[Any]]) -> Iterator[Parameters]:
         if self._style != "named":
             return map(tuple, rows)
         return ({f"p{number}": value for number, value in enumerate(row, 1)} for row in rows)
 
 
 def _streams_in_chunks(driver: str) -> bool:
-    """That takes psycopg 3.2 and libpq 17."""
+    """Chunked streaming needs psycopg 3.2 and libpq 17."""
     capabilities = getattr(importlib.import_module(driver), "capabilities", None)
     return capabilities is not None and capabilities.has_stream_chunked()
 
 
-def _named(cursor: Any, rows: Sequence[Any]) -> tuple[list[str], list[Sequence[Any]]]:
-    return [column[0] for column in cursor.description or ()], _by_position(rows)
+def _with_column_names(cursor: Any, rows: Sequence[Any]) -> tuple[list[str], list[Sequence[Any]]]:
+    return [column[0] for column in cursor.description or ()], _to_sequences(rows)
 
 
-def _by_position(rows: Sequence[Any]) -> list[Sequence[Any]]:
-    """Fetched rows by position, whatever row factory the connection has."""
+def _to_sequences(rows: Sequence[Any]) -> list[Sequence[Any]]:
+    """Fetched rows as sequences, whatever row factory the connection has."""
     by_name = bool(rows) and isinstance(rows[0], Mapping)
     return [tuple(row.values()) for row in rows] if by_name else list(rows)
 
 
-def _driver_of(*objects: object) -> tuple[str, str]:
+def _identify_driver(*objects: object) -> tuple[str, str]:
     """The driver's name and paramstyle. A pool wraps connections, but seldom their cursors."""
     for kind in (kind for each in objects for kind in type(each).__mro__):
         parts = kind.__module__.split(".")

@@ -1,7 +1,7 @@
-"""A head start on a bounded load: rows go into an open transaction while the flow makes more.
+"""Loading a bounded flow's rows into an open transaction while the flow is still making more.
 
-It is only ever a shortcut. It follows the staged file on a thread of its own, so the flow never
-waits for it, and whatever stops it before its commit leaves that file to be loaded at the end.
+This is only an optimization. It reads the staged file on its own thread, so the flow never waits
+for it. If anything stops it before its commit, the whole file is loaded at the end as usual.
 """
 
 from __future__ import annotations
@@ -13,10 +13,10 @@ from queue import SimpleQueue
 from typing import Literal
 
 from flowmr.io.database.connection import Database
-from flowmr.io.database.rows import loads_in
+from flowmr.io.database.rows import read_inserts
 
 # A flow that is silent for this long may be waiting for a lock that the transaction holds.
-PATIENCE_SECONDS = 2.0
+IDLE_SECONDS = 2.0
 
 
 class _Abandoned(Exception):
@@ -31,7 +31,7 @@ class EarlyLoad:
         path: str,
     ) -> None:
         self._database, self._table, self._path = database, table, path
-        self._orders: SimpleQueue[int | Literal["commit", "abandon"]] = SimpleQueue()
+        self._commands: SimpleQueue[int | Literal["commit", "abandon"]] = SimpleQueue()
         self._busy: Database | None = None
         self._committing = False
         self._error: Exception | None = None
@@ -40,44 +40,46 @@ class EarlyLoad:
 
     def extend(self, size: int) -> None:
         """The file now holds this many bytes."""
-        self._orders.put(size)
+        self._commands.put(size)
 
     def commit(self) -> bool:
-        """False if no row has gone in. A failed commit raises, since its rows may have."""
-        self._orders.put("commit")
+        """False if nothing was loaded. A failed commit raises, since its outcome is unknown."""
+        self._commands.put("commit")
         self._thread.join()
         if self._committing and self._error:
             raise self._error
         return self._committing
 
     def abandon(self) -> None:
-        self._orders.put("abandon")
+        self._commands.put("abandon")
         if database := self._busy:
             database.interrupt()
 
     def _serve(self) -> None:
         try:
             with self._database() as database, database.transaction():
-                self._follow(database)
-                # A connection that was lost meanwhile shows here, where nothing is in doubt.
+                self._load_until_commit(database)
+                # If the connection was lost, fail here, while it is certain nothing is committed.
                 database.run("SELECT 1")
                 self._committing = True
         except Exception as error:
             self._error = error
 
-    def _follow(self, database: Database) -> None:
-        loaded, order = 0, None
-        while order != "commit":
-            size, order = loaded, self._orders.get(timeout=PATIENCE_SECONDS)
-            while isinstance(order, int):
-                size = order
-                if self._orders.empty():
+    def _load_until_commit(self, database: Database) -> None:
+        loaded, command = 0, None
+        while command != "commit":
+            size, command = loaded, self._commands.get(timeout=IDLE_SECONDS)
+            while isinstance(command, int):
+                size = command
+                if self._commands.empty():
                     break
-                order = self._orders.get()
-            if order == "abandon":
+                command = self._commands.get()
+            if command == "abandon":
                 raise _Abandoned
             self._busy = database
             try:
-                database.insert(database.quote(*self._table), loads_in(self._path, loaded, size))
+                database.insert(
+                    database.quote(*self._table), read_inserts(self._path, loaded, size)
+                )
             finally:
                 self._busy, loaded = None, size

@@ -9,15 +9,17 @@ from typing import Any
 from flowmr.batch import Records
 from flowmr.kernels._native import Vector, format_csv
 
-# PostgreSQL's numbers for the types that read a kind's text just as they would take its value.
+# For each kind of Vector, the OIDs of the column types that give the same value by COPY as by
+# INSERT. Any type will do for text.
 _FRACTIONS = {700, 701, 1700}
 _TYPES = {"bool": {16}, "int": {20, 21, 23, *_FRACTIONS}, "float": _FRACTIONS}
 
 
-def as_csv(columns: Sequence[Records], types: Sequence[int]) -> bytes | None:
-    """The rows, spelled natively, if COPY would read them back unchanged.
+def encode_for_copy(columns: Sequence[Records], types: Sequence[int]) -> bytes | None:
+    """The rows as CSV, if COPY would read them back unchanged.
 
-    It takes an empty cell for NULL, so that rules out empty text, and the quoted lone cell.
+    COPY reads an empty cell as NULL. That rules out empty strings, and also a single column, where
+    the CSV kernel writes None as `""`.
     """
     vectors = [column for column in columns if isinstance(column, Vector)]
     if not 1 < len(vectors) == len(columns):
@@ -42,7 +44,7 @@ def copy_csv(cursor: Any, target: str, pieces: Iterable[bytes]) -> None:
 
 
 def copy_rows(cursor: Any, target: str, batches: Iterable[Iterable[Sequence[Any]]]) -> None:
-    """Only psycopg 3 can spell any value for COPY."""
+    """Only psycopg 3 can encode any value for COPY."""
     with cursor.copy(f"COPY {target} FROM STDIN") as copy:
         for rows in batches:
             for row in rows:

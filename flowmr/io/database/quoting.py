@@ -1,13 +1,13 @@
-"""Names and text, as DuckDB's SQL spells them."""
+"""Quoting identifiers and string literals for DuckDB's SQL."""
 
 
-def name(text: str) -> str:
+def quote_name(text: str) -> str:
     return '"' + text.replace('"', '""') + '"'
 
 
-def literal(text: str) -> str:
+def quote_text(text: str) -> str:
     return "'" + text.replace("'", "''") + "'"
 
 
-def literals(texts: list[str]) -> str:
-    return f"[{', '.join(map(literal, texts))}]"
+def quote_list(texts: list[str]) -> str:
+    return f"[{', '.join(map(quote_text, texts))}]"

@@ -1,4 +1,4 @@
-"""Between records and a database's rows. Both directions go by columns, as Vectors if they can."""
+"""Converts between records and a database's rows, by column, and as Vectors if possible."""
 
 from __future__ import annotations
 
@@ -10,13 +10,13 @@ from typing import Any
 from flowmr import pickling
 from flowmr.batch import Records
 from flowmr.errors import InputError, OutputError, format_error
-from flowmr.io.columns import Columns, columns_of, fields_of
+from flowmr.io.columns import ColumnValues, get_fields, to_columns
 from flowmr.io.commit.encoder import OutputFormat
-from flowmr.io.database.connection import Load
+from flowmr.io.database.connection import InsertBatch
 from flowmr.kernels._native import Vector
 
 
-def as_dicts(names: list[str], rows: list[Sequence[Any]]) -> Records:
+def to_records(names: list[str], rows: list[Sequence[Any]]) -> Records:
     if len(set(names)) < len(names):
         raise InputError(
             f"read_database: two columns have one name, so rows cannot be dicts: {names!r:.300}. "
@@ -27,12 +27,12 @@ def as_dicts(names: list[str], rows: list[Sequence[Any]]) -> Records:
     vector = Vector.from_list(rows)
     if vector is not None and vector.kind == "tuple" and names:
         return Vector.dict_of(names, vector.children)
-    columns = [_plain(values) for values in zip(*rows, strict=True)]
+    columns = [_to_builtin(values) for values in zip(*rows, strict=True)]
     return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
 
 
-class Rows(OutputFormat):
-    """Pickles, one after another: the names of some columns, and the values of each.
+class DatabaseOutput(OutputFormat):
+    """The format of staged rows: one pickled `InsertBatch` after another.
 
     Records with different keys stay apart, so a column that one lacks gets the table's default.
     """
@@ -43,16 +43,18 @@ class Rows(OutputFormat):
         self._columns = tuple(columns)
 
     def encode(self, records: Records) -> tuple[None, bytes]:
-        groups = [columns_of(alike) for alike in _by_keys(records)]
-        loads = [(self._targets(group), list(map(_compact, group.cells))) for group in groups]
+        groups = [to_columns(alike) for alike in _group_by_keys(records)]
+        inserts = [
+            (self._match_columns(group), list(map(_compact, group.cells))) for group in groups
+        ]
         try:
-            return None, b"".join(map(pickling.dumps, loads))
+            return None, b"".join(map(pickling.dumps, inserts))
         except Exception as error:
             raise OutputError(
                 f"one of its values cannot be pickled: {format_error(error)}"
             ) from None
 
-    def _targets(self, group: Columns) -> tuple[str, ...]:
+    def _match_columns(self, group: ColumnValues) -> tuple[str, ...]:
         if group.names is None and len(group.cells) == len(self._columns):
             return self._columns
         if not group.names:
@@ -60,12 +62,12 @@ class Rows(OutputFormat):
                 f"it has {len(group.cells)} values, but {self._describe()}. "
                 "To fill only some, map each record to a dict."
             )
-        targets = tuple(map(self._target, group.names))
+        targets = tuple(map(self._match_column, group.names))
         if len(set(targets)) < len(targets):
             raise OutputError("two of its keys name one column, since they differ only in case")
         return targets
 
-    def _target(self, key: str) -> str:
+    def _match_column(self, key: str) -> str:
         """Databases fold the case of names that were not quoted, each in its own direction."""
         if key in self._columns:
             return key
@@ -80,20 +82,20 @@ class Rows(OutputFormat):
         return f"the table's columns are {list(self._columns)!r:.400}"
 
 
-def loads_in(path: str, start: int, end: int) -> Iterator[Load]:
-    """What `Rows` has put between two offsets of a file."""
+def read_inserts(path: str, start: int, end: int) -> Iterator[InsertBatch]:
+    """The batches that `DatabaseOutput` has put between two offsets of a file."""
     with open(path, "rb") as file:
         file.seek(start)
         while file.tell() < end:
             yield pickle.load(file)
 
 
-def _by_keys(records: Records) -> list[Records]:
+def _group_by_keys(records: Records) -> list[Records]:
     if isinstance(records, Vector):
         return [records]
     groups: defaultdict[tuple[Any, ...] | None, list[Any]] = defaultdict(list)
     for record in records:
-        fields = record if type(record) is dict else fields_of(record)
+        fields = record if type(record) is dict else get_fields(record)
         groups[None if fields is None else tuple(fields)].append(record)
     return list(groups.values())
 
@@ -101,10 +103,10 @@ def _by_keys(records: Records) -> list[Records]:
 def _compact(values: Records) -> Records:
     if isinstance(values, Vector):
         return values
-    return Vector.from_list(values) or list(_plain(values))
+    return Vector.from_list(values) or list(_to_builtin(values))
 
 
-def _plain(values: Sequence[Any]) -> Sequence[Any]:
+def _to_builtin(values: Sequence[Any]) -> Sequence[Any]:
     """A memoryview cannot be pickled, and SQLite would store a NumPy number as its raw bytes."""
     odd = {
         kind: bytes if kind is memoryview else kind.tolist

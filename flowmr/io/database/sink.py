@@ -18,28 +18,28 @@ from typing import Any
 from flowmr.config.options import Options
 from flowmr.errors import ConfigError, FlowError, OutputError, format_error
 from flowmr.io.commit.encoder import EncodedPart, Encoder
-from flowmr.io.commit.staging import Staging, writing
-from flowmr.io.database.connection import Connect, Database, check_connect, connected
+from flowmr.io.commit.staging import Staging, translate_write_errors
+from flowmr.io.database.connection import Connect, Database, check_connect, open_database
 from flowmr.io.database.early_load import EarlyLoad
-from flowmr.io.database.rows import Rows, loads_in
+from flowmr.io.database.rows import DatabaseOutput, read_inserts
 from flowmr.operators.protocols import Sink
 
 MARKERS = "flowmr_epochs"
 _MARKER_COLUMNS = "run_id CHAR(32) NOT NULL, epoch INTEGER NOT NULL, PRIMARY KEY (run_id, epoch)"
-# A smaller load is too quick to be worth a head start.
+# A smaller load is too quick to be worth an `EarlyLoad`.
 _EARLY_BYTES = 1 << 20
 
 
 @dataclass
-class _Progress:
-    """All that `prepare` saves. As plain data, it is part of the checkpoint format."""
+class _DatabaseSinkState:
+    """What `prepare` saves. The names of its fields are part of the checkpoint format."""
 
-    # Names this run, and those that go on from its checkpoint, in the marker table.
+    # Identifies this run in the marker table, along with any that resume from its checkpoint.
     run_id: str = field(default_factory=lambda: os.urandom(16).hex())
     records: int = 0
     # How many files are complete. Only the last of them may still be waiting for its load.
     epoch: int = 0
-    # The length of the file after those.
+    # The length of the next file, which is still growing.
     size: int = 0
 
 
@@ -48,15 +48,17 @@ class DatabaseSink(Sink):
 
     def __init__(self, connect: Connect, table: str | Sequence[str]) -> None:
         check_connect("write_database", connect)
-        self._table = _parts_of(table)
+        self._table = _parse_table_name(table)
         self._connect = connect
         self._call = f"write_database({table!r})"
         self.functions = (connect,)
-        self.collector = Encoder(self._call, Rows(()))
+        self.collector = Encoder(self._call, DatabaseOutput(()))
         self._staging: Staging | None = None
-        self._progress = _Progress()
+        self._state = _DatabaseSinkState()
+        # The last epoch that the database has.
         self._loaded = 0
-        self._marked = False
+        # Loads are recorded in the marker table.
+        self._uses_markers = False
         self._early: EarlyLoad | None = None
 
     def fingerprint(self) -> str:
@@ -65,80 +67,84 @@ class DatabaseSink(Sink):
     def open(self, options: Options, saved: Any, endless: bool) -> None:
         self._abandon_early()
         self._endless = endless
-        self._marked = endless or options.checkpoint is not None
-        progress = self._progress = _Progress(**saved or {})
-        with self._database() as database:
-            self.collector = Encoder(self._call, Rows(self._columns(database)))
+        self._uses_markers = endless or options.checkpoint is not None
+        state = self._state = _DatabaseSinkState(**saved or {})
+        with self._open_database() as database:
+            self.collector = Encoder(self._call, DatabaseOutput(self._read_columns(database)))
             # In some other databases, an open transaction would keep the flow from reading.
-            self._overlaps = database.is_postgresql and not (self._marked or self.done_before)
-        with writing(self._call):
-            self._loaded = self._find_marker() if self._marked else 0
+            self._may_load_early = database.is_postgresql and not (
+                self._uses_markers or self.done_before
+            )
+        with translate_write_errors(self._call):
+            self._loaded = self._find_marker() if self._uses_markers else 0
             parent = options.checkpoint or options.temp_dir or tempfile.gettempdir()
             self._staging = self._staging or Staging(parent, self.fingerprint(), options.checkpoint)
-            self._area.clear(spare={str(progress.epoch), str(progress.epoch + 1)})
+            self._staging_dir.clear(keep={str(state.epoch), str(state.epoch + 1)})
             if not endless and self._loaded:
                 return
             self.publish()
-            with open(self._growing, "ab") as file:
-                if file.tell() < progress.size:
-                    raise self._lost()
-                file.truncate(progress.size)
+            with open(self._growing_path, "ab") as file:
+                if file.tell() < state.size:
+                    raise self._lost_error()
+                file.truncate(state.size)
 
     def accept(self, part: EncodedPart) -> None:
-        with writing(self._call), open(self._growing, "ab") as file:
-            self._progress.size += sum(file.write(piece.data) for piece in part.fragments)
-        self._progress.records += part.records
-        if self._overlaps and self._progress.size >= _EARLY_BYTES:
-            self._early = self._early or EarlyLoad(self._database, self._table, self._growing)
-            self._early.extend(self._progress.size)
+        with translate_write_errors(self._call), open(self._growing_path, "ab") as file:
+            self._state.size += sum(file.write(fragment.data) for fragment in part.fragments)
+        self._state.records += part.records
+        if self._may_load_early and self._state.size >= _EARLY_BYTES:
+            self._early = self._early or EarlyLoad(
+                self._open_database, self._table, self._growing_path
+            )
+            self._early.extend(self._state.size)
 
     def prepare(self) -> dict[str, Any]:
-        if self._progress.size:
-            with writing(self._call):
-                self._area.sync(self._growing, self._area.path)
+        if self._state.size:
+            with translate_write_errors(self._call):
+                self._staging_dir.sync(self._growing_path, self._staging_dir.path)
             if self._endless:
                 self._complete_file()
-        return asdict(self._progress)
+        return asdict(self._state)
 
     def publish(self) -> None:
-        epoch = self._progress.epoch
+        epoch = self._state.epoch
         if self._loaded == epoch:
             return
-        path = self._area / str(epoch)
+        path = self._staging_dir / str(epoch)
         if self._loaded != epoch - 1 or not os.path.exists(path):
-            raise self._lost()
+            raise self._lost_error()
         self._load(path, epoch)
         self._loaded = epoch
-        with writing(self._call):
+        with translate_write_errors(self._call):
             os.unlink(path)
 
     def finish(self) -> int:
         committed = self._early is not None and self._early.commit()
-        if self._progress.size and not (committed or self.done_before):
+        if self._state.size and not (committed or self.done_before):
             self._complete_file()
             self.publish()
-        return self._progress.records
+        return self._state.records
 
     def close(self, keep: bool) -> None:
         self._abandon_early()
         staging, self._staging = self._staging, None
         if staging is None:
             return
-        with writing(self._call):
+        with translate_write_errors(self._call):
             staging.close(keep)
-        if self._marked and self._loaded and not self._endless and not keep:
-            # The rows are in, and no checkpoint is left to ask. A marker that stays does no harm.
-            with suppress(FlowError), self._database() as database, database.transaction():
+        if self._uses_markers and self._loaded and not self._endless and not keep:
+            # The checkpoint is gone, so no run needs the marker. If it stays, it does no harm.
+            with suppress(FlowError), self._open_database() as database, database.transaction():
                 self._drop_markers(database, self._loaded)
 
     @property
-    def _area(self) -> Staging:
+    def _staging_dir(self) -> Staging:
         assert self._staging is not None, "the sink is not open"
         return self._staging
 
     @property
-    def _growing(self) -> str:
-        return self._area / str(self._progress.epoch + 1)
+    def _growing_path(self) -> str:
+        return self._staging_dir / str(self._state.epoch + 1)
 
     def _abandon_early(self) -> None:
         early, self._early = self._early, None
@@ -146,25 +152,27 @@ class DatabaseSink(Sink):
             early.abandon()
 
     def _complete_file(self) -> None:
-        self._progress.epoch += 1
-        self._progress.size = 0
+        self._state.epoch += 1
+        self._state.size = 0
 
     def _load(self, path: str, epoch: int) -> None:
-        with self._database() as database, database.transaction():
-            if self._marked:
-                # The primary key refuses this if a killed run's commit was still on its way.
-                markers, run_id = self._markers(database), self._progress.run_id
+        with self._open_database() as database, database.transaction():
+            if self._uses_markers:
+                # The primary key refuses this if a killed run's commit was still in flight.
+                markers, run_id = self._quote_marker_table(database), self._state.run_id
                 database.run(f"INSERT INTO {markers} VALUES (", (run_id,), ",", (epoch,), ")")
                 self._drop_markers(database, epoch - 1)
-            database.insert(database.quote(*self._table), loads_in(path, 0, os.path.getsize(path)))
+            database.insert(
+                database.quote(*self._table), read_inserts(path, 0, os.path.getsize(path))
+            )
 
     @contextmanager
-    def _database(self) -> Iterator[Database]:
-        """A connection of its own for each use, since an idle one may be dropped meanwhile."""
-        with writing(self._call), connected(self._connect) as database:
+    def _open_database(self) -> Iterator[Database]:
+        """A new connection for each use, since an idle one may be dropped meanwhile."""
+        with translate_write_errors(self._call), open_database(self._connect) as database:
             yield database
 
-    def _columns(self, database: Database) -> list[str]:
+    def _read_columns(self, database: Database) -> list[str]:
         table = database.quote(*self._table)
         try:
             return list(database.columns(table))
@@ -174,16 +182,17 @@ class DatabaseSink(Sink):
                 "  It adds rows to a table that exists. If there is none, create it first."
             ) from error
 
-    def _markers(self, database: Database) -> str:
+    def _quote_marker_table(self, database: Database) -> str:
         return database.quote(*self._table[:-1], MARKERS)
 
     def _find_marker(self) -> int:
         """The last epoch of this run that the database has."""
         # A user who may not create tables is refused even with IF NOT EXISTS, so that comes last.
-        with suppress(OutputError), self._database() as database:
+        with suppress(OutputError), self._open_database() as database:
             return self._read_marker(database)
-        with self._database() as database, database.transaction():
-            statement = f"CREATE TABLE IF NOT EXISTS {self._markers(database)} ({_MARKER_COLUMNS})"
+        with self._open_database() as database, database.transaction():
+            table = self._quote_marker_table(database)
+            statement = f"CREATE TABLE IF NOT EXISTS {table} ({_MARKER_COLUMNS})"
             try:
                 database.run(statement)
             except Exception as error:
@@ -194,22 +203,24 @@ class DatabaseSink(Sink):
             return self._read_marker(database)
 
     def _read_marker(self, database: Database) -> int:
-        query = f"SELECT MAX(epoch) FROM {self._markers(database)} WHERE run_id ="
-        return int(database.run(query, (self._progress.run_id,))[0][0] or 0)
+        query = f"SELECT MAX(epoch) FROM {self._quote_marker_table(database)} WHERE run_id ="
+        return int(database.run(query, (self._state.run_id,))[0][0] or 0)
 
     def _drop_markers(self, database: Database, last: int) -> None:
-        statement = f"DELETE FROM {self._markers(database)} WHERE epoch <= {last} AND run_id ="
-        database.run(statement, (self._progress.run_id,))
+        statement = (
+            f"DELETE FROM {self._quote_marker_table(database)} WHERE epoch <= {last} AND run_id ="
+        )
+        database.run(statement, (self._state.run_id,))
 
-    def _lost(self) -> ConfigError:
+    def _lost_error(self) -> ConfigError:
         return ConfigError(
-            f"{self._call} cannot go on from its checkpoint: the rows staged in {self._area.path} "
-            f"are gone, or the table {MARKERS} has been changed. To start again, remove the "
-            "checkpoint and the rows that were loaded."
+            f"{self._call} cannot go on from its checkpoint: the rows staged in "
+            f"{self._staging_dir.path} are gone, or the table {MARKERS} has been changed. "
+            "To start again, remove the checkpoint and the rows that were loaded."
         )
 
 
-def _parts_of(table: str | Sequence[str]) -> tuple[str, ...]:
+def _parse_table_name(table: str | Sequence[str]) -> tuple[str, ...]:
     parts = table.split(".") if isinstance(table, str) else table
     if not isinstance(parts, list | tuple) or not parts or not all(map(_is_name, parts)):
         raise ConfigError(

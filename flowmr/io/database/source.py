@@ -27,9 +27,9 @@ from flowmr.io.database.connection import (
     Parameters,
     check_connect,
     check_query,
-    connected,
+    open_database,
 )
-from flowmr.io.database.rows import as_dicts
+from flowmr.io.database.rows import to_records
 from flowmr.io.protocols import Cursor, Source, Split
 from flowmr.io.splits import MemorySplit
 from flowmr.operators.calls.function import Function, Label
@@ -40,8 +40,8 @@ from flowmr.pushdown import Pushdown
 
 # A fetch is small until the width of the rows is known, and then at most this large.
 _FIRST_ROWS = 16
-_MOST_ROWS = 8192
-_MOST_BYTES = 2 << 20
+_MAX_ROWS = 8192
+_MAX_BYTES = 2 << 20
 # Without an index, each range costs the database a whole scan, so there are only a few.
 _RANGES_PER_MAPPER = 2
 # Epochs come only between ranges, so a checkpoint needs more.
@@ -56,7 +56,7 @@ class DatabaseSource(Source):
         check_query("read_database", query, params)
         if not isinstance(partition_by, str | None):
             raise ConfigError(f"partition_by must be one column's name, not {partition_by!r:.200}")
-        self._query = _Query(
+        self._query = _SourceQuery(
             Function.bind(connect, Label.here("read_database", connect)),
             query.rstrip("; \t\r\n"),
             dict(params) if isinstance(params, Mapping) else tuple(params),
@@ -66,17 +66,18 @@ class DatabaseSource(Source):
         self.ordered = partition_by is None
 
     def open(self, options: Options) -> Cursor:
-        return (_RangeCursor if self.rewinds else _StreamCursor)(self._query, options)
+        return (_KeyRangeCursor if self.rewinds else _StreamCursor)(self._query, options)
 
     def fingerprint(self) -> str:
         return self._query.fingerprint()
 
 
 @dataclass(frozen=True)
-class _Query:
+class _SourceQuery:
     connect: Function
     text: str
     params: Parameters
+    # The column of `partition_by`.
     key: str | None
 
     def fingerprint(self) -> str:
@@ -88,17 +89,17 @@ class _Query:
         return self.fingerprint()
 
     @contextmanager
-    def database(self) -> Iterator[Database]:
+    def connect_database(self) -> Iterator[Database]:
         try:
-            with connected(self.connect.load()) as database:
+            with open_database(self.connect.load()) as database:
                 yield database
         except (FlowError, MemoryError):
             raise
         except Exception as error:
             raise InputError(f"{self} failed\n  {format_error(error)}") from error
 
-    def around(self, database: Database, select: str, where: str = "") -> Fetch:
-        """Begin a query over this one. In both clauses, {0} stands for the key."""
+    def select_from(self, database: Database, select: str, where: str = "") -> Fetch:
+        """Run this as a subquery. In both clauses, {0} stands for the partition column."""
         assert self.key is not None
         # SQLite takes a quoted name that it does not know for text, unless it is qualified.
         key = "q." + database.quote(self.key)
@@ -110,10 +111,10 @@ class _Query:
 class _StreamCursor(Cursor):
     """Its unit is rows. The connection has a thread of its own, which opens and closes it."""
 
-    def __init__(self, query: _Query, options: Options) -> None:
+    def __init__(self, query: _SourceQuery, options: Options) -> None:
         self.max_split_size = _FIRST_ROWS
         self._query = query
-        self._most_bytes = min(options.chunk_size, _MOST_BYTES, options.memory // 64)
+        self._max_bytes = min(options.chunk_size, _MAX_BYTES, options.memory // 64)
         self._digest = hashlib.sha256() if options.checkpoint else None
         self._taken = 0
         self._requests: SimpleQueue[int | None] = SimpleQueue()
@@ -126,7 +127,7 @@ class _StreamCursor(Cursor):
         if not len(records):
             return None
         block = Block.of(Batch(records))
-        self.max_split_size = _fitting(block, self._most_bytes)
+        self.max_split_size = _count_fitting_rows(block, self._max_bytes)
         return MemorySplit((block,), position)
 
     def position(self) -> tuple[int, str]:
@@ -166,12 +167,12 @@ class _StreamCursor(Cursor):
 
     def _serve(self) -> None:
         try:
-            with self._query.database() as database:
+            with self._query.connect_database() as database:
                 fetch = None
                 for size in iter(self._requests.get, None):
                     self._busy = database
                     fetch = fetch or database.select(self._query.text, self._query.params)
-                    records, self._busy = as_dicts(*fetch(size)), None
+                    records, self._busy = to_records(*fetch(size)), None
                     if not len(records):
                         break
                     self._replies.put(records)
@@ -182,12 +183,12 @@ class _StreamCursor(Cursor):
             self._replies.put([])
 
 
-class _RangeCursor(Cursor):
-    """Its unit is ranges, and its position those that are left. None stands for the NULL keys."""
+class _KeyRangeCursor(Cursor):
+    """Its unit is ranges, and its position the ranges left. None stands for the NULL keys."""
 
     max_split_size = 1
 
-    def __init__(self, query: _Query, options: Options) -> None:
+    def __init__(self, query: _SourceQuery, options: Options) -> None:
         self._query = query
         each = _CHECKPOINTED_RANGES if options.checkpoint else _RANGES_PER_MAPPER
         self._count = each * options.mappers
@@ -195,8 +196,8 @@ class _RangeCursor(Cursor):
 
     def take(self, size: int) -> Split | None:
         if self._left is None:
-            self._left = [*self._ranges(), None]
-        return _Range(self._query, self._left.pop(0)) if self._left else None
+            self._left = [*self._find_ranges(), None]
+        return _KeyRangeSplit(self._query, self._left.pop(0)) if self._left else None
 
     def position(self) -> Any:
         return list(self._left or ())
@@ -207,9 +208,9 @@ class _RangeCursor(Cursor):
     def identity(self) -> Any:
         return self._query
 
-    def _ranges(self) -> list[tuple[int, int]]:
-        with self._query.database() as database:
-            _, [bounds] = self._query.around(database, "MIN({0}) AS low, MAX({0}) AS high")(2)
+    def _find_ranges(self) -> list[tuple[int, int]]:
+        with self._query.connect_database() as database:
+            _, [bounds] = self._query.select_from(database, "MIN({0}) AS low, MAX({0}) AS high")(2)
         if bounds[0] is None:
             return []
         for bound in bounds:
@@ -225,29 +226,30 @@ class _RangeCursor(Cursor):
 
 
 @dataclass
-class _Range(Split):
-    query: _Query
+class _KeyRangeSplit(Split):
+    query: _SourceQuery
     keys: tuple[int, int] | None
     size: int = 1
 
     def __str__(self) -> str:
-        return f"{self.query}, {self._condition().format(self.query.key)}"
+        return f"{self.query}, {self._format_condition().format(self.query.key)}"
 
     def batches(self, context: Context, pushdown: Pushdown) -> Iterator[Batch]:
-        size, most_bytes = _FIRST_ROWS, min(_MOST_BYTES, context.memory // 16)
-        with self.query.database() as database:
-            fetch = self.query.around(database, "*", self._condition())
-            while len(records := as_dicts(*fetch(size))):
+        size, max_bytes = _FIRST_ROWS, min(_MAX_BYTES, context.memory // 16)
+        with self.query.connect_database() as database:
+            fetch = self.query.select_from(database, "*", self._format_condition())
+            while len(records := to_records(*fetch(size))):
                 batch = Batch(records)
-                size = min(size * 8, _fitting(Block.of(batch.slice(0, _FIRST_ROWS)), most_bytes))
+                sample = Block.of(batch.slice(0, _FIRST_ROWS))
+                size = min(size * 8, _count_fitting_rows(sample, max_bytes))
                 yield batch
 
-    def _condition(self) -> str:
+    def _format_condition(self) -> str:
         if self.keys is None:
             return "WHERE {0} IS NULL"
         return f"WHERE {{0}} >= {self.keys[0]} AND {{0}} < {self.keys[1]}"
 
 
-def _fitting(sample: Block, room: int) -> int:
+def _count_fitting_rows(sample: Block, room: int) -> int:
     """How many rows like those of `sample` to fetch at once."""
-    return max(1, min(_MOST_ROWS, sample.count * room // len(sample.data)))
+    return max(1, min(_MAX_ROWS, sample.count * room // len(sample.data)))

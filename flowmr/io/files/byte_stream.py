@@ -15,16 +15,16 @@ from flowmr.kernels._native import Buffer
 
 
 class ByteStream:
-    """Reads, and takes back what was read too soon. `offset` counts the bytes that were kept."""
+    """A reader with push-back. `offset` is the position in the text of the next byte."""
 
     def __init__(self, read_into: ReadInto, file: InputFile, offset: int = 0) -> None:
         self.file = file
         self.offset = offset
         self._read_into = read_into
-        self._returned = io.BytesIO()
+        self._pushed_back = io.BytesIO()
 
     def read_into(self, target: memoryview) -> int:
-        count = self._returned.readinto(target) or self._read_into(target)
+        count = self._pushed_back.readinto(target) or self._read_into(target)
         self.offset += count
         return count
 
@@ -34,11 +34,11 @@ class ByteStream:
         return bytes(buffer[: self.read_into(buffer)])
 
     def unread(self, data: bytes) -> None:
-        self._returned = io.BytesIO(data + self._returned.read())
+        self._pushed_back = io.BytesIO(data + self._pushed_back.read())
         self.offset -= len(data)
 
-    def drop(self, prefix: bytes) -> bool:
-        """Pass over `prefix`, if it comes next."""
+    def skip_prefix(self, prefix: bytes) -> bool:
+        """Skip `prefix` if it comes next, and say whether it did."""
         data = b""
         while data != prefix and prefix.startswith(data):
             if not (more := self.read(len(prefix) - len(data))):
@@ -49,7 +49,7 @@ class ByteStream:
 
 
 def is_splittable(file: InputFile, encoding: Encoding) -> bool:
-    """Whether the file's text is its stored bytes, and any range of them can be read anywhere."""
+    """Whether the file's text is its stored bytes, so that any worker can read any range."""
     return not (file.streamed or detect_compression(file.path) or encoding.transcoded)
 
 
@@ -57,7 +57,7 @@ def is_splittable(file: InputFile, encoding: Encoding) -> bool:
 def open_stream(
     file: InputFile, encoding: Encoding | None = None, stored: BinaryIO | None = None
 ) -> Iterator[ByteStream]:
-    """The text of `file`, from its start. `stored` stands in for its bytes, and is closed too."""
+    """The text of `file`, from its start. If `stored` is given, it is read and closed instead."""
     with ExitStack() as stack:
         if stored is None:
             # Asking for no blocks makes fsspec stream a web page in one request.
@@ -66,9 +66,9 @@ def open_stream(
         suffix = detect_compression(file.path)
         if suffix and (file.size or file.streamed):
             stream = stack.enter_context(open_decompressed(stream, suffix))
-            read_into = _decompress(stream, file, suffix)
+            read_into = _wrap_decompressor(stream, file, suffix)
         else:
-            read_into = _guarded(stream, file)
+            read_into = _wrap_reader(stream, file)
         if encoding and encoding.transcoded:
             read_into = Transcoder(read_into, encoding, file.name).read_into
         yield ByteStream(read_into, file)
@@ -78,12 +78,12 @@ def open_stream(
 def open_range(
     file: InputFile, start: int, stop: int, content: bytes | None = None
 ) -> Iterator[ByteStream]:
-    """A range of a file's text. Unless its `content` is given, the file must be plain."""
+    """A range of a file's text. Unless its `content` is given, the file must be splittable."""
     if content is None and file.remote:
         content = file.read(start, stop)
     with file.open() if content is None else io.BytesIO(content) as stream:
         stream.seek(start if content is None else 0)
-        read_stored, left = _guarded(stream, file), stop - start
+        read_stored, left = _wrap_reader(stream, file), stop - start
 
         def read_into(target: memoryview) -> int:
             nonlocal left
@@ -100,7 +100,7 @@ def truncated_error(file: InputFile) -> InputError:
     return InputError("this file became shorter while it was read. Run the job again.", file.name)
 
 
-def _guarded(stream: BinaryIO, file: InputFile) -> ReadInto:
+def _wrap_reader(stream: BinaryIO, file: InputFile) -> ReadInto:
     def read_into(target: memoryview) -> int:
         with translate_read_errors(file.name):
             return cast(io.BufferedIOBase, stream).readinto(target)
@@ -108,7 +108,7 @@ def _guarded(stream: BinaryIO, file: InputFile) -> ReadInto:
     return read_into
 
 
-def _decompress(stream: BinaryIO, file: InputFile, suffix: str) -> ReadInto:
+def _wrap_decompressor(stream: BinaryIO, file: InputFile, suffix: str) -> ReadInto:
     def read_into(target: memoryview) -> int:
         try:
             return cast(io.BufferedIOBase, stream).readinto(target)

@@ -1,7 +1,7 @@
 """Bytes into text.
 
-UTF-8 and one-byte encodings can be cut at any line feed, and decoded a block at a time. Any other
-encoding is turned into UTF-8 as it is read, so that the code above sees only those two kinds.
+UTF-8 and one-byte encodings can be cut at any line feed, and decoded a segment at a time. Any other
+encoding is turned into UTF-8 as it is read, so that parsers see only those two kinds.
 """
 
 from __future__ import annotations
@@ -17,7 +17,7 @@ from flowmr.errors import ConfigError, InputError
 # Fills the start of a buffer and gives the count, which is zero only at the end.
 ReadInto: TypeAlias = Callable[[memoryview], int]
 
-_LEAST_STEP, _GREATEST_STEP = 64 << 10, 4 << 20
+_MIN_READ, _MAX_READ = 64 << 10, 4 << 20
 _ASCII = [chr(byte) for byte in range(128)]
 
 
@@ -26,6 +26,7 @@ class Encoding:
     # The codec's own name for itself.
     name: str
     errors: str
+    # It is turned into UTF-8 as it is read.
     transcoded: bool
 
     @classmethod
@@ -41,24 +42,26 @@ class Encoding:
         codec = codecs.lookup(name)
         if codec.name in ("utf-8", "utf-8-sig"):
             return cls(codec.name, errors, transcoded=False)
-        alone = [codec.incrementaldecoder("replace").decode(bytes([byte])) for byte in range(256)]
-        return cls(codec.name, errors, transcoded=alone[:128] != _ASCII or not all(alone))
+        characters = [
+            codec.incrementaldecoder("replace").decode(bytes([byte])) for byte in range(256)
+        ]
+        return cls(codec.name, errors, transcoded=characters[:128] != _ASCII or not all(characters))
 
     @property
     def utf8(self) -> bool:
-        """Whether blocks are in UTF-8."""
+        """Whether parsers get UTF-8, either from the file or by transcoding."""
         return self.transcoded or self.name.startswith("utf-8")
 
-    def decode(self, block: bytes, errors: str | None = None) -> str:
+    def decode(self, data: bytes, errors: str | None = None) -> str:
         if self.transcoded:
-            return block.decode("utf-8", "surrogatepass")
-        return block.decode("utf-8" if self.utf8 else self.name, errors or self.errors)
+            return data.decode("utf-8", "surrogatepass")
+        return data.decode("utf-8" if self.utf8 else self.name, errors or self.errors)
 
     def encode(self, text: str) -> bytes:
-        """As a block would hold it."""
+        """The bytes that a parser would get for this text."""
         return text.encode("utf-8" if self.utf8 else self.name, "surrogateescape")
 
-    def complaint(self, error: UnicodeError) -> str:
+    def explain_error(self, error: UnicodeError) -> str:
         what = str(error)
         if isinstance(error, UnicodeDecodeError):
             what = f"byte 0x{error.object[error.start]:02x}: {error.reason}"
@@ -69,7 +72,7 @@ class Encoding:
 
 
 class Transcoder:
-    """Reads text in another encoding as UTF-8. The text before a bad byte comes first."""
+    """Reads text in another encoding as UTF-8. All the text before a bad byte is given first."""
 
     def __init__(self, read_into: ReadInto, encoding: Encoding, name: str) -> None:
         self._read_into = read_into
@@ -86,14 +89,14 @@ class Transcoder:
         return count or self._ready.readinto(target)
 
     def _transcode(self, size: int) -> bytes:
-        buffer = memoryview(bytearray(min(max(size, _LEAST_STEP), _GREATEST_STEP)))
+        buffer = memoryview(bytearray(min(max(size, _MIN_READ), _MAX_READ)))
         while self._error is None:
             data = bytes(buffer[: self._read_into(buffer)])
             text = self._decode(data)
             self._line += text.count("\n")
             if text or not (data or self._error):
                 return text.encode("utf-8", "surrogatepass")
-        raise InputError(self._encoding.complaint(self._error), self._name, self._line)
+        raise InputError(self._encoding.explain_error(self._error), self._name, self._line)
 
     def _decode(self, data: bytes) -> str:
         state = self._decoder.getstate()

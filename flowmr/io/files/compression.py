@@ -1,7 +1,7 @@
 """Compression, chosen by a file's suffix, in both directions.
 
-Every one of these formats reads concatenated streams as one, so parts that were compressed apart
-may be joined as they are.
+Every one of these formats reads concatenated streams as one, so pieces that were compressed
+separately can simply be appended.
 """
 
 import importlib
@@ -16,7 +16,7 @@ _MODULES = {
     ".zst": "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd",
 }
 COMPRESSIONS = tuple(_MODULES)
-# The gzip command's own default. Python's, 9, takes twice as long to save a hundredth.
+# The gzip command's own default. Python's, 9, takes twice as long to save 1% more.
 _GZIP_LEVEL = 6
 
 
@@ -34,11 +34,11 @@ def find_suffix(path: str) -> str:
 
 def open_decompressed(file: BinaryIO, suffix: str) -> BinaryIO:
     """A reader of what `file` holds. Closing it leaves `file` open."""
-    return cast(BinaryIO, _module(suffix).open(file, "rb"))
+    return cast(BinaryIO, _import_codec(suffix).open(file, "rb"))
 
 
 def decompress(data: memoryview, suffix: str) -> bytes:
-    return cast(bytes, _module(suffix).decompress(data))
+    return cast(bytes, _import_codec(suffix).decompress(data))
 
 
 def compress(data: bytes, suffix: str) -> bytes:
@@ -46,8 +46,8 @@ def compress(data: bytes, suffix: str) -> bytes:
     if not suffix:
         return data
     settings = {"compresslevel": _GZIP_LEVEL, "mtime": 0} if suffix == ".gz" else {}
-    return cast(bytes, _module(suffix).compress(data, **settings))
+    return cast(bytes, _import_codec(suffix).compress(data, **settings))
 
 
-def _module(suffix: str) -> Any:
+def _import_codec(suffix: str) -> Any:
     return importlib.import_module(_MODULES[suffix])

@@ -1,4 +1,4 @@
-"""`name=value` directories, spelled as Hive, Spark, DuckDB and pyarrow spell them."""
+"""Partition directories, `name=value`, as Hive, Spark, DuckDB and pyarrow write them."""
 
 import datetime
 import decimal
@@ -11,53 +11,55 @@ from flowmr.errors import OutputError
 
 NULL = "__HIVE_DEFAULT_PARTITION__"
 _UNSAFE = re.compile(r"""[\x00-\x1f\x7f"#%'*/:=?\\\[\]^{}<>|]""")
-_LONGEST_NAME = 255
+_MAX_NAME_BYTES = 255
 
 
-def directory_of(names: Sequence[str], values: Sequence[object]) -> str:
+def format_partition_path(names: Sequence[str], values: Sequence[object]) -> str:
     """The relative path, with a final slash, of the rows that have these values."""
-    return "".join(_segment(name, value) + "/" for name, value in zip(names, values, strict=True))
+    return "".join(
+        _format_directory(name, value) + "/" for name, value in zip(names, values, strict=True)
+    )
 
 
-def partitions_in(path: str) -> dict[str, str | None]:
-    """The names and values of the unbroken run of such directories that a file is in."""
+def parse_partition_path(path: str) -> dict[str, str | None]:
+    """The names and values of the partition directories directly above a file."""
     inner_first = reversed(path.split("/")[:-1])
-    segments = list(takewhile(lambda segment: "=" in segment[1:], inner_first))
-    pairs = (segment.split("=", 1) for segment in reversed(segments))
+    directories = list(takewhile(lambda directory: "=" in directory[1:], inner_first))
+    pairs = (directory.split("=", 1) for directory in reversed(directories))
     return {unquote(name): None if value == NULL else unquote(value) for name, value in pairs}
 
 
-def _segment(name: str, value: object) -> str:
-    # Readers pass over directories that begin with "_" or ".".
-    label = re.sub(r"^[_.]", _percent, _UNSAFE.sub(_percent, name))
-    segment = f"{label}={_spell(name, value)}"
+def _format_directory(name: str, value: object) -> str:
+    # Readers skip directories that begin with "_" or ".".
+    label = re.sub(r"^[_.]", _escape, _UNSAFE.sub(_escape, name))
+    directory = f"{label}={_format_value(name, value)}"
     try:
-        fits = len(segment.encode()) <= _LONGEST_NAME
+        fits = len(directory.encode()) <= _MAX_NAME_BYTES
     except UnicodeEncodeError:
         fits = False
     if not fits:
         raise OutputError(
             f"{value!r:.80} in column {name!r} cannot name a directory, which takes at most "
-            f"{_LONGEST_NAME} bytes of valid Unicode. Partition by a shorter value."
+            f"{_MAX_NAME_BYTES} bytes of valid Unicode. Partition by a shorter value."
         )
-    return segment
+    return directory
 
 
-def _spell(name: str, value: object) -> str:
+def _format_value(name: str, value: object) -> str:
     if value is None:
         return NULL
     if isinstance(value, bool):
         return "true" if value else "false"
     if isinstance(value, str):
         text = str.__str__(value)
-        return "%5F" + NULL[1:] if text == NULL else _UNSAFE.sub(_percent, text)
+        return "%5F" + NULL[1:] if text == NULL else _UNSAFE.sub(_escape, text)
     if isinstance(value, float | datetime.date | decimal.Decimal) or hasattr(value, "__index__"):
-        return _UNSAFE.sub(_percent, str(value))
+        return _UNSAFE.sub(_escape, str(value))
     raise OutputError(
         f"a {type(value).__name__} in column {name!r} cannot name a directory. "
         "Partition by text, a number or a date."
     )
 
 
-def _percent(match: re.Match[str]) -> str:
+def _escape(match: re.Match[str]) -> str:
     return f"%{ord(match[0]):02X}"

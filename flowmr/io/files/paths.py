@@ -1,6 +1,7 @@
 """What a `paths` argument names: local files, remote files and pipes, in their order.
 
-Paths are fixed against the current directory when the call is made, and matched when it runs.
+Relative paths are resolved against the directory that is current when the source is made, and globs
+are matched when the flow runs.
 """
 
 from __future__ import annotations
@@ -26,11 +27,12 @@ STDIN = "-"
 # A writer keeps this file in a directory while it replaces the parts one at a time.
 INCOMPLETE = "_INCOMPLETE"
 _PART = re.compile(r"(.*?/)(?:[^/]+=[^/]*/)*part-\d{5,}[.\w]*")
-# These name something else in each process, or report no true size.
+# These are read as pipes: they name something else in each process, or report no true size.
 _PER_PROCESS = ("/dev/stdin", "/dev/fd/", "/proc/", "/sys/")
 # A web server may ignore a range, and `memory://` is private to the driver.
 _STREAMED_URLS = ("http://", "https://", "memory://")
-_STAMPS = ("ETag", "etag", "mtime", "LastModified", "last_modified", "updated", "created")
+# The keys under which fsspec's file systems give a file's version.
+_VERSION_KEYS = ("ETag", "etag", "mtime", "LastModified", "last_modified", "updated", "created")
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,7 +43,7 @@ class InputFile:
     name: str
     size: int = 0
     # Changes when the content does: a modification time or an ETag.
-    stamp: str = ""
+    version: str = ""
     # It can be read only once.
     pipe: bool = False
 
@@ -55,7 +57,7 @@ class InputFile:
         return self.pipe or self.path.startswith(_STREAMED_URLS)
 
     def identity(self) -> list[str | int]:
-        return [self.name, self.size, self.stamp]
+        return [self.name, self.size, self.version]
 
     def open(self, **settings: Any) -> BinaryIO:
         """The file's bytes as they are stored. `settings` are for fsspec."""
@@ -105,7 +107,7 @@ class Paths:
 
     def fingerprint(self) -> str:
         """The patterns, as a source's fingerprint has them."""
-        shown = list(map(_without_password, self.patterns))
+        shown = list(map(_hide_password, self.patterns))
         if len(shown) > 4:
             # The names that are left out must still tell one job from another.
             checksum = zlib.crc32(repr(shown).encode())
@@ -116,13 +118,13 @@ class Paths:
         """The files of each pattern in natural order, and the patterns in the order given."""
         files: list[InputFile] = []
         for pattern in self.patterns:
-            shown = _without_password(pattern)
+            shown = _hide_password(pattern)
             with translate_read_errors(shown):
                 found = _match_remote(pattern) if is_url(pattern) else self._match(pattern)
                 unique = {file.name: file for file in found}
                 _refuse_unfinished_parts(unique.values())
             if not unique and not self._is_empty_output(pattern):
-                raise InputError(self._nothing_matches(pattern), shown)
+                raise InputError(self._explain_no_match(pattern), shown)
             files += (unique[name] for name in sorted(unique, key=natural_key))
         return files
 
@@ -134,11 +136,11 @@ class Paths:
     def has_pipe(self) -> bool:
         return any(self._is_pipe(pattern) for pattern in self.patterns)
 
-    def _absolute(self, name: str) -> str:
+    def _resolve(self, name: str) -> str:
         return os.path.join(self.directory, os.path.expanduser(name))
 
     def _is_pipe(self, name: str) -> bool:
-        path = self._absolute(name)
+        path = self._resolve(name)
         if name == STDIN or not os.path.exists(path) or os.path.isdir(path):
             return name == STDIN
         return path.startswith(_PER_PROCESS) or not os.path.isfile(path)
@@ -146,20 +148,20 @@ class Paths:
     def _match(self, pattern: str) -> Iterator[InputFile]:
         if self._is_pipe(pattern):
             path, name = (
-                (STDIN, "<stdin>") if pattern == STDIN else (self._absolute(pattern), pattern)
+                (STDIN, "<stdin>") if pattern == STDIN else (self._resolve(pattern), pattern)
             )
             yield InputFile(path, name, pipe=True)
             return
         pattern = os.path.expanduser(pattern)
         # A file may well be called "sales [2024].csv".
-        literal = os.path.lexists(self._absolute(pattern))
+        literal = os.path.lexists(self._resolve(pattern))
         names = (
             [pattern] if literal else glob.glob(pattern, root_dir=self.directory, recursive=True)
         )
         for name in names:
             yield from self._walk(name, frozenset())
 
-    def _walk(self, name: str, above: frozenset[tuple[int, int]]) -> Iterator[InputFile]:
+    def _walk(self, name: str, ancestors: frozenset[tuple[int, int]]) -> Iterator[InputFile]:
         path = os.path.join(self.directory, name)
         with translate_read_errors(name):
             status = os.stat(path)
@@ -168,21 +170,21 @@ class Paths:
             yield InputFile(path, name, status.st_size, str(status.st_mtime_ns))
         elif children is None:
             raise InputError("this is no regular file. To read a pipe, give its own path.", name)
-        elif (node := (status.st_dev, status.st_ino)) not in above:
+        elif (node := (status.st_dev, status.st_ino)) not in ancestors:
             if INCOMPLETE in children:
-                raise _half_written(name)
+                raise _unfinished_error(name)
             for child in filter(_is_data, children):
-                yield from self._walk(os.path.join(name, child), above | {node})
+                yield from self._walk(os.path.join(name, child), ancestors | {node})
 
     def _is_empty_output(self, pattern: str) -> bool:
-        """A writer's directory of no records is empty input, where any other is a mistake."""
+        """Whether a writer finished here with no parts. Any other empty match is a mistake."""
         if not is_url(pattern):
-            return os.path.exists(os.path.join(self._absolute(pattern), "_SUCCESS"))
+            return os.path.exists(os.path.join(self._resolve(pattern), "_SUCCESS"))
         system, path = find_filesystem(pattern)
         return bool(system.exists(path.rstrip("/") + "/_SUCCESS"))
 
-    def _nothing_matches(self, pattern: str) -> str:
-        if os.path.isdir(self._absolute(pattern)):
+    def _explain_no_match(self, pattern: str) -> str:
+        if os.path.isdir(self._resolve(pattern)):
             return "this directory holds no files, apart from names that begin with '_' or '.'."
         if is_url(pattern) or os.path.isabs(os.path.expanduser(pattern)):
             return "no file matches. Check the path."
@@ -213,7 +215,7 @@ def translate_read_errors(name: str) -> AbstractContextManager[None]:
     return translate_errors(lambda cause: InputError(f"this cannot be read: {cause}", name))
 
 
-def _half_written(name: str) -> InputError:
+def _unfinished_error(name: str) -> InputError:
     return InputError(
         f"a writer has not finished replacing these files (see {INCOMPLETE}), so they may mix two "
         "runs. Wait for it or, if it was stopped, run it again.",
@@ -222,7 +224,7 @@ def _half_written(name: str) -> InputError:
 
 
 def _refuse_unfinished_parts(files: Iterable[InputFile]) -> None:
-    """A glob can reach a writer's parts without listing the directory that is marked."""
+    """A glob can match parts without listing their directory, and so miss its `_INCOMPLETE`."""
     parts = (_PART.fullmatch(file.path) for file in files if not file.streamed)
     for directory in {match[1] for match in parts if match}:
         marker, exists = directory + INCOMPLETE, os.path.exists
@@ -230,7 +232,7 @@ def _refuse_unfinished_parts(files: Iterable[InputFile]) -> None:
             system, marker = find_filesystem(marker)
             exists = system.exists
         if exists(marker):
-            raise _half_written(_without_password(directory))
+            raise _unfinished_error(_hide_password(directory))
 
 
 def _is_data(name: str) -> bool:
@@ -247,26 +249,26 @@ def _match_remote(url: str) -> Iterator[InputFile]:
         matches = system.glob(pattern, detail=True) if glob.has_magic(pattern) else {}
     for path, details in matches.items():
         if details["type"] != "directory":
-            yield _remote_file(url, pattern, path, details)
+            yield _make_remote_file(url, pattern, path, details)
             continue
         for child, details in system.find(path, detail=True).items():
             below = child.removeprefix(path.rstrip("/")).split("/")
             if below[-1] == INCOMPLETE and all(map(_is_data, below[:-1])):
-                raise _half_written(url)
+                raise _unfinished_error(url)
             if all(map(_is_data, below)) and not child.endswith("/"):
-                yield _remote_file(url, pattern, child, details)
+                yield _make_remote_file(url, pattern, child, details)
 
 
-def _remote_file(url: str, pattern: str, path: str, details: dict[str, Any]) -> InputFile:
-    """`url` with `path` in place of `pattern`, so that it keeps its host and its chain."""
+def _make_remote_file(url: str, pattern: str, path: str, details: dict[str, Any]) -> InputFile:
+    """`url` with `path` in place of `pattern`, keeping its host and any `::` chain."""
     if "://" not in path:
         link = next(link for link in url.split("::") if "://" in link)
         scheme, _, rest = link.partition("://")
         host = "/" if scheme in ("file", "local") else rest.rpartition(pattern.strip("/") or "/")[0]
         path = url.replace(link, f"{scheme}://{posixpath.join(host, path.lstrip('/'))}", 1)
-    stamp = next((str(details[key]) for key in _STAMPS if key in details), "")
-    return InputFile(path, _without_password(path), details.get("size") or 0, stamp)
+    version = next((str(details[key]) for key in _VERSION_KEYS if key in details), "")
+    return InputFile(path, _hide_password(path), details.get("size") or 0, version)
 
 
-def _without_password(url: str) -> str:
+def _hide_password(url: str) -> str:
     return re.sub(r"(://[^/:@]*):[^/@]*@", r"\1@", url)

@@ -13,7 +13,7 @@ from flowmr.io.files.paths import STDIN, InputFile
 
 # A writer that pauses for this long is taken to have nothing more for now.
 _PAUSE_MS = 2
-# The longest that bytes wait for others to join them.
+# Once a read has some bytes, it waits at most this long for more.
 _GATHER_SECONDS = 0.02
 
 
@@ -29,11 +29,12 @@ class PipeReader(io.RawIOBase):
         else:
             # Opening a FIFO would otherwise wait for its writer, beyond the reach of `interrupt`.
             self._input = os.open(file.path, os.O_RDONLY | os.O_NONBLOCK)
-        self._alarm, self._trigger = os.pipe()
-        self._descriptors += self._input, self._alarm, self._trigger
+        # `interrupt` writes to this pipe, which wakes the poll.
+        self._wake_reader, self._wake_writer = os.pipe()
+        self._descriptors += self._input, self._wake_reader, self._wake_writer
         self._poll = select.poll()
         self._poll.register(self._input, select.POLLIN)
-        self._poll.register(self._alarm, select.POLLIN)
+        self._poll.register(self._wake_reader, select.POLLIN)
         self._ended = False
 
     def readable(self) -> bool:
@@ -41,20 +42,20 @@ class PipeReader(io.RawIOBase):
 
     def readinto(self, buffer: Any) -> int:
         view, filled = memoryview(buffer), 0
-        self._ready(0 if self._ended else None)
+        self._wait_for_input(0 if self._ended else None)
         deadline = time.monotonic() + _GATHER_SECONDS
         while not self._ended and filled < len(view):
             count = os.readv(self._input, [view[filled:]])
             filled += count
             self._ended = count == 0
-            if time.monotonic() > deadline or not self._ready(_PAUSE_MS):
+            if time.monotonic() > deadline or not self._wait_for_input(_PAUSE_MS):
                 break
         return filled
 
     def interrupt(self) -> None:
         with self._lock:
             if self._descriptors:
-                os.write(self._trigger, b"!")
+                os.write(self._wake_writer, b"!")
 
     def close(self) -> None:
         with self._lock:
@@ -62,8 +63,8 @@ class PipeReader(io.RawIOBase):
                 os.close(self._descriptors.pop())
         super().close()
 
-    def _ready(self, timeout_ms: int | None) -> bool:
+    def _wait_for_input(self, timeout_ms: int | None) -> bool:
         ready = dict(self._poll.poll(timeout_ms))
-        if self._alarm in ready:
+        if self._wake_reader in ready:
             raise InputError("reading was stopped.", self._name)
         return bool(ready)

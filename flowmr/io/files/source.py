@@ -9,14 +9,14 @@ from flowmr.io.protocols import Source
 from flowmr.pushdown import Pushdown
 
 # The most files in one split.
-MAX_BUNDLE = 256
-# What text commonly shrinks by.
+MAX_FILES_PER_SPLIT = 256
+# A typical ratio of text to its compressed size.
 _COMPRESSION_RATIO = 4
 
 
 class FileSource(Source):
-    # Its records are dicts, of which it builds only the keys that are in demand.
-    prunes = False
+    # Its records are dicts, and it builds only the columns that `Pushdown` asks for.
+    prunes_columns = False
 
     def __init__(self, verb: str, paths: PathArgument, **arguments: object) -> None:
         """`arguments` are the subclass's own; its signature gives their defaults."""
@@ -25,13 +25,13 @@ class FileSource(Source):
         self.rewinds = not self.live
         given = drop_defaults(type(self).__init__, arguments)
         self._fingerprint = format_call(verb, self.paths.fingerprint(), **given)
-        self._spent: set[str] = set()
+        self._used_pipes: set[str] = set()
 
     def fingerprint(self) -> str:
         return self._fingerprint
 
     def explain(self, options: Options, pushdown: Pushdown) -> str:
-        if not (self.prunes and options.native) or pushdown.columns is None:
+        if not (self.prunes_columns and options.native) or pushdown.columns is None:
             return self.describe()
         return (
             f"{self.describe()}, building columns: {', '.join(sorted(pushdown.columns)) or 'none'}"
@@ -47,17 +47,17 @@ class FileSource(Source):
         ratios = (_COMPRESSION_RATIO if detect_compression(file.path) else 1 for file in files)
         return sum(file.size * ratio for file, ratio in zip(files, ratios, strict=True))
 
-    def claim(self, file: InputFile) -> None:
-        """Called before a file is read, so that a spent pipe does not pass for an empty one."""
-        if file.path in self._spent:
+    def mark_used(self, file: InputFile) -> None:
+        """Called before a file is read, so that a used pipe is not taken for an empty one."""
+        if file.path in self._used_pipes:
             message = "a pipe can be read only once. To use its records again, call .cache()."
             raise InputError(message, file.name)
         if file.pipe:
-            self._spent.add(file.path)
+            self._used_pipes.add(file.path)
 
 
 def refuse_pipes(passed: list[InputFile]) -> None:
-    """For a seek past these files: nothing shows that a pipe would have given the same again."""
+    """Called when a checkpoint skips these files. A pipe might not give the same bytes again."""
     for file in passed:
         if file.pipe:
             raise ConfigError(

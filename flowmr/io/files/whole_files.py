@@ -1,4 +1,4 @@
-"""Files as records. The cursor's unit is bytes, and its position is a file's index."""
+"""`read_files`. The cursor's unit is bytes, and its position is a file's index."""
 
 from __future__ import annotations
 
@@ -14,45 +14,45 @@ from flowmr.io.files.byte_stream import open_stream
 from flowmr.io.files.compression import detect_compression
 from flowmr.io.files.paths import InputFile, PathArgument, translate_read_errors
 from flowmr.io.files.pipes import PipeReader
-from flowmr.io.files.source import MAX_BUNDLE, FileSource, refuse_pipes
+from flowmr.io.files.source import MAX_FILES_PER_SPLIT, FileSource, refuse_pipes
 from flowmr.io.lines.splits import fetch
 from flowmr.io.protocols import Cursor, Split
 from flowmr.operators.context import Context
 from flowmr.pushdown import Pushdown
 
 MAX_FILE = 1 << 30
-_STEP = 1 << 20
+_BATCH_BYTES = 1 << 20
 
 
-class FilesSource(FileSource):
+class WholeFileSource(FileSource):
     def __init__(self, paths: PathArgument) -> None:
         super().__init__("read_files", paths)
 
     def open(self, options: Options) -> Cursor:
-        return FilesCursor(self, options)
+        return WholeFileCursor(self, options)
 
 
-class FilesCursor(Cursor):
+class WholeFileCursor(Cursor):
     def __init__(self, source: FileSource, options: Options) -> None:
         self._source = source
         self._files = source.paths.expand()
         self._index = 0
         self._pipe: PipeReader | None = None
-        self.total = sum(map(_weight, self._files))
+        self.total = sum(map(_weigh, self._files))
         self.max_split_size = options.chunk_size
         for file in self._files:
             if file.size > MAX_FILE:
-                raise _too_large(file)
+                raise _too_large_error(file)
 
     def take(self, size: int) -> Split | None:
         taken: list[tuple[InputFile, bytes | None]] = []
-        for file in self._files[self._index : self._index + MAX_BUNDLE]:
-            if taken and (file.streamed or _weight(file) > size):
+        for file in self._files[self._index : self._index + MAX_FILES_PER_SPLIT]:
+            if taken and (file.streamed or _weigh(file) > size):
                 break
-            taken.append((file, self._read_here(file) if file.streamed else None))
-            size -= _weight(file)
+            taken.append((file, self._read_in_driver(file) if file.streamed else None))
+            size -= _weigh(file)
         self._index += len(taken)
-        return Files(taken) if taken else None
+        return WholeFileSplit(taken) if taken else None
 
     def position(self) -> Any:
         return self._index
@@ -68,20 +68,20 @@ class FilesCursor(Cursor):
         if self._pipe:
             self._pipe.interrupt()
 
-    def _read_here(self, file: InputFile) -> bytes:
-        self._source.claim(file)
+    def _read_in_driver(self, file: InputFile) -> bytes:
+        self._source.mark_used(file)
         with translate_read_errors(file.name):
             self._pipe = PipeReader(file) if file.pipe else None
-        return _content(file, cast(BinaryIO | None, self._pipe))
+        return _read_content(file, cast(BinaryIO | None, self._pipe))
 
 
 @dataclass
-class Files(Split):
+class WholeFileSplit(Split):
     # Each file with its content, once that has been read.
     files: list[tuple[InputFile, bytes | None]]
 
     def __post_init__(self) -> None:
-        self.size = sum(_weight(file) for file, _ in self.files)
+        self.size = sum(_weigh(file) for file, _ in self.files)
 
     def __str__(self) -> str:
         first, last = self.files[0][0].name, self.files[-1][0].name
@@ -91,18 +91,18 @@ class Files(Split):
 
     def batches(self, context: Context, pushdown: Pushdown) -> Iterator[Batch]:
         records: list[tuple[str, bytes]] = []
-        held = 0
+        size = 0
         for file, content in self.files:
             try:
-                records.append((file.name, _content(file) if content is None else content))
+                records.append((file.name, _read_content(file) if content is None else content))
             except InputError:
-                yield from _batch(records)
+                yield from _make_batch(records)
                 raise
-            held += len(records[-1][1])
-            if held >= _STEP:
-                yield from _batch(records)
-                records, held = [], 0
-        yield from _batch(records)
+            size += len(records[-1][1])
+            if size >= _BATCH_BYTES:
+                yield from _make_batch(records)
+                records, size = [], 0
+        yield from _make_batch(records)
 
     async def load(self) -> Split:
         # A compressed file is left to its worker, since it may be far larger than it looks.
@@ -115,27 +115,28 @@ class Files(Split):
         return replace(self, files=loaded)
 
 
-def _batch(records: list[tuple[str, bytes]]) -> Iterator[Batch]:
+def _make_batch(records: list[tuple[str, bytes]]) -> Iterator[Batch]:
     names = [name for name, _ in records]
     if records:
         yield Batch(records, lambda row: Location(names[row], None))
 
 
-def _content(file: InputFile, stored: BinaryIO | None = None) -> bytes:
+def _read_content(file: InputFile, stored: BinaryIO | None = None) -> bytes:
     content = io.BytesIO()
-    with open_stream(file, stored=stored) as feed:
-        while chunk := feed.read(_STEP):
-            if feed.offset > MAX_FILE:
-                raise _too_large(file)
+    with open_stream(file, stored=stored) as stream:
+        while chunk := stream.read(_BATCH_BYTES):
+            if stream.offset > MAX_FILE:
+                raise _too_large_error(file)
             content.write(chunk)
     return content.getvalue()
 
 
-def _weight(file: InputFile) -> int:
+def _weigh(file: InputFile) -> int:
+    """An empty file counts as a byte, so that every split has a size."""
     return max(1, file.size)
 
 
-def _too_large(file: InputFile) -> InputError:
+def _too_large_error(file: InputFile) -> InputError:
     return InputError(
         f"this file is larger than the limit of {MAX_FILE >> 30} GB for one record. Use read_text, "
         "or give from_iterable the paths and open each in your function.",

@@ -17,13 +17,14 @@ from flowmr.io.protocols import Split
 from flowmr.operators.context import Context
 from flowmr.pushdown import Pushdown
 
-# A live batch pays for each stage that it crosses, which costs more than leaving the cache does.
-_BLOCK_BYTES = 1 << 20
+# Larger than a file reader's: a live batch has a fixed cost in each stage, which outweighs the
+# cache misses.
+_SEGMENT_BYTES = 1 << 20
 
 
 @dataclass
-class Appended(Split):
-    """The file's `stamp` changes whenever its lines are numbered afresh."""
+class AppendedSplit(Split):
+    """The file's `version` changes whenever its lines are numbered afresh."""
 
     file: InputFile
     parser: Parser
@@ -40,36 +41,36 @@ class Appended(Split):
         return self.file.name
 
     def batches(self, context: Context, pushdown: Pushdown) -> Iterator[Batch]:
-        above = cache(partial(self._lines_above, context))
+        above = cache(partial(self._count_lines_above, context))
 
-        def place(line: int | None) -> Location:
+        def locate(line: int | None) -> Location:
             count = above()
             return Location(self.file.name, None if count is None or not line else count + line)
 
-        def placed(batch: Batch, block: TextSegment) -> Batch:
-            return Batch(batch.records, lambda row: place(block.first_line() + row))
+        def with_origin(batch: Batch, segment: TextSegment) -> Batch:
+            return Batch(batch.records, lambda row: locate(segment.first_line() + row))
 
         try:
-            for block in self._blocks():
-                for batch in self.parser.parse(block, context, pushdown):
-                    yield placed(batch, block)
+            for segment in self._read_segments():
+                for batch in self.parser.parse(segment, context, pushdown):
+                    yield with_origin(batch, segment)
         except InputError as error:
-            raise InputError(error.args[0], *place(error.line)) from None
+            raise InputError(error.args[0], *locate(error.line)) from None
 
-    def _blocks(self) -> Iterator[TextSegment]:
-        """Their lines are numbered from the start of the split."""
+    def _read_segments(self) -> Iterator[TextSegment]:
+        """The segments' lines are numbered from the start of the split."""
         text = self.content
         if not self.start and self.parser.encoding.name == "utf-8-sig":
             text = text.removeprefix(BOM)
-        with open_range(self.file, 0, len(text), text) as feed:
-            blocks = SegmentReader(
-                feed, self.parser, cache(lambda at: 1 + text.count(b"\n", 0, at))
+        with open_range(self.file, 0, len(text), text) as stream:
+            segments = SegmentReader(
+                stream, self.parser, cache(lambda at: 1 + text.count(b"\n", 0, at))
             )
-            while block := blocks.take(min(self.size + 1, _BLOCK_BYTES)):
-                yield block
+            while segment := segments.take(min(self.size + 1, _SEGMENT_BYTES)):
+                yield segment
 
-    def _lines_above(self, context: Context) -> int | None:
-        """Only errors ask. None if the file no longer holds these lines."""
+    def _count_lines_above(self, context: Context) -> int | None:
+        """Only errors call this. None if the file no longer holds these lines."""
         with suppress(InputError):
             if self.file.read(self.start, self.start + self.size) == self.content:
                 fresh = LineNumbers(self.file, self.parser.newline)

@@ -1,7 +1,7 @@
 """One followed file, and how far it has been read.
 
-A file is known by its inode, so a rename changes nothing. The bytes just before the offset are its
-seal: if they differ, the file was truncated or its inode has been used again.
+A file is known by its inode, so a rename changes nothing. A checksum covers the bytes just before
+the offset: if they differ, the file was truncated or its inode has been reused.
 """
 
 from __future__ import annotations
@@ -16,16 +16,16 @@ from flowmr.io.lines.segments import MAX_RECORD
 
 Inode: TypeAlias = tuple[int, int]
 
-_SEAL_BYTES = 1024
+_CHECKSUM_BYTES = 1024
 _SEARCH_BYTES = 16 << 10
 
 
-def inode_of(status: os.stat_result) -> Inode:
+def get_inode(status: os.stat_result) -> Inode:
     return status.st_dev, status.st_ino
 
 
 def _digest(data: bytes) -> str:
-    return hashlib.blake2b(data[-_SEAL_BYTES:], digest_size=16).hexdigest()
+    return hashlib.blake2b(data[-_CHECKSUM_BYTES:], digest_size=16).hexdigest()
 
 
 @dataclass(eq=False)
@@ -33,24 +33,24 @@ class Tail:
     path: str
     inode: Inode
     offset: int = 0
-    seal: str = _digest(b"")
-    # As they were last seen.
+    checksum: str = _digest(b"")
+    # Its modification time and size when it was last looked at.
     modified: int = 0
     size: int = -1
     # Whether some of `size` may be whole lines that have not been read.
     unread: bool = False
-    # Since when it has been silent, if no pattern matches it any more.
+    # If no pattern matches it any more, the time since which it has not changed.
     gone_since: float | None = None
     descriptor: int | None = None
-    # Tells it from any other file that has had its path.
-    stamp: str = field(default_factory=lambda: os.urandom(8).hex())
+    # Distinguishes it from any other file that has had its path.
+    version: str = field(default_factory=lambda: os.urandom(8).hex())
 
     def position(self) -> list[Any]:
-        """The first arguments of the tail that goes on from here."""
-        return [self.path, self.inode, self.offset, self.seal, self.modified]
+        """The arguments for a `Tail` that resumes from here. Checkpoints hold them."""
+        return [self.path, self.inode, self.offset, self.checksum, self.modified]
 
-    def note(self, status: os.stat_result) -> bool:
-        """Take in the file's status, and give whether it has changed."""
+    def update(self, status: os.stat_result) -> bool:
+        """Record the file's status, and say whether it has changed."""
         changed = (status.st_size, status.st_mtime_ns) != (self.size, self.modified)
         self.size, self.modified = status.st_size, status.st_mtime_ns
         self.unread |= changed
@@ -59,11 +59,11 @@ class Tail:
     def skip_to_end(self) -> None:
         """A last line that is not finished is kept, so that it comes whole."""
         assert self.descriptor is not None
-        self.offset = self._line_end(self.descriptor, 0, self.size)
-        self.seal = _digest(self._before_offset(self.descriptor))
+        self.offset = self._find_line_end(self.descriptor, 0, self.size)
+        self.checksum = _digest(self._read_before_offset(self.descriptor))
 
-    def is_sealed(self, descriptor: int) -> bool:
-        return _digest(self._before_offset(descriptor)) == self.seal
+    def matches_checksum(self, descriptor: int) -> bool:
+        return _digest(self._read_before_offset(descriptor)) == self.checksum
 
     def read(self, size: int, finished: bool) -> bytes | None:
         """About `size` bytes of whole lines, or None if the file has been rewritten.
@@ -75,22 +75,22 @@ class Tail:
         while True:
             stop = max(start, min(start + size, self.size))
             is_all = stop >= self.size
-            end = stop if is_all and finished else self._line_end(descriptor, start, stop)
-            if end > start or is_all or not self.is_sealed(descriptor):
+            end = stop if is_all and finished else self._find_line_end(descriptor, start, stop)
+            if end > start or is_all or not self.matches_checksum(descriptor):
                 break
             if size > MAX_RECORD:
                 limit = f"{MAX_RECORD >> 20} MB"
                 raise InputError(f"the line at byte {start:,} is longer than {limit}.", self.path)
-            size = min(2 * size + _SEAL_BYTES, MAX_RECORD + 1)
+            size = min(2 * size + _CHECKSUM_BYTES, MAX_RECORD + 1)
         data = os.pread(descriptor, end - start, start)
-        # Afterwards, so that a truncation in between cannot go unseen.
-        before = self._before_offset(descriptor)
+        # Checked after the read, so that a truncation during it is noticed.
+        before = self._read_before_offset(descriptor)
         is_whole = len(data) == end - start and (finished or data[-1:] in b"\n")
-        if not is_whole or _digest(before) != self.seal:
+        if not is_whole or _digest(before) != self.checksum:
             self.size = min(self.size, os.fstat(descriptor).st_size)
             return None
         self.offset, self.unread = end, not is_all
-        self.seal = _digest(before + data[-_SEAL_BYTES:])
+        self.checksum = _digest(before + data[-_CHECKSUM_BYTES:])
         return data
 
     def reopen(self, known: list[Tail]) -> bool:
@@ -108,11 +108,11 @@ class Tail:
                 status = entry.stat()
             except FileNotFoundError:
                 continue
-            if inode_of(status) == self.inode and self._adopt(entry.path, self.inode):
+            if get_inode(status) == self.inode and self._adopt(entry.path, self.inode):
                 return True
             alike = entry.name.startswith(os.path.splitext(name)[0]) and entry.is_file()
-            if alike and status.st_mtime_ns >= self.modified and inode_of(status) not in others:
-                copies.append((entry.path, inode_of(status)))
+            if alike and status.st_mtime_ns >= self.modified and get_inode(status) not in others:
+                copies.append((entry.path, get_inode(status)))
         return self.offset > 0 and any(self._adopt(*copy) for copy in sorted(copies))
 
     def close(self) -> None:
@@ -125,14 +125,14 @@ class Tail:
             descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
         except FileNotFoundError:
             return False
-        if inode_of(os.fstat(descriptor)) != inode or not self.is_sealed(descriptor):
+        if get_inode(os.fstat(descriptor)) != inode or not self.matches_checksum(descriptor):
             os.close(descriptor)
             return False
         self.path, self.inode, self.descriptor = path, inode, descriptor
         return True
 
     @staticmethod
-    def _line_end(descriptor: int, start: int, stop: int) -> int:
+    def _find_line_end(descriptor: int, start: int, stop: int) -> int:
         """The offset past the last line end in a range, or else `start`."""
         while stop > start:
             at = max(start, stop - _SEARCH_BYTES)
@@ -141,6 +141,6 @@ class Tail:
             stop = at
         return start
 
-    def _before_offset(self, descriptor: int) -> bytes:
-        start = max(0, self.offset - _SEAL_BYTES)
+    def _read_before_offset(self, descriptor: int) -> bytes:
+        start = max(0, self.offset - _CHECKSUM_BYTES)
         return os.pread(descriptor, self.offset - start, start)

@@ -15,28 +15,30 @@ from flowmr.operators.context import Context
 
 
 class BadRecord(Exception):
-    """Its message gives the cause and the way out."""
+    """A record that cannot be parsed. The message gives the cause, and what to do."""
 
     # The record as the file has it.
     text = ""
-    # It cannot be passed over, since more than one record might go with it.
+    # It cannot be skipped, since its text may hold several records.
     fatal = False
 
 
 @dataclass(frozen=True)
-class Faults:
+class BadRecordPolicy:
+    """A reader's `on_error`, and the reader's name for dead letters."""
+
     step: str
     on_error: OnError
 
     @classmethod
-    def of(cls, verb: str, on_error: OnError) -> Faults:
+    def of(cls, verb: str, on_error: OnError) -> BadRecordPolicy:
         check_on_error(verb, on_error)
         return cls(str(Label.here(verb)), on_error)
 
-    def batches(
-        self, outcomes: Iterable[tuple[int, Any]], block: TextSegment, context: Context
+    def make_batches(
+        self, outcomes: Iterable[tuple[int, Any]], segment: TextSegment, context: Context
     ) -> Iterator[Batch]:
-        """`outcomes` are records and BadRecords, each with the lines above it in `block`."""
+        """`outcomes` are records and BadRecords, each after its line's offset in `segment`."""
         records: list[Any] = []
         lines: list[int] = []
         for line, outcome in outcomes:
@@ -46,20 +48,20 @@ class Faults:
                 lines.append(line)
             stops = bad and (outcome.fatal or self.on_error == "raise")
             if records and stops:
-                yield _batch(records, lines, block)
+                yield _make_batch(records, lines, segment)
                 records, lines = [], []
             if stops:
                 advice = "" if outcome.fatal else ' To pass over such records, use on_error="skip".'
-                error = InputError(f"{outcome}{advice}", block.path, block.first_line() + line)
+                error = InputError(f"{outcome}{advice}", segment.path, segment.first_line() + line)
                 raise error from outcome.__cause__
             if bad:
-                lettered = isinstance(self.on_error, DeadLetter)
-                location = Location(block.path, block.first_line() + line) if lettered else None
+                is_kept = isinstance(self.on_error, DeadLetter)
+                location = Location(segment.path, segment.first_line() + line) if is_kept else None
                 skip_record(context, self.on_error, self.step, outcome.text, str(outcome), location)
         if records:
-            yield _batch(records, lines, block)
+            yield _make_batch(records, lines, segment)
 
 
-def _batch(records: list[Any], lines: list[int], block: TextSegment) -> Batch:
-    path, first_line = block.path, block.first_line
+def _make_batch(records: list[Any], lines: list[int], segment: TextSegment) -> Batch:
+    path, first_line = segment.path, segment.first_line
     return Batch(records, lambda row: Location(path, first_line() + lines[row]))

@@ -1,4 +1,4 @@
-"""The two ways in which the driver divides one file among several splits."""
+"""The two ways in which the driver finds the boundaries between the splits of one file."""
 
 from __future__ import annotations
 
@@ -14,12 +14,12 @@ from flowmr.kernels._native import unambiguous_record_end
 
 # How far before a split's intended end the search for a record's end begins.
 _PROBE = 4 << 10
-# Scanned in steps that stay in the processor's cache.
+# Text is scanned in pieces of this size, which stay in the processor's cache.
 _STEP = 256 << 10
 
 
 class RangeSplitter:
-    """Finds where records end in a plain file, and leaves the reading to the workers."""
+    """Finds where records end in a splittable file, and leaves the reading to the workers."""
 
     def __init__(self, file: InputFile, format: LineFormat, offset: int) -> None:
         self._file = file
@@ -32,15 +32,15 @@ class RangeSplitter:
             head += len(data)
             return len(data)
 
-        feed = ByteStream(read_head, file)
-        self.parser = format.begin(feed)
-        self.offset = max(offset, feed.offset)
+        stream = ByteStream(read_head, file)
+        self.parser = format.read_header(stream)
+        self.offset = max(offset, stream.offset)
 
     def take(self, size: int) -> RangeSplit | None:
         start = self.offset
         if start >= self._file.size:
             return None
-        self.offset = self._record_end(start, start + size)
+        self.offset = self._find_record_end(start, start + size)
         return RangeSplit(self._file, self.parser, start, self.offset)
 
     def interrupt(self) -> None:
@@ -49,34 +49,36 @@ class RangeSplitter:
     def close(self) -> None:
         """It holds nothing open."""
 
-    def _record_end(self, start: int, target: int) -> int:
+    def _find_record_end(self, start: int, target: int) -> int:
         """The last record end up to `target`, or else one soon after it."""
-        file, parser, cut = self._file, self.parser, RecordEndScanner(self.parser)
+        file, parser, find_end = self._file, self.parser, RecordEndScanner(self.parser)
         if target >= file.size:
             return file.size
         probe = max(start, target - _PROBE)
-        if found := unambiguous_record_end(file.read(probe, target), parser.marks, parser.newline):
+        if found := unambiguous_record_end(
+            file.read(probe, target), parser.special_bytes, parser.newline
+        ):
             return probe + found
-        begun = position = probe if parser.line_records else start
+        begun = position = probe if parser.every_line_is_a_record else start
         end = start
         while position < target or end == start:
             if position - max(end, begun) > MAX_RECORD:
-                # The worker that gets this will find the record too long, and know its line.
+                # The worker that gets this will report the long record, with its line number.
                 return position if end == start else end
             step = target - position if position < target else position - begun
-            chunk = file.read(position, min(position + min(step, _STEP), file.size))
-            if not chunk:
+            text = file.read(position, min(position + min(step, _STEP), file.size))
+            if not text:
                 if position < file.size:
                     raise truncated_error(file)
                 return position
-            if found := cut(chunk):
+            if found := find_end(text):
                 end = position + found
-            position += len(chunk)
+            position += len(text)
         return end
 
 
 class StreamSplitter:
-    """Reads a file that can only be read in order, and deals its text."""
+    """Reads a file that can only be read in order, and puts its text in the splits."""
 
     def __init__(self, file: InputFile, format: LineFormat, offset: int) -> None:
         self._file = file
@@ -85,17 +87,17 @@ class StreamSplitter:
         self._open = ExitStack()
         with translate_read_errors(file.name):
             self._pipe = self._open.enter_context(PipeReader(file)) if file.pipe else None
-        self._blocks: SegmentReader | None = None
+        self._segments: SegmentReader | None = None
 
     def take(self, size: int) -> RangeSplit | None:
-        blocks = self._blocks = self._blocks or self._begin()
-        start = blocks.offset
-        block = blocks.take(size)
-        if block is None:
+        segments = self._segments = self._segments or self._open_reader()
+        start = segments.offset
+        segment = segments.take(size)
+        if segment is None:
             return None
-        self.offset = blocks.offset
+        self.offset = segments.offset
         return RangeSplit(
-            self._file, self._parser, start, self.offset, block.data, block.first_line()
+            self._file, self._parser, start, self.offset, segment.data, segment.first_line()
         )
 
     def interrupt(self) -> None:
@@ -105,14 +107,14 @@ class StreamSplitter:
     def close(self) -> None:
         self._open.close()
 
-    def _begin(self) -> SegmentReader:
+    def _open_reader(self) -> SegmentReader:
         stored = cast(BinaryIO | None, self._pipe)
-        feed = self._open.enter_context(open_stream(self._file, self._format.encoding, stored))
-        self._parser = parser = self._format.begin(feed)
+        stream = self._open.enter_context(open_stream(self._file, self._format.encoding, stored))
+        self._parser = parser = self._format.read_header(stream)
         line = parser.first_line
-        while feed.offset < self.offset:
-            passed = feed.read(min(_STEP, self.offset - feed.offset))
+        while stream.offset < self.offset:
+            passed = stream.read(min(_STEP, self.offset - stream.offset))
             if not passed:
                 raise truncated_error(self._file)
             line += passed.count(parser.newline)
-        return SegmentReader(feed, parser, None, line)
+        return SegmentReader(stream, parser, None, line)

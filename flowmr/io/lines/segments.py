@@ -1,7 +1,7 @@
-"""What a format of line-like records provides, and the cutting of its text into blocks.
+"""What a format of line-like records provides, and how its text is read a segment at a time.
 
-A block is whole records. Its edges are always true ones, never guessed, so what a block parses to
-does not depend on where the cuts fell.
+A segment is the text of some whole records, small enough to parse within the processor's cache.
+Its ends are true record boundaries, never guesses, so records do not depend on where the cuts fall.
 """
 
 from __future__ import annotations
@@ -32,7 +32,7 @@ class TextSegment:
     memory: Buffer
     size: int
     path: str
-    # Only errors ask, since it may have to count the lines above.
+    # The number of its first line. Only errors call this, since it may have to count lines.
     first_line: Callable[[], int]
 
     @cached_property
@@ -40,109 +40,116 @@ class TextSegment:
         return bytes(memoryview(self.memory)[: self.size])
 
     def divide(self, parser: Parser, size: int) -> Iterator[TextSegment]:
+        """The same text as segments of about `size` bytes."""
+
         def line_at(offset: int) -> int:
             return self.first_line() + self.data.count(parser.newline, 0, offset)
 
-        feed = ByteStream(io.BytesIO(self.data).readinto, InputFile(self.path, self.path))
-        blocks = SegmentReader(feed, parser, cache(line_at))
-        while block := blocks.take(size):
-            yield block
+        stream = ByteStream(io.BytesIO(self.data).readinto, InputFile(self.path, self.path))
+        segments = SegmentReader(stream, parser, cache(line_at))
+        while segment := segments.take(size):
+            yield segment
 
 
 class LineFormat(ABC):
-    """How to read some files. It travels to the workers."""
+    """How to read the files of one source. It is pickled and sent to the workers."""
 
     encoding: Encoding
 
     @abstractmethod
-    def begin(self, feed: ByteStream) -> Parser:
-        """Read what stands above a file's records, and give the parser for them."""
+    def read_header(self, stream: ByteStream) -> Parser:
+        """Read a file's byte order mark and header, if any, and give the parser for the rest."""
 
 
 class Parser(ABC):
-    """How to read one file's records. It travels to the workers."""
+    """How to read one file's records. It is pickled and sent to the workers."""
 
     encoding: Encoding
-    # With its vectors, a block should stay in the processor's cache.
-    block_size = 512 << 10
+    # With its vectors, a segment should stay in the processor's cache.
+    segment_size = 512 << 10
     newline = b"\n"
     # The line on which the records begin.
     first_line = 1
     # The delimiter, quote and comment prefix, which tell a record's end from a newline within it.
-    marks = b"", b"", b""
-    too_long = "Check that this is a text file, whose lines end in LF or CRLF."
+    special_bytes = b"", b"", b""
+    # Advice for the error about a record that is longer than `MAX_RECORD`.
+    too_long_advice = "Check that this is a text file, whose lines end in LF or CRLF."
 
     @property
-    def line_records(self) -> bool:
-        """Every newline ends a record, so a cutter may start anywhere."""
-        return not self.marks[1]
+    def every_line_is_a_record(self) -> bool:
+        """With no quoting, every newline ends a record, so a scan may start anywhere."""
+        return not self.special_bytes[1]
 
     @abstractmethod
     def parse(
-        self, block: TextSegment, context: Context, pushdown: Pushdown
+        self, segment: TextSegment, context: Context, pushdown: Pushdown
     ) -> Iterator[Batch]: ...
 
-    def oversized(self, path: str, line: int) -> InputError:
+    def too_long_error(self, path: str, line: int) -> InputError:
         limit = f"{MAX_RECORD >> 20} MB"
         return InputError(
-            f"a record is longer than the limit of {limit}. {self.too_long}", path, line
+            f"a record is longer than the limit of {limit}. {self.too_long_advice}", path, line
         )
 
 
 class RecordEndScanner:
-    """Takes consecutive chunks, and gives the offset just past each one's last record end, or 0."""
+    """Takes consecutive pieces of text. Gives the offset past each one's last record, or 0."""
 
     def __init__(self, parser: Parser) -> None:
         self._parser = parser
         self._state: int | None = None
 
-    def __call__(self, chunk: bytes | memoryview) -> int:
-        marks, newline = self._parser.marks, self._parser.newline
-        end, self._state = last_record_end(chunk, marks, newline, self._state)
+    def __call__(self, text: bytes | memoryview) -> int:
+        special_bytes, newline = self._parser.special_bytes, self._parser.newline
+        end, self._state = last_record_end(text, special_bytes, newline, self._state)
         return end
 
 
 class SegmentReader:
-    """Cuts a feed. `offset` is where the next block begins; `line_at` numbers an offset."""
+    """Reads a stream as segments. `offset` is where the next one begins."""
 
     def __init__(
-        self, feed: ByteStream, parser: Parser, line_at: Callable[[int], int] | None, line: int = 1
+        self,
+        stream: ByteStream,
+        parser: Parser,
+        line_at: Callable[[int], int] | None,
+        line: int = 1,
     ) -> None:
-        """Without `line_at`, lines are counted as they pass, from `line`."""
-        self.offset = feed.offset
-        self._feed = feed
+        """`line_at` gives an offset's line. Without it, lines are counted, from `line`."""
+        self.offset = stream.offset
+        self._stream = stream
         self.parser = parser
         self._line_at = line_at
         self._line = line
-        self._cut = RecordEndScanner(parser)
+        self._find_end = RecordEndScanner(parser)
         self._unfinished = b""
 
     def take(self, size: int) -> TextSegment | None:
         """Up to `size` bytes, or more if one record needs it. None at the end."""
-        path, first_line = self._feed.file.name, self._next_line()
+        path, first_line = self._stream.file.name, self._number_next_line()
         text: bytes | memoryview = self._unfinished
-        memory, held, end = Buffer(0), len(text), 0
+        memory, filled, end = Buffer(0), len(text), 0
         while not end:
-            if held > MAX_RECORD:
-                raise self.parser.oversized(path, first_line())
-            if held >= len(memory):
-                memory = Buffer(min(max(size, 2 * held), MAX_RECORD + 1))
-                memoryview(memory)[:held] = text[:held]
+            if filled > MAX_RECORD:
+                raise self.parser.too_long_error(path, first_line())
+            if filled >= len(memory):
+                memory = Buffer(min(max(size, 2 * filled), MAX_RECORD + 1))
+                memoryview(memory)[:filled] = text[:filled]
                 text = memoryview(memory)
-            count = self._feed.read_into(memoryview(memory)[held:])
+            count = self._stream.read_into(memoryview(memory)[filled:])
             if not count:
-                end = held
+                end = filled
                 break
-            if found := self._cut(text[held : held + count]):
-                end = held + found
-            held += count
-        self._unfinished = bytes(text[end:held])
+            if found := self._find_end(text[filled : filled + count]):
+                end = filled + found
+            filled += count
+        self._unfinished = bytes(text[end:filled])
         self.offset += end
-        block = TextSegment(memory, end, path, first_line)
+        segment = TextSegment(memory, end, path, first_line)
         if self._line_at is None:
-            self._line += block.data.count(self.parser.newline)
-        return block if end else None
+            self._line += segment.data.count(self.parser.newline)
+        return segment if end else None
 
-    def _next_line(self) -> Callable[[], int]:
+    def _number_next_line(self) -> Callable[[], int]:
         line_at, offset, line = self._line_at, self.offset, self._line
         return lambda: line if line_at is None else line_at(offset)

@@ -1,4 +1,4 @@
-"""The splits of line-like files: runs of whole files and of extents within files."""
+"""The splits of line-like files: a whole file, or a range of one."""
 
 from __future__ import annotations
 
@@ -34,18 +34,20 @@ class FileSplit(Split):
 
     def batches(self, context: Context, pushdown: Pushdown) -> Iterator[Batch]:
         file, encoding = self.file, self.format.encoding
-        plain = is_splittable(file, encoding)
+        splittable = is_splittable(file, encoding)
         stored = None if self.stored is None else io.BytesIO(self.stored)
         # The size is the one that was listed, so a file that grows gives a retry the same records.
         with (
             open_range(file, 0, file.size, self.stored)
-            if plain
+            if splittable
             else open_stream(file, encoding, stored)
-        ) as feed:
-            parser = self.format.begin(feed)
-            line_at = LineNumbers(file, parser.newline).at if plain else None
-            blocks = SegmentReader(feed, parser, line_at, parser.first_line)
-            yield from _parse(blocks, self.size if plain else 8 * self.size, context, pushdown)
+        ) as stream:
+            parser = self.format.read_header(stream)
+            line_at = LineNumbers(file, parser.newline).at if splittable else None
+            segments = SegmentReader(stream, parser, line_at, parser.first_line)
+            yield from _parse(
+                segments, self.size if splittable else 8 * self.size, context, pushdown
+            )
 
     async def load(self) -> Split:
         return replace(self, stored=await fetch(self.file, 0, self.file.size))
@@ -60,7 +62,7 @@ class RangeSplit(Split):
     start: int
     stop: int
     content: bytes | None = None
-    # Known where the file is not plain, so that nobody has to read it again to count.
+    # The number of its first line, if the driver read the file and so could count the lines.
     line: int | None = None
 
     def __post_init__(self) -> None:
@@ -70,14 +72,14 @@ class RangeSplit(Split):
         return f"{self.file.name}, bytes {self.start:,} to {self.stop:,}"
 
     def batches(self, context: Context, pushdown: Pushdown) -> Iterator[Batch]:
-        with open_range(self.file, self.start, self.stop, self.content) as feed:
+        with open_range(self.file, self.start, self.stop, self.content) as stream:
             if self.line is None:
                 fresh = LineNumbers(self.file, self.parser.newline)
                 numbers = context.shared.setdefault((LineNumbers, self.file), fresh)
-                blocks = SegmentReader(feed, self.parser, numbers.at)
+                segments = SegmentReader(stream, self.parser, numbers.at)
             else:
-                blocks = SegmentReader(feed, self.parser, None, self.line)
-            yield from _parse(blocks, self.size, context, pushdown)
+                segments = SegmentReader(stream, self.parser, None, self.line)
+            yield from _parse(segments, self.size, context, pushdown)
 
     async def load(self) -> Split:
         if self.content is not None:
@@ -85,28 +87,8 @@ class RangeSplit(Split):
         return replace(self, content=await fetch(self.file, self.start, self.stop))
 
 
-@dataclass
-class CombinedSplit(Split):
-    """Small files, read one after another as one piece of work."""
-
-    splits: list[Split]
-
-    def __post_init__(self) -> None:
-        self.size = sum(split.size for split in self.splits)
-
-    def __str__(self) -> str:
-        return f"{len(self.splits):,} files, from {self.splits[0]} to {self.splits[-1]}"
-
-    def batches(self, context: Context, pushdown: Pushdown) -> Iterator[Batch]:
-        for split in self.splits:
-            yield from split.batches(context, pushdown)
-
-    async def load(self) -> Split:
-        return CombinedSplit([await split.load() for split in self.splits])
-
-
 class LineNumbers:
-    """Finds the line at an offset in a plain file. It counts on from its earlier answers."""
+    """Finds the line at an offset in a splittable file, counting on from earlier answers."""
 
     def __init__(self, file: InputFile, newline: bytes) -> None:
         self._file = file
@@ -143,10 +125,10 @@ async def fetch(file: InputFile, start: int, stop: int) -> bytes:
 
 
 def _parse(
-    blocks: SegmentReader, expected: int, context: Context, pushdown: Pushdown
+    segments: SegmentReader, expected: int, context: Context, pushdown: Pushdown
 ) -> Iterator[Batch]:
-    # A vector pins its whole block, so a small input starts with a small one.
-    size = min(expected + 1, blocks.parser.block_size)
-    while block := blocks.take(size):
-        yield from blocks.parser.parse(block, context, pushdown)
-        size = min(max(size, 2 * block.size), blocks.parser.block_size)
+    # A vector keeps its whole segment in memory, so a small input starts with a small segment.
+    size = min(expected + 1, segments.parser.segment_size)
+    while segment := segments.take(size):
+        yield from segments.parser.parse(segment, context, pushdown)
+        size = min(max(size, 2 * segment.size), segments.parser.segment_size)

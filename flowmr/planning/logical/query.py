@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 class Query(Node):
     def __init__(self, label: Label, statement: Statement, tables: Mapping[str, Node]) -> None:
-        call = ("sql", statement.text, statement.params, dict(statement.cells), list(tables))
+        call = ("sql", statement.text, statement.params, dict(statement.inference), list(tables))
         super().__init__(call, *tables.values())
         self.label: Label = label
         self.statement, self.tables = statement, dict(tables)

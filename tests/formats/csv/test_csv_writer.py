@@ -1,31 +1,19 @@
-"""Text, JSON Lines and CSV hold exactly what they were given, or refuse it."""
+"""CSV holds exactly what it was given, or refuses it."""
 
 import csv
 import dataclasses
-import datetime
-import enum
 import io
-import json
-import os
 from collections import namedtuple
-from decimal import Decimal
-from pathlib import Path
 
-import numpy
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from support.sinks import csv_sink, jsonl_sink, parts_of, text_sink, write
+from support.sinks import csv_sink, written
 
+import flowmr as fm
 from flowmr.errors import OutputError
 
-NAN = float("nan")
 Point = namedtuple("Point", "x y")
-Colour = enum.Enum("Colour", {"RED": "red"})
-
-
-class Moment(datetime.datetime):
-    pass
 
 
 @dataclasses.dataclass
@@ -37,70 +25,6 @@ class Account:
 @pytest.fixture(autouse=True)
 def here(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-
-
-def written(writer, *splits, size=1000, native=False, **arguments):
-    assert write(writer("out", **arguments), *splits, size=size, native=native) == sum(
-        map(len, splits)
-    )
-    return Path("out").read_bytes().decode(errors="surrogateescape")
-
-
-def test_text_is_the_str_of_each_record():
-    records = ["é", "", "a\rb", 1, None, ("a", 1.5), "\udcff"]
-    assert written(text_sink, records) == "".join(f"{record}\n" for record in records)
-
-
-@pytest.mark.parametrize("native", [False, True])
-@pytest.mark.parametrize(
-    ("record", "cause"),
-    [("a\nb", "line end"), ("a\n", "line end"), (b"a", "bytes"), ("\ud800", "surrogate")],
-)
-def test_text_that_would_not_read_back_is_refused(record, cause, native):
-    with pytest.raises(OutputError, match=cause) as caught:
-        written(text_sink, ["x"] * 9 + [record, "y"], native=native)
-    assert f"record: {record!r}" in str(caught.value)
-    assert os.listdir() == []
-
-
-def test_parts_stay_near_a_megabyte():
-    parts = parts_of(text_sink("out"), ["x" * 99] * 50_000)
-    assert [sum(len(piece.data) for piece in part.fragments) >> 20 for part in parts] == [1] * 4 + [
-        0
-    ]
-
-
-@pytest.mark.parametrize(
-    ("record", "expected"),
-    [
-        ([2**53 + 1, 2**64 + 1, -(2**80)], [2**53 + 1, 2**64 + 1, -(2**80)]),
-        ({"a": None, "b": (1, "null\n")}, {"a": None, "b": [1, "null\n"]}),
-        ({1: 2, None: 3, 2**70: 4}, {"1": 2, "null": 3, str(2**70): 4}),
-        (Point(1, Colour.RED), [1, "red"]),
-        (Account(7, 0.5), {"_id": 7, "balance": Decimal("0.5")}),
-        ([Decimal("0.10000000000000000001")], [Decimal("0.10000000000000000001")]),
-        ([numpy.int64(3), numpy.float64(0.5), numpy.arange(2)], [3, Decimal("0.5"), [0, 1]]),
-        (Moment(2020, 1, 2, 3), "2020-01-02T03:00:00"),
-        ([datetime.date(2020, 1, 2), None], ["2020-01-02", None]),
-    ],
-)
-def test_json_keeps_values_exactly(record, expected):
-    assert json.loads(written(jsonl_sink, [record]), parse_float=Decimal) == expected
-
-
-def test_json_refuses_what_it_cannot_spell():
-    loop = []
-    loop.append(loop)
-    numbers = [
-        NAN,
-        {"a": [None, float("inf")]},
-        Account(1, NAN),
-        numpy.array([NAN]),
-        Decimal("NaN"),
-    ]
-    for record in [*numbers, {NAN: 1}, {1}, b"a", {1: 0, "1": 0}, {(1,): 0}, "\ud800", loop]:
-        with pytest.raises(OutputError, match="JSON"):
-            written(jsonl_sink, [1, record])
 
 
 cells = st.none() | st.integers() | st.floats() | st.text('a,;"\r\n é', max_size=4)
@@ -162,3 +86,13 @@ def test_escaped_formulas_stay_text_and_numbers_stay_numbers(native):
     rows = [{"=h": text, "n": -1} for text in ("=1+1", "@a,b", "-2", "a=b")]
     expected = "'=h,n\n'=1+1,-1\n\"'@a,b\",-1\n'-2,-1\na=b,-1\n"
     assert written(csv_sink, rows, escape_formulas=True, native=native) == expected
+
+
+@pytest.mark.parametrize("delimiter", [",", "\t", "|"])
+def test_a_csv_row_of_empty_cells_is_read_back(tmp_path, delimiter):
+    lookalike = f'"\n{delimiter}\n'
+    rows = [{"a": "", "b": ""}, {"a": lookalike, "b": ""}, {"b": None}, {"a": None, "b": None}]
+    with fm.options(engine="inline"):
+        fm.from_iterable(rows).write_csv(tmp_path / "rows.csv", delimiter=delimiter)
+        read = fm.read_csv(tmp_path / "rows.csv").collect()
+    assert read == [{"a": row.get("a") or "", "b": ""} for row in rows]

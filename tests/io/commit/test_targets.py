@@ -19,7 +19,7 @@ from flowmr.errors import ConfigError, InputError, OutputError, PlanError, Worke
 from flowmr.io.commit import file_sink
 from flowmr.io.commit import target as targets
 from flowmr.io.files.compression import open_decompressed
-from flowmr.io.files.hive import partitions_in
+from flowmr.io.files.hive import parse_partition_path
 from flowmr.io.files.paths import Paths
 
 
@@ -181,7 +181,7 @@ def test_any_value_names_one_directory_inside_the_output():
     values = ["a/b", "../..", "", " x", "50%", "a=b", "é\n", None, "__HIVE_DEFAULT_PARTITION__"]
     write(jsonl_sink("out/", partition_by="_k"), [{"_k": value} for value in values])
     names = [file.name for file in Paths.of("out").expand()]
-    assert {partitions_in(name)["_k"] for name in names} == set(values)
+    assert {parse_partition_path(name)["_k"] for name in names} == set(values)
     assert {name.count("/") for name in names} == {2}
 
 

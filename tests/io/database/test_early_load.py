@@ -19,7 +19,7 @@ COUNT = 3000
 def table(postgres, monkeypatch):
     postgres("CREATE TABLE t (n INTEGER PRIMARY KEY)")
     monkeypatch.setattr(sink, "_EARLY_BYTES", 1)
-    monkeypatch.setattr(early_load, "PATIENCE_SECONDS", 30)
+    monkeypatch.setattr(early_load, "IDLE_SECONDS", 30)
 
 
 def numbers(postgres, midway=lambda: None):
@@ -66,7 +66,7 @@ def test_a_lost_connection_loses_no_rows(postgres):
 
 
 def test_a_flow_that_needs_the_tables_lock_gets_it(postgres, monkeypatch):
-    monkeypatch.setattr(early_load, "PATIENCE_SECONDS", 2)
+    monkeypatch.setattr(early_load, "IDLE_SECONDS", 2)
     check_load(numbers(postgres, lambda: postgres("LOCK TABLE t")), postgres)
 
 

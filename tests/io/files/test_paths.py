@@ -20,7 +20,7 @@ from flowmr.extras import require
 from flowmr.formats.csv.reader import CsvSource
 from flowmr.formats.text.reader import TextSource
 from flowmr.io.files.paths import Paths
-from flowmr.io.files.whole_files import FilesSource
+from flowmr.io.files.whole_files import WholeFileSource
 
 pytestmark = pytest.mark.usefixtures("put")
 
@@ -166,11 +166,11 @@ def test_read_files_gives_each_file_whole(put, size, load):
     put("d/2", b"")
     put("d/3.gz", gzip.compress(b"inside"))
     expected = [("d/1", b"\x00\xff\n"), ("d/2", b""), ("d/3.gz", b"inside")]
-    assert read(FilesSource("d"), size, load=load) == expected
+    assert read(WholeFileSource("d"), size, load=load) == expected
 
 
 def test_read_files_refuses_a_file_past_its_limit(put, monkeypatch):
     monkeypatch.setattr("flowmr.io.files.whole_files.MAX_FILE", 1000)
     for name in put("a", bytes(1001)), put("b.gz", gzip.compress(bytes(1001))):
         with pytest.raises(InputError, match="larger than the limit"):
-            read(FilesSource(name))
+            read(WholeFileSource(name))

@@ -1,0 +1,66 @@
+"""JSON Lines holds exactly what it was given, or refuses it."""
+
+import dataclasses
+import datetime
+import enum
+import json
+from collections import namedtuple
+from decimal import Decimal
+
+import numpy
+import pytest
+from support.sinks import jsonl_sink, written
+
+from flowmr.errors import OutputError
+
+NAN = float("nan")
+Point = namedtuple("Point", "x y")
+Colour = enum.Enum("Colour", {"RED": "red"})
+
+
+class Moment(datetime.datetime):
+    pass
+
+
+@dataclasses.dataclass
+class Account:
+    _id: int
+    balance: float
+
+
+@pytest.fixture(autouse=True)
+def here(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("record", "expected"),
+    [
+        ([2**53 + 1, 2**64 + 1, -(2**80)], [2**53 + 1, 2**64 + 1, -(2**80)]),
+        ({"a": None, "b": (1, "null\n")}, {"a": None, "b": [1, "null\n"]}),
+        ({1: 2, None: 3, 2**70: 4}, {"1": 2, "null": 3, str(2**70): 4}),
+        (Point(1, Colour.RED), [1, "red"]),
+        (Account(7, 0.5), {"_id": 7, "balance": Decimal("0.5")}),
+        ([Decimal("0.10000000000000000001")], [Decimal("0.10000000000000000001")]),
+        ([numpy.int64(3), numpy.float64(0.5), numpy.arange(2)], [3, Decimal("0.5"), [0, 1]]),
+        (Moment(2020, 1, 2, 3), "2020-01-02T03:00:00"),
+        ([datetime.date(2020, 1, 2), None], ["2020-01-02", None]),
+    ],
+)
+def test_json_keeps_values_exactly(record, expected):
+    assert json.loads(written(jsonl_sink, [record]), parse_float=Decimal) == expected
+
+
+def test_json_refuses_what_it_cannot_spell():
+    loop = []
+    loop.append(loop)
+    numbers = [
+        NAN,
+        {"a": [None, float("inf")]},
+        Account(1, NAN),
+        numpy.array([NAN]),
+        Decimal("NaN"),
+    ]
+    for record in [*numbers, {NAN: 1}, {1}, b"a", {1: 0, "1": 0}, {(1,): 0}, "\ud800", loop]:
+        with pytest.raises(OutputError, match="JSON"):
+            written(jsonl_sink, [1, record])
