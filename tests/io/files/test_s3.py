@@ -147,9 +147,11 @@ def test_a_commit_that_is_cut_short_is_refused_by_readers_and_mended_by_a_rerun(
             fm.from_iterable([f"{word} {n}" for n in range(4)]).sort_by().write_text(f"{url}/")
 
     write("old")
-    show = RemoteTarget._show
+    show = RemoteTarget._reveal
     with monkeypatch.context() as patch, pytest.raises(fm.OutputError):
-        patch.setattr(RemoteTarget, "_show", lambda *a: show(*a) if a[-1].endswith("0") else 1 / 0)
+        patch.setattr(
+            RemoteTarget, "_reveal", lambda *a: show(*a) if a[-1].endswith("0") else 1 / 0
+        )
         write("new")
     for path in (url, f"{url}/part-*"):
         with pytest.raises(fm.InputError, match="has not finished replacing"):
