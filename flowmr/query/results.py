@@ -12,7 +12,7 @@ from flowmr.batch import Records
 from flowmr.errors import PlanError
 from flowmr.formats.arrow.convert import BATCH_ROWS, pa, to_rows, to_values
 
-Conversion: TypeAlias = Callable[[Any], Any]
+ValueConversion: TypeAlias = Callable[[Any], Any]
 
 
 def _convert_interval(value: Any) -> Any:
@@ -20,7 +20,7 @@ def _convert_interval(value: Any) -> Any:
     return value if value.months else timedelta(value.days, microseconds=value.nanoseconds // 1000)
 
 
-_CONVERSIONS: dict[str, Conversion] = {
+_CONVERSIONS: dict[str, ValueConversion] = {
     "hugeint": int,
     "uhugeint": lambda value: int(value) % (1 << 128),
     "uuid": uuid.UUID,
@@ -51,7 +51,7 @@ def fetch_records(relation: Any, names: list[str]) -> Iterator[Records]:
             )
 
 
-def _convert_column(array: Any, convert: Conversion | None) -> Records:
+def _convert_column(array: Any, convert: ValueConversion | None) -> Records:
     if convert is int:
         with suppress(pa.ArrowInvalid):
             return to_values(array.cast(pa.int64()))
@@ -60,11 +60,11 @@ def _convert_column(array: Any, convert: Conversion | None) -> Records:
     return [_apply(convert, value) for value in array.to_pylist()]
 
 
-def _apply(convert: Conversion | None, value: Any) -> Any:
+def _apply(convert: ValueConversion | None, value: Any) -> Any:
     return value if convert is None or value is None else convert(value)
 
 
-def _find_conversion(column: str, kind: Any) -> Conversion | None:
+def _find_conversion(column: str, kind: Any) -> ValueConversion | None:
     if kind.id in _UNSUPPORTED:
         raise PlanError(f"Python has no type for the {kind} in column {column!r}. Cast it.")
     if kind.id in ("list", "array"):

@@ -15,7 +15,7 @@ from flowmr.formats.csv.header import Header
 from flowmr.io.columns import to_dicts
 from flowmr.io.files.charset import Encoding
 from flowmr.io.lines.bad_records import BadRecord, BadRecordPolicy
-from flowmr.io.lines.segments import Parser, TextSegment
+from flowmr.io.lines.segments import LineParser, TextSegment
 from flowmr.kernels._native import Vector, csv_columns
 from flowmr.operators.context import Context
 from flowmr.pushdown import Pushdown
@@ -25,7 +25,7 @@ _PYTHON_SEGMENT = 32 << 10
 
 
 @dataclass
-class CsvParser(Parser):
+class CsvParser(LineParser):
     header: Header
     encoding: Encoding
     types: ColumnTypes

@@ -14,7 +14,7 @@ from flowmr.io.files.byte_stream import ByteStream
 from flowmr.io.files.charset import Encoding
 from flowmr.io.files.paths import PathArgument
 from flowmr.io.lines.bad_records import BadRecordPolicy
-from flowmr.io.lines.segments import LineFormat, Parser
+from flowmr.io.lines.segments import LineFormat, LineParser
 from flowmr.io.lines.source import LineSource
 from flowmr.operators.calls.on_error import OnError
 
@@ -71,7 +71,7 @@ class CsvInput(LineFormat):
     types: ColumnTypes
     bad_records: BadRecordPolicy
 
-    def read_header(self, stream: ByteStream) -> Parser:
+    def read_header(self, stream: ByteStream) -> LineParser:
         header = self.options.read_header(stream)
         names = frozenset(header.names)
         for column in self.types.columns:

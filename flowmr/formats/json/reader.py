@@ -22,7 +22,7 @@ from flowmr.io.files.byte_stream import ByteStream
 from flowmr.io.files.charset import Encoding
 from flowmr.io.files.paths import PathArgument
 from flowmr.io.lines.bad_records import BadRecord, BadRecordPolicy
-from flowmr.io.lines.segments import BOM, LineFormat, Parser, TextSegment
+from flowmr.io.lines.segments import BOM, LineFormat, LineParser, TextSegment
 from flowmr.io.lines.source import LineSource
 from flowmr.kernels._native import split_lines
 from flowmr.operators.calls.on_error import OnError
@@ -51,7 +51,7 @@ class JsonSource(LineSource):
 
 
 @dataclass
-class JsonInput(LineFormat, Parser):
+class JsonInput(LineFormat, LineParser):
     encoding: Encoding
     bad_records: BadRecordPolicy
 
@@ -59,7 +59,7 @@ class JsonInput(LineFormat, Parser):
         "JSON Lines has one value on each line; `jq -c '.[]'` turns an array into that."
     )
 
-    def read_header(self, stream: ByteStream) -> Parser:
+    def read_header(self, stream: ByteStream) -> LineParser:
         if (
             self.encoding.utf8
             and not stream.skip_prefix(BOM)

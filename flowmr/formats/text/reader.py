@@ -10,7 +10,7 @@ from flowmr.errors import InputError
 from flowmr.io.files.byte_stream import ByteStream
 from flowmr.io.files.charset import Encoding
 from flowmr.io.files.paths import PathArgument
-from flowmr.io.lines.segments import BOM, LineFormat, Parser, TextSegment
+from flowmr.io.lines.segments import BOM, LineFormat, LineParser, TextSegment
 from flowmr.io.lines.source import LineSource
 from flowmr.kernels._native import Vector, split_lines
 from flowmr.operators.context import Context
@@ -33,11 +33,11 @@ class TextSource(LineSource):
 
 
 @dataclass
-class TextInput(LineFormat, Parser):
+class TextInput(LineFormat, LineParser):
     encoding: Encoding
     with_path: bool = False
 
-    def read_header(self, stream: ByteStream) -> Parser:
+    def read_header(self, stream: ByteStream) -> LineParser:
         if self.encoding.name == "utf-8-sig":
             stream.skip_prefix(BOM)
         return self

@@ -23,7 +23,7 @@ from flowmr.io.files.source import MAX_FILES_PER_SPLIT, FileSource
 from flowmr.io.follow.split import AppendedSplit
 from flowmr.io.follow.tail import Tail
 from flowmr.io.follow.watcher import Watcher, would_match
-from flowmr.io.lines.segments import Parser
+from flowmr.io.lines.segments import LineParser
 from flowmr.io.protocols import Cursor, Split
 from flowmr.io.splits import EmptySplit, combine_splits
 
@@ -42,7 +42,7 @@ class FollowSource(FileSource):
     def __init__(
         self,
         paths: PathArgument,
-        make_parser: Callable[[Encoding], Parser],
+        make_parser: Callable[[Encoding], LineParser],
         idle_timeout: float | None,
         *,
         start: str = "beginning",

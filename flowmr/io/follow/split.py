@@ -11,7 +11,7 @@ from flowmr.batch import Batch, Location
 from flowmr.errors import InputError
 from flowmr.io.files.byte_stream import open_range
 from flowmr.io.files.paths import InputFile
-from flowmr.io.lines.segments import BOM, Parser, SegmentReader, TextSegment
+from flowmr.io.lines.segments import BOM, LineParser, SegmentReader, TextSegment
 from flowmr.io.lines.splits import LineNumbers
 from flowmr.io.protocols import Split
 from flowmr.operators.context import Context
@@ -27,7 +27,7 @@ class AppendedSplit(Split):
     """The file's `version` changes whenever its lines are numbered afresh."""
 
     file: InputFile
-    parser: Parser
+    parser: LineParser
     start: int
     content: bytes
 

@@ -39,7 +39,7 @@ class TextSegment:
     def data(self) -> bytes:
         return bytes(memoryview(self.memory)[: self.size])
 
-    def divide(self, parser: Parser, size: int) -> Iterator[TextSegment]:
+    def divide(self, parser: LineParser, size: int) -> Iterator[TextSegment]:
         """The same text as segments of about `size` bytes."""
 
         def line_at(offset: int) -> int:
@@ -57,11 +57,11 @@ class LineFormat(ABC):
     encoding: Encoding
 
     @abstractmethod
-    def read_header(self, stream: ByteStream) -> Parser:
+    def read_header(self, stream: ByteStream) -> LineParser:
         """Read a file's byte order mark and header, if any, and give the parser for the rest."""
 
 
-class Parser(ABC):
+class LineParser(ABC):
     """How to read one file's records. It is pickled and sent to the workers."""
 
     encoding: Encoding
@@ -81,9 +81,8 @@ class Parser(ABC):
         return not self.special_bytes[1]
 
     @abstractmethod
-    def parse(
-        self, segment: TextSegment, context: Context, pushdown: Pushdown
-    ) -> Iterator[Batch]: ...
+    def parse(self, segment: TextSegment, context: Context, pushdown: Pushdown) -> Iterator[Batch]:
+        """The records of a segment. Those before a bad one are given before the error."""
 
     def too_long_error(self, path: str, line: int) -> InputError:
         limit = f"{MAX_RECORD >> 20} MB"
@@ -95,7 +94,7 @@ class Parser(ABC):
 class RecordEndScanner:
     """Takes consecutive pieces of text. Gives the offset past each one's last record, or 0."""
 
-    def __init__(self, parser: Parser) -> None:
+    def __init__(self, parser: LineParser) -> None:
         self._parser = parser
         self._state: int | None = None
 
@@ -111,7 +110,7 @@ class SegmentReader:
     def __init__(
         self,
         stream: ByteStream,
-        parser: Parser,
+        parser: LineParser,
         line_at: Callable[[int], int] | None,
         line: int = 1,
     ) -> None:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from flowmr.batch import Batch
 from flowmr.io.files.byte_stream import is_splittable, open_range, open_stream, truncated_error
 from flowmr.io.files.paths import InputFile, translate_read_errors
-from flowmr.io.lines.segments import LineFormat, Parser, SegmentReader
+from flowmr.io.lines.segments import LineFormat, LineParser, SegmentReader
 from flowmr.io.protocols import Split
 from flowmr.operators.context import Context
 from flowmr.pushdown import Pushdown
@@ -58,7 +58,7 @@ class RangeSplit(Split):
     """Whole records, between two offsets in a file's text."""
 
     file: InputFile
-    parser: Parser
+    parser: LineParser
     start: int
     stop: int
     content: bytes | None = None
