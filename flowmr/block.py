@@ -20,14 +20,14 @@ class Block:
     # How many records it holds; 1 for anything but a batch.
     count: int = 1
     # The reducer that it came from, if any.
-    share: int | None = None
+    partition: int | None = None
 
     @classmethod
-    def of(cls, value: object, share: int | None = None) -> Block:
+    def of(cls, value: object, partition: int | None = None) -> Block:
         if not isinstance(value, Batch):
-            return cls(_pickle(value), 1, share)
+            return cls(_pickle(value), 1, partition)
         try:
-            return cls(_pickle(value), len(value), share)
+            return cls(_pickle(value), len(value), partition)
         except StepError:
             for row, record in enumerate(value.objects()):
                 _pickle(record, value, row)
@@ -49,7 +49,7 @@ class Block:
             return self, None
         batch = self.decode()
         head, rest = batch.slice(0, count), batch.slice(count, self.count)
-        return Block.of(head, self.share), Block.of(rest, self.share)
+        return Block.of(head, self.partition), Block.of(rest, self.partition)
 
 
 @contextmanager

@@ -78,7 +78,7 @@ class Task:
         """The reducer whose results these are, if they come in one piece."""
         split = self.split
         if isinstance(split, MemorySplit):
-            return split.blocks[0].share
+            return split.blocks[0].partition
         return split.reducer if isinstance(split, Partition) and split.read else None
 
 

@@ -129,7 +129,7 @@ class Spool:
         except OSError as error:
             raise self._storage_error(error) from error
         self._quota.spilled_bytes += 0 if self._durable else size
-        return _BlockOnDisk(self._file.size - size, size, block.count, block.share)
+        return _BlockOnDisk(self._file.size - size, size, block.count, block.partition)
 
     def _read(self, entry: _BlockOnDisk) -> Block:
         assert self._file
@@ -151,5 +151,5 @@ def _count_records(entry: Block | _BlockOnDisk) -> int:
 
 
 def _pack_header(block: Block) -> bytes:
-    fields = len(block.data), block.count, -1 if block.share is None else block.share
+    fields = len(block.data), block.count, -1 if block.partition is None else block.partition
     return _HEADER.pack(*fields, zlib.crc32(block.data, zlib.crc32(_HEADER.pack(*fields, 0))))

@@ -28,6 +28,8 @@ class Install:
     @property
     def environment(self):
         inherited = {k: v for k, v in os.environ.items() if not k.startswith("FLOWMR_")}
+        # Unbuffered, `print` drops the rest of a long line if its write to the pipe is interrupted.
+        inherited.pop("PYTHONUNBUFFERED", None)
         ours = {"PYTHONPATH": str(self.site), "INSTALL": self.name, "FLOWMR_PARALLELISM": "2"}
         return inherited | ours
 

@@ -59,8 +59,8 @@ class Reducers:
         attempt = self._attempt
         await attempt.workers.call_all(Worker.start_reducers, self.number, self.count, self._name)
         for block in attempt.state.spool(self._spool_name) if self._progress.saved else ():
-            assert block.share is not None
-            await self._call(block.share, partial(reducer_calls.restore, saved=block))
+            assert block.partition is not None
+            await self._call(block.partition, partial(reducer_calls.restore, saved=block))
         attempt.savers.append(self._save)
         return self
 

@@ -90,8 +90,8 @@ async def replay(attempt: Attempt, key: str, spool: Spool) -> WorkStream:
             yield Barrier()
         wanted, room, pieces = sizer.next_size(_SPLIT_RECORDS), _SPLIT_BYTES, list[Block]()
         # A split holds the records of one partition, since some sinks write a file for each.
-        partition = upcoming.share
-        while upcoming and wanted > 0 and room > 0 and upcoming.share == partition:
+        partition = upcoming.partition
+        while upcoming and wanted > 0 and room > 0 and upcoming.partition == partition:
             if pieces and upcoming.count > wanted:
                 break
             piece, rest = upcoming.cut(wanted)
