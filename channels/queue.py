@@ -135,6 +135,13 @@ class Receiver(Generic[T]):
         while self._items:
             self._items.popleft()[1](False)
 
+    def new_sender(self, capacity: int) -> Sender[T]:
+        """One of its `senders`, in this process."""
+        sender: Sender[T] = Sender(
+            capacity, lambda item: self.deliver(item, sender.credit), self.end
+        )
+        return sender
+
     def deliver(self, item: T, credit: Callable[[bool], None]) -> None:
         if self._closed:
             credit(False)
@@ -157,7 +164,4 @@ class Receiver(Generic[T]):
 def channel(capacity: int) -> tuple[Sender[T], Receiver[T]]:
     """Both ends of a channel within this process."""
     receiver: Receiver[T] = Receiver()
-    sender: Sender[T] = Sender(
-        capacity, lambda item: receiver.deliver(item, sender.credit), receiver.end
-    )
-    return sender, receiver
+    return receiver.new_sender(capacity), receiver

@@ -8,12 +8,14 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Callable, Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 from flowmr.batch import Batch
 from flowmr.operators.async_wrapper.streams import run_collector, wrap_operators
 from flowmr.operators.context import Context
 from flowmr.operators.protocols import Operator, Step, Transform
+
+T = TypeVar("T")
 
 
 class SyncStep(Step, ABC):
@@ -37,10 +39,10 @@ class SyncCollector(ABC):
 
 
 @dataclass(frozen=True)
-class Stateless(Operator[Batch]):
+class Stateless(Operator[T]):
     """An operator whose output for a batch depends on that batch alone."""
 
-    function: Callable[[Batch], Iterable[Batch]]
+    function: Callable[[Batch], Iterable[T]]
 
-    def process(self, batch: Batch) -> Iterable[Batch]:
+    def process(self, batch: Batch) -> Iterable[T]:
         return self.function(batch)

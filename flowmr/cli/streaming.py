@@ -30,7 +30,7 @@ _PROPERTY_FLAGS = {
 }
 
 
-class _Parser(argparse.ArgumentParser):
+class _ArgumentParser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise ConfigError(f"{message}. `flowmr streaming --help` lists what is supported.")
 
@@ -52,7 +52,7 @@ def main(arguments: list[str]) -> int:
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = _Parser(
+    parser = _ArgumentParser(
         prog="flowmr streaming",
         usage="%(prog)s -input PATH -output DIR [-mapper COMMAND] [-reducer COMMAND] [FLAGS...]",
         description="Run a Hadoop Streaming job on this machine.",

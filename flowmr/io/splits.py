@@ -1,6 +1,6 @@
 """Splits that are not tied to one kind of source."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from flowmr.batch import Batch
@@ -53,6 +53,22 @@ class CombinedSplit(Split):
 
 def combine_splits(splits: list[Split]) -> Split | None:
     return CombinedSplit(splits) if len(splits) > 1 else next(iter(splits), None)
+
+
+@dataclass
+class ComputedSplit(Split):
+    """Records that a picklable function makes, in the worker, from the data that it holds."""
+
+    size: int
+    # What the records are, to follow their number in messages.
+    description: str
+    compute: Callable[[Context], Iterator[Batch]]
+
+    def batches(self, context: Context, pushdown: Pushdown) -> Iterator[Batch]:
+        return self.compute(context)
+
+    def __str__(self) -> str:
+        return f"{self.size:,} {self.description}"
 
 
 class EmptySplit(Split):

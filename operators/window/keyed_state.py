@@ -15,6 +15,7 @@ from time import perf_counter
 from typing import Any
 
 from flowmr.batch import POSITION_BITS, Batch
+from flowmr.block import Block
 from flowmr.config.options import Options
 from flowmr.errors import StepError
 from flowmr.kernels._native import count_from
@@ -135,10 +136,12 @@ class _KeyedState(StateReducer):
             )
 
 
-def in_source_order(outputs: Iterable[Batch]) -> list[Any]:
-    """The records in several reducers' results of `advance` for the same splits."""
-    ranked = sorted((row for batch in outputs for row in batch.objects()), key=itemgetter(0))
-    return [record for _, record in ranked]
+def reorder_outputs(outputs: list[Block], context: Context) -> Iterator[Batch]:
+    """The reducers' results of `advance` for the same splits, in the order of those splits."""
+    rows = (row for block in outputs for row in block.decode().objects())
+    records = [record for _, record in sorted(rows, key=itemgetter(0))]
+    for start in range(0, len(records), MAX_SLICE_ROWS):
+        yield Batch(records[start : start + MAX_SLICE_ROWS])
 
 
 def _scan(function: Callable[..., Any], key: Any, ranked: Iterator[Any]) -> Iterator[Any]:

@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from functools import partial
 
 from flowmr.batch import Batch
+from flowmr.formats.text.subprocess_output import run_subprocess
 from flowmr.formats.text.writer import TextOutput
 from flowmr.io.commit.encoder import Encoder
 from flowmr.operators.context import Context
 from flowmr.operators.elementwise.pipe import PipeCommand
 from flowmr.operators.protocols import Step, Transform
-from flowmr.runtime.execution.pipe import run_subprocess
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,11 @@
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing
 
+from flowmr.batch import Batch
+from flowmr.formats.text.reader import split_text
 from flowmr.io.lines.segments import MAX_RECORD
+from flowmr.kernels._native import Buffer, split_lines
+from flowmr.operators.elementwise.pipe import PipeCommand
 from flowmr.operators.elementwise.subprocess import Subprocess
 
 
@@ -26,3 +30,17 @@ async def read_whole_lines(
                 raise program.failure(f"wrote a line that is longer than the limit of {limit}")
     if held:
         yield bytes(held)
+
+
+async def run_subprocess(
+    pipe: PipeCommand, chunks: AsyncIterator[bytes], native: bool
+) -> AsyncGenerator[Batch, None]:
+    """The lines that one subprocess writes when it reads `chunks`."""
+    with Subprocess(str(pipe.label), pipe.command, detached=True) as process:
+        async with aclosing(read_whole_lines(process, chunks)) as pieces:
+            async for data in pieces:
+                memoryview(padded := Buffer(len(data)))[:] = data
+                vector = split_lines(padded, len(data)) if native else None
+                # Bytes that are not UTF-8 stay as they are, and `write_text` gives them back.
+                yield Batch(vector or split_text(data.decode(errors="surrogateescape")))
+        process.check()

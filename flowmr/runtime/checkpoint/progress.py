@@ -68,7 +68,7 @@ class SortProgress(Progress):
 
 class WindowProgress(Progress):
     # The numbers of the highest window that is closed, and of the highest that has a record.
-    windows: tuple[int, int] | None = None
+    windows: tuple[int, ...] = ()
 
 
 class WatermarkProgress(Progress):

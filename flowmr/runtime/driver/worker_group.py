@@ -78,15 +78,9 @@ class WorkerGroup:
             self._router.unlisten(channel)
             del self.running[channel]
 
-    async def call(
-        self,
-        actor: int,
-        method: Callable[Concatenate[Any, A], Awaitable[T]],
-        *arguments: A.args,
-        **_: A.kwargs,
-    ) -> T:
-        """Call a method of `Worker` on the worker where the actors of that number live."""
-        return await self._client.call(actor % self.size, method, *arguments)
+    async def call_reducer(self, exchange: int, reducer: int, function: Callable[[Any], T]) -> T:
+        worker = reducer % self.size
+        return await self._client.call(worker, Worker.call_reducer, exchange, reducer, function)
 
     async def call_all(
         self,
@@ -94,6 +88,7 @@ class WorkerGroup:
         *arguments: A.args,
         **_: A.kwargs,
     ) -> list[T]:
+        """Call a method of `Worker` on every worker."""
         calls = (self._client.call(n, method, *arguments) for n in range(self.size))
         return await asyncio.gather(*calls)
 

@@ -60,7 +60,8 @@ class Reducers:
         await attempt.workers.call_all(Worker.start_reducers, self.number, self.count, self._name)
         for block in attempt.state.spool(self._spool_name) if self._progress.saved else ():
             assert block.partition is not None
-            await self._call(block.partition, partial(reducer_calls.restore, saved=block))
+            restore = partial(reducer_calls.restore, saved=block)
+            await attempt.workers.call_reducer(self.number, block.partition, restore)
         attempt.savers.append(self._save)
         return self
 
@@ -85,17 +86,13 @@ class Reducers:
 
     async def ask(self, function: Callable[[Any], T]) -> list[T]:
         """What a function in `reducer_calls` gives for each reducer."""
-        return await asyncio.gather(*(self._call(n, function) for n in range(self.count)))
+        call = self._attempt.workers.call_reducer
+        return await asyncio.gather(*(call(self.number, n, function) for n in range(self.count)))
 
     async def read(self, function: Callable[[Any], Iterator[Batch]]) -> WorkStream:
         """The same for one that gives batches, as work for another stage."""
         for reducer in range(self.count):
             yield Work((Partition(self.number, reducer, function),))
-
-    async def _call(self, reducer: int, function: Callable[[Any], T]) -> T:
-        workers = self._attempt.workers
-        result: T = await workers.call(reducer, Worker.call_reducer, self.number, reducer, function)
-        return result
 
     @property
     def _spool_name(self) -> str:

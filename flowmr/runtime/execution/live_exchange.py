@@ -8,21 +8,15 @@ from __future__ import annotations
 import asyncio
 import math
 from collections import defaultdict
-from collections.abc import AsyncGenerator, Iterator
+from collections.abc import AsyncGenerator
 from contextlib import aclosing
-from dataclasses import dataclass
 from functools import partial
 
-from flowmr.batch import Batch
 from flowmr.block import Block
-from flowmr.io.protocols import Split
-from flowmr.io.splits import EmptySplit
-from flowmr.operators.calls.batch_size import MAX_SLICE_ROWS
+from flowmr.io.splits import ComputedSplit, EmptySplit
 from flowmr.operators.collect import Gather
-from flowmr.operators.context import Context
-from flowmr.operators.window.keyed_state import in_source_order
+from flowmr.operators.window.keyed_state import reorder_outputs
 from flowmr.planning.physical.nodes import StatefulExec, WindowedExchangeExec
-from flowmr.pushdown import Pushdown
 from flowmr.runtime.checkpoint.progress import WatermarkProgress
 from flowmr.runtime.driver.attempt import Attempt
 from flowmr.runtime.driver.scheduler import StageEvents, StageScheduler
@@ -127,27 +121,9 @@ async def execute_stateful(attempt: Attempt, node: StatefulExec, works: WorkStre
                 if isinstance(event, Block):
                     blocks.append(event)
                 elif isinstance(event, Done):
-                    yield Work((_ReorderedSplit(blocks),), watermark=event.work.watermark)
+                    size, reorder = sum(b.count for b in blocks), partial(reorder_outputs, blocks)
+                    split = ComputedSplit(size, "outputs of map_with_state", reorder)
+                    yield Work((split,), watermark=event.work.watermark)
                     blocks = []
                 else:
                     yield event
-
-
-@dataclass
-class _ReorderedSplit(Split):
-    """What the reducers of `map_with_state` gave for one piece of work, in the input's order."""
-
-    blocks: list[Block]
-
-    def __post_init__(self) -> None:
-        self.size = sum(block.count for block in self.blocks)
-
-    def __str__(self) -> str:
-        return f"{self.size:,} outputs of map_with_state"
-
-    def batches(self, context: Context, pushdown: Pushdown) -> Iterator[Batch]:
-        records = in_source_order(block.decode() for block in self.blocks)
-        return (
-            Batch(records[at : at + MAX_SLICE_ROWS])
-            for at in range(0, len(records), MAX_SLICE_ROWS)
-        )

@@ -6,20 +6,16 @@ and `wc` give, and whether `grep` fails.
 
 from __future__ import annotations
 
-from collections.abc import AsyncGenerator, AsyncIterator, Iterator
+from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
+from typing import Any
 
-from flowmr.batch import Batch
 from flowmr.block import Block
 from flowmr.channels.queue import Receiver, Sender, channel
 from flowmr.errors import FlowError
-from flowmr.formats.text.reader import split_text
-from flowmr.formats.text.subprocess_output import read_whole_lines
+from flowmr.formats.text.subprocess_output import run_subprocess
 from flowmr.formats.text.writer import TextOutput
 from flowmr.io.commit.encoder import Encoder
-from flowmr.kernels._native import Buffer, split_lines
-from flowmr.operators.elementwise.pipe import PipeCommand
-from flowmr.operators.elementwise.subprocess import Subprocess
 from flowmr.planning.physical.nodes import PipeExec
 from flowmr.runtime.driver.attempt import Attempt
 from flowmr.runtime.driver.scheduler import StageEvents, StageScheduler
@@ -37,9 +33,10 @@ async def execute_pipe(attempt: Attempt, node: PipeExec, works: WorkStream) -> B
     sender, chunks = channel(pipe.processes)
     output: Receiver[Block] = Receiver(pipe.processes)
     with attempt.epochs.paused():
-        actors = [attempt.spawn(_send_input(stage.run(works), sender, pipe.processes))]
+        actors = [attempt.spawn(_send(_chunks(stage.run(works), pipe.processes), sender))]
         for _ in range(pipe.processes):
-            actors.append(attempt.spawn(_send_output(pipe, chunks, output, attempt.options.native)))
+            lines = run_subprocess(pipe, chunks, attempt.options.native)
+            actors.append(attempt.spawn(_send(lines, output.new_sender(1), Block.of)))
         try:
             async for block in output:
                 yield block
@@ -48,52 +45,30 @@ async def execute_pipe(attempt: Attempt, node: PipeExec, works: WorkStream) -> B
                 actor.cancel()
 
 
-async def run_subprocess(
-    pipe: PipeCommand, chunks: AsyncIterator[bytes], native: bool
-) -> AsyncGenerator[Batch, None]:
-    """The lines that one subprocess writes when it reads `chunks`."""
-    with Subprocess(str(pipe.label), pipe.command, detached=True) as process:
-        async with aclosing(read_whole_lines(process, chunks)) as pieces:
-            async for data in pieces:
-                memoryview(padded := Buffer(len(data)))[:] = data
-                vector = split_lines(padded, len(data)) if native else None
-                # Bytes that are not UTF-8 stay as they are, and `write_text` gives them back.
-                yield Batch(vector or split_text(data.decode(errors="surrogateescape")))
-        process.check()
-
-
-async def _send_input(events: StageEvents, sender: Sender[bytes], processes: int) -> None:
-    try:
-        async with aclosing(events):
-            async for event in events:
-                if isinstance(event, Block):
-                    data = b"".join(piece.data for piece in event.decode().fragments)
-                    for chunk in _divide_lines(data, processes):
-                        await sender.send(chunk)
-    except FlowError as error:
-        sender.fail(error)
-    else:
-        sender.close()
-
-
-def _divide_lines(data: bytes, count: int) -> Iterator[bytes]:
-    """Up to `count` runs of lines, so that even a small input keeps every subprocess busy."""
-    start = 0
-    while start < len(data):
-        end = data.index(b"\n", start + (len(data) - start - 1) // count) + 1
-        yield data[start:end]
-        start, count = end, count - 1
-
-
-async def _send_output(
-    pipe: PipeCommand, chunks: AsyncIterator[bytes], output: Receiver[Block], native: bool
+async def _send(
+    items: AsyncGenerator[Any, None],
+    sender: Sender[Any],
+    encode: Callable[[Any], Any] = lambda x: x,
 ) -> None:
-    sender: Sender[Block] = Sender(1, lambda item: output.deliver(item, sender.credit), output.end)
+    """An error of the flow's goes down the channel, so that it keeps its place in the order."""
     try:
-        async with aclosing(run_subprocess(pipe, chunks, native)) as lines:
-            async for batch in lines:
-                await sender.send(Block.of(batch))
+        async with aclosing(items):
+            async for item in items:
+                await sender.send(encode(item))
     except FlowError as error:
         sender.fail(error)
     else:
         sender.close()
+
+
+async def _chunks(events: StageEvents, processes: int) -> AsyncGenerator[bytes, None]:
+    """Each part in up to `processes` runs of lines, so that even a small input keeps all busy."""
+    async with aclosing(events):
+        async for event in events:
+            if isinstance(event, Block):
+                data = b"".join(fragment.data for fragment in event.decode().fragments)
+                start, count = 0, processes
+                while start < len(data):
+                    end = data.index(b"\n", start + (len(data) - start - 1) // count) + 1
+                    yield data[start:end]
+                    start, count = end, count - 1
