@@ -72,7 +72,7 @@ class Options:
         "parallel",
         _one_of("parallel", "multiplex"),
         "KIND",
-        "parallel (default): each mapper has a reader; multiplex: one reader deals to all",
+        "parallel (default): each mapper has a reader; multiplex: one reader feeds them all",
     )
     memory: int = _option(
         1 << 30,

@@ -55,7 +55,8 @@ class _Planner:
         )
         planned = self._translate(node, key, inputs)
         if reasons := self._reasons_to_store(node):
-            stage = f"storing {self._logical.calls[node][0]}"
+            is_read = isinstance(node, nodes.Read)
+            stage = f"storing {node.brief() if is_read else self._logical.calls[node][0]}"
             planned = physical.StoreExec(node, f"{key}-output", (planned,), reasons, stage=stage)
         self._planned[node] = planned
 
