@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import weakref
 from typing import TYPE_CHECKING
-from weakref import WeakKeyDictionary
 
 from flowmr.config.options import Options
 from flowmr.operators.memory.spool import Spool, SpoolQuota
@@ -23,7 +23,8 @@ class CacheBudget:
     """The memory of all the caches that are alive. They outlive their runs, and so does this."""
 
     def __init__(self) -> None:
-        self._bytes: WeakKeyDictionary[Spool, int] = WeakKeyDictionary()
+        # By the id of the content. Actions have threads, and only a plain dict copies atomically.
+        self._bytes: dict[int, int] = {}
 
     def room_for_one(self, options: Options) -> int:
         free = options.memory // _CACHES_PART - sum(self._bytes.copy().values())
@@ -31,7 +32,8 @@ class CacheBudget:
 
     def charge(self, content: Spool, nbytes: int) -> None:
         """The charge lasts as long as `content`."""
-        self._bytes[content] = nbytes
+        self._bytes[id(content)] = nbytes
+        weakref.finalize(content, self._bytes.pop, id(content))
 
 
 def fill_cache(
