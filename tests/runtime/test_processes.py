@@ -165,6 +165,11 @@ FAILURES = {
         fm.WorkerError,
         ["SIGKILL", "memory", "in: filter(<lambda>)", "split: records 1 to"],
     ),
+    "a death after a step that has no label": (
+        lambda: unretried(numbers().sample(1).map(lambda x: x == 0 and kill()).count),
+        fm.WorkerError,
+        ["in: SampleByPosition, map(<lambda>)"],
+    ),
     "a death in a reducer": (
         lambda: unretried(pairs().map_groups(lambda *_: os._exit(3)).count),
         fm.WorkerError,

@@ -110,7 +110,8 @@ class Executor:
         raise TypeError(f"the executor has no rule for {type(node).__name__}")
 
     async def _add_steps(self, node: nodes.StepsExec, works: WorkStream) -> WorkStream:
-        steps = [self.attempt.workers.define(each.step, each.step.label) for each in node.chain]
+        define = self.attempt.workers.define
+        steps = [define(each.step, each.label or type(each.step).__name__) for each in node.chain]
         concurrency, waits = node.concurrency, any(each.step.waits for each in node.chain)
         async for work in works:
             yield work.then(steps, concurrency, waits) if isinstance(work, Work) else work
