@@ -90,6 +90,22 @@ def test_each_stage_is_fed_by_the_nearest_that_ran():
     assert limit == "limit"
 
 
+def test_finding_a_stage_does_not_compare_it_with_every_other():
+    comparisons = []
+
+    class Stage(str):
+        __hash__ = str.__hash__
+
+        def __eq__(self, other):
+            comparisons.append(other)
+            return super().__eq__(other)
+
+    first, *others = (fm.read_text(f"{n}.txt") for n in range(100))
+    plan = planned(first.union(*others))
+    assert len(plan.stage_inputs([Stage(scan.output_stage) for scan in plan.scans])) == 100
+    assert len(comparisons) < 1000
+
+
 @pytest.mark.parametrize(
     ("how", "small", "expected"),
     [("inner", 0, 0), ("inner", 1, 1), ("left", 0, 1), ("outer", 1, None)],

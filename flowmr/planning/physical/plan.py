@@ -36,9 +36,10 @@ class PhysicalPlan:
         A stage that belongs to no node, such as "epochs", comes last.
         """
         inputs: dict[str, list[str]] = {}
+        ran = set(measured)
 
         def follow(stage: str, upstream: list[str]) -> list[str]:
-            if stage not in measured:
+            if stage not in ran:
                 return upstream
             known = dict.fromkeys([*inputs.get(stage, ()), *upstream])
             inputs[stage] = [each for each in known if each != stage]
