@@ -38,7 +38,7 @@ class ShuffleBlock:
 
 @dataclass(frozen=True)
 class Serialized:
-    """A step, a split or an writer, pickled flowmr's way. A large one reaches each node once."""
+    """A step, a split or a writer, pickled flowmr's way. A large one reaches each node once."""
 
     content: Any
 
