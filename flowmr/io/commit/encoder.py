@@ -9,7 +9,7 @@ from __future__ import annotations
 import io
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import AsyncIterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, BinaryIO, NamedTuple
 
@@ -18,6 +18,8 @@ from flowmr.errors import OutputError, format_location, short_repr, translate_er
 from flowmr.io.commit.partition_by import group_by_directory
 from flowmr.io.files.compression import compress, open_decompressed
 from flowmr.operators.context import Context
+from flowmr.operators.protocols import Operator
+from flowmr.operators.sync_core import SyncCollector
 
 PART_BYTES = 1 << 20
 
@@ -71,7 +73,7 @@ class EncodedPart(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Encoder:
+class Encoder(SyncCollector):
     """The collector of every writer: the half of its sink that runs in the workers."""
 
     action: str
@@ -83,17 +85,8 @@ class Encoder:
     # As in Hadoop, reducer N writes part N, however large. One that sends nothing has no part.
     numbered: bool = False
 
-    async def __call__(
-        self, batches: AsyncIterator[Batch], context: Context, reducer: int | None, /
-    ) -> AsyncIterator[EncodedPart]:
-        buffer = _PartBuffer()
-        async for batch in _isolate_first_record(batches):
-            buffer.add(len(batch), self._encode_batch(batch))
-            if self.eager or buffer.size >= PART_BYTES:
-                yield buffer.make_part(reducer, self.compression)
-                buffer = _PartBuffer()
-        if buffer.records:
-            yield buffer.make_part(reducer, self.compression)
+    def operator(self, context: Context, partition: int | None) -> Operator[EncodedPart]:
+        return _EncodingOperator(self, partition)
 
     def reconcile(self, fragment: Fragment, known: Any) -> tuple[Any, bytes]:
         """In the driver: the output's schema with this fragment in it, and the bytes to append."""
@@ -112,7 +105,7 @@ class Encoder:
         """A file's first bytes. Compressed, they make even an empty file valid."""
         return compress(self.format.format_header(known), self.compression)
 
-    def _encode_batch(self, batch: Batch) -> list[Fragment]:
+    def encode_batch(self, batch: Batch) -> list[Fragment]:
         try:
             return self._encode(batch.records)
         except OutputError as error:
@@ -146,19 +139,26 @@ class Encoder:
         )
 
 
-async def _isolate_first_record(batches: AsyncIterator[Batch]) -> AsyncIterator[Batch]:
-    """The batches that hold records, with the very first record in a batch of its own.
+class _EncodingOperator(Operator[EncodedPart]):
+    def __init__(self, encoder: Encoder, reducer: int | None) -> None:
+        self._encoder, self._reducer = encoder, reducer
+        self._buffer = _PartBuffer()
+        self._begun = False
 
-    That record alone decides the columns, so they do not depend on where batches end.
-    """
-    begun = False
-    async for batch in batches:
-        if not begun and len(batch) > 1:
-            yield batch.slice(0, 1)
-            yield batch.slice(1, len(batch))
-        elif len(batch):
-            yield batch
-        begun = begun or len(batch) > 0
+    def process(self, batch: Batch) -> Iterator[EncodedPart]:
+        # The first record alone decides the columns, so they do not depend on where batches end.
+        pieces = [batch] if self._begun else [batch.slice(0, 1), batch.slice(1, len(batch))]
+        for piece in filter(None, pieces):
+            self._begun = True
+            self._buffer.add(len(piece), self._encoder.encode_batch(piece))
+            if self._encoder.eager or self._buffer.size >= PART_BYTES:
+                yield from self.flush()
+
+    def flush(self) -> list[EncodedPart]:
+        buffer, self._buffer = self._buffer, _PartBuffer()
+        return (
+            [buffer.make_part(self._reducer, self._encoder.compression)] if buffer.records else []
+        )
 
 
 class _PartBuffer:

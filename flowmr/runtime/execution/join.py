@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from contextlib import aclosing
+
 from flowmr.operators.join.exchange import BroadcastJoin
 from flowmr.operators.memory.materialize import Materialize
 from flowmr.planning.physical.adaptive import choose_side_to_measure, should_broadcast
@@ -34,8 +36,9 @@ async def execute_join(attempt: Attempt, node: JoinExec, sides: list[WorkStream]
         sides[first] = reducers.read(reducer_calls.drain)
 
     if not progress.broadcast:
-        async for work in execute_exchange(attempt, key, name, join, sides, first):
-            yield work
+        async with aclosing(execute_exchange(attempt, key, name, join, sides, first)) as works:
+            async for work in works:
+                yield work
         return
 
     async for barrier in store(attempt, key, gather(attempt, f"{key}-small", name, sides[first])):

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from contextlib import aclosing
+
 from flowmr.operators.memory.materialize import Summary
 from flowmr.planning.physical.nodes import SortExec
 from flowmr.runtime.checkpoint.progress import SortProgress
@@ -23,5 +25,7 @@ async def execute_sort(attempt: Attempt, node: SortExec, works: WorkStream) -> W
         progress.summaries = [vars(each) for each in summaries]
         works = reducers.read(reducer_calls.drain)
     ranges = sort.ranges(Summary(**each) for each in progress.summaries)
-    async for work in execute_exchange(attempt, node.key, node.output_stage, ranges, [works]):
-        yield work
+    merging = execute_exchange(attempt, node.key, node.output_stage, ranges, [works])
+    async with aclosing(merging):
+        async for work in merging:
+            yield work
