@@ -42,7 +42,11 @@ class _Notifier:
 
 
 class Sender(Generic[T]):
-    """`capacity` bounds the weight that waits behind the item which the receiver is working on."""
+    """The sending end of a channel.
+
+    Each item has a weight, such as its number of records. `capacity` bounds the total weight of the
+    items in flight, not counting the one that the receiver is working on.
+    """
 
     def __init__(
         self,

@@ -42,7 +42,7 @@ class Operator(Protocol[T_co]):
         return ()
 
     def for_split(self) -> Operator[T_co]:
-        """A step's splits share its operator, so one that holds rows back gives a new one here."""
+        """The operator for one split. Override this to give a new one, if it holds rows back."""
         return self
 
 
@@ -54,7 +54,8 @@ Transform: TypeAlias = Callable[[AsyncIterator[Batch]], AsyncIterator[Batch]]
 class Step(Protocol):
     """An element-wise verb. Every step subclasses this; most do so through `SyncStep`.
 
-    A dataclass that requires a label declares `label: Label = field()`, or None is its default.
+    A dataclass that requires a label must declare `label: Label = field()`. With a bare annotation,
+    it would inherit None as the default.
     """
 
     # The user's call. A step that flowmr adds by itself may have none.
@@ -98,7 +99,11 @@ class Route(Protocol):
 
 
 class Reducer(Protocol):
-    """One partition of a keyed verb's state. Batches arrive in no particular order."""
+    """One partition of a keyed verb's state. Batches arrive in no particular order.
+
+    Nothing limits its memory for it: it must keep a `MemoryReservation` and spill, as
+    `TableReducer` does.
+    """
 
     def add(self, batch: Batch) -> None: ...
 
@@ -137,7 +142,12 @@ class StateReducer(Reducer, Protocol):
 
 
 class Exchange(Protocol):
-    """A verb that needs a shuffle."""
+    """A verb that needs a shuffle.
+
+    Each mapper has a combiner for each input, or `side`: 0, or 1 for the right of a join. The route
+    divides the combiners' output among the reducers, and each reducer gives one partition's result.
+    The combiner must give `(key, value)` pairs, since routing by key and live windows read the key.
+    """
 
     @property
     def label(self) -> Label: ...
@@ -168,9 +178,10 @@ class Sink(Protocol):
 
     collector: Collector
     # It can take an endless flow, and show its output epoch by epoch.
-    continues: bool = False
-    # The caller may stop early, so an error is raised only after all the output before it.
-    patient: bool = False
+    accepts_endless: bool = False
+    # Its reader sees records before the commit, and may stop early. So an error is raised only
+    # after all the output before it.
+    shows_output_early: bool = False
     # The user's functions that it applies. A checkpoint's identity includes them.
     functions: tuple[object, ...] = ()
     # Set before `open` if the checkpoint shows that an earlier run of the script finished this
@@ -188,14 +199,14 @@ class Sink(Protocol):
         return self.fingerprint()
 
     def typical_part(self) -> str | None:
-        """The path of a file such as it would add to a local directory as the flow goes on."""
+        """An example of a local file that it would write, so the flow can avoid following it."""
         return None
 
     def open(self, options: Options, saved: Any, endless: bool) -> None:
         """Begin, or go back to what `prepare` once gave (`saved` is None for the beginning).
 
-        Called again after a worker's death, and on a new object after the driver's. Whatever was
-        accepted since is forgotten; for an endless flow, a `publish` that was cut short is ended.
+        Called again after a worker dies, and on a new object after the driver dies. Parts accepted
+        since that `prepare` are dropped. For an endless flow, an interrupted `publish` is finished.
         """
 
     def accept(self, part: Any) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 from flowmr.batch import Records
 from flowmr.kernels._native import Vector
 
-# Keyed operators keep the batches that they make within these, as far as they can.
+# The size limits that keyed operators aim for in the batches that they make.
 BATCH_ROWS = 1 << 15
 BATCH_BYTES = 1 << 20
 

@@ -30,7 +30,10 @@ class FlowBase(Generic[T_co]):
         return type(self)(node)
 
     def _apply(self, label: Label, step: Step, *arguments: object) -> Any:
-        """`arguments`, for the fingerprint, are all that affect the result but the function."""
+        """Add an element-wise step. `arguments` go into the job's digest.
+
+        Pass all that affects the result. A `FunctionStep`'s function and `on_error` are added here.
+        """
         if isinstance(step, FunctionStep):
             arguments = (step.function, step.on_error, *arguments)
         return self._then(Apply((label.verb, *arguments), self._node, step))
@@ -43,6 +46,10 @@ class FlowBase(Generic[T_co]):
         other: Node | None = None,
         kind: type[Shuffle] = Shuffle,
     ) -> Any:
+        """Add a verb that needs a shuffle. `arguments` go into the job's digest.
+
+        Pass all that affects the result, the user's functions included.
+        """
         inputs = (self._node, other) if other else (self._node,)
         make = WindowedShuffle if closes_by_window(inputs) else kind
         return self._then(make((label.verb, *arguments), label, exchange, *inputs))

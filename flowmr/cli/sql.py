@@ -23,7 +23,7 @@ from flowmr.query.csv_types import TypeInference
 def main(arguments: list[str]) -> int:
     parser = _parser()
     parsed = parser.parse_args(arguments)
-    # --table takes every word that follows it, a query that comes last among them.
+    # --table takes every word that follows it, including a query that comes last.
     if parsed.query is None and len(parsed.table) > 1:
         parsed.query = parsed.table.pop()
     if parsed.query is None:

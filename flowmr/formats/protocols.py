@@ -12,7 +12,8 @@ from flowmr.io.protocols import Source
 class FileOutput(OutputFormat):
     """An output format that a user can write to a path. `make_sink` does all but the encoding."""
 
-    # The method of `Flow` that writes it, such as "write_csv".
+    # The method of `Flow` that writes it, such as "write_csv". It must begin with "write_", which
+    # is how `flowmr tune` knows to discard the output.
     action: str
 
     def arguments(self) -> dict[str, object]:

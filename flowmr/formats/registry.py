@@ -1,6 +1,7 @@
 """The formats that are known by their suffixes.
 
-`flowmr sql` reads and writes these, and a writer may replace a directory of their parts.
+`flowmr sql` reads and writes these. A writer may overwrite a directory that holds only part files
+in these formats, since it takes that for an earlier output.
 """
 
 from flowmr.formats import csv, json, parquet

@@ -1,7 +1,7 @@
 """`-input`: the files that it names, and their division among map tasks.
 
-Each task starts a process, so splits are few and large. Its variables name one file, so a split
-never spans files.
+Each task starts a process, so splits are few and large. The process's environment names one input
+file, so a split never spans files.
 """
 
 from __future__ import annotations
@@ -176,7 +176,7 @@ def _ranges(file: InputFile, size: int) -> Iterator[tuple[int, int]]:
     if count < 2 or not is_splittable(file, _BYTES.encoding):
         yield 0, file.size
         return
-    slicer = RangeSplitter(file, _BYTES, 0)
+    splitter = RangeSplitter(file, _BYTES, 0)
     for left in range(count, 0, -1):
-        if extent := slicer.take(max(1, (file.size - slicer.offset) // left)):
+        if extent := splitter.take(max(1, (file.size - splitter.offset) // left)):
             yield extent.start, extent.size

@@ -17,7 +17,7 @@ from flowmr.hadoop.properties import to_variables
 from flowmr.operators.context import Context
 from flowmr.operators.elementwise.subprocess import Subprocess
 
-# Hadoop buffers this much input, so there a program may leave this much unread without an error.
+# Hadoop buffers this much input, so a program may leave this much unread without an error.
 _SLACK_BYTES = 128 << 10
 _REPORT = re.compile(rb"^reporter:.*\n?", re.MULTILINE)
 _COUNTER = re.compile(r"reporter:counter:\s*([^,]*,[^,]*),([-+]?[0-9]{1,19})")
@@ -86,7 +86,7 @@ class CommandLauncher:
                 command.words,
                 directory=directory,
                 environment={**os.environ, **properties, **self.variables},
-                filter_stderr=reporter.sift,
+                filter_stderr=reporter.filter_stderr,
                 max_unread=_SLACK_BYTES,
             ) as program,
         ):
@@ -118,7 +118,7 @@ class _Reporter:
         self._task = task
         self.status = ""
 
-    def sift(self, stderr: bytes) -> bytes:
+    def filter_stderr(self, stderr: bytes) -> bytes:
         return _REPORT.sub(self._take, stderr)
 
     def _take(self, report: re.Match[bytes]) -> bytes:

@@ -1,8 +1,8 @@
 """A job as parts of a plan: the engine schedules the tasks, sorts, spills, retries and commits.
 
 Map tasks are a step, and the shuffle is the second half of `sort_by` with Hadoop's route. The
-tasks that write parts run in the sink's collector, the one place that knows which reducer it
-serves even when that has no records.
+tasks that write parts run in the sink's collector, because only a collector is told its reducer's
+number even when the reducer has no records.
 """
 
 from __future__ import annotations

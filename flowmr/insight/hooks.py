@@ -28,8 +28,8 @@ _attached = ActionHooks()
 def attach(hooks: ActionHooks) -> AbstractContextManager[object]:
     """Use `hooks` on every thread, from this call until the returned context is left.
 
-    A command whose hooks keep a script from writing must never leave it, since the script's
-    threads and exit handlers can start actions after its last line has run.
+    Hooks that keep a script from writing must stay attached until the process exits, since the
+    script's threads and exit handlers can start actions after its last line has run.
     """
     global _attached
     scope = ExitStack()

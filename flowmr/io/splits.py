@@ -60,7 +60,7 @@ class ComputedSplit(Split):
     """Records that a picklable function makes, in the worker, from the data that it holds."""
 
     size: int
-    # What the records are, to follow their number in messages.
+    # What the records are. Messages show it after `size`, as in "12 outputs of map_with_state".
     description: str
     compute: Callable[[Context], Iterator[Batch]]
 

@@ -120,7 +120,7 @@ class KeyTable:
 # hash/accumulator.c
 
 class Accumulator:
-    """A value for each group: a sum if `sums`, or else a field that `keep_extremes` keeps."""
+    """One value for each group: a sum if `sums`, or else one field of a min or a max."""
 
     def __new__(cls, sums: bool) -> Accumulator: ...
     @property
@@ -286,7 +286,7 @@ def unpack_runs(page: Buffer, start: int, width: int, count: int, /) -> Vector:
     """Numbers of `width` bits, stored as runs that are repeated or packed."""
 
 def unpack_texts(page: Buffer, start: int, count: int, /) -> Vector:
-    """Strings that each follow their size. They are views of `page`, where the sizes are zeroed."""
+    """Length-prefixed strings, as views of `page`. The prefixes in `page` are zeroed."""
 
 # hadoop/raw_lines.c
 
@@ -331,9 +331,10 @@ def assign_windows(
 ) -> tuple[Vector, Vector, int, int]:
     """Pair each row with those of its windows that are still open.
 
-    A row belongs to the windows above `before - width`, up to `last`. It then closes those up to
-    `due - width`. Gives the pairs' rows, the pairs' windows, the number of pairs that were late,
-    and the highest window that is closed by the end.
+    Windows are numbered, and `closed` is the highest that is closed at the start. A row belongs to
+    the windows above `before - width`, up to `last`, and then closes those up to `due - width`.
+    Gives the pairs' rows, the pairs' windows, the number of pairs that were late, and the highest
+    window that is closed by the end.
     """
 
 def greatest_int(numbers: Vector, /) -> int: ...

@@ -44,7 +44,10 @@ def outline(node: Node, depth: int = 12) -> str:
 
 
 def _continues_stage(node: Exec) -> bool:
-    """Only a store that is shared is shown, since the others depend on how the flow is run."""
+    """Whether `node` is listed in the same stage as its input.
+
+    A store ends a stage only if it is shared, since other stores depend on how the flow is run.
+    """
     if not isinstance(node, physical.StepsExec):
         return isinstance(node, physical.StoreExec | physical.ReplayExec | physical.SinkExec)
     (upstream,) = node.inputs
@@ -71,7 +74,7 @@ def _describe(node: Exec, plan: PhysicalPlan, consumers: dict[Exec, Exec]) -> li
 
 
 def _describe_scan(scan: physical.ScanExec, plan: PhysicalPlan, consumers: dict[Exec, Exec]) -> str:
-    """With what the reader can leave out, given the steps that follow it in its tasks."""
+    """The source's line, with what its reader can skip, given the steps that follow it."""
     steps, consumer = [], consumers[scan]
     if isinstance(consumer, physical.StepsExec):
         steps, consumer = [each.step for each in consumer.chain], consumers[consumer]

@@ -172,7 +172,7 @@ def _function_parts(function: FunctionType) -> list[Any]:
         return parts
     names = sorted({name for each in _nested(code) for name in each.co_names})
     captured = [(name, scope[name]) for name in names if name in scope]
-    # Of the user's own modules, whatever the function may reach with these names.
+    # Also capture the members of the user's own modules that the function may reach by name.
     reached = [*cells, *(function.__defaults__ or ()), *(value for _, value in captured)]
     entered = set()
     for module in reached:
@@ -212,7 +212,10 @@ def _imported(code: CodeType, package: str | None, seen: set[str]) -> Iterator[C
 
 
 def _import_names(code: CodeType) -> Iterator[str]:
-    """An import's two operands before its name are its count of dots and what it takes."""
+    """The modules that `code` may import.
+
+    The two instructions before IMPORT_NAME load its number of leading dots and its `from` list.
+    """
     for each in _nested(code):
         steps = [step for step in dis.get_instructions(each) if step.opname != "EXTENDED_ARG"]
         for dots, taken, step in zip(steps, steps[1:], steps[2:], strict=False):
@@ -224,7 +227,7 @@ def _import_names(code: CodeType) -> Iterator[str]:
 
 def _object_parts(value: Any) -> list[Any]:
     try:
-        # Patterns and NumPy's functions are among those that only the table can take apart.
+        # Compiled regexes and NumPy's ufuncs can be reduced only through copyreg's table.
         reduce = copyreg.dispatch_table.get(type(value))
         recipe: Any = reduce(value) if reduce else value.__reduce_ex__(2)
     except Exception:
@@ -237,7 +240,10 @@ def _object_parts(value: Any) -> list[Any]:
 
 
 def _is_known_by_name(value: FunctionType | type) -> bool:
-    """A library's function that wraps the user's, or that takes a library's name, is not."""
+    """Whether `value` is a library's own, so that its name is enough to identify it.
+
+    A library's wrapper around the user's function is not, nor is a function that copies its name.
+    """
     if not _is_installed(value.__module__ or ""):
         return False
     found: Any = sys.modules.get(value.__module__)

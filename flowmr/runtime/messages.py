@@ -1,6 +1,7 @@
 """What the driver and a worker tell each other.
 
-Steps, exchanges and outlets are shared by many tasks. Each is sent once, then named by number.
+An outlet is where a stage's tasks send their records. Steps, exchanges and outlets are shared by
+many tasks, so each is sent once, then named by number.
 """
 
 from __future__ import annotations
@@ -36,14 +37,17 @@ TaskInput = Split | Partition
 
 @dataclass(frozen=True)
 class ToDriver:
-    """Through a collector, which makes parts for the driver."""
+    """The outlet to the driver, through a collector that turns batches into parts."""
 
     collector: Collector
 
 
 @dataclass(frozen=True)
 class ToReducers:
-    """Through an exchange's combiner and route. An `eager` task ends only when all has arrived."""
+    """The outlet to an exchange's reducers, through its combiner and route.
+
+    If it is `eager`, a task ends only when the reducers have all of its records.
+    """
 
     exchange: int
     reducers: int
@@ -75,7 +79,7 @@ class Task:
 
     @property
     def partition(self) -> int | None:
-        """The reducer whose results these are, if they come in one piece."""
+        """The number of the reducer that made the split's records, if any. None for a `Job`."""
         split = self.split
         if isinstance(split, MemorySplit):
             return split.blocks[0].partition

@@ -15,7 +15,7 @@ from flowmr.operators.memory.budget import estimate_bytes
 
 T = TypeVar("T")
 
-# An await that is ready does not yield to the loop, so an actor does when it has run this long.
+# An await that need not wait does not yield to the loop, so an actor yields after this long.
 _TURN_SECONDS = 0.0005
 # Sizing Python objects takes a while, so only one batch in this many is measured.
 _BATCHES_PER_SIZING = 32

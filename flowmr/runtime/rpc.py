@@ -14,7 +14,7 @@ T = TypeVar("T")
 
 
 class Client:
-    """A method is given as the function on the server's class, so that its types are checked."""
+    """The driver's end. A method is passed as in `Worker.run`, so that mypy checks its result."""
 
     def __init__(self, router: Router) -> None:
         self._router = router
@@ -77,5 +77,5 @@ class Server:
             result = await getattr(self._target, method)(*arguments)
             self._router.send(peer, ("reply", number, result))
         except BaseException as error:
-            # Even a CancelledError is reported: if the driver did not ask for it, it is waiting.
+            # Report even a CancelledError: unless the driver cancelled, it still awaits a reply.
             self._router.send(peer, ("reply", number, Failure.of(error)))

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 T = TypeVar("T")
 
-# How long an error waits for one that is earlier in the flow, so that runs report the same one.
+# How long an error is held back in case an earlier record fails too, so runs report the same error.
 _ERROR_SECONDS = 0.25
 
 

@@ -222,8 +222,8 @@ class Adder:
 class AggregateFold(Fold):
     """Takes pairs, and adds each value to its key's accumulator.
 
-    The kernels add each value to a zero of its own, and merge those. The result must be the
-    same, since any row may be the only one of its key in a split.
+    Natively, each row becomes `add(zero(), value)`, and those are merged. Valid functions give the
+    same result that way, since any row may be the only one of its key in a split.
     """
 
     def __init__(self, merger: Merger, adder: Adder) -> None:

@@ -70,7 +70,7 @@ class _BudgetedTable:
 class TableCombiner(_BudgetedTable):
     """Combines until it is full. If keys hardly repeat, rows bypass the table for a while.
 
-    Each try takes more keys than the last, so that keys that repeat at long intervals are noticed.
+    After each bypass the table may grow larger, so that keys that repeat far apart are noticed.
     """
 
     def __init__(self, new_table: Callable[[], AggregateTable], context: Context) -> None:

@@ -33,7 +33,7 @@ class AsyncCaller:
         self.caller = operator.caller
         self.limits = CallLimits(context, step.concurrency, step.rate)
         self.flattens = self.caller.flattens
-        # Once this is known, the function is called on the loop, and never in a thread.
+        # A function that is known to give awaitables is called on the loop, never in a thread.
         self._gives_awaitables = step.function.is_async
         self._threads = None if step.concurrency is None else ThreadPool()
         self._in_flight, self._timed_until = 0, 0.0

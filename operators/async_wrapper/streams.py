@@ -64,7 +64,7 @@ class _AsyncWrapper:
                             yield output
                         await time_slice.yield_if_over()
             except MustAwait as handover:
-                # The calls go on below, so that their errors do not get this one as their context.
+                # Await the calls outside this handler, or MustAwait becomes their errors' context.
                 started = handover.started
             except FlowError:
                 for output in operator.flush():

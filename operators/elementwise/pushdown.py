@@ -136,7 +136,7 @@ def _list_conditions(node: Expression, bound: dict[Expression, str | _Conditions
             return [_match_comparison(operation, left, right, bound)]
         case If(condition, then, otherwise) if otherwise in (condition, *_FALSE):
             return _list_conditions(condition, bound) + _list_conditions(then, bound)
-        # A bound value could raise, so it must be the very next thing that is tested.
+        # Computing a `Let`'s value could raise, so push down only if that value is tested first.
         case Let(variable, value, body) if (column := _match_column(value)) is not None:
             conditions = _list_conditions(body, bound | {variable: column})
             return conditions if conditions[0] and conditions[0].column == column else [None]

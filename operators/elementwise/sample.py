@@ -1,4 +1,4 @@
-"""`sample`. A hash of its key or position decides on each row, so options change nothing."""
+"""`sample`. Each row is chosen by a hash of its key or position, so options change nothing."""
 
 from __future__ import annotations
 

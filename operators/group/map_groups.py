@@ -79,7 +79,7 @@ class _MapGroupsReducer:
 
 
 class _RemainingValues:
-    """The unread values of a large group. Reading too late raises, rather than seem to end."""
+    """The unread values of a large group. Reading them after the function has returned raises."""
 
     def __init__(self, lists: Iterator[list[Any]]) -> None:
         self._lists = lists

@@ -25,7 +25,10 @@ _Prober = Callable[[Batch], Iterable[Batch]]
 
 
 def can_broadcast(how: str, small_side: int) -> bool:
-    """Not if the join keeps pairs of the small side: no one worker knows if they have a match."""
+    """Whether `small_side` may be broadcast.
+
+    Not if the join gives that side's rows by whether they match, which no single worker knows.
+    """
     return small_side not in KINDS[how].keeps
 
 

@@ -22,7 +22,7 @@ from flowmr.operators.memory.spill import Spill, SpillableQueue
 from flowmr.operators.records import BATCH_BYTES, coalesce
 
 _MAX_PARTITIONS = 64
-# Few vectors wait to be coalesced, since each may keep a whole decoded message alive.
+# The most vectors that wait to be coalesced. Each may keep a whole decoded message alive.
 _MAX_PENDING = 16
 # Partitioning a side that is smaller than this would save less than it costs.
 _MIN_INDEX_BYTES = 256 << 10

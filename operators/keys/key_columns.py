@@ -39,7 +39,7 @@ def kernel_keys(label: Label, batch: Batch, keys: Records, *, by_value: bool = F
 def dict_keys(
     label: Label, batch: Batch, keys: Records, canonical: Callable[[Any], Any]
 ) -> list[Any]:
-    """The keys of `batch`, checked, as objects for a dict. `canonical` is its `CanonicalKeys`."""
+    """The keys of `batch`, checked, as objects for the dict whose `CanonicalKeys` is given."""
     found = objects(keys)
     return found if are_plain(found) else _convert_keys(label, batch, found, canonical)
 

@@ -179,7 +179,7 @@ def encode_pickled_state(value: Any, part: _Encode) -> bytes:
     return encode_named(format_class_name(type(value)), *map(part, (*reduction[1:3], *contents)))
 
 
-# By the package and name of the class that defines `__eq__`, so that none has to be imported.
+# Keyed by the package and name of the class that defines `__eq__`, so that none need be imported.
 RULES: dict[str, Rule] = {
     "builtins.str": _encode_text,
     "builtins.int": _encode_integer,

@@ -17,7 +17,7 @@ class AppendFile:
     def __init__(self, file: IO[bytes]) -> None:
         self._file = file
         self.close = weakref.finalize(self, file.close)
-        # Where the next append goes. What the file already holds is kept only by `truncate`.
+        # Where the next append goes. To keep a file's existing bytes, call `truncate` first.
         self.size = 0
 
     @classmethod

@@ -19,7 +19,7 @@ from flowmr.batch import Records
 from flowmr.operators.context import Context
 
 # The reservations may always hold the limit divided by this, whatever else fills the memory.
-_GUARANTEED_PART = 4
+_GUARANTEED_DIVISOR = 4
 _SAMPLE_SIZE = 8
 _MAX_DEPTH = 4
 _POINTER_BYTES = 8
@@ -51,7 +51,7 @@ class MemoryBudget:
         holders = sum(
             1 for reservation in self.reservations if reservation.native or reservation.python
         )
-        return self.limit // (_GUARANTEED_PART * max(holders, 1))
+        return self.limit // (_GUARANTEED_DIVISOR * max(holders, 1))
 
 
 class MemoryReservation:
@@ -66,7 +66,8 @@ class MemoryReservation:
         self.budget.reservations.add(self)
         # Exact bytes of native state.
         self.native = 0
-        # Estimated bytes of Python state. It may be low: above 0, resident memory counts too.
+        # Estimated bytes of Python state. It may be low, so if it is not 0, resident memory is
+        # checked too.
         self.python = 0
         self._growth = 0
 

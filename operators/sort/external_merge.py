@@ -27,7 +27,7 @@ _BLOCKS_READ_AHEAD = 2
 _BLOCKS_RESERVED = 2 * _BLOCKS_READ_AHEAD
 # What sorting needs for each row, beyond the row: the joined columns, and two arrays of entries.
 _SORTING_BYTES = 56
-# Rows of any further shape are sorted as Python objects.
+# The most shapes of vector that are sorted natively at once. Others are sorted as Python objects.
 _MAX_SHAPES = 8
 
 

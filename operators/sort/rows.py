@@ -22,7 +22,7 @@ class SortRows:
 
     @classmethod
     def ranked(cls, first: int, records: Records, keys: Records | None = None) -> SortRows:
-        """Records whose ranks count up from `first`. With no `keys`, each is its own."""
+        """Records whose ranks count up from `first`. With no `keys`, records are the keys."""
         ranks = count_from(first, len(records))
         return cls((ranks, records) if keys is None else (ranks, keys, records))
 

@@ -1,9 +1,10 @@
 """`window`, in two halves: `Timestamps` finds each pair's time, and `WindowAssigner` its windows.
 
 The first half needs nothing but the pair. Over a live flow, the second also needs to know which
-windows the earlier splits have closed. Between them a record is `(pair, steps)`. The first three
-of `steps` count the grid's steps up to the pair's time, at the offsets that `assign_windows` needs.
-The fourth is whether the time was an aware datetime.
+windows the earlier splits have closed. Between the halves a record is `(pair, steps)`, and `steps`
+is `(before, last, due, aware)`. At the pair's time, window `before - grid.width` is the last that
+has ended, `last` the last that has begun, and `due - grid.width` the last whose lateness has run
+out. `aware` is whether the time was an aware datetime.
 """
 
 from __future__ import annotations

@@ -59,7 +59,7 @@ class Grid:
 
     @property
     def width(self) -> int:
-        """A window ends this many steps after it begins, and `remainder` more."""
+        """`size // every`, so that a window's size is `width * every + remainder`."""
         return int(self.size // self.every)
 
     @property

@@ -1,8 +1,8 @@
-"""The watermark of a live `window`, which is tracked between its two halves, in the flow's order.
+"""The watermark of a live `window`. The driver tracks it between the two halves in `assign.py`.
 
-Timed batches pass the tracker undecoded. It notes beside each which windows the earlier ones have
-closed, so whether a record is late depends on the order of the records alone. A record's line
-number is lost on the way, since finding it means reading the file again; its file's name is kept.
+Batches with timestamps pass the tracker in the flow's order, undecoded. For each, it notes which
+windows the earlier batches have closed, so whether a record is late depends on record order alone.
+A record keeps its file's name, but loses its line number, which would take a second read to find.
 """
 
 from __future__ import annotations
@@ -22,7 +22,10 @@ from flowmr.operators.window.grid import Grid
 
 
 class TimedBlock(NamedTuple):
-    """A batch of timed pairs, with the highest window that it closes, and the highest it is in."""
+    """A batch of timestamped pairs.
+
+    `closes` is the highest window that it closes, and `enters` the highest that it has a record in.
+    """
 
     block: Block
     closes: int
@@ -79,8 +82,8 @@ class WatermarkTracker:
 def assign_blocks(
     grid: Grid, blocks: list[tuple[TimedBlock, int]], context: Context
 ) -> Iterator[Batch]:
-    """Give the pairs of what the tracker gave to their windows."""
-    # By its text, since a grid of ints can equal a grid of floats.
+    """Assign the pairs in `blocks`, which come from `WatermarkTracker.take`, to their windows."""
+    # Keyed by the grid's repr, since a grid of ints can equal a grid of floats.
     key = WindowAssigner, repr(grid)
     if key not in context.shared:
         context.shared[key] = WindowAssigner(grid)

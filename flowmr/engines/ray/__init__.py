@@ -1,1 +1,4 @@
-"""The `ray` engine. Ray is imported inside functions, since `connection` must come first."""
+"""The `ray` engine.
+
+Ray is imported inside functions: it reads variables on import that `connection.py` must set first.
+"""

@@ -52,14 +52,14 @@ def isolated_ray() -> Iterator[Any]:
         "PYTHONPATH": os.pathsep.join(filter(None, path)),
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
         "RAY_USAGE_STATS_ENABLED": "0",
-        # Ray reports even that reports are off. With no scheme, that fails before it connects.
+        # With usage stats off, Ray still sends one report. This URL fails before it connects.
         "RAY_USAGE_STATS_REPORT_URL": "nowhere",
     }
     before = {name: os.environ.get(name) for name in settings}
     os.environ.update(settings)
     try:
         ray = require("ray", "ray")
-        # The variable is read on import, and the script may have imported Ray already.
+        # Ray reads RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER on import, which the script may have done.
         ray._private.ray_constants.ENABLE_RAY_CLUSTER = False
         yield ray
     finally:

@@ -30,7 +30,7 @@ from flowmr.planning.physical.plan import PhysicalPlan
 from flowmr.runtime.driver.base import Driver, WorkerDied
 from flowmr.runtime.threads import SideThread
 
-# In one shuffle. The driver keeps a few kilobytes for each.
+# The most Ray objects that one shuffle may make. The driver keeps a few kilobytes for each.
 _MOST_SHUFFLE_BLOCKS = 10_000_000
 _ADVICE = 'Run this action with engine="local".'
 
@@ -81,7 +81,7 @@ class RayDriver(Driver):
     def _why_no_retry(self) -> str | None:
         if not all(scan.logical.source.rewinds for scan in self.plan.scans):
             return "The input cannot be read again."
-        if self.sink.patient and self._sink_has_records:
+        if self.sink.shows_output_early and self._sink_has_records:
             return "Part of the result has been given out."
         if self.retries == self.options.worker_retries:
             return f"The run began {self.retries + 1} times, and worker_retries is {self.retries}."
@@ -89,7 +89,7 @@ class RayDriver(Driver):
 
     async def _fill_sink(self, scheduler: RayScheduler) -> None:
         (root,) = self.plan.roots
-        specs = RayExecutor(scheduler).execute(root.inputs[0], gradual=self.sink.patient)
+        specs = RayExecutor(scheduler).execute(root.inputs[0], gradual=self.sink.shows_output_early)
         stage = scheduler.run(root.stage, specs, CollectorWriter(self.sink.collector))
         async with aclosing(stage) as tasks:
             async for task in tasks:

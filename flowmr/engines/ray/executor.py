@@ -77,7 +77,7 @@ class RayExecutor:
 
     def _steps(self, node: nodes.StepsExec, gradual: bool) -> TaskSpecs:
         steps = [Serialized.of(each.step) for each in node.chain]
-        return _then(self.execute(node.inputs[0], gradual), steps, node.concurrency)
+        return _add_steps(self.execute(node.inputs[0], gradual), steps, node.concurrency)
 
     async def _union(self, node: nodes.UnionExec, gradual: bool) -> TaskSpecs:
         for each in node.inputs:
@@ -134,7 +134,7 @@ class RayExecutor:
             if should_broadcast(sizes, options.memory, options.parallelism):
                 step = BroadcastStep(BroadcastJoin(join.label, join.how, [], small), blocks)
                 large = self.execute(node.inputs[1 - small], gradual)
-                async with aclosing(_then(large, [step])) as specs:
+                async with aclosing(_add_steps(large, [step])) as specs:
                     async for spec in specs:
                         yield spec
                 return
@@ -162,7 +162,9 @@ class RayExecutor:
         pipe = node.logical.pipe
         blocks = await self._store(node.stage, self.execute(node.inputs[0]))
         specs = _at_least_one(self._read(blocks, tasks=pipe.processes))
-        lines = await self._store(node.output_stage, _then(specs, [Serialized.of(PipeStep(pipe))]))
+        lines = await self._store(
+            node.output_stage, _add_steps(specs, [Serialized.of(PipeStep(pipe))])
+        )
         async for spec in self._read(lines):
             yield spec
 
@@ -193,7 +195,7 @@ def _outputs_for(reducer: int, tasks: list[FinishedTask]) -> list[ShuffleBlock]:
     return [task.outputs[reducer] for task in tasks if task.outputs[reducer].records]
 
 
-async def _then(
+async def _add_steps(
     specs: TaskSpecs, steps: Iterable[Serialized | BroadcastStep], concurrency: int | None = None
 ) -> TaskSpecs:
     async with aclosing(specs):

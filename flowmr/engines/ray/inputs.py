@@ -71,7 +71,7 @@ class ReducerSplit(Split):
 
 @dataclass(frozen=True)
 class BroadcastStep:
-    """A join's step. Each task fetches the small side from the nodes that made it."""
+    """A broadcast join's step. Each task fetches the small side from the nodes that made it."""
 
     join: BroadcastJoin
     small: Sequence[ShuffleBlock]

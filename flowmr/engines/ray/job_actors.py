@@ -23,7 +23,7 @@ from flowmr.runtime.worker.job_actors import run_job_method
 
 @dataclass(frozen=True)
 class JobMethod(Step):
-    """One of a job's methods. As a step, it takes all of a split."""
+    """Runs one method of a `Job`. As a step, one call of the method reads a whole split."""
 
     label: Label = field()
     job: Function

@@ -22,7 +22,7 @@ from flowmr.runtime.driver.base import WorkerDied
 _INLINE_BYTES = 64 << 10
 # Shuffle blocks are fetched together, until they hold this much.
 _FETCH_BYTES = 32 << 20
-# A task keeps its CPU for this long while it waits for them.
+# A task that waits for shuffle blocks gives its CPU back to Ray after this long.
 _FETCH_SECONDS = 2.0
 
 
@@ -38,7 +38,10 @@ class ShuffleBlock:
 
 @dataclass(frozen=True)
 class Serialized:
-    """A step, a split or a writer, pickled flowmr's way. A large one reaches each node once."""
+    """A value that the driver sends to tasks, such as a step, pickled by `flowmr.pickling`.
+
+    A large one goes in the object store, so that it is sent to each node only once.
+    """
 
     content: Any
 

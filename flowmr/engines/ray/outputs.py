@@ -52,9 +52,9 @@ class Writer(ABC):
     """The end of a task: it turns the task's batches into outputs."""
 
     reducers: int | None = None
-    # It looks at no record, and only counts them.
+    # The writer only counts records, so the reader need not parse any column.
     counts = False
-    # It stops the task when it has so many records.
+    # The task stops when the writer has this many records.
     limit: int | None = None
 
     @abstractmethod

@@ -1,4 +1,7 @@
-"""Cuts batches to one size. Python steps end theirs by the clock, so a rerun task would differ."""
+"""Cuts batches to a fixed size, so that a task that Ray runs again gives the same bytes.
+
+Python steps size their batches by the time that they take, which differs from run to run.
+"""
 
 from __future__ import annotations
 

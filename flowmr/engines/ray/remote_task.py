@@ -30,8 +30,8 @@ from flowmr.runtime.failures import Failure
 from flowmr.runtime.meters import ActorId, Meters, Stopwatch
 from flowmr.runtime.worker.mapper import run_mapper, run_reader
 
-# A task keeps this part of its share of `memory` for its outputs, and spills the rest.
-_OUTPUT_PART = 4
+# A task's outputs spill beyond its share of `memory` divided by this.
+_OUTPUT_MEMORY_DIVISOR = 4
 
 
 @dataclass(frozen=True)
@@ -54,14 +54,16 @@ class TaskResult:
     outputs: list[tuple[int, int, int]]
     # The counters, the meters, and the writer's result.
     report: Block
-    # The outputs hold what came before it.
+    # If the task failed, its outputs hold the records before the failure.
     failure: Failure | None
 
 
 def run_remote_task(task: RemoteTask) -> Iterator[list[Block] | TaskResult]:
     options, meters = task.options, Meters()
     context = Context(options, task.worker, options.parallelism)
-    quota = SpoolQuota(options.memory // (_OUTPUT_PART * context.workers), options.temp_dir)
+    quota = SpoolQuota(
+        options.memory // (_OUTPUT_MEMORY_DIVISOR * context.workers), options.temp_dir
+    )
     outputs, result, failure = Outputs(quota, task.reducers), None, None
     gc.set_threshold(GC_THRESHOLD)
     try:
@@ -112,6 +114,7 @@ async def _map_splits(
             run_mapper(inbox, transforms, number, working) as batches,
         ):
             yield batches
-    # The next task with this worker's number calls at once, so keep the gap that `rate` needs.
+    # The next task with this worker's number makes its first call at once, so wait out the gap
+    # between calls that `rate` needs.
     if rate := min(filter(None, (step.rate for step in steps)), default=None):
         await asyncio.sleep(min(context.workers, task.spec.concurrency or context.workers) / rate)

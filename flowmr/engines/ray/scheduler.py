@@ -99,9 +99,9 @@ class RayScheduler:
         self, stage: str, spec: TaskSpec, first: int, serialized: Serialized, writer: Writer
     ) -> asyncio.Task[FinishedTask]:
         """Wait for an idle worker, and start a task on it."""
-        # A limit on concurrency is divided among the first workers, so those past it get none.
-        able = spec.concurrency or self.options.parallelism
-        while self._failing or min(self._idle_workers, default=able) >= able:
+        # A `concurrency` of n is divided among the first n workers, so only those may run the task.
+        usable = spec.concurrency or self.options.parallelism
+        while self._failing or min(self._idle_workers, default=usable) >= usable:
             self._worker_freed.clear()
             await self._worker_freed.wait()
         self._idle_workers.remove(worker := min(self._idle_workers))

@@ -94,7 +94,7 @@ def _is_imported(directory: Path) -> bool:
 
 
 def _find_or_copy(root: str, files: dict[str, bytes]) -> str:
-    """The directory itself if this node has the same, so that data files are beside them too."""
+    """`root` if this node has the same files there, so data files are found too; else a copy."""
     with suppress(OSError):
         if all(Path(root, name).read_bytes() == content for name, content in files.items()):
             return root

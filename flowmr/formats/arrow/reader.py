@@ -47,7 +47,7 @@ class ArrowSource(Source):
 
 
 class ArrowCursor(Cursor):
-    """Its unit is bytes, and its position a count of rows."""
+    """Split sizes are in bytes, and the position is a count of rows."""
 
     def __init__(self, source: ArrowSource, options: Options) -> None:
         self._source = source

@@ -20,7 +20,7 @@ _JSON_DEPTH = 254
 
 
 class JsonOutput(FileOutput):
-    """orjson, checked: alone, it writes NaN as null and refuses integers past 64 bits."""
+    """Encodes with orjson, and checks it: orjson writes NaN as null, and refuses huge integers."""
 
     action = "write_jsonl"
     extension = ".jsonl"

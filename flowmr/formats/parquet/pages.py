@@ -157,7 +157,7 @@ def _decompress(body: memoryview, size: int, codec: int) -> Buffer:
 
 
 def _decode_levels(runs: memoryview, count: int) -> Vector:
-    """The runs are copied first, so that damaged ones cannot go on into the values."""
+    """Decode definition levels from a copy, so that damaged runs cannot overrun into the values."""
     return _unpack(unpack_runs, _decompress(runs, len(runs), _UNCOMPRESSED), 0, 1, count)
 
 

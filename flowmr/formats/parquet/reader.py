@@ -96,7 +96,7 @@ class ReadSettings:
 
 
 class ParquetCursor(Cursor):
-    """Its unit is stored bytes, and its position a file's index and an offset in that file."""
+    """Split sizes are in bytes on disk. The position is a file's index and an offset in it."""
 
     def __init__(self, files: list[InputFile], settings: ReadSettings, options: Options) -> None:
         self._files = [file for file in files if file.size or file.streamed]

@@ -67,7 +67,7 @@ class TextInput(LineFormat, LineParser):
 
 
 class _CompleteTextInput(TextInput):
-    """For complete files. Unlike a followed file, one that has no LF will never get one."""
+    """Refuses a file whose lines end in a lone CR. `follow` cannot, since an LF may yet come."""
 
     def parse(self, segment: TextSegment, context: Context, pushdown: Pushdown) -> Iterator[Batch]:
         # What follows a file's last LF is a segment of its own.

@@ -20,7 +20,7 @@ _RATE_FRAMES = 25
 
 class _Bar:
     def __init__(self, began: float) -> None:
-        self._pace: SplitSizer | None = None
+        self._sizer: SplitSizer | None = None
         # When, the records read by then, and the fraction of the stage's input that was done.
         self._history = deque([(began, 0, 0.0)], _RATE_FRAMES)
 
@@ -29,11 +29,11 @@ class _Bar:
     ) -> list[ProgressBar | str]:
         done = min(1.0, sizer.done / sizer.total) if sizer and sizer.total else None
         now = perf_counter(), records, done or 0.0
-        if self._pace not in (None, sizer):  # The stage has gone on to its next input.
+        if self._sizer not in (None, sizer):  # The stage has gone on to its next input.
             self._history.clear()
         if running or len(self._history) == 1:
             self._history.append(now)
-        self._pace = sizer
+        self._sizer = sizer
         first, last = (self._history[0], self._history[-1]) if self._history else (now, now)
         seconds, read, advance = (b - a for a, b in zip(first, last, strict=True))
         done = done if running else 1.0

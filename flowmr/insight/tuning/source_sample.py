@@ -1,4 +1,7 @@
-"""The beginning of a source. A first pass reads for a given time, and later passes read as much."""
+"""The beginning of a source, for trials.
+
+The first pass reads for a given time, and each later pass reads the same amount of input.
+"""
 
 from __future__ import annotations
 

@@ -69,7 +69,7 @@ class FileSink(Sink):
         self._parts = compile_part_pattern([encoder.format.extension, *replaces])
         self._call = call
         self._path = path
-        self._is_directory = self.continues = directory
+        self._is_directory = self.accepts_endless = directory
         self._staging: Staging | None = None
         self._state = _FileSinkState(encoder.format.schema)
         self._unsynced: set[str] = set()

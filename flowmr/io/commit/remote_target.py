@@ -76,7 +76,7 @@ class RemoteTarget(Target):
 
     def _make_parents(self, name: str) -> str:
         key = self._resolve(name)
-        # Object stores have no directories, and would make a mistyped bucket instead.
+        # Object stores need no directories, and `makedirs` there would create a mistyped bucket.
         if not self._system.async_impl:
             self._system.makedirs(key.rpartition("/")[0] or "/", exist_ok=True)
         return key

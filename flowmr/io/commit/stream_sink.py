@@ -35,8 +35,8 @@ def is_stream(path: str) -> bool:
 
 
 class StreamSink(Sink):
-    continues = True
-    patient = True
+    accepts_endless = True
+    shows_output_early = True
 
     def __init__(self, call: str, path: str, encoder: Encoder) -> None:
         self.collector = encoder

@@ -44,7 +44,7 @@ def copy_csv(cursor: Any, target: str, pieces: Iterable[bytes]) -> None:
 
 
 def copy_rows(cursor: Any, target: str, batches: Iterable[Iterable[Sequence[Any]]]) -> None:
-    """Only psycopg 3 can encode any value for COPY."""
+    """COPY rows of any types. This needs psycopg 3, which encodes the values itself."""
     with cursor.copy(f"COPY {target} FROM STDIN") as copy:
         for rows in batches:
             for row in rows:

@@ -44,7 +44,7 @@ class _DatabaseSinkState:
 
 
 class DatabaseSink(Sink):
-    continues = True
+    accepts_endless = True
 
     def __init__(self, connect: Connect, table: str | Sequence[str]) -> None:
         check_connect("write_database", connect)
@@ -187,7 +187,7 @@ class DatabaseSink(Sink):
 
     def _find_marker(self) -> int:
         """The last epoch of this run that the database has."""
-        # A user who may not create tables is refused even with IF NOT EXISTS, so that comes last.
+        # Read first: a user who may not create tables is refused even with IF NOT EXISTS.
         with suppress(OutputError), self._open_database() as database:
             return self._read_marker(database)
         with self._open_database() as database, database.transaction():

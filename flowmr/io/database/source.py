@@ -109,7 +109,7 @@ class _SourceQuery:
 
 
 class _StreamCursor(Cursor):
-    """Its unit is rows. The connection has a thread of its own, which opens and closes it."""
+    """Streams one query. Sizes are in rows. One thread opens, uses and closes the connection."""
 
     def __init__(self, query: _SourceQuery, options: Options) -> None:
         self.max_split_size = _FIRST_ROWS
@@ -184,7 +184,7 @@ class _StreamCursor(Cursor):
 
 
 class _KeyRangeCursor(Cursor):
-    """Its unit is ranges, and its position the ranges left. None stands for the NULL keys."""
+    """One split for each range of keys. Its position is the ranges left; None means NULL keys."""
 
     max_split_size = 1
 

@@ -57,7 +57,10 @@ def is_splittable(file: InputFile, encoding: Encoding) -> bool:
 def open_stream(
     file: InputFile, encoding: Encoding | None = None, stored: BinaryIO | None = None
 ) -> Iterator[ByteStream]:
-    """The text of `file`, from its start. If `stored` is given, it is read and closed instead."""
+    """The text of `file`, from its start.
+
+    If `stored` is given, the file's raw bytes are read from it, and it is closed afterwards.
+    """
     with ExitStack() as stack:
         if stored is None:
             # Asking for no blocks makes fsspec stream a web page in one request.

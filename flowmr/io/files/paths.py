@@ -75,7 +75,7 @@ class InputFile:
         with translate_read_errors(self.name):
             if self.remote:
                 system, path = find_filesystem(self.path)
-                # By keyword: s3fs takes a version in second place.
+                # Pass these by keyword: in s3fs, the second parameter is a version id.
                 return bytes(system.cat_file(path, start=start, end=stop)) if start < stop else b""
             with open(self.path, "rb") as file:
                 file.seek(start)

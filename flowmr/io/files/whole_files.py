@@ -1,4 +1,4 @@
-"""`read_files`. The cursor's unit is bytes, and its position is a file's index."""
+"""`read_files`. Split sizes are in bytes, and the cursor's position is a file's index."""
 
 from __future__ import annotations
 

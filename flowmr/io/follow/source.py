@@ -1,6 +1,6 @@
 """`follow`. The driver reads the bytes, and the workers parse them.
 
-The cursor's unit is bytes. Its position is that of every file that it knows.
+Split sizes are in bytes. The cursor's position holds an offset for every file that it knows.
 """
 
 from __future__ import annotations

@@ -24,7 +24,7 @@ _SEGMENT_BYTES = 1 << 20
 
 @dataclass
 class AppendedSplit(Split):
-    """The file's `version` changes whenever its lines are numbered afresh."""
+    """New lines of a followed file. `file.version` changes when line numbers restart from 1."""
 
     file: InputFile
     parser: LineParser

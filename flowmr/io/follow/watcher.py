@@ -48,7 +48,7 @@ class Watcher:
         for tail in list(self.tails):
             if tail.inode in listing:
                 (tail.path, status), tail.gone_since = listing[tail.inode], None
-                # Its checksum must be checked before any file is taken for a new one or a copy.
+                # Verify a changed file's checksum now, before new files and copies are looked for.
                 changed = (status.st_size, status.st_mtime_ns) != (tail.size, tail.modified)
             else:
                 changed, tail.gone_since = tail.gone_since is None, tail.gone_since or monotonic()

@@ -38,7 +38,7 @@ class BadRecordPolicy:
     def make_batches(
         self, outcomes: Iterable[tuple[int, Any]], segment: TextSegment, context: Context
     ) -> Iterator[Batch]:
-        """`outcomes` are records and BadRecords, each after its line's offset in `segment`."""
+        """`outcomes` are pairs: a line's index in `segment`, and its record or `BadRecord`."""
         records: list[Any] = []
         lines: list[int] = []
         for line, outcome in outcomes:

@@ -44,10 +44,10 @@ class RangeSplitter:
         return RangeSplit(self._file, self.parser, start, self.offset)
 
     def interrupt(self) -> None:
-        """It never waits for long."""
+        """Nothing to interrupt: this splitter never waits on a pipe."""
 
     def close(self) -> None:
-        """It holds nothing open."""
+        """Nothing to close: this splitter keeps no file open."""
 
     def _find_record_end(self, start: int, target: int) -> int:
         """The last record end up to `target`, or else one soon after it."""

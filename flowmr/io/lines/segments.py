@@ -82,7 +82,7 @@ class LineParser(ABC):
 
     @abstractmethod
     def parse(self, segment: TextSegment, context: Context, pushdown: Pushdown) -> Iterator[Batch]:
-        """The records of a segment. Those before a bad one are given before the error."""
+        """The records of a segment. At a bad one, give those before it, then raise InputError."""
 
     def too_long_error(self, path: str, line: int) -> InputError:
         limit = f"{MAX_RECORD >> 20} MB"

@@ -5,7 +5,7 @@
     many compressed files            a worker reads each whole
     a large compressed file, a pipe  the driver reads it, and sends the text to the workers
 
-The cursor's unit is bytes. Its position is a file's index and an offset in that file's text.
+Split sizes are in bytes. The cursor's position is a file's index and an offset in that file's text.
 """
 
 from __future__ import annotations

@@ -24,6 +24,7 @@ class FileSplit(Split):
 
     file: InputFile
     format: LineFormat
+    # The file's raw bytes, still compressed if it is, once `load` has fetched them.
     stored: bytes | None = None
 
     def __post_init__(self) -> None:

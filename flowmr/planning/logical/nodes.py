@@ -40,11 +40,11 @@ class Traits:
 
 
 class Node:
-    """`call` is the verb and its arguments, as the user gave them. Checkpoints depend on it."""
+    """One verb of a flow. `call` is its name and arguments, which go into the job's digest."""
 
-    # Epochs can save all of its state.
+    # An epoch can save all of this node's state.
     savable = True
-    # Its output may be stored, and cut into other splits.
+    # A checkpoint may store the node's output and cut it into new splits. A Hadoop job forbids it.
     divisible = True
     # It may run in the same stage as its input.
     fuses = False

@@ -36,7 +36,7 @@ class LogicalPlan:
 
     @property
     def root(self) -> Node:
-        """That of a plan for one action."""
+        """The only root, in a plan for one action."""
         (root,) = self.roots
         return root
 

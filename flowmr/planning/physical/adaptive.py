@@ -16,7 +16,7 @@ from flowmr.planning.physical.nodes import JoinExec
 _FILTER_SELECTIVITY = 0.1
 # Every worker holds and indexes the whole of a broadcast side.
 _BROADCAST_BYTES = 64 << 20
-_PART_OF_MEMORY = 32
+_BROADCAST_MEMORY_DIVISOR = 32
 
 
 def choose_side_to_measure(node: JoinExec) -> int | None:
@@ -26,7 +26,7 @@ def choose_side_to_measure(node: JoinExec) -> int | None:
 
 
 def should_broadcast(measured: Iterable[Summary], memory: int, workers: int) -> bool:
-    limit = min(memory // (_PART_OF_MEMORY * workers), _BROADCAST_BYTES)
+    limit = min(memory // (_BROADCAST_MEMORY_DIVISOR * workers), _BROADCAST_BYTES)
     return sum(summary.nbytes for summary in measured) <= limit
 
 

@@ -20,12 +20,12 @@ class CommitMode(NamedTuple):
 def choose_commit_mode(plan: PhysicalPlan, sink: Sink) -> CommitMode:
     logical, checkpoint = plan.logical, plan.options.checkpoint
     traits = logical.root.traits
-    if traits.endless and not sink.continues:
+    if traits.endless and not sink.accepts_endless:
         raise PlanError(
             f"{sink.explain()} could never finish, because the flow is endless. Iterate over "
             'it, write it to a directory (a path that ends in "/"), or put limit(n) before it.'
         )
-    continuous = traits.endless or (traits.follows and sink.continues)
+    continuous = traits.endless or (traits.follows and sink.accepts_endless)
     if continuous and (part := sink.typical_part()) and logical.would_follow(part):
         raise PlanError(
             f"{sink.explain()} writes where this flow follows, so it would read its own output "

@@ -21,8 +21,8 @@ if TYPE_CHECKING:
 
 # Why a node's output is stored:
 # shared        It has several consumers.
-# checkpointed  No epoch can be taken in the middle of it, but one can in a stored copy.
-# committed     A retry could order it differently, so an epoch must fix it before any is shown.
+# checkpointed  No epoch can be taken while the node gives its output, but one can during a replay.
+# committed     A retry could order it differently, so an epoch saves it before any is shown.
 StoreReason = Literal["shared", "checkpointed", "committed"]
 
 
@@ -36,7 +36,7 @@ class Exec:
     inputs: tuple[Exec, ...]
     # What progress and stats call the stage that it ends, if it ends one.
     stage: str = field(default="", kw_only=True)
-    # What they call the actors that make its output, if those are not part of `stage`.
+    # Their name for the actors that make this node's output, if those are not part of `stage`.
     output_stage: str = field(default="", kw_only=True)
 
     def stage_of_input(self, slot: int) -> str:

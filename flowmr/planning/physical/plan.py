@@ -26,12 +26,15 @@ class PhysicalPlan:
 
     @property
     def may_stop_early(self) -> bool:
-        """Only the first records may be wanted, so an error must wait for its place among them."""
-        by_caller = any(root.sink and root.sink.patient for root in self.roots)
+        """Whether only the first records may be wanted.
+
+        If so, an error is raised only after the records before it, since it may never be reached.
+        """
+        by_caller = any(root.sink and root.sink.shows_output_early for root in self.roots)
         return by_caller or any(isinstance(node, LimitExec) for node in self.nodes)
 
     def stage_inputs(self, measured: Sequence[str]) -> dict[str, list[str]]:
-        """Each of the `measured` stages, in the plan's order, with the nearest that feed it.
+        """For each `measured` stage, in the plan's order, the nearest measured stages that feed it.
 
         A stage that belongs to no node, such as "epochs", comes last.
         """

@@ -27,7 +27,9 @@ def plan_physical(
     logical: LogicalPlan, sinks: Sequence[Sink | None], options: Options
 ) -> PhysicalPlan:
     """There is one sink for each root of the logical plan."""
-    planner = _Planner(logical, options, shows_as_it_goes=any(s and s.patient for s in sinks))
+    planner = _Planner(
+        logical, options, shows_as_it_goes=any(s and s.shows_output_early for s in sinks)
+    )
     for node in logical.nodes:
         planner.add(node)
     roots = []
@@ -40,7 +42,7 @@ def plan_physical(
 class _Planner:
     def __init__(self, logical: LogicalPlan, options: Options, shows_as_it_goes: bool) -> None:
         self._logical, self._options = logical, options
-        # Ray never takes back what it has shown: a stage that comes out differently is an error.
+        # Whether a retry may remake records that the caller has seen. On Ray, that is an error.
         self._may_retry_shown = (
             shows_as_it_goes and options.worker_retries > 0 and options.engine != "ray"
         )

@@ -17,7 +17,7 @@ _IDLE_FRACTION = 1 / 3
 class EpochTimer:
     def __init__(self, enabled: bool, continuous: bool) -> None:
         self._enabled = enabled
-        # A continuous run's output waits for its epochs, so idle mappers do not delay the next.
+        # A continuous run shows output only at epochs, so idle time is left out of their cost.
         self._idle_fraction = 0.0 if continuous else _IDLE_FRACTION
         self._due_at = monotonic() + SHORTEST_SECONDS
         self._barrier_at = 0.0

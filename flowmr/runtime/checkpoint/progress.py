@@ -44,7 +44,7 @@ class RelayProgress(Progress):
 class StoreProgress(Progress):
     # The spool of the same key is complete.
     stored: bool = False
-    # For a table of a query: the schema that holds all of its records.
+    # For a table of a query: an Arrow schema that fits all of its records.
     shape: Any = None
 
 

@@ -19,7 +19,7 @@ from flowmr.runtime.messages import WorkerReport
 
 @dataclass(eq=False, repr=False)
 class Attempt:
-    """It lasts until the flow ends or a worker dies."""
+    """One try at a run. It lasts until the flow ends or a worker dies."""
 
     options: Options
     workers: WorkerGroup
@@ -46,5 +46,5 @@ class Attempt:
             self.add_report(report)
 
     def close(self) -> None:
-        """Let go of the driver, whose result would otherwise live until a cycle is collected."""
+        """Break the reference cycle with the driver, so that its result is freed promptly."""
         self.add_report = lambda report: None

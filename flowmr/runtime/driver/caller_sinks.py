@@ -52,14 +52,14 @@ class Collect(Sink):
 
 
 class Handoff(Sink):
-    """Passes records to a caller that iterates, on whatever thread or loop it is.
+    """Passes records to a caller that iterates, from any thread or event loop.
 
     After a worker's death, the records that the caller already has are made again, and dropped.
     """
 
     collector = Gather()
-    continues = True
-    patient = True
+    accepts_endless = True
+    shows_output_early = True
 
     def __init__(self, ordered: bool) -> None:
         self._ordered = ordered

@@ -1,7 +1,7 @@
 """The driver of the local and inline engines, which recovers from failures by epochs.
 
     sources ─► stages ─► sink        An epoch: a barrier passes through them all, the reducers are
-       └─────────┴────────┴► state   saved, the sink prepares, and the state commits the lot.
+       └─────────┴────────┴► state   saved, the sink prepares, and all of that is committed.
 
 When a worker dies, the driver discards every worker, rolls the state back, and tries again.
 """
@@ -43,8 +43,8 @@ from flowmr.runtime.worker.service import Worker
 if TYPE_CHECKING:
     from flowmr.planning.fingerprint import Fingerprint
 
-# The driver keeps this part of `memory` in its spools, at most, and spills the rest.
-_SPOOL_PART = 16
+# The driver's spools spill beyond `memory` divided by this, or beyond `_SPOOL_BYTES`.
+_SPOOL_MEMORY_DIVISOR = 16
 _SPOOL_BYTES = 64 << 20
 
 
@@ -60,7 +60,9 @@ class EpochDriver(Driver):
         super().__init__(logical, sink, options)
         self._engine, self._caches = engine, caches
         self.continuous, self._recoverable = choose_commit_mode(self.plan, sink)
-        self._quota = SpoolQuota(min(options.memory // _SPOOL_PART, _SPOOL_BYTES), options.temp_dir)
+        self._quota = SpoolQuota(
+            min(options.memory // _SPOOL_MEMORY_DIVISOR, _SPOOL_BYTES), options.temp_dir
+        )
         self._state = CheckpointState(self._quota, None)
         self._scans: dict[str, Scan] = {}
         self._fingerprint: Fingerprint | None = None

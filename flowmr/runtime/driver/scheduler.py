@@ -140,14 +140,14 @@ class StageScheduler:
 
     async def _wait_for_mapper(self, work: Work) -> int:
         loads, workers = self._tasks_of_mapper, self._attempt.workers.size
-        # A limit on concurrency is divided among the first workers, so those past it get none.
-        able = [n for n in range(len(loads)) if n % workers < (work.concurrency or workers)]
+        # A `concurrency` of n is divided among the first n workers, so use only their mappers.
+        usable = [n for n in range(len(loads)) if n % workers < (work.concurrency or workers)]
         while True:
             waits = self._waits or work.waits
             if waits and work.sizer:
                 calls = 2 * (work.concurrency or DEFAULT_CONCURRENCY)
-                work.sizer.floor = calls // (len(able) * _WAITING_DEPTH)
-            mapper = min(able, key=loads.__getitem__)
+                work.sizer.floor = calls // (len(usable) * _WAITING_DEPTH)
+            mapper = min(usable, key=loads.__getitem__)
             if loads[mapper] < (_WAITING_DEPTH if waits else _DEPTH):
                 return mapper
             self._task_ended.clear()

@@ -23,14 +23,14 @@ _GROWTH = 8
 class SplitSizer:
     """Sizes one source's splits: small at first, then by how fast they prove to go."""
 
-    def __init__(self, opening: int, mappers: int, total: int | None, done: int = 0) -> None:
+    def __init__(self, first_size: int, mappers: int, total: int | None, done: int = 0) -> None:
         # All sizes are in the source's own unit, such as bytes or records.
         self.total = total
         self.issued = self.done = done
         # Async calls need this many records in a split to reach their concurrency.
         self.floor = 1
         self._mappers = mappers
-        self._size = max(1, min(opening, total // (4 * mappers)) if total else opening)
+        self._size = max(1, min(first_size, total // (4 * mappers)) if total else first_size)
         self._rate = 0.0
 
     def next_size(self, ceiling: int) -> int:

@@ -53,7 +53,7 @@ class WorkerGroup:
         return number
 
     def define_outlet(self, stage: str, outlet: Outlet) -> int:
-        """The same, but sent only once for a stage that is made again at every epoch."""
+        """`define` for an outlet. A stage that is made again at every epoch sends it only once."""
         if stage not in self._outlets or self._outlets[stage][0] != outlet:
             self._outlets[stage] = outlet, self.define(outlet, stage)
         return self._outlets[stage][1]

@@ -15,8 +15,8 @@ from flowmr.runtime.execution.relay import BlockStream, gather, redistribute, re
 if TYPE_CHECKING:
     from flowmr.planning.fingerprint import Fingerprint
 
-# The parts of `memory` that one cache may keep, and all caches together. The rest spills.
-_CACHE_PART, _CACHES_PART = 8, 4
+# One cache spills beyond `memory` divided by the first, and all caches together by the second.
+_ONE_CACHE_DIVISOR, _ALL_CACHES_DIVISOR = 8, 4
 
 
 class CacheBudget:
@@ -27,8 +27,8 @@ class CacheBudget:
         self._bytes: dict[int, int] = {}
 
     def room_for_one(self, options: Options) -> int:
-        free = options.memory // _CACHES_PART - sum(self._bytes.copy().values())
-        return min(options.memory // _CACHE_PART, free)
+        free = options.memory // _ALL_CACHES_DIVISOR - sum(self._bytes.copy().values())
+        return min(options.memory // _ONE_CACHE_DIVISOR, free)
 
     def charge(self, content: Spool, nbytes: int) -> None:
         """The charge lasts as long as `content`."""

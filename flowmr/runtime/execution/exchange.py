@@ -44,7 +44,10 @@ async def execute_exchange(
 
 
 class Reducers:
-    """`async with` starts them as they were at the last epoch. Within it, epochs save them."""
+    """The driver's handle on the reducers of one exchange.
+
+    `async with` starts them as they were at the last epoch. Inside that block, epochs save them.
+    """
 
     def __init__(
         self, attempt: Attempt, key: str, name: str, exchange: Exchange, count: int | None = None
@@ -90,7 +93,7 @@ class Reducers:
         return await asyncio.gather(*(call(self.number, n, function) for n in range(self.count)))
 
     async def read(self, function: Callable[[Any], Iterator[Batch]]) -> WorkStream:
-        """The same for one that gives batches, as work for another stage."""
+        """Work for another stage: the batches that a `reducer_calls` function gives for each."""
         for reducer in range(self.count):
             yield Work((Partition(self.number, reducer, function),))
 

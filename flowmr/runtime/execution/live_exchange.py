@@ -1,6 +1,6 @@
 """Keyed verbs over live flows, which give results while their input is still arriving.
 
-Their input stages are eager: when a piece of work is `Done`, the reducers have all of its records.
+Their input stages flush after each split, so when work is `Done` the reducers have all its records.
 """
 
 from __future__ import annotations

@@ -50,7 +50,7 @@ async def _send(
     sender: Sender[Any],
     encode: Callable[[Any], Any] = lambda x: x,
 ) -> None:
-    """An error of the flow's goes down the channel, so that it keeps its place in the order."""
+    """Send `items`. A FlowError is sent too, so that it is raised after the items before it."""
     try:
         async with aclosing(items):
             async for item in items:
@@ -62,7 +62,7 @@ async def _send(
 
 
 async def _chunks(events: StageEvents, processes: int) -> AsyncGenerator[bytes, None]:
-    """Each part in up to `processes` runs of lines, so that even a small input keeps all busy."""
+    """Cut each part into up to `processes` chunks of lines, so a small input keeps all busy."""
     async with aclosing(events):
         async for event in events:
             if isinstance(event, Block):

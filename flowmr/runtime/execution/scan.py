@@ -112,7 +112,7 @@ class Scan:
         progress.ended = not self._source.rewinds and not self._source.follows
 
     def note_epoch(self, attempt: Attempt) -> None:
-        """The epoch covers the log, unless this attempt is still replaying it."""
+        """Drop the logged splits, which the epoch covers, unless they are still being replayed."""
         if self._log and self._log_replayed_in is attempt:
             self._log.truncate(0)
 

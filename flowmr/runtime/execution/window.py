@@ -1,6 +1,6 @@
 """`window` over a live flow.
 
-mappers time the pairs ─► the driver, in order ─► mappers give them to their windows
+mappers add timestamps ─► the driver tracks the watermark, in order ─► mappers assign windows
 """
 
 from __future__ import annotations
@@ -28,15 +28,15 @@ from flowmr.runtime.driver.scheduler import StageScheduler
 from flowmr.runtime.driver.work import Barrier, Done, Work, WorkStream
 from flowmr.runtime.messages import ToDriver
 
-# The driver passes its blocks on when they hold this many bytes, or this part of `memory`.
+# The driver passes its blocks on when they hold this many bytes, or `memory` divided by this.
 _SPLIT_BYTES = 4 << 20
-_PART_OF_MEMORY = 64
+_SPLIT_MEMORY_DIVISOR = 64
 
 
 async def execute_window(attempt: Attempt, node: WindowExec, works: WorkStream) -> WorkStream:
     grid, progress = node.logical.timing.grid, attempt.progress(WindowProgress, node.key)
     tracker = WatermarkTracker(grid, *progress.windows)
-    most_bytes = min(_SPLIT_BYTES, attempt.options.memory // _PART_OF_MEMORY)
+    most_bytes = min(_SPLIT_BYTES, attempt.options.memory // _SPLIT_MEMORY_DIVISOR)
 
     def take_work() -> Work:
         blocks, progress.windows = tracker.take(), (tracker.closed, tracker.entered)

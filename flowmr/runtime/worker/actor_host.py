@@ -32,7 +32,10 @@ class ActorHost:
         return Stopwatch(self.meters, ActorId(stage, kind, number))
 
     def connect(self, group: Hashable, number: int, copies: bool = False) -> BatchSender:
-        """To the actor that listens as `(group, number)`. `copies` encodes even for a local one."""
+        """A sender to the actor that listens as `(group, number)`.
+
+        With `copies`, batches are encoded even for an actor in this process, so it gets its own.
+        """
         worker = number % self.context.workers
         sender = self.router.connect(worker, (group, number), self.context.options.buffer)
         return BatchSender(sender, encode=copies or worker != self.context.worker)

@@ -19,7 +19,7 @@ from flowmr.runtime.worker.job import Inbox, Job, Outbox
 
 
 class JobActors:
-    """Its channels are opened at once. `run` starts the actors, once every worker has done that."""
+    """The constructor opens the inboxes. `run` starts the actors, once every worker has those."""
 
     def __init__(self, host: ActorHost, number: int, label: Label, job: Function) -> None:
         self._host, self._number, self._label, self._job = host, number, label, job

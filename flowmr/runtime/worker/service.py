@@ -42,11 +42,11 @@ class Worker:
         self._defined: dict[int, Any] = {}
         self._transforms: dict[int, Transform] = {}
         self._jobs: dict[int, JobActors] = {}
-        # By exchange and reducer.
+        # Keyed by the numbers of the exchange and the reducer.
         self._reducers: dict[tuple[int, int], Reducer] = {}
-        # By steps and outlet.
+        # Keyed by the numbers of the steps and the outlet.
         self._pushdowns: dict[tuple[tuple[int, ...], int], Pushdown] = {}
-        # By outlet and mapper. Each writer is kept with the name of its stage.
+        # Keyed by the numbers of the outlet and the mapper. Each writer has its stage's name.
         self._writers: dict[tuple[int, int], tuple[str, ShuffleWriter | JobInput]] = {}
         self._mapper_locks: defaultdict[tuple[int, int], asyncio.Lock] = defaultdict(asyncio.Lock)
 

@@ -33,7 +33,7 @@ static bool fill_runs(Vector *v, ByteReader reader, int width) {
     return true;
 }
 
-/* Each text follows its size. The sizes are zeroed, so that one pass can check all the UTF-8. */
+/* Each text has a length prefix. Those are zeroed, so that one pass can check all the UTF-8. */
 static bool fill_texts(Vector *v, ByteReader reader) {
     const uint8_t *first = reader.at;
     for (Py_ssize_t row = 0; row < v->length; row++) {

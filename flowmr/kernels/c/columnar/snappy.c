@@ -14,7 +14,7 @@ typedef struct {
     char *first, *at, *end;
 } Output;
 
-/* For a tag: its length, and above that, the part of the distance that it holds. */
+/* For each tag byte: the length in the low byte, and the distance's high bits in the high byte. */
 static uint16_t tag_meanings[256];
 
 ON_LOAD(fill_tag_meanings) {

@@ -56,7 +56,7 @@ static inline const char *skip_string(const char *at, const char *end) {
     return NULL;
 }
 
-/* There must be at least one. */
+/* NULL unless there is at least one digit. */
 static inline const char *skip_digits(const char *at, const char *end) {
     const char *start = at;
     while (at < end && (uint8_t)(*at - '0') < 10) at++;

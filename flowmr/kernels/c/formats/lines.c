@@ -1,7 +1,7 @@
 /* A buffer of UTF-8 as a vector of its lines, which are views of the buffer. */
 #include "text/byte_masks.h"
 
-/* Lines of prose and logs seldom end more often than this in one stripe. */
+/* Prose and logs seldom have more line ends than this in a stripe of 64 bytes. */
 #define UNROLL 3
 
 ALWAYS_INLINE Py_ssize_t find_ends(const char *data, Py_ssize_t size, uint32_t *ends, Match match) {

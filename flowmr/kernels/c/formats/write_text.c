@@ -144,7 +144,7 @@ static PyObject *format_rows(Vector *const *columns, Py_ssize_t width, Dialect d
             return PyErr_Format(PyExc_TypeError, "expected Vectors of one length");
         }
         if (!is_scalar(v)) Py_RETURN_NONE;
-        /* Every byte may be a quote; then come two more, an apostrophe and a delimiter. */
+        /* Any byte may be doubled, and a cell adds two quotes, an apostrophe and a delimiter. */
         room += 2 * max_text_size(v) + 4 * v->length;
     }
     Buffer *buffer = buffer_new(room);

@@ -1,7 +1,7 @@
-/* Turning a tile of keys into probes. Their slots are prefetched while later keys are hashed. */
+/* Hashes a tile (up to TILE_ROWS keys) into probes, and prefetches each one's slot meanwhile. */
 #include "hash/key_probe.h"
 
-/* Sixteen bytes read from `PREFIX - size` onwards keep the first `size` bytes of a prefix. */
+/* The 16 bytes at offset `PREFIX - size` are a mask for the first `size` bytes of a key. */
 static const uint64_t MASKS[] = {UINT64_MAX, UINT64_MAX, 0, 0};
 
 ALWAYS_INLINE uint64_t mix(Seed seed, uint64_t first, uint64_t second) {

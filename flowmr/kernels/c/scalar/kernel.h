@@ -72,6 +72,8 @@ int store_str(KernelCall *call, Arena *arena, Py_ssize_t row, PyObject *text);
 #define ROW_FUNCTION static inline bool
 
 /* Defines a kernel from `bool row_function(a, [b,] &result)`, which gives false to fall back.
+ * `read` is an accessor of vector.h, such as `text_at`, and `slots` the result's array: `bools`,
+ * `ints` or `floats`. A kernel that gives text writes its own loop, as in text/join.c.
  * The operands are copied so that the compiler knows that no store changes them. */
 #define UNARY_KERNEL(name, row_function, read, slots)                                             \
     static int name(KernelCall *call) {                                                           \

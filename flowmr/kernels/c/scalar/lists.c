@@ -49,7 +49,7 @@ static int take_items(Vector *lists, const int64_t *order, Py_ssize_t count) {
     return lists->children ? 0 : -1;
 }
 
-/* The items of the operands, end to end. If NULL, the kernel must return `*status`. */
+/* The items of the operands, end to end. If this gives NULL, the kernel must return `*status`. */
 static Vector *concat_items(KernelCall *call, Vector *const *sources, int *status) {
     PyObject *all_items = vector_concat(sources, call->count);
     if (all_items && all_items != Py_None) return (Vector *)all_items;

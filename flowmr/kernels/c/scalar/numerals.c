@@ -168,7 +168,7 @@ bool round_scaled(double value, int64_t decimals, double *whole, double *scale) 
     double product = value * *scale;
     if (!(fabs(product) < 0x1p51)) return false;
     *whole = rint(product);
-    /* Rounding the product cannot carry it across a half, but can carry it onto one. */
+    /* The rounded product may be exactly n + 0.5 when the true one is not; fma finds the side. */
     if (UNLIKELY(fabs(product - *whole) == 0.5)) {
         double error = fma(value, *scale, -product);
         if (error != 0) *whole = copysign(product + copysign(0.5, error), value);

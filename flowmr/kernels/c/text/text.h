@@ -12,7 +12,7 @@ static inline Text text_between(const char *start, const char *end) {
 
 static inline const char *end_of(Text text) { return text.data + text.size; }
 
-/* The first `size` bytes at `data`, or the first eight, and zeros. */
+/* The first `size` bytes at `data`, at most eight, as a word padded with zeros. */
 static inline uint64_t load_head(const char *data, Py_ssize_t size) {
     return load_word(data) & head_mask(Py_MIN(size, 8), 0);
 }
