@@ -28,12 +28,24 @@ else:
                 from flowmr.engines.local import fork_client
 
                 fork_client.prestart()
-            from flowmr.api import public
-
+            public = _import_api()
             globals().update({each: getattr(public, each) for each in ["__all__", *public.__all__]})
         if name not in globals():
             raise AttributeError(f"module 'flowmr' has no attribute {name!r}")
         return globals()[name]
+
+    def _import_api():
+        """Importing makes many objects and no garbage, so the collector would only slow it."""
+        import gc
+
+        was_enabled = gc.isenabled()
+        gc.disable()
+        try:
+            from flowmr.api import public
+        finally:
+            if was_enabled:
+                gc.enable()
+        return public
 
     def __dir__():
         return list(__getattr__("__all__"))

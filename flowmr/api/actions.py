@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 from flowmr.api.base import FlowBase, T_co, bind, bind_optional, check_count
 from flowmr.api.runner import results
 from flowmr.config.precedence import current_options
-from flowmr.operators.aggregate.top import Top
 from flowmr.operators.aggregate.totals import Count, Reduce, Sum
 from flowmr.operators.calls.function import Label
 from flowmr.operators.protocols import Sink
@@ -61,6 +60,8 @@ class Actions(FlowBase[T_co]):
         >>> fm.from_iterable(["fig", "quince", "plum"]).top(2, key=len)
         ['quince', 'plum']
         """
+        from flowmr.operators.aggregate.top import Top
+
         label, function = bind_optional("top", key)
         return self._run(Top(label, check_count("top", n), function))
 

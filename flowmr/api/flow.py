@@ -17,7 +17,6 @@ from flowmr.errors import PlanError
 from flowmr.io.iterables import IterableSource
 from flowmr.io.protocols import Source
 from flowmr.operators.calls.function import Function, Label
-from flowmr.operators.elementwise.pipe import PipeCommand
 from flowmr.planning.explain import outline
 from flowmr.planning.logical import nodes
 from flowmr.runtime.worker.job import Job
@@ -81,6 +80,8 @@ class Flow(ElementVerbs[T_co], KeyedVerbs[T_co], StreamVerbs[T_co], Actions[T_co
         >>> fm.from_iterable([10, 9, 100]).pipe(["sort", "-n"]).collect()
         ['9', '10', '100']
         """
+        from flowmr.operators.elementwise.pipe import PipeCommand
+
         return self._then(nodes.Piped(self._node, PipeCommand.of(command, processes)))
 
     def through(self, job: Job) -> Flow[Any]:

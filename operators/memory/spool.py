@@ -8,7 +8,6 @@ of those three fields and the bytes), then its bytes. Checkpoints hold such file
 from __future__ import annotations
 
 import struct
-import tempfile
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -136,6 +135,8 @@ class Spool:
         return Block(self._file.read(entry.offset, entry.size), entry.records, entry.partition)
 
     def _storage_error(self, error: OSError) -> OutputError:
+        import tempfile
+
         directory = self._quota.temp_dir or tempfile.gettempdir()
         where, option = (
             ("the checkpoint", "checkpoint") if self._durable else (directory, "temp_dir")
