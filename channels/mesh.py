@@ -11,7 +11,6 @@ import asyncio
 import mmap
 import os
 import struct
-import tempfile
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
@@ -40,6 +39,8 @@ class MeshHandles:
         if hasattr(os, "memfd_create"):
             segment = os.memfd_create("flowmr-rings")
         else:
+            import tempfile
+
             with tempfile.TemporaryFile() as file:
                 segment = os.dup(file.fileno())
         os.ftruncate(segment, nodes * nodes * ring_bytes)

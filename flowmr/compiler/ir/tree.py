@@ -17,20 +17,41 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, TypeAlias
 
 
-@dataclass(frozen=True, slots=True)
-class NotCompilable:
+class _Node:
+    """Equality and text by the fields, which are never changed.
+
+    `dataclass` would compile these methods for each class, at the start of every job.
+    """
+
+    def _values(self) -> tuple[object, ...]:
+        return tuple(vars(self).values())
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and self._values() == other._values()
+
+    def __hash__(self) -> int:
+        return hash(self._values())
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({', '.join(map(repr, self._values()))})"
+
+
+@dataclass(eq=False, repr=False)
+class NotCompilable(_Node):
     """Why a function stays in Python, as `explain` shows it: `line 7: a call to re.match`."""
 
     reason: str
 
 
-@dataclass(frozen=True, slots=True)
-class Argument:
+@dataclass(eq=False, repr=False)
+class Argument(_Node):
+    """One of the function's arguments, by position."""
+
     index: int
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Constant:
+@dataclass(eq=False, repr=False)
+class Constant(_Node):
     """An int (of any size), float, bool, str or None. `1`, `1.0` and `True` are three constants."""
 
     value: int | float | str | None
@@ -46,8 +67,8 @@ class Constant:
         return hash(self.value)
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class CapturedTable:
+@dataclass(eq=False, repr=False)
+class CapturedTable(_Node):
     """A dict, set, frozenset, list or tuple that the function captured, and that nothing changes.
 
     It appears only as the first operand of `contains`, `getitem` and `dict.get`. It may hold
@@ -56,16 +77,19 @@ class CapturedTable:
 
     value: dict[Any, Any] | set[Any] | frozenset[Any] | list[Any] | tuple[Any, ...]
 
+    def _values(self) -> tuple[object, ...]:
+        return (id(self),)
 
-@dataclass(frozen=True, slots=True)
-class Variable:
+
+@dataclass(eq=False, repr=False)
+class Variable(_Node):
     """The value that the nearest enclosing `Let` or `Comprehension` bound to this number."""
 
     number: int
 
 
-@dataclass(frozen=True, slots=True)
-class Let:
+@dataclass(eq=False, repr=False)
+class Let(_Node):
     """`body`, with `variable` bound to `value`, which is evaluated even if `body` ignores it."""
 
     variable: Variable
@@ -73,24 +97,24 @@ class Let:
     body: Expression
 
 
-@dataclass(frozen=True, slots=True)
-class Call:
+@dataclass(eq=False, repr=False)
+class Call(_Node):
     """One of `flowmr.compiler.library.operations.OPERATIONS`, applied to operands."""
 
     operation: str
     operands: tuple[Expression, ...]
 
 
-@dataclass(frozen=True, slots=True)
-class Field:
+@dataclass(eq=False, repr=False)
+class Field(_Node):
     """`value.name`, where `value` is a namedtuple with that field. Other rows fall back."""
 
     value: Expression
     name: str
 
 
-@dataclass(frozen=True, slots=True)
-class If:
+@dataclass(eq=False, repr=False)
+class If(_Node):
     """`then if condition else otherwise`. The condition is any value, tested for truth."""
 
     condition: Expression
@@ -98,29 +122,31 @@ class If:
     otherwise: Expression
 
 
-@dataclass(frozen=True, slots=True)
-class Tuple:
+@dataclass(eq=False, repr=False)
+class Tuple(_Node):
     """A tuple, or an instance of the namedtuple class `named`."""
 
     items: tuple[Expression, ...]
     named: type | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class List:
+@dataclass(eq=False, repr=False)
+class List(_Node):
+    """A list of a fixed length."""
+
     items: tuple[Expression, ...]
 
 
-@dataclass(frozen=True, slots=True)
-class Dict:
+@dataclass(eq=False, repr=False)
+class Dict(_Node):
     """A dict with these distinct keys, in this order."""
 
     keys: tuple[str, ...]
     items: tuple[Expression, ...]
 
 
-@dataclass(frozen=True, slots=True)
-class Comprehension:
+@dataclass(eq=False, repr=False)
+class Comprehension(_Node):
     """The list `[body for variable in source]`, less the items for which `body` ends in `Skip`.
 
     `body` may use outer variables and arguments. If an item falls back, so does its row.
@@ -131,23 +157,23 @@ class Comprehension:
     body: Expression
 
 
-@dataclass(frozen=True, slots=True)
-class Skip:
+@dataclass(eq=False, repr=False)
+class Skip(_Node):
     """Leaves out the current item of a `Comprehension`.
 
     Only `Let` bodies and `If` branches lie between the two.
     """
 
 
-@dataclass(frozen=True, slots=True)
-class Fallback:
+@dataclass(eq=False, repr=False)
+class Fallback(_Node):
     """A path that runs in Python: every row that gets here falls back."""
 
     reason: str
 
 
-@dataclass(frozen=True, slots=True)
-class Generator:
+@dataclass(eq=False, repr=False)
+class Generator(_Node):
     """A result that can only be iterated over, as `flat_map` does. It is always the root."""
 
     items: Expression
