@@ -1,7 +1,7 @@
 """The running values of numbered groups, for each kind of plan. Tuples are kept field by field.
 
-The reducer is never called for a key with one value, which keeps its type. So an accumulator
-accepts only values that already have the type of the fold's results.
+The user's merge function is never called for a key with one value, so that value keeps its type.
+An accumulator therefore accepts only values that already have the type of the fold's results.
 """
 
 from __future__ import annotations

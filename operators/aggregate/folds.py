@@ -110,7 +110,7 @@ class Fold:
         if self._native is None:
             return False
         if isinstance(pairs, list):
-            # One row shows most values that the kernels refuse, before all of them are converted.
+            # Try the first row alone, to avoid converting a whole batch that the kernels refuse.
             first = pair_columns(vectorise(pairs[:1]))
             if not (first and self._native.accepts(first[1])):
                 return False

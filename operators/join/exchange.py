@@ -27,7 +27,8 @@ _Prober = Callable[[Batch], Iterable[Batch]]
 def can_broadcast(how: str, small_side: int) -> bool:
     """Whether `small_side` may be broadcast.
 
-    Not if the join gives that side's rows by whether they match, which no single worker knows.
+    Not if the join outputs that side's unmatched rows (outer, anti) or its matched ones (semi).
+    Each worker sees only part of the other side, so it cannot tell which rows those are.
     """
     return small_side not in KINDS[how].keeps
 

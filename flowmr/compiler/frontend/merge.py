@@ -125,7 +125,8 @@ class _Merge:
         merged: dict[tuple[int, ...], Value | None] = {}
 
         def merge(values: tuple[Value | None, ...]) -> Value | None:
-            # An unaliased object in two places must stay one object.
+            # Several slots or stack entries may refer to one mutable list or dict (`Unaliased`).
+            # Merge it only once, so that they still refer to one object.
             key = tuple(map(id, values))
             if key not in merged:
                 present = [value for value in values if value is not None]

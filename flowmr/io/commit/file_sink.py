@@ -108,7 +108,8 @@ class FileSink(Sink):
 
     def accept(self, part: EncodedPart) -> None:
         state = self._state
-        # Each reducer gets its own file, unless that would mean one in every partition.
+        # Each reducer gets its own file, but not with `partition_by`, where that would make a file
+        # for each reducer in every directory.
         if part.reducer is not None and part.reducer > state.share:
             state.share = part.reducer
             if self._is_directory and not self.collector.partition_by and not self._endless:

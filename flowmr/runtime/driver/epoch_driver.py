@@ -206,7 +206,8 @@ class EpochDriver(Driver):
         for save in list(attempt.savers):
             await save()
         attempt.add_reports(await attempt.workers.call_all(Worker.report))
-        # A worker's death must not interrupt the commit: the scans need to know if it happened.
+        # Finish the commit even if a worker dies meanwhile. The scans must then drop the splits
+        # that they logged for a retry, or the retry would replay splits that are committed.
         commit = asyncio.ensure_future(self._commit())
         try:
             await asyncio.shield(commit)

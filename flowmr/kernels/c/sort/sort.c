@@ -1,5 +1,7 @@
 /* Sorting a vector's rows: by one digit of the key, then each group of ties by the next digit.
  *
+ * A digit is a 64-bit piece of a key: one number, or seven bytes of text (see sort_key.h).
+ *
  * Only entries move, and each carries the digit in use, so the keys themselves are visited once
  * for each digit that is needed. The largest group of ties is handled in a loop and the others by
  * recursion, so the stack stays shallow whatever the keys.
