@@ -10,7 +10,7 @@ SANITIZERS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all", "-O1"
 checks = SANITIZERS if os.environ.get("FLOWMR_SANITIZE") else []
 
 # These two are top-level folders, and an archive of the sources may lack the links to them.
-MAPPED = {"flowmr.channels", "flowmr.operators"}
+MAPPED = [f"flowmr.{name}" for name in find_packages(include=["channels*", "operators*"])]
 
 setup(
     packages=sorted({*find_packages(include=["flowmr", "flowmr.*"]), *MAPPED}),

@@ -7,7 +7,7 @@ from datetime import date
 
 import pytest
 from compiler.vector_verbs import METHODS, run_verb
-from support.native.leaks import live_blocks
+from support.leaks import live_blocks
 
 from flowmr.compiler.vector.function import VectorFunction, compile_for_vectors
 from flowmr.kernels._native import Vector

@@ -8,7 +8,7 @@ from enum import IntEnum
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support.native.leaks import live_blocks
+from support.leaks import live_blocks
 
 from flowmr.kernels._native import Buffer, Vector
 
