@@ -102,9 +102,11 @@ class RayExecutor:
         limit, blocks = node.logical.count, list[ShuffleBlock]()
         specs = self.execute(node.inputs[0], gradual=True)
         stage = self._scheduler.run(node.stage, specs, CollectorWriter(Gather(limit), limit))
+        left = limit
         async with aclosing(stage):
-            while count_records(blocks) < limit and (task := await anext(stage, None)):
+            while left > 0 and (task := await anext(stage, None)):
                 blocks += _outputs([task])
+                left -= count_records(task.outputs)
         async for spec in self._read(blocks, limit):
             yield spec
 
