@@ -46,7 +46,7 @@ class FunctionStep(SyncStep):
 
     def __post_init__(self) -> None:
         check_on_error(self.label, self.on_error)
-        check_count(self.label, "concurrency", self.concurrency)
+        check_positive_int(self.label, "concurrency", self.concurrency)
         rate: object = self.rate
         if rate is not None and not (is_number(rate) and 0 < float(rate) < math.inf):
             raise ConfigError(
@@ -102,6 +102,6 @@ def is_number(value: object) -> TypeGuard[float]:
     return isinstance(value, Real) and not isinstance(value, bool)
 
 
-def check_count(label: Label, name: str, value: object) -> None:
+def check_positive_int(label: Label, name: str, value: object) -> None:
     if value is not None and not (isinstance(value, Integral) and is_number(value) and value >= 1):
         raise ConfigError(f"{label}: {name} must be a whole number, 1 or more, not {value!r}")

@@ -11,7 +11,7 @@ from flowmr.errors import ConfigError
 from flowmr.operators.calls.caller import Caller
 from flowmr.operators.calls.function import Function, Label
 from flowmr.operators.context import Context
-from flowmr.operators.elementwise.function_step import FunctionStep, check_count
+from flowmr.operators.elementwise.function_step import FunctionStep, check_positive_int
 from flowmr.operators.protocols import Operator
 from flowmr.operators.records import objects
 from flowmr.operators.sync_core import Stateless
@@ -43,7 +43,7 @@ class MapBatches(FunctionStep):
         arrow: ArrowConversions | None = None,
     ) -> None:
         super().__init__(label, function, concurrency=concurrency)
-        check_count(label, "size", size)
+        check_positive_int(label, "size", size)
         if format not in ("list", "arrow"):
             raise ConfigError(f'{label}: format must be "list" or "arrow", not {format!r}')
         vars(self).update(size=size, format=format, arrow=arrow)

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 from flowmr.errors import ConfigError
 from flowmr.operators.calls.function import Label
-from flowmr.operators.elementwise.function_step import check_count
+from flowmr.operators.elementwise.function_step import check_positive_int
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class PipeCommand:
                 f"{label} needs a list of strings, such as ['grep', '-v', '^#'], not "
                 f"{command!r:.200}. For a shell's syntax, write ['sh', '-c', '...']."
             )
-        check_count(label, "processes", processes or 0)
+        check_positive_int(label, "processes", processes or 0)
         arguments = tuple(map(os.fsdecode, words))
         return cls(replace(label, argument=f"{shlex.join(arguments):.200}"), arguments, processes)
 
