@@ -351,12 +351,8 @@ def outcome_of(job):
 def cut_short(job):
     """Gives the counters that the last epoch saved."""
     os.environ["CUTTING"] = "yes"
-    # On a busy machine an epoch may be so slow that the job ends before the next is due.
-    for _ in range(5):
-        with fm.options(checkpoint="progress", chunk_size=256, mappers=1), suppress(fm.StepError):
-            job()
-        if saved_counters():
-            break
+    with fm.options(checkpoint="progress", chunk_size=256, mappers=1), suppress(fm.StepError):
+        job()
     del os.environ["CUTTING"]
     return saved_counters()
 
