@@ -12,12 +12,8 @@ from flowmr.errors import ConfigError, InputError
 from flowmr.formats.arrow.reader import ArrowSource
 from flowmr.pushdown import Pushdown
 
+pytestmark = pytest.mark.usefixtures("put")
 DAY, MOMENT = datetime.date(2020, 1, 2), datetime.datetime(2020, 1, 2, 3, 4, 5, 6)
-
-
-@pytest.fixture(autouse=True)
-def here(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
 
 
 def test_tables_are_read_from_any_position():

@@ -17,13 +17,9 @@ from flowmr.formats.arrow.reader import ArrowSource
 from flowmr.formats.arrow.writer import ArrowSink
 from flowmr.formats.parquet.reader import ParquetSource
 
+pytestmark = pytest.mark.usefixtures("put")
 NAN = float("nan")
 DAY, MOMENT = datetime.date(2020, 1, 2), datetime.datetime(2020, 1, 2, 3, 4, 5, 6)
-
-
-@pytest.fixture(autouse=True)
-def here(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
 
 
 def through_parquet(*splits, schema=None, **settings):

@@ -13,6 +13,7 @@ from support.sinks import csv_sink, written
 import flowmr as fm
 from flowmr.errors import OutputError
 
+pytestmark = pytest.mark.usefixtures("put")
 Point = namedtuple("Point", "x y")
 
 
@@ -20,11 +21,6 @@ Point = namedtuple("Point", "x y")
 class Account:
     _id: int
     balance: float
-
-
-@pytest.fixture(autouse=True)
-def here(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
 
 
 cells = st.none() | st.integers() | st.floats() | st.text('a,;"\r\n é', max_size=4)

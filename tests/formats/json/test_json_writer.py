@@ -13,6 +13,7 @@ from support.sinks import jsonl_sink, written
 
 from flowmr.errors import OutputError
 
+pytestmark = pytest.mark.usefixtures("put")
 NAN = float("nan")
 Point = namedtuple("Point", "x y")
 Colour = enum.Enum("Colour", {"RED": "red"})
@@ -26,11 +27,6 @@ class Moment(datetime.datetime):
 class Account:
     _id: int
     balance: float
-
-
-@pytest.fixture(autouse=True)
-def here(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
 
 
 @pytest.mark.parametrize(

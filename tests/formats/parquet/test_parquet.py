@@ -23,6 +23,7 @@ from flowmr.formats.parquet import pages, reader
 from flowmr.formats.parquet.reader import ParquetSource
 from flowmr.pushdown import Condition, Pushdown
 
+pytestmark = pytest.mark.usefixtures("put")
 NAN = float("nan")
 DAY, MOMENT = datetime.date(2020, 1, 2), datetime.datetime(2020, 1, 2, 3, 4, 5, 6)
 OPERATORS = dict(
@@ -32,11 +33,6 @@ OPERATORS = dict(
         strict=True,
     )
 )
-
-
-@pytest.fixture(autouse=True)
-def here(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
 
 
 @pytest.mark.parametrize(

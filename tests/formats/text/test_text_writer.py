@@ -7,10 +7,7 @@ from support.sinks import parts_of, text_sink, written
 
 from flowmr.errors import OutputError
 
-
-@pytest.fixture(autouse=True)
-def here(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+pytestmark = pytest.mark.usefixtures("put")
 
 
 def test_text_is_the_str_of_each_record():

@@ -22,10 +22,7 @@ from flowmr.io.files.compression import open_decompressed
 from flowmr.io.files.hive import parse_partition_path
 from flowmr.io.files.paths import Paths
 
-
-@pytest.fixture(autouse=True)
-def here(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+pytestmark = pytest.mark.usefixtures("put")
 
 
 @pytest.fixture
