@@ -16,8 +16,8 @@ from flowmr import pickling
 from flowmr.batch import Batch
 from flowmr.errors import OutputError, format_error
 from flowmr.operators.context import Context
-from flowmr.operators.memory.append_file import AppendFile
 from flowmr.operators.memory.budget import MemoryReservation
+from flowmr.operators.memory.shared_file import SharedFile
 
 T = TypeVar("T")
 
@@ -27,7 +27,7 @@ _SMALLEST_FILE = 128 << 20
 class _SpilledItem(NamedTuple):
     """Where one item is. It keeps its file open."""
 
-    file: AppendFile
+    file: SharedFile
     offset: int
     size: int
 
@@ -41,14 +41,14 @@ class _SpillFiles:
     def __init__(self, context: Context) -> None:
         self._directory = context.options.temp_dir
         self._counters = context.counters
-        self._files: weakref.WeakSet[AppendFile] = weakref.WeakSet()
-        self._newest: AppendFile | None = None
+        self._files: weakref.WeakSet[SharedFile] = weakref.WeakSet()
+        self._newest: SharedFile | None = None
         context.exits.callback(self._close)
 
     def store(self, data: bytes) -> _SpilledItem:
         try:
             file = self._file_with_room()
-            file.append(data)
+            offset = file.append(data)
         except OSError as error:
             directory = self._directory or "the system's temporary directory"
             raise OutputError(
@@ -56,12 +56,12 @@ class _SpillFiles:
                 "  Set temp_dir= to a directory with more room, or raise memory=."
             ) from error
         self._counters.spilled_bytes += len(data)
-        return _SpilledItem(file, file.size - len(data), len(data))
+        return _SpilledItem(file, offset, len(data))
 
-    def _file_with_room(self) -> AppendFile:
+    def _file_with_room(self) -> SharedFile:
         enough = max(_SMALLEST_FILE, sum(file.size for file in self._files) // 3)
         if self._newest is None or self._newest.size >= enough:
-            self._newest = AppendFile.temporary(self._directory)
+            self._newest = SharedFile.temporary(self._directory)
             self._files.add(self._newest)
         return self._newest
 

@@ -15,7 +15,7 @@ from typing import IO, NamedTuple
 
 from flowmr.block import Block
 from flowmr.errors import OutputError
-from flowmr.operators.memory.append_file import AppendFile
+from flowmr.operators.memory.shared_file import SharedFile
 
 _HEADER = struct.Struct("<QQqI")
 
@@ -42,7 +42,7 @@ class Spool:
         """Given a checkpoint's `file`, every block goes there. Only `reopen` keeps old ones."""
         self._quota = quota
         self._entries: list[Block | _BlockOnDisk] = []
-        self._file = AppendFile(file) if file else None
+        self._file = SharedFile(file) if file else None
         self._durable = file is not None
 
     def __len__(self) -> int:
@@ -93,7 +93,7 @@ class Spool:
     def reopen(self, length: int) -> bool:
         """Keep the file's first `length` blocks. False if any is missing or fails its checksum."""
         assert self._file
-        size_on_disk = self._file.size_on_disk()
+        size_on_disk = self._file.size
         for _ in range(length):
             header = self._file.read(self._end, _HEADER.size)
             if len(header) < _HEADER.size:
@@ -123,12 +123,14 @@ class Spool:
         # Nothing reopens a temporary file, so it is spared the checksum.
         header = _pack_header(block) if self._durable else bytes(_HEADER.size)
         try:
-            self._file = self._file or AppendFile.temporary(self._quota.temp_dir)
-            self._file.append(header, block.data)
+            self._file = self._file or SharedFile.temporary(self._quota.temp_dir)
+            if not self._end:
+                self._file.truncate(0)
+            offset = self._file.append(header, block.data) + _HEADER.size
         except OSError as error:
             raise self._storage_error(error) from error
         self._quota.spilled_bytes += 0 if self._durable else size
-        return _BlockOnDisk(self._file.size - size, size, block.count, block.partition)
+        return _BlockOnDisk(offset, size, block.count, block.partition)
 
     def _read(self, entry: _BlockOnDisk) -> Block:
         assert self._file

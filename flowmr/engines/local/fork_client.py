@@ -24,6 +24,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 import flowmr
+from flowmr.operators.memory import file_exchange
 
 # The bytes of a ring, and how many descriptors there are in all.
 FORK_REQUEST = struct.Struct("qq")
@@ -33,7 +34,7 @@ WORKER_EVENT = struct.Struct("?ii")
 DESCRIPTORS_PER_MESSAGE = 200
 _BOOT = (
     "import gc, sys; gc.disable(); sys.path[:] = {!r}; "
-    "from flowmr.engines.local.fork_server import main; main({}, {})"
+    "from flowmr.engines.local.fork_server import main; main({}, {}, {})"
 )
 
 # A process starts one fork server ahead of need at most, and a worker starts none.
@@ -50,7 +51,7 @@ class ForkServer:
         self._environment = dict(os.environ)
         root = os.path.dirname(flowmr.__path__[0])
         with their_control, their_lifeline:
-            ends = their_control.fileno(), their_lifeline.fileno()
+            ends = their_control.fileno(), their_lifeline.fileno(), file_exchange.workers_end()
             boot = _BOOT.format([*map(str, sys.path), root], *ends)
             self.process = subprocess.Popen(
                 [sys.executable, *["-O"] * sys.flags.optimize, "-c", boot],

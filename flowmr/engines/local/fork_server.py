@@ -14,6 +14,7 @@ from typing import NoReturn
 
 from flowmr.channels.mesh import MeshHandles
 from flowmr.engines.local import fork_client, worker_process
+from flowmr.operators.memory import file_exchange
 
 # Modules that most jobs need. They are imported, in this order, until the driver asks for workers.
 _PRELOADED = (
@@ -33,7 +34,8 @@ _PRELOADED = (
 )
 
 
-def main(control_descriptor: int, lifeline: int) -> NoReturn:
+def main(control_descriptor: int, lifeline: int, files: int) -> NoReturn:
+    file_exchange.connect(files)
     control = socket.socket(fileno=control_descriptor)
     fork_client.may_prestart = False
     signal.signal(signal.SIGUSR1, signal.SIG_IGN)

@@ -1,0 +1,51 @@
+"""A file that has no name is appended to, read and mapped by the driver and by its workers."""
+
+import os
+import pickle
+
+import pytest
+
+import flowmr as fm
+from flowmr.operators.memory.shared_file import SharedFile
+
+
+@pytest.fixture(params=["temporary", "in memory"])
+def file(request, tmp_path):
+    on_disk = request.param == "temporary"
+    return SharedFile.temporary(str(tmp_path)) if on_disk else SharedFile.in_memory()
+
+
+def in_workers(function, items):
+    with fm.options(engine="local", parallelism=2):
+        return fm.from_iterable(items).map(function).collect()
+
+
+def test_what_workers_append_at_once_is_whole(file, tmp_path):
+    def append(n):
+        return file.append(b"%4d" % n, bytes([n % 256]) * 5000)
+
+    offsets = in_workers(append, range(600))
+    assert sorted(offsets) == list(range(0, 600 * 5004, 5004))
+    for n, offset in enumerate(offsets):
+        assert file.read(offset, 5004) == b"%4d" % n + bytes([n % 256]) * 5000
+    assert not os.listdir(tmp_path)
+
+
+def test_workers_read_and_map_what_the_driver_wrote(file):
+    file.append(b"-" * 70_001)
+    at = file.append(b"abc")
+    found = in_workers(lambda n: (file.read(at, n), bytes(file.map(at, n))), range(4))
+    assert found == [(b"abc"[:n],) * 2 for n in range(4)]
+
+
+def test_a_handle_is_small_and_gives_its_owner_the_same_object(file):
+    file.append(b"x" * 10_000)
+    assert len(handle := pickle.dumps(file)) < 200
+    assert pickle.loads(handle) is file
+
+
+def test_a_file_that_its_owner_has_closed_is_an_error(file):
+    handle = pickle.dumps(file)
+    file.close()
+    with pytest.raises(fm.StepError, match="has closed a shared file"):
+        in_workers(lambda _: pickle.loads(handle).size, [0])
