@@ -6,8 +6,8 @@ pickled copy. The objects that a worker makes from them hold the state, and stay
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator
-from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypeVar
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias, TypeVar
 
 from flowmr.batch import Batch
 from flowmr.config.options import Options
@@ -170,6 +170,12 @@ class Collector(Protocol):
         """`partition` is the reducer that the batches come from, if any. Parts are picklable."""
 
 
+# A picklable piece of a sink's work, which any process that sees the driver's disk can do.
+SinkTask: TypeAlias = Callable[[], None]
+# While parts are being accepted; before `prepare`; before `publish` or `finish`.
+SinkPhase: TypeAlias = Literal["accept", "prepare", "commit"]
+
+
 class Sink(Protocol):
     """An action's work in the driver. It stages, then commits.
 
@@ -187,6 +193,8 @@ class Sink(Protocol):
     # Set before `open` if the checkpoint shows that an earlier run of the script finished this
     # action. A sink that adds to its output must then add nothing.
     done_before: bool = False
+    # Set before `open` if the workers see the driver's disk, and the engine will run `tasks`.
+    shares_disk: bool = False
 
     def fingerprint(self) -> str:
         """The action and its arguments, apart from those that are at their defaults.
@@ -215,6 +223,20 @@ class Sink(Protocol):
 
     def accept(self, part: Any) -> None:
         """Stage a part. Parts come in the flow's order."""
+
+    def has_tasks(self, phase: SinkPhase) -> bool:
+        """Whether `tasks` is worth calling. Unlike the others, it is called on any thread."""
+        return False
+
+    def tasks(self, phase: SinkPhase) -> Iterator[Sequence[SinkTask]]:
+        """Work for the workers, in rounds. Each round must be done before the next is asked for.
+
+        Only `accept` may be called between two rounds, unless a task fails or its worker dies:
+        `open` or `close` is then next. An engine need not call this, since `prepare`, `publish`
+        and `finish` do whatever is left. The tasks of "commit" may use up what is staged, so
+        `open` is never again given a value from before the last `prepare`.
+        """
+        return iter(())
 
     def prepare(self) -> Any:
         """Make all that is staged durable, and describe it in a value for the manifest."""

@@ -30,6 +30,7 @@ from flowmr.runtime.checkpoint.state import CheckpointState
 from flowmr.runtime.driver.attempt import Attempt
 from flowmr.runtime.driver.base import Driver, WorkerDied
 from flowmr.runtime.driver.scheduler import StageScheduler
+from flowmr.runtime.driver.sink_tasks import SinkTaskRunner
 from flowmr.runtime.driver.work import Barrier
 from flowmr.runtime.driver.worker_group import Engine
 from flowmr.runtime.execution.cache import CacheBudget
@@ -59,6 +60,7 @@ class EpochDriver(Driver):
     ) -> None:
         super().__init__(logical, sink, options)
         self._engine, self._caches = engine, caches
+        sink.shares_disk = True
         self.continuous, self._recoverable = choose_commit_mode(self.plan, sink)
         self._quota = SpoolQuota(
             min(options.memory // _SPOOL_MEMORY_DIVISOR, _SPOOL_BYTES), options.temp_dir
@@ -143,7 +145,9 @@ class EpochDriver(Driver):
             await self._sink_thread.call(self.sink.open, self.options, output.sink, self.continuous)
             self.dead_letters.open(output.letters or {})
             try:
-                return None if output.finished else await self._attempt()
+                if not output.finished:
+                    await self._attempt()
+                return await self._assemble_output()
             except WorkerDied as death:
                 if self.retries == self.options.worker_retries or not self._recoverable:
                     raise WorkerError(f"{death}\n  {self._why_no_retry()}") from None
@@ -176,9 +180,18 @@ class EpochDriver(Driver):
                 stopped = await workers.scope.run(self._fill_sink(self.attempt))
         for report in workers.last_reports:
             add_report(report)
-        if not stopped and (self.options.checkpoint or self.continuous):
+        needs_epoch = self.options.checkpoint or self.continuous or self.sink.has_tasks("commit")
+        if needs_epoch and not stopped:
             self._state.progress.get(OutputProgress).finished = not self.continuous
             await self._commit()
+            await self._sink_thread.call(self.sink.publish)
+
+    async def _assemble_output(self) -> None:
+        """This follows the last epoch, so a worker's death here does not repeat the flow."""
+        if self.sink.has_tasks("commit"):
+            async with self._engine(self.options) as workers:
+                tasks = SinkTaskRunner(self.sink, self._sink_thread, workers)
+                await workers.scope.run(tasks.run("commit"))
 
     async def _fill_sink(self, attempt: Attempt) -> bool:
         """Pass the flow's parts to the sink. Gives whether the run was stopped at an epoch."""
@@ -186,17 +199,21 @@ class EpochDriver(Driver):
         resumable = self.continuous and self.options.checkpoint is not None
         executor = Executor(attempt, self._scans, resumable, self._caches, self._fingerprint)
         stage = StageScheduler(attempt, root.key, root.stage, ToDriver(self.sink.collector))
+        tasks = SinkTaskRunner(self.sink, self._sink_thread, attempt.workers)
         if not self._recoverable:
-            attempt.spawn(self._publish_regularly())
+            attempt.spawn(self._publish_regularly(tasks))
         async with aclosing(stage.run(executor.execute(root.inputs[0]))) as events:
             async for event in events:
                 if isinstance(event, Block):
                     await self._call_sink(self._accept, event)
+                    tasks.note_accepted()
                 elif isinstance(event, Barrier):
                     with attempt.epochs.saving():
-                        await self._take_epoch(attempt)
+                        await tasks.run("prepare", then=partial(self._take_epoch, attempt))
+                        await self._publish(tasks)
                     if event.last:
                         return True
+        await tasks.run("prepare")
         return False
 
     def _accept(self, part: Block) -> None:
@@ -223,17 +240,17 @@ class EpochDriver(Driver):
             output.sink = self.sink.prepare()
             output.letters = self.dead_letters.lengths(sync=bool(self.options.checkpoint))
             self._state.commit()
-            self.sink.publish()
 
         await self._sink_thread.call(commit)
 
-    async def _publish_regularly(self) -> None:
+    async def _publish(self, tasks: SinkTaskRunner) -> None:
+        if self.continuous:
+            await tasks.run("commit")
+        await self._sink_thread.call(self.sink.publish)
+
+    async def _publish_regularly(self, tasks: SinkTaskRunner) -> None:
         """An endless flow that can take no epochs still shows its output as it comes."""
-
-        def publish() -> None:
-            self.sink.prepare()
-            self.sink.publish()
-
         while True:
             await asyncio.sleep(SHORTEST_SECONDS)
-            await self._sink_thread.call(publish)
+            await tasks.run("prepare", then=partial(self._sink_thread.call, self.sink.prepare))
+            await self._publish(tasks)
