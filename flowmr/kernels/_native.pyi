@@ -181,7 +181,10 @@ def can_encode(keys: Vector, by_value: bool = False, /) -> bool:
 # hash/key_table.c
 
 class KeyTable:
-    """Numbers keys as it first sees them. Keys are a vector, or a list of their encodings."""
+    """Numbers keys as it first sees them. Keys are a vector, or a list of their encodings.
+
+    It pickles its arrays out of band. The unpickled table reads them in place, and cannot grow.
+    """
 
     def __new__(cls, seed: bytes, /) -> KeyTable: ...
     def __len__(self) -> int: ...
@@ -438,6 +441,16 @@ def has_awaitable(values: list[Any], /) -> bool: ...
 
 def any_deeper(values: list[Any], levels: int, /) -> bool:
     """Whether a value has more than `levels` (at most 255) of tuples, lists and dicts."""
+
+# vector/mapped.c
+
+def export_column(column: Vector, /) -> tuple[Any, Any] | None:
+    """Its slots and nulls, to pickle out of band. None for constants, lists and cells."""
+
+def take_mapped(
+    model: Vector, length: int, arrays: tuple[Any, Any], fields: tuple[Vector, ...], rows: Vector, /
+) -> Vector:
+    """Rows of an exported column that has the shape of `model`, given those of its `fields`."""
 
 # objects/pairs.c
 

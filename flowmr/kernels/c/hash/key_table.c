@@ -6,6 +6,7 @@
 #include "hash/key_probe.h"
 #include "text/byte_masks.h"
 #include "text/text.h"
+#include "vector/mapped.h"
 
 #define FIRST_SLOT_BITS 10
 /* A table smaller than this stays in cache anyway, and is kept sparser. */
@@ -27,6 +28,7 @@ typedef struct {
     Py_ssize_t count, key_capacity;
     char *overflow; /* for each LONG key, its size and the bytes after its prefix */
     Py_ssize_t overflow_size, overflow_capacity;
+    PyObject *mapped; /* of an unpickled table, which is read-only: what holds its arrays */
 } KeyTable;
 
 static size_t slot_count(Slots slots) { return (size_t)1 << slots.bits; }
@@ -175,6 +177,7 @@ fail:
 }
 
 static PyObject *insert(KeyTable *table, PyObject *keys) {
+    if (table->mapped) return PyErr_Format(PyExc_TypeError, "a mapped table is read-only");
     Py_ssize_t length = count_keys(keys);
     Vector *new_rows = length < 0 ? NULL : vector_new(KIND_INT, length);
     if (!new_rows) return NULL;
@@ -200,10 +203,44 @@ static PyObject *table_new(PyTypeObject *type, PyObject *args, PyObject *keyword
     return (PyObject *)table;
 }
 
+/* For other processes of this run, which use the arrays in place. Checkpoints never hold it. */
+static PyObject *reduce(KeyTable *table, PyObject *unused) {
+    return Py_BuildValue(
+        "N(y#NNN)", PyObject_GetAttrString((PyObject *)Py_TYPE(table), "_map"),
+        (const char *)table + sizeof(PyObject), (Py_ssize_t)(sizeof *table - sizeof(PyObject)),
+        export_array(table->slots.first, slot_count(table->slots) * sizeof(Slot)),
+        export_array(table->keys, (table->count + 1) * sizeof(Key)),
+        export_array(table->overflow, table->overflow_size));
+}
+
+static PyObject *map(PyTypeObject *type, PyObject *args) {
+    Text fields;
+    PyObject *slots, *keys, *overflow;
+    if (!PyArg_ParseTuple(args, "y#OOO", &fields.data, &fields.size, &slots, &keys, &overflow)) {
+        return NULL;
+    }
+    if (fields.size != sizeof(KeyTable) - sizeof(PyObject)) {
+        return PyErr_Format(PyExc_ValueError, "a pickled table is damaged");
+    }
+    KeyTable *table = (KeyTable *)type->tp_alloc(type, 0);
+    if (!table) return NULL;
+    memcpy((char *)table + sizeof(PyObject), fields.data, fields.size);
+    table->mapped = Py_NewRef(args);
+    if (!(table->slots.first = import_array(slots, slot_count(table->slots) * sizeof(Slot))) ||
+        !(table->keys = import_array(keys, (table->count + 1) * sizeof(Key))) ||
+        (table->overflow && !(table->overflow = import_array(overflow, table->overflow_size)))) {
+        Py_CLEAR(table);
+    }
+    return (PyObject *)table;
+}
+
 static void table_dealloc(KeyTable *table) {
-    array_free(table->slots.first);
-    array_free(table->keys);
-    array_free(table->overflow);
+    if (!table->mapped) {
+        array_free(table->slots.first);
+        array_free(table->keys);
+        array_free(table->overflow);
+    }
+    Py_XDECREF(table->mapped);
     Py_TYPE(table)->tp_free(table);
 }
 
@@ -224,6 +261,8 @@ static PyTypeObject KeyTableType = {
     .tp_methods = (PyMethodDef[]){
         {"insert", (PyCFunction)insert, METH_O},
         {"find", (PyCFunction)find, METH_O},
+        {"__reduce__", (PyCFunction)reduce, METH_NOARGS},
+        {"_map", (PyCFunction)map, METH_VARARGS | METH_CLASS},
         {NULL},
     },
     .tp_getset = (PyGetSetDef[]){{"nbytes", (getter)get_nbytes}, {NULL}},

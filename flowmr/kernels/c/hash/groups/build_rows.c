@@ -3,6 +3,7 @@
  * A probe's groups come from `KeyTable.find`. A group that is out of range has no rows.
  */
 #include "hash/keys.h"
+#include "vector/mapped.h"
 
 typedef struct {
     PyObject_HEAD
@@ -10,6 +11,7 @@ typedef struct {
     uint32_t *starts; /* group `g` has `rows[starts[g]]` up to `rows[starts[g + 1]]` */
     uint32_t *rows;
     bool *matched;
+    PyObject *mapped; /* if it was unpickled, what holds `starts` and `rows` */
 } BuildRows;
 
 static bool is_group(const BuildRows *self, int64_t group) {
@@ -126,9 +128,34 @@ static Vector *matched_rows(BuildRows *self, PyObject *wanted) {
     return rows;
 }
 
+/* Like a KeyTable's. Which groups were matched is each process's own. */
+static PyObject *reduce(BuildRows *self, PyObject *unused) {
+    return Py_BuildValue("N(nnNN)", PyObject_GetAttrString((PyObject *)Py_TYPE(self), "_map"),
+                         self->group_count, self->row_count,
+                         export_array(self->starts, (self->group_count + 1) * sizeof(uint32_t)),
+                         export_array(self->rows, self->row_count * sizeof(uint32_t)));
+}
+
+static PyObject *map(PyTypeObject *type, PyObject *args) {
+    BuildRows *self = (BuildRows *)type->tp_alloc(type, 0);
+    if (!self) return NULL;
+    self->mapped = Py_NewRef(args);
+    PyObject *starts, *rows;
+    if (!PyArg_ParseTuple(args, "nnOO", &self->group_count, &self->row_count, &starts, &rows) ||
+        !(self->matched = array_new(self->group_count, sizeof(bool))) ||
+        !(self->starts = import_array(starts, (self->group_count + 1) * sizeof(uint32_t))) ||
+        !(self->rows = import_array(rows, self->row_count * sizeof(uint32_t)))) {
+        Py_CLEAR(self);
+    }
+    return (PyObject *)self;
+}
+
 static void build_rows_dealloc(BuildRows *self) {
-    array_free(self->starts);
-    array_free(self->rows);
+    if (!self->mapped) {
+        array_free(self->starts);
+        array_free(self->rows);
+    }
+    Py_XDECREF(self->mapped);
     array_free(self->matched);
     Py_TYPE(self)->tp_free(self);
 }
@@ -148,6 +175,8 @@ static PyTypeObject BuildRowsType = {
         {"matches", (PyCFunction)matches, METH_VARARGS},
         {"mark_matched", (PyCFunction)mark_matched, METH_O},
         {"matched_rows", (PyCFunction)matched_rows, METH_O},
+        {"__reduce__", (PyCFunction)reduce, METH_NOARGS},
+        {"_map", (PyCFunction)map, METH_VARARGS | METH_CLASS},
         {NULL},
     },
     .tp_getset = (PyGetSetDef[]){{"nbytes", (getter)get_nbytes}, {NULL}},
