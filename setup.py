@@ -6,6 +6,8 @@ from glob import glob
 from setuptools import Extension, find_packages, setup
 
 KERNELS = "flowmr/kernels/c"
+# Fusing a multiply with an add would round differently from Python. Arm's `char` is unsigned.
+SAME_EVERYWHERE = ["-ffp-contract=off", "-fsigned-char"]
 SANITIZERS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all", "-O1", "-g"]
 checks = SANITIZERS if os.environ.get("FLOWMR_SANITIZE") else []
 
@@ -20,8 +22,7 @@ setup(
             sources=sorted(glob(f"{KERNELS}/**/*.c", recursive=True)),
             depends=sorted(glob(f"{KERNELS}/**/*.h", recursive=True)),
             include_dirs=[KERNELS],
-            # Fusing a multiply with an add would round differently from Python.
-            extra_compile_args=["-O3", "-g0", "-ffp-contract=off", "-fvisibility=hidden", *checks],
+            extra_compile_args=["-O3", "-g0", "-fvisibility=hidden", *SAME_EVERYWHERE, *checks],
             extra_link_args=checks,
         )
     ],

@@ -25,7 +25,7 @@ typedef struct {
     Py_ssize_t rows, width;
 } CsvCells;
 
-ALWAYS_INLINE bool find_cells(CsvCells *csv, Match match) {
+ALWAYS_INLINE bool find_cells(bool simd, CsvCells *csv) {
     const CsvSyntax syntax = csv->syntax;
     const char *data = csv->text->data;
     Py_ssize_t size = csv->size, lines = 0;
@@ -33,7 +33,7 @@ ALWAYS_INLINE bool find_cells(CsvCells *csv, Match match) {
     uint64_t unusual = 0, escapes = 0, after_return = 0;
     Carry carry = carry_of(ROW_START);
     for (Py_ssize_t at = 0; at < size; at += STRIPE) {
-        CsvMasks found = scan_stripe(&syntax, &carry, data + at, size - at, match);
+        CsvMasks found = scan_stripe(simd, &syntax, &carry, data + at, size - at);
         next = append_offsets(next, at, found.delimiters | found.line_feeds, UNROLL);
         lines += __builtin_popcountll(found.line_feeds);
         unusual |= found.ignored | ((found.returns << 1 | after_return) & ~found.line_feeds);
@@ -51,11 +51,7 @@ ALWAYS_INLINE bool find_cells(CsvCells *csv, Match match) {
     return !unusual && !after_return && !carry.quoted;
 }
 
-static bool find_cells_portable(CsvCells *csv) { return find_cells(csv, match_portable); }
-
-#if HAVE_AVX2
-AVX2 static bool find_cells_avx2(CsvCells *csv) { return find_cells(csv, match_avx2); }
-#endif
+COMPILE_TWICE(bool, find_cells, (CsvCells *csv), csv)
 
 /* The bytes between two bounds, without the return of a CRLF. */
 static inline Text between(const CsvCells *csv, Py_ssize_t first, Py_ssize_t last, bool line_end) {
@@ -197,7 +193,7 @@ static PyObject *build_columns(const CsvCells *csv, PyObject *requests) {
 }
 
 static PyObject *read_columns(CsvCells *csv, PyObject *requests) {
-    if (!WITH_SIMD(find_cells_avx2, find_cells_portable)(csv)) Py_RETURN_NONE;
+    if (!WITH_SIMD(find_cells)(csv)) Py_RETURN_NONE;
     Buffer *firsts = offsets_new(csv->lines);
     if (!firsts) return NULL;
     csv->firsts = (uint32_t *)firsts->data;

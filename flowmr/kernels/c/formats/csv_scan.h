@@ -95,13 +95,14 @@ static inline int state_of(Carry carry) {
 }
 
 /* Scans the next stripe, or the `left` bytes that remain if they are fewer. */
-ALWAYS_INLINE CsvMasks scan_stripe(const CsvSyntax *syntax, Carry *carry, const char *at,
-                                   Py_ssize_t left, Match match) {
+ALWAYS_INLINE CsvMasks scan_stripe(bool simd, const CsvSyntax *syntax, Carry *carry, const char *at,
+                                   Py_ssize_t left) {
     if (LIKELY(left >= STRIPE && !carry->unusual)) {
-        CsvMasks found = {match(at, syntax->delimiter), match(at, '\n'), match(at, '\r')};
+        CsvMasks found = {match_byte(simd, at, syntax->delimiter), match_byte(simd, at, '\n'),
+                          match_byte(simd, at, '\r')};
         uint64_t inside = 0, closers = 0, irregular = 0;
         if (syntax->quote) {
-            uint64_t quotes = match(at, syntax->quote);
+            uint64_t quotes = match_byte(simd, at, syntax->quote);
             inside = running_parity(quotes) ^ carry->quoted;
             closers = quotes & ~inside;
             uint64_t openers = quotes & inside;
@@ -115,7 +116,8 @@ ALWAYS_INLINE CsvMasks scan_stripe(const CsvSyntax *syntax, Carry *carry, const 
         }
         uint64_t line_ends = found.line_feeds | found.returns;
         if (syntax->comment_size) {
-            irregular |= match(at, syntax->comment[0]) & (line_ends << 1 | carry->line_end);
+            irregular |=
+                match_byte(simd, at, syntax->comment[0]) & (line_ends << 1 | carry->line_end);
         }
         if (syntax->padded) irregular |= at[STRIPE - 1] == ' ';
         if (LIKELY(!irregular)) {

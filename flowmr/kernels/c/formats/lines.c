@@ -4,23 +4,17 @@
 /* Prose and logs seldom have more line ends than this in a stripe of 64 bytes. */
 #define UNROLL 3
 
-ALWAYS_INLINE Py_ssize_t find_ends(const char *data, Py_ssize_t size, uint32_t *ends, Match match) {
+ALWAYS_INLINE Py_ssize_t find_ends(bool simd, const char *data, Py_ssize_t size, uint32_t *ends) {
     uint32_t *next = ends;
     for (Py_ssize_t at = 0; at < size; at += STRIPE) {
-        next = append_offsets(next, at, match(data + at, '\n') & first_bits(size - at), UNROLL);
+        next = append_offsets(next, at, match_byte(simd, data + at, '\n') & first_bits(size - at),
+                              UNROLL);
     }
     return next - ends;
 }
 
-static Py_ssize_t find_ends_portable(const char *data, Py_ssize_t size, uint32_t *ends) {
-    return find_ends(data, size, ends, match_portable);
-}
-
-#if HAVE_AVX2
-AVX2 static Py_ssize_t find_ends_avx2(const char *data, Py_ssize_t size, uint32_t *ends) {
-    return find_ends(data, size, ends, match_avx2);
-}
-#endif
+COMPILE_TWICE(Py_ssize_t, find_ends, (const char *data, Py_ssize_t size, uint32_t *ends), data,
+              size, ends)
 
 static Vector *lines_of(Buffer *buffer, Py_ssize_t bytes, const uint32_t *ends, Py_ssize_t count) {
     const char *start = buffer->data, *stop = start + bytes;
@@ -48,7 +42,7 @@ static PyObject *split_lines(PyObject *module, PyObject *args) {
     Buffer *offsets = offsets_new(size);
     if (!offsets) return NULL;
     uint32_t *ends = (uint32_t *)offsets->data;
-    Py_ssize_t count = WITH_SIMD(find_ends_avx2, find_ends_portable)(buffer->data, size, ends);
+    Py_ssize_t count = WITH_SIMD(find_ends)(buffer->data, size, ends);
     Vector *lines = lines_of(buffer, size, ends, count);
     Py_DECREF(offsets);
     if (lines) lines->ascii = validity == ONLY_ASCII;

@@ -21,11 +21,11 @@ typedef struct {
     int state;
 } ScanResult;
 
-ALWAYS_INLINE ScanResult scan(CsvSyntax syntax, char newline, Text text, ScanResult result,
-                              Match match) {
+ALWAYS_INLINE ScanResult scan(bool simd, CsvSyntax syntax, char newline, Text text,
+                              ScanResult result) {
     Carry carry = carry_of(result.state);
     for (Py_ssize_t at = result.end; at < text.size; at += STRIPE) {
-        CsvMasks found = scan_stripe(&syntax, &carry, text.data + at, text.size - at, match);
+        CsvMasks found = scan_stripe(simd, &syntax, &carry, text.data + at, text.size - at);
         uint64_t ends = newline == '\n' ? found.line_feeds : found.returns;
         Py_ssize_t last = at + STRIPE - __builtin_clzll(ends | 1);
         result.end = ends ? last : result.end;
@@ -33,19 +33,8 @@ ALWAYS_INLINE ScanResult scan(CsvSyntax syntax, char newline, Text text, ScanRes
     return (ScanResult){result.end, state_of(carry)};
 }
 
-static ScanResult scan_portable(CsvSyntax syntax, char newline, Text text, ScanResult result) {
-    return scan(syntax, newline, text, result, match_portable);
-}
-
-#if HAVE_AVX2
-AVX2 static ScanResult scan_avx2(CsvSyntax syntax, char newline, Text text, ScanResult result) {
-    return scan(syntax, newline, text, result, match_avx2);
-}
-#endif
-
-static ScanResult scan_from(CsvSyntax syntax, char newline, Text text, ScanResult result) {
-    return WITH_SIMD(scan_avx2, scan_portable)(syntax, newline, text, result);
-}
+COMPILE_TWICE(ScanResult, scan, (CsvSyntax syntax, char newline, Text text, ScanResult result),
+              syntax, newline, text, result)
 
 /* Finds the last row end from the tail of the text alone, or gives an end of 0 if it is ambiguous.
  * After a newline a scan is either at a row's start or within quotes. If scans from both states
@@ -55,9 +44,9 @@ static ScanResult scan_tail(CsvSyntax syntax, char newline, Text text) {
     const char *first = memchr(text.data + text.size - tail, newline, tail);
     if (!first) return (ScanResult){0};
     Py_ssize_t start = first + 1 - text.data;
-    ScanResult outside = scan_from(syntax, newline, text, (ScanResult){start, ROW_START});
+    ScanResult outside = WITH_SIMD(scan)(syntax, newline, text, (ScanResult){start, ROW_START});
     if (!syntax.quote) return outside;
-    ScanResult inside = scan_from(syntax, newline, text, (ScanResult){start, QUOTED});
+    ScanResult inside = WITH_SIMD(scan)(syntax, newline, text, (ScanResult){start, QUOTED});
     return outside.end == inside.end && inside.end > start ? outside : (ScanResult){0};
 }
 
@@ -71,7 +60,7 @@ static ScanResult find_last_end(CsvSyntax syntax, char newline, Text text, int s
         while (result.end && text.data[result.end - 1] != newline) result.end--;
         if (result.end) result.state = ROW_START;
     }
-    return scan_from(syntax, newline, text, result);
+    return WITH_SIMD(scan)(syntax, newline, text, result);
 }
 
 static PyObject *unambiguous_record_end(PyObject *module, PyObject *args) {

@@ -138,7 +138,7 @@ static Py_ssize_t try_home_slots(const KeyTable *table, const Probe *probes, Py_
     }
     uint32_t *next = misses;
     for (Py_ssize_t start = 0; start < count; start += STRIPE) {
-        next = append_offsets(next, start, match_portable(differs + start, 1), UNROLL);
+        next = append_offsets(next, start, match_byte(false, differs + start, 1), UNROLL);
     }
     return next - misses;
 }

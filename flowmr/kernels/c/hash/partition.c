@@ -44,8 +44,8 @@ ALWAYS_INLINE int64_t to_partition(uint32_t hash, uint32_t count) {
     return (uint64_t)hash * count >> 32;
 }
 
-ALWAYS_INLINE void partition_ints(int64_t *restrict partitions, const Vector *keys, uint32_t count,
-                                  uint32_t seed) {
+ALWAYS_INLINE void partition_ints(bool simd, int64_t *restrict partitions, const Vector *keys,
+                                  uint32_t count, uint32_t seed) {
     Py_ssize_t length = keys->length;
     if (keys->kind == KIND_INT) {
         const int64_t *ints = keys->ints;
@@ -60,17 +60,9 @@ ALWAYS_INLINE void partition_ints(int64_t *restrict partitions, const Vector *ke
     }
 }
 
-#if HAVE_AVX2
-AVX2 static void partition_ints_avx2(int64_t *partitions, const Vector *keys, uint32_t count,
-                                     uint32_t seed) {
-    partition_ints(partitions, keys, count, seed);
-}
-#endif
-
-static void partition_ints_portable(int64_t *partitions, const Vector *keys, uint32_t count,
-                                    uint32_t seed) {
-    partition_ints(partitions, keys, count, seed);
-}
+COMPILE_TWICE(void, partition_ints,
+              (int64_t *partitions, const Vector *keys, uint32_t count, uint32_t seed), partitions,
+              keys, count, seed)
 
 static int partition_encodings(int64_t *partitions, Vector *keys, uint32_t count, uint32_t seed) {
     Encodings tile = {0};
@@ -93,8 +85,7 @@ static Vector *partition_keys(PyObject *module, PyObject *args) {
     Vector *partitions = vector_new(KIND_INT, keys->length);
     if (!partitions) return NULL;
     if (is_flat(keys, KIND_INT) || is_int_pair(keys)) {
-        WITH_SIMD(partition_ints_avx2, partition_ints_portable)(partitions->ints, keys, count,
-                                                                seed);
+        WITH_SIMD(partition_ints)(partitions->ints, keys, count, seed);
     } else if (partition_encodings(partitions->ints, keys, count, seed) < 0) {
         Py_CLEAR(partitions);
     }

@@ -1,5 +1,5 @@
 /* The loops over Python objects that a keyed verb runs for every pair. */
-#include "simd.h"
+#include "simd/simd.h"
 #include "vector/vector.h"
 
 static PyObject *item_of(PyObject *record, Py_ssize_t position) {

@@ -87,7 +87,7 @@ COMPARISON(match_texts, equality_of_texts, text_at, text_at)
 COMPARISON(compare_decimals, order_of_decimals, decimal_at, decimal_at)
 
 /* A column against a constant, as most filters have it, in a loop that can be vectorised. */
-ALWAYS_INLINE void compare_with_bound(KernelCall *call) {
+ALWAYS_INLINE void compare_with_bound(bool simd, KernelCall *call) {
     bool is_reversed = is_constant(call->operands[0]);
     const int64_t *restrict ints = call->operands[is_reversed]->ints;
     int64_t bound = call->operands[!is_reversed]->ints[0];
@@ -104,11 +104,7 @@ ALWAYS_INLINE void compare_with_bound(KernelCall *call) {
     }
 }
 
-static void compare_with_bound_portable(KernelCall *call) { compare_with_bound(call); }
-
-#if HAVE_AVX2
-AVX2 static void compare_with_bound_avx2(KernelCall *call) { compare_with_bound(call); }
-#endif
+COMPILE_TWICE(void, compare_with_bound, (KernelCall *call), call)
 
 /* Datetimes in two zones whose offsets never change. */
 static void compare_instants(KernelCall *call) {
@@ -164,7 +160,7 @@ static int compare(KernelCall *call) {
     }
     if (call->operands[0]->nulls || call->operands[1]->nulls) loop = compare_anything;
     if (loop == compare_ints && is_constant(call->operands[0]) != is_constant(call->operands[1])) {
-        loop = WITH_SIMD(compare_with_bound_avx2, compare_with_bound_portable);
+        loop = WITH_SIMD(compare_with_bound);
     }
     loop(call);
     return 0;

@@ -1,40 +1,8 @@
-/* Scanning text a stripe of 64 bytes at a time, as masks with a bit for each byte.
- *
- * A scan is written once, as an ALWAYS_INLINE function that takes a `Match`, and is compiled
- * twice: with `match_avx2` inside an AVX2 function, and with `match_portable`.
- */
+/* Scanning text a stripe of 64 bytes at a time, as masks with a bit for each byte. */
 #ifndef FLOWMR_BYTE_MASKS_H
 #define FLOWMR_BYTE_MASKS_H
 
 #include "vector/vector.h"
-
-#define STRIPE 64
-
-/* Which of the STRIPE bytes at `at` equal `byte`. */
-typedef uint64_t (*Match)(const char *at, char byte);
-
-static inline uint64_t match_portable(const char *at, char byte) {
-    const uint64_t low_bits = UINT64_C(0x7f7f7f7f7f7f7f7f);
-    uint64_t mask = 0;
-    for (int i = 0; i < STRIPE; i += 8) {
-        uint64_t word;
-        memcpy(&word, at + i, 8);
-        word ^= UINT64_C(0x0101010101010101) * (uint8_t)byte;
-        uint64_t zero_bytes = ~(((word & low_bits) + low_bits) | word | low_bits);
-        /* The product gathers the eight high bits in its top byte. */
-        mask |= (zero_bytes * UINT64_C(0x0002040810204081)) >> 56 << i;
-    }
-    return mask;
-}
-
-#if HAVE_AVX2
-AVX2 static inline uint64_t match_avx2(const char *at, char byte) {
-    __m256i wanted = _mm256_set1_epi8(byte);
-    __m256i low = _mm256_cmpeq_epi8(_mm256_loadu_si256((const __m256i *)at), wanted);
-    __m256i high = _mm256_cmpeq_epi8(_mm256_loadu_si256((const __m256i *)(at + 32)), wanted);
-    return (uint32_t)_mm256_movemask_epi8(low) | (uint64_t)_mm256_movemask_epi8(high) << 32;
-}
-#endif
 
 /* The bits of a stripe that are text, when `left` bytes of text remain. */
 static inline uint64_t first_bits(Py_ssize_t left) {

@@ -1,41 +1,31 @@
 /* Looking for one string in another. */
 #include "scalar/kernel.h"
+#include "text/byte_masks.h"
 #include "text/text.h"
 
 /* A longer needle goes to memmem, whose worst case is linear. */
 #define MAX_SIMD_NEEDLE 32
 
-static const char *find_portable(Text text, Text needle) {
-    return memmem(text.data, text.size, needle.data, needle.size);
-}
-
-#if HAVE_AVX2
-/* Tests 32 positions at once for the needle's first and last bytes, and only then for the rest. */
-AVX2 static const char *find_avx2(Text text, Text needle) {
-    if (needle.size == 0 || needle.size > MAX_SIMD_NEEDLE) return find_portable(text, needle);
-    __m256i first = _mm256_set1_epi8(needle.data[0]);
-    __m256i last = _mm256_set1_epi8(needle.data[needle.size - 1]);
-    Py_ssize_t positions = text.size - needle.size + 1;
-    for (Py_ssize_t at = 0; at < positions; at += 32) {
-        __m256i starts = _mm256_loadu_si256((const __m256i *)(text.data + at));
-        __m256i ends = _mm256_loadu_si256((const __m256i *)(text.data + at + needle.size - 1));
-        uint32_t hits = _mm256_movemask_epi8(
-            _mm256_and_si256(_mm256_cmpeq_epi8(starts, first), _mm256_cmpeq_epi8(ends, last)));
-        for (; hits; hits &= hits - 1) {
-            Py_ssize_t position = at + __builtin_ctz(hits);
-            if (position >= positions) return NULL;
-            if (same_bytes(text.data + position, needle.data, needle.size)) {
-                return text.data + position;
-            }
+/* Tests a stripe of positions for the needle's first and last bytes, and only then for the rest. */
+ALWAYS_INLINE const char *search(bool simd, Text text, Text needle) {
+    if (!simd || needle.size == 0 || needle.size > MAX_SIMD_NEEDLE) {
+        return memmem(text.data, text.size, needle.data, needle.size);
+    }
+    Py_ssize_t last = needle.size - 1, positions = text.size - last;
+    for (Py_ssize_t at = 0; at < positions; at += STRIPE) {
+        uint64_t hits = match_byte(simd, text.data + at, needle.data[0]) &
+                        match_byte(simd, text.data + at + last, needle.data[last]);
+        for (hits &= first_bits(positions - at); hits; hits &= hits - 1) {
+            const char *start = text.data + at + __builtin_ctzll(hits);
+            if (same_bytes(start, needle.data, needle.size)) return start;
         }
     }
     return NULL;
 }
-#endif
 
-const char *find_text(Text text, Text needle) {
-    return WITH_SIMD(find_avx2, find_portable)(text, needle);
-}
+COMPILE_TWICE(const char *, search, (Text text, Text needle), text, needle)
+
+const char *find_text(Text text, Text needle) { return WITH_SIMD(search)(text, needle); }
 
 const char *rfind_text(Text text, Text needle) {
     for (Py_ssize_t position = text.size - needle.size; position >= 0; position--) {

@@ -18,26 +18,12 @@ static inline int add_part(Parts *parts, const char *start, const char *end) {
     return 0;
 }
 
-/* Which bytes of a stripe are among the `count` values from `first` on. */
-typedef uint64_t (*MatchRange)(const char *stripe, char first, int count);
-
-static inline uint64_t match_range_portable(const char *stripe, char first, int count) {
-    uint8_t matched[STRIPE];
-    for (int i = 0; i < STRIPE; i++) matched[i] = (uint8_t)(stripe[i] - first) < count;
-    uint64_t mask = 0;
-    for (int i = 0; i < STRIPE; i += 8) {
-        /* The product gathers the low bit of each byte in its top byte. */
-        mask |= load_word((const char *)matched + i) * UINT64_C(0x0102040810204080) >> 56 << i;
-    }
-    return mask;
-}
-
-ALWAYS_INLINE int split_at_byte(Parts *parts, Text text, char separator, MatchRange match) {
+ALWAYS_INLINE int split_at_byte(bool simd, Parts *parts, Text text, char separator) {
     const char *start = text.data, *end = end_of(text);
     for (const char *stripe = text.data; stripe < end; stripe += STRIPE) {
         if (make_room(parts, STRIPE) < 0) return -1;
         Text *next = parts->texts + parts->count;
-        uint64_t mask = match(stripe, separator, 1) & first_bits(end - stripe);
+        uint64_t mask = match_byte(simd, stripe, separator) & first_bits(end - stripe);
         for (; mask; mask &= mask - 1) {
             const char *at = stripe + __builtin_ctzll(mask);
             *next++ = text_between(start, at);
@@ -49,11 +35,11 @@ ALWAYS_INLINE int split_at_byte(Parts *parts, Text text, char separator, MatchRa
 }
 
 /* Each word is written when it starts, and is given its size when it ends. */
-ALWAYS_INLINE int split_at_ascii_spaces(Parts *parts, Text text, MatchRange match) {
+ALWAYS_INLINE int split_at_ascii_spaces(bool simd, Parts *parts, Text text) {
     uint64_t in_word = 0;
     for (const char *stripe = text.data; stripe <= end_of(text); stripe += STRIPE) {
         if (make_room(parts, STRIPE) < 0) return -1;
-        uint64_t spaces = match(stripe, '\t', 5) | match(stripe, 0x1C, 5);
+        uint64_t spaces = match_range(simd, stripe, '\t', 5) | match_range(simd, stripe, 0x1C, 5);
         uint64_t letters = ~spaces & first_bits(end_of(text) - stripe);
         uint64_t after_letters = letters << 1 | in_word;
         Text *next = parts->texts + parts->count, *open = next - in_word;
@@ -127,9 +113,10 @@ static int split_by_searching(Parts *parts, Text text, Text separator, int64_t l
 }
 
 /* White space beyond ASCII starts with one of four bytes. */
-ALWAYS_INLINE bool has_wide_space(Text text, MatchRange match) {
+ALWAYS_INLINE bool has_wide_space(bool simd, Text text) {
     for (const char *stripe = text.data; stripe < end_of(text); stripe += STRIPE) {
-        uint64_t mask = match(stripe, (char)0xC2, 1) | match(stripe, (char)0xE1, 3);
+        uint64_t mask =
+            match_byte(simd, stripe, (char)0xC2) | match_range(simd, stripe, (char)0xE1, 3);
         for (mask &= first_bits(end_of(text) - stripe); mask; mask &= mask - 1) {
             if (is_space_at(stripe + __builtin_ctzll(mask))) return true;
         }
@@ -137,16 +124,16 @@ ALWAYS_INLINE bool has_wide_space(Text text, MatchRange match) {
     return false;
 }
 
-ALWAYS_INLINE int split_row(Parts *parts, Text text, bool ascii, Text separator, int64_t limit,
-                            Side side, MatchRange match) {
-    if (separator.size == 1 && limit < 0) return split_at_byte(parts, text, *separator.data, match);
-    if (!separator.data && limit < 0 && (LIKELY(ascii) || !has_wide_space(text, match))) {
-        return split_at_ascii_spaces(parts, text, match);
+ALWAYS_INLINE int split_row(bool simd, Parts *parts, Text text, bool ascii, Text separator,
+                            int64_t limit, Side side) {
+    if (separator.size == 1 && limit < 0) return split_at_byte(simd, parts, text, *separator.data);
+    if (!separator.data && limit < 0 && (LIKELY(ascii) || !has_wide_space(simd, text))) {
+        return split_at_ascii_spaces(simd, parts, text);
     }
     return split_by_searching(parts, text, separator, Py_MAX(limit, -1), side);
 }
 
-ALWAYS_INLINE int split_rows(KernelCall *call, Parts *parts, MatchRange match) {
+ALWAYS_INLINE int split_rows(bool simd, KernelCall *call, Parts *parts) {
     const Vector *texts = call->operands[0], *separators = call->operands[1];
     const Vector *limits = call->operands[2];
     EACH_ROW(call) {
@@ -154,8 +141,8 @@ ALWAYS_INLINE int split_rows(KernelCall *call, Parts *parts, MatchRange match) {
         Py_ssize_t first = parts->count;
         if (separators && separator.size == 0) {
             fall_back(call, row);
-        } else if (split_row(parts, text_at(texts, row), texts->ascii, separator,
-                             limits ? int_at(limits, row) : -1, call->variant, match) < 0) {
+        } else if (split_row(simd, parts, text_at(texts, row), texts->ascii, separator,
+                             limits ? int_at(limits, row) : -1, call->variant) < 0) {
             return -1;
         }
         call->result->spans[row] = (Span){first, parts->count - first};
@@ -163,40 +150,13 @@ ALWAYS_INLINE int split_rows(KernelCall *call, Parts *parts, MatchRange match) {
     return 0;
 }
 
-static int split_row_portable(Parts *parts, Text text, bool ascii, Text separator, int64_t limit,
-                              Side side) {
-    return split_row(parts, text, ascii, separator, limit, side, match_range_portable);
-}
-
-static int split_rows_portable(KernelCall *call, Parts *parts) {
-    return split_rows(call, parts, match_range_portable);
-}
-
-#if HAVE_AVX2
-AVX2 static inline uint64_t match_range_avx2(const char *stripe, char first, int count) {
-    uint64_t mask = 0;
-    for (int i = 0; i < STRIPE; i += 32) {
-        __m256i bytes = _mm256_loadu_si256((const __m256i *)(stripe + i));
-        __m256i offsets = _mm256_sub_epi8(bytes, _mm256_set1_epi8(first));
-        __m256i capped = _mm256_min_epu8(offsets, _mm256_set1_epi8(count - 1));
-        mask |= (uint64_t)(uint32_t)_mm256_movemask_epi8(_mm256_cmpeq_epi8(offsets, capped)) << i;
-    }
-    return mask;
-}
-
-AVX2 static int split_row_avx2(Parts *parts, Text text, bool ascii, Text separator, int64_t limit,
-                               Side side) {
-    return split_row(parts, text, ascii, separator, limit, side, match_range_avx2);
-}
-
-AVX2 static int split_rows_avx2(KernelCall *call, Parts *parts) {
-    return split_rows(call, parts, match_range_avx2);
-}
-#endif
+COMPILE_TWICE(int, split_row,
+              (Parts *parts, Text text, bool ascii, Text separator, int64_t limit, Side side),
+              parts, text, ascii, separator, limit, side)
+COMPILE_TWICE(int, split_rows, (KernelCall *call, Parts *parts), call, parts)
 
 int split_text(Parts *parts, Text text, bool ascii, Text separator, int64_t limit, Side side) {
-    return WITH_SIMD(split_row_avx2, split_row_portable)(parts, text, ascii, separator, limit,
-                                                         side);
+    return WITH_SIMD(split_row)(parts, text, ascii, separator, limit, side);
 }
 
 static int grow_vector(Parts *parts, Py_ssize_t capacity) {
@@ -233,7 +193,7 @@ static Py_ssize_t likely_parts(const KernelCall *call) {
 static int split(KernelCall *call) {
     Parts parts;
     if (start_lists(call, likely_parts(call), &parts) < 0) return -1;
-    if (WITH_SIMD(split_rows_avx2, split_rows_portable)(call, &parts) < 0) return -1;
+    if (WITH_SIMD(split_rows)(call, &parts) < 0) return -1;
     return finish_lists(&parts);
 }
 

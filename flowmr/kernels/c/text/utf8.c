@@ -26,7 +26,7 @@ ALWAYS_INLINE Validity check_segment(const uint8_t *at) {
     return invalid ? NOT_UTF8 : UTF8;
 }
 
-ALWAYS_INLINE Validity check(const uint8_t *data, Py_ssize_t size) {
+ALWAYS_INLINE Validity check(bool simd, const uint8_t *data, Py_ssize_t size) {
     Validity validity = ONLY_ASCII;
     for (Py_ssize_t at = 0; at <= size && validity != NOT_UTF8; at += SEGMENT) {
         const uint8_t *segment = data + at;
@@ -44,12 +44,8 @@ ALWAYS_INLINE Validity check(const uint8_t *data, Py_ssize_t size) {
     return validity;
 }
 
-static Validity check_portable(const uint8_t *data, Py_ssize_t size) { return check(data, size); }
-
-#if HAVE_AVX2
-AVX2 static Validity check_avx2(const uint8_t *data, Py_ssize_t size) { return check(data, size); }
-#endif
+COMPILE_TWICE(Validity, check, (const uint8_t *data, Py_ssize_t size), data, size)
 
 Validity check_utf8(const char *data, Py_ssize_t size) {
-    return WITH_SIMD(check_avx2, check_portable)((const uint8_t *)data, size);
+    return WITH_SIMD(check)((const uint8_t *)data, size);
 }

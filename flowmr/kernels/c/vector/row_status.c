@@ -42,8 +42,8 @@ static Vector *rows_where(PyObject *module, PyObject *args) {
         const char *stripe = (const char *)status.bytes + at;
         if (status.length - at < STRIPE) stripe = memcpy(last_stripe, stripe, status.length - at);
         uint64_t chosen = is_constant(given) ? -(uint64_t)(given->bools[0] == wanted)
-                                             : match_portable((char *)given->bools + at, wanted);
-        chosen &= match_portable(stripe, LIVE) & first_bits(status.length - at);
+                                             : match_byte(false, (char *)given->bools + at, wanted);
+        chosen &= match_byte(false, stripe, LIVE) & first_bits(status.length - at);
         next = append_rows(next, at, chosen);
     }
     rows->length = next - rows->ints;

@@ -22,7 +22,7 @@
 #include <stdint.h>
 #include <string.h>
 
-#include "simd.h"
+#include "simd/simd.h"
 
 #define PADDING 64
 

@@ -16,26 +16,18 @@ typedef struct {
     uint64_t marks; /* those of the stripe that have not been passed */
 } Line;
 
-ALWAYS_INLINE uint64_t find_marks(const CsvReader *reader, const char *at, Match match) {
-    return match(at, reader->delimiter) | match(at, reader->quote) | match(at, reader->escape) |
-           match(at, '\n') | match(at, '\r');
+ALWAYS_INLINE uint64_t find_marks(bool simd, const CsvReader *reader, const char *at) {
+    return match_byte(simd, at, reader->delimiter) | match_byte(simd, at, reader->quote) |
+           match_byte(simd, at, reader->escape) | match_byte(simd, at, '\n') |
+           match_byte(simd, at, '\r');
 }
 
-static uint64_t find_marks_portable(const CsvReader *reader, const char *at) {
-    return find_marks(reader, at, match_portable);
-}
-
-#if HAVE_AVX2
-AVX2 static uint64_t find_marks_avx2(const CsvReader *reader, const char *at) {
-    return find_marks(reader, at, match_avx2);
-}
-#endif
+COMPILE_TWICE(uint64_t, find_marks, (const CsvReader *reader, const char *at), reader, at)
 
 /* Goes on from `at`, which is not beyond the end. */
 ALWAYS_INLINE void scan_from(const CsvReader *reader, Line *line, const char *at) {
     line->stripe = at;
-    line->marks =
-        WITH_SIMD(find_marks_avx2, find_marks_portable)(reader, at) & first_bits(line->end - at);
+    line->marks = WITH_SIMD(find_marks)(reader, at) & first_bits(line->end - at);
 }
 
 /* Passes the next mark from `line->at` on, and gives its address, or else the end. */

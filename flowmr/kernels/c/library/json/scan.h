@@ -36,27 +36,20 @@ ALWAYS_INLINE const char *skip_word(const char *at, const char *end, const char 
     return end - at >= size && !memcmp(at, word, size) ? at + size : NULL;
 }
 
-#if HAVE_AVX2
-/* Every x86-64 processor has these instructions, so their callers need not be compiled twice. */
-ALWAYS_INLINE uint32_t match_specials(const char *at, bool ascii_only) {
-    __m128i bytes = _mm_loadu_si128((const __m128i *)at);
-    __m128i found = _mm_cmpeq_epi8(bytes, _mm_set1_epi8('"')) |
-                    _mm_cmpeq_epi8(bytes, _mm_set1_epi8('\\')) |
-                    _mm_cmpeq_epi8(bytes, _mm_min_epu8(bytes, _mm_set1_epi8(' ' - 1)));
-    if (ascii_only) found |= bytes | _mm_cmpeq_epi8(bytes, _mm_set1_epi8(0x7f));
-    return _mm_movemask_epi8(found);
+ALWAYS_INLINE Lanes find_specials(const char *at, bool ascii_only) {
+    Lanes bytes = load_lanes(at);
+    Lanes found = (Lanes)((bytes == '"') | (bytes == '\\') | (bytes < ' '));
+    return ascii_only ? found | (Lanes)(bytes > '~') : found;
 }
-#endif
 
 /* The next quote, backslash or control character, or else `end`. With `ascii_only`, it also stops
  * at any byte after `~`. */
 ALWAYS_INLINE const char *next_special(const char *at, const char *end, bool ascii_only) {
-#if HAVE_AVX2
     for (; LIKELY(simd_enabled) && at < end; at += 32) {
-        uint32_t found = match_specials(at, ascii_only) | match_specials(at + 16, ascii_only) << 16;
+        uint32_t found =
+            mask_lanes(find_specials(at, ascii_only), find_specials(at + 16, ascii_only));
         if (LIKELY(found)) return Py_MIN(at + __builtin_ctz(found), end);
     }
-#endif
     for (; at < end; at += 8) {
         uint64_t word = load_word(at), quotes = word ^ EACH_BYTE('"');
         uint64_t slashes = word ^ EACH_BYTE('\\');

@@ -62,11 +62,11 @@ ALWAYS_INLINE bool may_follow(Subject s, const ByteSet *set, const char *at) {
 }
 
 /* The first place from `at` where a lazy run may end, or NULL. */
-ALWAYS_INLINE const char *extend_lazily(Classify classify, Subject s, const Instruction *step,
+ALWAYS_INLINE const char *extend_lazily(bool simd, Subject s, const Instruction *step,
                                         const char *at) {
     for (;; at = after_character(s, at)) {
         const char *from = at;
-        at = find_member(classify, step->other, at, s.end);
+        at = find_member(simd, step->other, at, s.end);
         s.run->fuel -= 1 + (size_t)(at - from) / BYTES_PER_STEP;
         if (may_follow(s, step->following, at)) return at;
         if (!member_at(s, step->members, at)) return NULL;
@@ -79,7 +79,7 @@ ALWAYS_INLINE const char *extend_lazily(Classify classify, Subject s, const Inst
 #define OFFSET(at) ((uint32_t)((at) - s.start))
 
 /* Tries for a match that starts at `start`. A failure leaves the optional groups unset. */
-ALWAYS_INLINE Outcome match_at(Classify classify, Subject s, Matcher *matcher, Frame *local_frames,
+ALWAYS_INLINE Outcome match_at(bool simd, Subject s, Matcher *matcher, Frame *local_frames,
                                const char *start) {
     Frame *frames = matcher->frames ? matcher->frames : local_frames;
     Stack stack = {frames, frames,
@@ -162,8 +162,9 @@ ALWAYS_INLINE Outcome match_at(Classify classify, Subject s, Matcher *matcher, F
         }
         case OP_RUN:
             shortest = at;
-            at = skip_members(classify, s, step->members, at);
-            if (UNLIKELY(at - shortest > BLOCK)) s.run->fuel -= (at - shortest) / BYTES_PER_STEP;
+            at = skip_members(simd, s, step->members, at);
+            if (UNLIKELY(at - shortest > HALF_STRIPE))
+                s.run->fuel -= (at - shortest) / BYTES_PER_STEP;
             REQUIRE(at - shortest >= step->minimum);
             if (step->flag) break;
             /* If that is within a character, no run ends there: `following` lacks such bytes. */
@@ -171,13 +172,13 @@ ALWAYS_INLINE Outcome match_at(Classify classify, Subject s, Matcher *matcher, F
         end_run:
             if (!may_follow(s, step->following, at)) {
             shorten_run:
-                REQUIRE(at = rfind_member(classify, step->following, shortest, at));
+                REQUIRE(at = rfind_member(simd, step->following, shortest, at));
             }
             if (at > shortest) PUSH(OFFSET(at), OFFSET(shortest));
             break;
         case OP_LAZY_RUN:
         extend_run:
-            REQUIRE(at = extend_lazily(classify, s, step, at));
+            REQUIRE(at = extend_lazily(simd, s, step, at));
             if (member_at(s, step->members, at)) PUSH(OFFSET(after_character(s, at)), 0);
             break;
         case OP_OPEN:
@@ -234,40 +235,29 @@ ALWAYS_INLINE Outcome match_at(Classify classify, Subject s, Matcher *matcher, F
 }
 
 /* The first place from `at` where a match may start, or NULL. */
-ALWAYS_INLINE const char *find_start(Classify classify, Subject s, const Regex *regex,
-                                     const char *at) {
+ALWAYS_INLINE const char *find_start(bool simd, Subject s, const Regex *regex, const char *at) {
     const Instruction *opening = regex->opening;
     if (opening->opcode == OP_START) return at == s.start ? at : NULL;
     if (opening->opcode == OP_LITERAL) return find_text(text_between(at, s.end), opening->literal);
-    return find_member(classify, regex->first, at, s.end);
+    return find_member(simd, regex->first, at, s.end);
 }
 
-ALWAYS_INLINE Outcome search(Classify classify, Run *run, Matcher *matcher) {
+ALWAYS_INLINE Outcome search(bool simd, Run *run, Matcher *matcher) {
     const Regex *regex = matcher->regex;
     const Subject s = subject_of(run, matcher);
     const bool anchored = matcher->method < BY_SEARCH;
     Frame local_frames[LOCAL_FRAMES];
     memset(matcher->slots, 0xFF, 2 * (regex->groups + 1) * sizeof *matcher->slots); /* UNSET */
     for (const char *at = s.start + matcher->at;;) {
-        if (!anchored && !(at = find_start(classify, s, regex, at))) return EXHAUSTED;
-        Outcome outcome = match_at(classify, s, matcher, local_frames, at);
+        if (!anchored && !(at = find_start(simd, s, regex, at))) return EXHAUSTED;
+        Outcome outcome = match_at(simd, s, matcher, local_frames, at);
         if (outcome != EXHAUSTED || anchored || at == s.end) return outcome;
         const char *past =
-            regex->skips_run ? skip_members(classify, s, regex->opening->members, at) : at;
+            regex->skips_run ? skip_members(simd, s, regex->opening->members, at) : at;
         at = past > at ? past : after_character(s, at);
     }
 }
 
-static Outcome search_portable(Run *run, Matcher *matcher) {
-    return search(classify_portable, run, matcher);
-}
+COMPILE_TWICE(Outcome, search, (Run *run, Matcher *matcher), run, matcher)
 
-#if HAVE_AVX2
-AVX2 static Outcome search_avx2(Run *run, Matcher *matcher) {
-    return search(classify_avx2, run, matcher);
-}
-#endif
-
-Outcome execute(Run *run, Matcher *matcher) {
-    return WITH_SIMD(search_avx2, search_portable)(run, matcher);
-}
+Outcome execute(Run *run, Matcher *matcher) { return WITH_SIMD(search)(run, matcher); }

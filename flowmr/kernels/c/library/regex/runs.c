@@ -4,10 +4,11 @@
 #include "text/byte_masks.h"
 
 /* Which of the `size` bytes at `at` are part of a member. `at` may be within a character. */
-ALWAYS_INLINE uint64_t mask_members(Classify classify, Subject s, CharClass *members,
-                                    const char *at, Py_ssize_t size) {
-    uint64_t stops = classify(&members->stops, at);
-    if (size > BLOCK) stops |= (uint64_t)classify(&members->stops, at + BLOCK) << BLOCK;
+ALWAYS_INLINE uint64_t mask_members(bool simd, Subject s, CharClass *members, const char *at,
+                                    Py_ssize_t size) {
+    uint64_t stops = match_set(simd, at, &members->stops);
+    if (size > HALF_STRIPE)
+        stops |= (uint64_t)match_set(simd, at + HALF_STRIPE, &members->stops) << HALF_STRIPE;
     uint64_t mask = ~stops & first_bits(size);
     if (!s.wide || !members->test || text_is_ascii((Text){at, size})) return mask;
     for (Py_ssize_t i = 0; i < size;) {
@@ -23,14 +24,13 @@ ALWAYS_INLINE uint64_t mask_members(Classify classify, Subject s, CharClass *mem
 }
 
 /* Gives how many edges it found. They come in pairs, and `matcher->at` moves past the last. */
-ALWAYS_INLINE uint32_t find_edges(Classify classify, Subject s, Matcher *matcher) {
+ALWAYS_INLINE uint32_t find_edges(bool simd, Subject s, Matcher *matcher) {
     uint32_t *out = matcher->edges;
     size_t base = matcher->at;
     uint64_t inside = 0;
     for (; base <= matcher->end && out < matcher->edges + MAX_EDGES; base += STRIPE) {
         Py_ssize_t size = Py_MIN(matcher->end - base, STRIPE);
-        uint64_t mask =
-            mask_members(classify, s, matcher->regex->runs.members, s.start + base, size);
+        uint64_t mask = mask_members(simd, s, matcher->regex->runs.members, s.start + base, size);
         out = append_offsets(out, base, mask ^ (mask << 1 | inside), 8);
         inside = mask >> 63;
     }
@@ -54,12 +54,12 @@ ALWAYS_INLINE uint32_t filter_runs(Subject s, const Runs *runs, uint32_t *edges,
     return kept;
 }
 
-ALWAYS_INLINE Outcome fill_edges(Classify classify, Run *run, Matcher *matcher) {
+ALWAYS_INLINE Outcome fill_edges(bool simd, Run *run, Matcher *matcher) {
     const Subject s = subject_of(run, matcher);
     const Runs *runs = &matcher->regex->runs;
     matcher->last_group = matcher->regex->groups;
     while (matcher->at < matcher->end) {
-        uint32_t count = find_edges(classify, s, matcher);
+        uint32_t count = find_edges(simd, s, matcher);
         TRY(spend(run, count));
         if (runs->minimum > 1 || runs->not_before || runs->not_after) {
             count = filter_runs(s, runs, matcher->edges, count);
@@ -70,16 +70,6 @@ ALWAYS_INLINE Outcome fill_edges(Classify classify, Run *run, Matcher *matcher) 
     return EXHAUSTED;
 }
 
-static Outcome fill_portable(Run *run, Matcher *matcher) {
-    return fill_edges(classify_portable, run, matcher);
-}
+COMPILE_TWICE(Outcome, fill_edges, (Run *run, Matcher *matcher), run, matcher)
 
-#if HAVE_AVX2
-AVX2 static Outcome fill_avx2(Run *run, Matcher *matcher) {
-    return fill_edges(classify_avx2, run, matcher);
-}
-#endif
-
-Outcome find_runs(Run *run, Matcher *matcher) {
-    return WITH_SIMD(fill_avx2, fill_portable)(run, matcher);
-}
+Outcome find_runs(Run *run, Matcher *matcher) { return WITH_SIMD(fill_edges)(run, matcher); }

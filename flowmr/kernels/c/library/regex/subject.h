@@ -36,10 +36,9 @@ ALWAYS_INLINE bool member_before(Subject s, CharClass *members, const char *at) 
 }
 
 /* The end of the run of members that starts at `at`. */
-ALWAYS_INLINE const char *skip_members(Classify classify, Subject s, CharClass *members,
-                                       const char *at) {
+ALWAYS_INLINE const char *skip_members(bool simd, Subject s, CharClass *members, const char *at) {
     for (;;) {
-        at = find_member(classify, &members->stops, at, s.end);
+        at = find_member(simd, &members->stops, at, s.end);
         const char *stop = at;
         while (UNLIKELY((uint8_t)*at >= 0x80) && member_at(s, members, at)) {
             at = after_character(s, at);
