@@ -539,12 +539,22 @@ class MachineFold:
 
 # ring.c
 
+class Doorbell:
+    """Which of one process's peers have news for it. It takes a word, and a bit for each peer."""
+
+    def __new__(cls, memory: BytesLike, /) -> Doorbell: ...
+    def ring(self, peer: int, /) -> bool:
+        """Note that `peer` has news. Gives whether the owner must be woken."""
+
+    def answer(self) -> list[int]:
+        """For the owner: the peers that have rung since it last answered."""
+
 class Ring:
-    """One end of a byte ring. After a short read or write, wait until the other end wakes it."""
+    """One end of a byte ring. After a short write, wait until the reader says there is room."""
 
     def __new__(cls, memory: BytesLike, /) -> Ring: ...
-    def write(self, data: BytesLike, /) -> tuple[int, bool]:
-        """Copy in what fits. Gives the count, and whether the reader must be woken."""
+    def write(self, data: BytesLike, /) -> int:
+        """Copy in what fits, and give the count."""
 
     def read_into(self, target: BytesLike, /) -> tuple[int, bool]:
         """Copy out what is there. Gives the count, and whether the writer must be woken."""

@@ -11,7 +11,7 @@ import pytest
 from support.run_python import python
 
 from flowmr.channels.mesh import Mesh, MeshHandles
-from flowmr.kernels._native import Ring
+from flowmr.kernels._native import Doorbell, Ring
 
 ROOT = Path(__file__).parents[2]
 
@@ -34,7 +34,7 @@ def test_a_ring_is_a_bounded_queue_of_bytes():
     ring, rng, model = Ring(mmap.mmap(-1, 256 + 61)), random.Random(1), bytearray()
     for _ in range(5000):
         data = rng.randbytes(rng.randrange(90))
-        written, _ = ring.write(data)
+        written = ring.write(data)
         assert written == min(len(data), 61 - len(model))
         model += data[:written]
         room = bytearray(rng.randrange(90))
@@ -43,13 +43,30 @@ def test_a_ring_is_a_bounded_queue_of_bytes():
         del model[:read]
 
 
-def test_a_side_is_woken_once_and_only_if_it_sleeps():
+def test_a_writer_is_woken_once_and_only_if_it_lacked_room():
     ring = Ring(mmap.mmap(-1, 256 + 4))
-    assert [ring.write(b"a"), ring.write(b"b")] == [(1, True), (1, False)]
+    assert ring.write(b"ab") == 2
     assert ring.read_into(bytearray(1)) == (1, False)
-    assert ring.write(b"cdef") == (3, False)
-    assert ring.read_into(bytearray(9)) == (4, True)
-    assert ring.write(b"f") == (1, True)
+    assert ring.write(b"cdef") == 3
+    assert [ring.read_into(bytearray(2)) for _ in "12"] == [(2, True), (2, False)]
+
+
+def test_a_ring_whose_reader_keeps_up_touches_only_its_start():
+    memory = mmap.mmap(-1, 256 + 1000)
+    ring = Ring(memory)
+    for _ in range(50):
+        ring.write(b"x" * 30)
+        ring.read_into(bytearray(30))
+    assert memory[256:] == b"x" * 30 + bytes(970)
+
+
+def test_a_doorbell_wakes_once_and_names_just_the_peers_that_rang():
+    bell = Doorbell(mmap.mmap(-1, 8 + 16))
+    assert [bell.ring(peer) for peer in (127, 3, 64, 3)] == [True, False, False, False]
+    assert [bell.answer(), bell.answer()] == [[3, 64, 127], []]
+    assert bell.ring(0)
+    with pytest.raises(IndexError):
+        bell.ring(128)
 
 
 @pytest.mark.parametrize("ahead", [1, 64], ids=["each side sleeps in turn", "both sides busy"])
@@ -69,7 +86,7 @@ async def test_two_processes_keep_order_and_content_across_many_wrap_arounds(ahe
         for n, message in enumerate(messages):
             assert await replies.get() == (1, message[::-1])
             if n + ahead < len(messages):
-                mesh.send(1, messages[n + ahead])
+                mesh.send(1, messages[n + ahead][:5], messages[n + ahead][5:])
         mesh.detach()
     handles.close()
     assert replies.empty()

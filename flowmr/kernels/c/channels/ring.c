@@ -1,12 +1,15 @@
 /* A single-producer, single-consumer byte ring in memory that two processes share.
  *
- * Layout: [tail, reader_awake | head, writer_asleep | data], each header half on its own
- * 128-byte line. `tail` and `head` count all bytes ever written and read. Fresh memory is zero,
- * which is an empty ring whose reader is asleep.
+ * Layout: [tail, origin | head, writer_asleep | data], each header half on its own 128-byte line.
+ * `tail` and `head` count all bytes ever written and read, and the byte numbered `origin` went to
+ * the start of the data. Fresh memory is zero, which is an empty ring.
  *
- * A side that finds nothing to do marks itself asleep, then checks the ring again; the other side
- * publishes its position, then checks that mark. All four accesses are sequentially
- * consistent, so at least one side sees the other and no wake-up is lost.
+ * A writer that finds the ring empty moves `origin` up to `tail`. So a ring whose reader keeps up
+ * touches only its first pages, and the rest are never allocated.
+ *
+ * A writer that lacks room marks itself asleep, then checks the ring again; the reader publishes
+ * its position, then checks that mark. All four accesses are sequentially consistent, so at least
+ * one side sees the other and no wake-up is lost.
  */
 #include "module.h"
 
@@ -14,7 +17,7 @@
 
 typedef struct {
     _Alignas(128) _Atomic uint64_t tail;
-    _Atomic uint32_t reader_awake;
+    _Atomic uint64_t origin;
     _Alignas(128) _Atomic uint64_t head;
     _Atomic uint32_t writer_asleep;
 } RingHeader;
@@ -53,6 +56,10 @@ static size_t filled(Ring *ring) {
     return atomic_load(&ring->header->tail) - atomic_load(&ring->header->head);
 }
 
+static size_t offset_of(Ring *ring, uint64_t position) {
+    return (position - atomic_load(&ring->header->origin)) % ring->capacity;
+}
+
 static PyObject *ring_write(Ring *ring, PyObject *source) {
     Py_buffer bytes;
     if (PyObject_GetBuffer(source, &bytes, PyBUF_SIMPLE) < 0) return NULL;
@@ -61,24 +68,23 @@ static PyObject *ring_write(Ring *ring, PyObject *source) {
     size_t room = ring->capacity - filled(ring);
     size_t count = Py_MIN(room, (size_t)bytes.len);
     uint64_t tail = atomic_load(&header->tail);
-    size_t at = tail % ring->capacity, first = Py_MIN(count, ring->capacity - at);
+    if (room == ring->capacity) atomic_store(&header->origin, tail);
+    size_t at = offset_of(ring, tail), first = Py_MIN(count, ring->capacity - at);
     memcpy(ring->data + at, bytes.buf, first);
     memcpy(ring->data, (char *)bytes.buf + first, count - first);
     PyBuffer_Release(&bytes);
     atomic_store(&header->tail, tail + count);
-    int wake = count && !atomic_exchange(&header->reader_awake, 1);
-    return Py_BuildValue("nO", (Py_ssize_t)count, wake ? Py_True : Py_False);
+    return PyLong_FromSize_t(count);
 }
 
 static PyObject *ring_read_into(Ring *ring, PyObject *target) {
     Py_buffer bytes;
     if (PyObject_GetBuffer(target, &bytes, PyBUF_WRITABLE) < 0) return NULL;
     RingHeader *header = ring->header;
-    if (filled(ring) < (size_t)bytes.len) atomic_store(&header->reader_awake, 0);
     size_t ready = filled(ring);
     size_t count = Py_MIN(ready, (size_t)bytes.len);
     uint64_t head = atomic_load(&header->head);
-    size_t at = head % ring->capacity, first = Py_MIN(count, ring->capacity - at);
+    size_t at = offset_of(ring, head), first = Py_MIN(count, ring->capacity - at);
     memcpy(bytes.buf, ring->data + at, first);
     memcpy((char *)bytes.buf + first, ring->data, count - first);
     PyBuffer_Release(&bytes);
