@@ -13,6 +13,7 @@ import pickle
 import sys
 import threading
 from collections.abc import Callable
+from contextvars import ContextVar
 from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary, WeakSet, WeakValueDictionary
@@ -24,6 +25,8 @@ loads = pickle.loads
 _lock = threading.Lock()
 _names: WeakKeyDictionary[type, str] = WeakKeyDictionary()
 _classes: WeakValueDictionary[str, type] = WeakValueDictionary()
+# After `keep_own_classes`, copies are here and not in `_classes`.
+_own_classes: ContextVar[WeakValueDictionary[str, type]] = ContextVar("flowmr.classes")
 _names_given: set[str] = set()
 # Classes that were made here by unpickling, and those of them that have no attributes yet.
 _copies: WeakSet[type] = WeakSet()
@@ -35,6 +38,11 @@ def dumps(value: object, *, refresh_classes: bool = False) -> bytes:
     file = io.BytesIO()
     Pickler(file, refresh_classes).dump(value)
     return file.getvalue()
+
+
+def keep_own_classes() -> None:
+    """Give this context its own copies of classes, so that it refreshes none that others use."""
+    _own_classes.set(WeakValueDictionary())
 
 
 class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
@@ -78,18 +86,22 @@ def _name_of(cls: type) -> str:
 
 def _register(cls: type, name: str) -> None:
     _names[cls] = name
-    _classes[name] = cls
+    (_own_classes.get(_classes) if cls in _copies else _classes)[name] = cls
     _names_given.add(name)
 
 
 def _find_class(name: str, create: Callable[..., type], arguments: tuple[Any, ...]) -> type:
     """The class that this process has under `name`, or else an empty copy for `_settle`."""
     with _lock:
-        cls = _classes.get(name) or _find_in_script(name)
+        cls = _classes.get(name)
+        if (own := _own_classes.get(None)) is not None and (cls is None or cls in _copies):
+            # Given its tracking id, cloudpickle would find the copy of another context.
+            cls, arguments = own.get(name), (*arguments[:-2], None, arguments[-1])
+        cls = cls or _find_in_script(name)
         if cls is None:
             cls = create(*arguments)
-            _register(cls, name)
             _copies.add(cls)
+            _register(cls, name)
             _empty_copies.add(cls)
         return cls
 

@@ -16,7 +16,7 @@ _WORKER, _DRIVER = 0, 1
 
 
 @asynccontextmanager
-async def inline(options: Options) -> AsyncIterator[WorkerGroup]:
+async def inline(options: Options, group: object) -> AsyncIterator[WorkerGroup]:
     loop = asyncio.get_running_loop()
 
     def transmit(peer: int, message: RouterMessage) -> None:

@@ -22,7 +22,7 @@ from flowmr.api.runner.signals import stop_on_signal
 from flowmr.api.runner.skip_warnings import SkipWarnings
 from flowmr.config.precedence import current_options
 from flowmr.engines.factory import make_driver
-from flowmr.engines.local import pool
+from flowmr.engines.local import placement
 from flowmr.errors import FlowError
 from flowmr.insight.hooks import ActionHooks, attached_hooks
 from flowmr.insight.progress.observer import show_progress
@@ -154,4 +154,4 @@ def _shut_down() -> None:
             action.cancel_at_exit()
         wait([action.outcome for action in actions], _CLEAN_UP_SECONDS)
     finally:
-        pool.kill_all()
+        placement.kill_all()

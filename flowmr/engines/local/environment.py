@@ -5,9 +5,16 @@ from __future__ import annotations
 import importlib.util
 import os
 import sys
+import threading
 import time
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import TypeAlias
+
+# When a file's content or metadata last changed, and its size. None if there is no such file.
+Stamp: TypeAlias = tuple[int, int] | None
+# A module's name, its file, and that file's stamp when it was imported.
+ImportedModule: TypeAlias = tuple[str, str, Stamp]
 
 
 @dataclass(frozen=True)
@@ -28,30 +35,48 @@ class Environment:
             os.environ.update(self.variables)
             time.tzset()
         sys.path[:], sys.argv[:] = self.path, self.arguments
-        importlib.invalidate_caches()
 
 
-class ImportTracker:
-    """Finds the modules that users' functions have imported in a worker, to detect later edits."""
+class WorkerEnvironment:
+    """What all the lanes of a worker share: one `Environment`, and the modules that it imported."""
 
     def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._owner: int | None = None
         self._seen = set(sys.modules)
+        self._seen_at = 0
+        self._imported: list[ImportedModule] = []
 
-    def newly_loaded(self) -> dict[str, tuple[str, tuple[int, int] | None]]:
-        """Each module imported since the last call: its file, and that file's time and size."""
-        fresh, self._seen = sys.modules.keys() - self._seen, set(sys.modules)
-        files = {name: _file_of(name) for name in fresh}
-        return {
-            name: (file, _file_stamp(file))
-            for name, file in files.items()
-            if file
-            and name.partition(".")[0] not in {"flowmr", *sys.stdlib_module_names}
-            # Upgrading a package rewrites its top file too, so only that one is watched.
-            and not ("site-packages" in file and "." in name)
-        }
+    def enter(self, environment: Environment, owner: int) -> None:
+        """`owner` is the run that found the pool idle. Those that join it change nothing."""
+        with self._lock:
+            if owner != self._owner:
+                self._owner, self._seen_at = owner, time.time_ns()
+                environment.apply()
+        importlib.invalidate_caches()
+
+    def imported_modules(self) -> list[ImportedModule]:
+        """Those that users' functions have imported, so that the driver can detect later edits."""
+        with self._lock:
+            since, self._seen_at = self._seen_at, time.time_ns()
+            before, self._seen = self._seen, set(sys.modules)
+            for name in self._seen - before:
+                if (file := _file_of(name)) and _is_watched(name, file):
+                    stamp = _file_stamp(file)
+                    if stamp and stamp[0] > since:
+                        stamp = 0, 0  # It may have changed after its import, so nothing matches.
+                    self._imported.append((name, file, stamp))
+            return list(self._imported)
 
 
-def module_changed(name: str, file: str, stamp: tuple[int, int] | None) -> bool:
+def _is_watched(name: str, file: str) -> bool:
+    package = name.partition(".")[0]
+    # Upgrading a package rewrites its top file too, so only that one is watched.
+    is_installed_part = "site-packages" in file and name != package
+    return package != "flowmr" and package not in sys.stdlib_module_names and not is_installed_part
+
+
+def module_changed(name: str, file: str, stamp: Stamp) -> bool:
     """Whether a module that a worker holds has been edited, or its name means another file."""
     if _file_stamp(file) == stamp:
         return _file_of(name) not in (None, file)
@@ -61,12 +86,12 @@ def module_changed(name: str, file: str, stamp: tuple[int, int] | None) -> bool:
     return True
 
 
-def _file_stamp(file: str) -> tuple[int, int] | None:
+def _file_stamp(file: str) -> Stamp:
     try:
         status = os.stat(file)
     except OSError:
         return None
-    return status.st_mtime_ns, status.st_size
+    return status.st_ctime_ns, status.st_size
 
 
 def _file_of(name: str) -> str | None:

@@ -5,7 +5,7 @@ flowmr too, so this module must import little. When it forks, it has no threads 
 code.
 
     driver ── control ──► fork server ── forks ──► workers
-       └───── lifeline ───────┴───────────────────────┘
+       └───── lifeline ───────┘
 
 The control socket carries one request for workers, and then an event as each starts or exits.
 Nothing is sent on the lifeline socket: when the driver's end closes, all the processes end.
@@ -24,14 +24,11 @@ from collections.abc import Callable
 from contextlib import suppress
 
 import flowmr
+from flowmr.engines.local.descriptors import send_request
 from flowmr.operators.memory import file_exchange
 
-# The bytes of a ring, and how many descriptors there are in all.
-FORK_REQUEST = struct.Struct("qq")
 # Whether a worker has exited; its number; and its exit status if so, else its process id.
 WORKER_EVENT = struct.Struct("?ii")
-# The kernel limits the descriptors in one message (to 253 on Linux).
-DESCRIPTORS_PER_MESSAGE = 200
 _BOOT = (
     "import gc, sys; gc.disable(); sys.path[:] = {!r}; "
     "from flowmr.engines.local.fork_server import main; main({}, {}, {})"
@@ -61,12 +58,10 @@ class ForkServer:
                 start_new_session=True,
             )
 
-    def request_workers(self, ring_bytes: int, descriptors: list[int]) -> None:
-        """Ask for the workers of a mesh. It does not wait for them."""
+    def request_workers(self, controls: list[int], ring_bytes: int, mesh: list[int]) -> None:
+        """Ask for a worker for each control socket, all on one mesh. It does not wait for them."""
         self._has_workers = True
-        for start in range(0, len(descriptors), DESCRIPTORS_PER_MESSAGE):
-            some = descriptors[start : start + DESCRIPTORS_PER_MESSAGE]
-            socket.send_fds(self.control, [FORK_REQUEST.pack(ring_bytes, len(descriptors))], some)
+        send_request(self.control, (len(controls), ring_bytes, 0), [*controls, *mesh])
 
     def read_event(self) -> tuple[bool, int, int] | None:
         """The next `WORKER_EVENT`, or None if the fork server itself has died."""

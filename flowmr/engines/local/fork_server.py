@@ -14,6 +14,7 @@ from typing import NoReturn
 
 from flowmr.channels.mesh import MeshHandles
 from flowmr.engines.local import fork_client, worker_process
+from flowmr.engines.local.descriptors import receive_request
 from flowmr.operators.memory import file_exchange
 
 # Modules that most jobs need. They are imported, in this order, until the driver asks for workers.
@@ -42,15 +43,17 @@ def main(control_descriptor: int, lifeline: int, files: int) -> NoReturn:
     for name in _PRELOADED:
         if not fork_client.is_readable(control):
             importlib.import_module(f"flowmr.{name}")
-    handles = _receive_request(control)
-    for descriptor in (lifeline, *handles.descriptors()):
-        os.set_inheritable(descriptor, False)
+    try:
+        (count, ring_bytes, _), descriptors = receive_request(control)
+    except ConnectionError:
+        os._exit(0)
+    handles = MeshHandles.of(ring_bytes, descriptors[count:])
+    os.set_inheritable(lifeline, False)
     # A collection in a worker would write to every object, and so copy the pages that they share.
     gc.freeze()
     gc.enable()
     workers = {
-        _fork_worker(node, control, lifeline, handles): node
-        for node in range(len(handles.wake_readers) - 1)
+        _fork_worker(node, descriptors[node:count], control, handles): node for node in range(count)
     }
     threading.Thread(target=_kill_with_driver, args=(lifeline, workers), daemon=True).start()
     signal.signal(signal.SIGUSR1, lambda number, _: _forward_signal(workers, number))
@@ -63,30 +66,25 @@ def main(control_descriptor: int, lifeline: int, files: int) -> NoReturn:
     os._exit(0)
 
 
-def _receive_request(control: socket.socket) -> MeshHandles:
-    descriptors: list[int] = []
-    while True:
-        data, some, _, _ = socket.recv_fds(
-            control, fork_client.FORK_REQUEST.size, fork_client.DESCRIPTORS_PER_MESSAGE
-        )
-        if not data:
-            os._exit(0)
-        ring_bytes, count = fork_client.FORK_REQUEST.unpack(data)
-        descriptors += some
-        if len(descriptors) == count:
-            return MeshHandles.of(ring_bytes, descriptors)
+def _fork_worker(
+    node: int, sockets: list[int], control: socket.socket, handles: MeshHandles
+) -> int:
+    """A worker leads a process group, which holds any programs that it starts.
 
-
-def _fork_worker(node: int, control: socket.socket, lifeline: int, handles: MeshHandles) -> int:
-    """A worker leads a process group, which holds any programs that it starts."""
+    It alone keeps the first of `sockets`, so that the driver's end of that closes when it dies.
+    """
+    its_socket, *later_sockets = sockets
     pid = os.fork()
     with suppress(OSError):  # Parent and child both set it, so neither waits for the other.
         os.setpgid(pid, pid)
     if pid:
+        os.close(its_socket)
         return pid
     try:
         control.close()
-        worker_process.main(node, lifeline, handles)
+        for descriptor in later_sockets:
+            os.close(descriptor)
+        worker_process.main(node, socket.socket(fileno=its_socket), handles)
     except BaseException:
         traceback.print_exc()
     os._exit(1)

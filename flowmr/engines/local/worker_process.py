@@ -1,4 +1,4 @@
-"""A worker process: it serves one run after another, and dies with its driver."""
+"""A worker process: it serves runs on its lanes, and dies with its driver."""
 
 from __future__ import annotations
 
@@ -7,93 +7,70 @@ import gc
 import io
 import os
 import signal
+import socket
 import sys
 import threading
 import traceback
 from types import FrameType
-from typing import Any
+from typing import NoReturn
 
 import uvloop
 
-from flowmr.channels.mesh import Mesh, MeshHandles
-from flowmr.channels.router import Router
-from flowmr.config.options import Options
-from flowmr.engines.local.environment import Environment, ImportTracker
-from flowmr.engines.local.transport import decode_message, make_router
-from flowmr.operators.context import Context
-from flowmr.runtime.messages import WorkerReport
-from flowmr.runtime.worker.service import Worker
+from flowmr.channels.mesh import MeshHandles
+from flowmr.engines.local.control import ANSWER, Request
+from flowmr.engines.local.descriptors import receive_request
+from flowmr.engines.local.environment import WorkerEnvironment
+from flowmr.engines.local.worker_lane import ExtraLane, WorkerLane
 
 # Batches make many objects that live briefly and hold no cycles, so collecting often is a waste.
 GC_THRESHOLD = 100_000
+# A lane waits this long for the GIL after each system call, if another lane is computing.
+_SWITCH_SECONDS = 0.0005
 
 
-class ProcessWorker(Worker):
-    imports: ImportTracker
-
-    async def finish(self) -> WorkerReport:
-        try:
-            return await super().finish()
-        finally:
-            sys.stdout.flush()
-            sys.stderr.flush()
-
-    async def newly_loaded(self) -> Any:
-        return self.imports.newly_loaded()
-
-
-class _Dispatcher:
-    """Makes a `Worker` for each run, and passes that run's messages to its router."""
-
-    def __init__(self, handles: MeshHandles, node: int) -> None:
-        self._mesh = Mesh(handles, node)
-        self._node, self._workers = node, len(handles.wake_writers) - 1
-        self._imports = ImportTracker()
-        self._run = -1
-        self._router: Router | None = None
-
-    async def serve(self) -> None:
-        self._mesh.attach(self._on_message)
-        await asyncio.Event().wait()
-
-    def _on_message(self, peer: int, data: bytearray) -> None:
-        try:
-            run, message = decode_message(data)
-            if message[0] == "begin":
-                self._begin(run, *message[2])
-            elif self._router and run == self._run:
-                self._router.deliver(peer, message)
-        except BaseException:
-            # The sender would wait for ever for a reply, but the driver does notice an exit.
-            traceback.print_exc()
-            os._exit(1)
-
-    def _begin(self, run: int, options: Options, environment: Environment) -> None:
-        environment.apply()
-        self._run, self._router = run, make_router(self._mesh, self._node, run)
-        worker = ProcessWorker(Context(options, self._node, self._workers), self._router)
-        worker.imports = self._imports
-
-
-def main(node: int, lifeline: int, handles: MeshHandles) -> None:
-    threading.Thread(target=_die_with_driver, args=(lifeline,), daemon=True).start()
+def main(node: int, control: socket.socket, handles: MeshHandles) -> None:
+    environment = WorkerEnvironment()
+    threading.Thread(target=_obey_driver, args=(control, node, environment), daemon=True).start()
     signal.signal(signal.SIGUSR1, _interrupt_function)
     sys.unraisablehook = _report_unraisable
     if isinstance(sys.stdout, io.TextIOWrapper):
         # Whole lines, so that what workers print does not mingle.
         sys.stdout.reconfigure(line_buffering=True, write_through=False)
     gc.set_threshold(GC_THRESHOLD)
-    uvloop.run(_Dispatcher(handles, node).serve())
+    uvloop.run(WorkerLane(handles, node, environment).serve())
 
 
-def _die_with_driver(lifeline: int) -> None:
-    """The fork server kills the workers too, but it may itself have been killed."""
-    os.read(lifeline, 1)
-    os.killpg(0, signal.SIGKILL)
+def _obey_driver(control: socket.socket, node: int, environment: WorkerEnvironment) -> None:
+    try:
+        _serve_requests(control, node, environment)
+    except ConnectionError:
+        # The driver has gone. The fork server kills the workers too, unless it has been killed.
+        os.killpg(0, signal.SIGKILL)
+    except BaseException:
+        traceback.print_exc()
+        os._exit(1)
+
+
+def _serve_requests(control: socket.socket, node: int, environment: WorkerEnvironment) -> NoReturn:
+    lanes: dict[int, ExtraLane] = {}
+    usual_switch_seconds = sys.getswitchinterval()
+    while True:
+        (request, number, ring_bytes), descriptors = receive_request(control)
+        if request == Request.PING:
+            control.sendall(ANSWER.pack(number))
+        elif request == Request.OPEN_LANE:
+            sys.setswitchinterval(_SWITCH_SECONDS)
+            lanes[number] = ExtraLane(MeshHandles.of(ring_bytes, descriptors), node, environment)
+        elif request == Request.INTERRUPT and number in lanes:
+            lanes[number].interrupt()
+        elif request == Request.CLOSE_LANE and number in lanes:
+            lanes.pop(number).close()
+            if not lanes:
+                sys.setswitchinterval(usual_switch_seconds)
 
 
 def _interrupt_function(number: int, frame: FrameType | None) -> None:
-    """Handles SIGUSR1, which means that the run is over but a function still blocks the loop."""
+    """Handles SIGUSR1, which means that the main lane's run is over but a function blocks it."""
     if asyncio.current_task():
         raise asyncio.CancelledError
 

@@ -24,6 +24,11 @@ if TYPE_CHECKING:
 class WorkerDied(Exception):
     """Ends an attempt. The driver decides whether to make another."""
 
+    def __init__(self, description: str, group: object = None) -> None:
+        super().__init__(description)
+        # If another run may be to blame: the isolation group in which this one retries, for free.
+        self.group = group
+
 
 class Driver(ABC):
     """Runs one action, from its first split to its commit."""

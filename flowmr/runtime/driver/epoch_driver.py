@@ -69,6 +69,9 @@ class EpochDriver(Driver):
         self._scans: dict[str, Scan] = {}
         self._fingerprint: Fingerprint | None = None
         self._epochs: EpochTimer | None = None
+        self._one_shot = any(not scan.logical.source.rewinds for scan in self.plan.scans)
+        # A run that could not go on after another run's crash shares its workers with none.
+        self._group = None if self._can_repeat() else object()
 
     @property
     def counters(self) -> Counters:
@@ -85,8 +88,7 @@ class EpochDriver(Driver):
             inputs = await stack.enter_async_context(AsyncExitStack())
             await self._open_scans(inputs)
             clear = await self._open_checkpoint(stack) if self.options.checkpoint else None
-            one_shot = any(not scan.logical.source.rewinds for scan in self.plan.scans)
-            needed = clear or self.continuous or (one_shot and self.options.worker_retries)
+            needed = clear or self.continuous or (self._one_shot and self.options.worker_retries)
             self._epochs = EpochTimer(bool(needed) and self._recoverable, self.continuous)
             stack.callback(self._state.close)
             stack.callback(self.dead_letters.close)
@@ -104,6 +106,13 @@ class EpochDriver(Driver):
                 clear()
             await self._sink_thread.call(self.sink.close, bool(clear) and self.continuous)
             return result
+
+    def _can_repeat(self) -> bool:
+        traits = self.plan.logical.root.traits
+        loses_input = self._one_shot and not self.options.worker_retries
+        same_order = traits.ordered and traits.repeatable
+        loses_place = self.sink.shows_output_early and not same_order
+        return self._recoverable and not loses_input and not loses_place
 
     async def _open_scans(self, stack: AsyncExitStack) -> None:
         may_retry = self._recoverable and self.options.worker_retries > 0
@@ -149,9 +158,12 @@ class EpochDriver(Driver):
                     await self._attempt()
                 return await self._assemble_output()
             except WorkerDied as death:
-                if self.retries == self.options.worker_retries or not self._recoverable:
+                if death.group:
+                    self._group = death.group
+                elif self.retries < self.options.worker_retries and self._recoverable:
+                    self.retries += 1
+                else:
                     raise WorkerError(f"{death}\n  {self._why_no_retry()}") from None
-                self.retries += 1
                 self._state = self._state.rolled_back()
 
     def _why_no_retry(self) -> str:
@@ -166,7 +178,7 @@ class EpochDriver(Driver):
         assert self._epochs
         self._epochs.begin_attempt()
         add_report = partial(self._add_report, self._state.counters)
-        async with self._engine(self.options) as workers:
+        async with self._engine(self.options, self._group) as workers:
             self.attempt = Attempt(
                 self.options,
                 workers,
@@ -189,7 +201,7 @@ class EpochDriver(Driver):
     async def _assemble_output(self) -> None:
         """This follows the last epoch, so a worker's death here does not repeat the flow."""
         if self.sink.has_tasks("commit"):
-            async with self._engine(self.options) as workers:
+            async with self._engine(self.options, self._group) as workers:
                 tasks = SinkTaskRunner(self.sink, self._sink_thread, workers)
                 await workers.scope.run(tasks.run("commit"))
 

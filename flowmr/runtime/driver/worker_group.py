@@ -19,7 +19,8 @@ from flowmr.runtime.worker.service import Worker
 T = TypeVar("T")
 A = ParamSpec("A")
 
-Engine: TypeAlias = Callable[[Options], AbstractAsyncContextManager["WorkerGroup"]]
+# The second argument is an isolation group, or None. Only runs of one group may share workers.
+Engine: TypeAlias = Callable[[Options, object], AbstractAsyncContextManager["WorkerGroup"]]
 
 
 class WorkerGroup:

@@ -24,5 +24,12 @@ Outcome check_interrupt(Run *run) {
     run->fuel = STEPS_BETWEEN_CHECKS;
     /* Lets another thread run, such as the one that would end this process. */
     PyEval_RestoreThread(PyEval_SaveThread());
+    /* Signals reach only the main thread. Any other is interrupted by this field. */
+    PyThreadState *thread = PyThreadState_Get();
+    if (thread->async_exc) {
+        PyErr_SetNone(thread->async_exc);
+        Py_CLEAR(thread->async_exc);
+        return ABANDONED;
+    }
     return PyErr_CheckSignals() < 0 ? ABANDONED : DONE;
 }
