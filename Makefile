@@ -15,7 +15,7 @@ STAMP := $(VENV)/installed-
 # Each released commit is unpacked and installed in a directory of its own.
 RELEASES := $(patsubst %,$(VENV)/released/%/installed,$(shell cat tests/released/commits.txt))
 
-.PHONY: demo test test-all test-released lint postgresql chromium clean
+.PHONY: demo test test-all test-released lint postgresql chromium qemu clean
 .NOTPARALLEL:
 
 demo: $(STAMP)flowmr
@@ -43,6 +43,10 @@ postgresql:
 
 chromium:
 	@command -v chromium || { $(APT_INSTALL) $@; }
+
+qemu:
+	@command -v qemu-aarch64 && command -v aarch64-linux-gnu-gcc || \
+		{ $(APT_INSTALL) qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross; }
 
 clean:
 	rm -rf $(VENV) build dist flowmr.egg-info flowmr/kernels/*.so
