@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from flowmr.batch import Batch
 from flowmr.config.options import Options
@@ -13,12 +13,19 @@ from flowmr.operators.calls.on_error import OnError
 from flowmr.operators.context import Context
 from flowmr.pushdown import Pushdown
 
+if TYPE_CHECKING:
+    from concurrent.futures import Future
+
+T = TypeVar("T")
+
 
 class Split(ABC):
     """A picklable piece of input: either where to find it, or its content. `str` names it."""
 
     # In its cursor's unit: bytes, rows or ranges.
     size: int
+    # It could not be cut to the size that was asked for, so no other split should queue behind it.
+    oversized = False
 
     def file_name(self) -> str | None:
         """The name of the one file that all its records come from, if a live source knows it."""
@@ -33,6 +40,17 @@ class Split(ABC):
         return self
 
 
+class Mappers(Protocol):
+    """What a cursor may ask of the workers that read its splits."""
+
+    @property
+    def rate(self) -> float:
+        """How much one mapper gets through in a second, in the cursor's unit; 0 until known."""
+
+    def submit(self, function: Callable[[], T]) -> Future[T]:
+        """Have some worker call it. If that fails, the future is never done."""
+
+
 class Cursor(ABC):
     """One pass over a source, which gives its splits in order.
 
@@ -44,6 +62,8 @@ class Cursor(ABC):
     # The largest split that keeps to `chunk_size`, and a good size for the first split.
     max_split_size: int
     first_split_size: int = 1
+    # Set before the first `take`, by an engine whose workers can be reached.
+    mappers: Mappers | None = None
 
     @abstractmethod
     def take(self, size: int) -> Split | None:

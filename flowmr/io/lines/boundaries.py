@@ -3,25 +3,28 @@
 from __future__ import annotations
 
 from contextlib import ExitStack
+from time import perf_counter
 from typing import BinaryIO, cast
 
 from flowmr.io.files.byte_stream import ByteStream, open_stream, truncated_error
 from flowmr.io.files.paths import InputFile, translate_read_errors
 from flowmr.io.files.pipes import PipeReader
+from flowmr.io.lines.record_index import STEP, RecordIndex
 from flowmr.io.lines.segments import MAX_RECORD, LineFormat, RecordEndScanner, SegmentReader
-from flowmr.io.lines.splits import RangeSplit
+from flowmr.io.lines.splits import RangeSplit, skip_text
+from flowmr.io.protocols import Mappers
 from flowmr.kernels._native import unambiguous_record_end
 
 # How far before a split's intended end the search for a record's end begins.
 _PROBE = 4 << 10
-# Text is scanned in pieces of this size, which stay in the processor's cache.
-_STEP = 256 << 10
 
 
 class RangeSplitter:
     """Finds where records end in a splittable file, and leaves the reading to the workers."""
 
-    def __init__(self, file: InputFile, format: LineFormat, offset: int) -> None:
+    def __init__(
+        self, file: InputFile, format: LineFormat, offset: int, mappers: Mappers | None = None
+    ) -> None:
         self._file = file
         head = 0
 
@@ -35,6 +38,7 @@ class RangeSplitter:
         stream = ByteStream(read_head, file)
         self.parser = format.read_header(stream)
         self.offset = max(offset, stream.offset)
+        self._index = RecordIndex(file, self.parser, mappers) if mappers else None
 
     def take(self, size: int) -> RangeSplit | None:
         start = self.offset
@@ -51,22 +55,31 @@ class RangeSplitter:
 
     def _find_record_end(self, start: int, target: int) -> int:
         """The last record end up to `target`, or else one soon after it."""
-        file, parser, find_end = self._file, self.parser, RecordEndScanner(self.parser)
+        file, parser = self._file, self.parser
         if target >= file.size:
             return file.size
+        if target - start >= 2 * STEP:
+            target -= target % STEP  # The index holds the ends before such offsets.
         probe = max(start, target - _PROBE)
         if found := unambiguous_record_end(
             file.read(probe, target), parser.special_bytes, parser.newline
         ):
             return probe + found
-        begun = position = probe if parser.every_line_is_a_record else start
-        end = start
+        if parser.every_line_is_a_record:
+            return self._scan(start, probe, target)
+        known = self._index.skip(start, target) if self._index else start
+        return known if known > max(start, target - STEP) else self._scan(known, known, target)
+
+    def _scan(self, start: int, begun: int, target: int) -> int:
+        """`_find_record_end`, by reading all from `begun`, which is outside any quotes."""
+        file, find_end = self._file, RecordEndScanner(self.parser)
+        position, end = begun, start
         while position < target or end == start:
             if position - max(end, begun) > MAX_RECORD:
                 # The worker that gets this will report the long record, with its line number.
                 return position if end == start else end
             step = target - position if position < target else position - begun
-            text = file.read(position, min(position + min(step, _STEP), file.size))
+            text = file.read(position, min(position + min(step, STEP), file.size))
             if not text:
                 if position < file.size:
                     raise truncated_error(file)
@@ -88,14 +101,17 @@ class StreamSplitter:
         with translate_read_errors(file.name):
             self._pipe = self._open.enter_context(PipeReader(file)) if file.pipe else None
         self._segments: SegmentReader | None = None
+        # How fast it read the last split, in bytes of text a second.
+        self.rate = 0.0
 
     def take(self, size: int) -> RangeSplit | None:
         segments = self._segments = self._segments or self._open_reader()
-        start = segments.offset
+        start, started = segments.offset, perf_counter()
         segment = segments.take(size)
         if segment is None:
             return None
         self.offset = segments.offset
+        self.rate = segment.size / max(perf_counter() - started, 1e-6)
         return RangeSplit(
             self._file, self._parser, start, self.offset, segment.data, segment.first_line()
         )
@@ -111,10 +127,4 @@ class StreamSplitter:
         stored = cast(BinaryIO | None, self._pipe)
         stream = self._open.enter_context(open_stream(self._file, self._format.encoding, stored))
         self._parser = parser = self._format.read_header(stream)
-        line = parser.first_line
-        while stream.offset < self.offset:
-            passed = stream.read(min(_STEP, self.offset - stream.offset))
-            if not passed:
-                raise truncated_error(self._file)
-            line += passed.count(parser.newline)
-        return SegmentReader(stream, parser, None, line)
+        return SegmentReader(stream, parser, None, skip_text(stream, parser, self.offset))

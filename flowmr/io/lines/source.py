@@ -1,9 +1,9 @@
 """The source behind every format of line-like records, and how it cuts files into splits.
 
-    small files                      combined into one split; a worker reads each whole
-    a large uncompressed file        cut into ranges, which the workers read
-    many compressed files            a worker reads each whole
-    a large compressed file, a pipe  the driver reads it, and sends the text to the workers
+    small files                combined into one split; a worker reads each whole
+    a large uncompressed file  cut into ranges, which the workers read
+    a compressed file          a worker reads it whole, or else it is shared: see `SharingChoice`
+    a shared file, a pipe      the driver reads it, and sends the text to the workers
 
 Split sizes are in bytes. The cursor's position is a file's index and an offset in that file's text.
 """
@@ -19,6 +19,7 @@ from flowmr.io.files.paths import InputFile, PathArgument
 from flowmr.io.files.source import MAX_FILES_PER_SPLIT, FileSource, refuse_pipes
 from flowmr.io.lines.boundaries import RangeSplitter, StreamSplitter
 from flowmr.io.lines.segments import LineFormat
+from flowmr.io.lines.sharing import SharingChoice
 from flowmr.io.lines.splits import FileSplit
 from flowmr.io.protocols import Cursor, Split
 from flowmr.io.splits import combine_splits
@@ -26,6 +27,8 @@ from flowmr.io.splits import combine_splits
 _MAX_FIRST_SPLIT = 64 << 10
 # Even a tiny input is cut into this many splits for each mapper, in case its records are slow.
 _FIRST_SPLITS_PER_MAPPER = 8
+# A compressed file of this size takes about as long as a split should.
+_MAX_QUEUED_FILE = 8 << 20
 
 
 class LineSource(FileSource):
@@ -51,17 +54,15 @@ class LineCursor(Cursor):
 
         stored = sum(file.size for file in files)
         self.max_split_size = options.chunk_size
-        # A compressed file that is larger than this would leave the other mappers idle.
-        self._max_whole_size = min(self.max_split_size, stored // options.mappers)
+        self._sharing = SharingChoice(files, options)
         even_size = (
             stored // (options.mappers * _FIRST_SPLITS_PER_MAPPER) if stored else _MAX_FIRST_SPLIT
         )
         self.first_split_size = max(1, min(even_size, _MAX_FIRST_SPLIT, self.max_split_size))
         # A file that the driver reads is measured by its text, whose length is not known yet.
         read_by_driver = (
-            f
-            for f in files
-            if not is_splittable(f, format.encoding) and not self._is_read_whole(f, 0)
+            not is_splittable(file, format.encoding) and not self._sharing.is_small(index)
+            for index, file in enumerate(files)
         )
         self.total = None if any(read_by_driver) else stored
 
@@ -69,7 +70,11 @@ class LineCursor(Cursor):
         size = max(1, min(size, self.max_split_size))
         with self._taking:
             while self._index < len(self._files) and not self._closed:
-                if split := self._take_whole_files(size) or self._take_range(size):
+                if (
+                    split := self._take_whole_files(size)
+                    or self._take_rest()
+                    or self._take_range(size)
+                ):
                     return split
             return None
 
@@ -92,22 +97,39 @@ class LineCursor(Cursor):
                 self._splitter.close()
                 self._splitter = None
 
-    def _is_read_whole(self, file: InputFile, room: int) -> bool:
+    def _is_read_whole(self, index: int, room: int) -> bool:
+        file = self._files[index]
         if is_splittable(file, self._format.encoding):
             return file.size <= room
-        return not file.streamed and file.size <= self._max_whole_size
+        return self._sharing.is_small(index) or self._sharing.is_faster_whole(index)
 
     def _take_whole_files(self, size: int) -> Split | None:
         if self._splitter or self._offset:
             return None
         taken: list[Split] = []
-        for file in self._files[self._index : self._index + MAX_FILES_PER_SPLIT]:
-            if not self._is_read_whole(file, size) or (taken and file.size > size):
+        for index, file in enumerate(
+            self._files[self._index : self._index + MAX_FILES_PER_SPLIT], self._index
+        ):
+            if not self._is_read_whole(index, size) or (taken and file.size > size):
                 break
-            taken.append(FileSplit(file, self._format))
+            oversized = file.size > max(size, _MAX_QUEUED_FILE)
+            taken.append(FileSplit(file, self._format, oversized=oversized))
             size -= file.size
         self._index += len(taken)
         return combine_splits(taken)
+
+    def _take_rest(self) -> Split | None:
+        """What is left of the file that the driver is reading, if a worker should take over."""
+        splitter, file = self._splitter, self._files[self._index]
+        if not isinstance(splitter, StreamSplitter) or not self.mappers:
+            return None
+        if is_splittable(file, self._format.encoding) or not self._sharing.should_hand_over(
+            self._index, self._offset, splitter.rate, self.mappers.rate
+        ):
+            return None
+        rest = FileSplit(file, self._format, start=self._offset, oversized=True)
+        self._end_file(splitter)
+        return rest
 
     def _take_range(self, size: int) -> Split | None:
         splitter = self._splitter = self._splitter or self._open_splitter(self._files[self._index])
@@ -117,14 +139,17 @@ class LineCursor(Cursor):
         split = splitter.take(size)
         self._offset = splitter.offset
         if split is None:
-            splitter.close()
-            self._splitter, self._index, self._offset = None, self._index + 1, 0
+            self._end_file(splitter)
         return split
+
+    def _end_file(self, splitter: RangeSplitter | StreamSplitter) -> None:
+        splitter.close()
+        self._splitter, self._index, self._offset = None, self._index + 1, 0
 
     def _open_splitter(self, file: InputFile) -> RangeSplitter | StreamSplitter:
         self._source.mark_used(file)
         if is_splittable(file, self._format.encoding):
-            ranges = RangeSplitter(file, self._format, self._offset)
+            ranges = RangeSplitter(file, self._format, self._offset, self.mappers)
             # Scanning a remote file for its record ends would fetch it twice.
             if ranges.parser.every_line_is_a_record or not file.remote:
                 return ranges

@@ -8,7 +8,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from flowmr.batch import Batch
-from flowmr.io.files.byte_stream import is_splittable, open_range, open_stream, truncated_error
+from flowmr.io.files.byte_stream import (
+    ByteStream,
+    is_splittable,
+    open_range,
+    open_stream,
+    truncated_error,
+)
 from flowmr.io.files.paths import InputFile, translate_read_errors
 from flowmr.io.lines.segments import LineFormat, LineParser, SegmentReader
 from flowmr.io.protocols import Split
@@ -20,12 +26,15 @@ _COUNTING_STEP = 4 << 20
 
 @dataclass
 class FileSplit(Split):
-    """A file that one worker reads from its first byte, header and all."""
+    """A file that one worker reads from its first byte, header and all, to its last."""
 
     file: InputFile
     format: LineFormat
     # The file's raw bytes, still compressed if it is, once `load` has fetched them.
     stored: bytes | None = None
+    # The records before this offset in its text were in earlier splits.
+    start: int = 0
+    oversized: bool = False
 
     def __post_init__(self) -> None:
         self.size = self.file.size
@@ -45,7 +54,7 @@ class FileSplit(Split):
         ) as stream:
             parser = self.format.read_header(stream)
             line_at = LineNumbers(file, parser.newline).at if splittable else None
-            segments = SegmentReader(stream, parser, line_at, parser.first_line)
+            segments = SegmentReader(stream, parser, line_at, skip_text(stream, parser, self.start))
             yield from _parse(
                 segments, self.size if splittable else 8 * self.size, context, pushdown
             )
@@ -105,6 +114,17 @@ class LineNumbers:
                 line += data.count(self._newline)
             self._known.insert(index, (offset, line))
         return line
+
+
+def skip_text(stream: ByteStream, parser: LineParser, offset: int) -> int:
+    """Go on from the end of the header to `offset`, if that is later. Gives the line's number."""
+    line = parser.first_line
+    while stream.offset < offset:
+        passed = stream.read(min(_COUNTING_STEP, offset - stream.offset))
+        if not passed:
+            raise truncated_error(stream.file)
+        line += passed.count(parser.newline)
+    return line
 
 
 async def fetch(file: InputFile, start: int, stop: int) -> bytes:

@@ -19,7 +19,7 @@ from flowmr.operators.memory.spool import Spool
 from flowmr.runtime.checkpoint.progress import StageProgress
 from flowmr.runtime.driver.attempt import Attempt
 from flowmr.runtime.driver.work import Barrier, Done, Work, WorkStream
-from flowmr.runtime.messages import Outlet, Partition, Task, ToDriver
+from flowmr.runtime.messages import Outlet, Partition, Task, TaskInput, ToDriver
 from flowmr.runtime.worker.service import Worker
 
 StageEvents: TypeAlias = AsyncGenerator[Block | Done | Barrier, None]
@@ -132,7 +132,7 @@ class StageScheduler:
                 mapper = split.reducer % attempt.options.mappers
             else:
                 mapper = await self._wait_for_mapper(work)
-            self._tasks_of_mapper[mapper] += 1
+            self._tasks_of_mapper[mapper] += _load_of(split)
             task = Task(self._name, number, split, work.steps, self._outlet, mapper)
             running = attempt.spawn(self._run_task(task, work, output))
             self._tasks.add(running)
@@ -164,10 +164,15 @@ class StageScheduler:
         self._waits = self._waits or report.waits
         if work.sizer and not isinstance(task.split, Partition):
             work.sizer.observe(task.split.size, report.seconds)
-        self._tasks_of_mapper[task.mapper] -= 1
+        self._tasks_of_mapper[task.mapper] -= _load_of(task.split)
         self._task_ended.set()
         output.end_task()
 
     def _fail_soon(self, error: Exception) -> None:
         if not self._attempt.may_stop_early:
             self._attempt.workers.scope.fail_soon(error)
+
+
+def _load_of(split: TaskInput) -> int:
+    """How many of a mapper's places for tasks it takes."""
+    return _DEPTH if not isinstance(split, Partition) and split.oversized else 1

@@ -31,20 +31,21 @@ class SplitSizer:
         self.floor = 1
         self._mappers = mappers
         self._size = max(1, min(first_size, total // (4 * mappers)) if total else first_size)
-        self._rate = 0.0
+        # How much one mapper got through in a second, in the last split that was timed.
+        self.rate = 0.0
 
     def next_size(self, ceiling: int) -> int:
         size = self._size
         if self.total is not None:
             # Splits shrink towards the end, so that the mappers finish together.
             fair = (self.total - self.issued) // (2 * self._mappers)
-            size = min(size, max(fair, int(self._rate * _SHORTEST_SECONDS)))
+            size = min(size, max(fair, int(self.rate * _SHORTEST_SECONDS)))
         return max(1, min(ceiling, max(size, self.floor)))
 
     def observe(self, size: int, seconds: float) -> None:
         self.done += size
-        self._rate = size / max(seconds, 1e-6)
-        ideal = int(self._rate * _SPLIT_SECONDS)
+        self.rate = size / max(seconds, 1e-6)
+        ideal = int(self.rate * _SPLIT_SECONDS)
         self._size = max(1, min(ideal, max(self._size, size * _GROWTH)))
 
 

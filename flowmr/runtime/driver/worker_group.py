@@ -83,8 +83,8 @@ class WorkerGroup:
         worker = reducer % self.size
         return await self._client.call(worker, Worker.call_reducer, exchange, reducer, function)
 
-    async def call_function(self, worker: int, function: Block) -> None:
-        await self._client.call(worker, Worker.call_function, function)
+    async def call_function(self, worker: int, function: Block) -> Any:
+        return await self._client.call(worker, Worker.call_function, function)
 
     async def call_all(
         self,

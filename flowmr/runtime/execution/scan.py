@@ -3,7 +3,11 @@
 from __future__ import annotations
 
 import asyncio
-from typing import Any
+import itertools
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import suppress
+from typing import Any, TypeVar
 
 from flowmr.block import Block
 from flowmr.config.options import Options
@@ -14,11 +18,39 @@ from flowmr.planning.physical.nodes import ScanExec
 from flowmr.runtime.checkpoint.progress import ScanProgress
 from flowmr.runtime.driver.attempt import Attempt
 from flowmr.runtime.driver.work import Barrier, SplitSizer, Work, WorkStream
+from flowmr.runtime.driver.worker_group import WorkerGroup
 from flowmr.runtime.meters import Meter
 from flowmr.runtime.threads import SideThread
 
+T = TypeVar("T")
+
 # While its source is silent, a scan checks this often whether an epoch has become due.
 _POLL_SECONDS = 1.0
+
+
+class _ScanMappers:
+    """The `Mappers` of a cursor, which calls them from its own thread."""
+
+    def __init__(self, workers: WorkerGroup, sizer: SplitSizer) -> None:
+        self._workers, self._sizer = workers, sizer
+        self._loop = asyncio.get_running_loop()
+        self._turns = itertools.cycle(range(workers.size))
+
+    @property
+    def rate(self) -> float:
+        return self._sizer.rate
+
+    def submit(self, function: Callable[[], T]) -> Future[T]:
+        future: Future[T] = Future()
+
+        async def call() -> None:
+            # Whatever goes wrong here, the cursor will meet again when it does the work itself.
+            with suppress(Exception):
+                result = await self._workers.call_function(next(self._turns), Block.of(function))
+                future.set_result(result)
+
+        self._loop.call_soon_threadsafe(lambda: self._workers.scope.spawn(call()))
+        return future
 
 
 class Scan:
@@ -69,6 +101,7 @@ class Scan:
         sizer = SplitSizer(
             cursor.first_split_size, attempt.options.mappers, cursor.total, progress.size
         )
+        cursor.mappers = _ScanMappers(attempt.workers, sizer)
 
         def issue(split: Split, position: Any) -> Work:
             if resumable and progress.position is None:

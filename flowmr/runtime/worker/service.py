@@ -73,8 +73,8 @@ class Worker:
         current.set(self._context)
         return function(self._reducers[exchange, reducer])
 
-    async def call_function(self, function: Block) -> None:
-        function.decode()()
+    async def call_function(self, function: Block) -> Any:
+        return function.decode()()
 
     async def prepare_job(self, job: int) -> None:
         self._jobs[job] = JobActors(self._host, job, *self._get(job))

@@ -132,7 +132,7 @@ def test_a_later_pass_goes_on_from_any_position(put):
     put("d/a.txt", "\ufeff1\n2\n3\n")
     put("d/b.gz", gzip.compress(b"4\n5\n6"))
     put("d/c.txt", "7\n")
-    source, options = TextSource("d"), Options(chunk_size=2)
+    source, options = TextSource("d"), Options(chunk_size=2, checkpoint="saved")
 
     def rest(cursor):
         found = iter(lambda: cursor.take(2), None)
