@@ -7,6 +7,7 @@ its turn: its output is spooled, so even ordered output runs on every worker.
 from __future__ import annotations
 
 import asyncio
+import math
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from typing import TypeAlias
@@ -28,25 +29,29 @@ StageEvents: TypeAlias = AsyncGenerator[Block | Done | Barrier, None]
 _WINDOW = 6
 # How many tasks a mapper is given at once; and how many if their steps wait on async calls.
 _DEPTH, _WAITING_DEPTH = 2, 4
+# If its output may never be wanted, an oversized split waits its turn after this many bytes.
+_MAX_UNWANTED_BYTES = 64 << 20
 
 
 class _WorkOutput:
     """The parts that one piece of work sends to the driver. They are spooled until it is read."""
 
-    def __init__(self, done: Done, spool: Spool) -> None:
+    def __init__(self, done: Done, spool: Spool, room: float) -> None:
         self.done = done
         self._spool = spool
-        self._being_read = False
+        # How many more bytes may be spooled.
+        self._room = room
         self._unfinished_tasks = len(done.work.splits)
         self._sender: Sender[Block]
         self._receiver: Receiver[Block]
         self._sender, self._receiver = channel(2)
 
     async def put(self, block: Block) -> None:
-        if self._being_read:
-            await self._sender.send(block)
-        else:
+        if self._room > 0:
+            self._room -= len(block.data)
             self._spool.append(block)
+        else:
+            await self._sender.send(block)
 
     def end_task(self, error: BaseException | None = None) -> None:
         self._unfinished_tasks -= 1
@@ -54,7 +59,7 @@ class _WorkOutput:
             self._receiver.end(error)
 
     async def parts(self) -> AsyncGenerator[Block, None]:
-        self._being_read = True
+        self._room = 0
         try:
             for block in self._spool:
                 yield block
@@ -123,7 +128,9 @@ class StageScheduler:
     async def _issue(self, work: Work) -> None:
         attempt, first = self._attempt, self._progress.splits
         self._progress.splits += len(work.splits)
-        output = _WorkOutput(Done(work, self._progress.splits - 1), Spool(attempt.quota))
+        capped = attempt.may_stop_early and any(map(_is_oversized, work.splits))
+        room = _MAX_UNWANTED_BYTES if capped else math.inf
+        output = _WorkOutput(Done(work, self._progress.splits - 1), Spool(attempt.quota), room)
         self._queue.put_nowait(output)
         if work.sizer:
             attempt.sizers[self._name] = work.sizer
@@ -173,6 +180,10 @@ class StageScheduler:
             self._attempt.workers.scope.fail_soon(error)
 
 
+def _is_oversized(split: TaskInput) -> bool:
+    return not isinstance(split, Partition) and split.oversized
+
+
 def _load_of(split: TaskInput) -> int:
     """How many of a mapper's places for tasks it takes."""
-    return _DEPTH if not isinstance(split, Partition) and split.oversized else 1
+    return _DEPTH if _is_oversized(split) else 1

@@ -9,10 +9,12 @@ import pytest
 import flowmr as fm
 from flowmr.config.options import Options
 from flowmr.formats.csv.reader import CsvSource
-from flowmr.io.lines import sharing
+from flowmr.io.lines import sharing, source
 from flowmr.io.lines.splits import FileSplit
 from flowmr.operators.context import Context
+from flowmr.operators.memory.spool import Spool
 from flowmr.pushdown import Pushdown
+from flowmr.runtime.driver import scheduler
 
 ROWS = 2000
 FAST, SLOW = math.inf, 1.0
@@ -67,3 +69,16 @@ def test_an_error_has_its_line_after_a_worker_takes_over(put):
     write_files(put, 1, last_line="one,cell,too many\n")
     with pytest.raises(fm.InputError, match=f"line {2 * ROWS + 2:,}"):
         read(cut(FAST, mappers=4))
+
+
+def test_later_files_wait_for_a_reader_who_may_stop(put, monkeypatch):
+    monkeypatch.setattr(source, "_MAX_QUEUED_FILE", 0)
+    monkeypatch.setattr(scheduler, "_MAX_UNWANTED_BYTES", 1)
+    spooled, append = [], Spool.append
+    monkeypatch.setattr(Spool, "append", lambda *both: spooled.append(1) or append(*both))
+    lines = [f"{n:0100}" for n in range(50_000)]
+    for file in range(4):
+        put(f"in/{file}.gz", gzip.compress("\n".join(lines).encode(), compresslevel=1))
+    with fm.options(parallelism=2):
+        assert list(fm.read_text("in")) == lines * 4
+    assert len(spooled) <= 4
