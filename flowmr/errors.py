@@ -103,3 +103,8 @@ def translate_errors(make: Callable[[str], FlowError]) -> Iterator[None]:
         raise
     except Exception as error:
         raise make(getattr(error, "strerror", None) or format_error(error)) from error
+
+
+def without_frames(error: BaseException) -> BaseException:
+    """A FlowError's message says where it arose, so the driver's frames would be noise."""
+    return error.with_traceback(None) if isinstance(error, FlowError) else error

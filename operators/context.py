@@ -82,6 +82,8 @@ class Context:
     exits: AsyncExitStack = field(default_factory=AsyncExitStack)
     # Objects that outlive a split, such as the memory budget or a loaded function. See `cached`.
     shared: dict[object, Any] = field(default_factory=dict)
+    # The run may be given up, so it must have no effect. See calls/speculation.py.
+    speculative: bool = False
 
     def cached(self, key: object, make: Callable[[], T]) -> T:
         """The object that this worker keeps under `key` for the run, made on first use."""

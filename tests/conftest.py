@@ -13,6 +13,9 @@ _TERMINAL = pytest.StashKey()
 # A shell starts a background job with Ctrl-C ignored, which the tests' own jobs would inherit.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
+# Most tests have small inputs, but are about the workers. Naming the engine ensures that they run.
+os.environ["FLOWMR_ENGINE"] = "local"
+
 
 def pytest_configure(config):
     # Output is not being captured at this moment.

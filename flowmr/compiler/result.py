@@ -32,6 +32,8 @@ class NativeResult:
     python_seconds: float = 0.0
     # The `fm.increment` calls of the other rows, for the caller to apply if it keeps the result.
     increments: dict[str, float] = field(default_factory=dict)
+    # How many of the rows fell back because they raised an exception that they did not catch.
+    raised: int = 0
 
 
 @dataclass(frozen=True, slots=True)

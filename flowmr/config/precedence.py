@@ -53,11 +53,7 @@ def set_flags(flags: Mapping[str, Any]) -> None:
 
 def current_options(cpus: int = 0, memory: int = 0) -> Options:
     """Defaults are fitted to this machine, unless a cluster's `cpus` and `memory` are given."""
-    variables = {name: os.environ.get(_variable_name(name)) or None for name in _FIELDS}
-    code = {**_process, **(_block.get() or {})}
-    chosen: dict[str, Any] = {}
-    for layer in (_parse(variables, _variable_name), code, _flags):
-        chosen |= {name: value for name, value in layer.items() if value is not None}
+    chosen = _chosen_options()
     parallelism = chosen.get("parallelism") or cpus or _usable_cpus()
     chosen = {"parallelism": parallelism, "mappers": parallelism, "reducers": parallelism} | chosen
     if "memory" not in chosen:
@@ -68,6 +64,20 @@ def current_options(cpus: int = 0, memory: int = 0) -> Options:
         except OSError as error:
             raise ConfigError(f"temp_dir cannot be used: {error}") from None
     return Options(**chosen)
+
+
+def is_chosen(name: str) -> bool:
+    """Whether an option has been set, if only to its default."""
+    return name in _chosen_options()
+
+
+def _chosen_options() -> dict[str, Any]:
+    variables = {name: os.environ.get(_variable_name(name)) or None for name in _FIELDS}
+    code = {**_process, **(_block.get() or {})}
+    chosen: dict[str, Any] = {}
+    for layer in (_parse(variables, _variable_name), code, _flags):
+        chosen |= {name: value for name, value in layer.items() if value is not None}
+    return chosen
 
 
 def _variable_name(name: str) -> str:

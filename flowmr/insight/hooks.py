@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from contextlib import AbstractContextManager, ExitStack, nullcontext
+from typing import TYPE_CHECKING
 
 from flowmr.operators.protocols import Sink
 from flowmr.planning.logical.plan import LogicalPlan
-from flowmr.runtime.driver.base import Driver
+
+if TYPE_CHECKING:
+    from flowmr.runtime.driver.base import Driver
 
 
 class ActionHooks:
@@ -36,6 +39,10 @@ def attach(hooks: ActionHooks) -> AbstractContextManager[object]:
     scope.callback(attach, _attached)
     _attached = hooks
     return scope
+
+
+def has_hooks() -> bool:
+    return type(_attached) is not ActionHooks
 
 
 def attached_hooks() -> ActionHooks:

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from flowmr.runtime.driver.base import Driver
+if TYPE_CHECKING:
+    from flowmr.engines.small.driver import SmallDriver
+    from flowmr.runtime.driver.base import Driver
 
 # The kinds of actor, in the order that records pass through them.
 _ACTOR_KINDS = ("source", "reader", "mapper", "partitioner", "reducer", "sink")
@@ -59,7 +61,7 @@ class Stats:
         return asdict(self)
 
 
-def stats_of(driver: Driver, seconds: float) -> Stats:
+def stats_of(driver: Driver | SmallDriver, seconds: float) -> Stats:
     counters = driver.counters
     actors = [
         ActorStats(

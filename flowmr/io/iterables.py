@@ -18,6 +18,7 @@ from flowmr.errors import ConfigError, InputError, PlanError, StepError, format_
 from flowmr.io.protocols import Cursor, Source, Split
 from flowmr.io.splits import MemorySplit
 from flowmr.operators.async_iterators import closed_after
+from flowmr.operators.calls.self_contained import is_self_contained
 from flowmr.operators.keys.encoding import encode_any
 
 # The loop of a caller that awaits its action. Async iterables are pulled there.
@@ -28,6 +29,8 @@ _MAX_BYTES = 2 << 20
 _BLOCK_RECORDS = 4096
 # How long a split that has a record waits for more.
 _LINGER_SECONDS = 0.002
+_DICT_VIEWS: tuple[type, ...] = type({}.keys()), type({}.values()), type({}.items())
+_BUILTIN_COLLECTIONS = list, tuple, range, str, bytes, set, frozenset, dict, *_DICT_VIEWS
 _IMMUTABLE = frozenset({str, bytes, int, float, bool, type(None)})
 
 
@@ -57,6 +60,17 @@ class IterableSource(Source):
 
     def estimate(self) -> int | None:
         return 64 * len(self._items) if isinstance(self._items, Collection) else None
+
+    def is_small(self, max_bytes: int) -> bool:
+        items: Any = self._items
+        if type(items) not in _BUILTIN_COLLECTIONS or _is_longer(items, max_bytes // 16):
+            return False
+        return is_self_contained(list(items), max_bytes)
+
+
+def _is_longer(items: Collection[Any], length: int) -> bool:
+    """A range may be too long for `len`."""
+    return bool(items[length:]) if isinstance(items, range) else len(items) > length
 
 
 class _ItemCursor(Cursor):

@@ -148,3 +148,7 @@ class Source(ABC):
     def estimate(self) -> int | None:
         """Roughly how many bytes it holds, if that is cheap to know."""
         return None
+
+    def is_small(self, max_bytes: int) -> bool:
+        """Whether it is known to hold no more than this, and reading it twice has no effect."""
+        return False

@@ -135,6 +135,11 @@ def has_operation(name: str, /) -> bool: ...
 def list_operations() -> list[tuple[str, str]]:
     """The name and signature of every operation. machine/operation.h explains both."""
 
+# machine/run.c
+
+def set_deadline(seconds: float, error: type[BaseException] | None, /) -> None:
+    """Have the machine raise `error` on this thread, once `time.thread_time()` passes `seconds`."""
+
 # machine/apply.c
 
 def apply_operation(name: str, /, *operands: object, **keywords: object) -> Any:

@@ -80,8 +80,9 @@ class AggregateByKey(_FoldByKey):
 
     def _input_table_factory(self, context: Context) -> Callable[[], AggregateTable]:
         merger = self._make_merger(context)
-        adder = FoldFunction(self.label, self.add.load(), context, self.zero.load())
-        compiled = compile_native(adder.add, 2) if merger.plan else None
+        add = self.add.load()
+        adder = FoldFunction(self.label, add, context, self.zero.load())
+        compiled = compile_native(add, 2) if merger.plan else None
         tree = compiled if isinstance(compiled, NativeFunction) and compiled.tree else None
         return partial(AggregateFold, merger, adder, tree)
 

@@ -9,6 +9,7 @@ from time import perf_counter
 from typing import Any
 
 from flowmr.batch import Records
+from flowmr.compiler.compile import compile_function
 from flowmr.compiler.ir.tree import NotCompilable
 from flowmr.compiler.native_function import NativeFunction, compile_fold
 from flowmr.compiler.result import FoldResult
@@ -19,6 +20,7 @@ from flowmr.operators.calls.cost_choice import CostChoice
 from flowmr.operators.calls.describe import describe_compiled
 from flowmr.operators.calls.function import Label
 from flowmr.operators.calls.native_path import may_choose_by_time
+from flowmr.operators.calls.speculation import guard_calls
 from flowmr.operators.context import Context
 
 Add = Callable[[Any, Any], Any]
@@ -31,6 +33,11 @@ def describe_fold(add: Add, zero: Zero | None, options: Options) -> str:
     if zero is None and not isinstance(plan_fold(add, options), NotCompilable):
         return "native"
     return describe_compiled(compile_fold(add, zero))
+
+
+def _is_expression(zero: Zero) -> bool:
+    compiled = compile_function(zero, 0)
+    return not isinstance(compiled, NotCompilable) and compiled.complete
 
 
 class FoldFunction:
@@ -46,13 +53,18 @@ class FoldFunction:
         plan: FoldPlan | None = None,
     ) -> None:
         """Pass a `plan` that is known already, to save importing the compiler."""
-        self.label, self.add, self.zero, self.context = label, add, zero, context
+        self.label, self.context, self._source = label, context, (add, zero)
         self._step, self._counters = str(label), context.counters
         found = None
         if context.options.native and not zero:
             found = plan or plan_fold(add, context.options)
         # What the kernels do in place of `add`, if anything.
         self.plan = None if isinstance(found, NotCompilable) else found
+        # The functions to call in Python. One that is a plain expression has no effect.
+        self.add = add if self.plan else guard_calls(add, context)
+        self.zero = zero
+        if zero and context.speculative and not _is_expression(zero):
+            self.zero = guard_calls(zero, context)
         self.choice = CostChoice(2 if may_choose_by_time(context.options) else 1)
         # Whether much of the last batch that went to the machine ran in Python.
         self.python_may_be_faster = False
@@ -60,7 +72,7 @@ class FoldFunction:
     @cached_property
     def compiled(self) -> NativeFunction | None:
         """`add` for the machine. It is compiled late, since a fold with a plan seldom needs it."""
-        compiled = compile_fold(self.add, self.zero) if self.context.options.native else None
+        compiled = compile_fold(*self._source) if self.context.options.native else None
         return None if isinstance(compiled, NotCompilable) else compiled
 
     def choose(self, values: Records) -> AbstractContextManager[int]:

@@ -19,6 +19,7 @@ from flowmr.operators.calls.function import Function, Label
 from flowmr.operators.calls.native_path import NativePath, ResultUse, compile_for_use
 from flowmr.operators.calls.python_loop.loop import Loop, LoopSlice, LoopStep
 from flowmr.operators.calls.python_loop.loop_source import StepShape, Verb
+from flowmr.operators.calls.speculation import give_up_if_speculative
 from flowmr.operators.context import Context
 from flowmr.operators.records import concat, objects, take, vectorise
 
@@ -65,6 +66,8 @@ class Caller:
             compiled = compile_for_use(self.function, result_use)
             if not isinstance(compiled, NotCompilable):
                 self.native_path = NativePath(str(label), compiled, result_use, context)
+        if not self.native_path:
+            give_up_if_speculative(context)
 
     def call_on_all(self, batch: Batch) -> Records:
         """The function's result for each row, or a StepError. For callers that cannot wait."""
@@ -107,6 +110,9 @@ class Caller:
         if not native.fallback_rows:
             self.native_path.apply_increments(native, inputs, len(batch))
             return iter([CallResults(columnar, 0, native.values)])
+        # A row that raised has run natively to its end, so Python only repeats that to skip it.
+        if not self.skipping or native.raised < len(native.fallback_rows):
+            give_up_if_speculative(self.context)
         may_change = self.native_path.may_change_records and count_mutable(inputs) > 0
         if may_change or not len(native.values):
             batch = columnar = as_objects(batch)
@@ -175,6 +181,7 @@ class Caller:
     def _call_on_objects(
         self, batch: Batch, arguments: Callable[[Batch], Records]
     ) -> Iterator[CallResults]:
+        give_up_if_speculative(self.context)
         batch = as_objects(batch)
         return self._call_in_python(batch, objects(arguments(batch)))
 

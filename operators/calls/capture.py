@@ -56,7 +56,7 @@ class _Freezer(pickling.Pickler):
             and isinstance(value, FunctionType)
             and _is_in_user_module(value)
         ):
-            named = ((name, _try_pickle(each)) for name, each in _find_used_globals(value).items())
+            named = ((name, _try_pickle(each)) for name, each in find_used_globals(value).items())
             if data := {name: pickled for name, pickled in named if pickled}:
                 return _rebuild_function, (_import_path(value), data)
         return reduction
@@ -85,7 +85,7 @@ def _rebuild_function(import_path: str, data: dict[str, bytes]) -> FunctionType:
     if not changed:
         return function
     namespace = module | changed
-    for name, value in _find_used_globals(function).items():
+    for name, value in find_used_globals(function).items():
         if isinstance(value, FunctionType) and value.__globals__ is module:
             namespace[name] = _copy_with_globals(value, namespace)
     return _copy_with_globals(function, namespace)
@@ -100,7 +100,7 @@ def _copy_with_globals(function: FunctionType, namespace: dict[str, Any]) -> Fun
     return copy
 
 
-def _find_used_globals(function: FunctionType) -> dict[str, Any]:
+def find_used_globals(function: FunctionType) -> dict[str, Any]:
     """The globals that a function names, itself or through other functions of its module."""
     module, found, pending = function.__globals__, {}, [function]
     while pending:
@@ -165,7 +165,7 @@ def _list_members(value: Any) -> Iterator[tuple[str, object]]:
         for name, cell in zip(value.__code__.co_freevars, value.__closure__ or (), strict=True):
             with suppress(ValueError):  # The cell is empty.
                 yield name, cell.cell_contents
-        yield from _find_used_globals(value).items()
+        yield from find_used_globals(value).items()
         positional = value.__code__.co_varnames[: value.__code__.co_argcount]
         yield from zip(positional[::-1], (value.__defaults__ or ())[::-1], strict=False)
         yield from (value.__kwdefaults__ or {}).items()

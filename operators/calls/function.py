@@ -12,9 +12,11 @@ from typing import Any
 
 from flowmr import pickling
 from flowmr.batch import Batch
+from flowmr.config.options import SMALL_BYTES
 from flowmr.errors import PlanError, StepError, format_error, format_location, short_repr
 from flowmr.kernels._native import Vector
 from flowmr.operators.calls import capture
+from flowmr.operators.calls.self_contained import is_self_contained
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,8 @@ class Function:
     pickled: bytes
     # Declared with `async def`. Other functions may still turn out to give awaitables.
     is_async: bool = False
+    # It is small, and a copy behaves in the caller's process as it would in a worker.
+    is_self_contained: bool = False
 
     @classmethod
     def bind(cls, function: object, label: Label) -> Function:
@@ -80,7 +84,9 @@ class Function:
     def freeze(cls, value: object, label: Label) -> Function:
         """Freeze a Job, or anything else that holds functions."""
         try:
-            return cls(capture.freeze(value), _is_async(value))
+            return cls(
+                capture.freeze(value), _is_async(value), is_self_contained(value, SMALL_BYTES)
+            )
         except Exception as error:
             name, part = capture.find_unpicklable(value)
             subject = f"`{name}`" if name else "its function"

@@ -22,6 +22,7 @@ from flowmr.operators.calls.caller import Caller
 from flowmr.operators.calls.describe import describe_compiled, describe_key
 from flowmr.operators.calls.function import Function
 from flowmr.operators.calls.native_path import NativePath, ResultUse, compile_for_use
+from flowmr.operators.calls.speculation import guard_calls
 from flowmr.operators.context import Context
 from flowmr.operators.group.group_by_key import Grouping
 from flowmr.operators.group.grouper import Grouper
@@ -100,7 +101,7 @@ class _GroupCaller:
 
     def __init__(self, verb: MapGroups, context: Context) -> None:
         self._label = verb.label
-        self._load = verb.function.load
+        self._load = guard_calls(verb.function.load, context)
         self._counters = context.counters
         self._native_bytes = context.memory // _NATIVE_DIVISOR
         # Each window has a reducer, so they share the compiled function, which changes nothing.

@@ -5,7 +5,9 @@ import pytest
 import flowmr as fm
 
 
-@pytest.fixture(params=["inline", "local", pytest.param("ray", marks=pytest.mark.services)])
+@pytest.fixture(
+    params=["default", "inline", "local", pytest.param("ray", marks=pytest.mark.services)]
+)
 def engine(request, tmp_path, monkeypatch):
     """Selects an engine, in an empty directory, and gives its name."""
     if request.param == "ray":
@@ -13,6 +15,8 @@ def engine(request, tmp_path, monkeypatch):
 
         two_nodes()
     monkeypatch.chdir(tmp_path)
-    fm.configure(engine=request.param, parallelism=2)
+    # By default a small job is tried without workers.
+    monkeypatch.delenv("FLOWMR_ENGINE")
+    fm.configure(engine=None if request.param == "default" else request.param, parallelism=2)
     yield request.param
     fm.configure(engine=None, parallelism=None)

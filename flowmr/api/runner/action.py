@@ -20,10 +20,11 @@ import uvloop
 from flowmr.api.runner.last_run import set_last_run
 from flowmr.api.runner.signals import stop_on_signal
 from flowmr.api.runner.skip_warnings import SkipWarnings
+from flowmr.api.runner.small_action import CLEAN_UP_SECONDS
 from flowmr.config.precedence import current_options
 from flowmr.engines.factory import make_driver
 from flowmr.engines.local import placement
-from flowmr.errors import FlowError
+from flowmr.errors import FlowError, without_frames
 from flowmr.insight.hooks import ActionHooks, attached_hooks
 from flowmr.insight.progress.observer import show_progress
 from flowmr.insight.stats import stats_of
@@ -34,9 +35,6 @@ from flowmr.planning.logical.nodes import Node
 from flowmr.planning.logical.plan import LogicalPlan
 from flowmr.runtime.driver.caller_sinks import Handoff
 from flowmr.runtime.execution.cache import CacheBudget
-
-# How long a caller that has given up waits for the driver to clean up.
-_CLEAN_UP_SECONDS = 5.0
 
 # The actions to cancel at exit. The Ray engine cancels its own, in an earlier exit handler.
 _unfinished: set[RunningAction] = set()
@@ -61,7 +59,7 @@ class RunningAction:
         self.outcome: Future[Any] = Future()
         self.outcome.set_running_or_notify_cancel()
         self._driver = make_driver(plan, sink, options, self._caches)
-        self._skip_warnings = SkipWarnings(self._driver)
+        self._skip_warnings = SkipWarnings()
         self._error_if_cancelled: BaseException = FlowError("The run was cancelled.")
         self._started = perf_counter()
         self._seconds: float | None = None
@@ -92,13 +90,13 @@ class RunningAction:
         finally:
             self.cancel()
             if not sys.is_finalizing():
-                wait([self.outcome], _CLEAN_UP_SECONDS)
+                wait([self.outcome], CLEAN_UP_SECONDS)
                 self._report_to_caller()
 
     async def aclose(self) -> None:
         """End the action, for a caller that awaits."""
         self.cancel()
-        await asyncio.wait([self.awaitable_outcome()], timeout=_CLEAN_UP_SECONDS)
+        await asyncio.wait([self.awaitable_outcome()], timeout=CLEAN_UP_SECONDS)
         self._report_to_caller()
 
     def awaitable_outcome(self) -> asyncio.Future[Any]:
@@ -109,7 +107,7 @@ class RunningAction:
 
     async def _run_driver(self, hooks: ActionHooks) -> Any:
         driver = self._driver
-        with self._skip_warnings.watch(), show_progress(driver), hooks.observe(driver):
+        with self._skip_warnings.watch(driver), show_progress(driver), hooks.observe(driver):
             return await driver.run()
 
     def _run_loop(self) -> None:
@@ -121,9 +119,7 @@ class RunningAction:
         if self._task.cancelled():
             self.outcome.set_exception(self._error_if_cancelled)
         elif error := self._task.exception():
-            # A FlowError's message says where it arose, so the driver's frames would be noise.
-            bare = error.with_traceback(None) if isinstance(error, FlowError) else error
-            self.outcome.set_exception(bare)
+            self.outcome.set_exception(without_frames(error))
         else:
             self.outcome.set_result(self._task.result())
 
@@ -138,11 +134,8 @@ class RunningAction:
         """Set `last_run()` and give warnings, both of which belong to the caller's thread."""
         if self._seconds is None:  # The driver is still cleaning up.
             return
-        task = None
-        with suppress(RuntimeError):
-            task = asyncio.current_task()
-        set_last_run(stats_of(self._driver, self._seconds), task)
-        self._skip_warnings.warn()
+        set_last_run(stats_of(self._driver, self._seconds))
+        self._skip_warnings.warn(self._driver.counters)
 
 
 @atexit.register
@@ -152,6 +145,6 @@ def _shut_down() -> None:
     try:
         for action in actions:
             action.cancel_at_exit()
-        wait([action.outcome for action in actions], _CLEAN_UP_SECONDS)
+        wait([action.outcome for action in actions], CLEAN_UP_SECONDS)
     finally:
         placement.kill_all()

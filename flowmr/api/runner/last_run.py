@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import sys
 import threading
+from contextlib import suppress
 from contextvars import ContextVar
 from typing import Any
 
@@ -21,8 +23,10 @@ _in_task: ContextVar[_TaskLastRun | None] = ContextVar("flowmr.last_run", defaul
 _in_thread = threading.local()
 
 
-def set_last_run(stats: Stats, task: object) -> None:
-    latest = _in_task.get()
+def set_last_run(stats: Stats) -> None:
+    latest, task = _in_task.get(), None
+    with suppress(KeyError, AttributeError, RuntimeError):  # Until asyncio loads, there is no task.
+        task = sys.modules["asyncio"].current_task()
     if latest is None or latest.owner is not task:
         _in_task.set(latest := _TaskLastRun(task, latest))
     while latest:

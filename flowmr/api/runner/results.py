@@ -8,14 +8,21 @@ from concurrent.futures import Future, wait
 from typing import Any
 
 from flowmr.api.runner.action import RunningAction
+from flowmr.api.runner.small_action import SmallAction
 from flowmr.operators.protocols import Sink
 from flowmr.planning.logical.nodes import Node
-from flowmr.runtime.driver.caller_sinks import Handoff
+from flowmr.runtime.driver.caller_sinks import CollectForIteration, Handoff
 
 _SIGNAL_CHECK_SECONDS = 0.5
 
 
 def compute(node: Node, sink: Sink) -> Any:
+    if small := SmallAction.start(node, sink):
+        with small.blocking():
+            if _wait_for(small.ended).result():
+                if error := small.outcome.exception():
+                    raise error
+                return small.outcome.result()
     action = RunningAction(node, sink)
     with action.blocking():
         # `Future.result` would add its own frames to the user's traceback.
@@ -25,6 +32,12 @@ def compute(node: Node, sink: Sink) -> Any:
 
 
 async def compute_async(node: Node, sink: Sink) -> Any:
+    if small := SmallAction.start(node, sink):
+        try:
+            if await asyncio.wrap_future(small.ended):
+                return small.outcome.result()
+        finally:
+            await small.aclose()
     action = RunningAction(node, sink, asyncio.get_running_loop())
     try:
         return await action.awaitable_outcome()
@@ -33,6 +46,11 @@ async def compute_async(node: Node, sink: Sink) -> Any:
 
 
 def iterate(node: Node) -> Iterator[Any]:
+    if small := SmallAction.start(node, CollectForIteration()):
+        with small.blocking():
+            if _wait_for(small.ended).result():
+                yield from small.outcome.result()
+                return
     handoff = Handoff(node.traits.ordered and node.traits.repeatable)
     action = RunningAction(node, handoff)
     action.outcome.add_done_callback(lambda _: handoff.hang_up())
@@ -47,6 +65,14 @@ def iterate(node: Node) -> Iterator[Any]:
 
 
 async def iterate_async(node: Node) -> AsyncIterator[Any]:
+    if small := SmallAction.start(node, CollectForIteration()):
+        try:
+            if await asyncio.wrap_future(small.ended):
+                for record in small.outcome.result():
+                    yield record
+                return
+        finally:
+            await small.aclose()
     handoff = Handoff(node.traits.ordered and node.traits.repeatable)
     action = RunningAction(node, handoff, asyncio.get_running_loop())
     action.outcome.add_done_callback(lambda _: handoff.hang_up())

@@ -2,33 +2,44 @@
 
 from __future__ import annotations
 
-import asyncio
 import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING
 
-from flowmr.runtime.driver.base import Driver
+from flowmr.operators.context import Counters
+
+if TYPE_CHECKING:
+    from flowmr.runtime.driver.base import Driver
 
 _CHECK_SECONDS = 1.0
 
 
 class SkipWarnings:
-    def __init__(self, driver: Driver) -> None:
-        self._driver = driver
+    def __init__(self) -> None:
         self._warned: set[str] = set()
 
     @contextmanager
-    def watch(self) -> Iterator[None]:
+    def watch(self, driver: Driver) -> Iterator[None]:
         """On the driver's loop. A continuous run may never end, so it warns as it goes."""
-        task = asyncio.create_task(self._warn_periodically())
+        import asyncio
+
+        async def warn_periodically() -> None:
+            # If a filter turns the warning into an error, it is raised at the end, in the caller.
+            with suppress(RuntimeWarning):
+                while driver.continuous:
+                    await asyncio.sleep(_CHECK_SECONDS)
+                    self.warn(driver.counters, ended=False)
+
+        task = asyncio.create_task(warn_periodically())
         try:
             yield
         finally:
             task.cancel()
 
-    def warn(self, ended: bool = True) -> None:
-        for step, count in self._driver.counters.skipped.items():
+    def warn(self, counters: Counters, ended: bool = True) -> None:
+        for step, count in counters.skipped.items():
             if step not in self._warned:
                 noun = "record" if count == 1 else "records"
                 message = f"{step} skipped {count:,} {noun}{'' if ended else ' so far'}"
@@ -36,13 +47,6 @@ class SkipWarnings:
                     message, RuntimeWarning, stacklevel=_caller_stack_level() if ended else 1
                 )
                 self._warned.add(step)
-
-    async def _warn_periodically(self) -> None:
-        # If a filter turns the warning into an error, it is raised at the end, in the caller.
-        with suppress(RuntimeWarning):
-            while self._driver.continuous:
-                await asyncio.sleep(_CHECK_SECONDS)
-                self.warn(ended=False)
 
 
 def _caller_stack_level() -> int:

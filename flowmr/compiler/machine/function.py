@@ -18,6 +18,8 @@ from flowmr.kernels._native import MachineFold, Vector, has_operation
 # A stale program is compiled again with fewer assumptions. After this many tries, Python runs it.
 _MAX_ATTEMPTS = 8
 _TOO_LONG = "it calls too many functions, or too deeply"
+# A row that stops with one of these has met a limit of the machine, and Python may go further.
+_NO_EXCEPTION = None, MemoryError, RecursionError
 
 
 class MachineFunction:
@@ -80,7 +82,9 @@ class MachineFunction:
                     continue
                 if not linker.is_stale:
                     values, rows, stops, seconds, increments = outcome
-                    return NativeResult(values, rows, _describe_stops(stops), seconds, increments)
+                    raised = sum(n for stop, n in stops.items() if stop[2] not in _NO_EXCEPTION)
+                    reasons = _describe_stops(stops)
+                    return NativeResult(values, rows, reasons, seconds, increments, raised)
         count = len(arguments[0])
         return NativeResult(arguments[0].slice(0, 0), list(range(count)), {_TOO_LONG: count})
 

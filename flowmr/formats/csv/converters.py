@@ -17,6 +17,7 @@ from flowmr.errors import ConfigError, format_error
 from flowmr.formats.csv.iso_dates import advise_on_spelling, find_iso_class, make_iso_parser
 from flowmr.kernels._native import Vector
 from flowmr.operators.calls.function import Function, Label
+from flowmr.operators.calls.speculation import guard_calls
 from flowmr.operators.context import Context
 from flowmr.operators.records import take
 
@@ -52,7 +53,7 @@ class ColumnTypes:
     def load_converters(self, context: Context) -> dict[str, Converter]:
         if self not in context.shared:
             functions = self.functions.load().items()
-            context.shared[self] = {name: Converter(name, fn, self) for name, fn in functions}
+            context.shared[self] = {n: Converter(n, fn, self, context) for n, fn in functions}
         converters: dict[str, Converter] = context.shared[self]
         return converters
 
@@ -60,13 +61,18 @@ class ColumnTypes:
 class Converter:
     """One column's callable. For a numeric type, `decimal` and `thousands` are applied first."""
 
-    def __init__(self, column: str, function: Convert, types: ColumnTypes) -> None:
+    def __init__(
+        self, column: str, function: Convert, types: ColumnTypes, context: Context
+    ) -> None:
         self._column, self._cells_seen = column, 0
         self._name = getattr(function, "__name__", "its function")
         self._iso_class = find_iso_class(function)
         self._function = make_iso_parser(function) if function is self._iso_class else function
         self._decimal, self._thousands = types.decimal, types.thousands
         self._numeric = isinstance(function, type) and issubclass(function, numbers.Number)
+        is_builtin = self._numeric or self._iso_class or function is str
+        self._call = self._function if is_builtin else guard_calls(function, context)
+        self._min_native_cells = _MIN_NATIVE_CELLS if self._call is self._function else 0
         self._is_localized = self._numeric and (types.decimal, types.thousands) != (".", None)
         # A space between thousands is often a no-break space, or a narrow one.
         self._separator = (
@@ -84,12 +90,12 @@ class Converter:
     def __call__(self, cell: str) -> Any:
         if not cell or (self._numeric and cell.isspace()):
             return None
-        return self._function(self._normalize_number(cell) if self._is_localized else cell)
+        return self._call(self._normalize_number(cell) if self._is_localized else cell)
 
     def convert_column(self, cells: Vector) -> Records:
         """The value of each cell. It raises what the callable does."""
         self._cells_seen += len(cells)
-        native = self._native if self._cells_seen >= _MIN_NATIVE_CELLS else None
+        native = self._native if self._cells_seen >= self._min_native_cells else None
         # What a converter counts is left to Python, which knows whether the rows are kept.
         if native is None or (result := native.map(cells)).increments:
             return list(map(self, cells.to_list()))

@@ -45,6 +45,7 @@ class CsvSource(LineSource):
             Encoding.of(encoding), columns, delimiter, quote, comment, skip_rows, decimal
         )
         bound = ColumnTypes.of({} if types is None else types, decimal, thousands)
+        self._is_self_contained = bound.functions.is_self_contained
         super().__init__(
             "read_csv",
             paths,
@@ -62,6 +63,9 @@ class CsvSource(LineSource):
             encoding=encoding,
             on_error=on_error,
         )
+
+    def is_small(self, max_bytes: int) -> bool:
+        return self._is_self_contained and super().is_small(max_bytes)
 
 
 @dataclass

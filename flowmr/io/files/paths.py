@@ -31,6 +31,8 @@ _PART = re.compile(r"(.*?/)(?:[^/]+=[^/]*/)*part-\d{5,}[.\w]*")
 _PER_PROCESS = ("/dev/stdin", "/dev/fd/", "/proc/", "/sys/")
 # A web server may ignore a range, and `memory://` is private to the driver.
 _STREAMED_URLS = ("http://", "https://", "memory://")
+# Opening a file costs about as much as reading this many bytes.
+_BYTES_PER_OPEN = 8 << 10
 # The keys under which fsspec's file systems give a file's version.
 _VERSION_KEYS = ("ETag", "etag", "mtime", "LastModified", "last_modified", "updated", "created")
 
@@ -133,6 +135,19 @@ class Paths:
         local = tuple(pattern for pattern in self.patterns if not is_url(pattern))
         return Paths(local, self.directory).expand()
 
+    def are_small(self, max_bytes: int) -> bool:
+        """Whether they name a few local files, of no more than this in all. It stops early."""
+        if any(is_url(pattern) or "**" in pattern for pattern in self.patterns):
+            return False
+        try:
+            for file in (each for pattern in self.patterns for each in self._match(pattern)):
+                max_bytes -= max(file.size, _BYTES_PER_OPEN)
+                if file.pipe or max_bytes < 0:
+                    return False
+        except (InputError, ValueError):
+            return False
+        return True
+
     def has_pipe(self) -> bool:
         return any(self._is_pipe(pattern) for pattern in self.patterns)
 
@@ -156,7 +171,7 @@ class Paths:
         # A file may well be called "sales [2024].csv".
         literal = os.path.lexists(self._resolve(pattern))
         names = (
-            [pattern] if literal else glob.glob(pattern, root_dir=self.directory, recursive=True)
+            [pattern] if literal else glob.iglob(pattern, root_dir=self.directory, recursive=True)
         )
         for name in names:
             yield from self._walk(name, frozenset())

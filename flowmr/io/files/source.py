@@ -47,6 +47,9 @@ class FileSource(Source):
         ratios = (_COMPRESSION_RATIO if detect_compression(file.path) else 1 for file in files)
         return sum(file.size * ratio for file, ratio in zip(files, ratios, strict=True))
 
+    def is_small(self, max_bytes: int) -> bool:
+        return not self.follows and self.paths.are_small(max_bytes)
+
     def mark_used(self, file: InputFile) -> None:
         """Called before a file is read, so that a used pipe is not taken for an empty one."""
         if file.path in self._used_pipes:

@@ -51,6 +51,13 @@ class Collect(Sink):
         return self._records
 
 
+class CollectForIteration(Collect):
+    """In place of a `Handoff`, for a job so small that the caller can wait for all of it."""
+
+    def fingerprint(self) -> str:
+        return "iteration"
+
+
 class Handoff(Sink):
     """Passes records to a caller that iterates, from any thread or event loop.
 

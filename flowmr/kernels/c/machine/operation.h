@@ -117,6 +117,8 @@ Outcome catch_python_error(Run *run);
 /* Takes what a call to Python gave, which may be NULL. Steals it. */
 Outcome give_object(Run *run, Value *result, PyObject *object);
 Outcome check_interrupt(Run *run);
+/* ABANDONED, with an exception set, once the thread has passed the time given to `set_deadline`. */
+Outcome check_deadline(void);
 
 /* Counts work, in steps of a few nanoseconds. A loop that may not end calls this on each turn. */
 static inline Outcome spend(Run *run, int64_t steps) {

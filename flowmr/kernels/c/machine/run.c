@@ -3,6 +3,10 @@
 
 #define STEPS_BETWEEN_CHECKS (1 << 20)
 
+/* The CPU time at which this thread's runs raise `deadline_error`, unless that is NULL. */
+static _Thread_local double deadline;
+static _Thread_local PyObject *deadline_error;
+
 Outcome catch_python_error(Run *run) {
     if (!PyErr_ExceptionMatches(PyExc_Exception)) return ABANDONED;
     PyObject *type, *error, *traceback;
@@ -31,5 +35,23 @@ Outcome check_interrupt(Run *run) {
         Py_CLEAR(thread->async_exc);
         return ABANDONED;
     }
-    return PyErr_CheckSignals() < 0 ? ABANDONED : DONE;
+    return PyErr_CheckSignals() < 0 ? ABANDONED : check_deadline();
 }
+
+Outcome check_deadline(void) {
+    if (!deadline_error) return DONE;
+    struct timespec now;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+    if (now.tv_sec + 1e-9 * now.tv_nsec < deadline) return DONE;
+    PyErr_SetNone(deadline_error);
+    return ABANDONED;
+}
+
+static PyObject *set_deadline(PyObject *module, PyObject *args) {
+    PyObject *error;
+    if (!PyArg_ParseTuple(args, "dO", &deadline, &error)) return NULL;
+    Py_XSETREF(deadline_error, error == Py_None ? NULL : Py_NewRef(error));
+    Py_RETURN_NONE;
+}
+
+EXPORT_FUNCTIONS({"set_deadline", set_deadline, METH_VARARGS})

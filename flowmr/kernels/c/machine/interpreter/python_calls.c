@@ -186,6 +186,7 @@ static double seconds_now(void) {
 
 Outcome call_in_python(Machine *machine, Site *site, const Value *given, Value *result) {
     TRY(spend(&machine->run, STEPS_FOR_A_CALL));
+    TRY(check_deadline());
     /* Draining an iterator may make other calls, whose time must not count twice. */
     double start = seconds_now(), before = machine->python_seconds;
     Outcome outcome = call_with_copies(machine, site, given, result);

@@ -1,0 +1,39 @@
+"""Which jobs are worth trying without workers. Whether they stay native shows only as they run."""
+
+from __future__ import annotations
+
+from flowmr.config.options import SMALL_BYTES, Options
+from flowmr.config.precedence import is_chosen
+from flowmr.operators.calls.function import Function
+from flowmr.operators.protocols import Sink
+from flowmr.operators.sync_core import SyncCollector
+from flowmr.planning.logical import nodes
+from flowmr.planning.logical.plan import LogicalPlan
+
+# With less, the job's state might have to spill.
+_MIN_MEMORY = 256 << 20
+# The verbs whose operators respect `Context.speculative`, and need no event loop.
+_VERBS = frozenset(
+    {
+        *("map", "flat_map", "filter", "key_by", "map_values", "keys", "values", "sample"),
+        *("reduce_by_key", "aggregate_by_key", "count_by_key", "frequencies", "distinct"),
+        *("group_by_key", "map_groups", "join", "cogroup", "sort_by", "limit", "union"),
+    }
+)
+
+
+def is_small(plan: LogicalPlan, sink: Sink, options: Options) -> bool:
+    """Choosing an engine asks for its workers. Choosing `parallelism` only sets a cap."""
+    if is_chosen("engine") or options.checkpoint or options.progress or not options.native:
+        return False
+    sources = [node.source for node in plan.nodes if isinstance(node, nodes.Read)]
+    verbs = [node for node in plan.nodes if not isinstance(node, nodes.Read)]
+    arguments = [*sink.functions, *(each for node in verbs for each in node.call)]
+    return (
+        options.memory >= _MIN_MEMORY
+        and isinstance(sink.collector, SyncCollector)
+        and all(node.call[0] in _VERBS for node in verbs)
+        and not any(node.step.waits for node in verbs if isinstance(node, nodes.Apply))
+        and all(each.is_self_contained for each in arguments if isinstance(each, Function))
+        and all(source.is_small(SMALL_BYTES) for source in sources)
+    )
