@@ -46,8 +46,13 @@ def keep_own_classes() -> None:
 
 
 class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
-    def __init__(self, file: io.BytesIO, refresh_classes: bool) -> None:
-        super().__init__(file, protocol=5)
+    def __init__(
+        self,
+        file: io.BytesIO,
+        refresh_classes: bool,
+        buffer_callback: Callable[[pickle.PickleBuffer], bool] | None = None,
+    ) -> None:
+        super().__init__(file, protocol=5, buffer_callback=buffer_callback)
         self._refresh = refresh_classes
         # Types whose instances need nothing special. Asking again for each one would be slow.
         self._plain_types: set[type] = set()
@@ -73,6 +78,11 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         if getattr(file, "name", None) in ("<stdout>", "<stderr>"):
             return NotImplemented
         raise TypeError("cannot pickle an open file")
+
+
+def copies_class(reduction: Any) -> bool:
+    """Whether this result of `reducer_override` sends a class by value."""
+    return reduction is not NotImplemented and reduction[0] is _find_class
 
 
 def _name_of(cls: type) -> str:

@@ -34,9 +34,16 @@ _RECORD_PATHS = {ResultForm.ITEMS: (ANY_ITEM,), ResultForm.TAGGED_ITEMS: (1, ANY
 
 class NativeFunction:
     def __init__(
-        self, function: object, arity: int, owns_record: bool, tree: CompiledFunction | None
+        self,
+        function: object,
+        arity: int,
+        owns_record: bool,
+        tree: CompiledFunction | None,
+        load: Callable[[], object] | None = None,
     ) -> None:
-        self._source = function, arity, owns_record
+        """If `function` has stand-ins for its tables, `load` gives the real one."""
+        self._load, self._signature = load or (lambda: function), (arity, owns_record)
+        self.has_stand_ins = load is not None
         # The whole function as one expression, if it has one. Pushdown reads conditions from it.
         self.tree: Expression | None = tree.tree if tree and tree.complete else None
         # The paths that run in Python, such as "line 7: a call to print".
@@ -58,7 +65,7 @@ class NativeFunction:
         # Imported late, since a job whose functions are all trees seldom needs it.
         from flowmr.compiler.machine.function import compile_for_machine
 
-        return compile_for_machine(*self._source)
+        return compile_for_machine(self._load(), *self._signature)
 
     @property
     def columns(self) -> frozenset[str] | None:
@@ -172,6 +179,16 @@ def compile_native(
     if native.tree is None and isinstance(native._machine, NotCompilable):
         return native._machine
     return native
+
+
+def compile_with_stand_ins(
+    function: object, load: Callable[[], object], *, owns_record: bool
+) -> NativeFunction | None:
+    """None unless it is one whole tree. Then `load` is called only if a row leaves the tree."""
+    tree = _check_version() or compile_function(function, owns_record=owns_record)
+    if isinstance(tree, NotCompilable) or not tree.complete or _may_read_opaque_records(function):
+        return None
+    return NativeFunction(function, 1, owns_record, tree, load)
 
 
 def compile_fold(

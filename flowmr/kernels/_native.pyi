@@ -447,6 +447,42 @@ def has_awaitable(values: list[Any], /) -> bool: ...
 def any_deeper(values: list[Any], levels: int, /) -> bool:
     """Whether a value has more than `levels` (at most 255) of tuples, lists and dicts."""
 
+# objects/snapshot.c
+
+class Snapshot:
+    """What a container held at one moment, at every depth."""
+
+    @classmethod
+    def take(
+        cls, root: object, accepts: Callable[[Any], bool], max_items: int = ..., /
+    ) -> Snapshot | None:
+        """None if it is too large or deep, or holds an object that `accepts` refuses.
+
+        That is asked of all but scalars and exact dicts, lists, tuples and sets. An object that it
+        accepts must never change, unless it is one of those containers' subclasses.
+        """
+
+    @property
+    def root(self) -> Any: ...
+    @property
+    def holders(self) -> int:
+        """How many other references there are to the root."""
+
+    @property
+    def items(self) -> int:
+        """At every depth. A dict's keys and values both count."""
+
+    def is_current(self) -> bool: ...
+    def find_shared_parts(self) -> list[int]:
+        """The ids of the changeable containers within the root that have another holder."""
+
+# machine/interpreter/captures.c
+
+class ConvertedCapture:
+    """A captured container as a frozen value, which any number of machines can read."""
+
+    def __new__(cls, container: object, /) -> ConvertedCapture: ...
+
 # vector/mapped.c
 
 def export_column(column: Vector, /) -> tuple[Any, Any] | None:

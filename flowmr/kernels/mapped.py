@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+from typing import Any
+
 from flowmr.kernels._native import Vector, export_column, take_mapped
 
 
+@dataclass(frozen=True)
 class MappedVector:
     """Rows can only be taken from it. Each process copies any column that is not flat."""
 
-    def __init__(self, vector: Vector) -> None:
-        self._length = len(vector)
-        self._arrays = export_column(vector)
-        # With arrays, this is only the shape of the rows.
-        self._vector = vector.slice(0, 0).compact() if self._arrays else vector
-        self._fields = [MappedVector(field) for field in vector.children] if self._arrays else []
+    # Once there are arrays, this has no rows, and gives only their shape.
+    _vector: Vector
+    _arrays: tuple[Any, Any] | None = None
+    _length: int = 0
+    _fields: tuple[MappedVector, ...] = ()
 
     def __len__(self) -> int:
-        return self._length
+        return self._length if self._arrays else len(self._vector)
 
     def take(self, rows: Vector) -> Vector:
         if not self._arrays:
@@ -24,7 +27,15 @@ class MappedVector:
         fields = tuple(field.take(rows) for field in self._fields)
         return take_mapped(self._vector, self._length, self._arrays, fields, rows)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        vector = self._vector
+        assert not self._arrays, "only the process that built it can pickle it"
+        if (arrays := export_column(vector)) is None:
+            return MappedVector, (vector,)
+        fields = tuple(map(MappedVector, vector.children))
+        return MappedVector, (vector.slice(0, 0).compact(), arrays, len(vector), fields)
+
 
 def is_flat(vector: Vector) -> bool:
-    """Whether a `MappedVector` would share all of it."""
+    """Whether processes would share all of it."""
     return vector.kind not in ("list", "mixed", "decimal") and all(map(is_flat, vector.children))

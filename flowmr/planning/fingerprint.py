@@ -117,7 +117,7 @@ class _Walk:
         if type(value) in (dict, MappingProxyType):
             return "dict", list(value.items())
         if isinstance(value, Function):
-            return "bound", [value.load()]
+            return "bound", [value.load_for_digest()]
         if isinstance(value, Label):
             return "label", [value.verb]
         if isinstance(value, Resource):

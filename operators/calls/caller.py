@@ -5,7 +5,7 @@ from __future__ import annotations
 from asyncio import isfuture
 from collections.abc import Callable, Coroutine, Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import pairwise
 from operator import attrgetter
 from typing import Any
@@ -16,7 +16,7 @@ from flowmr.compiler.result import NativeResult
 from flowmr.compiler.vector.aliases import count_mutable
 from flowmr.kernels._native import Vector
 from flowmr.operators.calls.function import Function, Label
-from flowmr.operators.calls.native_path import NativePath, ResultUse, compile_for_use
+from flowmr.operators.calls.native_path import NativePath, ResultUse, compile_frozen
 from flowmr.operators.calls.python_loop.loop import Loop, LoopSlice, LoopStep
 from flowmr.operators.calls.python_loop.loop_source import StepShape, Verb
 from flowmr.operators.calls.speculation import give_up_if_speculative
@@ -57,17 +57,22 @@ class Caller:
         skipping: bool = False,
     ) -> None:
         self.label = label
-        self.function = function.load()
+        self._load = cache(function.load)
         self.context = context
         self.skipping = skipping
         self.flattens = result_use is ResultUse.ITEMS
         self.native_path: NativePath | None = None
         if result_use and context.options.native:
-            compiled = compile_for_use(self.function, result_use)
+            compiled = compile_frozen(function, result_use, self._load)
             if not isinstance(compiled, NotCompilable):
                 self.native_path = NativePath(str(label), compiled, result_use, context)
         if not self.native_path:
             give_up_if_speculative(context)
+
+    @cached_property
+    def function(self) -> Any:
+        """Loaded on first use, since a step that stays native may never need its tables."""
+        return self._load()
 
     def call_on_all(self, batch: Batch) -> Records:
         """The function's result for each row, or a StepError. For callers that cannot wait."""

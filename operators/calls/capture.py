@@ -3,30 +3,80 @@
 A function from one of the user's modules is pickled by name, so a worker would see that module's
 globals as they are just after import. So the globals that the function uses are pickled with it.
 Where one cannot be, such as a lock or a connection, each worker uses its own module's value.
+
+A large container of plain data is left out of the pickle, and becomes a `Table`.
 """
 
 from __future__ import annotations
 
 import dis
 import io
+import pickle
 import sys
 import sysconfig
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache, lru_cache, partial
 from pkgutil import resolve_name
 from types import CodeType, FunctionType, MethodType, ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from flowmr import pickling
 
+if TYPE_CHECKING:
+    from flowmr.operators.calls.tables.originals import Original
+    from flowmr.operators.calls.tables.table import Table
+
 _LRU_CACHE_TYPE: type = type(cache(len))
+_CONTAINERS = frozenset({dict, list, tuple, set, frozenset, Counter, defaultdict})
+# A container that is shorter than this takes about a millisecond to pickle and load.
+MIN_TABLE_LENGTH = 10_000
+# Each takes a descriptor. Any more are pickled with the function.
+_MAX_TABLES = 16
 
 
-def freeze(value: object) -> bytes:
-    file = io.BytesIO()
-    _Freezer(file, refresh_classes=True).dump(value)
-    return file.getvalue()
+class Frozen(NamedTuple):
+    pickled: bytes
+    tables: tuple[Table, ...]
+    # Whether the function's own variables hold the tables, so that no object's unpickling uses one.
+    allows_stand_ins: bool
+
+
+def freeze(value: object) -> Frozen:
+    freezer = _Freezer(_MAX_TABLES)
+    freezer.dump(value)
+    if freezer.splits_an_alias():
+        freezer = _Freezer(0)
+        freezer.dump(value)
+    tables = tuple(original.table for original in freezer.originals)
+    members = _list_members(value) if tables and type(value) is FunctionType else ()
+    held = {id(part) for _, part in members}
+    is_direct = all(id(original.snapshot.root) in held for original in freezer.originals)
+    # Loading a function updates the copies of its classes, which other steps use too.
+    allows_stand_ins = bool(tables) and is_direct and not freezer.has_copied_class
+    return Frozen(freezer.file.getvalue(), tables, allows_stand_ins)
+
+
+class Thawer(pickle.Unpickler):
+    """Loads a frozen value, given a function that loads the table of each number.
+
+    With `read`, which gives a table's pickle, a module's table is treated as its other globals are:
+    the module's own is used if the two are equal.
+    """
+
+    def __init__(
+        self, pickled: bytes, load: Callable[[int], Any], read: Callable[[int], bytes] | None = None
+    ) -> None:
+        super().__init__(io.BytesIO(pickled))
+        self._load_table, self._read_table = cache(load), read
+
+    def persistent_load(self, key: Any) -> Any:
+        number, is_global = key
+        if is_global and self._read_table:
+            return self._read_table(number)
+        table = self._load_table(number)
+        return _Loaded(table) if is_global else table
 
 
 def find_unpicklable(value: object) -> tuple[str, object]:
@@ -42,7 +92,62 @@ def find_unpicklable(value: object) -> tuple[str, object]:
             return path, value
 
 
+class _GlobalTable(NamedTuple):
+    """While freezing, a module's global that is a table."""
+
+    number: int
+
+
+class _Loaded(NamedTuple):
+    """While thawing, the same."""
+
+    container: object
+
+
 class _Freezer(pickling.Pickler):
+    def __init__(self, max_tables: int) -> None:
+        self.file = io.BytesIO()
+        super().__init__(self.file, refresh_classes=True)
+        self._max_tables = max_tables
+        self.has_copied_class = False
+        self.originals: list[Original] = []
+        # By id, each container that has been met, and its table's number if it has one.
+        self._containers: dict[int, tuple[object, int | None]] = {}
+
+    def persistent_id(self, value: Any) -> tuple[int, bool] | None:
+        if type(value) is _GlobalTable:
+            return value.number, True
+        number = self._find_table(value) if type(value) in _CONTAINERS else None
+        return None if number is None else (number, False)
+
+    def splits_an_alias(self) -> bool:
+        """Whether a table has a changeable part that the function also reaches in another way."""
+        reached = set(self._containers) if self.originals else set()
+        for original in self.originals:
+            parts = original.snapshot.find_shared_parts()
+            if not reached.isdisjoint(parts):
+                return True
+            if original is not self.originals[-1]:
+                reached.update(parts)
+        return False
+
+    def _find_table(self, container: Any) -> int | None:
+        if id(container) not in self._containers:
+            number = None
+            if len(container) >= MIN_TABLE_LENGTH and len(self.originals) < self._max_tables:
+                # Imported late, since few jobs capture a large table.
+                from flowmr.operators.calls.tables import originals
+
+                if original := originals.capture(container):
+                    number = len(self.originals)
+                    self.originals.append(original)
+            self._containers[id(container)] = container, number
+        return self._containers[id(container)][1]
+
+    def _freeze_global(self, value: object) -> _GlobalTable | bytes | None:
+        number = self._find_table(value) if type(value) in _CONTAINERS else None
+        return _try_pickle(value) if number is None else _GlobalTable(number)
+
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, CodeType):
             # cloudpickle drops the file's name, which tracebacks, pdb and coverage need.
@@ -51,12 +156,14 @@ class _Freezer(pickling.Pickler):
             parameters = value.cache_parameters()  # type: ignore[attr-defined]
             return _rebuild_lru_cache, (value.__wrapped__, parameters)  # type: ignore[attr-defined]
         reduction = super().reducer_override(value)
+        self.has_copied_class |= pickling.copies_class(reduction)
         if (
             reduction is NotImplemented
             and isinstance(value, FunctionType)
             and _is_in_user_module(value)
         ):
-            named = ((name, _try_pickle(each)) for name, each in find_used_globals(value).items())
+            used = find_used_globals(value)
+            named = ((name, self._freeze_global(each)) for name, each in used.items())
             if data := {name: pickled for name, pickled in named if pickled}:
                 return _rebuild_function, (_import_path(value), data)
         return reduction
@@ -72,13 +179,15 @@ def _rebuild_lru_cache(function: Callable[..., Any], parameters: dict[str, Any])
     return lru_cache(**parameters)(function)
 
 
-def _rebuild_function(import_path: str, data: dict[str, bytes]) -> FunctionType:
+def _rebuild_function(import_path: str, data: dict[str, bytes | _Loaded]) -> FunctionType:
     """The imported function; or, if its module holds other data, a copy that sees `data`."""
     function: FunctionType = resolve_name(import_path)
     module = function.__globals__
     changed = {}
     for name, pickled in data.items():
-        if name not in module or _try_pickle(module[name]) != pickled:
+        if isinstance(pickled, _Loaded):
+            changed[name] = pickled.container
+        elif name not in module or _try_pickle(module[name]) != pickled:
             # If a value will not unpickle, the module's own is used.
             with suppress(Exception):
                 changed[name] = pickling.loads(pickled)
@@ -153,7 +262,7 @@ def _try_pickle(value: object) -> bytes | None:
 
 def _can_freeze(value: object) -> bool:
     try:
-        freeze(value)
+        _Freezer(0).dump(value)
     except Exception:
         return False
     return True

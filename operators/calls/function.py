@@ -6,9 +6,10 @@ import inspect
 import os
 import sys
 import traceback
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from flowmr import pickling
 from flowmr.batch import Batch
@@ -17,6 +18,11 @@ from flowmr.errors import PlanError, StepError, format_error, format_location, s
 from flowmr.kernels._native import Vector
 from flowmr.operators.calls import capture
 from flowmr.operators.calls.self_contained import is_self_contained
+from flowmr.operators.context import current
+
+if TYPE_CHECKING:
+    from flowmr.operators.calls.tables.copies import Loans
+    from flowmr.operators.calls.tables.table import Table
 
 
 @dataclass(frozen=True)
@@ -69,6 +75,9 @@ class Function:
     is_async: bool = False
     # It is small, and a copy behaves in the caller's process as it would in a worker.
     is_self_contained: bool = False
+    # The large containers that `pickled` names by number.
+    tables: tuple[Table, ...] = ()
+    allows_stand_ins: bool = False
 
     @classmethod
     def bind(cls, function: object, label: Label) -> Function:
@@ -84,9 +93,9 @@ class Function:
     def freeze(cls, value: object, label: Label) -> Function:
         """Freeze a Job, or anything else that holds functions."""
         try:
-            return cls(
-                capture.freeze(value), _is_async(value), is_self_contained(value, SMALL_BYTES)
-            )
+            pickled, tables, allows_stand_ins = capture.freeze(value)
+            is_contained = not tables and is_self_contained(value, SMALL_BYTES)
+            return cls(pickled, _is_async(value), is_contained, tables, allows_stand_ins)
         except Exception as error:
             name, part = capture.find_unpicklable(value)
             subject = f"`{name}`" if name else "its function"
@@ -100,7 +109,41 @@ class Function:
             ) from error
 
     def load(self) -> Any:
-        return pickling.loads(self.pickled)
+        if not self.tables:
+            return pickling.loads(self.pickled)
+        if loans := _find_loans():
+            return self._thaw(lambda n: loans.borrow(self.tables[n], (id(self), n)))
+        return self._thaw(lambda n: self.tables[n].load())
+
+    def load_to_inspect(self) -> Any:
+        """A copy that must not be called, since it may share its tables with an earlier `load`."""
+        if not (self.tables and (loans := _find_loans())):
+            return self.load()
+        return self._thaw(lambda n: loans.peek(self.tables[n], (id(self), n)))
+
+    def load_with_stand_ins(self) -> Any:
+        """A copy for the compiler alone, whose tables are not loaded; or None."""
+        if not (self.allows_stand_ins and (loans := _find_loans())):
+            return None
+        try:
+            return self._thaw(lambda n: loans.stand_in(self.tables[n]))
+        except Exception:  # A captured object uses a table as it is unpickled.
+            return None
+
+    def load_for_digest(self) -> Any:
+        """The copy that a job's digest describes, which is the same with tables as without."""
+        return self._thaw(lambda n: self.tables[n].load(), lambda n: self.tables[n].read())
+
+    def _thaw(self, load: Callable[[int], Any], read: Callable[[int], bytes] | None = None) -> Any:
+        return capture.Thawer(self.pickled, load, read).load()
+
+
+def _find_loans() -> Loans | None:
+    """Only a run can borrow tables, since they are given back when it ends."""
+    from flowmr.operators.calls.tables.copies import Loans
+
+    context = current.get()
+    return Loans.of(context) if context else None
 
 
 def _trim_traceback(error: BaseException) -> None:

@@ -10,11 +10,12 @@ from typing import Any
 
 from flowmr.batch import Batch, Records
 from flowmr.compiler.ir.tree import NotCompilable
-from flowmr.compiler.native_function import NativeFunction, compile_native
+from flowmr.compiler.native_function import NativeFunction, compile_native, compile_with_stand_ins
 from flowmr.compiler.result import NativeResult, order_with
 from flowmr.config.options import Options
 from flowmr.kernels._native import Vector
 from flowmr.operators.calls.cost_choice import CostChoice
+from flowmr.operators.calls.function import Function
 from flowmr.operators.context import Context
 from flowmr.operators.records import take
 
@@ -49,6 +50,17 @@ def compile_for_use(function: object, use: ResultUse) -> NativeFunction | NotCom
     return compile_native(function, owns_record=use.replaces_record)
 
 
+def compile_frozen(
+    function: Function, use: ResultUse, load: Callable[[], object]
+) -> NativeFunction | NotCompilable:
+    """`load` gives the function. It is put off if the function only looks keys up in its tables."""
+    if (outline := function.load_with_stand_ins()) is not None and (
+        native := compile_with_stand_ins(outline, load, owns_record=use.replaces_record)
+    ):
+        return native
+    return compile_for_use(load(), use)
+
+
 def may_choose_by_time(options: Options) -> bool:
     """Not on Ray, where a task that runs again must give the same batches, in the same form."""
     return options.engine != "ray"
@@ -69,7 +81,9 @@ class NativePath:
         self._use = use
         self._counters = context.counters
         self.may_change_records = function.may_change_record and not use.replaces_record
-        self.choice = CostChoice(2 if may_choose_by_time(context.options) else 1)
+        # To time Python, every worker would have to load the tables that have stand-ins.
+        self.is_timed = may_choose_by_time(context.options) and not function.has_stand_ins
+        self.choice = CostChoice(2 if self.is_timed else 1)
         # These describe the last batch that was tried natively.
         self._has_vector, self._python_may_be_faster = True, False
         self.ran_without_python = self.gave_mixed_column = False

@@ -20,7 +20,7 @@ from flowmr.operators.calls.batch_size import MAX_PYTHON_SLICE_ROWS, BatchSizer
 from flowmr.operators.calls.caller import CallResults, as_objects, discard_awaitables
 from flowmr.operators.calls.cost_choice import CostChoice
 from flowmr.operators.calls.fused_path import FusedPath
-from flowmr.operators.calls.native_path import NativePath, may_choose_by_time
+from flowmr.operators.calls.native_path import NativePath
 from flowmr.operators.calls.python_loop.loop import FailedCall, Handover, Loop, LoopStep
 from flowmr.operators.calls.python_loop.loop_source import MAX_FLAT_MAPS, StepShape, Verb
 from flowmr.operators.context import Context
@@ -101,13 +101,12 @@ class ChainLink:
         if isinstance(operators[-1], FunctionOperator):
             self._operator = operators[-1]
             self._operator.link = self
-            self._loop_step.function = self._operator.caller.function
             self._native_path = self._operator.caller.native_path
         self.reach = self._find_reach(following)
         # The lengths that a loop may have: up to each compiled step, or the whole reach.
         compiled = [n for n, link in enumerate(self.reach) if link._native_path]
         self._stops = [*compiled[:_MAX_NATIVE_STOPS], len(self.reach)]
-        if self._native_path and may_choose_by_time(context.options):
+        if self._native_path and self._native_path.is_timed:
             self._native_path.choice = CostChoice(len(self._stops))
 
     def close(self) -> None:
@@ -134,6 +133,11 @@ class ChainLink:
                     raise
             yield from self._run_chosen_way(path, batch.slice(start, len(batch)))
 
+    def _load_loop_step(self) -> LoopStep:
+        if self._operator:
+            self._loop_step.function = self._operator.caller.function
+        return self._loop_step
+
     def _run_chosen_way(self, path: NativePath, batch: Batch) -> Iterator[Batch]:
         with path.choose(batch) as way:
             if way:
@@ -144,11 +148,11 @@ class ChainLink:
 
     def _find_reach(self, following: ChainLink | None) -> list[ChainLink]:
         reach, flat_maps = [], 0
-        is_timed = may_choose_by_time(self._context.options)
         for link in (self, *(following.reach if following else ()))[:_MAX_LOOP_STEPS]:
             flat_maps += link._loop_step.shape.verb is Verb.FLAT_MAP
             # Ray cuts batches to a fixed size between chains, which a compiled step must have.
-            begins_chain = link is not self and link._native_path and not is_timed
+            # And a loop through a step that has stand-ins would load its tables.
+            begins_chain = link is not self and link._native_path and not link._native_path.is_timed
             if begins_chain or flat_maps > MAX_FLAT_MAPS:
                 break
             reach.append(link)
@@ -159,7 +163,7 @@ class ChainLink:
         assert operator
         if isinstance(batch.records, Vector) and (stop := self._count_steps_to_fuse()) > 1:
             if stop not in self._fused_paths:
-                steps = [link._loop_step for link in self.reach[:stop]]
+                steps = [link._load_loop_step() for link in self.reach[:stop]]
                 self._fused_paths[stop] = FusedPath(steps, self._context.counters)
             if (lists := self._fused_paths[stop].run(batch.records)) is not None:
                 return iter([self._send_ahead(verbs.flatten_lists(batch, lists), stop, False)])
@@ -212,7 +216,7 @@ class ChainLink:
         is_next_compiled = stop < len(self.reach) and self.reach[stop]._native_path is not None
         goes_native = goes_native and is_next_compiled
         if stop not in self._loops:
-            steps = [link._loop_step for link in links[:stop]]
+            steps = [link._load_loop_step() for link in links[:stop]]
             self._loops[stop] = Loop(steps, self._context.counters)
         loop, batch = self._loops[stop], as_objects(batch)
         for part in loop.run(batch.objects()):

@@ -22,7 +22,7 @@ from flowmr.compiler.ir.tree import (
 )
 from flowmr.compiler.native_function import NativeFunction
 from flowmr.config.options import Options
-from flowmr.operators.calls.native_path import compile_for_use
+from flowmr.operators.calls.native_path import compile_frozen
 from flowmr.operators.calls.on_error import DeadLetter
 from flowmr.operators.elementwise.steps import Filter, FlatMap, Map
 from flowmr.operators.protocols import Step
@@ -66,7 +66,7 @@ def _compile_step(step: Step) -> NativeFunction | None:
     """The step's function, if it compiles and nothing else reads the records."""
     if not isinstance(step, Map | FlatMap | Filter) or isinstance(step.on_error, DeadLetter):
         return None
-    compiled = compile_for_use(step.function.load(), step.result_use)
+    compiled = compile_frozen(step.function, step.result_use, step.function.load_to_inspect)
     return None if isinstance(compiled, NotCompilable) else compiled
 
 

@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 
 import flowmr as fm
-from flowmr.compiler.frontend.snapshot import MAX_ITEMS, Snapshot
+from flowmr.compiler.frontend.captures import MAX_SNAPSHOT_ITEMS, take_snapshot
 from flowmr.compiler.native_function import compile_native
 
 
@@ -23,17 +23,29 @@ from flowmr.compiler.native_function import compile_native
 )
 def test_any_change_at_any_depth_is_seen(change):
     table = {"a": ([1], re.compile("x")), "b": {1, 2}}
-    snapshot = Snapshot.take(table)
+    snapshot = take_snapshot(table)
     assert snapshot.is_current()
     exec(change)
     assert not snapshot.is_current()
 
 
 def test_what_cannot_be_checked_cheaply_has_no_snapshot():
-    endless = []
-    endless.append(endless)
-    for value in (endless, [0] * (MAX_ITEMS + 1), [Counter()], {1: types.SimpleNamespace()}):
-        assert Snapshot.take(value) is None
+    deep = []
+    for _ in range(100):
+        deep = [deep]
+    for value in (deep, [0] * (MAX_SNAPSHOT_ITEMS + 1), [Counter()], {1: types.SimpleNamespace()}):
+        assert take_snapshot(value) is None
+
+
+def test_a_part_that_is_held_many_times_is_listed_once():
+    part = list(range(10_000))
+    table = [(part,)] * 10_000
+    table.append(table)
+    snapshot = take_snapshot(table)
+    assert snapshot.is_current()
+    assert id(part) in snapshot.find_shared_parts()
+    part[-1] = None
+    assert not snapshot.is_current()
 
 
 @pytest.fixture

@@ -38,6 +38,7 @@ from flowmr.compiler.ir.tree import (
     List,
     Tuple,
 )
+from flowmr.compiler.kept_tables import kind_of
 from flowmr.compiler.library.constants import CONSTANT_OPERATIONS, is_decimal, is_library_constant
 from flowmr.compiler.library.operations import OPERATIONS, Result
 
@@ -144,7 +145,7 @@ class Builder:
 
     def table(self, value: Value, *, lookup: bool) -> CapturedTable | None:
         """`value` as a lookup table, if it is a container that is the same for every row."""
-        if isinstance(value, Captured) and _is_container(value):
+        if isinstance(value, Captured) and kind_of(value.value) in CONTAINERS:
             return self.captures.table(value, lookup=lookup)
         if isinstance(value, KnownContainer) and all(
             isinstance(each, Constant) for each in value.values
@@ -271,7 +272,7 @@ class Builder:
     def _lookup_operand(self, container: Value, *kinds: type) -> Expression:
         """`container` as a lookup's first operand. A lookup table must be one of `kinds`."""
         table = self.table(container, lookup=True)
-        if table and type(table.value) not in kinds:
+        if table and kind_of(table.value) not in kinds:
             raise AlwaysRaises(f"a lookup in {describe(container)}")
         return table or self.expression(container)
 

@@ -18,7 +18,6 @@ from contextlib import suppress
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-from flowmr.compiler.frontend.snapshot import Snapshot
 from flowmr.compiler.frontend.values import (
     SCALARS,
     AlwaysRaises,
@@ -31,7 +30,11 @@ from flowmr.compiler.frontend.values import (
     lift,
 )
 from flowmr.compiler.ir.tree import CapturedTable
+from flowmr.compiler.kept_tables import StandIn, derive, kept_copies
+from flowmr.kernels._native import Snapshot
 
+# A snapshot is checked before each batch, which must stay cheap beside the batch itself.
+MAX_SNAPSHOT_ITEMS = 50_000
 # Past this many objects, code that runs in Python is assumed to reach everything.
 _MAX_OBJECTS = 200_000
 _ASSIGNMENTS = ("STORE_GLOBAL", "DELETE_GLOBAL", "STORE_ATTR", "DELETE_ATTR", "STORE_DEREF")
@@ -125,7 +128,7 @@ class Captures:
     def _take_snapshot(self, value: object) -> bool:
         if not self._takes_snapshots or id(value) in self._stale_objects:
             return False
-        if snapshot := self._snapshots.get(id(value)) or Snapshot.take(value):
+        if snapshot := self._snapshots.get(id(value)) or take_snapshot(value):
             self._snapshots[id(value)] = snapshot
         return snapshot is not None
 
@@ -145,7 +148,8 @@ class Captures:
     def table(self, captured: Captured, *, lookup: bool) -> CapturedTable:
         """Pass `lookup` if values are read from the table, and not only tested with `in`."""
         # If its values are mutable, even a tuple needs the checks that a list gets.
-        is_deep = lookup and not _holds_only_constants(captured.value)
+        is_loaded = type(captured.value) is not StandIn
+        is_deep = lookup and is_loaded and not derive(captured.value, _holds_only_constants)
         self.assume_constant(captured, [captured.value] if is_deep else None)
         return self._tables.setdefault(id(captured.value), CapturedTable(captured.value))
 
@@ -163,6 +167,8 @@ class Captures:
             if type(value) in SCALARS or id(value) in seen:
                 continue
             seen[id(value)] = value
+            if id(value) in kept_copies and derive(value, _refers_only_to_scalars):
+                continue
             if type(value) is FunctionType:
                 value = self.function(Captured(value, ""))
             if type(value) is not Closure:
@@ -203,6 +209,22 @@ def has_plain_attributes(value: object) -> bool:
 
 def is_importable(namespace: dict[str, Any]) -> bool:
     return getattr(sys.modules.get(namespace.get("__name__", "")), "__dict__", None) is namespace
+
+
+def take_snapshot(value: object) -> Snapshot | None:
+    """None if it is too large, or holds anything but built-in containers that could change."""
+    return Snapshot.take(value, _is_unchanging, MAX_SNAPSHOT_ITEMS)
+
+
+def _is_unchanging(value: object) -> bool:
+    cls = type(value)
+    if issubclass(cls, list | set | dict) or cls.__dictoffset__:
+        return False
+    return issubclass(cls, tuple | frozenset) or not hasattr(cls, "__slots__")
+
+
+def _refers_only_to_scalars(container: object) -> bool:
+    return set(map(type, gc.get_referents(container))) <= SCALARS
 
 
 def _holds_only_constants(container: Any) -> bool:

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections import Counter
+from contextlib import suppress
 from functools import cache
 from itertools import pairwise
 from typing import Any
 
 from flowmr.compiler.frontend.values import CONTAINERS, Captured
+from flowmr.compiler.kept_tables import derive, kept_copies
 from flowmr.compiler.machine.lowering.builder import IN_PLACE
 from flowmr.compiler.machine.program import Program, list_objects
 from flowmr.compiler.machine.routine import MISSING, Operand, Routine, Step
-from flowmr.kernels._native import list_opcodes
+from flowmr.kernels._native import ConvertedCapture, list_opcodes
 
 _OPCODES = {name: number for number, name in enumerate(list_opcodes())}
 # A captured object that holds more than this is converted only when a row reaches it.
@@ -100,7 +102,9 @@ def _lay_out(program: Program, routine: Routine) -> tuple[list[Step], int]:
         _tabulate_character_test(step)
         for operand in list_objects(step):
             if program.inventory_of(operand.value).size > _MAX_EAGER_SIZE:
-                steps.append(Step("captured", [], [count], step.where, target=operand.value))
+                steps.append(
+                    Step("captured", [], [count], step.where, target=_convert(operand.value))
+                )
                 step.operands[step.operands.index(operand)] = count
                 count += 1
         # Only `jump` and `for_next` check for an interrupt, so each loop must pass through one.
@@ -111,6 +115,14 @@ def _lay_out(program: Program, routine: Routine) -> tuple[list[Step], int]:
             detours[-1].jump, step.jump = step.jump, detours[-2].variant
         steps.append(step)
     return [*steps, Step("fall_back", [], [], ""), *detours], count
+
+
+def _convert(value: object) -> object:
+    """A kept table is converted once for all machines. Each converts any other value itself."""
+    if id(value) in kept_copies:
+        with suppress(MemoryError):
+            return derive(value, ConvertedCapture)
+    return value
 
 
 def _tabulate_character_test(step: Step) -> None:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import copy
 import gc
 from collections import Counter, defaultdict
 from enum import Enum
 
 from flowmr.compiler.frontend.values import CONTAINERS, SCALARS, is_namedtuple
+from flowmr.compiler.kept_tables import derive, kept_copies
 from flowmr.compiler.library import pure
 from flowmr.compiler.machine.lowering.classes import is_inert, is_simple
 
@@ -15,7 +17,6 @@ _MAX_LEVELS = 32
 
 class Inventory:
     def __init__(self, root: object) -> None:
-        self.root = root
         # The lists, dicts, sets and instances in it, including the root.
         self.mutable: list[object] = []
         # The depth of the deepest mutable part, counting the root as 1.
@@ -75,6 +76,21 @@ class Inventory:
     @property
     def has_instances(self) -> bool:
         return any(is_simple(cls) or _is_open_tuple(cls) for cls in self.classes)
+
+
+def take_inventory(root: object) -> Inventory:
+    if id(root) not in kept_copies:
+        return Inventory(root)
+    inventory = copy.copy(derive(root, _take_inventory_of_parts))
+    if not isinstance(root, tuple | frozenset):
+        inventory.mutable = [root, *inventory.mutable]
+    return inventory
+
+
+def _take_inventory_of_parts(table: object) -> Inventory:
+    inventory = Inventory(table)
+    inventory.mutable = [part for part in inventory.mutable if part is not table]
+    return inventory
 
 
 def _is_open_tuple(cls: type) -> bool:

@@ -15,7 +15,7 @@ from typing import Any
 from flowmr.compiler.frontend.captures import Captures, is_importable, nested_code
 from flowmr.compiler.frontend.values import SCALARS, Captured, Unsupported, describe
 from flowmr.compiler.library import pure
-from flowmr.compiler.machine.inventory import Inventory
+from flowmr.compiler.machine.inventory import Inventory, take_inventory
 from flowmr.compiler.machine.lowering import calls, classes, equivalents
 from flowmr.compiler.machine.lowering.attributes import as_operand
 from flowmr.compiler.machine.lowering.builder import Builder
@@ -251,7 +251,7 @@ class Program:
 
     def inventory_of(self, value: object) -> Inventory:
         if id(value) not in self._inventories:
-            self._inventories[id(value)] = Inventory(value)
+            self._inventories[id(value)] = take_inventory(value)
         return self._inventories[id(value)]
 
     # Examining routines

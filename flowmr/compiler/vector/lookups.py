@@ -8,27 +8,35 @@ only the rows that look that value up fall back.
 from __future__ import annotations
 
 import os
-import sys
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from flowmr.compiler.ir.tree import CapturedTable
+from flowmr.compiler.kept_tables import kind_of, share
 from flowmr.compiler.vector.scope import Scope
-from flowmr.kernels._native import KeyTable, Vector, can_encode
+from flowmr.kernels._native import KeyTable, Vector, can_encode, merge_order
+from flowmr.kernels.mapped import MappedVector
+
+
+class _Values(NamedTuple):
+    column: MappedVector
+    # If the values differ in type, this marks those that `column` has None for.
+    left_out: MappedVector | None
 
 
 class TableLookup:
     def __init__(self, table: CapturedTable) -> None:
         self._container = table.value
+        self._kind = kind_of(table.value)
 
     def apply(
         self, operation: str, scope: Scope, keys: Vector, default: Vector | None = None
     ) -> Vector:
-        if operation == "getitem" and isinstance(self._container, list | tuple):
-            return self._values_at(scope, keys)
-        if operation != "contains" and not isinstance(self._container, dict):
+        if operation == "getitem" and self._kind in (list, tuple):
+            return self._items_at(scope, keys)
+        if operation != "contains" and self._kind is not dict:
             return scope.fall_back()
         if self._index is None or not can_encode(keys):
             return scope.fall_back()
@@ -48,56 +56,89 @@ class TableLookup:
             when_missing,
         )
 
-    def _values_at(self, scope: Scope, indexes: Vector) -> Vector:
-        values, left_out = self._columns
-        if values is None:
+    def _items_at(self, scope: Scope, subscripts: Vector) -> Vector:
+        if self._values is None or subscripts.kind not in ("int", "bool"):
             return scope.fall_back()
-        if left_out is not None:
-            scope.fall_back_where(
-                scope.truth(scope.run("getitem", left_out.slice(0, scope.length), indexes))
-            )
-        return scope.run("getitem", values.slice(0, scope.length), indexes)
+        length = len(self._values.column)
 
-    @cached_property
-    def _keys_by_type(self) -> list[list[Any]]:
-        groups = defaultdict(list)
-        for key in self._container:
-            groups[type(key)].append(key)
-        return list(groups.values())
+        def add(branch: Scope, offset: int) -> Vector:
+            return branch.run("add", branch.narrow(subscripts, scope), branch.constant(offset))
+
+        scope.fall_back_where(scope.truth(scope.run("ge", subscripts, scope.constant(length))))
+        scope.fall_back_where(scope.truth(scope.run("lt", subscripts, scope.constant(-length))))
+        is_negative = scope.run("lt", subscripts, scope.constant(0))
+        indexes = scope.branch(is_negative, lambda it: add(it, length), lambda it: add(it, 0))
+        return self._values_at(scope, indexes)
+
+    def _values_at(self, scope: Scope, indexes: Vector) -> Vector:
+        if self._values is None:
+            return scope.fall_back()
+        column, left_out = self._values
+        if left_out is not None:
+            scope.fall_back_where(scope.truth(_take_live(scope, left_out, indexes)))
+        return _take_live(scope, column, indexes)
 
     @cached_property
     def _index(self) -> KeyTable | None:
-        """Numbers the keys in the order of `_keys_by_type`."""
-        index = KeyTable(os.urandom(16))
-        for keys in self._keys_by_type:
-            vector = Vector.from_list(keys)
-            if vector is None or not can_encode(vector) or _may_hold_nan(vector):
-                return None
-            index.insert(vector)
-        return index
+        return share(self._container, _build_index)
 
     @cached_property
-    def _columns(self) -> tuple[Vector | None, Vector | None]:
-        """The list of values and, if their types differ, a list that marks those left out.
+    def _values(self) -> _Values | None:
+        return share(self._container, _build_values)
 
-        Both are constant vectors of unlimited length, to be sliced to the size of a batch.
-        """
-        container = self._container
+
+def _take_live(scope: Scope, column: MappedVector, indexes: Vector) -> Vector:
+    """Only the live rows' indexes are in range."""
+    rows = None if scope.all_live else scope.live_rows()
+    if rows is None:
+        return column.take(indexes)
+    if not rows:
+        return scope.constant(None)
+    return column.take(indexes.take(rows)).take(merge_order(scope.length, rows))
+
+
+def _group_by_type(keys: Collection[Any]) -> list[list[Any]]:
+    if len(set(map(type, keys))) == 1:
+        return [list(keys)]
+    groups = defaultdict(list)
+    for key in keys:
+        groups[type(key)].append(key)
+    return list(groups.values())
+
+
+def _build_index(container: Collection[Any]) -> KeyTable | None:
+    """Numbers the keys in the order of `_group_by_type`."""
+    index = KeyTable(os.urandom(16))
+    for keys in _group_by_type(container):
+        vector = Vector.from_list(keys)
+        if vector is None or not can_encode(vector) or _may_hold_nan(vector):
+            return None
+        index.insert(vector)
+    return index
+
+
+def _build_values(container: Collection[Any]) -> _Values | None:
+    """A sequence's items, or a dict's values in the order of its index."""
+    if not isinstance(container, dict):
         values = list(container)
-        if isinstance(container, dict):
-            values = [container[key] for keys in self._keys_by_type for key in keys]
-        whole = Vector.constant(values, sys.maxsize)
-        if whole is not None and whole.children[0].kind != "mixed":
-            return whole, None
-        usual = _commonest_type(values)
-        return (
-            Vector.constant([v if type(v) is usual else None for v in values], sys.maxsize),
-            Vector.constant([type(v) is not usual for v in values], sys.maxsize),
-        )
+    elif len(groups := _group_by_type(container)) == 1:
+        values = list(container.values())
+    else:
+        values = [container[key] for keys in groups for key in keys]
+    whole = _make_column(values)
+    if whole is not None and whole.kind != "mixed":
+        return _Values(MappedVector(whole), None)
+    usual = Counter(map(type, values)).most_common(1)[0][0]
+    column = _make_column([value if type(value) is usual else None for value in values])
+    left_out = _make_column([type(value) is not usual for value in values])
+    if column is None or left_out is None:
+        return None
+    return _Values(MappedVector(column), MappedVector(left_out))
 
 
-def _commonest_type(values: Iterable[Any]) -> type:
-    return Counter(map(type, values)).most_common(1)[0][0]
+def _make_column(values: list[Any]) -> Vector | None:
+    whole = Vector.constant(values, 1)
+    return None if whole is None else whole.children[0]
 
 
 def _may_hold_nan(vector: Vector) -> bool:

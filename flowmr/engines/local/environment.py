@@ -1,4 +1,4 @@
-"""Keeps a warm worker in step with the driver: its directory, variables, paths and modules."""
+"""Keeps a warm worker in step with the driver's directory, variables, paths, modules and tables."""
 
 from __future__ import annotations
 
@@ -10,6 +10,8 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import TypeAlias
+
+from flowmr.operators.calls.tables import cache as table_cache
 
 # When a file's content or metadata last changed, and its size. None if there is no such file.
 Stamp: TypeAlias = tuple[int, int] | None
@@ -23,10 +25,13 @@ class Environment:
     variables: dict[str, str]
     path: list[str]
     arguments: list[str]
+    # The digests of the captured tables that the driver keeps.
+    tables: frozenset[bytes]
 
     @classmethod
     def current(cls) -> Environment:
-        return cls(os.getcwd(), dict(os.environ), list(sys.path), list(sys.argv))
+        tables = table_cache.list_digests()
+        return cls(os.getcwd(), dict(os.environ), list(sys.path), list(sys.argv), tables)
 
     def apply(self) -> None:
         os.chdir(self.directory)
@@ -35,6 +40,7 @@ class Environment:
             os.environ.update(self.variables)
             time.tzset()
         sys.path[:], sys.argv[:] = self.path, self.arguments
+        table_cache.keep_only(self.tables)
 
 
 class WorkerEnvironment:

@@ -11,6 +11,7 @@ from typing import Any, Concatenate, ParamSpec, TypeAlias, TypeVar
 from flowmr.block import Block
 from flowmr.channels.router import Router
 from flowmr.config.options import Options
+from flowmr.operators.calls.tables import cache as table_cache
 from flowmr.runtime.messages import Outlet, Partition, Task, WorkerReport
 from flowmr.runtime.rpc import Client
 from flowmr.runtime.task_scope import TaskScope
@@ -40,6 +41,7 @@ class WorkerGroup:
         self.latest_stage = ""
         self.last_reports: list[WorkerReport] = []
         self._outlets: dict[str, tuple[Outlet, int]] = {}
+        self._sent_tables: table_cache.SentTables = {}
         self._router = router
         self._client = Client(router)
         self._numbers = itertools.count()
@@ -47,7 +49,8 @@ class WorkerGroup:
 
     def define(self, item: object, name: object) -> int:
         """Send every worker a step, an exchange or an outlet, and give the number for it."""
-        number, definition = next(self._numbers), Block.of(item)
+        with table_cache.sharing(self._sent_tables):
+            number, definition = next(self._numbers), Block.of(item)
         self.names[number] = str(name)
         for worker in range(self.size):
             self._client.tell(worker, Worker.define, number, definition)

@@ -26,6 +26,7 @@ from flowmr.compiler.frontend.values import (
     lift,
 )
 from flowmr.compiler.ir.tree import Constant, Field
+from flowmr.compiler.kept_tables import kind_of
 from flowmr.compiler.library.constants import (
     CONSTANT_OPERATIONS,
     is_constructor,
@@ -53,7 +54,7 @@ def call(
             return builtins.construct_namedtuple(
                 cls, [*builder.unpack(values[0], len(cls._fields))], keywords
             )
-        case BoundMethod(Captured(real) as owner, name) if type(real) not in CONTAINERS:
+        case BoundMethod(Captured(real) as owner, name) if kind_of(real) not in CONTAINERS:
             return _call_member(builder, owner, name, values, keywords)
         case BoundMethod(receiver, name):
             return methods.call_method(builder, name, [receiver, *values], keywords)

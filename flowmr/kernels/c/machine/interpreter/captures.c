@@ -16,7 +16,46 @@ Value convert_captured(Machine *machine, PyObject *object) {
     return value;
 }
 
+/* A container that is converted outside any machine, so that it outlives them. */
+typedef struct {
+    PyObject_HEAD
+    Heap heap;
+    Value value;
+} ConvertedCapture;
+
+static int convert_into(ConvertedCapture *self, PyObject *container) {
+    if (heap_overflows(&self->heap)) return PyErr_NoMemory(), -1;
+    self->value = value_from_object(&self->heap, container, true);
+    return 0;
+}
+
+static PyObject *converted_new(PyTypeObject *type, PyObject *args, PyObject *keywords) {
+    PyObject *container;
+    if (!PyArg_ParseTuple(args, "O", &container)) return NULL;
+    ConvertedCapture *self = (ConvertedCapture *)type->tp_alloc(type, 0);
+    if (self && (heap_init(&self->heap, UINT32_MAX) < 0 || convert_into(self, container) < 0)) {
+        Py_CLEAR(self);
+    }
+    return (PyObject *)self;
+}
+
+static void converted_dealloc(ConvertedCapture *self) {
+    heap_free(&self->heap);
+    Py_TYPE(self)->tp_free(self);
+}
+
+static PyTypeObject ConvertedCaptureType = {
+    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "flowmr.kernels._native.ConvertedCapture",
+    .tp_basicsize = sizeof(ConvertedCapture),
+    .tp_flags = Py_TPFLAGS_DEFAULT,
+    .tp_new = converted_new,
+    .tp_dealloc = (destructor)converted_dealloc,
+};
+
+EXPORT_TYPE(ConvertedCaptureType)
+
 Value load_captured(Machine *machine, PyObject *object) {
+    if (Py_IS_TYPE(object, &ConvertedCaptureType)) return ((ConvertedCapture *)object)->value;
     Py_ssize_t found = dict_find(machine->captured, address_of(object));
     if (found >= 0) return machine->captured->values[found];
     heap_own(&machine->program, Py_NewRef(object));

@@ -1,0 +1,1 @@
+"""Large captured containers: pickled once, shared through memory, and kept between actions."""
