@@ -93,7 +93,10 @@ class Combiner(Protocol):
 
 
 class Route(Protocol):
-    """Which reducer gets which rows. Rows keep their order, and batches their rank and side."""
+    """Which reducer gets which rows. Rows keep their order, and batches their rank and side.
+
+    It may be given several of the combiner's batches as one, which has the rank of the first.
+    """
 
     def __call__(self, batch: Batch, reducers: int, /) -> Iterable[tuple[int, Batch]]: ...
 

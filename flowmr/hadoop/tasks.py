@@ -19,7 +19,7 @@ from flowmr.io.commit.encoder import EncodedPart, Encoder, Fragment
 from flowmr.io.files.compression import compress
 from flowmr.kernels._native import Vector, count_from, rows_by_partition
 from flowmr.operators.context import Context
-from flowmr.operators.protocols import Route, Step, Transform
+from flowmr.operators.protocols import Combiner, Route, Step, Transform
 from flowmr.operators.sort.exchange import RangeSort
 
 
@@ -49,7 +49,19 @@ class MapTasks(Step):
         return "the mapper"
 
 
+class _RankingCombiner(Combiner):
+    """Adds each record's rank, which breaks ties in the sort."""
+
+    def add(self, batch: Batch) -> list[Batch]:
+        assert isinstance(batch.records, Vector)
+        ranks = count_from(batch.rank, len(batch))
+        return [Batch(Vector.tuple_of([ranks, *batch.records.children]))]
+
+
 class HadoopShuffle(RangeSort):
+    def combiner(self, context: Context, side: int) -> Combiner:
+        return _RankingCombiner()
+
     def route(self, context: Context) -> Route:
         return _route_by_partition
 
@@ -85,8 +97,8 @@ async def _read_map_task(batches: AsyncIterator[Batch], context: Context) -> Str
 
 def _route_by_partition(batch: Batch, reducers: int, /) -> Iterator[tuple[int, Batch]]:
     assert isinstance(batch.records, Vector)
-    partitions, keys, lines = batch.records.children
-    entries = Vector.tuple_of([count_from(batch.rank, len(batch)), keys, lines])
+    ranks, partitions, keys, lines = batch.records.children
+    entries = Vector.tuple_of([ranks, keys, lines])
     for reducer, rows in enumerate(rows_by_partition(partitions, reducers)):
         if rows:
             yield reducer, Batch(entries.take(rows))

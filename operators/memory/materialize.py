@@ -19,7 +19,9 @@ from flowmr.operators.memory.budget import estimate_bytes
 from flowmr.operators.memory.spill import SpillableQueue
 from flowmr.operators.protocols import Combiner, MaterializingReducer, Route
 
-_SAMPLE_ROWS = 4096
+# The driver sorts the samples of all the workers, so they share a number of rows, within bounds.
+_TOTAL_SAMPLE_ROWS = 8192
+_SAMPLE_ROWS_BOUNDS = 512, 4096
 _SAMPLE_BYTES = 2 << 20
 _MIN_SAMPLE_ROWS = 32
 # A prime, so that the sample does not fall into step with records that alternate.
@@ -62,9 +64,8 @@ class Materialize:
         return lambda batch, reducers: [(context.worker % reducers, batch)]
 
     def reducer(self, context: Context) -> MaterializingReducer:
-        return _Materializer(
-            context, _KeySample(self.label, self.prepare.key_of) if self.prepare else None
-        )
+        sample = self.prepare and _KeySample(self.label, self.prepare.key_of, context.workers)
+        return _Materializer(context, sample)
 
     def explain(self, options: Options) -> str:
         return f"{self.label}  [held, to be {'sampled' if self.prepare else 'measured'}]"
@@ -110,9 +111,11 @@ class _SampledKey(NamedTuple):
 class _KeySample:
     """The keys of the rows whose rank is a multiple of a stride, which grows to keep them few."""
 
-    def __init__(self, label: Label, key_of: Callable[[Any], Any]) -> None:
+    def __init__(self, label: Label, key_of: Callable[[Any], Any], workers: int) -> None:
         self._label = label
         self._key_of = key_of
+        least, most = _SAMPLE_ROWS_BOUNDS
+        self._max_rows = min(max(least, _TOTAL_SAMPLE_ROWS // workers), most)
         self._rows: list[_SampledKey] = []
         self._nbytes = 0
         self.stride = 1
@@ -120,6 +123,8 @@ class _KeySample:
     def add(self, batch: Batch) -> None:
         # Read the rank from the first row: a batch restored from a checkpoint has a new `rank`.
         first = batch.records[0][0] if batch else 0
+        while len(self._rows) + len(batch) // self.stride > self._max_rows:
+            self._thin()
         row = -first % self.stride
         while row < len(batch):
             key = self._key_of(batch.records[row])
@@ -141,7 +146,7 @@ class _KeySample:
 
     def _is_too_large(self) -> bool:
         return len(self._rows) > (
-            _MIN_SAMPLE_ROWS if self._nbytes > _SAMPLE_BYTES else _SAMPLE_ROWS
+            _MIN_SAMPLE_ROWS if self._nbytes > _SAMPLE_BYTES else self._max_rows
         )
 
     def _thin(self) -> None:
