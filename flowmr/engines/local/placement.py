@@ -49,7 +49,7 @@ def release(pool: Pool, run: int, clean: bool) -> None:
             return
         _pools.remove(pool)
         _pools.append(pool)
-        if pool.retired or pool.main_run is not None:
+        if pool.retired or pool.interrupted or not clean:
             _discard(pool)
         for surplus in [each for each in _pools if not each.runs][:-_MAX_IDLE_POOLS]:
             _discard(surplus)

@@ -7,6 +7,7 @@ share no ring, loop or credit, and none can wait for another.
 
 from __future__ import annotations
 
+import math
 import os
 import signal
 import socket
@@ -62,7 +63,8 @@ class Pool:
 
     def __init__(self, spec: PoolSpec) -> None:
         self.spec = spec
-        self.started_at = monotonic()
+        # When its last worker started.
+        self.started_at = math.inf
         # The workers' process ids, once they are known.
         self.pids: list[int] = []
         self.modules: set[ImportedModule] = set()
@@ -72,6 +74,8 @@ class Pool:
         self.main_run: int | None = None
         # No more runs may come, and the pool is killed when its last has left.
         self.retired = False
+        # An interrupt may have landed anywhere, so the pool is not kept once it is idle.
+        self.interrupted = False
         # A run has left while its function may still be running.
         self.has_strays = False
         self._exit: Exit | None = None
@@ -112,6 +116,7 @@ class Pool:
                 if event and not event[0]:
                     self.pids.append(event[2])
                     self._in_transit.pop(0).close()
+                    self.started_at = math.inf if self._in_transit else monotonic()
                     continue
                 worker, status = event[1:] if event else (None, self.fork_server.process.wait())
                 self._exit, self.retired = Exit(worker, status, self._split_suspects()), True
@@ -120,7 +125,7 @@ class Pool:
             return self._exit
 
     def is_starting(self) -> bool:
-        return not self.poll_exit() and len(self.pids) < self.spec.workers
+        return not self.poll_exit() and bool(self._in_transit)
 
     def is_usable(self) -> bool:
         """Whether it is alive, and holds no module that has changed."""
@@ -130,6 +135,9 @@ class Pool:
 
     def interrupt(self, run: int) -> None:
         """Raise CancelledError in any function that blocks the run's lane."""
+        self.interrupted = True
+        if len(self.runs) == 1:
+            self.retired = True
         if run == self.main_run:
             self.fork_server.process.send_signal(signal.SIGUSR1)
         else:

@@ -14,6 +14,7 @@ from flowmr.channels.mesh import Mesh, MeshHandles
 from flowmr.channels.router import Router
 from flowmr.config.options import Options
 from flowmr.engines.local.environment import Environment, ImportedModule, WorkerEnvironment
+from flowmr.engines.local.interrupts import interrupt_thread
 from flowmr.engines.local.transport import decode_message, make_router
 from flowmr.operators.context import Context
 from flowmr.runtime.messages import WorkerReport
@@ -94,16 +95,14 @@ class ExtraLane(WorkerLane):
         self._thread.start()
 
     def interrupt(self) -> None:
-        """Stop a function that blocks the loop, once it is back from any call into C."""
-        import ctypes
-
-        thread, error = ctypes.c_ulong(self._thread.ident or 0), asyncio.CancelledError
-        if not self.finished.is_set() and asyncio.current_task(self._loop):
-            ctypes.pythonapi.PyThreadState_SetAsyncExc(thread, ctypes.py_object(error))
+        interrupt_thread(self._thread.ident or 0, self._is_in_task)
 
     def close(self) -> None:
         with suppress(RuntimeError):  # An interrupt has ended the loop.
             self._loop.call_soon_threadsafe(self._closing.set)
+
+    def _is_in_task(self) -> bool:
+        return not self.finished.is_set() and bool(asyncio.current_task(self._loop))
 
     def _run_loop(self, handles: MeshHandles) -> None:
         pickling.keep_own_classes()

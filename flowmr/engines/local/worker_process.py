@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import gc
 import io
 import os
@@ -11,12 +10,11 @@ import socket
 import sys
 import threading
 import traceback
-from types import FrameType
-from typing import NoReturn
 
 import uvloop
 
 from flowmr.channels.mesh import MeshHandles
+from flowmr.engines.local import interrupts
 from flowmr.engines.local.control import ANSWER, Request
 from flowmr.engines.local.descriptors import receive_request
 from flowmr.engines.local.environment import WorkerEnvironment
@@ -30,9 +28,9 @@ _SWITCH_SECONDS = 0.0005
 
 def main(node: int, control: socket.socket, handles: MeshHandles) -> None:
     environment = WorkerEnvironment()
-    threading.Thread(target=_obey_driver, args=(control, node, environment), daemon=True).start()
-    signal.signal(signal.SIGUSR1, _interrupt_function)
-    sys.unraisablehook = _report_unraisable
+    server = _ControlServer(control, node, environment)
+    threading.Thread(target=server.serve, daemon=True).start()
+    interrupts.handle_signal(server.lanes)
     if isinstance(sys.stdout, io.TextIOWrapper):
         # Whole lines, so that what workers print does not mingle.
         sys.stdout.reconfigure(line_buffering=True, write_through=False)
@@ -40,42 +38,37 @@ def main(node: int, control: socket.socket, handles: MeshHandles) -> None:
     uvloop.run(WorkerLane(handles, node, environment).serve())
 
 
-def _obey_driver(control: socket.socket, node: int, environment: WorkerEnvironment) -> None:
-    try:
-        _serve_requests(control, node, environment)
-    except ConnectionError:
-        # The driver has gone. The fork server kills the workers too, unless it has been killed.
-        os.killpg(0, signal.SIGKILL)
-    except BaseException:
-        traceback.print_exc()
-        os._exit(1)
+class _ControlServer:
+    """The worker's end of its control socket."""
 
+    def __init__(self, control: socket.socket, node: int, environment: WorkerEnvironment) -> None:
+        self._control, self._node, self._environment = control, node, environment
+        self._usual_switch_seconds = sys.getswitchinterval()
+        # By the number of the run.
+        self.lanes: dict[int, ExtraLane] = {}
 
-def _serve_requests(control: socket.socket, node: int, environment: WorkerEnvironment) -> NoReturn:
-    lanes: dict[int, ExtraLane] = {}
-    usual_switch_seconds = sys.getswitchinterval()
-    while True:
-        (request, number, ring_bytes), descriptors = receive_request(control)
+    def serve(self) -> None:
+        try:
+            while True:
+                numbers, descriptors = receive_request(self._control)
+                self._obey(*numbers, descriptors=descriptors)
+        except ConnectionError:
+            # The driver has gone. The fork server kills the workers too, unless it has been killed.
+            os.killpg(0, signal.SIGKILL)
+        except BaseException:
+            traceback.print_exc()
+            os._exit(1)
+
+    def _obey(self, request: int, number: int, ring_bytes: int, *, descriptors: list[int]) -> None:
         if request == Request.PING:
-            control.sendall(ANSWER.pack(number))
+            self._control.sendall(ANSWER.pack(number))
         elif request == Request.OPEN_LANE:
             sys.setswitchinterval(_SWITCH_SECONDS)
-            lanes[number] = ExtraLane(MeshHandles.of(ring_bytes, descriptors), node, environment)
-        elif request == Request.INTERRUPT and number in lanes:
-            lanes[number].interrupt()
-        elif request == Request.CLOSE_LANE and number in lanes:
-            lanes.pop(number).close()
-            if not lanes:
-                sys.setswitchinterval(usual_switch_seconds)
-
-
-def _interrupt_function(number: int, frame: FrameType | None) -> None:
-    """Handles SIGUSR1, which means that the main lane's run is over but a function blocks it."""
-    if asyncio.current_task():
-        raise asyncio.CancelledError
-
-
-def _report_unraisable(unraisable: sys.UnraisableHookArgs) -> None:
-    """Hides an interrupt that landed in a finalizer. The driver will kill this worker instead."""
-    if not issubclass(unraisable.exc_type, asyncio.CancelledError):
-        sys.__unraisablehook__(unraisable)
+            handles = MeshHandles.of(ring_bytes, descriptors)
+            self.lanes[number] = ExtraLane(handles, self._node, self._environment)
+        elif request == Request.INTERRUPT and number in self.lanes:
+            self.lanes[number].interrupt()
+        elif request == Request.CLOSE_LANE and number in self.lanes:
+            self.lanes.pop(number).close()
+            if not self.lanes:
+                sys.setswitchinterval(self._usual_switch_seconds)

@@ -8,7 +8,7 @@ import signal
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from contextvars import copy_context
 from pathlib import Path
 
@@ -318,6 +318,31 @@ async def test_cancelling_the_first_action_spares_one_that_joined_it():
         await asyncio.wait([first])
         assert is_running(held_pool())
     assert bystander.result() == (4950, 0)
+
+
+@pytest.mark.parametrize("comes_first", [True, False])
+async def test_cancelling_does_not_break_an_import_for_the_others(
+    comes_first, monkeypatch, tmp_path
+):
+    Path("slow.py").write_text(
+        "import os, time\nopen('stuck', 'a').write('.')\n"
+        "while not os.path.exists('go'): time.sleep(0.01)"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(lease, "_ABANDON_SECONDS", 60)
+    importing = numbers(1).map(lambda x: __import__("slow") and x)
+    with ExitStack() as bystander:
+        if not comes_first:
+            bystander.enter_context(in_background(held_sum))
+        stuck = asyncio.create_task(importing.map(loop).aio.count())
+        await asyncio.to_thread(wait_until, Path("stuck").exists)
+        if comes_first:
+            bystander.enter_context(in_background(held_sum))
+        stuck.cancel()
+        await asyncio.sleep(0.3)
+        assert not stuck.done()
+        Path("go").touch()
+        await asyncio.wait([stuck])
 
 
 def test_a_failure_is_its_own_actions_alone():
