@@ -107,7 +107,7 @@ def test_lazy_output_leaves_out_empty_parts(hadoop, text, names):
 
 
 def test_a_part_is_never_cut_in_two(hadoop, monkeypatch):
-    monkeypatch.setattr("flowmr.io.commit.file_sink.FILE_BYTES", 10)
+    monkeypatch.setattr("flowmr.io.commit.staged_files.FILE_BYTES", 10)
     hadoop.write("in", prose(10_000))
     assert len(hadoop.parts()) == 1
 

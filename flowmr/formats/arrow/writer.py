@@ -6,7 +6,9 @@ may still widen a column, so fragments keep their own types until the end.
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any
 
 from flowmr.batch import Records
@@ -14,8 +16,13 @@ from flowmr.config.options import Options
 from flowmr.errors import ConfigError, PlanError
 from flowmr.formats.arrow.convert import pa, to_record_batch, to_stream
 from flowmr.formats.arrow.schema import cast_batch, widen_schema
+from flowmr.formats.arrow.vectors import from_vector
 from flowmr.io.commit.encoder import EncodedPart, Encoder, OutputFormat
+from flowmr.io.commit.partition_by import RowGroups
 from flowmr.operators.protocols import Sink
+
+# Types that only `schema=` gives, whose slices would each carry the values of the whole column.
+_SHARES_VALUES = re.compile("dictionary<|_view|run_end_encoded<")
 
 
 class ArrowOutput(OutputFormat):
@@ -38,14 +45,27 @@ class ArrowOutput(OutputFormat):
     def merge_schema(self, known: bytes, schema: bytes) -> bytes:
         return serialize_schema(widen_schema(deserialize_schema(known), deserialize_schema(schema)))
 
+    def regroup(self, data: bytes, schema: bytes, groups: RowGroups) -> Iterator[bytes]:
+        fields = deserialize_schema(schema)
+        batches = list(read_batches(pa.BufferReader(data), len(data), fields))
+        if self.arrow_schema and _SHARES_VALUES.search(str(fields.types)):
+            rows = [row for batch in batches for row in batch.to_pylist()]
+            for ends in pairwise(groups.bounds):
+                chosen = [rows[row] for row in groups.order.slice(*ends).to_list()]
+                yield to_stream(pa.RecordBatch.from_pylist(chosen, fields))
+            return
+        ordered = pa.concat_batches(batches).take(from_vector(groups.order))
+        for start, stop in pairwise(groups.bounds):
+            yield to_stream(ordered.slice(start, stop - start))
+
 
 def deserialize_schema(data: bytes | None) -> Any:
     return pa.schema([]) if data is None else pa.ipc.read_schema(pa.py_buffer(data))
 
 
-def read_batches(file: Any, size: int, schema: Any) -> Iterator[Any]:
-    """The batches in the first `size` bytes of a file of fragments, cast to one schema."""
-    while file.tell() < size:
+def read_batches(file: Any, stop: int, schema: Any) -> Iterator[Any]:
+    """The batches in a file of fragments, up to the offset `stop`, cast to one schema."""
+    while file.tell() < stop:
         for batch in pa.ipc.open_stream(file):
             yield cast_batch(batch, schema)
 

@@ -20,6 +20,8 @@ CsvSchema: TypeAlias = tuple[str, ...] | int
 
 # What makes a spreadsheet read a cell as a formula.
 _FORMULA_PREFIXES = ("=", "+", "-", "@", "\t", "\r")
+# An encoded row, whose quoted cells may hold line feeds.
+_ROW = re.compile(rb'((?:[^"\n]++|"[^"]*+")*+)\n')
 
 
 class CsvOutput(FileOutput):
@@ -76,6 +78,10 @@ class CsvOutput(FileOutput):
         if known == ():
             raise OutputError("write_csv: the first record has no keys. Give names=.")
         return self._format_rows([[name] for name in known]) if isinstance(known, tuple) else b""
+
+    def split_rows(self, data: bytes, count: int) -> list[bytes]:
+        lines = super().split_rows(data, count)
+        return lines if len(lines) == count else _ROW.findall(data)
 
     def format_in_python(self, columns: list[list[Any]]) -> bytes:
         """The rows of these columns, in Python. The kernel `format_csv` gives the same bytes."""

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, BinaryIO
 
 from flowmr.errors import ConfigError, OutputError
 from flowmr.formats.arrow.convert import pa
 from flowmr.formats.arrow.writer import ArrowOutput, deserialize_schema, read_batches
+from flowmr.formats.parquet.join import join_files
 from flowmr.formats.parquet.partition_columns import make_partition_metadata
 from flowmr.formats.protocols import FileOutput
 
@@ -47,7 +47,7 @@ class ParquetOutput(ArrowOutput, FileOutput):
             )
         return b""
 
-    def finalize(self, staged: BinaryIO, final: BinaryIO, known: bytes | None) -> None:
+    def finalize(self, staged: BinaryIO, stop: int, final: BinaryIO, known: bytes | None) -> None:
         import pyarrow.parquet
 
         schema = deserialize_schema(known)
@@ -58,10 +58,13 @@ class ParquetOutput(ArrowOutput, FileOutput):
             **make_partition_metadata(schema, self._partition_by),
         }
         stored = pa.schema(fields, metadata)
-        batches = read_batches(staged, os.fstat(staged.fileno()).st_size, stored)
+        batches = read_batches(staged, stop, stored)
         with pyarrow.parquet.ParquetWriter(final, stored) as writer:
             for group in _gather_row_groups(batches):
                 writer.write_table(pa.Table.from_batches(group, stored))
+
+    def join(self, paths: Sequence[str], final: BinaryIO) -> None:
+        join_files(paths, final)
 
 
 def _gather_row_groups(batches: Iterable[Any]) -> Iterator[list[Any]]:

@@ -1,1 +1,1 @@
-"""The parts of the file writers: encoders for the workers, and the commit for the driver."""
+"""The parts of the file writers: encoding and staging in the workers, and the driver's commit."""

@@ -7,7 +7,7 @@ while it grows, but can rename it. A commit relies on one or the other.
 import os
 import re
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 from flowmr.config.options import Options
@@ -35,7 +35,7 @@ class RemoteTarget(Target):
         parent = options.checkpoint or options.temp_dir or tempfile.gettempdir()
         return Staging(parent, self.path, options.checkpoint)
 
-    def replace(self, staging: Staging, tree: str, names: list[str]) -> None:
+    def replace(self, staging: Staging, tree: str, names: Iterable[str]) -> None:
         try:
             super().replace(staging, tree, names)
         finally:

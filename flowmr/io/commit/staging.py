@@ -2,6 +2,9 @@
 
 Its run holds a lock on the file `owner` inside it, which also names the run's checkpoint, if any.
 So a later run can tell a directory that is in use from one that a killed run left, and remove that.
+
+Workers write in it under a permit, which a rollback revokes. So a worker of an earlier attempt that
+has not yet died cannot touch the files of the next.
 """
 
 from __future__ import annotations
@@ -11,7 +14,9 @@ import os
 import shutil
 import time
 import zlib
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import dataclass
 
 from flowmr.errors import OutputError, translate_errors
 
@@ -19,11 +24,50 @@ PREFIX = ".flowmr-staging-"
 # Holds the output that a commit is replacing, under its own name.
 EARLIER = "earlier"
 _OWNER = "owner"
+_PERMIT = "permit-"
 # A run locks its new directory within this time.
 _CLAIM_SECONDS = 60
 
 
-class Staging:
+class _Directory:
+    path: str
+    # A checkpoint relies on its files.
+    durable: bool
+
+    def __truediv__(self, name: str) -> str:
+        return f"{self.path}/{name}"
+
+    def sync(self, *paths: str) -> None:
+        """Make files and directories survive a loss of power, if a checkpoint relies on them."""
+        for path in paths if self.durable else ():
+            descriptor = os.open(path, os.O_RDONLY)
+            try:
+                os.fsync(descriptor)
+            finally:
+                os.close(descriptor)
+
+
+@dataclass(frozen=True)
+class Permit(_Directory):
+    """Lets any process write in a staging directory, until that is cleared or closed."""
+
+    path: str
+    durable: bool
+    # The writer's call, for errors.
+    call: str
+    # The file that stands for the permit. Its holders share a lock on it.
+    name: str
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        """Raises OutputError if it has been revoked, and for any failure inside."""
+        with translate_write_errors(self.call), open(self / self.name, "rb", buffering=0) as file:
+            fcntl.flock(file, fcntl.LOCK_SH)
+            os.stat(file.name)  # It may have been revoked while this waited for the lock.
+            yield
+
+
+class Staging(_Directory):
     def __init__(self, parent: str, output: str, checkpoint: str | None) -> None:
         """With a checkpoint, this reopens the directory that an earlier run had for this output."""
         self.durable = checkpoint is not None
@@ -45,19 +89,13 @@ class Staging:
             self.close(keep=self.durable)
             raise
 
-    def __truediv__(self, name: str) -> str:
-        return os.path.join(self.path, name)
-
-    def sync(self, *paths: str) -> None:
-        """Make files and directories survive a loss of power, if a checkpoint relies on them."""
-        for path in paths if self.durable else ():
-            descriptor = os.open(path, os.O_RDONLY)
-            try:
-                os.fsync(descriptor)
-            finally:
-                os.close(descriptor)
+    def make_permit(self, call: str) -> Permit:
+        name = _PERMIT + os.urandom(8).hex()
+        open(self / name, "xb").close()
+        return Permit(self.path, self.durable, call, name)
 
     def clear(self, keep: set[str]) -> None:
+        self._revoke_permits()
         _restore(self.path)
         for entry in list(os.scandir(self.path)):
             if entry.name != _OWNER and entry.name not in keep:
@@ -65,10 +103,19 @@ class Staging:
 
     def close(self, keep: bool) -> None:
         try:
+            self._revoke_permits()
             if not keep:
                 _remove(self.path)
         finally:
             os.close(self._lock)
+
+    def _revoke_permits(self) -> None:
+        """Waits for their holders to finish, or to die."""
+        with suppress(FileNotFoundError):
+            for name in [name for name in os.listdir(self.path) if name.startswith(_PERMIT)]:
+                with open(self / name, "r+b") as permit:
+                    fcntl.flock(permit, fcntl.LOCK_EX)
+                    os.unlink(permit.name)
 
 
 def translate_write_errors(call: str) -> AbstractContextManager[None]:

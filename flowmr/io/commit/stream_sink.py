@@ -88,9 +88,10 @@ class StreamSink(Sink):
         with translate_write_errors(self._call):
             self._emit_header()
             if self._temporary is not None:
+                size, _ = self._position
                 self._temporary.seek(0)
                 stream = getattr(self._stream, "buffer", self._stream)
-                self.collector.format.finalize(self._temporary, stream, self._schema)
+                self.collector.format.finalize(self._temporary, size, stream, self._schema)
                 stream.flush()
             elif self._position != self._written:
                 raise self._diverged_error()

@@ -60,9 +60,9 @@ class Target(ABC):
             names.append(name)
         return names
 
-    def replace(self, staging: Staging, tree: str, names: list[str]) -> None:
+    def replace(self, staging: Staging, tree: str, names: Iterable[str]) -> None:
         """Replace the directory's content with the files `names` in `tree`."""
-        earlier = self.check()
+        earlier, names = self.check(), list(names)
         for name in names:
             self._upload(os.path.join(tree, name), name)
         self.put_marker(staging, INCOMPLETE)
@@ -118,7 +118,7 @@ class LocalTarget(Target):
         parent = self.path if self._must_stay_in_place() else self._parent
         return Staging(parent, self.path, options.checkpoint)
 
-    def replace(self, staging: Staging, tree: str, names: list[str]) -> None:
+    def replace(self, staging: Staging, tree: str, names: Iterable[str]) -> None:
         if os.path.dirname(staging.path) == self.path:
             super().replace(staging, tree, names)
             return

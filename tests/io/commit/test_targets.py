@@ -16,7 +16,7 @@ from support.sinks import csv_sink, feed, jsonl_sink, text_sink, tree, write
 
 from flowmr.config.options import Options
 from flowmr.errors import ConfigError, InputError, OutputError, PlanError, WorkerError
-from flowmr.io.commit import file_sink
+from flowmr.io.commit import staged_files
 from flowmr.io.commit import target as targets
 from flowmr.io.files.compression import open_decompressed
 from flowmr.io.files.hive import parse_partition_path
@@ -47,7 +47,7 @@ def test_a_directory_has_a_part_for_each_share_but_not_for_each_split():
 
 
 def test_a_full_part_is_followed_by_another_with_its_own_header(monkeypatch):
-    monkeypatch.setattr(file_sink, "FILE_BYTES", 5)
+    monkeypatch.setattr(staged_files, "FILE_BYTES", 5)
     write(csv_sink("out/"), *([{"n": n}] for n in range(3)))
     assert list(tree("out").values()) == [b"", b"n\n0\n1\n", b"n\n2\n"]
 

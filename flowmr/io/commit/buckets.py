@@ -1,0 +1,34 @@
+"""A bucket: a staged file with the rows of many directories, which a worker parts at the commit.
+
+With thousands of partitions, a batch has a row or two for each. Staging those apart would cost a
+write for every few rows, and the driver an entry for every directory.
+
+A bucket is a sequence of chunks. Each is a pickle of `(schema, where, size)`, then `size` bytes of
+encoded rows. `where` is the directory of them all, and they are then compressed as the output is.
+Or it is a vector with each row's directory, and they are not.
+"""
+
+from __future__ import annotations
+
+import pickle
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from flowmr.kernels._native import Vector
+
+
+class Chunk(NamedTuple):
+    schema: Any
+    where: str | Vector
+    data: bytes
+
+
+def format_chunk_header(schema: Any, where: str | Vector, size: int) -> bytes:
+    return pickle.dumps((schema, where, size))
+
+
+def read_chunks(path: str) -> Iterator[Chunk]:
+    with open(path, "rb") as bucket:
+        while bucket.peek(1):
+            schema, where, size = pickle.load(bucket)
+            yield Chunk(schema, where, bucket.read(size))
