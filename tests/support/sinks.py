@@ -11,6 +11,7 @@ from flowmr.formats.json.writer import JsonOutput
 from flowmr.formats.parquet.writer import ParquetOutput
 from flowmr.formats.sinks import make_sink
 from flowmr.formats.text.writer import TextOutput
+from flowmr.io.commit import encoder, file_sink, logs, staged_files
 from flowmr.kernels._native import Vector
 from flowmr.operators.context import Context
 
@@ -49,6 +50,23 @@ def parts_of(sink, records, *, size=1000, share=None, native=False):
 def feed(sink, records, **settings):
     for part in parts_of(sink, records, **settings):
         sink.accept(part)
+    run_tasks(sink, "accept")
+
+
+def run_tasks(sink, phase):
+    if sink.shares_disk and sink.has_tasks(phase):
+        for tasks in sink.tasks(phase):
+            for task in reversed(tasks):
+                pickle.loads(pickle.dumps(task))()
+
+
+def shrink_thresholds(monkeypatch, few_directories=3):
+    """Have a few records go through logs, tasks, buckets and pieces."""
+    monkeypatch.setattr(logs, "SMALL_BYTES", 1)
+    monkeypatch.setattr(file_sink, "SMALL_BYTES", 1)
+    monkeypatch.setattr(file_sink, "APPEND_BYTES", 1)
+    monkeypatch.setattr(staged_files, "PIECE_BYTES", 1)
+    monkeypatch.setattr(encoder, "FEW_DIRECTORIES", few_directories)
 
 
 def write(sink, *splits, shares=False, **settings):
@@ -56,6 +74,8 @@ def write(sink, *splits, shares=False, **settings):
         sink.open(Options(), None, False)
         for number, records in enumerate(splits):
             feed(sink, records, share=number if shares else None, **settings)
+        run_tasks(sink, "prepare")
+        run_tasks(sink, "commit")
         return sink.finish()
     finally:
         sink.close(False)

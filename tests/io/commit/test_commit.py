@@ -5,9 +5,19 @@ import os
 import pickle
 import shutil
 import sys
+from functools import partial
 
 import pytest
-from support.sinks import csv_sink, feed, parquet_sink, parts_of, text_sink, tree, write
+from support.sinks import (
+    csv_sink,
+    feed,
+    parquet_sink,
+    parts_of,
+    shrink_thresholds,
+    text_sink,
+    tree,
+    write,
+)
 
 from flowmr.config.options import Options
 from flowmr.errors import ConfigError, InputError
@@ -63,7 +73,7 @@ def run(sink, parts, manifest, endless):
     done, saved = pickle.loads(manifest[-1]) if manifest else (0, None)
     sink.open(Options(checkpoint=os.path.abspath("checkpoint")), saved, endless)
     for number in range(done, len(parts)):
-        for part in parts[number]:
+        for part in parts[number](sink) if callable(parts[number]) else parts[number]:
             sink.accept(part)
         manifest.append(pickle.dumps((number + 1, sink.prepare())))
         sink.publish()
@@ -87,6 +97,8 @@ def visible():
         (text_sink, "data/out/", None, "bounded"),
         (parquet_sink, "data/out/", "k", "bounded"),
         (csv_sink, "data/out/", "k", "mounted"),
+        (csv_sink, "data/out/", "k", "mounted, by workers"),
+        (parquet_sink, "data/out/", "k", "by workers"),
         (csv_sink, "file://{}/data/out/", "k", "remote"),
         (csv_sink, "file://{}/data/out/", None, "remote endless"),
         (csv_sink, "data/out/", "k", "endless"),
@@ -94,11 +106,13 @@ def visible():
     ],
 )
 def test_a_kill_at_any_point_resumes_exactly(fuse, monkeypatch, writer, path, partition_by, mode):
-    monkeypatch.setattr(targets, "_is_mount", lambda path: mode == "mounted")
+    monkeypatch.setattr(targets, "_is_mount", lambda path: "mounted" in mode)
     endless = "endless" in mode
 
     def sink():
-        return writer(path.format(os.getcwd()), partition_by=partition_by)
+        made = writer(path.format(os.getcwd()), partition_by=partition_by)
+        made.shares_disk = "workers" in mode
+        return made
 
     def attempt(changes):
         shutil.rmtree("data", ignore_errors=True)
@@ -116,6 +130,11 @@ def test_a_kill_at_any_point_resumes_exactly(fuse, monkeypatch, writer, path, pa
 
     parts = [parts_of(sink(), split, share=share) for share, split in enumerate(SPLITS)]
     write(sink(), *EARLIER, shares=True)
+    if "workers" in mode:
+        # The first split begins a directory's file, and the second goes on in its bucket.
+        shrink_thresholds(monkeypatch, few_directories=1)
+        splits = SPLITS[0][:1], [SPLITS[2][0], *SPLITS[0][1:], *SPLITS[1], SPLITS[2][1]]
+        parts = [partial(parts_of, records=split) for split in splits]
     earlier = visible()
     shutil.copytree("data", "earlier")
     attempt(None)

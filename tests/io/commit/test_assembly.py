@@ -1,0 +1,203 @@
+"""The workers move the bytes, and the output is what one process would have written."""
+
+import csv
+import gzip
+import io
+import os
+import random
+import signal
+import threading
+from collections import defaultdict
+from pathlib import Path
+
+import duckdb
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from support.sinks import (
+    csv_sink,
+    feed,
+    parquet_sink,
+    parts_of,
+    run_tasks,
+    shrink_thresholds,
+    text_sink,
+    tree,
+    write,
+)
+from support.sources import scan
+
+import flowmr as fm
+from flowmr.api.runner.results import compute
+from flowmr.config.options import Options
+from flowmr.errors import OutputError
+from flowmr.formats.parquet import writer as parquet_writer
+from flowmr.formats.parquet.reader import ParquetSource
+from flowmr.formats.parquet.writer import ParquetOutput
+from flowmr.formats.sinks import make_sink
+from flowmr.io.commit import staged_files
+from flowmr.io.commit.file_sink import FileSink
+from flowmr.io.commit.partition_by import find_bucket
+
+pytestmark = pytest.mark.usefixtures("put")
+
+
+def shared(sink):
+    sink.shares_disk = True
+    return sink
+
+
+def make_splits(seed):
+    """Some splits have few partitions and some many. Keys come in any order, or are missing."""
+    chance, splits = random.Random(seed), []
+    for keys in (2, 3, 12, 1, 12, 2):
+        split = []
+        for _ in range(30):
+            text = chance.choice(["", "a,b", 'say "x"\nand y', "é"])
+            items = [("k", chance.randrange(keys)), ("text", text), ("n", chance.randrange(99))]
+            if splits:
+                items = items[: 2 + len(splits) % 2]
+                chance.shuffle(items)
+            split.append(dict(items))
+        splits.append(split)
+    return splits
+
+
+def by_partition(splits):
+    partitions = defaultdict(list)
+    for row in (row for split in splits for row in split):
+        partitions[f"k={row['k']}"].append(row)
+    return partitions
+
+
+@pytest.mark.parametrize("shares_disk", [False, True])
+@pytest.mark.parametrize("path", ["out/", "out.gz/", "file://{}/out/"])
+def test_partitions_hold_their_rows_in_order_however_they_were_staged(
+    monkeypatch, path, shares_disk
+):
+    shrink_thresholds(monkeypatch)
+    splits, sink = make_splits(1), csv_sink(path.format(os.getcwd()), partition_by="k")
+    sink.shares_disk, suffix = shares_disk, ".gz" * ("gz" in path)
+    assert write(sink, *splits, size=7) == 180
+    found = tree("out" + suffix)
+    assert found.pop("_SUCCESS") == b""
+    for directory, rows in by_partition(splits).items():
+        expected = io.StringIO()
+        writer = csv.DictWriter(expected, ["k", "text", "n"], lineterminator="\n")
+        writer.writeheader()
+        writer.writerows(rows)
+        data = found.pop(f"{directory}/part-00000.csv{suffix}")
+        assert (gzip.decompress(data) if suffix else data).decode() == expected.getvalue()
+    assert not found
+
+
+@pytest.mark.parametrize(
+    "schema", [None, {"k": "int64", "text": pa.dictionary(pa.int8(), pa.string()), "n": "int64"}]
+)
+def test_parquet_partitions_are_cut_into_parts_and_pieces(monkeypatch, schema):
+    shrink_thresholds(monkeypatch)
+    monkeypatch.setattr(staged_files, "FILE_BYTES", 3000)
+    splits = make_splits(2)
+    write(shared(parquet_sink("out/", "k", schema)), *splits, size=7)
+    assert len(os.listdir("out/k=0")) > 1
+    for directory, rows in by_partition(splits).items():
+        assert scan(ParquetSource(f"out/{directory}")) == [{"n": None, **row} for row in rows]
+
+
+def test_a_parquet_file_that_was_joined_from_pieces_is_read_by_every_reader(monkeypatch):
+    shrink_thresholds(monkeypatch)
+    monkeypatch.setattr(parquet_writer, "GROUP_ROWS", 10)
+    monkeypatch.setattr(staged_files, "PIECE_BYTES", 5000)
+    wide = {f"c{n}": n for n in range(16)}
+    rows = [
+        {"n": n, "word": "ab"[n % 2], "late": {"x": [n]} if n > 150 else None, **wide}
+        for n in range(200)
+    ]
+    write(shared(parquet_sink("t")), *(rows[n : n + 20] for n in range(0, 200, 20)), size=10)
+    assert pq.read_table("t").to_pylist() == scan(ParquetSource("t"), size=99) == rows
+    with duckdb.connect() as database:
+        query = "from read_parquet('t') where n >= 95"
+        assert database.sql(query).to_arrow_table().to_pylist() == rows[95:]
+    footer = pq.read_metadata("t")
+    assert (footer.num_rows, footer.num_row_groups) == (200, 20)
+    assert footer.row_group(19).column(0).statistics.min == 190
+
+
+def test_names_that_a_disk_may_take_for_one_share_a_bucket():
+    for n in range(20):
+        assert find_bucket(f"k=É{n}/") == find_bucket(f"k=e\u0301{n}/")
+
+
+def test_logs_are_removed_while_the_flow_runs(monkeypatch):
+    shrink_thresholds(monkeypatch)
+    sink = shared(text_sink("out"))
+    sink.open(Options(), None, False)
+    for _ in range(5):
+        feed(sink, ["x" * 99] * 10)
+    assert sum(map(len, tree(".").values())) == 5 * 1000 + len("\n")
+    sink.close(False)
+
+
+def test_a_worker_of_an_earlier_attempt_can_write_nothing(monkeypatch):
+    shrink_thresholds(monkeypatch)
+    sink = shared(text_sink("out"))
+    sink.open(Options(), None, False)
+    feed(sink, ["kept"])
+    saved = sink.prepare()
+    [part] = parts_of(sink, ["lost"])
+    sink.accept(part)
+    [late_task], permit = next(sink.tasks("accept")), sink.collector.permit
+    with permit.held():
+        rollback = threading.Thread(target=sink.open, args=(Options(), saved, False))
+        rollback.start()
+        rollback.join(0.05)
+        assert rollback.is_alive()
+        late_task()
+    rollback.join()
+    with pytest.raises(OutputError):
+        late_task()
+    feed(sink, ["new"])
+    run_tasks(sink, "prepare")
+    assert sink.finish() == 2
+    sink.close(False)
+    assert tree(".") == {"out": b"kept\nnew\n"}
+
+
+@pytest.mark.parametrize("partition_by", [None, "k"])
+def test_the_driver_is_sent_descriptions_and_not_records(monkeypatch, partition_by):
+    accept, sent = FileSink.accept, []
+
+    def note(self, part):
+        sent.extend(len(data) for _, _, data in part.fragments if isinstance(data, bytes))
+        accept(self, part)
+
+    monkeypatch.setattr(FileSink, "accept", note)
+    rows = fm.from_iterable(range(4)).flat_map(
+        lambda n: [{"k": m % 100, "line": f"{n}{m:0199}"} for m in range(1000)]
+    )
+    with fm.options(parallelism=2):
+        assert rows.write_jsonl("out/", partition_by=partition_by) == 4000
+        assert sorted(fm.read_jsonl("out/"), key=lambda row: row["line"]) == rows.collect()
+    assert not sent
+
+
+def test_a_death_while_assembling_does_not_repeat_the_flow():
+    class DiesOnce(ParquetOutput):
+        def finalize(self, staged, stop, final, known):
+            if not os.path.exists("died"):
+                Path("died").touch()
+                final.write(b"half")
+                final.flush()
+                os.kill(os.getpid(), signal.SIGKILL)
+            super().finalize(staged, stop, final, known)
+
+    def expand(n):
+        with open("calls", "a") as calls:
+            calls.write("x")
+        return [{"n": n * 10_000 + m} for m in range(10_000)]
+
+    with fm.options(parallelism=2):
+        flow = fm.from_iterable(range(2)).flat_map(expand)
+        assert compute(flow._node, make_sink(DiesOnce(), "t")) == 20_000
+    assert (fm.last_run().retries, Path("calls").read_text()) == (1, "xx")
+    assert pq.read_table("t")["n"].to_pylist() == list(range(20_000))
