@@ -28,7 +28,7 @@ from flowmr.io.commit.staged_files import FileSinkState, Rounds, StagedFile, Sta
 from flowmr.io.commit.staging import Staging, translate_write_errors
 from flowmr.io.commit.target import SUCCESS, LocalTarget, Target, compile_part_pattern
 from flowmr.io.files.paths import is_url
-from flowmr.operators.protocols import Sink, SinkPhase
+from flowmr.operators.protocols import Collector, Sink, SinkPhase
 
 # While the flow runs, the workers append what has been accepted once there is this much.
 APPEND_BYTES = 64 << 20
@@ -42,7 +42,8 @@ class FileSink(Sink):
         self, call: str, path: str, directory: bool, encoder: Encoder, replaces: Iterable[str] = ()
     ) -> None:
         """It may replace a directory of parts that have its own extension, or one in `replaces`."""
-        self.collector = self._encoder = encoder
+        self._encoder = encoder
+        self.collector: Collector = encoder
         self._parts = compile_part_pattern([encoder.format.extension, *replaces])
         self._call = call
         self._path = path
