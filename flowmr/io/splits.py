@@ -4,17 +4,17 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from flowmr.batch import Batch
-from flowmr.block import Block
 from flowmr.io.protocols import Split
 from flowmr.operators.context import Context
+from flowmr.operators.memory.stored_block import AnyBlock
 from flowmr.pushdown import Pushdown
 
 
 @dataclass(frozen=True)
 class MemorySplit(Split):
-    """Encoded batches. `position` is the number of records before them in their flow."""
+    """Encoded batches, or where they are stored. `position` counts the flow's earlier records."""
 
-    blocks: tuple[Block, ...]
+    blocks: tuple[AnyBlock, ...]
     position: int = 0
 
     @property

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import AsyncIterator, Iterable, Iterator
+from contextlib import aclosing
+from dataclasses import dataclass
+from typing import Any, cast
 
-from flowmr.batch import Records
+from flowmr.batch import Batch, Records
 from flowmr.block import Block
 from flowmr.errors import OutputError
 from flowmr.formats.arrow.convert import pa, to_record_batch, to_stream
@@ -16,6 +18,9 @@ from flowmr.formats.arrow.writer import (
     read_batches,
     serialize_schema,
 )
+from flowmr.io.commit.encoder import EncodedPart, Encoder
+from flowmr.operators.context import Context
+from flowmr.operators.memory.store_parts import Note
 
 
 class TableOutput(ArrowOutput):
@@ -29,6 +34,32 @@ class TableOutput(ArrowOutput):
         return serialize_schema(
             merge_schemas(deserialize_schema(known), deserialize_schema(schema))
         )
+
+
+@dataclass(frozen=True)
+class TableCollector:
+    """Its parts are stored unread, so it tells the driver each of their schemas in a `Note`."""
+
+    name: str
+
+    async def __call__(
+        self, batches: AsyncIterator[Batch], context: Context, partition: int | None, /
+    ) -> AsyncIterator[EncodedPart | Note]:
+        parts, latest = Encoder(self.name, TableOutput())(batches, context, partition), None
+        async with aclosing(cast(Any, parts)):
+            async for part in parts:
+                for fragment in part.fragments:
+                    if fragment.schema != latest:
+                        yield Note(latest := fragment.schema)
+                yield part
+
+    def merge_schemas(self, known: bytes | None, schema: bytes) -> bytes:
+        if known is None or known == schema:
+            return schema
+        try:
+            return TableOutput().merge_schema(known, schema)
+        except OutputError as error:
+            raise OutputError(f"{self.name}: {error}") from None
 
 
 class StoredTable:

@@ -14,6 +14,7 @@ from flowmr.batch import Batch
 from flowmr.io.protocols import Split
 from flowmr.io.splits import MemorySplit
 from flowmr.operators.context import Counters
+from flowmr.operators.memory.store_parts import StoreParts
 from flowmr.operators.protocols import Collector
 from flowmr.runtime.meters import Meters
 
@@ -76,6 +77,8 @@ class Task:
     steps: tuple[int, ...]
     outlet: int
     mapper: int
+    # For an outlet to the driver: it writes the parts, and the driver gets their descriptions.
+    store: StoreParts | None = None
 
     @property
     def partition(self) -> int | None:

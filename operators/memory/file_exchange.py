@@ -15,8 +15,7 @@ import os
 import socket
 import threading
 import weakref
-from collections.abc import Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -61,14 +60,12 @@ class _Server:
                 socket.send_fds(worker, [b"."], [file.fileno()])
 
 
-def _server() -> _Server:
-    pid = os.getpid()
-    return _servers.get(pid) or _servers.setdefault(pid, _Server())
-
-
 def workers_end() -> int:
     """The descriptor that this process's workers must inherit, and pass to `connect`."""
-    return _server().workers_end.fileno()
+    server = _servers.get(os.getpid()) or _servers.setdefault(os.getpid(), _Server())
+    if _files:
+        server.start()
+    return server.workers_end.fileno()
 
 
 def connect(descriptor: int) -> None:
@@ -80,18 +77,18 @@ def connect(descriptor: int) -> None:
 def offer(token: bytes, file: SharedFile) -> None:
     """Let workers ask for `file`, for as long as this process keeps it."""
     _files.setdefault(token, file)
-    # A worker that only sends a handle back has no workers of its own, and needs no thread.
-    if not _driver or os.getpid() in _servers:
-        _server().start()
+    if server := _servers.get(os.getpid()):
+        server.start()
 
 
-def find(token: bytes, make: Callable[[], SharedFile]) -> SharedFile:
-    return _files.get(token) or _files.setdefault(token, make())
+def find(token: bytes, default: SharedFile) -> SharedFile:
+    return _files.setdefault(token, default)
 
 
 def withdraw(token: bytes) -> None:
     """Call it before closing a file, or its descriptor's number could be reused as it is sent."""
-    with _server().lock:
+    server = _servers.get(os.getpid())
+    with server.lock if server else nullcontext():
         _files.pop(token, None)
 
 

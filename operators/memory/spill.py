@@ -7,7 +7,6 @@ may be larger as the total grows, so few descriptors are open however much is sp
 
 from __future__ import annotations
 
-import weakref
 from collections import deque
 from collections.abc import Iterable, Iterator
 from typing import Any, Generic, NamedTuple, TypeVar
@@ -17,7 +16,7 @@ from flowmr.batch import Batch
 from flowmr.errors import OutputError, format_error
 from flowmr.operators.context import Context
 from flowmr.operators.memory.budget import MemoryReservation
-from flowmr.operators.memory.shared_file import SharedFile
+from flowmr.operators.memory.shared_file import FileSeries, SharedFile
 
 T = TypeVar("T")
 
@@ -41,13 +40,14 @@ class _SpillFiles:
     def __init__(self, context: Context) -> None:
         self._directory = context.options.temp_dir
         self._counters = context.counters
-        self._files: weakref.WeakSet[SharedFile] = weakref.WeakSet()
+        self._files = FileSeries(self._directory, _SMALLEST_FILE)
+        # Kept open, so that a spill that is drained and filled by turns does not make many files.
         self._newest: SharedFile | None = None
-        context.exits.callback(self._close)
+        context.exits.callback(self._files.close)
 
     def store(self, data: bytes) -> _SpilledItem:
         try:
-            file = self._file_with_room()
+            file = self._newest = self._files.file_with_room()
             offset = file.append(data)
         except OSError as error:
             directory = self._directory or "the system's temporary directory"
@@ -57,17 +57,6 @@ class _SpillFiles:
             ) from error
         self._counters.spilled_bytes += len(data)
         return _SpilledItem(file, offset, len(data))
-
-    def _file_with_room(self) -> SharedFile:
-        enough = max(_SMALLEST_FILE, sum(file.size for file in self._files) // 3)
-        if self._newest is None or self._newest.size >= enough:
-            self._newest = SharedFile.temporary(self._directory)
-            self._files.add(self._newest)
-        return self._newest
-
-    def _close(self) -> None:
-        for file in list(self._files):
-            file.close()
 
 
 class Spill(Generic[T]):

@@ -67,8 +67,8 @@ SPOILERS = {
     "an empty manifest": (lambda: rewrite(MANIFEST, lambda data: b""), "damaged"),
     "two words of the manifest": (lambda: rewrite(MANIFEST, lambda data: data[:17]), "damaged"),
     "a later format": (
-        lambda: rewrite(MANIFEST, lambda data: data.replace(b" 1 ", b" 2 ", 1)),
-        "format 2, which needs a later flowmr",
+        lambda: rewrite(MANIFEST, lambda data: data.replace(b" 2 ", b" 3 ", 1)),
+        "format 3, which needs a later flowmr",
     ),
     "a bit of a spool": (lambda: rewrite(spool(), flip), "damaged"),
     "half a spool": (lambda: rewrite(spool(), lambda data: data[:40]), "damaged"),

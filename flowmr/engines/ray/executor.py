@@ -29,7 +29,7 @@ from flowmr.io.splits import MemorySplit
 from flowmr.operators.collect import Gather
 from flowmr.operators.join.exchange import BroadcastJoin
 from flowmr.operators.memory.materialize import Materialize, Summary
-from flowmr.operators.memory.spool import Spool
+from flowmr.operators.memory.spool import BlockList
 from flowmr.operators.protocols import Exchange
 from flowmr.planning.physical import nodes
 from flowmr.planning.physical.adaptive import choose_side_to_measure, should_broadcast
@@ -213,7 +213,7 @@ async def _at_least_one(specs: TaskSpecs) -> TaskSpecs:
             yield spec
 
 
-async def _read_spool(spool: Spool, tasks: int) -> TaskSpecs:
+async def _read_spool(spool: BlockList, tasks: int) -> TaskSpecs:
     """A cache that another engine filled, in the driver."""
     splits: list[SerializedSplit] = []
     position, room = 0, (records_per_task := spool.records // tasks)

@@ -91,11 +91,8 @@ class CachedBlocks:
     def records(self) -> int:
         return count_records(self.shuffle_blocks)
 
-    def blocks(self, skip: int = 0) -> Iterator[Block]:
-        for block in fetch_blocks(self.shuffle_blocks):
-            if skip < block.count:
-                yield block.cut(skip)[1] or block if skip else block
-            skip = max(0, skip - block.count)
+    def blocks(self) -> Iterator[Block]:
+        return fetch_blocks(self.shuffle_blocks)
 
 
 def divide(

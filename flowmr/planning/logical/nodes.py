@@ -212,7 +212,7 @@ class Cache(Node):
 
     def __init__(self, upstream: Node) -> None:
         super().__init__(("cache",), upstream)
-        # Once it is filled: a `Spool`, or on Ray an object that can be read like one.
+        # Once it is filled: a `BlockList`, or on Ray an object that can be read like one.
         self.content: Any = None
         self._require_bounded_input("cache()")
         self._set_traits(pinned=False)

@@ -13,11 +13,12 @@ import stat
 import sys
 from collections import defaultdict
 from contextlib import suppress
-from typing import IO, Any
+from typing import Any
 
 from flowmr.errors import ConfigError, OutputError
+from flowmr.operators.memory.shared_file import SharedFile
 
-FORMAT = 1
+FORMAT = 2
 _MANIFEST, _DRAFT, _SPOOL = "manifest", "manifest.draft", ".spool"
 _PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
 
@@ -91,8 +92,14 @@ class CheckpointDirectory:
             raise OutputError(f"cannot write the checkpoint in {self.path}: {error}") from error
         self._remove_spools(keep=spools)
 
-    def spool_file(self, name: str) -> IO[bytes]:
-        return open(self._open(name + _SPOOL, os.O_CREAT), "r+b", buffering=0)
+    def create_spool(self, name: str) -> SharedFile:
+        """A new file, since a cache or a killed run's worker may still have the old one open."""
+        with suppress(OSError):
+            os.unlink(name + _SPOOL, dir_fd=self._directory)
+        return self.open_spool(name)
+
+    def open_spool(self, name: str) -> SharedFile:
+        return SharedFile.of(open(self._open(name + _SPOOL, os.O_CREAT), "r+b", buffering=0))
 
     def clear(self) -> None:
         for name in (_MANIFEST, _DRAFT):

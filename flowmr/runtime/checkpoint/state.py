@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections import Counter
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from flowmr import pickling
@@ -34,11 +35,11 @@ class CheckpointState:
         """Whether a later run can resume from it."""
         return self._directory is not None and self._committed is not None
 
-    def spool(self, name: str) -> Spool:
+    def spool(self, name: str, quota: SpoolQuota | None = None) -> Spool:
         """The name begins with a node's key, and is part of the checkpoint format."""
         if name not in self._spools:
-            file = self._directory.spool_file(name) if self._directory else None
-            self._spools[name] = Spool(self._quota, file)
+            file = self._directory.create_spool(name) if self._directory else None
+            self._spools[name] = Spool(quota or self._quota, file)
         return self._spools[name]
 
     def retire(self, name: str) -> None:
@@ -47,19 +48,19 @@ class CheckpointState:
 
     def commit(self) -> None:
         kept = {name: spool for name, spool in self._spools.items() if name not in self._retired}
-        lengths = {name: len(spool) for name, spool in kept.items()}
+        spools = {
+            name: each.sync() if self._directory else len(each) for name, each in kept.items()
+        }
         counts = {
             _SAVED_AS.get(name, name): dict(value) if isinstance(value, Counter) else value
             for name, value in vars(self.counters).items()
         }
-        saved = {"marks": self.progress.to_saved(), "tally": counts, "spools": lengths}
+        saved = {"marks": self.progress.to_saved(), "tally": counts, "spools": spools}
         pickled = pickling.dumps(saved)
         if self._directory:
-            for spool in kept.values():
-                spool.sync()
             self._directory.commit(pickled, set(kept))
         self._committed = pickled
-        self._keep_only(lengths)
+        self._keep_only(spools)
 
     def rolled_back(self) -> CheckpointState:
         """The state at the last epoch, or at the beginning if there was none.
@@ -70,11 +71,12 @@ class CheckpointState:
         if self._committed:
             saved = pickling.loads(self._committed)
         self._keep_only(saved["spools"])
-        for name, length in saved["spools"].items():
-            known = name in self._spools
-            if self._directory and not known and not self.spool(name).reopen(length):
-                raise self._directory.error(f"is damaged: {name}.spool is not whole")
-            self._spools[name].truncate(length)
+        for name, blocks in saved["spools"].items():
+            if self._directory and name not in self._spools:
+                spool = self._spools[name] = Spool(self._quota, self._directory.open_spool(name))
+                if not spool.reopen(blocks):
+                    raise self._directory.error(f"is damaged: {name}.spool is not whole")
+            self._spools[name].truncate(blocks if isinstance(blocks, int) else len(blocks))
         state = copy.copy(self)
         state.progress, state._retired = ProgressTable(saved["marks"]), set()
         state.counters = Counters(
@@ -88,7 +90,7 @@ class CheckpointState:
     def close(self) -> None:
         self._keep_only({})
 
-    def _keep_only(self, names: dict[str, int]) -> None:
+    def _keep_only(self, names: Mapping[str, object]) -> None:
         for name in self._spools.keys() - names.keys():
             self._spools.pop(name).close()
         self._retired.clear()

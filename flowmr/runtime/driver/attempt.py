@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Awaitable, Callable, Coroutine, Iterable
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -33,6 +34,8 @@ class Attempt:
     sizers: dict[str, SplitSizer] = field(default_factory=dict)
     # An epoch calls each of these, to copy some reducers' state into `state`.
     savers: list[Callable[[], Awaitable[None]]] = field(default_factory=list)
+    # Closed when the attempt ends.
+    exits: ExitStack = field(default_factory=ExitStack)
 
     def progress(self, kind: type[P], key: str) -> P:
         return self.state.progress.get(kind, key)
@@ -48,3 +51,4 @@ class Attempt:
     def close(self) -> None:
         """Break the reference cycle with the driver, so that its result is freed promptly."""
         self.add_report = lambda report: None
+        self.exits.close()

@@ -140,7 +140,7 @@ class StageScheduler:
             else:
                 mapper = await self._wait_for_mapper(work)
             self._tasks_of_mapper[mapper] += _load_of(split)
-            task = Task(self._name, number, split, work.steps, self._outlet, mapper)
+            task = Task(self._name, number, split, work.steps, self._outlet, mapper, work.store)
             running = attempt.spawn(self._run_task(task, work, output))
             self._tasks.add(running)
             running.add_done_callback(self._tasks.remove)

@@ -11,6 +11,7 @@ from collections.abc import AsyncGenerator, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
+from flowmr.operators.memory.store_parts import StoreParts
 from flowmr.runtime.messages import TaskInput
 
 # A split should take about this long: enough to hide its cost, and short enough to balance.
@@ -63,6 +64,8 @@ class Work:
     waits: bool = False
     # No later work has a record for a window that ends at this time, or before.
     watermark: float = -math.inf
+    # Where its tasks write their parts, if the stage stores them.
+    store: StoreParts | None = None
 
     def then(
         self, steps: Sequence[int], concurrency: int | None = None, waits: bool = False

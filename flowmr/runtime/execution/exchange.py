@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import asyncio
+from collections import defaultdict
 from collections.abc import AsyncGenerator, Callable, Iterator, Sequence
 from contextlib import aclosing
 from functools import partial
 from typing import Any, TypeVar
 
 from flowmr.batch import Batch
-from flowmr.block import Block
+from flowmr.operators.memory.stored_block import AnyBlock
 from flowmr.operators.protocols import Exchange
 from flowmr.runtime.checkpoint.progress import ExchangeProgress, StageProgress
 from flowmr.runtime.driver.attempt import Attempt
@@ -61,10 +62,8 @@ class Reducers:
     async def __aenter__(self) -> Reducers:
         attempt = self._attempt
         await attempt.workers.call_all(Worker.start_reducers, self.number, self.count, self._name)
-        for block in attempt.state.spool(self._spool_name) if self._progress.saved else ():
-            assert block.partition is not None
-            restore = partial(reducer_calls.restore, saved=block)
-            await attempt.workers.call_reducer(self.number, block.partition, restore)
+        if self._progress.saved:
+            await self._restore()
         attempt.savers.append(self._save)
         return self
 
@@ -107,6 +106,16 @@ class Reducers:
         attempt.state.retire(self._spool_name)
         self._progress.saved += 1
         spool, works = attempt.state.spool(self._spool_name), self.read(reducer_calls.save)
-        async for block in gather(attempt, f"{self._key}-save", "epochs", works):
-            assert isinstance(block, Block)
-            spool.append(block)
+        async for blocks in gather(attempt, f"{self._key}-save", "epochs", works, spool):
+            assert not isinstance(blocks, Barrier)
+            spool.extend(blocks)
+
+    async def _restore(self) -> None:
+        """All the reducers read their own blocks at once."""
+        saved: defaultdict[int | None, list[AnyBlock]] = defaultdict(list)
+        for block in self._attempt.state.spool(self._spool_name).blocks():
+            saved[block.partition].append(block)
+        call, restore = self._attempt.workers.call_reducer, reducer_calls.restore
+        await asyncio.gather(
+            *(call(self.number, n, partial(restore, saved=saved[n])) for n in range(self.count))
+        )

@@ -10,6 +10,7 @@ from __future__ import annotations
 from collections.abc import AsyncGenerator, Mapping
 from contextlib import aclosing
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING
 
 from flowmr.planning.physical import nodes
@@ -19,7 +20,7 @@ from flowmr.runtime.driver.attempt import Attempt
 from flowmr.runtime.driver.work import Barrier, Work, WorkStream
 from flowmr.runtime.execution.cache import CacheBudget, fill_cache, scan_cache
 from flowmr.runtime.execution.exchange import execute_exchange
-from flowmr.runtime.execution.relay import gather, redistribute, replay, store
+from flowmr.runtime.execution.relay import gather, redistribute, relay, replay, store
 from flowmr.runtime.execution.scan import Scan
 
 if TYPE_CHECKING:
@@ -65,8 +66,7 @@ class Executor:
                 return (work for works in inputs async for work in works)
             case nodes.RelayExec() | nodes.LimitExec():
                 limit = node.logical.count if isinstance(node, nodes.LimitExec) else None
-                blocks = gather(attempt, f"{node.key}-relay", node.stage, inputs[0], limit)
-                return redistribute(attempt, node.key, blocks)
+                return relay(attempt, node, inputs[0], limit)
             case nodes.ReplayExec():
                 return self._replay(node)
             case nodes.CacheFillExec():
@@ -118,8 +118,8 @@ class Executor:
 
     async def _store(self, node: nodes.StoreExec) -> AsyncGenerator[Barrier, None]:
         attempt = self.attempt
-        blocks = gather(attempt, node.key, node.stage, self.execute(node.inputs[0]))
-        async for barrier in store(attempt, node.key, blocks):
+        write = partial(gather, attempt, node.key, node.stage, self.execute(node.inputs[0]))
+        async for barrier in store(attempt, node.key, write):
             yield barrier
         if "committed" in node.reasons:
             attempt.epochs.force()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from contextlib import aclosing
+from functools import partial
 
 from flowmr.operators.join.exchange import BroadcastJoin
 from flowmr.operators.memory.materialize import Materialize
@@ -41,7 +42,8 @@ async def execute_join(attempt: Attempt, node: JoinExec, sides: list[WorkStream]
                 yield work
         return
 
-    async for barrier in store(attempt, key, gather(attempt, f"{key}-small", name, sides[first])):
+    write = partial(gather, attempt, f"{key}-small", name, sides[first])
+    async for barrier in store(attempt, key, write):
         yield barrier
     small = [block.decode() for block in attempt.state.spool(key)]
     step = workers.define(BroadcastJoin(join.label, join.how, small, first), name)

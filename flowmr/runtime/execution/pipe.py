@@ -39,7 +39,7 @@ async def execute_pipe(attempt: Attempt, node: PipeExec, works: WorkStream) -> B
             actors.append(attempt.spawn(_send(lines, output.new_sender(1), Block.of)))
         try:
             async for block in output:
-                yield block
+                yield [block]
         finally:
             for actor in actors:
                 actor.cancel()

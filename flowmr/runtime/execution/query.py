@@ -5,19 +5,24 @@ from __future__ import annotations
 import weakref
 from concurrent.futures import wait
 from contextlib import aclosing
+from functools import partial
 
-from flowmr.block import Block
-from flowmr.io.commit.encoder import Encoder
 from flowmr.io.protocols import DirectTable
+from flowmr.operators.memory.spool import Spool
 from flowmr.planning.physical.nodes import QueryExec
 from flowmr.query.session import QuerySession
-from flowmr.query.tables import StoredTable, TableOutput
+from flowmr.query.tables import StoredTable, TableCollector
 from flowmr.runtime.checkpoint.progress import StoreProgress
 from flowmr.runtime.driver.attempt import Attempt
-from flowmr.runtime.driver.scheduler import StageScheduler
-from flowmr.runtime.driver.work import Done, WorkStream
-from flowmr.runtime.execution.relay import BlockStream, redistribute, replay, store
-from flowmr.runtime.messages import ToDriver
+from flowmr.runtime.driver.work import WorkStream
+from flowmr.runtime.execution.relay import (
+    BlockStream,
+    redistribute,
+    replay,
+    run_storing_stage,
+    store,
+    store_in,
+)
 from flowmr.runtime.threads import SideThread
 
 _INTERRUPT_SECONDS = 0.02
@@ -30,7 +35,7 @@ async def execute_query(attempt: Attempt, node: QueryExec, inputs: list[WorkStre
             async for work in works:
                 yield work
         return
-    async for barrier in store(attempt, node.key, rows):
+    async for barrier in store(attempt, node.key, lambda _: rows):
         yield barrier
     async for work in replay(attempt, node.key, attempt.state.spool(node.key)):
         yield work
@@ -50,29 +55,31 @@ async def _run_query(attempt: Attempt, node: QueryExec, inputs: list[WorkStream]
             if files := await thread.call(query.files_of, name):
                 tables[name] = files
                 continue
-            parts = _encode_table(attempt, key, node.stage_of_input(slot), inputs[slot])
-            async for barrier in store(attempt, key, parts):
+            write = partial(_encode_table, attempt, key, node.stage_of_input(slot), inputs[slot])
+            async for barrier in store(attempt, key, write):
                 yield barrier
             shape = attempt.progress(StoreProgress, key).shape
             tables[name] = StoredTable(attempt.state.spool(key), shape)
         await thread.call(session.start, tables)
         while block := await thread.call(session.next_block):
-            yield block
+            yield [block]
     finally:
         close()
     for key in keys:
         attempt.state.retire(key)
 
 
-async def _encode_table(attempt: Attempt, key: str, name: str, works: WorkStream) -> BlockStream:
+def _encode_table(
+    attempt: Attempt, key: str, name: str, works: WorkStream, spool: Spool
+) -> BlockStream:
     """A table's records in Arrow's format. Its progress keeps the schema that holds them all."""
-    encoder, progress = Encoder(name, TableOutput()), attempt.progress(StoreProgress, key)
-    async with aclosing(StageScheduler(attempt, key, name, ToDriver(encoder)).run(works)) as events:
-        async for event in events:
-            for piece in event.decode().fragments if isinstance(event, Block) else ():
-                progress.shape, _ = encoder.reconcile(piece, progress.shape)
-            if not isinstance(event, Done):
-                yield event
+    collector, progress = TableCollector(name), attempt.progress(StoreProgress, key)
+
+    def add_schema(schema: bytes) -> None:
+        progress.shape = collector.merge_schemas(progress.shape, schema)
+
+    next_store = store_in(attempt, spool)
+    return run_storing_stage(attempt, key, name, works, collector, next_store, add_schema)
 
 
 def _close_session(session: QuerySession, thread: SideThread) -> None:

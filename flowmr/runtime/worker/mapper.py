@@ -11,8 +11,7 @@ from typing import Any, cast
 from flowmr.batch import POSITION_BITS, Batch
 from flowmr.block import Block
 from flowmr.channels.queue import Receiver, Sender, channel
-from flowmr.operators.context import Context
-from flowmr.operators.protocols import Collector, Transform
+from flowmr.operators.protocols import Transform
 from flowmr.runtime.meters import Stopwatch
 from flowmr.runtime.worker.actor_host import BatchSender, receive_batches
 
@@ -77,15 +76,10 @@ async def _add_ranks(
 
 
 async def deliver(
-    collector: Collector,
-    batches: AsyncIterator[Batch],
-    context: Context,
-    partition: int | None,
-    sender: Sender[Block],
-    watch: Stopwatch,
+    parts: AsyncIterator[Any], partition: int | None, sender: Sender[Block], watch: Stopwatch
 ) -> None:
-    """Send the driver what the collector makes of a split's batches."""
-    async with aclosing(cast(Any, collector(batches, context, partition))) as parts:
+    """Send the driver what a collector makes of a split's batches."""
+    async with aclosing(cast(Any, parts)):
         async for part in parts:
             block = Block.of(part, partition)
             await watch.wait_for_room(sender)

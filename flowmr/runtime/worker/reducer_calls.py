@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
 from flowmr.batch import Batch
-from flowmr.block import Block
+from flowmr.operators.memory.stored_block import AnyBlock
 from flowmr.operators.protocols import MaterializingReducer, Reducer, StateReducer, WindowReducer
 
 if TYPE_CHECKING:
@@ -21,8 +21,9 @@ def save(reducer: Reducer) -> Iterator[Batch]:
     return reducer.save()
 
 
-def restore(reducer: Reducer, saved: Block) -> None:
-    reducer.add(saved.decode())
+def restore(reducer: Reducer, saved: Iterable[AnyBlock]) -> None:
+    for block in saved:
+        reducer.add(block.decode())
 
 
 def summarize(reducer: MaterializingReducer) -> Summary:

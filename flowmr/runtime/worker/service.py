@@ -159,7 +159,9 @@ class Worker:
         if isinstance(outlet, ToDriver):
             driver = host.router.connect(context.workers, channel, DELIVERY_BYTES)
             try:
-                await deliver(outlet.collector, batches, context, task.partition, driver, watch)
+                parts = outlet.collector(batches, context, task.partition)
+                parts = task.store(parts, task.partition) if task.store else parts
+                await deliver(parts, task.partition, driver, watch)
             finally:
                 driver.close()  # The call's reply tells the driver whether this is all.
             return

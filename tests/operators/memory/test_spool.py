@@ -3,6 +3,7 @@
 import pytest
 
 from flowmr.block import Block
+from flowmr.operators.memory.shared_file import SharedFile
 from flowmr.operators.memory.spool import Spool, SpoolQuota
 
 BLOCKS = [Block(b"a" * 100, 3, None), Block(b"b" * 10, 1, 0), Block(b"c" * 200, 2, 5)]
@@ -21,7 +22,7 @@ def path(tmp_path):
 
 
 def spool_at(path):
-    return Spool(SpoolQuota(0, None), path.open("r+b", buffering=0))
+    return Spool(SpoolQuota(0, None), SharedFile.of(path.open("r+b", buffering=0)))
 
 
 @pytest.mark.parametrize("memory", [0, 50, 1000])
@@ -42,18 +43,36 @@ def test_a_reopened_file_goes_on_after_the_blocks_that_are_kept(short_reads_and_
     filled(spool_at(path)).close()
     spool = spool_at(path)
     assert spool.reopen(2)
-    filled(spool).close()
+    offsets = filled(spool).sync()
     spool = spool_at(path)
-    assert spool.reopen(5)
+    assert spool.reopen(offsets)
     assert list(spool) == BLOCKS[:2] + BLOCKS
 
 
-def test_a_file_that_is_not_reopened_is_overwritten(path):
-    filled(spool_at(path)).close()
-    filled(spool_at(path), BLOCKS[1:2]).close()
+def test_only_appended_blocks_count_and_in_the_order_of_appending(path):
     spool = spool_at(path)
-    assert spool.reopen(1)
-    assert list(spool) == BLOCKS[1:2]
+    first = spool.writer(2).write(BLOCKS[:1])
+    with path.open("ab") as dying_worker:
+        dying_worker.write(b"half a block")
+    spool.writer(2).write(BLOCKS)
+    spool.extend(spool.writer(2).write(BLOCKS[1:]) + first)
+    reopened = spool_at(path)
+    assert reopened.reopen(spool.sync())
+    assert list(reopened) == BLOCKS[1:] + BLOCKS[:1]
+
+
+@pytest.mark.parametrize("workers", [1, 64])
+def test_writers_keep_within_the_quota(workers):
+    quota = SpoolQuota(4000, None)
+    spool = Spool(quota)
+    writers = [spool.writer(workers) for _ in range(50)]
+    spool.extend([block for writer in writers for block in writer.write(BLOCKS)])
+    assert list(spool) == BLOCKS * 50
+    assert 2000 < spool.memory_bytes <= 4000
+    assert quota.spilled_bytes == 50 * 310 - spool.memory_bytes
+    kept = spool.lend()
+    spool.close()
+    assert (quota.left, list(kept)) == (4000, BLOCKS * 50)
 
 
 @pytest.mark.parametrize(
