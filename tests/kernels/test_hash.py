@@ -1,3 +1,4 @@
+import datetime
 import gc
 import math
 import random
@@ -22,6 +23,7 @@ from flowmr.kernels._native import (
 from flowmr.operators.keys.encoding import encode, encode_value
 from flowmr.operators.keys.key_columns import key_vector
 from flowmr.operators.keys.partitioner import ByKey
+from flowmr.operators.records import objects
 
 SEED = bytes(range(16))
 texts = st.builds(
@@ -99,6 +101,37 @@ def test_a_table_keeps_its_groups_as_it_grows(key_of):
     assert groups.to_list() == [numbers.setdefault(key, len(numbers)) for key in keys]
     assert [keys[row] for row in fresh.to_list()] == list(numbers)
     assert table.find([encode(key_of(-1)), encode(keys[0])]).to_list() == [-1, 0]
+
+
+def test_keys_with_nearly_the_same_bytes_have_groups_of_their_own():
+    day, edges = datetime.date(2000, 1, 1), [0, -1, 2**55, -(2**55), 1 - 2**55, 2**56, 2**56 - 1]
+    columns = [
+        [filler * size for filler in "\0aÿ" for size in range(1, 19)] + [""],
+        [filler * size for filler in (b"\0", b"a", b"\xff") for size in range(1, 19)],
+        [*edges, day.toordinal()],
+        [day],
+        *([(0, edge)] for edge in edges),
+    ]
+    table, keys = KeyTable(SEED), [key for column in columns for key in column]
+    for column in columns:
+        table.insert(Vector.from_list(column))
+    assert table.find(list(map(encode, keys))).to_list() == list(range(len(keys)))
+
+
+@pytest.mark.parametrize("repeats", [1, 2, 3])
+def test_keys_with_one_hash_have_groups_of_their_own(repeats):
+    # The hash multiplies by the XOR of a key's first word and the seed's, which here is zero.
+    table = KeyTable(b"samehash" * 2)
+    keys = Vector.from_list([f"samehash{n:8}" * repeats for n in range(1200)])
+    assert table.insert(keys.slice(0, 1000))[0].to_list() == list(range(1000))
+    assert table.find(keys).to_list() == [*range(1000), *[-1] * 200]
+
+
+@pytest.mark.parametrize("term", [1, 0, -3, 2**63 - 1, -(2**63)])
+def test_sums_of_a_constant_are_exact(term):
+    numbers, sums = [n % 7 for n in range(1000)], Accumulator(sums=True)
+    sums.add(Vector.from_list(numbers), Vector.constant(term, len(numbers)))
+    assert objects(sums.values(0, 7)) == [numbers.count(group) * term for group in range(7)]
 
 
 def test_matches_resume_where_the_limit_stopped_them():

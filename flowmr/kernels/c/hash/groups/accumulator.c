@@ -8,6 +8,7 @@
 #include "library/decimal/arithmetic.h"
 
 #define UNROLL 6
+#define CACHED_GROUPS (1 << 16)
 
 typedef union {
     __int128_t whole;
@@ -89,7 +90,8 @@ static int put(Accumulator *self, int64_t group, const Vector *values, Py_ssize_
         return -1;
     }
     if (group == self->count) {
-        if (reserve_items(&self->cells, &self->capacity, group + 1, sizeof(GroupValue)) < 0) {
+        if (group == self->capacity &&
+            reserve_items(&self->cells, &self->capacity, group + 1, sizeof(GroupValue)) < 0) {
             return -1;
         }
         self->cells[self->count++].whole = 0;
@@ -117,33 +119,67 @@ ALWAYS_INLINE void add_int(GroupValue *cell, int64_t value) {
     if (UNLIKELY(carry != (value < 0))) cell->high += carry - (value < 0);
 }
 
-ALWAYS_INLINE void add_row(GroupValue *cell, const Vector *values, Py_ssize_t row, Kind kind) {
-    if (kind == KIND_INT) add_int(cell, int_at(values, row));
-    if (kind == KIND_FLOAT) cell->real += float_at(values, row);
+/* What `add_rows` adds. A count is one int for all the rows, which is not negative. */
+typedef enum { COUNTS, INTS, FLOATS } Terms;
+
+ALWAYS_INLINE void add_row(GroupValue *cell, const Vector *values, Py_ssize_t row, Terms terms,
+                           int64_t first) {
+    if (terms == COUNTS)
+        add_int(cell, first & INT64_MAX); /* the mask shows the compiler its sign */
+    if (terms == INTS) add_int(cell, int_at(values, row));
+    if (terms == FLOATS) cell->real += float_at(values, row);
 }
 
-/* Inlined with a constant kind, so that each has a loop of its own. UNROLL rows' groups are
+/* Inlined with constant `terms`, so that each has a loop of its own. UNROLL rows' groups are
  * read before any sum is stored: where speculative store bypass is disabled, as in many virtual
  * machines, a load waits for the address of every earlier store. */
-ALWAYS_INLINE int add_rows(Accumulator *self, const int64_t *groups, Vector *values, Kind kind) {
+ALWAYS_INLINE int add_rows(Accumulator *self, const int64_t *groups, const Vector *values,
+                           Span rows, Terms terms) {
     const Vector v = *values; /* a copy, which the stores below cannot alias */
-    for (Py_ssize_t row = 0; row < v.length; row++) {
+    int64_t first = terms == COUNTS ? v.ints[0] : 0;
+    for (Py_ssize_t row = rows.start, stop = row + rows.size; row < stop; row++) {
         GroupValue *cells = self->cells;
         uint64_t count = self->count;
-        for (; row + UNROLL < v.length; row += UNROLL) {
+        for (; row + UNROLL < stop; row += UNROLL) {
             uint64_t some[UNROLL];
-            bool known = true;
-            for (int i = 0; i < UNROLL; i++) known &= (some[i] = groups[row + i]) < count;
-            if (UNLIKELY(!known)) break;
-            for (int i = 0; i < UNROLL; i++) add_row(&cells[some[i]], &v, row + i, kind);
+            for (int i = 0; i < UNROLL; i++) {
+                if (UNLIKELY((some[i] = groups[row + i]) >= count)) goto one_row;
+            }
+            for (int i = 0; i < UNROLL; i++) add_row(&cells[some[i]], &v, row + i, terms, first);
         }
+    one_row:
         if ((uint64_t)groups[row] < count) {
-            add_row(&cells[groups[row]], &v, row, kind);
+            add_row(&cells[groups[row]], &v, row, terms, first);
         } else if (put(self, groups[row], values, row) < 0) {
             return -1;
         }
     }
     return 0;
+}
+
+/* The test for a new group is hard to predict, so without this the cache misses of a large
+ * accumulator would come one at a time. */
+static void prefetch_cells(const Accumulator *self, const int64_t *groups, Span rows) {
+    if (self->count <= CACHED_GROUPS) return;
+    for (Py_ssize_t row = rows.start; row < rows.start + rows.size; row++) {
+        __builtin_prefetch(&self->cells[Py_MIN((uint64_t)groups[row], (uint64_t)self->count)]);
+    }
+}
+
+static int add_numbers(Accumulator *self, const int64_t *groups, const Vector *values) {
+    int status = 0;
+    for (Py_ssize_t start = 0; status == 0 && start < values->length; start += TILE_ROWS) {
+        Span rows = {start, Py_MIN(TILE_ROWS, values->length - start)};
+        prefetch_cells(self, groups, rows);
+        if (!holds_ints(self)) {
+            status = add_rows(self, groups, values, rows, FLOATS);
+        } else if (is_constant(values) && values->ints[0] >= 0) {
+            status = add_rows(self, groups, values, rows, COUNTS);
+        } else {
+            status = add_rows(self, groups, values, rows, INTS);
+        }
+    }
+    return status;
 }
 
 static inline double as_double(Value number) {
@@ -200,8 +236,7 @@ static PyObject *add(Accumulator *self, PyObject *args) {
     int status = groups ? check_values(self, values, groups, true, &context) : -1;
     if (status == 0) {
         status = self->contents.kind == KIND_MIXED ? add_cells(self, groups->ints, values, &context)
-                 : holds_ints(self) ? add_rows(self, groups->ints, values, KIND_INT)
-                                    : add_rows(self, groups->ints, values, KIND_FLOAT);
+                                                   : add_numbers(self, groups->ints, values);
     }
     Py_XDECREF(groups);
     return status < 0 ? NULL : Py_NewRef(Py_None);
