@@ -90,26 +90,50 @@ static PyObject *call_python_method(const KernelCall *call, Text text) {
     return answer;
 }
 
+/* Changes the case of the 26 letters from `first` on, into padded room. Gives whether the text is
+ * all ASCII, and so whether that is the whole change. */
+ALWAYS_INLINE bool flip_if_ascii(char *room, Text text, uint8_t first) {
+    for (;; room += sizeof(Lanes), text.data += sizeof(Lanes), text.size -= sizeof(Lanes)) {
+        Lanes bytes = load_lanes(text.data);
+        Lanes flipped = bytes ^ ((Lanes)(bytes - first < 26) & 0x20);
+        memcpy(room, &flipped, sizeof flipped);
+        uint32_t wide = mask_lanes((Lanes)(bytes >= 0x80), (Lanes){0});
+        if (text.size <= (Py_ssize_t)sizeof(Lanes)) return !(wide & ((1u << text.size) - 1));
+        if (wide) return false;
+    }
+}
+
+/* Gives false, having perhaps written to `room`, unless the text is ASCII. */
+ALWAYS_INLINE bool change_case_if_ascii(char *room, Text text, CaseChange change) {
+    if (LIKELY(change <= TO_UPPER))
+        return flip_if_ascii(room, text, change == TO_UPPER ? 'a' : 'A');
+    if (!text_is_ascii(text)) return false;
+    change_ascii_case(room, text, change);
+    return true;
+}
+
+/* A line feed follows each result, so that a split can take them in blocks (split_block.c). */
 static int change_case(KernelCall *call) {
     const Vector texts = *call->operands[0];
     CaseChange change = call->variant;
     Arena arena = {call->result};
+    Text *results = call->result->texts;
     call->result->ascii = true;
     EACH_ROW(call) {
         Text text = text_at(&texts, row);
-        bool ascii = LIKELY(texts.ascii || text_is_ascii(text));
-        char *room = arena_reserve(&arena, ascii ? text.size : room_for_case_change(text));
+        char *room = arena_reserve(&arena, room_for_case_change(text) + 1);
         if (!room) return -1;
         Py_ssize_t size = text.size;
-        if (ascii) {
-            change_ascii_case(room, text, change);
-        } else if ((size = change_unicode_case(room, text, change)) >= 0) {
+        if (UNLIKELY(!change_case_if_ascii(room, text, change))) {
+            if ((size = change_unicode_case(room, text, change)) < 0) {
+                if (store_str(call, &arena, row, call_python_method(call, text)) < 0) return -1;
+                continue;
+            }
             call->result->ascii = false;
-        } else {
-            if (store_str(call, &arena, row, call_python_method(call, text)) < 0) return -1;
-            continue;
         }
-        call->result->texts[row] = arena_commit(&arena, size);
+        arena_commit(&arena, size + 1);
+        room[size] = '\n';
+        results[row] = (Text){room, size};
     }
     return 0;
 }

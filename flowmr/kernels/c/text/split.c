@@ -2,18 +2,16 @@
  *
  * The usual splits, at one byte or at ASCII white space, turn 64 bytes at a time into a mask with
  * a bit for each separator, and then walk the bits. The others search for one separator at a time.
+ * split_block.c does the usual splits faster, for rows that are consecutive lines.
  */
 #include "scalar/kernel.h"
-#include "text/byte_masks.h"
-#include "text/text.h"
+#include "text/split_block.h"
 
-static inline int make_room(Parts *parts, Py_ssize_t more) {
-    if (LIKELY(parts->count + more <= parts->capacity)) return 0;
-    return parts->grow(parts, 2 * (parts->count + more));
-}
+/* Fewer rows than this are split faster one by one. */
+#define MIN_BLOCK_ROWS 4
 
 static inline int add_part(Parts *parts, const char *start, const char *end) {
-    if (make_room(parts, 1) < 0) return -1;
+    if (reserve_parts(parts, 1) < 0) return -1;
     parts->texts[parts->count++] = text_between(start, end);
     return 0;
 }
@@ -21,7 +19,7 @@ static inline int add_part(Parts *parts, const char *start, const char *end) {
 ALWAYS_INLINE int split_at_byte(bool simd, Parts *parts, Text text, char separator) {
     const char *start = text.data, *end = end_of(text);
     for (const char *stripe = text.data; stripe < end; stripe += STRIPE) {
-        if (make_room(parts, STRIPE) < 0) return -1;
+        if (reserve_parts(parts, STRIPE) < 0) return -1;
         Text *next = parts->texts + parts->count;
         uint64_t mask = match_byte(simd, stripe, separator) & first_bits(end - stripe);
         for (; mask; mask &= mask - 1) {
@@ -38,9 +36,8 @@ ALWAYS_INLINE int split_at_byte(bool simd, Parts *parts, Text text, char separat
 ALWAYS_INLINE int split_at_ascii_spaces(bool simd, Parts *parts, Text text) {
     uint64_t in_word = 0;
     for (const char *stripe = text.data; stripe <= end_of(text); stripe += STRIPE) {
-        if (make_room(parts, STRIPE) < 0) return -1;
-        uint64_t spaces = match_range(simd, stripe, '\t', 5) | match_range(simd, stripe, 0x1C, 5);
-        uint64_t letters = ~spaces & first_bits(end_of(text) - stripe);
+        if (reserve_parts(parts, STRIPE) < 0) return -1;
+        uint64_t letters = ~match_ascii_spaces(simd, stripe) & first_bits(end_of(text) - stripe);
         uint64_t after_letters = letters << 1 | in_word;
         Text *next = parts->texts + parts->count, *open = next - in_word;
         for (uint64_t starts = letters & ~after_letters; starts; starts &= starts - 1) {
@@ -133,10 +130,11 @@ ALWAYS_INLINE int split_row(bool simd, Parts *parts, Text text, bool ascii, Text
     return split_by_searching(parts, text, separator, Py_MAX(limit, -1), side);
 }
 
-ALWAYS_INLINE int split_rows(bool simd, KernelCall *call, Parts *parts) {
+ALWAYS_INLINE int split_each_row(bool simd, KernelCall *call, Parts *parts, Py_ssize_t start,
+                                 Py_ssize_t stop) {
     const Vector *texts = call->operands[0], *separators = call->operands[1];
     const Vector *limits = call->operands[2];
-    EACH_ROW(call) {
+    for (Py_ssize_t row = start; row < stop; row++) {
         Text separator = separators ? text_at(separators, row) : (Text){0};
         Py_ssize_t first = parts->count;
         if (separators && separator.size == 0) {
@@ -148,6 +146,37 @@ ALWAYS_INLINE int split_rows(bool simd, KernelCall *call, Parts *parts) {
         call->result->spans[row] = (Span){first, parts->count - first};
     }
     return 0;
+}
+
+/* Whether every row is split at all white space, or at each of one byte that breaks no line. */
+static bool can_split_blocks(const KernelCall *call) {
+    const Vector *separators = call->operands[1];
+    if (call->operands[2] || is_constant(call->operands[0])) return false;
+    if (!separators) return true;
+    Text separator = is_constant(separators) ? separators->texts[0] : EMPTY_TEXT;
+    return separator.size == 1 && *separator.data != '\n' && *separator.data != '\r';
+}
+
+ALWAYS_INLINE int split_rows(bool simd, KernelCall *call, Parts *parts) {
+    const Vector *texts = call->operands[0], *separators = call->operands[1];
+    bool by_blocks = can_split_blocks(call);
+    int status = 0;
+    for (Py_ssize_t row = 0, count; status == 0 && row < call->length; row += count) {
+        const Text *rows = texts->texts + row;
+        Span *spans = call->result->spans + row;
+        count = by_blocks ? count_block_rows(rows, call->length - row) : call->length;
+        bool is_block = by_blocks && count >= MIN_BLOCK_ROWS;
+        if (is_block && separators) {
+            status = split_block_at_byte(parts, rows, count, spans, *separators->texts[0].data);
+        } else if (is_block &&
+                   (texts->ascii ||
+                    !has_wide_space(simd, text_between(rows->data, end_of(rows[count - 1]))))) {
+            status = split_block_at_ascii_spaces(parts, rows, count, spans);
+        } else {
+            status = split_each_row(simd, call, parts, row, row + count);
+        }
+    }
+    return status;
 }
 
 COMPILE_TWICE(int, split_row,
@@ -187,7 +216,7 @@ static int finish_lists(const Parts *parts) {
 static Py_ssize_t likely_parts(const KernelCall *call) {
     Py_ssize_t bytes = 0;
     EACH_ROW(call) bytes += text_at(call->operands[0], row).size;
-    return STRIPE + call->length + Py_MIN(bytes / 4, 1 << 16);
+    return STRIPE + call->length + Py_MIN(bytes / 4, 1 << 18);
 }
 
 static int split(KernelCall *call) {

@@ -17,12 +17,24 @@ ALWAYS_INLINE uint8_t is_invalid(uint8_t third, uint8_t second, uint8_t previous
     return (must_continue ^ continues) | overlong | surrogate | too_large;
 }
 
+/* The same where no sequence is longer than two bytes, as in Latin, Greek and Cyrillic text. */
+ALWAYS_INLINE uint8_t is_invalid_pair(uint8_t previous, uint8_t byte) {
+    return ((previous >= 0xc0) ^ ((byte & 0xc0) == 0x80)) | ((byte & 0xfe) == 0xc0);
+}
+
 /* Checks the SEGMENT bytes at `at`, looking three bytes back. */
 ALWAYS_INLINE Validity check_segment(const uint8_t *at) {
-    uint8_t seen = at[-3] | at[-2] | at[-1], invalid = 0;
-    for (int i = 0; i < SEGMENT; i++) seen |= at[i];
-    if (seen < 0x80) return ONLY_ASCII;
-    for (int i = 0; i < SEGMENT; i++) invalid |= is_invalid(at[i - 3], at[i - 2], at[i - 1], at[i]);
+    uint8_t highest = 0, invalid = 0;
+    for (int i = 0; i < SEGMENT; i++) highest = Py_MAX(highest, at[i]);
+    for (int i = -3; i < 0; i++) highest = Py_MAX(highest, at[i]);
+    if (highest < 0x80) return ONLY_ASCII;
+    if (highest < 0xe0) {
+        for (int i = 0; i < SEGMENT; i++) invalid |= is_invalid_pair(at[i - 1], at[i]);
+    } else {
+        for (int i = 0; i < SEGMENT; i++) {
+            invalid |= is_invalid(at[i - 3], at[i - 2], at[i - 1], at[i]);
+        }
+    }
     return invalid ? NOT_UTF8 : UTF8;
 }
 
