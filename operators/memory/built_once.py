@@ -1,13 +1,12 @@
 """Values that the first worker to need them builds into shared memory, and all workers then map.
 
-The others wait on the file's lock, which the system frees if the builder dies. An entry is the
+The others wait on a file's lock, which the system frees if the builder dies. An entry is the
 value's arrays, its pickle, and a `_TRAILER`. So an entry that a death cut short is not found, and
 is built again.
 """
 
 from __future__ import annotations
 
-import fcntl
 import io
 import os
 import pickle
@@ -34,17 +33,16 @@ class BuiltOnce:
     """The driver makes it, and keeps it for as long as the workers use their pickled copies."""
 
     file: SharedFile = field(default_factory=SharedFile.in_memory)
+    # Not `file`, whose lock this process would lose whenever another run unmapped a value.
+    _lock_file: SharedFile = field(default_factory=SharedFile.in_memory)
     _mark: bytes = field(default_factory=lambda: os.urandom(16))
 
     def get(self, name: str, build: Callable[[], T]) -> T:
         """The kernels' arrays in the value are shared. The rest of it is this process's copy."""
-        key, descriptor = name.encode().ljust(32, b"\0"), self.file.fileno()
-        fcntl.lockf(descriptor, fcntl.LOCK_EX)
-        try:
+        key = name.encode().ljust(32, b"\0")
+        with self._lock_file.locked():
             while (entry := self._find(key)) is None:
                 self._append(key, build())
-        finally:
-            fcntl.lockf(descriptor, fcntl.LOCK_UN)
         start, sizes = entry
         view = self.file.map(start, sum(map(_padded, sizes)))
         starts = accumulate(map(_padded, sizes), initial=0)

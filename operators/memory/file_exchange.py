@@ -25,6 +25,11 @@ _LONGEST_TOKEN = 64
 
 # The files that this process has pickled or unpickled, by token.
 _files: weakref.WeakValueDictionary[bytes, SharedFile] = weakref.WeakValueDictionary()
+# Two threads must find the same object, since its lock is what keeps their appends apart.
+_finding = threading.RLock()
+os.register_at_fork(
+    before=_finding.acquire, after_in_parent=_finding.release, after_in_child=_finding.release
+)
 # By process id, since a forked child has none of its parent's threads.
 _servers: dict[int, _Server] = {}
 # In a worker, the socket to its driver.
@@ -82,7 +87,8 @@ def offer(token: bytes, file: SharedFile) -> None:
 
 
 def find(token: bytes, default: SharedFile) -> SharedFile:
-    return _files.setdefault(token, default)
+    with _finding:
+        return _files.setdefault(token, default)
 
 
 def withdraw(token: bytes) -> None:

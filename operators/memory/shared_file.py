@@ -13,9 +13,10 @@ import fcntl
 import mmap
 import os
 import threading
+import time
 import weakref
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import IO, Any
 
@@ -35,7 +36,7 @@ class SharedFile:
         self._token = token
         # Only the owner knows this.
         self.is_in_memory = open_file is _open_in_memory
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
 
     @classmethod
     def of(cls, file: IO[bytes]) -> SharedFile:
@@ -64,12 +65,17 @@ class SharedFile:
         It fails if the file would grow past `limit`. A writer that dies may leave part of the
         chunks, but then nobody has been told their offset.
         """
+        with self.locked():
+            return _write_at_end(self.fileno(), [memoryview(c).cast("B") for c in chunks], limit)
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Keep out every other thread and process that asks. A process's death lets them in."""
         descriptor = self.fileno()
         with self._lock:
-            # Not `flock`, whose lock would belong to every process that has this open file.
             try:
-                fcntl.lockf(descriptor, fcntl.LOCK_EX)
-                return _write_at_end(descriptor, [memoryview(c).cast("B") for c in chunks], limit)
+                _lock_file(descriptor)
+                yield
             finally:
                 fcntl.lockf(descriptor, fcntl.LOCK_UN)
 
@@ -170,6 +176,19 @@ def _open_in_memory() -> IO[bytes]:
 def _find(token: bytes) -> SharedFile:
     """A process has one object for each file, so the owner gets its own back."""
     return file_exchange.find(token, SharedFile(partial(file_exchange.request, token), token))
+
+
+def _lock_file(descriptor: int) -> None:
+    """Not `flock`, whose lock would belong to every process that has this open file."""
+    while True:
+        try:
+            fcntl.lockf(descriptor, fcntl.LOCK_EX)
+            return
+        except OSError as error:
+            # The system knows only processes, so two runs' threads can look like a deadlock.
+            if error.errno != errno.EDEADLK:
+                raise
+            time.sleep(0.001)
 
 
 def _write_at_end(descriptor: int, chunks: list[memoryview], limit: int | None) -> int:

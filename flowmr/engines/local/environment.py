@@ -8,7 +8,7 @@ import sys
 import threading
 import time
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from flowmr.operators.calls.tables import cache as table_cache
@@ -25,8 +25,8 @@ class Environment:
     variables: dict[str, str]
     path: list[str]
     arguments: list[str]
-    # The digests of the captured tables that the driver keeps.
-    tables: frozenset[bytes]
+    # The digests of the captured tables that the driver keeps. Runs may differ in these alone.
+    tables: frozenset[bytes] = field(compare=False)
 
     @classmethod
     def current(cls) -> Environment:
@@ -40,7 +40,6 @@ class Environment:
             os.environ.update(self.variables)
             time.tzset()
         sys.path[:], sys.argv[:] = self.path, self.arguments
-        table_cache.keep_only(self.tables)
 
 
 class WorkerEnvironment:
@@ -60,6 +59,7 @@ class WorkerEnvironment:
                 self._owner, self._seen_at = owner, time.time_ns()
                 environment.apply()
         importlib.invalidate_caches()
+        table_cache.keep_only(environment.tables)
 
     def imported_modules(self) -> list[ImportedModule]:
         """Those that users' functions have imported, so that the driver can detect later edits."""

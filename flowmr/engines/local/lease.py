@@ -34,7 +34,7 @@ async def local(options: Options, group: object) -> AsyncIterator[WorkerGroup]:
     # A pool that fails a run's checks is retired, and a run that starts a pool makes no checks.
     while True:
         with _Lease(*await placement.acquire(spec, environment, group)) as lease:
-            if not lease.begin(spec, options):
+            if not lease.begin(spec, options, environment):
                 continue
             complete = False
             try:
@@ -59,14 +59,14 @@ class _Lease(ExitStack):
         self._clean = self._stalled = False
         self.callback(lambda: placement.release(pool, run, self._clean))
 
-    def begin(self, spec: PoolSpec, options: Options) -> bool:
+    def begin(self, spec: PoolSpec, options: Options, environment: Environment) -> bool:
         """False if a worker is stalled."""
         pool = self._pool
         if not (mesh := pool.open_lane(self._run, spec, self)):
             pool.retired = True
             return False
         self._connect(mesh, spec.workers)
-        setup = options, pool.environment, pool.owner
+        setup = options, environment, pool.owner
         for worker in range(spec.workers):
             self._router.send(worker, ("begin", None, setup))
         self.workers = WorkerGroup(self._router, spec.workers, pool.pids)

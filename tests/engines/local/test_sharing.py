@@ -227,6 +227,14 @@ def test_each_action_sees_a_class_as_it_was_when_its_verb_was_called():
     assert (first.result()[0][0][0], value, type(settings)) == (2, 3, Settings)
 
 
+def test_actions_at_once_share_a_captured_table_that_is_new_to_their_pool():
+    with in_background(held_sum):
+        table = {n: 2 * n for n in range(100_000)}
+        doubled = numbers(1000).map(lambda x: table[x])
+        assert at_once([doubled.sum] * 4) == [999_000] * 4
+        assert pool_of_an_action() == held_pool()
+
+
 def test_actions_that_feed_each_other_share_one_pool():
     flow = numbers(20_000).map(lambda x: (x, os.getppid()))
     with fm.options(buffer=8):

@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import time
 
 import pytest
 
@@ -29,6 +30,20 @@ def test_what_workers_append_at_once_is_whole(file, tmp_path):
     for n, offset in enumerate(offsets):
         assert file.read(offset, 5004) == b"%4d" % n + bytes([n % 256]) * 5000
     assert not os.listdir(tmp_path)
+
+
+def test_threads_of_several_workers_take_turns_at_each_file():
+    files = SharedFile.in_memory(), SharedFile.in_memory()
+
+    def count_up(n):
+        with files[n % 2].locked():
+            size = files[n % 2].size
+            time.sleep(0.002)
+            files[n % 2].truncate(size + 1)
+
+    with fm.options(engine="local", parallelism=2):
+        fm.from_iterable(range(200)).map(count_up, concurrency=8).count()
+    assert [each.size for each in files] == [100, 100]
 
 
 def test_workers_read_and_map_what_the_driver_wrote(file):
