@@ -17,35 +17,29 @@ if TYPE_CHECKING:
     from flowmr.api.public import *  # noqa: F403
     from flowmr.api.public import __all__ as __all__
 else:
+    # These load without the rest of the API, so that a source can first start the fork server.
+    _LIGHT = {f"read_{kind}": "api.file_sources" for kind in ("csv", "files", "jsonl", "text")}
+    _LIGHT |= {"configure": "config.precedence", "options": "config.precedence"}
+    _LIGHT |= {"from_iterable": "api.iterable_source"}
+    # A script that begins with one of these is likely to need workers.
+    _NEED_WORKERS = {"Job", "follow", "read_database", "read_parquet", "resource", "sql"}
 
     def __getattr__(name):
-        """The API loads on first use, while the workers' fork server starts in parallel."""
+        """The API loads on first use."""
+        from importlib import import_module
         from importlib.machinery import PathFinder
 
         is_private = name.startswith("_") and name != "__all__"
-        if not is_private and not PathFinder.find_spec(name, globals()["__path__"]):
-            if name not in ("__all__", "increment"):
-                from flowmr.engines.local import fork_client
+        if name in _LIGHT:
+            globals()[name] = getattr(import_module(f"flowmr.{_LIGHT[name]}"), name)
+        elif not is_private and not PathFinder.find_spec(name, globals()["__path__"]):
+            from flowmr.api.early_start import load_api
 
-                fork_client.prestart()
-            public = _import_api()
+            public = load_api(needs_workers=name in _NEED_WORKERS)
             globals().update({each: getattr(public, each) for each in ["__all__", *public.__all__]})
         if name not in globals():
             raise AttributeError(f"module 'flowmr' has no attribute {name!r}")
         return globals()[name]
-
-    def _import_api():
-        """Importing makes many objects and no garbage, so the collector would only slow it."""
-        import gc
-
-        was_enabled = gc.isenabled()
-        gc.disable()
-        try:
-            from flowmr.api import public
-        finally:
-            if was_enabled:
-                gc.enable()
-        return public
 
     def __dir__():
         return list(__getattr__("__all__"))

@@ -20,6 +20,9 @@ if TYPE_CHECKING:
 
 T_co = TypeVar("T_co", covariant=True)
 
+# The calls in flight of an async step that sets no `concurrency`.
+DEFAULT_CONCURRENCY = 64
+
 
 class Operator(Protocol[T_co]):
     """The synchronous core of a step or a collector: batches in, and batches or parts out.

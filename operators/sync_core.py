@@ -1,6 +1,7 @@
 """Bases for steps and collectors whose work is done by synchronous operators.
 
 A subclass only makes its operators. The async wrapper turns them into what the runtime calls.
+It is imported late, since a job without workers needs no asyncio.
 """
 
 from __future__ import annotations
@@ -11,7 +12,6 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from flowmr.batch import Batch
-from flowmr.operators.async_wrapper.streams import run_collector, wrap_operators
 from flowmr.operators.context import Context
 from flowmr.operators.protocols import Operator, Step, Transform
 
@@ -24,6 +24,8 @@ class SyncStep(Step, ABC):
         """The operators that a batch goes through, in order. Called once a worker and run."""
 
     def open(self, context: Context) -> Transform:
+        from flowmr.operators.async_wrapper.streams import wrap_operators
+
         return wrap_operators(self.operators(context))
 
 
@@ -35,6 +37,8 @@ class SyncCollector(ABC):
     def __call__(
         self, batches: AsyncIterator[Batch], context: Context, partition: int | None, /
     ) -> AsyncIterator[Any]:
+        from flowmr.operators.async_wrapper.streams import run_collector
+
         return run_collector(self.operator(context, partition), batches)
 
 

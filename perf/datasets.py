@@ -60,6 +60,13 @@ def write_page(path: str, scale: float) -> None:
         file.write(_prose(100))
 
 
+def write_receipts(path: str, scale: float) -> None:
+    """A CSV file of 100 rows, at any scale."""
+    with open(path, "w") as file:
+        file.write("id,city,amount\n")
+        file.writelines(f"{n},city-{n * n % 17},{n * 37 % 500}\n" for n in range(100))
+
+
 def write_records(path: str, scale: float) -> None:
     """2.5 GB of 100-byte lines: a ten-letter key that about four share, a tab, random letters.
 
@@ -169,6 +176,7 @@ def write_events(path: str, scale: float) -> None:
 
 TEXT = Dataset("text", write_text)
 PAGE = Dataset("page", write_page)
+RECEIPTS = Dataset("receipts", write_receipts)
 RECORDS = Dataset("records", write_records)
 PAVLO = Dataset("pavlo", write_pavlo)
 ACCESS_LOG = Dataset("access-log", write_access_log)

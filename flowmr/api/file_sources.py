@@ -2,17 +2,21 @@
 
 `paths` is a path, a glob, a directory, an fsspec URL, "-" for standard input, or a list of these.
 Files come in natural name order, and `.gz`, `.bz2`, `.xz` and `.zst` are read by their suffix.
+See `early_start` for why this module imports late.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Literal, overload
+from typing import TYPE_CHECKING, Any, Literal, overload
 
-from flowmr.api.flow import Flow
-from flowmr.formats.text.reader import TextSource
-from flowmr.io.files.paths import PathArgument
-from flowmr.operators.calls.on_error import OnError
+from flowmr.api.early_start import load_api_for_files
+
+if TYPE_CHECKING:
+    from flowmr.api.flow import Flow
+    from flowmr.io.files.paths import PathArgument
+    from flowmr.io.protocols import Source
+    from flowmr.operators.calls.on_error import OnError
 
 
 @overload
@@ -43,7 +47,10 @@ def read_text(
     >>> fm.read_text("poem.txt").collect()
     ['so much depends', 'upon']
     """
-    return Flow._read(TextSource(paths, encoding=encoding, errors=errors, with_path=with_path))
+    load_api_for_files(paths)
+    from flowmr.formats.text.reader import TextSource
+
+    return _read(TextSource(paths, encoding=encoding, errors=errors, with_path=with_path))
 
 
 def read_jsonl(
@@ -58,9 +65,10 @@ def read_jsonl(
     >>> fm.read_jsonl("ids.jsonl").collect()
     [{'id': 18446744073709551617}, [1, 2]]
     """
+    load_api_for_files(paths)
     from flowmr.formats.json.reader import JsonSource
 
-    return Flow._read(JsonSource(paths, encoding=encoding, on_error=on_error))
+    return _read(JsonSource(paths, encoding=encoding, on_error=on_error))
 
 
 def read_csv(
@@ -95,6 +103,7 @@ def read_csv(
     >>> fm.read_csv("stock.csv", types={"price": float}, decimal=",").collect()
     [{'sku': '007', 'price': 1.5}, {'sku': '008', 'price': None}]
     """
+    load_api_for_files(paths)
     from flowmr.formats.csv.reader import CsvSource
 
     source = CsvSource(
@@ -110,7 +119,7 @@ def read_csv(
         encoding=encoding,
         on_error=on_error,
     )
-    return Flow._read(source)
+    return _read(source)
 
 
 def read_files(paths: PathArgument) -> Flow[tuple[str, bytes]]:
@@ -121,6 +130,13 @@ def read_files(paths: PathArgument) -> Flow[tuple[str, bytes]]:
     >>> fm.read_files("*.bin").collect()
     [('logo.bin', b'GIF89a')]
     """
+    load_api_for_files(paths)
     from flowmr.io.files.whole_files import WholeFileSource
 
-    return Flow._read(WholeFileSource(paths))
+    return _read(WholeFileSource(paths))
+
+
+def _read(source: Source) -> Flow[Any]:
+    from flowmr.api.flow import Flow
+
+    return Flow._read(source)

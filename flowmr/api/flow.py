@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterable, Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from inspect import isasyncgenfunction, isgeneratorfunction
 from os import PathLike
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
@@ -14,7 +14,6 @@ from flowmr.api.elementwise import ElementVerbs
 from flowmr.api.keyed import KeyedVerbs
 from flowmr.api.streams import StreamVerbs
 from flowmr.errors import PlanError
-from flowmr.io.iterables import IterableSource
 from flowmr.io.protocols import Source
 from flowmr.operators.calls.function import Function, Label
 from flowmr.planning.explain import outline
@@ -120,15 +119,3 @@ class Flow(ElementVerbs[T_co], KeyedVerbs[T_co], StreamVerbs[T_co], Actions[T_co
 
     def __reduce__(self) -> NoReturn:
         raise PlanError("A Flow cannot be used inside a function: join it, or collect() it first.")
-
-
-def from_iterable(items: Iterable[U] | AsyncIterable[U]) -> Flow[U]:
-    """The items of a sync or async iterable, pulled as they are needed.
-
-    An iterator serves one action; a second is an error.
-
-    >>> import flowmr as fm
-    >>> fm.from_iterable(n * n for n in range(4)).collect()
-    [0, 1, 4, 9]
-    """
-    return Flow._read(IterableSource(items))

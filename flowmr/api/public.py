@@ -1,7 +1,8 @@
 """Everything that `flowmr` exports. Nothing else is public."""
 
 from flowmr.api.file_sources import read_csv, read_files, read_jsonl, read_text
-from flowmr.api.flow import Flow, from_iterable
+from flowmr.api.flow import Flow
+from flowmr.api.iterable_source import from_iterable
 from flowmr.api.runner.last_run import last_run
 from flowmr.api.sql_sources import read_database, sql
 from flowmr.api.streams import follow

@@ -8,7 +8,8 @@ import sys
 import warnings
 from typing import Any
 
-from flowmr.api.flow import Flow, from_iterable
+from flowmr.api.flow import Flow
+from flowmr.api.iterable_source import from_iterable
 from flowmr.api.sql_sources import make_query
 from flowmr.cli.flags import add_flags, apply_flags
 from flowmr.cli.result_table import format_table

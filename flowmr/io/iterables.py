@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import asyncio
-import hashlib
 import threading
 from collections.abc import AsyncIterable, Collection, Iterable, Iterator
 from contextvars import ContextVar
 from copy import deepcopy
 from itertools import islice
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from flowmr.batch import Batch
 from flowmr.block import Block
+from flowmr.config import SMALL_ITEMS
 from flowmr.config.options import Options
 from flowmr.errors import ConfigError, InputError, PlanError, StepError, format_error
 from flowmr.io.protocols import Cursor, Source, Split
@@ -20,6 +19,9 @@ from flowmr.io.splits import MemorySplit
 from flowmr.operators.async_iterators import closed_after
 from flowmr.operators.calls.self_contained import is_self_contained
 from flowmr.operators.keys.encoding import encode_any
+
+if TYPE_CHECKING:
+    import asyncio
 
 # The loop of a caller that awaits its action. Async iterables are pulled there.
 caller_loop: ContextVar[asyncio.AbstractEventLoop | None] = ContextVar("loop", default=None)
@@ -63,7 +65,7 @@ class IterableSource(Source):
 
     def is_small(self, max_bytes: int) -> bool:
         items: Any = self._items
-        if type(items) not in _BUILTIN_COLLECTIONS or _is_longer(items, max_bytes // 16):
+        if type(items) not in _BUILTIN_COLLECTIONS or _is_longer(items, SMALL_ITEMS):
             return False
         return is_self_contained(list(items), max_bytes)
 
@@ -71,6 +73,12 @@ class IterableSource(Source):
 def _is_longer(items: Collection[Any], length: int) -> bool:
     """A range may be too long for `len`."""
     return bool(items[length:]) if isinstance(items, range) else len(items) > length
+
+
+def _new_digest() -> Any:
+    import hashlib
+
+    return hashlib.sha256()
 
 
 class _ItemCursor(Cursor):
@@ -123,7 +131,7 @@ class _CollectionCursor(_ItemCursor):
     def identity(self) -> str:
         if isinstance(self._items, range):
             return repr(self._items)
-        digest = hashlib.sha256()
+        digest = _new_digest()
         for item in self._items:
             digest.update(encode_any(item))
         return digest.hexdigest()
@@ -135,7 +143,7 @@ class _IteratorCursor(_ItemCursor):
     def __init__(self, items: Any, options: Options) -> None:
         super().__init__(options)
         self._items = items
-        self._digest = hashlib.sha256() if options.checkpoint else None
+        self._digest = _new_digest() if options.checkpoint else None
         self._ready: list[Any] = []
         self._wanted = 0
         self._ended = self._closed = False
@@ -194,6 +202,8 @@ class _IteratorCursor(_ItemCursor):
         return items
 
     def _start(self) -> None:
+        import asyncio
+
         self._wake_puller = self._changed.notify_all
         if not isinstance(self._items, AsyncIterable):
             threading.Thread(target=self._pull, daemon=True).start()
@@ -218,6 +228,8 @@ class _IteratorCursor(_ItemCursor):
         self._end()
 
     async def _pull_async(self) -> None:
+        import asyncio
+
         ready, loop, room = self._ready, asyncio.get_running_loop(), asyncio.Event()
         cancel = asyncio.current_task().cancel  # type: ignore[union-attr]
         self._wake_puller = lambda: loop.call_soon_threadsafe(room.set)

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-import asyncio
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from time import perf_counter
-from typing import Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from flowmr.batch import Batch
-from flowmr.channels.queue import Sender
 from flowmr.operators.memory.budget import estimate_bytes
+
+if TYPE_CHECKING:
+    from flowmr.channels.queue import Sender
 
 T = TypeVar("T")
 
@@ -135,6 +136,8 @@ class Stopwatch:
     async def yield_if_due(self) -> None:
         """Let the other actors run, if this one has run for long enough."""
         if perf_counter() - self._yielded > _TURN_SECONDS:
+            import asyncio  # A job without workers has meters, but no event loop.
+
             self.stop()
             await asyncio.sleep(0)
             self._yielded = self._since = perf_counter()

@@ -10,8 +10,7 @@ from collections import deque
 from time import monotonic
 
 from flowmr.operators.context import Context
-
-DEFAULT_CONCURRENCY = 64
+from flowmr.operators.protocols import DEFAULT_CONCURRENCY
 
 # Timers are this coarse, in seconds. A call that is late by less does not delay the next.
 _TIMER_SLACK = 0.002

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from asyncio import isfuture
 from collections.abc import Callable, Coroutine, Iterator
 from dataclasses import dataclass, field
 from functools import cache, cached_property
@@ -221,6 +220,8 @@ def as_objects(batch: Batch) -> Batch:
 
 def discard_awaitables(results: list[Any]) -> None:
     """Close or cancel results that nobody will await, so that none runs on or warns."""
+    from asyncio import isfuture
+
     for result in results:
         if isinstance(result, Coroutine):
             result.close()

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from flowmr import pickling
 from flowmr.batch import Batch
-from flowmr.config.options import SMALL_BYTES
+from flowmr.config import SMALL_BYTES
 from flowmr.errors import PlanError, StepError, format_error, format_location, short_repr
 from flowmr.kernels._native import Vector
 from flowmr.operators.calls import capture

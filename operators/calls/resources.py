@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import asyncio
 import inspect
 import sys
 import threading
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
-from dataclasses import dataclass, field
 from itertools import count
 from numbers import Real
 from types import FrameType
@@ -26,13 +24,14 @@ _NOT_MADE: Any = object()
 _handle_numbers: dict[str, Iterator[int]] = {}
 
 
-@dataclass
 class _LazyValue:
     """A resource's value in one worker and run."""
 
-    value: Any = _NOT_MADE
-    thread_lock: threading.RLock = field(default_factory=threading.RLock)
-    task_lock: asyncio.Lock = field(default_factory=asyncio.Lock)
+    def __init__(self) -> None:
+        import asyncio
+
+        self.value: Any = _NOT_MADE
+        self.thread_lock, self.task_lock = threading.RLock(), asyncio.Lock()
 
 
 class Resource(Generic[T_co]):

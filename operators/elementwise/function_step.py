@@ -15,7 +15,6 @@ from typing import ClassVar, TypeGuard
 from flowmr.batch import Batch, Records
 from flowmr.config.options import Options
 from flowmr.errors import ConfigError
-from flowmr.operators.async_wrapper.limits import DEFAULT_CONCURRENCY
 from flowmr.operators.calls.caller import Caller
 from flowmr.operators.calls.describe import describe_function
 from flowmr.operators.calls.function import Function, Label
@@ -23,7 +22,7 @@ from flowmr.operators.calls.native_path import ResultUse
 from flowmr.operators.calls.on_error import OnError, check_on_error
 from flowmr.operators.context import Context
 from flowmr.operators.elementwise.function_operator import FunctionOperator
-from flowmr.operators.protocols import Operator
+from flowmr.operators.protocols import DEFAULT_CONCURRENCY, Operator
 from flowmr.operators.sync_core import SyncStep
 
 

@@ -1,17 +1,27 @@
-"""The four ways to take an action's outcome: as a result or as records, blocking or awaited."""
+"""The four ways to take an action's outcome: as a result or as records, blocking or awaited.
+
+Each first tries the job without workers. asyncio and the runtime are imported only when needed.
+"""
 
 from __future__ import annotations
 
-import asyncio
+# uvloop needs this module, which cannot be imported once the main thread has ended.
+import concurrent.futures.thread  # noqa: F401
 from collections.abc import AsyncIterator, Iterator
 from concurrent.futures import Future, wait
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from flowmr.api.runner.action import RunningAction
+from flowmr.api.early_start import start_fork_server
 from flowmr.api.runner.small_action import SmallAction
+from flowmr.config.precedence import current_options
 from flowmr.operators.protocols import Sink
 from flowmr.planning.logical.nodes import Node
 from flowmr.runtime.driver.caller_sinks import CollectForIteration, Handoff
+
+if TYPE_CHECKING:
+    from asyncio import AbstractEventLoop
+
+    from flowmr.api.runner.action import RunningAction
 
 _SIGNAL_CHECK_SECONDS = 0.5
 
@@ -23,7 +33,7 @@ def compute(node: Node, sink: Sink) -> Any:
                 if error := small.outcome.exception():
                     raise error
                 return small.outcome.result()
-    action = RunningAction(node, sink)
+    action = _start_action(node, sink)
     with action.blocking():
         # `Future.result` would add its own frames to the user's traceback.
         if error := _wait_for(action.outcome).exception():
@@ -32,13 +42,15 @@ def compute(node: Node, sink: Sink) -> Any:
 
 
 async def compute_async(node: Node, sink: Sink) -> Any:
+    import asyncio
+
     if small := SmallAction.start(node, sink):
         try:
             if await asyncio.wrap_future(small.ended):
                 return small.outcome.result()
         finally:
             await small.aclose()
-    action = RunningAction(node, sink, asyncio.get_running_loop())
+    action = _start_action(node, sink, asyncio.get_running_loop())
     try:
         return await action.awaitable_outcome()
     finally:
@@ -52,7 +64,7 @@ def iterate(node: Node) -> Iterator[Any]:
                 yield from small.outcome.result()
                 return
     handoff = Handoff(node.traits.ordered and node.traits.repeatable)
-    action = RunningAction(node, handoff)
+    action = _start_action(node, handoff)
     action.outcome.add_done_callback(lambda _: handoff.hang_up())
     with action.blocking():
         try:
@@ -65,6 +77,8 @@ def iterate(node: Node) -> Iterator[Any]:
 
 
 async def iterate_async(node: Node) -> AsyncIterator[Any]:
+    import asyncio
+
     if small := SmallAction.start(node, CollectForIteration()):
         try:
             if await asyncio.wrap_future(small.ended):
@@ -74,7 +88,7 @@ async def iterate_async(node: Node) -> AsyncIterator[Any]:
         finally:
             await small.aclose()
     handoff = Handoff(node.traits.ordered and node.traits.repeatable)
-    action = RunningAction(node, handoff, asyncio.get_running_loop())
+    action = _start_action(node, handoff, asyncio.get_running_loop())
     action.outcome.add_done_callback(lambda _: handoff.hang_up())
     try:
         while (records := await asyncio.wrap_future(handoff.next())) is not None:
@@ -84,6 +98,14 @@ async def iterate_async(node: Node) -> AsyncIterator[Any]:
     finally:
         handoff.hang_up()
         await action.aclose()
+
+
+def _start_action(node: Node, sink: Sink, loop: AbstractEventLoop | None = None) -> RunningAction:
+    if current_options().engine == "local":
+        start_fork_server()
+    from flowmr.api.runner.action import RunningAction
+
+    return RunningAction(node, sink, loop)
 
 
 def _wait_for(future: Future[Any]) -> Future[Any]:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from flowmr.config.options import SMALL_BYTES, Options
+from flowmr.config import SMALL_BYTES
+from flowmr.config.options import Options
 from flowmr.config.precedence import is_chosen
 from flowmr.operators.calls.function import Function
 from flowmr.operators.protocols import Sink

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from flowmr.batch import POSITION_BITS, Batch
 from flowmr.block import Block
-from flowmr.config.options import SMALL_BYTES
+from flowmr.config import SMALL_BYTES
 from flowmr.io.protocols import Split
 from flowmr.io.splits import MemorySplit
 from flowmr.operators.calls.speculation import GiveUp

@@ -1,18 +1,22 @@
-"""A user's own actors: the `Job` class, and the two channel ends that its methods are given."""
+"""A user's own actors: the `Job` class, and the two channel ends that its methods are given.
+
+Every script imports this, so asyncio is imported only where it is used.
+"""
 
 from __future__ import annotations
 
-import asyncio
 from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 from itertools import islice
 from operator import length_hint
-from typing import Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from flowmr.batch import Batch
 from flowmr.errors import format_error
 from flowmr.operators.keys.partitioner import ByKey
-from flowmr.runtime.meters import Stopwatch
-from flowmr.runtime.worker.actor_host import BatchSender
+
+if TYPE_CHECKING:
+    from flowmr.runtime.meters import Stopwatch
+    from flowmr.runtime.worker.actor_host import BatchSender
 
 T = TypeVar("T")
 
@@ -23,6 +27,8 @@ class Inbox(Generic[T]):
     __module__ = "flowmr"
 
     def __init__(self, batches: AsyncIterator[Batch], batch_size: int) -> None:
+        import asyncio
+
         self._batches = batches
         self._batch_size = batch_size
         self._batch = Batch([])
@@ -94,6 +100,8 @@ class Outbox(Generic[T]):
                 self._flush()
 
     async def _begin_batch(self) -> None:
+        import asyncio
+
         if self._error:
             raise self._error
         await self._watch.wait_for_room(self._output.sender)
