@@ -6,10 +6,10 @@ Whoever receives a batch owns it. Its sender neither reads nor changes it afterw
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
 from flowmr.kernels._native import Vector
+from flowmr.structs import struct
 
 Records: TypeAlias = list[Any] | Vector
 
@@ -30,7 +30,7 @@ def nowhere(row: int) -> None:
     """The origin of records that come from no file. Checkpoints hold this name."""
 
 
-@dataclass(slots=True)
+@struct(slots=True)
 class Batch:
     records: Records
     origin: Origin = nowhere

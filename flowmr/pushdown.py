@@ -1,7 +1,8 @@
 """What a flow needs of its source's records, so that a reader can leave out the rest."""
 
-from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
+
+from flowmr.structs import struct
 
 
 class Condition(NamedTuple):
@@ -13,7 +14,7 @@ class Condition(NamedTuple):
     value: Any
 
 
-@dataclass(frozen=True)
+@struct(frozen=True)
 class Pushdown:
     # The only keys of a dict record that anything looks at, or None for the whole record.
     columns: frozenset[str] | None = None

@@ -1,15 +1,15 @@
 """The collector that passes records on as they are."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 
 from flowmr.batch import Batch
 from flowmr.operators.context import Context
 from flowmr.operators.protocols import Operator
 from flowmr.operators.sync_core import Stateless, SyncCollector
+from flowmr.structs import struct
 
 
-@dataclass(frozen=True)
+@struct(frozen=True)
 class Gather(SyncCollector):
     """Its parts are the batches themselves, up to `limit` records of each split."""
 

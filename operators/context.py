@@ -7,10 +7,11 @@ from collections import Counter
 from collections.abc import Callable
 from contextlib import AsyncExitStack
 from contextvars import ContextVar
-from dataclasses import dataclass, field, fields
+from dataclasses import field, fields
 from typing import Any, TypeVar
 
 from flowmr.config.options import Options
+from flowmr.structs import struct
 
 T = TypeVar("T")
 
@@ -19,7 +20,7 @@ T = TypeVar("T")
 _user_lock = threading.Lock()
 
 
-@dataclass
+@struct()
 class Counters:
     """Counts that add up across workers. They roll back with the results, so they stay exact.
 
@@ -69,7 +70,7 @@ class Counters:
         return taken
 
 
-@dataclass
+@struct()
 class Context:
     """One for each worker and run."""
 

@@ -8,12 +8,12 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Callable, Iterable
-from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from flowmr.batch import Batch
 from flowmr.operators.context import Context
 from flowmr.operators.protocols import Operator, Step, Transform
+from flowmr.structs import struct
 
 T = TypeVar("T")
 
@@ -42,7 +42,7 @@ class SyncCollector(ABC):
         return run_collector(self.operator(context, partition), batches)
 
 
-@dataclass(frozen=True)
+@struct(frozen=True)
 class Stateless(Operator[T]):
     """An operator whose output for a batch depends on that batch alone."""
 

@@ -7,9 +7,10 @@ that pass is made once, and not for each step and action.
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 from weakref import WeakValueDictionary
+
+from flowmr.structs import struct
 
 T = TypeVar("T")
 
@@ -19,7 +20,7 @@ class KeptCopy(Protocol):
     def share(self, compute: Callable[[Any], T]) -> T: ...
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@struct(frozen=True, slots=True, eq=False)
 class StandIn:
     """Takes the place of a container that this process has not loaded.
 

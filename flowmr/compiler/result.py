@@ -4,11 +4,12 @@ It raises nothing for a bad row. The row *falls back*: it has no value in the re
 must run the real function on it and put that result in its place.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from enum import IntEnum
 from typing import Any
 
 from flowmr.kernels._native import Vector, merge_order, rows_where
+from flowmr.structs import struct
 
 
 class ResultForm(IntEnum):
@@ -20,7 +21,7 @@ class ResultForm(IntEnum):
     TAGGED_ITEMS = 3  # A pair of any value and a list of records.
 
 
-@dataclass(frozen=True, slots=True)
+@struct(frozen=True, slots=True)
 class NativeResult:
     # A value for each row that did not fall back, in order.
     values: Vector
@@ -36,7 +37,7 @@ class NativeResult:
     raised: int = 0
 
 
-@dataclass(frozen=True, slots=True)
+@struct(frozen=True, slots=True)
 class FoldResult:
     # The rows that Python must fold, in order: those that fell back, and all of evicted groups.
     fallback_rows: Vector

@@ -3,8 +3,10 @@
 import os
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
+
+from flowmr.structs import struct
 
 _UNITS = {"": 1, "k": 1 << 10, "m": 1 << 20, "g": 1 << 30, "t": 1 << 40}
 _BOOLEANS = {"1": True, "true": True, "yes": True, "on": True}
@@ -55,7 +57,7 @@ def _option(default: Any, parse: Callable[[object], object], metavar: str, help:
     return field(default=default, metadata={"parse": parse, "metavar": metavar, "help": help})
 
 
-@dataclass(frozen=True)
+@struct(frozen=True)
 class Options:
     """The options of one run. `precedence` fills in those that depend on the machine."""
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import AsyncIterator, Iterator
 from contextlib import aclosing
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from flowmr.batch import Batch
 from flowmr.config.options import Options
@@ -21,9 +21,10 @@ from flowmr.kernels._native import Vector, count_from, rows_by_partition
 from flowmr.operators.context import Context
 from flowmr.operators.protocols import Combiner, Route, Step, Transform
 from flowmr.operators.sort.exchange import RangeSort
+from flowmr.structs import struct
 
 
-@dataclass(frozen=True)
+@struct(frozen=True)
 class MapTasks(Step):
     """The step that runs map tasks. Each record is a reducer's number, a sort key and its lines."""
 
@@ -66,7 +67,7 @@ class HadoopShuffle(RangeSort):
         return _route_by_partition
 
 
-@dataclass(frozen=True)
+@struct(frozen=True)
 class PartTasks(Encoder):
     """The sink's collector, which runs the reduce tasks, or the map tasks of a map-only job."""
 

@@ -1,16 +1,16 @@
 """Splits that are not tied to one kind of source."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 
 from flowmr.batch import Batch
 from flowmr.io.protocols import Split
 from flowmr.operators.context import Context
 from flowmr.operators.memory.stored_block import AnyBlock
 from flowmr.pushdown import Pushdown
+from flowmr.structs import struct
 
 
-@dataclass(frozen=True)
+@struct(frozen=True)
 class MemorySplit(Split):
     """Encoded batches, or where they are stored. `position` counts the flow's earlier records."""
 
@@ -31,7 +31,7 @@ class MemorySplit(Split):
         return f"records {self.position + 1:,} to {self.position + self.size:,}"
 
 
-@dataclass
+@struct()
 class CombinedSplit(Split):
     """Small files, read one after another as one piece of work."""
 
@@ -55,7 +55,7 @@ def combine_splits(splits: list[Split]) -> Split | None:
     return CombinedSplit(splits) if len(splits) > 1 else next(iter(splits), None)
 
 
-@dataclass
+@struct()
 class ComputedSplit(Split):
     """Records that a picklable function makes, in the worker, from the data that it holds."""
 

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Any
 
 from flowmr.kernels._native import Vector, export_column, take_mapped
+from flowmr.structs import struct
 
 
-@dataclass(frozen=True)
+@struct(frozen=True)
 class MappedVector:
     """Rows can only be taken from it. Each process copies any column that is not flat."""
 

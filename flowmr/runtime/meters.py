@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from time import perf_counter
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from flowmr.batch import Batch
 from flowmr.operators.memory.budget import estimate_bytes
+from flowmr.structs import struct
 
 if TYPE_CHECKING:
     from flowmr.channels.queue import Sender
@@ -28,7 +28,7 @@ class ActorId(NamedTuple):
     number: int
 
 
-@dataclass
+@struct()
 class Meter:
     records: int = 0
     bytes: int = 0

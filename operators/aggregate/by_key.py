@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 from flowmr.compiler.native_function import NativeFunction, compile_native
@@ -19,9 +19,10 @@ from flowmr.operators.calls.describe import describe_function
 from flowmr.operators.calls.function import Function, Label
 from flowmr.operators.context import Context, Counters
 from flowmr.operators.keys.partitioner import ByKey
+from flowmr.structs import struct
 
 
-@dataclass(frozen=True)
+@struct(frozen=True)
 class _FoldByKey(ABC):
     label: Label
 
@@ -44,7 +45,7 @@ class _FoldByKey(ABC):
         """A function that makes the combiner's tables, which take the verb's input."""
 
 
-@dataclass(frozen=True)
+@struct(frozen=True)
 class ReduceByKey(_FoldByKey):
     function: Function
 
@@ -61,7 +62,7 @@ class ReduceByKey(_FoldByKey):
         return partial(Fold, self._make_merger(context))
 
 
-@dataclass(frozen=True)
+@struct(frozen=True)
 class AggregateByKey(_FoldByKey):
     zero: Function
     add: Function

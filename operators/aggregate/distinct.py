@@ -6,7 +6,6 @@ Records cross the shuffle as `(key, (rank, record))`, or as `(record, rank)` if 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import partial
 
 from flowmr.batch import POSITION_BITS, Batch, Records
@@ -23,12 +22,13 @@ from flowmr.operators.keys.pairs import keys_of, make_pairs, values_of
 from flowmr.operators.keys.partitioner import ByKey
 from flowmr.operators.memory.budget import estimate_bytes
 from flowmr.operators.records import coalesce, take, vectorise
+from flowmr.structs import struct
 
 # Ranks are 64-bit, which leaves room for this many splits. Only an endless flow has more.
 _MAX_SPLITS = 1 << (63 - POSITION_BITS)
 
 
-@dataclass(frozen=True)
+@struct(frozen=True)
 class Distinct:
     label: Label
     function: Function | None

@@ -6,7 +6,6 @@ Each split gives its own best, and the driver keeps the best of those.
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import Any
 
 from flowmr.batch import Batch, Records
@@ -20,6 +19,7 @@ from flowmr.operators.records import objects
 from flowmr.operators.sort.key_order import SortOrder
 from flowmr.operators.sort.rows import SortRows
 from flowmr.operators.sync_core import SyncCollector
+from flowmr.structs import struct
 
 # Keys and records, the greatest first. Checkpoints store one.
 _KeysAndRecords = tuple[Records, Records]
@@ -65,7 +65,7 @@ class _TopN:
         return top
 
 
-@dataclass(frozen=True)
+@struct(frozen=True)
 class _TopCollector(SyncCollector):
     label: Label
     count: int

@@ -8,7 +8,6 @@ from __future__ import annotations
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from functools import cached_property
 from operator import length_hint
 from typing import Any
@@ -26,6 +25,7 @@ from flowmr.operators.context import Context
 from flowmr.operators.protocols import Operator, Sink
 from flowmr.operators.records import objects, vectorise
 from flowmr.operators.sync_core import SyncCollector
+from flowmr.structs import struct
 
 _SUBTOTALS = "to merge the subtotals of batches"
 
@@ -115,7 +115,7 @@ class CountCollector(SyncCollector):
         return _PartialCount()
 
 
-@dataclass(frozen=True)
+@struct(frozen=True)
 class _SumCollector(SyncCollector):
     label: Label
 
@@ -123,7 +123,7 @@ class _SumCollector(SyncCollector):
         return _PartialSum(self.label)
 
 
-@dataclass(frozen=True)
+@struct(frozen=True)
 class _ReduceCollector(SyncCollector):
     label: Label
     function: Function

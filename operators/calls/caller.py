@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Coroutine, Iterator
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cache, cached_property
 from itertools import pairwise
 from operator import attrgetter
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from flowmr.batch import Batch, Records
 from flowmr.compiler.ir.tree import NotCompilable
@@ -16,14 +16,16 @@ from flowmr.compiler.vector.aliases import count_mutable
 from flowmr.kernels._native import Vector
 from flowmr.operators.calls.function import Function, Label
 from flowmr.operators.calls.native_path import NativePath, ResultUse, compile_frozen
-from flowmr.operators.calls.python_loop.loop import Loop, LoopSlice, LoopStep
-from flowmr.operators.calls.python_loop.loop_source import StepShape, Verb
 from flowmr.operators.calls.speculation import give_up_if_speculative
 from flowmr.operators.context import Context
 from flowmr.operators.records import concat, objects, take, vectorise
+from flowmr.structs import struct
+
+if TYPE_CHECKING:
+    from flowmr.operators.calls.python_loop.loop import Loop, LoopSlice
 
 
-@dataclass(slots=True)
+@struct(slots=True)
 class CallResults:
     """What a function gave for the rows of `batch` from `start` on: a result for each."""
 
@@ -179,6 +181,9 @@ class Caller:
 
     @cached_property
     def _loop(self) -> Loop:
+        from flowmr.operators.calls.python_loop.loop import Loop, LoopStep
+        from flowmr.operators.calls.python_loop.loop_source import StepShape, Verb
+
         shape = StepShape(Verb.FLAT_MAP if self.flattens else Verb.MAP, self.skipping)
         return Loop([LoopStep(str(self.label), shape, self.function)], self.context.counters)
 

@@ -11,9 +11,9 @@ from __future__ import annotations
 
 import dis
 import io
+import os
 import pickle
 import sys
-import sysconfig
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -242,7 +242,7 @@ def _is_importable(function: Any) -> bool:
 def _is_in_user_module(function: FunctionType) -> bool:
     module = sys.modules.get(function.__module__)
     file = function.__code__.co_filename
-    installed = file.startswith((sysconfig.get_path("stdlib"), "<frozen")) or "-packages" in file
+    installed = file.startswith((os.path.dirname(os.__file__), "<frozen")) or "-packages" in file
     return (
         not installed
         and function.__module__.partition(".")[0] != "flowmr"

@@ -7,7 +7,6 @@ import os
 import sys
 import traceback
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -19,13 +18,14 @@ from flowmr.kernels._native import Vector
 from flowmr.operators.calls import capture
 from flowmr.operators.calls.self_contained import is_self_contained
 from flowmr.operators.context import current
+from flowmr.structs import struct
 
 if TYPE_CHECKING:
     from flowmr.operators.calls.tables.copies import Loans
     from flowmr.operators.calls.tables.table import Table
 
 
-@dataclass(frozen=True)
+@struct(frozen=True)
 class Label:
     """A verb as the user wrote it: `map(<lambda>) at visits.py:12`."""
 
@@ -66,7 +66,7 @@ class Label:
         return failure
 
 
-@dataclass(frozen=True)
+@struct(frozen=True)
 class Function:
     """A callable or a Job, with the values that it captured. Each `load` is a separate copy."""
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import field
 from itertools import filterfalse
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +13,7 @@ from flowmr.operators.calls.on_error import DeadLetter, skip_record
 from flowmr.operators.context import Context
 from flowmr.operators.protocols import Operator
 from flowmr.operators.records import objects, take
+from flowmr.structs import struct
 
 if TYPE_CHECKING:
     from flowmr.operators.elementwise.chain import ChainLink
@@ -30,7 +31,7 @@ class MustAwait(Exception):
         self.started = started
 
 
-@dataclass(slots=True)
+@struct(slots=True)
 class Ahead(Batch):
     """Records that a loop has already taken through some of the operators that follow it."""
 

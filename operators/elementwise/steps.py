@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import abstractmethod
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cached_property, partial
 from itertools import accumulate, compress
 from typing import Any
@@ -23,6 +23,7 @@ from flowmr.operators.keys.pairs import check_pairs, keys_of, make_pairs, values
 from flowmr.operators.protocols import Operator
 from flowmr.operators.records import objects
 from flowmr.operators.sync_core import Stateless, SyncStep
+from flowmr.structs import struct
 
 
 class Map(FunctionStep):
@@ -78,7 +79,7 @@ class MapValues(FunctionStep):
         return batch.derive(make_pairs(keys_of(batch.records), results))
 
 
-@dataclass(frozen=True)
+@struct(frozen=True)
 class _PairField(SyncStep):
     """Keeps the key or the value of each pair."""
 

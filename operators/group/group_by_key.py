@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 
 from flowmr.batch import Batch, Records
 from flowmr.config.options import Options
@@ -25,11 +24,12 @@ from flowmr.operators.keys.partitioner import ByKey
 from flowmr.operators.memory.budget import estimate_bytes
 from flowmr.operators.protocols import Combiner, Route
 from flowmr.operators.records import cut, repeat_like, split_large, take, vectorise, vectorise_flat
+from flowmr.structs import struct
 
 _ADVICE = "Use map_groups(fn), which gives fn the values one at a time; or raise memory=."
 
 
-@dataclass(frozen=True)
+@struct(frozen=True)
 class Grouping:
     """An exchange that sends every pair, as it is, to the reducer of its key."""
 
@@ -45,7 +45,7 @@ class Grouping:
         return f"{self.label}  [grouped by sorting]"
 
 
-@dataclass(frozen=True)
+@struct(frozen=True)
 class _GroupingCombiner(Combiner):
     """Only checks the pairs and their keys."""
 

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from itertools import pairwise
 
 from flowmr.batch import Records
 from flowmr.kernels._native import Vector, cut_lists
 from flowmr.operators.memory.budget import estimate_bytes
 from flowmr.operators.records import concat, objects
+from flowmr.structs import struct
 
 
-@dataclass(frozen=True)
+@struct(frozen=True)
 class LongGroup:
     """A group that may not fit in memory. Read its parts before asking for the next group."""
 
@@ -37,7 +37,7 @@ class LongGroup:
         return Groups(self.key, values, to_bounds([0, len(values)]))
 
 
-@dataclass(frozen=True)
+@struct(frozen=True)
 class Groups:
     """Whole groups. The values of `keys[i]` are `values[bounds[i] : bounds[i + 1]]`."""
 

@@ -6,7 +6,6 @@ Groups that fit in memory run natively if they can. In Python, values and output
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, islice
 from time import perf_counter
@@ -30,6 +29,7 @@ from flowmr.operators.group.groups import Groups, LongGroup
 from flowmr.operators.keys.pairs import make_pairs, values_of
 from flowmr.operators.memory.budget import estimate_bytes
 from flowmr.operators.records import objects, split_large
+from flowmr.structs import struct
 
 _BATCH_BYTES = 512 << 10
 # A group runs natively if its columns take no more than the budget divided by this. The machine
@@ -38,7 +38,7 @@ _NATIVE_DIVISOR = 16
 _TOO_LARGE = "a group that is too large to hold in memory"
 
 
-@dataclass(frozen=True)
+@struct(frozen=True)
 class MapGroups(Grouping):
     function: Function
     sort_by: Function | None = None

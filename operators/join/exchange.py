@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cache
 
 from flowmr.batch import Batch
@@ -20,6 +20,7 @@ from flowmr.operators.memory.budget import MemoryReservation
 from flowmr.operators.protocols import Combiner, Operator
 from flowmr.operators.records import repeat_like, vectorise, vectorise_flat
 from flowmr.operators.sync_core import Stateless, SyncStep
+from flowmr.structs import struct
 
 _Prober = Callable[[Batch], Iterable[Batch]]
 
@@ -33,7 +34,7 @@ def can_broadcast(how: str, small_side: int) -> bool:
     return small_side not in KINDS[how].keeps
 
 
-@dataclass(frozen=True)
+@struct(frozen=True)
 class BroadcastJoin(SyncStep):
     """A join without a shuffle: every worker indexes the whole of the small side."""
 
@@ -84,7 +85,7 @@ class BroadcastJoin(SyncStep):
         return f"{self.label}  [{self.how}; the {side} side is broadcast]"
 
 
-@dataclass(frozen=True)
+@struct(frozen=True)
 class Join:
     label: Label
     how: str
@@ -108,7 +109,7 @@ def _vectorise_pairs(batch: Batch, options: Options) -> Batch:
     return batch.derive(records) if pair_columns(records) else batch
 
 
-@dataclass(frozen=True)
+@struct(frozen=True)
 class _JoinCombiner(Combiner):
     """Checks the pairs, and drops the values that a semi or an anti join does not need."""
 

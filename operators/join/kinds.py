@@ -7,15 +7,15 @@ pairs that have no match, and pads them with None. A semi join keeps those that 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 
 from flowmr.batch import Batch, Location
 from flowmr.operators.join.index import LEFT, RIGHT, JoinIndex, select_pairs
 from flowmr.operators.keys.pairs import keys_of, make_pairs, values_of
 from flowmr.operators.records import repeat_like
+from flowmr.structs import struct
 
 
-@dataclass(frozen=True)
+@struct(frozen=True)
 class JoinKind:
     # Whether the results are `(key, (left, right))`, or else left pairs as they are.
     matches: bool

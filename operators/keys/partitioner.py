@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 from flowmr.batch import Batch, Records
@@ -12,9 +11,10 @@ from flowmr.operators.keys.encoding import encode, encode_value
 from flowmr.operators.keys.key_columns import key_vector
 from flowmr.operators.keys.pairs import keys_of
 from flowmr.operators.records import objects, take
+from flowmr.structs import struct
 
 
-@dataclass(frozen=True)
+@struct(frozen=True)
 class ByKey:
     """Routes pairs whose keys have been checked. Another `seed` subdivides a partition.
 

@@ -7,7 +7,6 @@ order in which they came.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 from flowmr import pickling
@@ -18,6 +17,7 @@ from flowmr.operators.context import Context
 from flowmr.operators.memory.budget import estimate_bytes
 from flowmr.operators.memory.spill import SpillableQueue
 from flowmr.operators.protocols import Combiner, MaterializingReducer, Route
+from flowmr.structs import struct
 
 # The driver sorts the samples of all the workers, so they share a number of rows, within bounds.
 _TOTAL_SAMPLE_ROWS = 8192
@@ -38,7 +38,7 @@ class Preparation(Protocol):
         """The part of one stored tuple that belongs in the sample."""
 
 
-@dataclass(frozen=True)
+@struct(frozen=True)
 class Summary:
     """What one reducer has stored. Checkpoints keep these by field name."""
 
@@ -50,7 +50,7 @@ class Summary:
     weight: int
 
 
-@dataclass(frozen=True)
+@struct(frozen=True)
 class Materialize:
     """An exchange that stores its input, and moves nothing between workers."""
 
@@ -71,7 +71,7 @@ class Materialize:
         return f"{self.label}  [held, to be {'sampled' if self.prepare else 'measured'}]"
 
 
-@dataclass(frozen=True)
+@struct(frozen=True)
 class _PreparingCombiner(Combiner):
     prepare: Callable[[Batch], Records] | None
 

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
 from functools import cache
 from itertools import accumulate
 from typing import Any
@@ -25,11 +24,12 @@ from flowmr.operators.records import objects, take
 from flowmr.operators.sort.external_merge import Sorter
 from flowmr.operators.sort.key_order import SortOrder
 from flowmr.operators.sort.rows import SortRows
+from flowmr.structs import struct
 
 _MAX_QUANTILES = 1024
 
 
-@dataclass(frozen=True)
+@struct(frozen=True)
 class SortBy:
     label: Label
     function: Function | None = None
@@ -71,7 +71,7 @@ class SortBy:
         return f"{self.label}  [sorted in ranges]{describe_key(self.function, options)}"
 
 
-@dataclass(frozen=True)
+@struct(frozen=True)
 class RangeSort:
     order: SortOrder
     # Ranks and keys, in order, that cut the records into parts of equal size.

@@ -8,7 +8,6 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from heapq import nlargest, nsmallest
 from itertools import chain
 from operator import ne
@@ -19,6 +18,7 @@ from flowmr.kernels._native import Vector, rows_by_partition, search_sorted, sor
 from flowmr.operators.calls.function import Label
 from flowmr.operators.records import objects, vectorise
 from flowmr.operators.sort.rows import SortRows
+from flowmr.structs import struct
 
 _NEVER_NAN = frozenset({str, int, bytes, bool})
 _SEQUENCES = (tuple, list)
@@ -29,7 +29,7 @@ _ADVICE = (
 )
 
 
-@dataclass(frozen=True)
+@struct(frozen=True)
 class SortOrder:
     label: Label
     reverse: bool = False

@@ -7,7 +7,6 @@ up to its worker's part of `memory`, and applies its rows a split at a time.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 from operator import itemgetter
@@ -29,6 +28,7 @@ from flowmr.operators.keys.key_columns import dict_keys
 from flowmr.operators.keys.pairs import keys_of, make_pairs, values_of
 from flowmr.operators.memory.budget import estimate_bytes, resident_bytes
 from flowmr.operators.protocols import Combiner, Reducer, StateReducer
+from flowmr.structs import struct
 
 # Marks the batches of saved states, which come back through `add` like the input.
 _STATE_SIDE = 1
@@ -36,7 +36,7 @@ _ROWS_PER_MEMORY_CHECK = 4096
 _SAMPLE_SIZE = 8
 
 
-@dataclass(frozen=True)
+@struct(frozen=True)
 class MapWithState(Grouping):
     function: Function
     live: bool
@@ -59,7 +59,7 @@ class MapWithState(Grouping):
         return MapGroups(self.label, scan, Function.bind(_rank, self.label))
 
 
-@dataclass(frozen=True)
+@struct(frozen=True)
 class _RankingCombiner(Combiner):
     """Makes `(key, (rank, value))`. A live flow ranks `within_split`, so as to fit 64 bits."""
 

@@ -4,7 +4,6 @@ An operation on constants is folded. Any other is bound to a variable on the cur
 is evaluated for every row that takes the path, and can raise, even if its result is unused.
 """
 
-from dataclasses import dataclass
 from typing import Any
 
 from flowmr.compiler.frontend.captures import Captures
@@ -41,6 +40,7 @@ from flowmr.compiler.ir.tree import (
 from flowmr.compiler.kept_tables import kind_of
 from flowmr.compiler.library.constants import CONSTANT_OPERATIONS, is_decimal, is_library_constant
 from flowmr.compiler.library.operations import OPERATIONS, Result
+from flowmr.structs import struct
 
 # The most items that a captured container can have and still be expanded, or looped over.
 MAX_UNROLLED = 64
@@ -48,7 +48,7 @@ MAX_UNROLLED = 64
 _GROWING = ("mul", "pow", "lshift")
 
 
-@dataclass
+@struct()
 class Builder:
     path: CodePath
     captures: Captures

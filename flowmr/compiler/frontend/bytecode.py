@@ -9,10 +9,11 @@ import dis
 import inspect
 import sys
 from bisect import bisect_left
-from dataclasses import dataclass
 from functools import cached_property, lru_cache, partial
 from types import CodeType
 from typing import Any, NamedTuple
+
+from flowmr.structs import struct
 
 VERSION = sys.version_info[:2]
 SUPPORTED = sys.implementation.name == "cpython" and (3, 11) <= VERSION <= (3, 15)
@@ -39,7 +40,7 @@ class Handler(NamedTuple):
     extra: int
 
 
-@dataclass(frozen=True, eq=False)
+@struct(frozen=True, eq=False)
 class Bytecode:
     """A code object and its translation."""
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from types import CodeType
 from typing import Any, TypeVar
 
@@ -23,11 +23,12 @@ from flowmr.compiler.frontend.values import (
     Value,
     make_dict,
 )
+from flowmr.structs import struct
 
 T = TypeVar("T")
 
 
-@dataclass(eq=False)
+@struct(eq=False)
 class CallFrame:
     bytecode: Bytecode
     namespace: dict[str, Any]

@@ -7,7 +7,7 @@ inlines each value that is used once, and keeps a `Let` for each of the others.
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import NamedTuple
 
 from flowmr.compiler.frontend.call_frame import CallFrame
@@ -26,6 +26,7 @@ from flowmr.compiler.ir.tree import (
     children,
     rewrite,
 )
+from flowmr.structs import struct
 
 
 class Binding(NamedTuple):
@@ -41,7 +42,7 @@ class Branch(NamedTuple):
     otherwise: CodePath
 
 
-@dataclass(eq=False)
+@struct(eq=False)
 class CodePath:
     """Bindings, followed by a branch, a frame that is still executing, or a result."""
 

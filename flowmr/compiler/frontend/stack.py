@@ -6,7 +6,7 @@ compiles only before then, because afterwards an unknown alias might show it.
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
 from flowmr.compiler.frontend.builder import Builder
 from flowmr.compiler.frontend.call_frame import CallFrame
@@ -26,11 +26,12 @@ from flowmr.compiler.frontend.values import (
     require_constant,
 )
 from flowmr.compiler.ir.tree import Expression, Identity
+from flowmr.structs import struct
 
 _MAYBE_ALIASED = "a change to a list or dict that something else may refer to"
 
 
-@dataclass
+@struct()
 class AccessLog:
     """The identities of the unaliased objects that were used, and that were changed, in order."""
 

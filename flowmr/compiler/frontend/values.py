@@ -6,7 +6,7 @@ their shape is known. They reach the tree only if an operation or the result nee
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cached_property
 from types import CodeType
 from typing import Any, TypeAlias
@@ -14,6 +14,7 @@ from typing import Any, TypeAlias
 from flowmr.compiler.ir.tree import Argument, Constant, Identity, Variable
 from flowmr.compiler.library.constants import is_library_constant
 from flowmr.kernels._native import is_plain_namedtuple
+from flowmr.structs import struct
 
 Atom: TypeAlias = Argument | Constant | Variable
 
@@ -30,7 +31,7 @@ class AlwaysRaises(Unsupported):
     """The current path ends in an exception, so few rows are likely to take it."""
 
 
-@dataclass(frozen=True, eq=False)
+@struct(frozen=True, eq=False)
 class Captured:
     """An object from outside the function. `shared` if other steps can reach it too."""
 
@@ -39,7 +40,7 @@ class Captured:
     shared: bool = False
 
 
-@dataclass(frozen=True, eq=False)
+@struct(frozen=True, eq=False)
 class KnownContainer:
     """A tuple, namedtuple, list or dict whose length and keys are known."""
 
@@ -59,7 +60,7 @@ class KnownContainer:
         return 1 + sum(getattr(each, "size", 1) for each in self.values)
 
 
-@dataclass(frozen=True, eq=False)
+@struct(frozen=True, eq=False)
 class Unaliased:
     """A list or dict that the function has made, and that has not escaped its frame.
 
@@ -81,14 +82,14 @@ class Unaliased:
         )
 
 
-@dataclass(frozen=True, eq=False)
+@struct(frozen=True, eq=False)
 class Starred:
     """`*items` among the values of an unaliased list: all the items of another list."""
 
     items: Atom
 
 
-@dataclass(eq=False)
+@struct(eq=False)
 class GeneratorValue:
     """A generator, as the list of all that it yields.
 
@@ -100,7 +101,7 @@ class GeneratorValue:
     consumed: bool = False
 
 
-@dataclass(frozen=True, eq=False)
+@struct(frozen=True, eq=False)
 class LoopIterator:
     """A `for` loop's iterator.
 
@@ -112,19 +113,19 @@ class LoopIterator:
     index: int = 0
 
 
-@dataclass(frozen=True, eq=False)
+@struct(frozen=True, eq=False)
 class SliceValue:
     start: Value
     stop: Value
 
 
-@dataclass(frozen=True, eq=False)
+@struct(frozen=True, eq=False)
 class BoundMethod:
     receiver: Value
     name: str
 
 
-@dataclass(frozen=True, eq=False)
+@struct(frozen=True, eq=False)
 class Closure:
     """A Python function. An empty cell is None."""
 

@@ -13,45 +13,28 @@ unused but could raise. Any other value is inlined: `lambda a, b: a + b` is exac
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, NamedTuple, TypeAlias
 
-
-class _Node:
-    """Equality and text by the fields, which are never changed.
-
-    `dataclass` would compile these methods for each class, at the start of every job.
-    """
-
-    def _values(self) -> tuple[object, ...]:
-        return tuple(vars(self).values())
-
-    def __eq__(self, other: object) -> bool:
-        return type(other) is type(self) and self._values() == other._values()
-
-    def __hash__(self) -> int:
-        return hash(self._values())
-
-    def __repr__(self) -> str:
-        return f"{type(self).__name__}({', '.join(map(repr, self._values()))})"
+from flowmr.structs import struct
 
 
-@dataclass(eq=False, repr=False)
-class NotCompilable(_Node):
+@struct(frozen=True)
+class NotCompilable:
     """Why a function stays in Python, as `explain` shows it: `line 7: a call to re.match`."""
 
     reason: str
 
 
-@dataclass(eq=False, repr=False)
-class Argument(_Node):
+@struct(frozen=True)
+class Argument:
     """One of the function's arguments, by position."""
 
     index: int
 
 
-@dataclass(eq=False, repr=False)
-class Constant(_Node):
+@struct(frozen=True)
+class Constant:
     """An int (of any size), float, bool, str or None, or one of library/constants.py.
 
     `1`, `1.0` and `True` are three constants, and `Decimal("1.0")` and `Decimal("1.00")` are two.
@@ -70,8 +53,8 @@ class Constant(_Node):
         return hash(self.value)
 
 
-@dataclass(eq=False, repr=False)
-class CapturedTable(_Node):
+@struct(frozen=True, eq=False)
+class CapturedTable:
     """A dict, set, frozenset, list or tuple that the function captured, and that nothing changes.
 
     It appears only as the first operand of `contains`, `getitem` and `dict.get`. It may hold
@@ -80,19 +63,16 @@ class CapturedTable(_Node):
 
     value: dict[Any, Any] | set[Any] | frozenset[Any] | list[Any] | tuple[Any, ...]
 
-    def _values(self) -> tuple[object, ...]:
-        return (id(self),)
 
-
-@dataclass(eq=False, repr=False)
-class Variable(_Node):
+@struct(frozen=True)
+class Variable:
     """The value that the nearest enclosing `Let` or `Comprehension` bound to this number."""
 
     number: int
 
 
-@dataclass(eq=False, repr=False)
-class Let(_Node):
+@struct(frozen=True)
+class Let:
     """`body`, with `variable` bound to `value`, which is evaluated even if `body` ignores it."""
 
     variable: Variable
@@ -100,24 +80,24 @@ class Let(_Node):
     body: Expression
 
 
-@dataclass(eq=False, repr=False)
-class Call(_Node):
+@struct(frozen=True)
+class Call:
     """One of `flowmr.compiler.library.operations.OPERATIONS`, applied to operands."""
 
     operation: str
     operands: tuple[Expression, ...]
 
 
-@dataclass(eq=False, repr=False)
-class Field(_Node):
+@struct(frozen=True)
+class Field:
     """`value.name`, of a namedtuple, an instance, a date or a time. Other rows fall back."""
 
     value: Expression
     name: str
 
 
-@dataclass(eq=False, repr=False)
-class If(_Node):
+@struct(frozen=True)
+class If:
     """`then if condition else otherwise`. The condition is any value, tested for truth."""
 
     condition: Expression
@@ -125,8 +105,8 @@ class If(_Node):
     otherwise: Expression
 
 
-@dataclass(eq=False, repr=False)
-class Tuple(_Node):
+@struct(frozen=True)
+class Tuple:
     """A tuple, or an instance of the namedtuple class `named`."""
 
     items: tuple[Expression, ...]
@@ -141,8 +121,8 @@ class Identity(NamedTuple):
     loop_depth: int = 0
 
 
-@dataclass(eq=False, repr=False)
-class List(_Node):
+@struct(frozen=True)
+class List:
     """A list of a fixed length. It may stand for any of `identities`, which are not compared."""
 
     items: tuple[Expression, ...]
@@ -152,8 +132,8 @@ class List(_Node):
         return (self.items,)
 
 
-@dataclass(eq=False, repr=False)
-class Dict(_Node):
+@struct(frozen=True)
+class Dict:
     """A dict with these distinct keys, in this order. `identities` is as for a `List`."""
 
     keys: tuple[str, ...]
@@ -164,8 +144,8 @@ class Dict(_Node):
         return self.keys, self.items
 
 
-@dataclass(eq=False, repr=False)
-class Comprehension(_Node):
+@struct(frozen=True)
+class Comprehension:
     """The list `[body for variable in source]`, less the items for which `body` ends in `Skip`.
 
     `body` may use outer variables and arguments. If an item falls back, so does its row.
@@ -176,21 +156,21 @@ class Comprehension(_Node):
     body: Expression
 
 
-@dataclass(eq=False, repr=False)
-class Skip(_Node):
+@struct(frozen=True)
+class Skip:
     """Leaves out the current item of a `Comprehension`.
 
     Only `Let` bodies and `If` branches lie between the two.
     """
 
 
-@dataclass(eq=False, repr=False)
-class Fallback(_Node):
+@struct(frozen=True)
+class Fallback:
     """A path that raises: every row that gets here falls back."""
 
 
-@dataclass(eq=False, repr=False)
-class Generator(_Node):
+@struct(frozen=True)
+class Generator:
     """A result that can only be iterated over, as `flat_map` does. It is always the root."""
 
     items: Expression

@@ -6,7 +6,6 @@ must run the real function on it and put that result in its place.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from functools import cached_property
 
 from flowmr.compiler.compile import compile_function
@@ -15,9 +14,10 @@ from flowmr.compiler.vector.containers import as_list
 from flowmr.compiler.vector.evaluator import prepare, slot_of
 from flowmr.compiler.vector.scope import Evaluator, Scope
 from flowmr.kernels._native import Vector
+from flowmr.structs import struct
 
 
-@dataclass(frozen=True, slots=True)
+@struct(frozen=True, slots=True)
 class VectorResult:
     # A value for each row that did not fall back, in order.
     values: Vector

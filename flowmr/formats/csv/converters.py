@@ -5,7 +5,6 @@ from __future__ import annotations
 import numbers
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeAlias
 
@@ -20,6 +19,7 @@ from flowmr.operators.calls.function import Function, Label
 from flowmr.operators.calls.speculation import guard_calls
 from flowmr.operators.context import Context
 from flowmr.operators.records import take
+from flowmr.structs import struct
 
 Convert: TypeAlias = Callable[[str], Any]
 
@@ -27,7 +27,7 @@ Convert: TypeAlias = Callable[[str], Any]
 _MIN_NATIVE_CELLS = 1000
 
 
-@dataclass(frozen=True)
+@struct(frozen=True)
 class ColumnTypes:
     """The callables by column, frozen when `read_csv` is called."""
 

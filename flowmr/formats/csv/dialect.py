@@ -5,10 +5,10 @@ from __future__ import annotations
 import csv
 import io
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from flowmr.io.lines.segments import MAX_RECORD
+from flowmr.structs import struct
 
 _NO_QUOTES = "If quotes are ordinary text in this file, use quote=None."
 UNCLOSED = f"a quoted cell begins in this row and is never closed. Close it. {_NO_QUOTES}"
@@ -26,7 +26,7 @@ class CsvRow(NamedTuple):
     error_message: str = ""
 
 
-@dataclass(frozen=True)
+@struct(frozen=True)
 class Dialect:
     # One character. With a space after it, spaces at the start of a cell are padding.
     delimiter: str

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from dataclasses import dataclass
 from itertools import islice, takewhile
 
 from flowmr.errors import InputError
@@ -16,6 +15,7 @@ from flowmr.formats.csv.dialect import UNCLOSED, CsvRow, Dialect
 from flowmr.io.files.byte_stream import ByteStream
 from flowmr.io.files.charset import Encoding
 from flowmr.io.lines.segments import BOM, MAX_RECORD
+from flowmr.structs import struct
 
 _DELIMITERS = ",;\t|"
 _SAMPLE_BYTES = 16 << 10
@@ -28,7 +28,7 @@ _LINE = re.compile(rf"[^\r\n]*+(?:{_CRLF}|\r)")
 _EXCEL_HINT = re.compile(rf'[\r\n]*+"?sep=([,;\t|:^~ ])"?[,;\t|]*(?:{_CRLF}|\r)', re.IGNORECASE)
 
 
-@dataclass(frozen=True)
+@struct(frozen=True)
 class Header:
     dialect: Dialect
     names: tuple[str, ...]
@@ -40,7 +40,7 @@ class Header:
     first_line: int = 1
 
 
-@dataclass(frozen=True)
+@struct(frozen=True)
 class CsvOptions:
     """The arguments of `read_csv` that say how a file is laid out."""
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cache
 from itertools import repeat
 from typing import Any
@@ -20,6 +19,7 @@ from flowmr.io.lines.segments import LineParser, TextSegment
 from flowmr.kernels._native import Vector, csv_columns
 from flowmr.operators.context import Context
 from flowmr.pushdown import Pushdown
+from flowmr.structs import struct
 
 # Dicts take about twenty times the memory of their text, so Python parses smaller segments.
 _PYTHON_SEGMENT = 32 << 10
@@ -27,7 +27,7 @@ _PYTHON_SEGMENT = 32 << 10
 _NON_NATIVE_SEGMENT = 128 << 10
 
 
-@dataclass
+@struct()
 class CsvParser(LineParser):
     header: Header
     encoding: Encoding

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import difflib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
 from flowmr.errors import ConfigError, InputError
 from flowmr.formats.csv.converters import ColumnTypes, Convert
@@ -17,6 +15,7 @@ from flowmr.io.lines.bad_records import BadRecordPolicy
 from flowmr.io.lines.segments import LineFormat, LineParser
 from flowmr.io.lines.source import LineSource
 from flowmr.operators.calls.on_error import OnError
+from flowmr.structs import struct
 
 
 class CsvSource(LineSource):
@@ -68,7 +67,7 @@ class CsvSource(LineSource):
         return self._is_self_contained and super().is_small(max_bytes)
 
 
-@dataclass
+@struct()
 class CsvInput(LineFormat):
     encoding: Encoding
     options: CsvOptions
@@ -97,6 +96,8 @@ class _CallableName:
 
 
 def _explain_missing_column(column: str, header: Header) -> str:
+    import difflib
+
     folded = {name.casefold(): name for name in header.names}
     if close := difflib.get_close_matches(str(column).casefold(), folded, n=1, cutoff=0.75):
         advice = f"Write it in types= as the file does: {folded[close[0]]!r}."

@@ -11,7 +11,6 @@ import json
 import re
 from bisect import bisect
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any
 
@@ -29,6 +28,7 @@ from flowmr.kernels._native import parse_json_lines, split_lines
 from flowmr.operators.calls.on_error import OnError
 from flowmr.operators.context import Context
 from flowmr.pushdown import Pushdown
+from flowmr.structs import struct
 
 # Deeper values could not be pickled, compared or written within Python's recursion limit.
 MAX_DEPTH = 200
@@ -51,7 +51,7 @@ class JsonSource(LineSource):
         super().__init__("read_jsonl", paths, lines, encoding=encoding, on_error=on_error)
 
 
-@dataclass
+@struct()
 class JsonInput(LineFormat, LineParser):
     encoding: Encoding
     bad_records: BadRecordPolicy

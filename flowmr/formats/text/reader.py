@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from flowmr.batch import Batch, Location, Records
 from flowmr.errors import InputError
@@ -15,6 +14,7 @@ from flowmr.io.lines.source import LineSource
 from flowmr.kernels._native import Vector, split_lines
 from flowmr.operators.context import Context
 from flowmr.pushdown import Pushdown
+from flowmr.structs import struct
 
 
 class TextSource(LineSource):
@@ -32,7 +32,7 @@ class TextSource(LineSource):
         )
 
 
-@dataclass
+@struct()
 class TextInput(LineFormat, LineParser):
     encoding: Encoding
     with_path: bool = False

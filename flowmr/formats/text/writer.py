@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
 from flowmr.batch import Records
@@ -12,9 +11,10 @@ from flowmr.formats.protocols import FileOutput
 from flowmr.io.columns import get_fields
 from flowmr.kernels._native import Vector, format_lines
 from flowmr.operators.records import objects
+from flowmr.structs import struct
 
 
-@dataclass(frozen=True)
+@struct(frozen=True)
 class TextOutput(FileOutput):
     """`str(record)` and a line feed, in UTF-8."""
 

@@ -14,7 +14,6 @@ import os
 import pickle
 import shutil
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import partial
 from itertools import groupby, pairwise
 from typing import Any
@@ -26,6 +25,7 @@ from flowmr.io.commit.partition_by import RowGroups, find_bucket, is_bucket
 from flowmr.io.commit.staged_files import FileSinkState, Rounds, StagedFile, StagedFiles, run_here
 from flowmr.io.commit.staging import Permit
 from flowmr.io.files.compression import compress
+from flowmr.structs import struct
 
 TREE = "tree"
 # Holds a directory for each bucket, with its files and its receipt.
@@ -35,7 +35,7 @@ _WINDOW_BYTES = 64 << 20
 _WINDOW_MEMORY_DIVISOR = 8
 
 
-@dataclass(frozen=True)
+@struct(frozen=True)
 class Assembler:
     """The driver calls `rounds`. The tasks are its other methods, so it is pickled with them."""
 

@@ -9,7 +9,6 @@ from __future__ import annotations
 import io
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, BinaryIO, NamedTuple
 
@@ -23,6 +22,7 @@ from flowmr.operators.context import Context
 from flowmr.operators.protocols import Operator
 from flowmr.operators.records import objects, take, vectorise
 from flowmr.operators.sync_core import SyncCollector
+from flowmr.structs import struct
 
 PART_BYTES = 1 << 20
 # With `partition_by` a part is larger, if memory allows, since it is cut into many fragments.
@@ -96,7 +96,7 @@ class EncodedPart(NamedTuple):
     fragments: list[Fragment]
 
 
-@dataclass(frozen=True)
+@struct(frozen=True)
 class Encoder(SyncCollector):
     """The collector of every writer: the half of its sink that runs in the workers."""
 

@@ -11,13 +11,13 @@ from __future__ import annotations
 import os
 from collections.abc import AsyncIterator
 from contextlib import aclosing
-from dataclasses import dataclass
 from typing import Any, NamedTuple, cast
 
 from flowmr.batch import Batch
 from flowmr.io.commit.encoder import EncodedPart, Encoder
 from flowmr.io.commit.staging import Permit
 from flowmr.operators.context import Context
+from flowmr.structs import struct
 
 # Less than this costs the driver more to describe and hand out than to write.
 SMALL_BYTES = 64 << 10
@@ -36,7 +36,7 @@ class LoggedPart(NamedTuple):
     log: str
 
 
-@dataclass(frozen=True)
+@struct(frozen=True)
 class LoggingCollector:
     """The collector of a file sink whose workers see its staging directory."""
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 import copy
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import partial
 from typing import Any, BinaryIO, TypeAlias
 
@@ -19,6 +19,7 @@ from flowmr.io.commit.logs import Extent
 from flowmr.io.commit.partition_by import find_bucket, is_bucket
 from flowmr.io.commit.staging import Permit
 from flowmr.operators.protocols import SinkTask
+from flowmr.structs import struct
 
 # In a directory, a new part is begun once the last has this many staged bytes.
 FILE_BYTES = 256 << 20
@@ -34,7 +35,7 @@ Rounds: TypeAlias = Iterator[Sequence[SinkTask]]
 _Addition: TypeAlias = tuple[bytes | Extent, Any]
 
 
-@dataclass(slots=True)
+@struct(slots=True)
 class StagedFile:
     # Its name in the staging directory, and its name in the output. Checkpoints hold these fields.
     staged: str
@@ -48,7 +49,7 @@ class StagedFile:
         return self.name[: self.name.rfind("/") + 1]
 
 
-@dataclass
+@struct()
 class FileSinkState:
     """What `prepare` saves. The names of its fields are part of the checkpoint format."""
 

@@ -16,9 +16,9 @@ import time
 import zlib
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
-from dataclasses import dataclass
 
 from flowmr.errors import OutputError, translate_errors
+from flowmr.structs import struct
 
 PREFIX = ".flowmr-staging-"
 # Holds the output that a commit is replacing, under its own name.
@@ -47,7 +47,7 @@ class _Directory:
                 os.close(descriptor)
 
 
-@dataclass(frozen=True)
+@struct(frozen=True)
 class Permit(_Directory):
     """Lets any process write in a staging directory, until that is cleared or closed."""
 

@@ -9,10 +9,10 @@ from __future__ import annotations
 import codecs
 import io
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import TypeAlias
 
 from flowmr.errors import ConfigError, InputError
+from flowmr.structs import struct
 
 # Fills the start of a buffer and gives the count, which is zero only at the end.
 ReadInto: TypeAlias = Callable[[memoryview], int]
@@ -21,7 +21,7 @@ _MIN_READ, _MAX_READ = 64 << 10, 4 << 20
 _ASCII = [chr(byte) for byte in range(128)]
 
 
-@dataclass(frozen=True)
+@struct(frozen=True)
 class Encoding:
     # The codec's own name for itself.
     name: str

@@ -20,6 +20,7 @@ from typing import Any, BinaryIO, TypeAlias, cast
 
 from flowmr.errors import ConfigError, InputError, translate_errors
 from flowmr.extras import require
+from flowmr.structs import struct
 
 PathArgument: TypeAlias = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
@@ -84,7 +85,7 @@ class InputFile:
                 return file.read(stop - start)
 
 
-@dataclass(frozen=True)
+@struct(frozen=True)
 class Paths:
     patterns: tuple[str, ...]
     directory: str

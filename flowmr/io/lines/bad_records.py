@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from typing import Any
 
 from flowmr.batch import Batch, Location
@@ -12,6 +11,7 @@ from flowmr.io.lines.segments import TextSegment
 from flowmr.operators.calls.function import Label
 from flowmr.operators.calls.on_error import DeadLetter, OnError, check_on_error, skip_record
 from flowmr.operators.context import Context
+from flowmr.structs import struct
 
 
 class BadRecord(Exception):
@@ -23,7 +23,7 @@ class BadRecord(Exception):
     fatal = False
 
 
-@dataclass(frozen=True)
+@struct(frozen=True)
 class BadRecordPolicy:
     """A reader's `on_error`, and the reader's name for dead letters."""
 

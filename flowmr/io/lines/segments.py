@@ -10,7 +10,6 @@ import codecs
 import io
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from functools import cache, cached_property
 
 from flowmr.batch import Batch
@@ -21,12 +20,13 @@ from flowmr.io.files.paths import InputFile
 from flowmr.kernels._native import Buffer, last_record_end
 from flowmr.operators.context import Context
 from flowmr.pushdown import Pushdown
+from flowmr.structs import struct
 
 MAX_RECORD = 128 << 20
 BOM = codecs.BOM_UTF8
 
 
-@dataclass
+@struct()
 class TextSegment:
     # Its bytes are the first `size` of `memory`, which vectors may point into.
     memory: Buffer

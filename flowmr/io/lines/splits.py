@@ -5,7 +5,7 @@ from __future__ import annotations
 import bisect
 import io
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from flowmr.batch import Batch
 from flowmr.io.files.byte_stream import (
@@ -20,11 +20,12 @@ from flowmr.io.lines.segments import LineFormat, LineParser, SegmentReader
 from flowmr.io.protocols import Split
 from flowmr.operators.context import Context
 from flowmr.pushdown import Pushdown
+from flowmr.structs import struct
 
 _COUNTING_STEP = 4 << 20
 
 
-@dataclass
+@struct()
 class FileSplit(Split):
     """A file that one worker reads from its first byte, header and all, to its last."""
 
@@ -63,7 +64,7 @@ class FileSplit(Split):
         return replace(self, stored=await fetch(self.file, 0, self.file.size))
 
 
-@dataclass
+@struct()
 class RangeSplit(Split):
     """Whole records, between two offsets in a file's text."""
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import chain
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
@@ -13,6 +13,7 @@ from flowmr.io.protocols import Source
 from flowmr.operators.calls.function import Function, Label
 from flowmr.operators.calls.on_error import OnError
 from flowmr.operators.protocols import Exchange, Step
+from flowmr.structs import struct
 
 if TYPE_CHECKING:
     from flowmr.operators.elementwise.pipe import PipeCommand
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 _MAX_DEPTH = 100
 
 
-@dataclass(frozen=True)
+@struct(frozen=True)
 class Traits:
     """What is known of a node's output without running it."""
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from operator import length_hint
 from time import perf_counter
 from typing import Any, NamedTuple, NoReturn
@@ -18,9 +18,10 @@ from flowmr.operators.calls.python_loop.flat_map import Expansion, must_await_it
 from flowmr.operators.calls.python_loop.loop_source import StepShape, compile_loop
 from flowmr.operators.calls.python_loop.step_timer import SAMPLE_DIVISOR, LoopTimer, StepTimer
 from flowmr.operators.context import Counters
+from flowmr.structs import struct
 
 
-@dataclass(eq=False)
+@struct(eq=False)
 class LoopStep:
     """One worker's state for a step, shared by every loop that includes the step."""
 
@@ -55,7 +56,7 @@ class Handover(NamedTuple):
     result: Any
 
 
-@dataclass(slots=True)
+@struct(slots=True)
 class LoopSlice:
     # The rows that were begun in this slice. The first records may come from the row before them.
     start: int
