@@ -22,6 +22,10 @@ class Block:
     # The reducer that it came from, if any.
     partition: int | None = None
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        # The default for a frozen class with slots is many times slower.
+        return Block, (self.data, self.count, self.partition)
+
     @classmethod
     def of(cls, value: object, partition: int | None = None) -> Block:
         if not isinstance(value, Batch):

@@ -31,6 +31,9 @@ _names_given: set[str] = set()
 # Classes that were made here by unpickling, and those of them that have no attributes yet.
 _copies: WeakSet[type] = WeakSet()
 _empty_copies: WeakSet[type] = WeakSet()
+# flowmr's own classes that have been pickled by name. Every message holds some of them, and asking
+# cloudpickle again would take longer than pickling the message.
+_importable: set[type] = set()
 
 
 def dumps(value: object, *, refresh_classes: bool = False) -> bytes:
@@ -58,15 +61,20 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         self._plain_types: set[type] = set()
 
     def reducer_override(self, value: object) -> Any:
-        if type(value) in self._plain_types:
+        kind = type(value)
+        if kind in self._plain_types or (isinstance(value, type) and value in _importable):
             return NotImplemented
         if not callable(value):
             if isinstance(value, io.IOBase) and not isinstance(value, io.StringIO | io.BytesIO):
                 return self._reduce_file(value)
-            self._plain_types.add(type(value))
+            self._plain_types.add(kind)
             return NotImplemented
         recipe = super().reducer_override(value)
-        if not isinstance(value, type) or recipe is NotImplemented or len(recipe) < 6:
+        if not isinstance(value, type):
+            return recipe
+        if recipe is NotImplemented and str(value.__module__).startswith("flowmr."):
+            _importable.add(value)
+        if recipe is NotImplemented or len(recipe) < 6:
             return recipe
         create, arguments, state, _, _, fill = recipe
         settle = partial(_settle, fill, self._refresh)

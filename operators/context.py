@@ -45,6 +45,8 @@ class Counters:
 
     def add(self, other: Counters) -> None:
         for name, value in vars(other).items():
+            if not value:
+                continue
             if isinstance(value, Counter):
                 getattr(self, name).update(value)
             else:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from time import perf_counter
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
@@ -20,6 +20,13 @@ T = TypeVar("T")
 _TURN_SECONDS = 0.0005
 # Sizing Python objects takes a while, so only one batch in this many is measured.
 _BATCHES_PER_SIZING = 32
+
+
+def unhindered_clock() -> float:
+    """Seconds, by a clock that stops while this thread waits for a CPU, if Linux reports that."""
+    with suppress(OSError), open("/proc/thread-self/schedstat", "rb", buffering=0) as figures:
+        return perf_counter() - int(figures.read(64).split()[1]) / 1e9
+    return perf_counter()
 
 
 class ActorId(NamedTuple):

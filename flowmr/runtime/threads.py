@@ -4,38 +4,65 @@ from __future__ import annotations
 
 import asyncio
 import contextvars
+import operator
 import threading
 from collections.abc import Callable
-from concurrent.futures import Executor, Future
+from concurrent.futures import Future
+from contextlib import suppress
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
 T = TypeVar("T")
 
 
-class SideThread(Executor):
+class SideThread:
     """Makes its calls one at a time, in order. The standard pool would be joined at exit."""
 
     def __init__(self) -> None:
-        self._calls: SimpleQueue[tuple[Future[Any], Callable[[], Any]] | None] = SimpleQueue()
+        self._jobs: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
         run = contextvars.copy_context().run
         threading.Thread(target=run, args=(self._serve,), name="flowmr", daemon=True).start()
 
     def call(self, function: Callable[..., T], *arguments: Any) -> asyncio.Future[T]:
-        return asyncio.get_running_loop().run_in_executor(self, function, *arguments)
+        """Cancelling the future skips a call that has not begun.
 
-    def submit(self, function: Callable[..., T], /, *arguments: Any, **named: Any) -> Future[T]:
-        future: Future[T] = Future()
-        self._calls.put((future, lambda: function(*arguments, **named)))
+        The driver makes such calls for every split, and `run_in_executor` costs several times more.
+        """
+        loop = asyncio.get_running_loop()
+        future: asyncio.Future[T] = loop.create_future()
+
+        def settle(setter: Callable[[Any], None], outcome: Any) -> None:
+            if not future.cancelled():
+                setter(outcome)
+
+        def job() -> None:
+            if not future.cancelled():
+                setter, outcome = _attempt(future, function, arguments)
+                with suppress(RuntimeError):  # The loop has closed, so nobody waits.
+                    loop.call_soon_threadsafe(settle, setter, outcome)
+
+        self._jobs.put(job)
         return future
 
-    def shutdown(self, wait: bool = False, *, cancel_futures: bool = False) -> None:
-        self._calls.put(None)
+    def submit(self, function: Callable[[], T]) -> Future[T]:
+        """`call`, for a caller that blocks."""
+        future: Future[T] = Future()
+        self._jobs.put(lambda: operator.call(*_attempt(future, function, ())))
+        return future
+
+    def shutdown(self) -> None:
+        self._jobs.put(None)
 
     def _serve(self) -> None:
-        for future, call in iter(self._calls.get, None):
-            if future.set_running_or_notify_cancel():
-                try:
-                    future.set_result(call())
-                except BaseException as error:
-                    future.set_exception(error)
+        for job in iter(self._jobs.get, None):
+            job()
+
+
+def _attempt(
+    future: asyncio.Future[T] | Future[T], function: Callable[..., T], arguments: tuple[Any, ...]
+) -> tuple[Callable[[Any], None], Any]:
+    """Make a call. Gives the method that will settle `future`, and what to pass to it."""
+    try:
+        return future.set_result, function(*arguments)
+    except BaseException as error:
+        return future.set_exception, error

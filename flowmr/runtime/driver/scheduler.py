@@ -155,7 +155,8 @@ class StageScheduler:
                 calls = 2 * (work.concurrency or DEFAULT_CONCURRENCY)
                 work.sizer.floor = calls // (len(usable) * _WAITING_DEPTH)
             mapper = min(usable, key=loads.__getitem__)
-            if loads[mapper] < (_WAITING_DEPTH if waits else _DEPTH):
+            depth = 1 if work.sizer and work.sizer.is_probing else _DEPTH
+            if loads[mapper] < (_WAITING_DEPTH if waits else depth):
                 return mapper
             self._task_ended.clear()
             await self._task_ended.wait()

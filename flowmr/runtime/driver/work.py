@@ -18,7 +18,10 @@ from flowmr.runtime.messages import TaskInput
 _SPLIT_SECONDS = 0.2
 _SHORTEST_SECONDS = 0.02
 # A split is at most this many times as large as the last that was timed.
-_GROWTH = 8
+_GROWTH = 16
+# A timing loses half its weight when this many more seconds have been timed. So a tiny split, whose
+# time is mostly that of starting up, does not undo what the large ones have shown.
+_HALF_LIFE_SECONDS = 0.05
 
 
 class SplitSizer:
@@ -32,8 +35,15 @@ class SplitSizer:
         self.floor = 1
         self._mappers = mappers
         self._size = max(1, min(first_size, total // (4 * mappers)) if total else first_size)
-        # How much one mapper got through in a second, in the last split that was timed.
+        # How much one mapper gets through in a second, going by the splits that were timed last.
         self.rate = 0.0
+        self._timed_size = self._timed_seconds = 0.0
+        self._timed_splits = 0
+
+    @property
+    def is_probing(self) -> bool:
+        """Whether some mappers' first splits are untimed, so that later splits will be larger."""
+        return self._timed_splits < self._mappers
 
     def next_size(self, ceiling: int) -> int:
         size = self._size
@@ -45,7 +55,12 @@ class SplitSizer:
 
     def observe(self, size: int, seconds: float) -> None:
         self.done += size
-        self.rate = size / max(seconds, 1e-6)
+        seconds = max(seconds, 1e-6)
+        weight = 0.5 ** (seconds / _HALF_LIFE_SECONDS)
+        self._timed_size = self._timed_size * weight + size
+        self._timed_seconds = self._timed_seconds * weight + seconds
+        self._timed_splits += 1
+        self.rate = self._timed_size / self._timed_seconds
         ideal = int(self.rate * _SPLIT_SECONDS)
         self._size = max(1, min(ideal, max(self._size, size * _GROWTH)))
 

@@ -11,7 +11,6 @@ import asyncio
 from collections import defaultdict
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, nullcontext
-from time import perf_counter
 from typing import Any
 
 from flowmr.batch import Batch
@@ -25,7 +24,7 @@ from flowmr.operators.elementwise.pushdown import plan_pushdown
 from flowmr.operators.protocols import Reducer, Step
 from flowmr.pushdown import Pushdown
 from flowmr.runtime.messages import Partition, Task, ToDriver, ToJob, WorkerReport
-from flowmr.runtime.meters import Stopwatch
+from flowmr.runtime.meters import Stopwatch, unhindered_clock
 from flowmr.runtime.rpc import Server
 from flowmr.runtime.worker.actor_host import ActorHost
 from flowmr.runtime.worker.job_actors import JobActors, JobInput
@@ -94,7 +93,7 @@ class Worker:
         reads_job = isinstance(task.split, Partition) and not task.split.read
         overlaps = reads_job or any(step.waits for step in steps)
         async with nullcontext() if overlaps else self._mapper_locks[task.outlet, task.mapper]:
-            started = perf_counter()
+            started = unhindered_clock()
             transforms = self._step_opener.open(steps)
             async with self._read(task, steps) as inbox:
                 watch = self._host.stopwatch(task.stage, "mapper", task.mapper)
@@ -102,7 +101,7 @@ class Worker:
                     with name_step_in_errors((steps and steps[-1].label) or task.stage):
                         await self._write(task, channel, batches, watch)
         report = await self.report()
-        report.seconds, report.waits = perf_counter() - started, any(s.waits for s in steps)
+        report.seconds, report.waits = unhindered_clock() - started, any(s.waits for s in steps)
         return report
 
     async def flush(self, outlet: int) -> WorkerReport:
