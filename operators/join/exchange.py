@@ -1,9 +1,10 @@
-"""`join`, after a shuffle of both sides or with one side broadcast."""
+"""`join`, after a shuffle of both sides."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from dataclasses import field
+from flowmr.structs import struct
 from functools import cache
 
 from flowmr.batch import Batch
@@ -20,69 +21,6 @@ from flowmr.operators.memory.budget import MemoryReservation
 from flowmr.operators.protocols import Combiner, Operator
 from flowmr.operators.records import repeat_like, vectorise, vectorise_flat
 from flowmr.operators.sync_core import Stateless, SyncStep
-from flowmr.structs import struct
-
-_Prober = Callable[[Batch], Iterable[Batch]]
-
-
-def can_broadcast(how: str, small_side: int) -> bool:
-    """Whether `small_side` may be broadcast.
-
-    Not if the join outputs that side's unmatched rows (outer, anti) or its matched ones (semi).
-    Each worker sees only part of the other side, so it cannot tell which rows those are.
-    """
-    return small_side not in KINDS[how].keeps
-
-
-@struct(frozen=True)
-class BroadcastJoin(SyncStep):
-    """A join without a shuffle: every worker indexes the whole of the small side."""
-
-    label: Label = field()
-    how: str
-    small: list[Batch] = field(repr=False)
-    small_side: int
-
-    def operators(self, context: Context) -> list[Operator[Batch]]:
-        # The index is built when the first batch comes, so an idle worker builds none.
-        @cache
-        def prober() -> _Prober:
-            probe = (
-                self._build_index(context)
-                if KINDS[self.how].matches
-                else self._build_key_set(context)
-            )
-            self.small.clear()  # This worker's copy; the index now holds what it needs.
-            return probe
-
-        return [Stateless(lambda batch: prober()(batch))]
-
-    def _build_index(self, context: Context) -> _Prober:
-        small = (_vectorise_pairs(batch, context.options) for batch in self.small)
-        index = JoinIndex(self.label, self.small_side, small, context)
-        return lambda batch: KINDS[self.how].probe(index, batch, 1 - self.small_side)
-
-    def _build_key_set(self, context: Context) -> _Prober:
-        """A semi or an anti join asks only whether a key is there."""
-        table, reservation = new_key_table(), MemoryReservation(context)
-
-        def keys(batch: Batch) -> KernelKeys:
-            return kernel_keys(self.label, batch, unzip(self.label, batch)[0])
-
-        for batch in filter(None, self.small):
-            table.insert(keys(batch))
-
-        def probe(batch: Batch) -> list[Batch]:
-            reservation.native = table.nbytes
-            return [
-                select_pairs(batch, table.find(keys(batch)), found=KINDS[self.how].keeps_matched)
-            ]
-
-        return probe
-
-    def explain(self, options: Options) -> str:
-        side = ("left", "right")[self.small_side]
-        return f"{self.label}  [{self.how}; the {side} side is broadcast]"
 
 
 @struct(frozen=True)
@@ -104,7 +42,7 @@ class Join:
         return f"{self.label}  [{self.how}; the smaller side is indexed]"
 
 
-def _vectorise_pairs(batch: Batch, options: Options) -> Batch:
+def vectorise_pairs(batch: Batch, options: Options) -> Batch:
     records = vectorise(batch.records) if options.native else vectorise_flat(batch.records)
     return batch.derive(records) if pair_columns(records) else batch
 
@@ -120,7 +58,7 @@ class _JoinCombiner(Combiner):
 
     def add(self, batch: Batch) -> Iterable[Batch]:
         check_pairs(self.label, batch)
-        pairs = _vectorise_pairs(batch, self.options).records
+        pairs = vectorise_pairs(batch, self.options).records
         keys = keys_of(pairs)
         check_keys(self.label, batch, keys)
         if self.keys_only:

@@ -13,6 +13,7 @@ from typing import Any
 
 from flowmr.batch import Batch, Records
 from flowmr.kernels._native import BuildRows, Vector, rows_found
+from flowmr.kernels.mapped import MappedVector, is_flat
 from flowmr.operators.calls.function import Label
 from flowmr.operators.context import Context
 from flowmr.operators.keys.encoding import are_plain
@@ -27,20 +28,28 @@ LEFT, RIGHT = 0, 1
 class ValueColumn:
     """Values that can be taken by row number, any number of times. Mutable ones are copied."""
 
-    def __init__(self, parts: list[Records]) -> None:
-        self.records = records = concat(parts)
+    def __init__(self, records: Records) -> None:
+        self.column = _make_column(records)
         self._mutable = not are_plain(
             records if isinstance(records, list) else records.opaque_objects()
         )
         self._copy = _choose_copy(records) if self._mutable and isinstance(records, list) else _copy
 
     def take(self, rows: Vector) -> Records:
-        values = take(self.records, rows)
+        values = _take(self.column, rows)
         if not self._mutable:
             return values
         return (
             list(map(self._copy, values)) if isinstance(values, list) else values.map_opaque(_copy)
         )
+
+
+def _make_column(records: Records) -> MappedVector | list[Any]:
+    return records if isinstance(records, list) else MappedVector(records)
+
+
+def _take(column: MappedVector | list[Any], rows: Vector) -> Records:
+    return take(column, rows) if isinstance(column, list) else column.take(rows)
 
 
 def _choose_copy(values: list[Any]) -> Callable[[Any], Any]:
@@ -57,6 +66,8 @@ def _copy(value: Any) -> Any:
 
 
 class JoinIndex:
+    """Its pickle is for `BuiltOnce`. The process that loads it must call `reserve`."""
+
     def __init__(self, label: Label, side: int, batches: Iterable[Batch], context: Context) -> None:
         self._label = label
         self._side = side
@@ -67,12 +78,28 @@ class JoinIndex:
             groups.append(self._table.insert(kernel_keys(label, batch, keys))[0])
             key_parts.append(keys)
             value_parts.append(values)
-        self._keys, self._values = concat(key_parts), ValueColumn(value_parts)
+        keys, values = concat(key_parts), concat(value_parts)
+        self._keys, self._values = _make_column(keys), ValueColumn(values)
         self._build_rows = BuildRows(_concat_groups(groups), len(self._table))
         self._reservation = MemoryReservation(context)
         self._reservation.native = self._table.nbytes + self._build_rows.nbytes
-        nbytes = self._reservation.grow(self._keys) + self._reservation.grow(self._values.records)
-        self._row_bytes = nbytes // max(len(self._keys), 1) + 1
+        # Of the native bytes, those that processes can map.
+        self._flat_bytes, nbytes = self._reservation.native, 0
+        for records in (keys, values):
+            nbytes += (size := self._reservation.grow(records))
+            self._flat_bytes += size if isinstance(records, Vector) and is_flat(records) else 0
+        self._native_bytes, self._python_bytes = self._reservation.native, self._reservation.python
+        self._row_bytes = nbytes // max(len(keys), 1) + 1
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_reservation"}
+
+    def reserve(self, context: Context, sharers: int) -> None:
+        """Count this process's part of an index that so many processes map."""
+        self._reservation = MemoryReservation(context)
+        others = self._flat_bytes - self._flat_bytes // sharers
+        self._reservation.native = self._native_bytes - others
+        self._reservation.python = self._python_bytes
 
     def find(self, batch: Batch) -> Vector:
         """For each pair of the probe side, its key's number in the index, or -1."""
@@ -83,7 +110,7 @@ class JoinIndex:
         """`(key, (left, right))` for every match, in batches of a bounded size."""
         keys, values = keys_of(batch.records), values_of(batch.records)
         repeats = len(self._table) < len(self._keys)
-        column = ValueColumn([values]) if repeats else None
+        column = ValueColumn(values) if repeats else None
         nbytes = self._row_bytes + (estimate_bytes(values) // max(len(batch), 1) if repeats else 0)
         limit = _rows_per_batch(nbytes)
         position = (0, 0)
@@ -95,7 +122,7 @@ class JoinIndex:
             probe_values = column.take(probe_rows) if column else take(values, probe_rows)
             if self._side == LEFT:
                 pairs = make_pairs(
-                    take(self._keys, build_rows), make_pairs(build_values, probe_values)
+                    _take(self._keys, build_rows), make_pairs(build_values, probe_values)
                 )
             else:
                 pairs = make_pairs(take(keys, probe_rows), make_pairs(probe_values, build_values))
@@ -110,7 +137,7 @@ class JoinIndex:
         rows, limit = self._build_rows.matched_rows(matched), _rows_per_batch(self._row_bytes)
         for start in range(0, len(rows), limit):
             some = rows.slice(start, start + limit)
-            yield Batch(make_pairs(take(self._keys, some), take(self._values.records, some)))
+            yield Batch(make_pairs(_take(self._keys, some), _take(self._values.column, some)))
 
 
 def select_pairs(batch: Batch, groups: Vector, *, found: bool) -> Batch:

@@ -126,7 +126,7 @@ class WindowAssigner:
             pairs = keys_of(batch.records)
             keys, values = keys_of(pairs), values_of(pairs)
             if grid.size > grid.every:
-                keys, values = take(keys, rows), ValueColumn([values]).take(rows)
+                keys, values = take(keys, rows), ValueColumn(values).take(rows)
             elif len(rows) < len(batch):
                 keys, values = take(keys, rows), take(values, rows)
             windows = (

@@ -20,7 +20,8 @@ from flowmr.config.options import Options
 from flowmr.kernels._native import Vector
 from flowmr.operators.context import Context
 from flowmr.operators.group.group_by_key import GroupByKey
-from flowmr.operators.join.exchange import BroadcastJoin, Join
+from flowmr.operators.join.broadcast import BroadcastJoin
+from flowmr.operators.join.exchange import Join
 from flowmr.operators.memory.budget import estimate_bytes
 from flowmr.operators.records import vectorise_flat
 from flowmr.operators.window.assign import Timestamps, WindowAssigner

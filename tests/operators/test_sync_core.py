@@ -14,7 +14,7 @@ from flowmr.operators.collect import Gather
 from flowmr.operators.elementwise.function_operator import MustAwait
 from flowmr.operators.elementwise.map_batches import MapBatches
 from flowmr.operators.elementwise.steps import Filter, FlatMap, KeyBy, Map, MapValues, Values
-from flowmr.operators.join.exchange import BroadcastJoin
+from flowmr.operators.join.broadcast import BroadcastJoin
 
 
 def drive(operator, batches):

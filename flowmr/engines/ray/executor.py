@@ -27,7 +27,7 @@ from flowmr.engines.ray.scheduler import FinishedTask, RayScheduler
 from flowmr.engines.ray.task_spec import TASKS_PER_MAPPER, TaskSpec, TaskSpecs, scan_source
 from flowmr.io.splits import MemorySplit
 from flowmr.operators.collect import Gather
-from flowmr.operators.join.exchange import BroadcastJoin
+from flowmr.operators.join.broadcast import BroadcastJoin
 from flowmr.operators.memory.materialize import Materialize, Summary
 from flowmr.operators.memory.spool import BlockList
 from flowmr.operators.protocols import Exchange

@@ -12,7 +12,7 @@ from flowmr.block import Block
 from flowmr.engines.ray.object_store import Serialized, ShuffleBlock, count_records, fetch_blocks
 from flowmr.io.protocols import Split
 from flowmr.operators.context import Context
-from flowmr.operators.join.exchange import BroadcastJoin
+from flowmr.operators.join.broadcast import BroadcastJoin
 from flowmr.pushdown import Pushdown
 
 

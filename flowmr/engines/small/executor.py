@@ -104,7 +104,7 @@ class SmallExecutor:
                     position += block.count
 
     def _join(self, node: nodes.JoinExec) -> Iterable[_Work]:
-        from flowmr.operators.join.exchange import BroadcastJoin
+        from flowmr.operators.join.broadcast import BroadcastJoin
         from flowmr.operators.memory.materialize import Materialize
         from flowmr.planning.physical.adaptive import choose_side_to_measure, should_broadcast
 

@@ -7,16 +7,18 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from flowmr.operators.join.exchange import can_broadcast
+from flowmr.operators.join.broadcast import can_broadcast
 from flowmr.operators.memory.materialize import Summary
 from flowmr.planning.logical.nodes import Node, Read, walk
 from flowmr.planning.physical.nodes import JoinExec
 
 # The customary guess at what a filter keeps. A wrong one costs time, never the result.
 _FILTER_SELECTIVITY = 0.1
-# Every worker holds and indexes the whole of a broadcast side.
 _BROADCAST_BYTES = 64 << 20
+# All the copies of a broadcast side together may take `memory` divided by this.
 _BROADCAST_MEMORY_DIVISOR = 32
+# A side that the workers map is there twice: in shared memory, and in the worker that builds it.
+MAPPED_COPIES = 2
 
 
 def choose_side_to_measure(node: JoinExec) -> int | None:
@@ -25,8 +27,8 @@ def choose_side_to_measure(node: JoinExec) -> int | None:
     return min(sides, key=lambda side: _estimate_bytes(node.inputs[side].logical), default=None)
 
 
-def should_broadcast(measured: Iterable[Summary], memory: int, workers: int) -> bool:
-    limit = min(memory // (_BROADCAST_MEMORY_DIVISOR * workers), _BROADCAST_BYTES)
+def should_broadcast(measured: Iterable[Summary], memory: int, copies: int) -> bool:
+    limit = min(memory // (_BROADCAST_MEMORY_DIVISOR * copies), _BROADCAST_BYTES)
     return sum(summary.nbytes for summary in measured) <= limit
 
 

@@ -8,7 +8,9 @@ from support.exchanges import LABEL, bag, batches_of, context_of, shuffle
 
 from flowmr.batch import Batch
 from flowmr.errors import StepError
-from flowmr.operators.join.exchange import BroadcastJoin, Join, can_broadcast
+from flowmr.block import Block
+from flowmr.operators.join.broadcast import BroadcastJoin, SharedSide, can_broadcast
+from flowmr.operators.join.exchange import Join
 from flowmr.operators.records import BATCH_ROWS
 
 HOWS = ["inner", "left", "right", "outer", "semi", "anti"]
