@@ -32,7 +32,7 @@ _LRU_CACHE_TYPE: type = type(cache(len))
 _CONTAINERS = frozenset({dict, list, tuple, set, frozenset, Counter, defaultdict})
 # A container that is shorter than this takes about a millisecond to pickle and load.
 MIN_TABLE_LENGTH = 10_000
-# Each takes a descriptor. Any more are pickled with the function.
+# Each takes some descriptors. Any more are pickled with the function.
 _MAX_TABLES = 16
 
 

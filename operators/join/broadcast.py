@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cache
-from typing import Protocol, TypeVar
+from typing import TypeVar
 
 from flowmr import pickling
 from flowmr.batch import Batch
@@ -21,9 +21,11 @@ from flowmr.operators.keys.key_columns import KernelKeys, kernel_keys, new_key_t
 from flowmr.operators.keys.pairs import unzip
 from flowmr.operators.memory.budget import MemoryReservation
 from flowmr.operators.memory.built_once import BuiltOnce
+from flowmr.operators.memory.stored_block import AnyBlock
 from flowmr.operators.protocols import Operator, Reducer
 from flowmr.operators.records import shape_of
 from flowmr.operators.sync_core import Stateless, SyncStep
+from flowmr.structs import struct
 
 T = TypeVar("T")
 
@@ -45,14 +47,10 @@ def list_flat_shapes(options: Options, reducer: Reducer) -> set[Hashable]:
     return {shape_of(it) if isinstance(it, Vector) and is_flat(it) else None for it in columns}
 
 
-class _Encoded(Protocol):
-    def decode(self) -> Batch: ...
-
-
 class SharedSide:
     """A small side that the first worker to need it indexes in shared memory, for all to map."""
 
-    def __init__(self, blocks: Sequence[_Encoded]) -> None:
+    def __init__(self, blocks: Sequence[AnyBlock]) -> None:
         # Even the list of blocks is left for that one worker to read.
         self._index, listing = BuiltOnce(), pickling.dumps(blocks)
         self._listing = self._index.file.append(listing), len(listing)
@@ -60,11 +58,14 @@ class SharedSide:
     def index(self, build: Callable[[Iterable[Batch]], T]) -> T:
         return self._index.get("index", lambda: build(self._read()))
 
+    def close(self) -> None:
+        self._index.close()
+
     def _read(self) -> Iterator[Batch]:
         return (block.decode() for block in pickling.loads(self._index.file.read(*self._listing)))
 
 
-@dataclass(frozen=True)
+@struct(frozen=True)
 class BroadcastJoin(SyncStep):
     label: Label = field()
     how: str

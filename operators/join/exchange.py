@@ -2,25 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
-from dataclasses import field
-from flowmr.structs import struct
-from functools import cache
+from collections.abc import Iterable
 
 from flowmr.batch import Batch
 from flowmr.config.options import Options
 from flowmr.operators.calls.function import Label
 from flowmr.operators.context import Context
-from flowmr.operators.join.index import RIGHT, JoinIndex, select_pairs
+from flowmr.operators.join.index import RIGHT
 from flowmr.operators.join.kinds import KINDS
 from flowmr.operators.join.reducer import JoinReducer
-from flowmr.operators.keys.key_columns import KernelKeys, check_keys, kernel_keys, new_key_table
-from flowmr.operators.keys.pairs import check_pairs, keys_of, make_pairs, pair_columns, unzip
+from flowmr.operators.keys.key_columns import check_keys
+from flowmr.operators.keys.pairs import check_pairs, keys_of, make_pairs, pair_columns
 from flowmr.operators.keys.partitioner import ByKey
-from flowmr.operators.memory.budget import MemoryReservation
-from flowmr.operators.protocols import Combiner, Operator
+from flowmr.operators.protocols import Combiner
 from flowmr.operators.records import repeat_like, vectorise, vectorise_flat
-from flowmr.operators.sync_core import Stateless, SyncStep
+from flowmr.structs import struct
 
 
 @struct(frozen=True)

@@ -50,6 +50,10 @@ class BuiltOnce:
         value: T = pickle.loads(pickled, buffers=arrays)
         return value
 
+    def close(self) -> None:
+        self.file.close()
+        self._lock_file.close()
+
     def _find(self, key: bytes) -> tuple[int, tuple[int, ...]] | None:
         """Where the entry's first part starts, and the size of each."""
         end = self.file.size

@@ -7,8 +7,8 @@ import pytest
 from support.exchanges import LABEL, bag, batches_of, context_of, shuffle
 
 from flowmr.batch import Batch
-from flowmr.errors import StepError
 from flowmr.block import Block
+from flowmr.errors import StepError
 from flowmr.operators.join.broadcast import BroadcastJoin, SharedSide, can_broadcast
 from flowmr.operators.join.exchange import Join
 from flowmr.operators.records import BATCH_ROWS
@@ -58,13 +58,16 @@ def test_a_join_equals_plain_python(how, options):
 @pytest.mark.parametrize(
     ("how", "small"), [(how, side) for how in HOWS for side in (0, 1) if can_broadcast(how, side)]
 )
-async def test_a_broadcast_join_equals_plain_python(how, small):
+@pytest.mark.parametrize("is_shared", [False, True])
+async def test_a_broadcast_join_equals_plain_python(how, small, is_shared):
     async def stream(records):
         for batch in batches_of(records, 7):
             yield batch
 
     for sides in examples():
-        step = BroadcastJoin(LABEL, how, list(batches_of(sides[small], 7)), small)
+        batches = list(batches_of(sides[small], 7))
+        side = SharedSide(list(map(Block.of, batches))) if is_shared else batches
+        step = BroadcastJoin(LABEL, how, side, small)
         transform, large = step.open(context_of()), sides[1 - small]
         results = [
             record
