@@ -1,9 +1,10 @@
-"""Requests that carry any number of file descriptors over a Unix socket."""
+"""Requests that carry any number of file descriptors over a Unix socket, and room for them."""
 
 from __future__ import annotations
 
 import errno
 import os
+import resource
 import socket
 import struct
 from collections.abc import Sequence
@@ -12,6 +13,16 @@ from collections.abc import Sequence
 _HEADER = struct.Struct("4q")
 # The kernel limits the descriptors in one message (to 253 on Linux).
 _PER_MESSAGE = 200
+# The highest limit on open files that macOS is sure to accept.
+_OPEN_FILES = 10_240
+
+
+def raise_open_file_limit() -> None:
+    """A lane has two descriptors for each worker, so a few can pass the usual soft limit."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = _OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, _OPEN_FILES)
+    if 0 <= soft < wanted:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
 
 def send_request(

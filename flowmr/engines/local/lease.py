@@ -81,7 +81,8 @@ class _Lease(ExitStack):
             self._stalled = not await self._wait_for(asking, STALL_SECONDS)
         finally:
             asking.cancel()
-        self._pool.retired |= self._stalled
+        if self._stalled:
+            self._pool.retired = True
         return self._pool.is_usable()
 
     async def end(self, complete: bool) -> None:

@@ -21,6 +21,7 @@ from flowmr.channels.mesh import Mesh, MeshHandles
 from flowmr.config.options import Options
 from flowmr.engines.local import fork_client
 from flowmr.engines.local.control import Request, WorkerControl
+from flowmr.engines.local.descriptors import raise_open_file_limit
 from flowmr.engines.local.environment import Environment, ImportedModule, module_changed
 from flowmr.errors import WorkerError
 
@@ -101,6 +102,7 @@ class Pool:
         """The driver's end of a lane through the first workers, or None if one is stalled."""
         if run == self.main_run:
             return self.main_mesh
+        raise_open_file_limit()
         with _translate_errors(spec):
             handles = MeshHandles.create(spec.workers + 1, spec.ring_bytes)
             cleanup.callback(handles.close)

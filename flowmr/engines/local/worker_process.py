@@ -16,7 +16,7 @@ import uvloop
 from flowmr.channels.mesh import MeshHandles
 from flowmr.engines.local import interrupts
 from flowmr.engines.local.control import ANSWER, Request
-from flowmr.engines.local.descriptors import receive_request
+from flowmr.engines.local.descriptors import raise_open_file_limit, receive_request
 from flowmr.engines.local.environment import WorkerEnvironment
 from flowmr.engines.local.worker_lane import ExtraLane, WorkerLane
 
@@ -63,6 +63,7 @@ class _ControlServer:
         if request == Request.PING:
             self._control.sendall(ANSWER.pack(number))
         elif request == Request.OPEN_LANE:
+            raise_open_file_limit()
             sys.setswitchinterval(_SWITCH_SECONDS)
             handles = MeshHandles.of(ring_bytes, descriptors)
             self.lanes[number] = ExtraLane(handles, self._node, self._environment)

@@ -440,3 +440,16 @@ def test_a_forked_driver_has_workers_of_its_own(tmp_path):
     """
     ended = run_script(tmp_path, SEVERAL + source)
     assert (ended.stdout, ended.stderr) == ("True\n0 True\n", "")
+
+
+def test_more_actions_than_the_soft_limit_on_open_files_has_room_for(tmp_path):
+    source = """
+        import resource
+        resource.setrlimit(resource.RLIMIT_NOFILE, (64, 1024))
+        loops = []
+        for _ in range(8):
+            loops.append(iter(fm.from_iterable(range(10**9)).map(lambda x: os.getpid() and x)))
+            print(next(loops[-1]), end="")
+    """
+    ended = run_script(tmp_path, source)
+    assert (ended.stdout, ended.stderr) == ("0" * 8, "")

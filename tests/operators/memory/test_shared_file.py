@@ -39,7 +39,7 @@ def test_threads_of_several_workers_take_turns_at_each_file():
         with files[n % 2].locked():
             size = files[n % 2].size
             time.sleep(0.002)
-            files[n % 2].truncate(size + 1)
+            os.ftruncate(files[n % 2].fileno(), size + 1)
 
     with fm.options(engine="local", parallelism=2):
         fm.from_iterable(range(200)).map(count_up, concurrency=8).count()

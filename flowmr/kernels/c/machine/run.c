@@ -24,18 +24,19 @@ Outcome give_object(Run *run, Value *result, PyObject *object) {
     return give(result, value_from_object(&run->heap, object, false));
 }
 
+/* On entering any function, the interpreter lets a waiting thread run, handles signals, and raises
+ * an exception that another thread has set. Its C API has no call that does the last. */
 Outcome check_interrupt(Run *run) {
+    static PyObject *empty_function;
     run->fuel = STEPS_BETWEEN_CHECKS;
-    /* Lets another thread run, such as the one that would end this process. */
-    PyEval_RestoreThread(PyEval_SaveThread());
-    /* Signals reach only the main thread. Any other is interrupted by this field. */
-    PyThreadState *thread = PyThreadState_Get();
-    if (thread->async_exc) {
-        PyErr_SetNone(thread->async_exc);
-        Py_CLEAR(thread->async_exc);
-        return ABANDONED;
+    if (!empty_function) {
+        PyObject *globals = PyDict_New();
+        if (globals) empty_function = PyRun_String("lambda: None", Py_eval_input, globals, globals);
+        Py_XDECREF(globals);
     }
-    return PyErr_CheckSignals() < 0 ? ABANDONED : check_deadline();
+    PyObject *result = empty_function ? PyObject_CallNoArgs(empty_function) : NULL;
+    Py_XDECREF(result);
+    return result ? DONE : ABANDONED;
 }
 
 Outcome check_deadline(void) {
