@@ -137,7 +137,7 @@ class Assembler:
                 staged.adopt(file, next_number)
             for directory, data in self._read_bucket(bucket, window):
                 staged.add(directory, self.known, data)
-                if staged.pending_bytes >= window:
+                if staged.held_bytes >= window:
                     run_here(staged.rounds(sync=False))
             run_here(staged.rounds(sync=True))
             files = staged.state.files

@@ -30,8 +30,10 @@ from flowmr.io.commit.target import SUCCESS, LocalTarget, Target, compile_part_p
 from flowmr.io.files.paths import is_url
 from flowmr.operators.protocols import Collector, Sink, SinkPhase
 
-# While the flow runs, the workers append what has been accepted once there is this much.
+# While the flow runs, the workers append what has been accepted once there is this much,
+# or once the driver holds this much of it in memory.
 APPEND_BYTES = 64 << 20
+_HELD_BYTES = 2 << 20
 
 # An empty file that shows that the whole tree is assembled.
 _ASSEMBLED = "sealed"
@@ -109,7 +111,9 @@ class FileSink(Sink):
 
     def has_tasks(self, phase: SinkPhase) -> bool:
         if phase == "accept":
-            return self._files.pending_bytes >= APPEND_BYTES
+            return (
+                self._files.pending_bytes >= APPEND_BYTES or self._files.held_bytes >= _HELD_BYTES
+            )
         if phase == "prepare":
             return self._files.pending_bytes >= SMALL_BYTES or bool(self._files.unsynced)
         converts = not self._encoder.format.appendable

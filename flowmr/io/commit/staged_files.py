@@ -29,6 +29,8 @@ PIECE_BYTES = 32 << 20
 _TASK_BYTES = 16 << 20
 _TASK_FILES = 16
 _COPY_BYTES = 1 << 18
+# What an `_Addition` takes in memory, besides its bytes.
+_ADDITION_BYTES = 200
 
 Rounds: TypeAlias = Iterator[Sequence[SinkTask]]
 # Bytes to append, and their schema if they must first be rewritten to fit the output's.
@@ -80,7 +82,8 @@ class StagedFiles:
     ) -> None:
         """With `cuts`, a full part is followed by another. `prefix` begins the staged names."""
         self.state = state
-        self.pending_bytes = 0
+        # What waits to be appended, and about how much memory that takes here.
+        self.pending_bytes = self.held_bytes = 0
         # The files that have grown since they were last synced, if a checkpoint relies on them.
         self.unsynced: set[str] = set()
         self._permit, self._encoder, self._cuts, self._prefix = permit, encoder, cuts, prefix
@@ -140,10 +143,16 @@ class StagedFiles:
     def rounds(self, sync: bool) -> Rounds:
         """The tasks that append all that has been added, and with `sync` make it durable."""
         pending, logs, estimated = self._pending, self._logs, self._estimated
-        self._pending, self._logs, self._estimated, self.pending_bytes = {}, [], {}, 0
+        self._pending, self._logs, self._estimated = {}, [], {}
+        self.pending_bytes = self.held_bytes = 0
         append = partial(_append, self._permit, self._encoder, self.state.shape)
-        if pending:
-            yield [partial(append, group) for group in _group_by_size(pending)]
+        groups = list(_group_by_size(pending))
+        if len(groups) == 1:
+            # No other task reads the logs, so removing them needs no second round.
+            yield [partial(append, pending, logs)]
+            logs = []
+        elif groups:
+            yield [partial(append, group, []) for group in groups]
         for name, file in estimated.items():
             queued = sum(_measure(data) for data, _ in self._pending.get(name, ()))
             file.size = os.path.getsize(self._permit / name) + queued
@@ -168,6 +177,7 @@ class StagedFiles:
         size = _measure(data)
         file.size += size
         self.pending_bytes += size
+        self.held_bytes += _ADDITION_BYTES + (0 if isinstance(data, tuple) else size)
         if schema is not None:
             self._estimated[file.staged] = file
 
@@ -200,7 +210,7 @@ def _group_names(names: Iterable[str]) -> list[list[str]]:
 
 
 def _append(
-    permit: Permit, encoder: Encoder, known: Any, files: dict[str, list[_Addition]]
+    permit: Permit, encoder: Encoder, known: Any, files: dict[str, list[_Addition]], logs: list[str]
 ) -> None:
     # No file stays open, so any number of partitions fit under the limit on descriptors.
     with permit.held():
@@ -211,6 +221,7 @@ def _append(
                     if schema is not None:
                         blocks = [encoder.conform(b"".join(blocks), schema, known)]
                     staged.writelines(blocks)
+    _remove(permit, logs)
 
 
 def _read_extent(permit: Permit, extent: Extent) -> Iterable[bytes]:
