@@ -5,9 +5,9 @@ from __future__ import annotations
 from flowmr.config.options import Options
 from flowmr.operators.protocols import Sink
 from flowmr.planning.logical.plan import LogicalPlan
+from flowmr.runtime.cache_budget import CacheBudget
 from flowmr.runtime.driver.base import Driver
 from flowmr.runtime.driver.epoch_driver import EpochDriver
-from flowmr.runtime.execution.cache import CacheBudget
 
 
 def make_driver(plan: LogicalPlan, sink: Sink, options: Options, caches: CacheBudget) -> Driver:

@@ -35,7 +35,9 @@ def describe_fold(add: Add, zero: Zero | None, options: Options) -> str:
     return describe_compiled(compile_fold(add, zero))
 
 
-def _is_expression(zero: Zero) -> bool:
+def _has_no_effect(zero: Zero) -> bool:
+    if isinstance(zero, type):
+        return zero.__module__ in ("builtins", "collections", "decimal")
     compiled = compile_function(zero, 0)
     return not isinstance(compiled, NotCompilable) and compiled.complete
 
@@ -60,10 +62,10 @@ class FoldFunction:
             found = plan or plan_fold(add, context.options)
         # What the kernels do in place of `add`, if anything.
         self.plan = None if isinstance(found, NotCompilable) else found
-        # The functions to call in Python. One that is a plain expression has no effect.
+        # The functions to call in Python. One that has a plan has no effect.
         self.add = add if self.plan else guard_calls(add, context)
         self.zero = zero
-        if zero and context.speculative and not _is_expression(zero):
+        if zero and context.speculative and not _has_no_effect(zero):
             self.zero = guard_calls(zero, context)
         self.choice = CostChoice(2 if may_choose_by_time(context.options) else 1)
         # Whether much of the last batch that went to the machine ran in Python.

@@ -12,13 +12,15 @@ from __future__ import annotations
 import errno
 import io
 import os
-import socket
 import threading
 import weakref
 from contextlib import nullcontext, suppress
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    # Imported where it is used, which a job without workers never reaches.
+    import socket
+
     from flowmr.operators.memory.shared_file import SharedFile
 
 _LONGEST_TOKEN = 64
@@ -38,6 +40,8 @@ _driver: socket.socket | None = None
 
 class _Server:
     def __init__(self) -> None:
+        import socket
+
         self._requests, self.workers_end = socket.socketpair()
         # Reentrant, since a garbage collection may close a file at any time.
         self.lock = threading.RLock()
@@ -51,6 +55,8 @@ class _Server:
                 self._thread = thread
 
     def _serve(self) -> None:
+        import socket
+
         while True:
             # After a failure, the worker finds its socket closed, and reports that.
             with suppress(OSError, ValueError):
@@ -59,6 +65,8 @@ class _Server:
                     self._answer(worker)
 
     def _answer(self, worker: socket.socket) -> None:
+        import socket
+
         token = worker.recv(_LONGEST_TOKEN)
         with self.lock:
             if file := _files.get(token):
@@ -74,6 +82,8 @@ def workers_end() -> int:
 
 
 def connect(descriptor: int) -> None:
+    import socket
+
     global _driver
     os.set_inheritable(descriptor, False)
     _driver = socket.socket(fileno=descriptor)
@@ -100,6 +110,8 @@ def withdraw(token: bytes) -> None:
 
 def request(token: bytes) -> io.FileIO:
     """In a worker: the driver's file."""
+    import socket
+
     descriptors: list[int] = []
     if _driver:
         ours, theirs = socket.socketpair()

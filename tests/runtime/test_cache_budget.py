@@ -5,7 +5,7 @@ from dataclasses import replace
 from flowmr.block import Block
 from flowmr.config.precedence import current_options
 from flowmr.operators.memory.spool import Spool, SpoolQuota
-from flowmr.runtime.execution.cache import CacheBudget
+from flowmr.runtime.cache_budget import CacheBudget
 
 
 def test_actions_on_several_threads_share_one_budget():

@@ -20,7 +20,7 @@ import uvloop
 from flowmr.api.runner.last_run import set_last_run
 from flowmr.api.runner.signals import stop_on_signal
 from flowmr.api.runner.skip_warnings import SkipWarnings
-from flowmr.api.runner.small_action import CLEAN_UP_SECONDS
+from flowmr.api.runner.small_action import CACHES, CLEAN_UP_SECONDS
 from flowmr.config.precedence import current_options
 from flowmr.engines.factory import make_driver
 from flowmr.engines.local import placement
@@ -34,7 +34,6 @@ from flowmr.operators.protocols import Sink
 from flowmr.planning.logical.nodes import Node
 from flowmr.planning.logical.plan import LogicalPlan
 from flowmr.runtime.driver.caller_sinks import Handoff
-from flowmr.runtime.execution.cache import CacheBudget
 
 # The actions to cancel at exit. The Ray engine cancels its own, in an earlier exit handler.
 _unfinished: set[RunningAction] = set()
@@ -43,9 +42,6 @@ os.register_at_fork(after_in_child=_unfinished.clear)
 
 class RunningAction:
     """One action, started at once. `outcome` is set after the driver has cleaned up."""
-
-    # `memory` bounds all of a process's caches together, whichever actions filled them.
-    _caches = CacheBudget()
 
     def __init__(
         self, node: Node, sink: Sink, loop: asyncio.AbstractEventLoop | None = None
@@ -58,7 +54,7 @@ class RunningAction:
         sink = hooks.choose_sink(plan, sink)
         self.outcome: Future[Any] = Future()
         self.outcome.set_running_or_notify_cancel()
-        self._driver = make_driver(plan, sink, options, self._caches)
+        self._driver = make_driver(plan, sink, options, CACHES)
         self._skip_warnings = SkipWarnings()
         self._error_if_cancelled: BaseException = FlowError("The run was cancelled.")
         self._started = perf_counter()

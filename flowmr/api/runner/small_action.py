@@ -28,9 +28,12 @@ from flowmr.operators.context import current
 from flowmr.operators.protocols import Sink
 from flowmr.planning.logical.nodes import Node
 from flowmr.planning.logical.plan import LogicalPlan
+from flowmr.runtime.cache_budget import CacheBudget
 
 # How long a caller that has given up waits for the driver to clean up.
 CLEAN_UP_SECONDS = 5.0
+# `memory` bounds all of a process's caches together, whichever actions filled them.
+CACHES = CacheBudget()
 
 
 class SmallAction:
@@ -51,7 +54,7 @@ class SmallAction:
         options, plan = current_options(), LogicalPlan(node)
         if current.get() or has_hooks() or not is_small(plan, sink, options):
             return None
-        return cls(SmallDriver(plan, sink, options))
+        return cls(SmallDriver(plan, sink, options, CACHES))
 
     @contextmanager
     def blocking(self) -> Iterator[None]:

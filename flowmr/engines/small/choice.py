@@ -19,6 +19,7 @@ _VERBS = frozenset(
         *("map", "flat_map", "filter", "key_by", "map_values", "keys", "values", "sample"),
         *("reduce_by_key", "aggregate_by_key", "count_by_key", "frequencies", "distinct"),
         *("group_by_key", "map_groups", "join", "cogroup", "sort_by", "limit", "union"),
+        *("cache", "cached"),
     }
 )
 
@@ -34,6 +35,7 @@ def is_small(plan: LogicalPlan, sink: Sink, options: Options) -> bool:
         options.memory >= _MIN_MEMORY
         and isinstance(sink.collector, SyncCollector)
         and all(node.call[0] in _VERBS for node in verbs)
+        and all(it.is_small or plan.inputs[it] for it in verbs if isinstance(it, nodes.Cache))
         and not any(node.step.waits for node in verbs if isinstance(node, nodes.Apply))
         and all(each.is_self_contained for each in arguments if isinstance(each, Function))
         and all(source.is_small(SMALL_BYTES) for source in sources)

@@ -12,16 +12,20 @@ from time import thread_time
 from typing import Any, cast
 
 from flowmr.block import Block
+from flowmr.config import SMALL_BYTES
 from flowmr.config.options import Options
 from flowmr.engines.small.executor import SmallExecutor, TaskOutput
 from flowmr.kernels._native import set_deadline
 from flowmr.operators.aggregate.totals import CountCollector
 from flowmr.operators.calls.speculation import GiveUp
 from flowmr.operators.context import Context, current
+from flowmr.operators.memory.spool import Spool, SpoolQuota
 from flowmr.operators.protocols import Sink
 from flowmr.operators.sync_core import SyncCollector
+from flowmr.planning.logical.nodes import Cache
 from flowmr.planning.logical.plan import LogicalPlan
 from flowmr.planning.physical.planner import plan_physical
+from flowmr.runtime.cache_budget import CacheBudget
 from flowmr.runtime.driver.dead_letters import DeadLetterWriter
 from flowmr.runtime.meters import ActorId, Meters
 
@@ -32,7 +36,10 @@ _MAX_SECONDS = 0.5
 class SmallDriver:
     retries = 0
 
-    def __init__(self, logical: LogicalPlan, sink: Sink, options: Options) -> None:
+    def __init__(
+        self, logical: LogicalPlan, sink: Sink, options: Options, caches: CacheBudget
+    ) -> None:
+        self._caches = caches
         self.plan = plan_physical(logical, [sink], options)
         self.meters = Meters()
         self._sink, self._stage = sink, self.plan.roots[0].stage
@@ -58,6 +65,8 @@ class SmallDriver:
         finally:
             set_deadline(0, None)
             self._context.shared.clear()
+        for cache, blocks in executor.filled_caches.items():
+            self._fill(cache, blocks)
         return self._commit(self._collect(tasks) if parts is None else iter(parts))
 
     def cancel(self) -> None:
@@ -67,6 +76,14 @@ class SmallDriver:
     def _check(self) -> None:
         if self._is_cancelled or thread_time() > self._deadline:
             raise GiveUp
+
+    def _fill(self, cache: Cache, blocks: list[Block]) -> None:
+        options = self.plan.options
+        spool = Spool(SpoolQuota(self._caches.room_for_one(options), options.temp_dir))
+        spool.extend(blocks)
+        self.counters.spilled_bytes += spool.quota.spilled_bytes
+        is_small = sum(len(block.data) for block in blocks) <= SMALL_BYTES
+        cache.fill(self._caches.keep(spool), None, is_small)
 
     def _collect(self, tasks: list[TaskOutput]) -> Iterator[Block]:
         """The sink's parts. They are encoded, so the result shares nothing with anything else."""

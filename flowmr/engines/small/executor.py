@@ -6,6 +6,7 @@ with them the order of the results and the files of a directory, are those that 
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from functools import partial
@@ -23,6 +24,7 @@ from flowmr.operators.elementwise.pushdown import plan_pushdown
 from flowmr.operators.memory.budget import estimate_bytes
 from flowmr.operators.protocols import Exchange, MaterializingReducer, Reducer, Step
 from flowmr.operators.sync_core import SyncStep
+from flowmr.planning.logical.nodes import Cache
 from flowmr.planning.physical import nodes
 from flowmr.planning.physical.nodes import Exec
 from flowmr.runtime.meters import ActorId, Meter, Meters
@@ -55,7 +57,9 @@ class SmallExecutor:
         self._context, self._options, self._meters = context, context.options, meters
         self._check = check
         self._room = _MAX_BYTES
-        self._stored: dict[Exec, list[_Work]] = {}
+        self._stored: dict[Exec, list[Block]] = {}
+        # What to put in each cache, unless the run is given up.
+        self.filled_caches: dict[Cache, list[Block]] = {}
 
     def run_stage(self, name: str, node: Exec, whole: bool = True) -> list[TaskOutput]:
         """The records of `node`. `whole` is False if they will only be counted."""
@@ -70,13 +74,18 @@ class SmallExecutor:
             case nodes.UnionExec():
                 return chain.from_iterable(map(self._execute, node.inputs))
             case nodes.RelayExec():
-                return self._relay(node)
+                return _replay(self._gather(node))
             case nodes.LimitExec():
-                return self._relay(node, node.logical.count)
+                return _replay(self._gather(node, node.logical.count))
             case nodes.ReplayExec():
                 if node.store not in self._stored:
-                    self._stored[node.store] = list(self._relay(node.store))
-                return self._stored[node.store]
+                    self._stored[node.store] = self._gather(node.store)
+                return _replay(self._stored[node.store])
+            case nodes.CacheFillExec():
+                self.filled_caches[node.logical] = self._gather(node)
+                return _replay(self.filled_caches[node.logical])
+            case nodes.CacheScanExec():
+                return _replay(node.logical.content)
             case nodes.ExchangeExec():
                 return self._exchange(node.stage, node.exchange, [*map(self._execute, node.inputs)])
             case nodes.JoinExec():
@@ -93,15 +102,15 @@ class SmallExecutor:
             while split := meter.timed(cursor.take, min(cursor.max_split_size, SMALL_BYTES)):
                 yield _Work(split)
 
-    def _relay(self, node: Exec, limit: float = float("inf")) -> Iterator[_Work]:
-        """The input's records, numbered. They are encoded, so each reader gets copies."""
-        position = 0
+    def _gather(self, node: Exec, limit: int = sys.maxsize) -> list[Block]:
+        """The first records of the node's input. They are encoded, so each reader gets copies."""
+        blocks = []
         for task in self.run_stage(node.stage, node.inputs[0]):
             for batch in task.batches:
-                if position < limit:
-                    block = Block.of(batch.slice(0, int(min(len(batch), limit - position))))
-                    yield _Work(MemorySplit((block,), position), task.partition)
-                    position += block.count
+                if limit > 0:
+                    blocks.append(Block.of(batch.slice(0, min(len(batch), limit)), task.partition))
+                    limit -= len(batch)
+        return blocks
 
     def _join(self, node: nodes.JoinExec) -> Iterable[_Work]:
         from flowmr.operators.join.broadcast import BroadcastJoin
@@ -203,6 +212,13 @@ class SmallExecutor:
             if batch:
                 kept.append(batch)
         return kept
+
+
+def _replay(blocks: Iterable[Block]) -> Iterator[_Work]:
+    position = 0
+    for block in blocks:
+        yield _Work(MemorySplit((block,), position), block.partition)
+        position += block.count
 
 
 def _add_steps(works: Iterable[_Work], steps: Sequence[Step]) -> Iterator[_Work]:

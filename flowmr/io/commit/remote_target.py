@@ -6,7 +6,6 @@ while it grows, but can rename it. A commit relies on one or the other.
 
 import os
 import re
-import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
@@ -32,6 +31,8 @@ class RemoteTarget(Target):
     def stage(self, options: Options) -> Staging:
         if self._scheme in _WITH_BUCKETS:
             self._check_bucket(self._root.partition("/")[0])
+        import tempfile
+
         parent = options.checkpoint or options.temp_dir or tempfile.gettempdir()
         return Staging(parent, self.path, options.checkpoint)
 

@@ -215,10 +215,13 @@ class Cache(Node):
         super().__init__(("cache",), upstream)
         # Once it is filled: a `BlockList`, or on Ray an object that can be read like one.
         self.content: Any = None
+        # A job without workers filled it, so its records are self-contained; and they are few.
+        self.is_small = False
         self._require_bounded_input("cache()")
         self._set_traits(pinned=False)
 
-    def fill(self, content: Any, digest: str | None) -> None:
+    def fill(self, content: Any, digest: str | None, is_small: bool = False) -> None:
+        self.is_small = is_small
         self.content, self.call, self.inputs = content, ("cached", digest), ()
 
     def brief(self) -> str:

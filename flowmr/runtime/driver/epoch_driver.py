@@ -24,6 +24,7 @@ from flowmr.operators.protocols import Sink
 from flowmr.planning.logical.nodes import Node
 from flowmr.planning.logical.plan import LogicalPlan
 from flowmr.planning.physical.commit_mode import choose_commit_mode
+from flowmr.runtime.cache_budget import CacheBudget
 from flowmr.runtime.checkpoint.epochs import SHORTEST_SECONDS, EpochTimer
 from flowmr.runtime.checkpoint.progress import OutputProgress, ScanProgress
 from flowmr.runtime.checkpoint.state import CheckpointState
@@ -33,7 +34,6 @@ from flowmr.runtime.driver.scheduler import StageScheduler
 from flowmr.runtime.driver.sink_tasks import SinkTaskRunner
 from flowmr.runtime.driver.work import Barrier
 from flowmr.runtime.driver.worker_group import Engine
-from flowmr.runtime.execution.cache import CacheBudget
 from flowmr.runtime.execution.executor import Executor
 from flowmr.runtime.execution.scan import Scan
 from flowmr.runtime.messages import ToDriver

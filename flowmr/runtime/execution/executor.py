@@ -15,10 +15,11 @@ from typing import TYPE_CHECKING
 
 from flowmr.planning.physical import nodes
 from flowmr.planning.physical.nodes import Exec
+from flowmr.runtime.cache_budget import CacheBudget
 from flowmr.runtime.checkpoint.progress import NodeProgress
 from flowmr.runtime.driver.attempt import Attempt
 from flowmr.runtime.driver.work import Barrier, Work, WorkStream
-from flowmr.runtime.execution.cache import CacheBudget, fill_cache, scan_cache
+from flowmr.runtime.execution.cache import fill_cache, scan_cache
 from flowmr.runtime.execution.exchange import execute_exchange
 from flowmr.runtime.execution.relay import gather, redistribute, relay, replay, store
 from flowmr.runtime.execution.scan import Scan

@@ -88,6 +88,7 @@ JOBS = {
     "used twice": used_twice,
     "namedtuples": lambda: pairs().map(lambda pair: Point(*pair)).filter(lambda p: p.x).collect(),
     "dataclasses": lambda: fm.from_iterable([Sale("a", 1)]).map(lambda s: s.amount).collect(),
+    "builtin zero": lambda: sorted(pairs().aggregate_by_key(int, operator.add, operator.add)),
     "empty": lambda: fm.from_iterable([]).frequencies().sort_by().collect(),
 } | {
     f"{how} join": lambda how=how: Counter(pairs().join(fm.from_iterable(NAMES), how=how))
@@ -147,6 +148,19 @@ def test_skipped_records_give_the_same_warnings_and_dead_letters(put, worker_run
     assert not worker_runs and small[0] == [1, 3] and len(small[2]) == 2
     with fm.options(engine="local"):
         assert run() == small
+
+
+def test_a_cache_is_filled_once_and_read_with_or_without_workers(put, worker_runs):
+    cached, expected = words().cache(), words().collect()
+    assert cached.count() == len(expected)
+    put("page.txt", "changed")
+    assert cached.collect() == expected and not worker_runs
+    with fm.options(engine="local"):
+        assert cached.collect() == expected
+        filled_by_workers = words().cache()
+        assert filled_by_workers.count() == 1
+    put("page.txt", "")
+    assert filled_by_workers.collect() == ["changed"]
 
 
 def test_a_failed_job_raises_the_workers_error_and_writes_nothing():
