@@ -7,6 +7,7 @@ from itertools import chain
 from typing import Any
 
 from flowmr.batch import Records
+from flowmr.batch_limits import extra_bytes
 from flowmr.compiler.vector.aliases import count_mutable
 from flowmr.kernels._native import Vector
 from flowmr.operators.memory.budget import estimate_bytes
@@ -66,7 +67,7 @@ def shape_of(records: Records) -> Hashable:
 def split_large(records: Records) -> Iterator[Records]:
     """The same rows in order, in batches that are within the size limits or have one row."""
     count = len(records)
-    if count > BATCH_ROWS or (count > 1 and estimate_bytes(records) > BATCH_BYTES):
+    if count > BATCH_ROWS or extra_bytes(records) > BATCH_BYTES:
         yield from split_large(cut(records, 0, count // 2))
         yield from split_large(cut(records, count // 2, count))
     elif count:

@@ -10,15 +10,17 @@ from __future__ import annotations
 import sys
 from bisect import bisect_left
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from inspect import getattr_static
 from types import FunctionType, MethodType
 from typing import TYPE_CHECKING, Any
 
+from flowmr.batch_limits import MAX_BATCH_BYTES, extra_bytes
 from flowmr.compiler.compile import compile_function
 from flowmr.compiler.ir.tree import CompiledFunction, Expression, NotCompilable
-from flowmr.compiler.result import FoldResult, NativeResult, ResultForm, order_with
+from flowmr.compiler.result import BATCH_TOO_LARGE, FoldResult, NativeResult, ResultForm, order_with
 from flowmr.compiler.vector.aliases import ANY_ITEM, AliasCheck
 from flowmr.compiler.vector.function import VectorFunction
 from flowmr.kernels._native import MachineFold, Vector, is_plain_class, is_plain_namedtuple
@@ -28,6 +30,7 @@ if TYPE_CHECKING:
 
 # After the machine has had to do most of a batch, the tree is tried only once in this many.
 _TREE_RETRY = 16
+_MAX_RESULT_BYTES = 4 * MAX_BATCH_BYTES
 # Where the records lie in a result that is not one record.
 _RECORD_PATHS = {ResultForm.ITEMS: (ANY_ITEM,), ResultForm.TAGGED_ITEMS: (1, ANY_ITEM)}
 
@@ -106,6 +109,15 @@ class NativeFunction:
         return self._machine.fold(fold, groups, count, values)
 
     def _run(self, form: ResultForm, arguments: tuple[Vector, ...]) -> NativeResult:
+        """Results may be views of one large value, so they are also measured as if copied."""
+        with suppress(MemoryError):
+            result = self._run_tiers(form, arguments)
+            if extra_bytes(result.values) <= _MAX_RESULT_BYTES:
+                return result
+        count = len(arguments[0])
+        return NativeResult(arguments[0].slice(0, 0), list(range(count)), {BATCH_TOO_LARGE: count})
+
+    def _run_tiers(self, form: ResultForm, arguments: tuple[Vector, ...]) -> NativeResult:
         if self._vectors is None or self._batches_without_tree:
             assert not isinstance(self._machine, NotCompilable)
             self._batches_without_tree = max(0, self._batches_without_tree - 1)

@@ -11,6 +11,9 @@ from typing import Any
 from flowmr.kernels._native import Vector, merge_order, rows_where
 from flowmr.structs import struct
 
+# The reason for which a whole batch falls back, if fewer rows at a time might not.
+BATCH_TOO_LARGE = "its results need too much memory"
+
 
 class ResultForm(IntEnum):
     """What is wanted of each row's result, as in kernels/c/machine/interpreter/batch.c."""

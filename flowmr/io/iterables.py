@@ -10,6 +10,7 @@ from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from flowmr.batch import Batch
+from flowmr.batch_limits import MAX_BATCH_BYTES, extra_bytes
 from flowmr.block import Block
 from flowmr.config import SMALL_ITEMS
 from flowmr.config.options import Options
@@ -29,6 +30,11 @@ caller_loop: ContextVar[asyncio.AbstractEventLoop | None] = ContextVar("loop", d
 _MAX_RECORDS = 1 << 16
 _MAX_BYTES = 2 << 20
 _BLOCK_RECORDS = 4096
+# Records may suddenly be far larger than those that a split was sized by. It then ends early.
+_MAX_OBJECT_BYTES = 4 * MAX_BATCH_BYTES
+_RECORDS_PER_CHECK = 32
+# What a pickle holds once, such as a script's class, matters only in splits smaller than this.
+_FEW_RECORDS = 1024
 # How long a split that has a record waits for more.
 _LINGER_SECONDS = 0.002
 _DICT_VIEWS: tuple[type, ...] = type({}.keys()), type({}.values()), type({}.items())
@@ -86,6 +92,7 @@ class _ItemCursor(Cursor):
         self.max_split_size = _MAX_RECORDS
         self._max_bytes = min(options.chunk_size, _MAX_BYTES, options.memory // 64)
         self._taken = 0
+        self._has_compared = False
 
     def _make_split(self, items: list[Any]) -> Split | None:
         if not items:
@@ -97,9 +104,28 @@ class _ItemCursor(Cursor):
         except StepError as error:
             raise InputError(f"from_iterable: {error}") from error.__cause__
         self._taken += len(items)
-        fitting = len(items) * self._max_bytes // sum(len(block.data) for block in split.blocks)
+        fitting = self._count_fitting(items, sum(len(block.data) for block in split.blocks))
         self.max_split_size = max(1, min(fitting, _MAX_RECORDS))
         return split
+
+    def _count_fitting(self, items: list[Any], nbytes: int) -> int:
+        """The size of the next split. Smaller splits would not save what the records share."""
+        fitting = len(items) * self._max_bytes // nbytes
+        if len(items) == 1:
+            return fitting if self._has_compared else max(fitting, 2)
+        self._has_compared = True
+        if fitting >= _FEW_RECORDS:
+            return fitting
+        shared = min(len(Block.of(Batch([item])).data) for item in (items[0], items[-1]))
+        return (len(items) - 1) * self._max_bytes // max(nbytes - shared, 1)
+
+
+def _pop_fitting(ready: list[Any], size: int) -> list[Any]:
+    items = ready[:size]
+    while extra_bytes(items) > _MAX_OBJECT_BYTES:
+        del items[len(items) // 2 :]
+    del ready[: len(items)]
+    return items
 
 
 def _copy_repeated(items: list[Any]) -> list[Any]:
@@ -118,9 +144,11 @@ class _CollectionCursor(_ItemCursor):
         self.total = len(items)
         self._items = items
         self._rest = iter(items)
+        self._ready: list[Any] = []
 
     def take(self, size: int) -> Split | None:
-        return self._make_split(list(islice(self._rest, size)))
+        self._ready += islice(self._rest, max(size - len(self._ready), 0))
+        return self._make_split(_pop_fitting(self._ready, size))
 
     def position(self) -> int:
         return self._taken
@@ -190,8 +218,7 @@ class _IteratorCursor(_ItemCursor):
                 self._wake_puller()
             self._changed.wait_for(lambda: self._ready or self._ended)
             self._changed.wait_for(lambda: len(self._ready) >= size or self._ended, _LINGER_SECONDS)
-            items = self._ready[:size]
-            del self._ready[: len(items)]
+            items = _pop_fitting(self._ready, size)
         if self._error and not items:
             raise InputError(
                 f"the iterable given to from_iterable failed after {self._taken:,} items\n"
@@ -217,7 +244,9 @@ class _IteratorCursor(_ItemCursor):
         try:
             for item in self._items:
                 ready.append(item)
-                if len(ready) == 1 or len(ready) >= self._wanted:
+                if not (count := len(ready)) % _RECORDS_PER_CHECK:
+                    self._want_fewer_if_large(count)
+                if count <= 1 or count >= self._wanted:
                     with self._changed:
                         self._changed.notify_all()
                         self._changed.wait_for(lambda: len(ready) < self._wanted or self._closed)
@@ -238,7 +267,9 @@ class _IteratorCursor(_ItemCursor):
             async with closed_after(aiter(self._items)) as items:
                 async for item in items:
                     ready.append(item)
-                    if len(ready) == 1 or len(ready) >= self._wanted:
+                    if not (count := len(ready)) % _RECORDS_PER_CHECK:
+                        self._want_fewer_if_large(count)
+                    if count <= 1 or count >= self._wanted:
                         with self._changed:
                             self._changed.notify_all()
                         while len(ready) >= self._wanted and not self._closed:
@@ -246,11 +277,16 @@ class _IteratorCursor(_ItemCursor):
                             await room.wait()
                         if self._closed:
                             break
-                    elif len(ready) % 256 == 0:
+                    elif count % 256 == 0:
                         await asyncio.sleep(0)  # The iterable may never yield to the loop.
         except BaseException as error:
             self._error = error
         self._end()
+
+    def _want_fewer_if_large(self, count: int) -> None:
+        if extra_bytes(self._ready[-2:]) * _RECORDS_PER_CHECK > MAX_BATCH_BYTES // 8:
+            with self._changed:
+                self._wanted = min(self._wanted, max(count, 1))
 
     def _end(self) -> None:
         with self._changed:

@@ -442,6 +442,17 @@ def partition_hadoop_keys(parts: tuple[Vector, ...], start: int, count: int, /) 
 
 def has_awaitable(values: list[Any], /) -> bool: ...
 
+# objects/sizes.c
+
+def sample_sizes(records: list[Any] | Vector, /) -> tuple[int, int]:
+    """About the bytes of the first record, and those that the rest add to it."""
+
+def shape_bytes(records: list[Any] | Vector, /) -> int:
+    """About the bytes that a vector takes however few rows it has: its columns, or dicts' keys."""
+
+def is_typed(records: list[Any] | Vector, /) -> bool:
+    """Whether this is a vector with no mixed column."""
+
 # objects/nesting.c
 
 def any_deeper(values: list[Any], levels: int, /) -> bool:

@@ -11,7 +11,7 @@ from functools import partial
 from flowmr.batch import POSITION_BITS, Batch, Records
 from flowmr.config.options import Options
 from flowmr.errors import StepError
-from flowmr.kernels._native import FirstRows, Vector, count_from
+from flowmr.kernels._native import FirstRows, Vector, count_from, is_typed, shape_bytes
 from flowmr.operators.aggregate.hash_aggregate import TableCombiner, TableReducer
 from flowmr.operators.calls.caller import Caller
 from flowmr.operators.calls.describe import describe_function
@@ -21,7 +21,7 @@ from flowmr.operators.keys.key_columns import check_keys, kernel_keys, new_key_t
 from flowmr.operators.keys.pairs import keys_of, make_pairs, values_of
 from flowmr.operators.keys.partitioner import ByKey
 from flowmr.operators.memory.budget import estimate_bytes
-from flowmr.operators.records import coalesce, take, vectorise
+from flowmr.operators.records import coalesce, compact, take, vectorise
 from flowmr.structs import struct
 
 # Ranks are 64-bit, which leaves room for this many splits. Only an endless flow has more.
@@ -89,13 +89,12 @@ class _FirstPairs:
         assert isinstance(ranks, Vector)
         if not (rows := self._first_rows.offer(groups, ranks)):
             return
-        firsts = take(pairs, rows)
-        if isinstance(firsts, Vector):
-            self._kept.append(firsts.compact())
-            self._native_bytes += estimate_bytes(firsts)
+        self._kept.append(firsts := compact(take(pairs, rows)))
+        nbytes = estimate_bytes(firsts) + shape_bytes(firsts)
+        if is_typed(firsts):
+            self._native_bytes += nbytes
         else:
-            self._kept.append(firsts)
-            self._python_bytes += estimate_bytes(firsts)
+            self._python_bytes += nbytes
 
     def _current_firsts(self) -> Iterator[Records]:
         start = 0

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from typing import Protocol
 
 from flowmr.batch import Batch
+from flowmr.batch_limits import split_batch
 from flowmr.operators.context import Context
 from flowmr.operators.keys.partitioner import ByKey
 from flowmr.operators.memory.budget import MemoryReservation
@@ -63,7 +64,8 @@ class _BudgetedTable:
     def _replace_table(self, contents: Iterator[Batch]) -> Iterator[Batch]:
         """Start a new table, and give the old one's `contents`."""
         self._table = self._new_table()
-        yield from contents
+        for batch in contents:
+            yield from split_batch(batch)
         self._reservation.clear()
 
 
@@ -134,7 +136,8 @@ class TableReducer(_BudgetedTable):
     def save(self) -> Iterator[Batch]:
         for partition in self._partitions:
             yield from partition
-        yield from self._table.pairs()
+        for batch in self._table.pairs():
+            yield from split_batch(batch)
 
     def _can_partition(self) -> bool:
         if self._depth and sum(self._table.memory_use()) < _SMALLEST_PARTITION:

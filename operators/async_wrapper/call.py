@@ -16,6 +16,7 @@ from time import perf_counter
 from typing import Any
 
 from flowmr.batch import Batch
+from flowmr.batch_limits import TARGET_BATCH_BYTES, extra_bytes
 from flowmr.operators.async_iterators import closed_after
 from flowmr.operators.async_wrapper.limits import CallLimits
 from flowmr.operators.async_wrapper.thread_pool import CallThread, ThreadPool, try_call
@@ -93,6 +94,10 @@ class AsyncCall:
         """Whether its records may be taken before it ends."""
         return self._async_caller.flattens and not self._async_caller.caller.skipping
 
+    @property
+    def _is_far_ahead(self) -> bool:
+        return len(self.result) >= MAX_SLICE_ROWS or extra_bytes(self.result) > TARGET_BATCH_BYTES
+
     def take(self) -> Any:
         """The result, or the records so far."""
         result, self.result = self.result, []
@@ -138,9 +143,10 @@ class AsyncCall:
         async with closed_after(aiter(iterable)) as records:
             async for record in records:
                 self.result.append(record)
-                if len(self.result) == 1:
+                count = len(self.result)
+                if count == 1:
                     self._on_progress(self)
-                elif len(self.result) % MAX_SLICE_ROWS == 0:
+                elif count % MAX_SLICE_ROWS == 0 or (count.bit_count() == 1 and self._is_far_ahead):
                     await self._pause()
 
     async def _drain(self, iterable: Iterable[Any], thread: CallThread | None) -> None:
@@ -153,13 +159,13 @@ class AsyncCall:
             self.result += records
             if self.error is not None or len(records) < size:
                 return
-            sizer.adjust(size, perf_counter() - started)
+            sizer.adjust(size, perf_counter() - started, extra_bytes(records))
             self._on_progress(self)
             await self._pause()
 
     async def _pause(self) -> None:
         """Yield to the loop; and if many records are unread, wait until they are taken."""
-        if not self.is_streamed or len(self.result) < MAX_SLICE_ROWS:
+        if not self.is_streamed or not self._is_far_ahead:
             await asyncio.sleep(0)
             return
         slots = self._async_caller.limits.slots

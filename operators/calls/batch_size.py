@@ -3,6 +3,8 @@
 Such a *slice* of a batch is short enough to keep the worker responsive, and to stay in the cache.
 """
 
+from flowmr.batch_limits import TARGET_BATCH_BYTES, count_fitting
+
 # A slice should take about this long. The async wrapper yields to the event loop as often.
 SLICE_SECONDS = 0.01
 
@@ -20,9 +22,11 @@ class BatchSizer:
         self.size = 1
         self._max_size = max_size
 
-    def adjust(self, records: int, seconds: float) -> None:
-        """Choose the next size from how long the last slice took."""
+    def adjust(self, records: int, seconds: float, nbytes: int = 0) -> None:
+        """Choose the next size from the last slice's time, and the `extra_bytes` that it made."""
         if seconds > 2 * SLICE_SECONDS:
             self.size = max(1, int(records * SLICE_SECONDS / seconds))
         elif seconds < SLICE_SECONDS and records >= self.size:
             self.size = min(2 * self.size, self._max_size)
+        if nbytes * self.size > records * TARGET_BATCH_BYTES > 0:
+            self.size = count_fitting(records, nbytes)

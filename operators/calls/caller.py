@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Coroutine, Iterator
+from contextlib import suppress
 from dataclasses import field
 from functools import cache, cached_property
 from itertools import pairwise
@@ -15,7 +16,7 @@ from flowmr.compiler.result import NativeResult
 from flowmr.compiler.vector.aliases import count_mutable
 from flowmr.kernels._native import Vector
 from flowmr.operators.calls.function import Function, Label
-from flowmr.operators.calls.native_path import NativePath, ResultUse, compile_frozen
+from flowmr.operators.calls.native_path import BatchTooLarge, NativePath, ResultUse, compile_frozen
 from flowmr.operators.calls.speculation import give_up_if_speculative
 from flowmr.operators.context import Context
 from flowmr.operators.records import concat, objects, take, vectorise
@@ -96,16 +97,21 @@ class Caller:
             yield from self._call_on_objects(batch, arguments)
             return
         with self.native_path.choose(batch) as way:
-            is_trial = not self.native_path.choice.is_settled
-            if way or not (slices := self.call_natively(batch, arguments)):
+            is_trial, slices = not self.native_path.choice.is_settled, None
+            if not way:
+                with suppress(BatchTooLarge):
+                    slices = self.call_natively(batch, arguments)
+            if not slices:
                 self.native_path.count_python_calls(len(batch), is_trial)
-                slices = self._call_on_objects(batch, arguments)
-            yield from slices
+            yield from slices or self._call_on_objects(batch, arguments)
 
     def call_natively(
         self, batch: Batch, arguments: Callable[[Batch], Records]
     ) -> Iterator[CallResults] | None:
-        """As `call_in_slices`, but None unless the arguments fit in a vector."""
+        """As `call_in_slices`, but None unless the arguments fit in a vector.
+
+        It raises `BatchTooLarge` before it gives anything.
+        """
         assert self.native_path
         records = vectorise(batch.records)
         columnar = batch if records is batch.records else batch.derive(records)

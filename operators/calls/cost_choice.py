@@ -42,8 +42,8 @@ class CostChoice:
         """Whether `best` has been measured, and no trial is due."""
         return self._next_trial is not None and thread_time() < self._next_trial
 
-    def shorten_warm_up(self) -> None:
-        self._warm_up_rows = _SHORT_WARM_UP_ROWS
+    def shorten_warm_up(self, rows: int = _SHORT_WARM_UP_ROWS) -> None:
+        self._warm_up_rows = min(self._warm_up_rows, rows)
 
     @contextmanager
     def choose(self, rows: int) -> Iterator[int]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from enum import Enum, auto
@@ -9,9 +10,10 @@ from time import perf_counter
 from typing import Any
 
 from flowmr.batch import Batch, Records
+from flowmr.batch_limits import count_fitting, extra_bytes
 from flowmr.compiler.ir.tree import NotCompilable
 from flowmr.compiler.native_function import NativeFunction, compile_native, compile_with_stand_ins
-from flowmr.compiler.result import NativeResult, order_with
+from flowmr.compiler.result import BATCH_TOO_LARGE, NativeResult, order_with
 from flowmr.config.options import Options
 from flowmr.kernels._native import Vector
 from flowmr.operators.calls.cost_choice import CostChoice
@@ -29,8 +31,18 @@ PYTHON_TIMED = "to time Python against native"
 # most of its time goes in calls to Python.
 MANY_FALLBACKS = 0.1
 
+# A step that Python may well run faster is timed on slices of this many rows.
+_TRIAL_ROWS = 512
+# After a batch needs too much memory, batches have this many times fewer rows. After this many of
+# those, they have twice as many again.
+_SHRINK_FACTOR, _BATCHES_BEFORE_GROWING = 8, 32
+
 # `bool` of these types runs none of the user's code.
 _PLAIN_TRUTH_TYPES = {bool, int, float, str, type(None)}
+
+
+class BatchTooLarge(Exception):
+    """Native code gave up on a batch, to no effect. It must be given at most `max_rows` at once."""
 
 
 class ResultUse(Enum):
@@ -88,12 +100,23 @@ class NativePath:
         self._has_vector, self._python_may_be_faster = True, False
         self.ran_without_python = self.gave_mixed_column = False
         self._has_untimed_calls = bool(function.python_calls)
+        # Set once a batch has needed too much memory.
+        self._row_limit: int | None = None
+        self._batches_at_limit = 0
 
     @property
-    def needs_slices(self) -> bool:
-        """Whether Python may be about to win a trial, which whole batches would put off."""
-        is_open = self.choice.ways > 1 and not self.choice.is_settled
-        return is_open and (self._has_untimed_calls or self._python_may_be_faster)
+    def max_rows(self) -> int:
+        """The most rows to `evaluate` at once."""
+        return self._row_limit or sys.maxsize
+
+    @property
+    def slice_rows(self) -> int:
+        """The most rows to `choose` a way for. Whole batches would put off a trial."""
+        if self.choice.is_settled:
+            return sys.maxsize if self.choice.best and self._python_may_be_faster else self.max_rows
+        python_may_win = self._has_untimed_calls or self._python_may_be_faster
+        needs_trial = self.choice.ways > 1 and python_may_win
+        return min(self.max_rows, _TRIAL_ROWS) if needs_trial else self.max_rows
 
     def choose(self, batch: Batch) -> AbstractContextManager[int]:
         """The way to run this batch, which is 0 for natively. The block is timed."""
@@ -109,7 +132,7 @@ class NativePath:
     def evaluate(self, arguments: Vector) -> NativeResult:
         """The native results. The caller must `apply_increments` of those that it keeps."""
         started = perf_counter()
-        result, counters = self._run(arguments), self._counters
+        result, counters = self._run_or_shrink(arguments), self._counters
         is_mostly_python = 2 * result.python_seconds > perf_counter() - started
         counters.add_native_work(self._step, len(result.values))
         for reason, rows in result.reasons.items():
@@ -117,12 +140,25 @@ class NativePath:
         if result.python_seconds:
             counters.add_python_work(self._step, 0, result.python_seconds)
         falls_back_often = len(result.fallback_rows) > MANY_FALLBACKS * len(arguments)
-        self._python_may_be_faster = falls_back_often or is_mostly_python
+        self._python_may_be_faster = falls_back_often or is_mostly_python or bool(self._row_limit)
         self._has_untimed_calls = False
         if is_mostly_python:
             self.choice.shorten_warm_up()
         self.ran_without_python = not (result.fallback_rows or result.python_seconds)
         self.gave_mixed_column = result.values.kind == "mixed"
+        return result
+
+    def _run_or_shrink(self, arguments: Vector) -> NativeResult:
+        rows, result = len(arguments), self._run(arguments)
+        if BATCH_TOO_LARGE in result.reasons:
+            self._row_limit, self._batches_at_limit = max(1, rows // _SHRINK_FACTOR), 0
+            self.choice.shorten_warm_up(0)
+            if rows > 1:
+                raise BatchTooLarge
+        elif rows == self._row_limit:
+            self._batches_at_limit += 1
+            wanted = rows if self._batches_at_limit % _BATCHES_BEFORE_GROWING else 2 * rows
+            self._row_limit = min(wanted, count_fitting(rows, extra_bytes(result.values)))
         return result
 
     def apply_increments(self, result: NativeResult, arguments: Vector, kept: int) -> None:

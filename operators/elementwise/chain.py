@@ -14,13 +14,14 @@ from collections.abc import AsyncIterator, Iterator, Sequence
 from functools import partial
 
 from flowmr.batch import Batch
+from flowmr.batch_limits import split_batch
 from flowmr.kernels._native import Vector
 from flowmr.operators.async_wrapper.streams import wrap_operators
 from flowmr.operators.calls.batch_size import MAX_PYTHON_SLICE_ROWS, BatchSizer
 from flowmr.operators.calls.caller import CallResults, as_objects, discard_awaitables
 from flowmr.operators.calls.cost_choice import CostChoice
 from flowmr.operators.calls.fused_path import FusedPath
-from flowmr.operators.calls.native_path import NativePath
+from flowmr.operators.calls.native_path import BatchTooLarge, NativePath
 from flowmr.operators.calls.python_loop.loop import FailedCall, Handover, Loop, LoopStep
 from flowmr.operators.calls.python_loop.loop_source import MAX_FLAT_MAPS, StepShape, Verb
 from flowmr.operators.context import Context
@@ -43,8 +44,6 @@ _VERBS: dict[type, Verb] = {
 _MAX_LOOP_STEPS = 24
 # Each place where a loop could stop costs some batches in every trial.
 _MAX_NATIVE_STOPS = 4
-# A step that Python may well run faster is timed on slices of this many rows.
-_TRIAL_ROWS = 512
 
 
 class StepOpener:
@@ -119,19 +118,24 @@ class ChainLink:
         path = self._native_path
         if path is None:
             yield from self._run_uncompiled(batch)
-        elif isinstance(batch, Ahead):
-            yield from self._run_natively(batch.derive(batch.records))
-        else:
-            start = 0
-            while start < len(batch) - _TRIAL_ROWS and path.needs_slices:
-                part, start = batch.slice(start, start + _TRIAL_ROWS), start + _TRIAL_ROWS
-                try:
-                    yield from self._run_chosen_way(path, part)
-                except MustAwait as signal:
-                    begun, rest = signal.started.batch, batch.slice(start, len(batch))
+            return
+        start, is_chosen = 0, isinstance(batch, Ahead)
+        batch = batch.derive(batch.records) if is_chosen else batch
+        while start < len(batch):
+            rows = path.max_rows if is_chosen else path.slice_rows
+            part = batch.slice(start, min(start + rows, len(batch)))
+            try:
+                yield from (
+                    self._run_natively(part) if is_chosen else self._run_chosen_way(path, part)
+                )
+            except BatchTooLarge:
+                continue
+            except MustAwait as signal:
+                begun, rest = signal.started.batch, batch.slice(start + len(part), len(batch))
+                if rest:
                     signal.started.batch = begun.derive(begun.objects() + rest.objects())
-                    raise
-            yield from self._run_chosen_way(path, batch.slice(start, len(batch)))
+                raise
+            start += len(part)
 
     def _load_loop_step(self) -> LoopStep:
         if self._operator:
@@ -166,7 +170,10 @@ class ChainLink:
                 steps = [link._load_loop_step() for link in self.reach[:stop]]
                 self._fused_paths[stop] = FusedPath(steps, self._context.counters)
             if (lists := self._fused_paths[stop].run(batch.records)) is not None:
-                return iter([self._send_ahead(verbs.flatten_lists(batch, lists), stop, False)])
+                return (
+                    self._send_ahead(part, stop, False)
+                    for part in split_batch(verbs.flatten_lists(batch, lists))
+                )
         slices = operator.caller.call_natively(batch, operator.step.arguments)
         return operator.emit_all(slices) if slices else self._run_uncompiled(batch)
 

@@ -8,6 +8,7 @@ from itertools import filterfalse
 from typing import TYPE_CHECKING, Any
 
 from flowmr.batch import Batch, Records
+from flowmr.batch_limits import split_batch
 from flowmr.operators.calls.caller import CallResults
 from flowmr.operators.calls.on_error import DeadLetter, skip_record
 from flowmr.operators.context import Context
@@ -92,7 +93,7 @@ class FunctionOperator(Operator[Batch]):
         except Exception as error:
             failure = error
         else:
-            yield output
+            yield from split_batch(output)
             return
         if len(batch) == 1:
             self.skip_or_raise(failure, batch, 0)

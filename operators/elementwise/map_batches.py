@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from flowmr.batch import Batch, Records
+from flowmr.batch_limits import split_batch
 from flowmr.errors import ConfigError
 from flowmr.operators.calls.caller import Caller
 from flowmr.operators.calls.function import Function, Label
@@ -115,4 +116,4 @@ class _Chunker(Operator[Batch]):
 
 def _flatten(batch: Batch) -> Iterator[Batch]:
     """Each row holds the records that the function gave for a chunk."""
-    return map(Batch, filter(len, batch.objects()))
+    return (part for rows in batch.objects() if len(rows) for part in split_batch(Batch(rows)))

@@ -5,33 +5,33 @@ Groups that fit in memory run natively if they can. In Python, values and output
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from functools import cached_property
 from itertools import chain, islice
 from time import perf_counter
 from typing import Any
 
 from flowmr.batch import Batch, Records
+from flowmr.batch_limits import extra_bytes
 from flowmr.compiler.ir.tree import NotCompilable
 from flowmr.compiler.native_function import NativeFunction
 from flowmr.config.options import Options
 from flowmr.errors import FlowError
+from flowmr.kernels._native import Vector
 from flowmr.operators.calls.batch_size import BatchSizer
 from flowmr.operators.calls.caller import Caller
 from flowmr.operators.calls.describe import describe_compiled, describe_key
 from flowmr.operators.calls.function import Function
-from flowmr.operators.calls.native_path import NativePath, ResultUse, compile_for_use
+from flowmr.operators.calls.native_path import BatchTooLarge, NativePath, ResultUse, compile_for_use
 from flowmr.operators.calls.speculation import guard_calls
 from flowmr.operators.context import Context
 from flowmr.operators.group.group_by_key import Grouping
 from flowmr.operators.group.grouper import Grouper
 from flowmr.operators.group.groups import Groups, LongGroup
 from flowmr.operators.keys.pairs import make_pairs, values_of
-from flowmr.operators.memory.budget import estimate_bytes
 from flowmr.operators.records import objects, split_large
 from flowmr.structs import struct
 
-_BATCH_BYTES = 512 << 10
 # A group runs natively if its columns take no more than the budget divided by this. The machine
 # holds all of the group's values, and all of its output, in a form that is several times larger.
 _NATIVE_DIVISOR = 16
@@ -106,7 +106,7 @@ class _GroupCaller:
         self._native_bytes = context.memory // _NATIVE_DIVISOR
         # Each window has a reducer, so they share the compiled function, which changes nothing.
         self._native_path = context.cached(verb, lambda: _make_native_path(verb, context))
-        self._sizer, self._max_records = BatchSizer(), 1
+        self._sizer = BatchSizer()
 
     @cached_property
     def _function(self) -> Callable[..., Any]:
@@ -122,13 +122,25 @@ class _GroupCaller:
             if way or (vector := path.check_vector(pairs)) is None:
                 path.count_python_calls(len(pairs), not path.choice.is_settled)
             else:
-                result = path.evaluate(vector)
-                path.apply_increments(result, vector, len(vector))
-                if len(result.values):
-                    yield from split_large(result.values.flatten())
-                pairs = vector.take(result.fallback_rows)
+                pairs = yield from self._call_natively(path, vector)
             if len(pairs):
                 yield from self._rebatch(self._call_in_python(objects(pairs)))
+
+    def _call_natively(self, path: NativePath, pairs: Vector) -> Generator[Records, None, Vector]:
+        """Yields the output, and returns the pairs that are left for Python."""
+        start, left = 0, list[int]()
+        while start < len(pairs):
+            some = pairs.slice(start, min(start + path.max_rows, len(pairs)))
+            try:
+                result = path.evaluate(some)
+            except BatchTooLarge:
+                continue
+            path.apply_increments(result, some, len(some))
+            if len(result.values):
+                yield from split_large(result.values.flatten())
+            left += [start + row for row in result.fallback_rows]
+            start += len(some)
+        return pairs.take(left)
 
     def stream(self, group: LongGroup) -> Iterator[Records]:
         first: list[Records] = []
@@ -161,13 +173,12 @@ class _GroupCaller:
     def _rebatch(self, output: Iterator[Any]) -> Iterator[Records]:
         while True:
             started = perf_counter()
-            records = list(islice(output, min(self._sizer.size, self._max_records)))
+            records = list(islice(output, self._sizer.size))
             seconds = perf_counter() - started
             self._counters.add_python_work(str(self._label), 0, seconds)
             if not records:
                 return
-            self._sizer.adjust(len(records), seconds)
-            self._max_records = max(len(records) * _BATCH_BYTES // estimate_bytes(records), 1)
+            self._sizer.adjust(len(records), seconds, extra_bytes(records))
             yield records
 
     def _make_error(self, error: Exception, key: Any) -> FlowError:

@@ -10,21 +10,16 @@ from __future__ import annotations
 
 import mmap
 import sys
-from collections.abc import Collection, Iterator
-from enum import Enum
-from itertools import islice
-from typing import Any
 from weakref import WeakSet
 
 from flowmr.batch import Records
+from flowmr.kernels._native import is_typed, sample_sizes, shape_bytes
 from flowmr.operators.context import Context
 
 # The reservations may always hold the limit divided by this, whatever else fills the memory.
 _GUARANTEED_DIVISOR = 4
-_SAMPLE_SIZE = 8
-_MAX_DEPTH = 4
-_POINTER_BYTES = 8
-_ATOMS = frozenset({str, bytes, int, float, bool, type(None)})
+# A record has about this many copies in transit: read, queued, pickled, sent and unpickled.
+_COPIES_IN_TRANSIT = 6
 
 
 class MemoryBudget:
@@ -32,6 +27,8 @@ class MemoryBudget:
 
     def __init__(self, limit: int) -> None:
         self.limit = limit
+        # The largest mean size of the records in a batch that was kept.
+        self.record_bytes = 0
         self.reservations: WeakSet[MemoryReservation] = WeakSet()
         # A worker outlives its runs, so only growth since this run began counts.
         self._baseline = self._resident = resident_bytes()
@@ -43,6 +40,7 @@ class MemoryBudget:
 
     def used_bytes(self) -> int:
         declared = sum(reservation.native + reservation.python for reservation in self.reservations)
+        declared += _COPIES_IN_TRANSIT * self.record_bytes
         if any(reservation.python for reservation in self.reservations):
             return max(declared, self._resident - self._baseline)
         return declared
@@ -75,18 +73,20 @@ class MemoryReservation:
     def grow(self, records: Records) -> int:
         """Count records that are being kept. Gives their size in bytes."""
         nbytes = estimate_bytes(records)
-        if _holds_objects(records):
-            self.python += nbytes
-        else:
-            self.native += nbytes
+        self.budget.record_bytes = max(self.budget.record_bytes, nbytes // max(len(records), 1))
+        self._count(records, nbytes + shape_bytes(records))
         return nbytes
 
     def shrink(self, records: Records, nbytes: int) -> None:
         """Stop counting records that `grow` gave this size for."""
-        if _holds_objects(records):
-            self.python -= nbytes
+        self._count(records, -nbytes - shape_bytes(records))
+
+    def _count(self, records: Records, nbytes: int) -> None:
+        # A mixed column holds objects, and heap blocks that are partly empty.
+        if is_typed(records):
+            self.native += nbytes
         else:
-            self.native -= nbytes
+            self.python += nbytes
 
     def is_full(self) -> bool:
         """Whether to spill or flush now. This takes some microseconds, so ask once a batch."""
@@ -117,37 +117,5 @@ def resident_bytes() -> int:
 def estimate_bytes(records: Records) -> int:
     """The bytes that records take in memory: counted for a vector, sampled for objects."""
     if isinstance(records, list):
-        return _estimate_items(records, _MAX_DEPTH)
-    return records.nbytes + _estimate_items(records.opaque_objects(), _MAX_DEPTH)
-
-
-def _holds_objects(records: Records) -> bool:
-    return isinstance(records, list) or bool(records.opaque_objects())
-
-
-def _estimate_items(items: Collection[Any], depth: int) -> int:
-    if not items:
-        return 0
-    sizes = [_estimate_object(item, depth) for item in _sample(items)]
-    return len(items) * (_POINTER_BYTES + sum(sizes) // len(sizes))
-
-
-def _sample(items: Collection[Any]) -> Iterator[Any]:
-    if isinstance(items, list | tuple):
-        # An odd stride does not fall into step with records that alternate.
-        return iter(items[:: len(items) // _SAMPLE_SIZE | 1])
-    return islice(items, _SAMPLE_SIZE)
-
-
-def _estimate_object(value: Any, depth: int) -> int:
-    own = sys.getsizeof(value, 0)
-    if type(value) in _ATOMS or not depth:
-        return own
-    if isinstance(value, Enum | type):
-        return 0  # Every record refers to the same one.
-    if isinstance(value, list | tuple | set | frozenset):
-        return own + _estimate_items(value, depth - 1)
-    fields = value if isinstance(value, dict) else getattr(value, "__dict__", None)
-    if isinstance(fields, dict):
-        return own + _estimate_items(fields.values(), depth - 1)
-    return own
+        return sum(sample_sizes(records))
+    return records.nbytes + sum(sample_sizes(records.opaque_objects()))

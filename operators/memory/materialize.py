@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, Protocol
 
 from flowmr import pickling
 from flowmr.batch import Batch, Records
+from flowmr.batch_limits import MAX_BATCH_BYTES
 from flowmr.config.options import Options
 from flowmr.operators.calls.function import Label
 from flowmr.operators.context import Context
@@ -145,6 +146,8 @@ class _KeySample:
         return keys
 
     def _is_too_large(self) -> bool:
+        if self._nbytes > MAX_BATCH_BYTES:
+            return len(self._rows) > 1
         return len(self._rows) > (
             _MIN_SAMPLE_ROWS if self._nbytes > _SAMPLE_BYTES else self._max_rows
         )

@@ -21,6 +21,8 @@ _FAN_IN = 64
 _SMALLEST_BLOCK, _LARGEST_BLOCK = 16 << 10, 512 << 10
 # A merge may use the budget divided by this. For each run it holds two blocks, and a sorted copy.
 _MERGE_DIVISOR = 4
+# Each block repeats its columns, or its dicts' keys. So it is at least this many times their size.
+_BLOCK_PER_SHAPE = 2
 _BLOCKS_READ_AHEAD = 2
 _BLOCKS_RESERVED = 2 * _BLOCKS_READ_AHEAD
 # What sorting needs for each row, beyond the row: the joined columns, and two arrays of entries.
@@ -49,6 +51,8 @@ class Sorter:
 
     def add(self, rows: SortRows) -> None:
         rows = self._copy_for_sorting(rows)
+        self._block_bytes = max(self._block_bytes, _BLOCK_PER_SHAPE * rows.shape_bytes())
+        self._largest_block = max(self._largest_block, self._block_bytes)
         self._unsorted[_shapes(rows)].append(rows)
         for column in rows.columns:
             self._reservation.grow(column)
@@ -92,7 +96,7 @@ class Sorter:
         return min(max(room // (self._largest_block * _BLOCKS_RESERVED), 2), _FAN_IN)
 
     def _merge_runs(self, count: int) -> Iterator[SortRows]:
-        self._reservation.native = count * self._block_bytes * _BLOCKS_RESERVED
+        self._reservation.native = count * self._largest_block * _BLOCKS_RESERVED
         return self._merge([self._runs.popleft().drain() for _ in range(count)])
 
     def _sort_in_memory(self) -> Iterator[SortRows]:

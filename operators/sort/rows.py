@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 from flowmr.batch import Records
-from flowmr.kernels._native import Vector, count_from, is_sort_key
+from flowmr.kernels._native import Vector, count_from, is_sort_key, shape_bytes
 from flowmr.operators.memory.budget import estimate_bytes
 from flowmr.operators.records import compact, concat, cut, objects, take, vectorise
 
@@ -61,6 +61,9 @@ class SortRows:
 
     def estimate_bytes(self) -> int:
         return sum(map(estimate_bytes, self.columns))
+
+    def shape_bytes(self) -> int:
+        return sum(map(shape_bytes, self.columns))
 
     def native_columns(self) -> tuple[Vector, Vector] | None:
         """The keys and the ranks, if the kernels can order them."""

@@ -407,7 +407,7 @@ def test_a_row_that_outgrows_the_machine_falls_back(source):
 
 def test_a_batchs_results_are_bounded():
     result = run("def f(n):\n while n: return 'x' * n", [20 << 20] * 40)
-    assert 0 < len(result.values) < 20 and result.fallback_rows == [*range(len(result.values), 40)]
+    assert result.reasons == {"its results need too much memory": 40}
 
 
 @pytest.mark.parametrize(

@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import AsyncIterator, Hashable
 
 from flowmr.batch import Batch
+from flowmr.batch_limits import MAX_BATCH_BYTES
 from flowmr.block import Block
 from flowmr.channels.queue import Receiver, Sender
 from flowmr.channels.router import Router
+from flowmr.kernels._native import sample_sizes
 from flowmr.operators.context import Context
 from flowmr.runtime.meters import ActorId, Meters, Stopwatch
 from flowmr.runtime.task_scope import TaskScope
@@ -58,7 +60,8 @@ class BatchSender:
             by_size = self.sender.capacity * len(block.data) // _CHANNEL_BYTES
             self.sender.push(block, max(block.count, by_size))
         else:
-            self.sender.push(batch, len(batch))
+            by_size = self.sender.capacity * sum(sample_sizes(batch.records)) // MAX_BATCH_BYTES
+            self.sender.push(batch, max(len(batch), by_size))
 
 
 async def receive_batches(

@@ -6,9 +6,11 @@ import asyncio
 from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 from functools import partial
+from itertools import chain
 from typing import Any, cast
 
 from flowmr.batch import POSITION_BITS, Batch
+from flowmr.batch_limits import split_batch
 from flowmr.block import Block
 from flowmr.channels.queue import Receiver, Sender, channel
 from flowmr.operators.protocols import Transform
@@ -34,10 +36,9 @@ async def run_reader(
 
 async def _read(batches: Iterator[Batch], output: BatchSender, watch: Stopwatch) -> None:
     try:
-        for batch in batches:
-            if batch:
-                watch.count(batch)
-                await output.send(batch, watch)
+        for batch in chain.from_iterable(map(split_batch, filter(None, batches))):
+            watch.count(batch)
+            await output.send(batch, watch)
     except asyncio.CancelledError as error:
         output.sender.fail(error)
         raise

@@ -1,7 +1,8 @@
 """Calling functions in Python: one loop takes each row through one step or several.
 
 The loop pauses after each *slice* of work, which is bounded in the rows that go in, and in the
-records that come out of each step that may give more or fewer than it takes.
+records that come out of each step that may give more or fewer than it takes. The bounds follow
+the time that the last slice took, and the bytes that it made.
 """
 
 from __future__ import annotations
@@ -13,6 +14,7 @@ from operator import length_hint
 from time import perf_counter
 from typing import Any, NamedTuple, NoReturn
 
+from flowmr.batch_limits import extra_bytes
 from flowmr.operators.calls.batch_size import BatchSizer
 from flowmr.operators.calls.python_loop.flat_map import Expansion, must_await_items, pull_items
 from flowmr.operators.calls.python_loop.loop_source import StepShape, compile_loop
@@ -72,6 +74,8 @@ class LoopSlice:
     handover: Handover | None = None
     # How often each step's function was called.
     calls: dict[int, int] = field(default_factory=dict)
+    # The bytes of a whole chunk of a `flat_map`'s items, which the later steps may make small.
+    chunk_bytes: int = 0
 
 
 class Loop:
@@ -100,13 +104,14 @@ class Loop:
 
     def _record_slice(self, part: LoopSlice, counts: Sequence[int], seconds: float) -> None:
         records, calls = part.stop - part.start, part.calls
-        self.steps[0].row_sizer.adjust(records, seconds)
+        nbytes = max(extra_bytes(part.records), part.chunk_bytes)
+        self.steps[0].row_sizer.adjust(records, seconds, nbytes)
         for number, step in enumerate(self.steps):
             if step.function:
                 calls[number] = records if number < part.steps_done else 0
             if not step.shape.is_one_to_one:
                 records = counts[number]
-                step.output_sizer.adjust(records, seconds)
+                step.output_sizer.adjust(records, seconds, nbytes)
         for number, step_seconds in self.timer.divide(seconds, calls).items():
             step = self.steps[number]
             if calls[number] or step_seconds:
@@ -219,9 +224,12 @@ class _Run:
                 self.must_pause = True
                 yield ()
             chunk = []
-        yield chunk
-        while not items.has_ended:
-            yield items.pull(self._sizes[step])
+        while True:
+            self._slice.chunk_bytes = max(self._slice.chunk_bytes, extra_bytes(chunk))
+            yield chunk
+            if items.has_ended:
+                break
+            chunk = items.pull(self._sizes[step])
         if items.error is not None:
             self.fail(step, record, items.error)
             yield ()

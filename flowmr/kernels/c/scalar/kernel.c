@@ -1,6 +1,8 @@
 /* The registry of scalar kernels: chooses one by its operands' kinds, and runs it. */
 #include "scalar/kernel.h"
 
+#include "vector/allowance.h"
+
 #define MAX_OPTIONAL_OPERANDS 3
 #define BUCKETS 256
 
@@ -33,7 +35,8 @@ int identity(KernelCall *call) {
 }
 
 int fall_back_on_error(KernelCall *call, Py_ssize_t row) {
-    if (!PyErr_ExceptionMatches(PyExc_Exception)) return -1;
+    if (!PyErr_ExceptionMatches(PyExc_Exception) || PyErr_ExceptionMatches(PyExc_MemoryError))
+        return -1;
     PyErr_Clear();
     fall_back(call, row);
     return 0;
@@ -171,10 +174,12 @@ static PyObject *run_kernel(PyObject *module, PyObject *const *args, Py_ssize_t 
         .variant = kernel->variant,
     };
     if (!call.operands) return PyErr_NoMemory();
+    buffer_allowance = output_allowance(call.length);
     if (prepare_operands(&call, kernel->signature, given) < 0 ||
         prepare_result(&call, kernel->signature) < 0 || kernel->run(&call) < 0) {
         Py_CLEAR(call.result);
     }
+    buffer_allowance = PY_SSIZE_T_MAX;
     for (Py_ssize_t i = 0; i < call.count; i++) Py_XDECREF(call.operands[i]);
     PyMem_Free(call.operands);
     return (PyObject *)call.result;

@@ -3,6 +3,7 @@
  * malloc gives large freed regions back to the system, so each batch would fault its pages in
  * again. Sizes are therefore rounded up to a few classes, and freed memory waits in a small pool.
  */
+#include "vector/allowance.h"
 #include "vector/vector.h"
 
 #define MIN_POOLED (4 << 10)
@@ -65,9 +66,12 @@ static void region_free(void *region, size_t size) {
     pooled_bytes += size;
 }
 
+_Thread_local Py_ssize_t buffer_allowance = PY_SSIZE_T_MAX;
+
 Buffer *buffer_new(Py_ssize_t size) {
-    char *data = size >= 0 && size < PY_SSIZE_T_MAX - PADDING ? region_new(size) : NULL;
+    char *data = size >= 0 && size < buffer_allowance - PADDING ? region_new(size) : NULL;
     if (!data) return (Buffer *)PyErr_NoMemory();
+    buffer_allowance -= size;
     Buffer *buffer = PyObject_New(Buffer, &BufferType);
     if (!buffer) {
         region_free(data, size);

@@ -1,6 +1,7 @@
 /* The `Machine` type, which runs a procedure on each row of a batch. */
 #include "machine/interpreter/machine.h"
 #include "value/conversion/aliases.h"
+#include "vector/allowance.h"
 #include "vector/builder.h"
 
 /* A row that needs more falls back, and so do the rest of its batch, which may well be like it. */
@@ -134,7 +135,11 @@ static bool has_aliases(const MapBatch *batch, Value result) {
 
 static int run_rows(Machine *machine, MapBatch *batch) {
     batch->increments = new_dict(&batch->output, TYPE_DICT, 0).dict;
+    /* The results' columns lower the heap's limit, and all else adds to its size. */
+    size_t least_room = OUTPUT_LIMIT - Py_MIN(output_allowance(batch->length), OUTPUT_LIMIT);
     for (; batch->row < batch->length; batch->row++) {
+        if (UNLIKELY(batch->output.size + least_room > batch->output.limit))
+            return PyErr_NoMemory(), -1;
         Value result;
         Outcome outcome = run_row_copying_if_needed(machine, batch, &result);
         bool is_aliased = false;
