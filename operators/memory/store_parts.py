@@ -17,7 +17,7 @@ _SMALLEST_WRITE = 32 << 10
 _WRITE_BYTES = 256 << 10
 # The driver hears of blocks once they hold this much, or have waited this long.
 _REPORT_BYTES = 16 << 20
-_REPORT_SECONDS = 0.1
+_REPORT_SECONDS = 0.5
 
 
 @dataclass(frozen=True)

@@ -28,13 +28,14 @@ class TransitFiles:
     def __init__(self, options: Options, quota: SpoolQuota, workers: int, eager: bool) -> None:
         self._quota, self._workers, self._eager = quota, workers, eager
         self._memory = options.memory // _MEMORY_DIVISOR
+        self.set_bytes = min(_SET_BYTES, max(self._memory // 2, 2))
         self._files: BlockFiles | None = None
         self._released: WeakSet[SharedFile] = WeakSet()
         self._written = 0
 
     def next_store(self) -> StoreParts:
         """For one task."""
-        if self._written >= min(_SET_BYTES, self._memory // 2) and not self._released:
+        if self._written >= self.set_bytes and not self._released:
             self.release()
         self._files = self._files or BlockFiles(self._quota.temp_dir, self._workers)
         return StoreParts(self._files.next_writer(self._memory, not self._eager), self._eager)

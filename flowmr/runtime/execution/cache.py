@@ -23,10 +23,11 @@ def fill_cache(
     budget: CacheBudget,
     fingerprint: Fingerprint | None,
 ) -> WorkStream:
+    eager = is_awaited(attempt, node)
+
     async def keep_blocks() -> BlockStream:
         state, options, name = attempt.state, attempt.options, f"{node.key}-cache"
         spool = state.spool(name, SpoolQuota(budget.room_for_one(options), options.temp_dir))
-        eager = is_awaited(attempt, node)
         stage = gather(attempt, f"{node.key}-relay", node.stage, works, spool, eager)
         async with aclosing(stage):
             async for event in stage:
@@ -39,7 +40,7 @@ def fill_cache(
             digest = fingerprint.of(node.logical) if fingerprint else None
             node.logical.fill(budget.keep(spool), digest)
 
-    return redistribute(attempt, node.key, keep_blocks())
+    return redistribute(attempt, node.key, keep_blocks(), eager)
 
 
 async def scan_cache(attempt: Attempt, node: CacheScanExec) -> WorkStream:

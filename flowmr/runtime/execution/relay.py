@@ -6,13 +6,12 @@ blocks. The driver puts their descriptions in order, and cuts those into splits.
 
 from __future__ import annotations
 
-from collections.abc import AsyncGenerator, Callable, Iterable, Iterator, Sequence
+from collections.abc import AsyncGenerator, Callable, Iterator, Sequence
 from contextlib import aclosing
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from flowmr.block import Block
-from flowmr.io.splits import MemorySplit
 from flowmr.operators.collect import Gather
 from flowmr.operators.memory.spool import BlockList, Spool
 from flowmr.operators.memory.store_parts import Note, StoreParts
@@ -20,6 +19,12 @@ from flowmr.operators.memory.stored_block import AnyBlock
 from flowmr.operators.memory.transit_files import TransitFiles
 from flowmr.runtime.checkpoint.progress import RelayProgress, StageProgress, StoreProgress
 from flowmr.runtime.driver.attempt import Attempt
+from flowmr.runtime.driver.block_splitter import (
+    STORED_BYTES,
+    BlockSplitter,
+    first_records,
+    skip_records,
+)
 from flowmr.runtime.driver.scheduler import StageScheduler
 from flowmr.runtime.driver.work import Barrier, SplitSizer, Work, WorkStream
 from flowmr.runtime.messages import ToDriver
@@ -29,10 +34,6 @@ if TYPE_CHECKING:
     from flowmr.planning.physical.nodes import Exec
 
 BlockStream: TypeAlias = AsyncGenerator[Sequence[AnyBlock] | Barrier, None]
-
-# The most records in a split, and the most bytes that are sent with it.
-_SPLIT_RECORDS = 1 << 20
-_SPLIT_BYTES = 2 << 20
 
 
 async def run_storing_stage(
@@ -81,14 +82,15 @@ def gather(
 
 def relay(attempt: Attempt, node: Exec, works: WorkStream, limit: int | None) -> WorkStream:
     """The records of `works` in new splits. Their stage is stopped after the first `limit`."""
+    eager = is_awaited(attempt, node)
+    files = TransitFiles(attempt.options, attempt.quota, attempt.workers.size, eager)
 
     async def pass_blocks() -> BlockStream:
-        key, workers = f"{node.key}-relay", attempt.workers.size
+        key = f"{node.key}-relay"
         progress = attempt.progress(StageProgress, key)
         left = limit if progress.left is None else progress.left
         if left == 0:
             return
-        files = TransitFiles(attempt.options, attempt.quota, workers, is_awaited(attempt, node))
         attempt.exits.callback(files.close)
         stage = run_storing_stage(attempt, key, node.stage, works, Gather(limit), files.next_store)
         async with aclosing(stage):
@@ -96,7 +98,7 @@ def relay(attempt: Attempt, node: Exec, works: WorkStream, limit: int | None) ->
                 if not isinstance(event, Barrier):
                     files.note_written(event)
                     if left is not None:
-                        event = list(_first_records(event, left))
+                        event = list(first_records(event, left))
                         left = progress.left = left - sum(block.count for block in event)
                         if left == 0:
                             break  # The stage is stopped before the last blocks are given.
@@ -106,22 +108,34 @@ def relay(attempt: Attempt, node: Exec, works: WorkStream, limit: int | None) ->
         files.release()
         yield event
 
-    return redistribute(attempt, node.key, pass_blocks())
+    return redistribute(attempt, node.key, pass_blocks(), eager, files.set_bytes // 2)
 
 
-async def redistribute(attempt: Attempt, key: str, blocks: BlockStream) -> WorkStream:
-    """Cut blocks into splits, as soon as they come."""
+async def redistribute(
+    attempt: Attempt,
+    key: str,
+    blocks: BlockStream,
+    eager: bool = True,
+    stored_bytes: int = STORED_BYTES,
+) -> WorkStream:
+    """Cut blocks into splits: as soon as they come if `eager`, or else when they fill one."""
     progress = attempt.progress(RelayProgress, key)
     sizer = SplitSizer(1, attempt.options.mappers, None)
+    splitter = BlockSplitter(sizer, progress.position, stored_bytes)
+
+    def issue(added: Sequence[AnyBlock], flush: bool) -> Iterator[Work]:
+        for split in splitter.add(added, flush):
+            progress.position += split.size
+            yield Work((split,), sizer=sizer)
+
     async with aclosing(blocks):
         async for event in blocks:
+            for work in issue([], True) if isinstance(event, Barrier) else issue(event, eager):
+                yield work
             if isinstance(event, Barrier):
                 yield event
-                continue
-            for pieces in _cut(iter(event), sizer):
-                split = MemorySplit(pieces, progress.position)
-                progress.position += split.size
-                yield Work((split,), sizer=sizer)
+    for work in issue([], True):
+        yield work
 
 
 async def store(
@@ -145,44 +159,10 @@ async def replay(attempt: Attempt, key: str, content: BlockList) -> WorkStream:
     """Stored records as work. Like a source, it lets epochs come between its splits."""
     progress, epochs = attempt.progress(RelayProgress, key), attempt.epochs
     sizer = SplitSizer(1, attempt.options.mappers, content.records, done=progress.position)
-    for pieces in _cut(_skip_records(content.blocks(), progress.position), sizer):
+    blocks = skip_records(content.blocks(), progress.position)
+    for split in BlockSplitter(sizer, progress.position).add(blocks, flush=True):
         if epochs.due():
             yield Barrier()
-        split = MemorySplit(pieces, progress.position)
         sizer.issued = progress.position = progress.position + split.size
         epochs.note_progress()
         yield Work((split,), sizer=sizer)
-
-
-def _cut(blocks: Iterator[AnyBlock], sizer: SplitSizer) -> Iterator[tuple[AnyBlock, ...]]:
-    """The blocks of each split, which is sized when it is asked for."""
-    upcoming = next(blocks, None)
-    while upcoming:
-        wanted, room, pieces = sizer.next_size(_SPLIT_RECORDS), _SPLIT_BYTES, list[AnyBlock]()
-        # A split holds the records of one partition, since some sinks write a file for each.
-        partition = upcoming.partition
-        while upcoming and wanted > 0 and room > 0 and upcoming.partition == partition:
-            if pieces and upcoming.count > wanted:
-                break
-            piece, rest = upcoming.cut(wanted)
-            pieces.append(piece)
-            wanted -= piece.count
-            room -= len(piece.data) if isinstance(piece, Block) else 0
-            upcoming = rest or next(blocks, None)
-        yield tuple(pieces)
-
-
-def _first_records(blocks: Iterable[AnyBlock], count: int) -> Iterator[AnyBlock]:
-    for block in blocks:
-        if count > 0:
-            yield block.cut(count)[0]
-        count -= block.count
-
-
-def _skip_records(blocks: Iterable[AnyBlock], count: int) -> Iterator[AnyBlock]:
-    for block in blocks:
-        if count <= 0:
-            yield block
-        elif rest := block.cut(count)[1]:
-            yield rest
-        count -= block.count
