@@ -88,6 +88,15 @@ ALWAYS_INLINE void unpack_marks(Marks *marks) {
     }
 }
 
+/* Makes `text` the bytes from `from` up to `to`. The compiler vectorises stores to two fields only
+ * if they have one type. */
+ALWAYS_INLINE void store_view(Text *text, const char *start, uintptr_t from, uintptr_t to) {
+    typedef uintptr_t __attribute__((may_alias)) Field;
+    Field *fields = (Field *)text;
+    fields[0] = (uintptr_t)start + from;
+    fields[1] = to - from;
+}
+
 /* How many marks there are up to the byte after `row`, and on it. */
 ALWAYS_INLINE Py_ssize_t count_marks_through(const Marks *marks, Text row) {
     size_t offset = end_of(row) - marks->start;
@@ -114,9 +123,8 @@ ALWAYS_INLINE int split_at_byte(bool simd, Parts *parts, const Text *rows, Py_ss
     if (reserve_parts(parts, marks.count) < 0) return -1;
     Py_ssize_t earlier = parts->count;
     Text *texts = parts->texts + earlier;
-    for (Py_ssize_t i = 1; i < marks.count; i++) {
-        Py_ssize_t from = marks.offsets[i - 1] + (Py_ssize_t)1;
-        texts[i] = (Text){start + from, marks.offsets[i] - from};
+    for (Py_ssize_t i = 1, stop = marks.count; i < stop; i++) {
+        store_view(&texts[i], start, marks.offsets[i - 1] + (uintptr_t)1, marks.offsets[i]);
     }
     for (Py_ssize_t row = 0, first = 0; row < count; row++) {
         Py_ssize_t stop = count_marks_through(&marks, rows[row]);
@@ -148,8 +156,7 @@ ALWAYS_INLINE int split_at_spaces(bool simd, Parts *parts, const Text *rows, Py_
     if (reserve_parts(parts, words) < 0) return -1;
     Text *texts = parts->texts + earlier;
     for (Py_ssize_t i = 0; i < words; i++) {
-        Py_ssize_t from = marks.offsets[2 * i];
-        texts[i] = (Text){start + from, marks.offsets[2 * i + 1] - from};
+        store_view(&texts[i], start, marks.offsets[2 * i], marks.offsets[2 * i + 1]);
     }
     for (Py_ssize_t row = 0, first = 0; row < count; row++) {
         Py_ssize_t stop = count_marks_through(&marks, rows[row]) >> 1;
