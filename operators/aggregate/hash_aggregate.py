@@ -20,7 +20,7 @@ from flowmr.operators.memory.spill import Spill
 # A combiner first checks whether it is reducing its input when it holds this many keys.
 _KEYS_AT_FIRST_CHECK = 1 << 16
 # If it is not, this many times the rows that it has just combined bypass the table.
-_BYPASS_FACTOR = 8
+_BYPASS_FACTOR = 16
 _PARTITIONS = 16
 _MAX_DEPTH = 4
 # Dividing a partition that is smaller than this would save less than it costs.

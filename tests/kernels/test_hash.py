@@ -79,6 +79,12 @@ def test_ints_and_their_pairs_are_partitioned_as_their_encodings_are(simd):
         use_simd(True)
 
 
+def test_strs_of_any_size_are_partitioned_as_their_encodings_are():
+    keys = [("abcdefg" * 10_000)[:size] for size in (*range(300), 2**16 - 1, 2**16, 2**16 + 1)]
+    expected = ByKey(seed=5).partition_in_python(keys, 2**32 - 1)
+    assert partition_keys(Vector.from_list(keys), 2**32 - 1, 5).to_list() == expected
+
+
 @settings(max_examples=100, derandomize=True, deadline=None)
 @given(st.lists(columns(by_value=False), min_size=1, max_size=4))
 def test_equal_keys_match_whatever_form_they_come_in(batches):

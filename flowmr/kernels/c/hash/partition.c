@@ -22,13 +22,26 @@ ALWAYS_INLINE uint32_t finish(uint32_t hash, uint32_t last_bytes, uint32_t size)
     return hash ^ hash >> 16;
 }
 
-static inline uint32_t hash_encoding(uint32_t hash, Text text) {
+/* Finishes an encoding of `size` bytes, of which `text` is what `hash` has not absorbed. */
+ALWAYS_INLINE uint32_t hash_rest(uint32_t hash, Text text, uint32_t size) {
     Py_ssize_t at = 0;
     for (; at + 4 <= text.size; at += 4) hash = absorb(hash, load_word(text.data + at));
-    return finish(hash, load_word(text.data + at) & ((1u << 8 * (text.size - at)) - 1), text.size);
+    return finish(hash, load_word(text.data + at) & ((1u << 8 * (text.size - at)) - 1), size);
 }
 
-/* The encodings of ints and of their pairs have one layout, and need not be written out. */
+/* The encodings of strs, ints and pairs of ints have one layout, and need not be written out. */
+
+ALWAYS_INLINE uint32_t hash_text(uint32_t hash, Text text) {
+    uint32_t size = 2 + text.size, head = 's' | text.size << 8;
+    if (UNLIKELY(text.size >= LONG_SIZE)) {
+        hash = absorb(hash, 's' | LONG_SIZE << 8 | text.size << 16);
+        hash = absorb(hash, text.size >> 16);
+        size += 8, head = text.size >> 48;
+    }
+    head |= (load_word(text.data) & head_mask(Py_MIN(text.size, 2), 0)) << 16;
+    if (text.size < 2) return finish(hash, head, size);
+    return hash_rest(absorb(hash, head), (Text){text.data + 2, text.size - 2}, size);
+}
 
 ALWAYS_INLINE uint32_t hash_int(uint32_t hash, uint64_t value) {
     return finish(absorb(absorb(hash, 'i' | value << 8), value >> 24), value >> 56, 9);
@@ -71,7 +84,8 @@ static int partition_encodings(int64_t *partitions, Vector *keys, uint32_t count
         Py_ssize_t rows = Py_MIN(TILE_ROWS, keys->length - start);
         status = encode_tile(&tile, (PyObject *)keys, start, rows);
         for (Py_ssize_t i = 0; status == 0 && i < rows; i++) {
-            partitions[start + i] = to_partition(hash_encoding(seed, tile.rows[i]), count);
+            partitions[start + i] =
+                to_partition(hash_rest(seed, tile.rows[i], tile.rows[i].size), count);
         }
     }
     array_free(tile.data);
@@ -86,6 +100,10 @@ static Vector *partition_keys(PyObject *module, PyObject *args) {
     if (!partitions) return NULL;
     if (is_flat(keys, KIND_INT) || is_int_pair(keys)) {
         WITH_SIMD(partition_ints)(partitions->ints, keys, count, seed);
+    } else if (is_flat(keys, KIND_STR)) {
+        for (Py_ssize_t i = 0, length = keys->length; i < length; i++) {
+            partitions->ints[i] = to_partition(hash_text(seed, keys->texts[i]), count);
+        }
     } else if (partition_encodings(partitions->ints, keys, count, seed) < 0) {
         Py_CLEAR(partitions);
     }
