@@ -198,6 +198,8 @@ class KeyTable:
     def insert(self, keys: Vector | list[bytes], /) -> tuple[Vector, Vector]:
         """Each key's group, and the rows whose keys were new."""
 
+    def stored_keys(self, start: int, stop: int, max_bytes: int, /) -> Vector:
+        """Groups' keys, while they are all strs or all ints, until the text reaches `max_bytes`."""
     def find(self, keys: Vector | list[bytes], /) -> Vector:
         """Each key's group, or -1."""
 

@@ -82,6 +82,14 @@ ALWAYS_INLINE void guess_groups(const KeyTable *table, const Probes *tile, Py_ss
     }
 }
 
+/* Two cache lines, since even a short run of bytes often crosses one's end. If `key` is a wrong
+ * guess and not long, the address is harmless nonsense. */
+ALWAYS_INLINE void prefetch_long_bytes(const KeyTable *table, Key key) {
+    uintptr_t bytes = (uintptr_t)table->overflow + (key.second & BELOW_FORM);
+    __builtin_prefetch((void *)(bytes - 8));
+    __builtin_prefetch((void *)(bytes + 32));
+}
+
 /* Lists the rows whose guess is not proved right. That is all the long keys, since the words of a
  * stored one have its offset too. */
 static Py_ssize_t list_misses(const KeyTable *table, const Probes *tile, Py_ssize_t count,
@@ -92,7 +100,7 @@ static Py_ssize_t list_misses(const KeyTable *table, const Probes *tile, Py_ssiz
     for (Py_ssize_t i = 0; i < count; i++) {
         Key key = keys[groups[i]];
         if (UNLIKELY((key.first ^ tile->keys[i].first) | (key.second ^ tile->keys[i].second))) {
-            if (is_long(key)) __builtin_prefetch(table->overflow + (key.second & BELOW_FORM));
+            if (is_long(tile->keys[i])) prefetch_long_bytes(table, key);
             *next++ = i;
         }
     }
@@ -104,9 +112,8 @@ ALWAYS_INLINE bool matches(const KeyTable *table, Key stored, const Probes *tile
     if (stored.first != key.first) return false;
     if (!is_long(key)) return stored.second == key.second;
     if ((stored.second & ~BELOW_FORM) != key.second) return false;
-    const char *bytes = table->overflow + (stored.second & BELOW_FORM);
-    Text text = tile->texts[i];
-    return load_word(bytes - 8) == (uint64_t)text.size && same_bytes(bytes, text.data, text.size);
+    Text bytes = long_bytes(table, stored), text = tile->texts[i];
+    return bytes.size == text.size && same_bytes(bytes.data, text.data, text.size);
 }
 
 /* The slot that holds the key of probe `i`, or else the free one where it belongs. */

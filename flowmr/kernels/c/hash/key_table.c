@@ -16,6 +16,12 @@ static Vector *find(KeyTable *table, PyObject *keys) {
     return length < 0 ? NULL : look_up_keys(table, keys, length, NULL);
 }
 
+static Vector *stored_keys(KeyTable *table, PyObject *args) {
+    Py_ssize_t start, stop, max_bytes;
+    if (!PyArg_ParseTuple(args, "nnn", &start, &stop, &max_bytes)) return NULL;
+    return read_keys(table, start, stop, max_bytes);
+}
+
 static PyObject *table_new(PyTypeObject *type, PyObject *args, PyObject *keywords) {
     const char *seed;
     Py_ssize_t size;
@@ -84,13 +90,15 @@ static PyTypeObject KeyTableType = {
     .tp_new = table_new,
     .tp_dealloc = (destructor)table_dealloc,
     .tp_as_sequence = &(PySequenceMethods){.sq_length = (lenfunc)length},
-    .tp_methods = (PyMethodDef[]){
-        {"insert", (PyCFunction)insert, METH_O},
-        {"find", (PyCFunction)find, METH_O},
-        {"__reduce__", (PyCFunction)reduce, METH_NOARGS},
-        {"_map", (PyCFunction)map, METH_VARARGS | METH_CLASS},
-        {NULL},
-    },
+    .tp_methods =
+        (PyMethodDef[]){
+            {"insert", (PyCFunction)insert, METH_O},
+            {"find", (PyCFunction)find, METH_O},
+            {"stored_keys", (PyCFunction)stored_keys, METH_VARARGS},
+            {"__reduce__", (PyCFunction)reduce, METH_NOARGS},
+            {"_map", (PyCFunction)map, METH_VARARGS | METH_CLASS},
+            {NULL},
+        },
     .tp_getset = (PyGetSetDef[]){{"nbytes", (getter)get_nbytes}, {NULL}},
 };
 

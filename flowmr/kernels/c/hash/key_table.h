@@ -17,6 +17,12 @@ typedef struct {
 
 static inline size_t slot_count(Slots slots) { return (size_t)slots.mask + 1; }
 
+/* The whole of a long key that the table holds. */
+static inline Text long_bytes(const KeyTable *table, Key key) {
+    const char *size = table->overflow + (key.second & BELOW_FORM) - 8;
+    return (Text){size + 8, load_word(size)};
+}
+
 /* key_lookup.c */
 
 /* Makes room for `more` keys, at most TILE_ROWS. */
@@ -24,5 +30,11 @@ int reserve_keys(KeyTable *table, Py_ssize_t more);
 /* Each key's group, or -1. With `new_rows`, inserts new keys instead, and lists their rows there.
  */
 Vector *look_up_keys(KeyTable *table, PyObject *keys, Py_ssize_t length, Vector *new_rows);
+
+/* stored_keys.c */
+
+/* The keys of groups from `start` up to `stop`, for as long as they are all strs or all ints, and
+ * until their text reaches `max_bytes`. */
+Vector *read_keys(const KeyTable *table, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t max_bytes);
 
 #endif

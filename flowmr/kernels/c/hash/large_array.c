@@ -12,12 +12,20 @@
 #else
 #define MIN_MAPPED (256 << 10)
 #endif
-#define MIN_FOR_HUGE_PAGES (4 << 20)
+#define HUGE_PAGE (2 << 20)
+#define MIN_FOR_HUGE_PAGES (2 * HUGE_PAGE)
 
 /* Comes before each array, and holds the size of both. */
 typedef struct {
     _Alignas(16) size_t size;
 } ArrayHeader;
+
+/* Linux aligns a mapping for huge pages only if its size is a multiple of theirs. Otherwise, moving
+ * it to make it larger would break them into small ones. */
+static size_t size_with_header(size_t count, size_t item_size) {
+    size_t size = sizeof(ArrayHeader) + count * item_size;
+    return size < MIN_FOR_HUGE_PAGES ? size : (size + HUGE_PAGE - 1) / HUGE_PAGE * HUGE_PAGE;
+}
 
 static void *init_header(ArrayHeader *header, size_t size) {
     if (!header || header == MAP_FAILED) return PyErr_NoMemory();
@@ -30,7 +38,7 @@ static void *init_header(ArrayHeader *header, size_t size) {
 
 void *array_new(size_t count, size_t item_size) {
     if (count > PY_SSIZE_T_MAX / item_size) return PyErr_NoMemory();
-    size_t size = sizeof(ArrayHeader) + count * item_size;
+    size_t size = size_with_header(count, item_size);
     if (size < MIN_MAPPED) return init_header(PyMem_RawCalloc(size, 1), size);
     return init_header(mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0),
                        size);
@@ -49,9 +57,10 @@ void array_free(void *array) {
 static void *enlarge(void *array, size_t count, size_t item_size) {
     if (!array) return array_new(count, item_size);
     ArrayHeader *header = (ArrayHeader *)array - 1;
+    if (size_with_header(count, item_size) <= header->size) return array;
 #ifdef MREMAP_MAYMOVE
     if (header->size >= MIN_MAPPED) {
-        size_t size = sizeof(ArrayHeader) + count * item_size;
+        size_t size = size_with_header(count, item_size);
         return init_header(mremap(header, header->size, size, MREMAP_MAYMOVE), size);
     }
 #endif
