@@ -6,6 +6,7 @@ the job must take at least a thirteenth of its time.
 
 import json
 import operator
+import time
 from collections import namedtuple
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -129,6 +130,21 @@ def send_namedtuples(task: BenchmarkTask) -> AnswerRows:
     return [[fm.from_iterable(points).map(lambda point: point.x).sum()]]
 
 
+def run_twelve_flows(threads: int, task: BenchmarkTask) -> AnswerRows:
+    from concurrent.futures import ThreadPoolExecutor
+
+    def wait(n: int) -> int:
+        """Makes the actions overlap, and keeps them in Python, on the workers."""
+        time.sleep(0.01)
+        return n
+
+    def run(_: int) -> list[int]:
+        return [numbers(task).map(wait).sum()]
+
+    with ThreadPoolExecutor(threads) as pool:
+        return list(pool.map(run, range(12)))
+
+
 def case(
     name: str,
     title: str,
@@ -161,6 +177,7 @@ def wide_case(keys: int) -> Case:
 
 
 LONG_LINES, ARRAYS = Dataset("long-lines", write_long_lines), count_of(3000)
+IN_THREADS = flowmr(partial(run_twelve_flows, 12), parallelism="2")
 CASES = [
     wide_case(5000),
     wide_case(200),
@@ -197,5 +214,17 @@ CASES = [
         send_namedtuples,
         variant(send_namedtuples, chunk_size="16KB"),
         chunk_size="4KB",
+    ),
+    Case(
+        "limits-threads",
+        "twelve threads that each run a flow of ten records",
+        count_of(10),
+        IN_THREADS,
+        [
+            replace(
+                IN_THREADS, name="in turn", run=partial(run_twelve_flows, 1), speed=1, memory=1.5
+            )
+        ],
+        memory_limit=150 * MB,
     ),
 ]

@@ -56,7 +56,9 @@ class _Lease(ExitStack):
         self._pool, self._run = pool, run
         self._loop = asyncio.get_running_loop()
         self._died: asyncio.Future[WorkerDied] = self._loop.create_future()
-        self._clean = self._stalled = False
+        self._clean = False
+        # Until its workers are checked, none of the run's functions can be what holds up a worker.
+        self._checked = run == pool.owner
         self.callback(lambda: placement.release(pool, run, self._clean))
 
     def begin(self, spec: PoolSpec, options: Options, environment: Environment) -> bool:
@@ -74,16 +76,16 @@ class _Lease(ExitStack):
 
     async def check_workers(self) -> bool:
         """Whether those that other runs are using answer promptly, and hold no changed module."""
-        if self._run == self._pool.owner:
-            return True
-        asking = asyncio.ensure_future(self._note_modules())
-        try:
-            self._stalled = not await self._wait_for(asking, STALL_SECONDS)
-        finally:
-            asking.cancel()
-        if self._stalled:
-            self._pool.retired = True
-        return self._pool.is_usable()
+        if not self._checked:
+            asking = asyncio.ensure_future(self._note_modules())
+            try:
+                answered = await self._wait_for(asking, STALL_SECONDS)
+            finally:
+                asking.cancel()
+            if not answered:
+                self._pool.retired = True
+            self._checked = self._pool.is_usable()
+        return self._checked
 
     async def end(self, complete: bool) -> None:
         """Stop the run's actors and exit its resources. Only a `complete` run reports a failure."""
@@ -91,12 +93,14 @@ class _Lease(ExitStack):
         try:
             if await self._wait_for(finishing, None if complete else _INTERRUPT_SECONDS):
                 self._clean = _succeeded(finishing)
-            elif not self._stalled:
+            elif self._checked:
                 self._pool.interrupt(self._run)
                 await self._wait_for(finishing, _ABANDON_SECONDS)
         finally:
-            if not (_succeeded(finishing) or self._stalled or self._died.done()):
-                self._pool.abandon(self._run, self.workers.size)
+            if not _succeeded(finishing):
+                self._pool.retired = True
+                if self._checked and not self._died.done():
+                    self._pool.abandon(self._run, self.workers.size)
             finishing.cancel()
         if complete and not self._clean:
             raise (finishing.done() and finishing.exception()) or self._died.result()

@@ -147,7 +147,7 @@ class Pool:
 
     def abandon(self, run: int, workers: int) -> None:
         """Leave behind a function that will not stop, unless it keeps other runs from the GIL."""
-        self.retired = self.has_strays = True
+        self.has_strays = True
         if len(self.runs) > 1:
             self.interrupt(run)
             stalled = self.control.find_stalled(workers)
