@@ -50,7 +50,7 @@ def sharing(sent: SentTables) -> Iterator[None]:
 
 
 def find(digest: bytes, nbytes: int) -> Entry:
-    entry = _entries[digest] = _entries.pop(digest, None) or Entry(nbytes)
+    entry = _entries[digest] = _entries.pop(digest, Entry(nbytes))
     for oldest in list(_entries)[:-MAX_TABLES]:
         forget(oldest)
     return entry
