@@ -4,6 +4,9 @@ All of a driver's workers inherit one end of a socket. To ask for a file, a work
 there, which cannot mingle with another worker's, and with it a private socket that holds the
 file's token. A thread in the driver answers on that socket, so a busy event loop delays nobody.
 
+The last process to close a file frees its pages, which is slow for a large one. So the driver
+passes such a file to an idle process, the fork server, and closes it first.
+
 The fork server's client imports this module before any other, so it must import little.
 """
 
@@ -12,6 +15,7 @@ from __future__ import annotations
 import errno
 import io
 import os
+import sys
 import threading
 import weakref
 from contextlib import nullcontext, suppress
@@ -20,10 +24,13 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     # Imported where it is used, which a job without workers never reaches.
     import socket
+    from typing import IO
 
     from flowmr.operators.memory.shared_file import SharedFile
 
 _LONGEST_TOKEN = 64
+# The driver frees a smaller file itself.
+_LARGE_BYTES = 16 << 20
 
 # The files that this process has pickled or unpickled, by token.
 _files: weakref.WeakValueDictionary[bytes, SharedFile] = weakref.WeakValueDictionary()
@@ -34,15 +41,16 @@ os.register_at_fork(
 )
 # By process id, since a forked child has none of its parent's threads.
 _servers: dict[int, _Server] = {}
+# Sockets to the processes that are in `free_files`.
+_freers: list[weakref.ref[socket.socket]] = []
 # In a worker, the socket to its driver.
 _driver: socket.socket | None = None
 
 
 class _Server:
     def __init__(self) -> None:
-        import socket
 
-        self._requests, self.workers_end = socket.socketpair()
+        self._requests, self.workers_end = _socket_pair()
         # Reentrant, since a garbage collection may close a file at any time.
         self.lock = threading.RLock()
         self._thread: threading.Thread | None = None
@@ -65,12 +73,11 @@ class _Server:
                     self._answer(worker)
 
     def _answer(self, worker: socket.socket) -> None:
-        import socket
 
         token = worker.recv(_LONGEST_TOKEN)
         with self.lock:
             if file := _files.get(token):
-                socket.send_fds(worker, [b"."], [file.fileno()])
+                _send(worker, file.fileno())
 
 
 def workers_end() -> int:
@@ -114,7 +121,7 @@ def request(token: bytes) -> io.FileIO:
 
     descriptors: list[int] = []
     if _driver:
-        ours, theirs = socket.socketpair()
+        ours, theirs = _socket_pair()
         with ours:
             with theirs:
                 ours.sendall(token)
@@ -125,3 +132,57 @@ def request(token: bytes) -> io.FileIO:
         raise OSError(errno.ESTALE, "the driver has closed a shared file, or too many are open")
     os.set_inheritable(descriptors[0], False)
     return io.FileIO(descriptors[0], "r+")
+
+
+def add_freer(connection: socket.socket) -> None:
+    """Its other end calls `free_files`. It is used until this end is closed."""
+    _freers[:] = [weakref.ref(connection), *(each for each in _freers if each())]
+
+
+def close_file(file: IO[bytes]) -> None:
+    if _freers and not file.closed and os.fstat(file.fileno()).st_size >= _LARGE_BYTES:
+        for freer in filter(None, [each() for each in _freers]):
+            with suppress(OSError):
+                _send(freer, file.fileno())
+                file.close()
+                _send(freer)
+            if file.closed:
+                return
+    file.close()
+
+
+def free_files(connection: socket.socket) -> None:
+    """Close each file that the driver sends, once a bare byte says that the driver has closed it.
+
+    Returns when the driver's end closes.
+    """
+    import socket
+
+    connection.setblocking(True)
+    held: list[int] = []
+    with suppress(ConnectionError):
+        while (message := socket.recv_fds(connection, 1, 1))[0]:
+            held += message[1]
+            while held and not message[1]:
+                os.close(held.pop())
+
+
+def _socket_pair() -> tuple[socket.socket, socket.socket]:
+    """They block, whatever `socket.setdefaulttimeout` a script has called."""
+    import socket
+
+    pair = socket.socketpair()
+    for end in pair:
+        end.setblocking(True)
+    return pair
+
+
+def _send(connection: socket.socket, *descriptors: int) -> None:
+    """One byte, and any descriptors. `socket.send_fds` would drop the flags."""
+    import socket
+
+    # A finalizer may send, so it must never wait. And a script may have made SIGPIPE fatal.
+    flags = socket.MSG_DONTWAIT | getattr(socket, "MSG_NOSIGNAL", 0)
+    rights = (socket.SOL_SOCKET, socket.SCM_RIGHTS)
+    attached = [(*rights, each.to_bytes(4, sys.byteorder)) for each in descriptors]
+    connection.sendmsg([b"."], attached, flags)

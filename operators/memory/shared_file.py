@@ -112,7 +112,7 @@ class SharedFile:
             file_exchange.withdraw(self._token)
         file, self._file, self._open_file = self._file, None, None
         if file:
-            file.close()
+            file_exchange.close_file(file)
 
     def __reduce__(self) -> tuple[Any, ...]:
         if not self._token:
@@ -127,7 +127,7 @@ class SharedFile:
                 if not self._open_file:
                     raise OSError(errno.EBADF, "the file has been closed")
                 self._file = self._open_file()
-                weakref.finalize(self, self._file.close)
+                weakref.finalize(self, file_exchange.close_file, self._file)
             return self._file
 
 

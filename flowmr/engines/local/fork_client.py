@@ -8,7 +8,8 @@ code.
        └───── lifeline ───────┘
 
 The control socket carries one request for workers, and then an event as each starts or exits.
-Nothing is sent on the lifeline socket: when the driver's end closes, all the processes end.
+When the driver's end of the lifeline socket closes, all the processes end. Until then it carries
+only files for the fork server to free.
 """
 
 from __future__ import annotations
@@ -61,6 +62,7 @@ class ForkServer:
     def request_workers(self, controls: list[int], ring_bytes: int, mesh: list[int]) -> None:
         """Ask for a worker for each control socket, all on one mesh. It does not wait for them."""
         self._has_workers = True
+        file_exchange.add_freer(self._lifeline)
         send_request(self.control, (len(controls), ring_bytes, 0), [*controls, *mesh])
 
     def read_event(self) -> tuple[bool, int, int] | None:

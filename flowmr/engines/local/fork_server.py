@@ -102,7 +102,7 @@ def _forward_signal(workers: dict[int, int], number: int) -> None:
 
 
 def _kill_with_driver(lifeline: int, workers: dict[int, int]) -> None:
-    os.read(lifeline, 1)
+    file_exchange.free_files(socket.socket(fileno=lifeline))
     for pid in list(workers):
         _kill_group(pid)
 

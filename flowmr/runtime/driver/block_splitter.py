@@ -28,6 +28,7 @@ class BlockSplitter:
 
     def add(self, blocks: Iterable[AnyBlock], flush: bool) -> Iterator[MemorySplit]:
         """The splits that are then full. With `flush`, the rest too."""
+        wanted = self._wanted()
         for block in blocks:
             # A split holds the records of one partition, since some sinks write a file for each.
             while self._held and self._held[-1].partition != block.partition:
@@ -35,8 +36,9 @@ class BlockSplitter:
             self._held.append(block)
             self._records += block.count
             self._fill += self._share_of(block)
-            while self._held and (self._records >= self._wanted() or self._fill >= 1):
+            while self._held and (self._records >= wanted or self._fill >= 1):
                 yield self._take()
+                wanted = self._wanted()
         while flush and self._held:
             yield self._take()
 

@@ -1,10 +1,12 @@
 """A file that has no name is appended to, read and mapped by the driver and by its workers."""
 
+import fcntl
 import os
 import pickle
 import time
 
 import pytest
+from support.crashes import wait_until
 
 import flowmr as fm
 from flowmr.operators.memory.shared_file import SharedFile
@@ -64,3 +66,23 @@ def test_a_file_that_its_owner_has_closed_is_an_error(file):
     file.close()
     with pytest.raises(fm.StepError, match="has closed a shared file"):
         in_workers(lambda _: pickle.loads(handle).size, [0])
+
+
+def test_no_process_keeps_a_large_file_that_its_owner_has_dropped(tmp_path):
+    in_workers(abs, [0])
+    file = SharedFile.of((tmp_path / "large").open("w+b", buffering=0))
+    os.ftruncate(file.fileno(), 1 << 30)
+    # This lock lasts until the last copy of the descriptor is closed.
+    fcntl.flock(file.fileno(), fcntl.LOCK_EX)
+    assert in_workers(lambda handle: handle.size, [file]) == [1 << 30]
+    file.close()
+    with (tmp_path / "large").open() as other:
+        wait_until(lambda: is_unlocked(other))
+
+
+def is_unlocked(file):
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
