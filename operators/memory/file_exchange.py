@@ -7,7 +7,7 @@ file's token. A thread in the driver answers on that socket, so a busy event loo
 The last process to close a file frees its pages, which is slow for a large one. So the driver
 passes such a file to an idle process, the fork server, and closes it first.
 
-The fork server's client imports this module before any other, so it must import little.
+Every job imports this module, so it must import little.
 """
 
 from __future__ import annotations
@@ -49,7 +49,6 @@ _driver: socket.socket | None = None
 
 class _Server:
     def __init__(self) -> None:
-
         self._requests, self.workers_end = _socket_pair()
         # Reentrant, since a garbage collection may close a file at any time.
         self.lock = threading.RLock()
@@ -73,7 +72,6 @@ class _Server:
                     self._answer(worker)
 
     def _answer(self, worker: socket.socket) -> None:
-
         token = worker.recv(_LONGEST_TOKEN)
         with self.lock:
             if file := _files.get(token):
