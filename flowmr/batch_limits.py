@@ -14,7 +14,7 @@ from flowmr.kernels._native import sample_sizes
 
 MAX_BATCH_BYTES = 8 << 20
 # What a maker of records aims for, so that a batch is seldom cut again.
-TARGET_BATCH_BYTES = MAX_BATCH_BYTES // 2
+TARGET_BATCH_BYTES = MAX_BATCH_BYTES // 4
 
 
 def extra_bytes(records: Records) -> int:

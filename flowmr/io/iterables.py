@@ -5,7 +5,6 @@ from __future__ import annotations
 import threading
 from collections.abc import AsyncIterable, Collection, Iterable, Iterator
 from contextvars import ContextVar
-from copy import deepcopy
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
@@ -132,10 +131,20 @@ def _copy_repeated(items: list[Any]) -> list[Any]:
     """A pickle keeps `[row] * 3` as one object, but records must behave as separate copies."""
     if _IMMUTABLE.issuperset(map(type, items)) or len(set(map(id, items))) == len(items):
         return items
+    # The pickle of each item that has come twice, and None for those that have come once.
+    seen: dict[int, Block | None] = {}
+
+    def copy_if_seen(item: Any) -> Any:
+        if type(item) in _IMMUTABLE or id(item) not in seen:
+            seen[id(item)] = None
+            return item
+        block = seen[id(item)] = seen[id(item)] or Block.of(item)
+        return block.decode()
+
     try:
-        return [deepcopy(item) for item in items]
-    except Exception:
-        return items  # Pickling will say what is wrong.
+        return list(map(copy_if_seen, items))
+    except StepError:
+        return items  # Pickling the batch will say which record is wrong.
 
 
 class _CollectionCursor(_ItemCursor):

@@ -15,6 +15,7 @@ from time import perf_counter
 from typing import Any
 
 from flowmr.batch import Batch, Records
+from flowmr.batch_limits import extra_bytes
 from flowmr.kernels._native import MachineFold, Vector, count_from, fold_objects, rows_by_partition
 from flowmr.operators.aggregate.fold_function import FoldFunction
 from flowmr.operators.calls.native_path import MANY_FALLBACKS, NO_NATIVE_FOLD, NO_VECTOR
@@ -50,6 +51,10 @@ class Accumulators:
     @property
     def in_python(self) -> int:
         return self._machine.evicted_count if self._machine else len(self)
+
+    def estimate_bytes(self) -> int:
+        """The size of them all, on the machine or in Python."""
+        return self.nbytes + extra_bytes(self._objects)
 
     def sample(self, size: int) -> list[Any]:
         """The accumulators of the newest `size` groups, leaving out those on the machine."""
@@ -173,7 +178,7 @@ class GeneralFold:
 
     def pairs(self) -> Iterator[Records]:
         self.accumulators.collect()
-        for start, keys in self._keys.batches():
+        for start, keys in self._keys.batches(self.accumulators.estimate_bytes()):
             for rows, values in self.accumulators.get(start, start + len(keys)):
                 yield from split_large(make_pairs(take(keys, rows) if rows else keys, values))
 

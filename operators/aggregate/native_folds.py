@@ -38,5 +38,5 @@ class NativeFold:
         return True
 
     def pairs(self) -> Iterator[Records]:
-        for start, keys in self._keys.batches():
+        for start, keys in self._keys.batches(self._accumulator.nbytes):
             yield make_pairs(keys, self._accumulator.values(start, start + len(keys)))

@@ -7,10 +7,11 @@ from collections.abc import Iterator
 from itertools import chain
 
 from flowmr.batch import Records
+from flowmr.batch_limits import count_fitting
 from flowmr.kernels._native import Vector
 from flowmr.operators.keys.key_columns import KernelKeys, new_key_table
 from flowmr.operators.memory.budget import estimate_bytes
-from flowmr.operators.records import BATCH_BYTES, BATCH_ROWS, coalesce, compact, concat, take
+from flowmr.operators.records import BATCH_BYTES, BATCH_ROWS, coalesce, compact, concat, cut, take
 
 
 class GroupKeys:
@@ -47,11 +48,15 @@ class GroupKeys:
         """The key of each group."""
         return concat([*self._read_table(sys.maxsize, sys.maxsize), *self._keys])
 
-    def batches(self) -> Iterator[tuple[int, Records]]:
-        """All the keys in batches, each after the number of its first group."""
-        start = 0
+    def batches(self, value_bytes: int) -> Iterator[tuple[int, Records]]:
+        """All the keys in batches, each after the number of its first group.
+
+        A batch has room for its keys' share of `value_bytes`, the size of all the groups' values.
+        """
+        start, size = 0, count_fitting(len(self), value_bytes)
         for keys in chain(self._read_table(BATCH_ROWS, BATCH_BYTES), coalesce(self._keys)):
-            yield start, keys
+            for first in range(0, len(keys), size):
+                yield start + first, cut(keys, first, min(first + size, len(keys)))
             start += len(keys)
 
     def _read_table(self, max_rows: int, max_bytes: int) -> Iterator[Vector]:

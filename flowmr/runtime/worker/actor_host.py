@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import AsyncIterator, Hashable
 
 from flowmr.batch import Batch
-from flowmr.batch_limits import MAX_BATCH_BYTES
 from flowmr.block import Block
 from flowmr.channels.queue import Receiver, Sender
 from flowmr.channels.router import Router
@@ -14,7 +13,7 @@ from flowmr.operators.context import Context
 from flowmr.runtime.meters import ActorId, Meters, Stopwatch
 from flowmr.runtime.task_scope import TaskScope
 
-# A channel between processes holds no more bytes than this, even if that is few records.
+# A channel holds no more bytes than this, even if that is few records.
 _CHANNEL_BYTES = 2 << 20
 
 
@@ -55,13 +54,9 @@ class BatchSender:
         self.push(batch)
 
     def push(self, batch: Batch) -> None:
-        if self._encode:
-            block = Block.of(batch)
-            by_size = self.sender.capacity * len(block.data) // _CHANNEL_BYTES
-            self.sender.push(block, max(block.count, by_size))
-        else:
-            by_size = self.sender.capacity * sum(sample_sizes(batch.records)) // MAX_BATCH_BYTES
-            self.sender.push(batch, max(len(batch), by_size))
+        item = Block.of(batch) if self._encode else batch
+        nbytes = len(item.data) if isinstance(item, Block) else sum(sample_sizes(batch.records))
+        self.sender.push(item, max(len(batch), self.sender.capacity * nbytes // _CHANNEL_BYTES))
 
 
 async def receive_batches(
