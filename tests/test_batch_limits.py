@@ -15,6 +15,10 @@ from flowmr.batch_limits import MAX_BATCH_BYTES, extra_bytes, split_batch
 from flowmr.config.options import Options
 from flowmr.io.iterables import IterableSource
 from flowmr.kernels._native import Vector
+from flowmr.operators.calls.function import Label
+from flowmr.operators.context import Context
+from flowmr.operators.memory.budget import MemoryReservation
+from flowmr.operators.sort.exchange import SortBy
 
 KB, MB = 1 << 10, 1 << 20
 
@@ -156,3 +160,37 @@ def test_a_split_ends_early_when_records_become_large(kind):
     sizes = split_sizes(kind([b"", b""] + [os.urandom(MB)] * 200))
     assert sum(sizes) == 202
     assert max(sizes) <= 40
+
+
+@pytest.mark.parametrize("reverse", [False, True])
+@pytest.mark.parametrize("native", [False, True])
+def test_long_keys_are_sorted_although_only_their_starts_are_sampled(native, reverse):
+    lines = [f"{n % 3}".ljust(32 * KB) + "x" * (n * 7 % 5) for n in range(60)]
+    with fm.options(engine="inline", reducers=4, native=native):
+        found = fm.from_iterable(lines).sort_by(reverse=reverse).collect()
+    assert found == sorted(lines, reverse=reverse)
+
+
+def test_a_sorts_sample_of_large_keys_is_small():
+    context = Context(Options())
+    for make_key in (lambda n: bytes([n]) * MB, lambda n: (n, bytes(MB))):
+        store = SortBy(Label("sort_by")).materialize().reducer(context)
+        for rank in range(30):
+            store.add(Batch([(rank, make_key(rank))]))
+        assert 0 < len(pickle.dumps(store.summary().sample)) <= MAX_BATCH_BYTES + MB
+
+
+def test_a_reservation_counts_the_columns_of_wide_rows():
+    row = Vector.from_list([dict.fromkeys(map(str, range(1000)), 1)])
+    reservation = MemoryReservation(Context(Options()))
+    nbytes = reservation.grow(row)
+    assert reservation.native > 20 * nbytes
+    reservation.shrink(row, nbytes)
+    assert reservation.native == 0
+
+
+def test_a_record_that_is_repeated_is_a_copy_each_time():
+    row = {"seen": []}
+    flow = fm.from_iterable([row, 1, row, 1, row]).filter(lambda each: each != 1)
+    with fm.options(native=False):
+        assert flow.map(lambda r: r["seen"].append(0) or len(r["seen"])).collect() == [1, 1, 1]

@@ -25,6 +25,8 @@ _TOTAL_SAMPLE_ROWS = 8192
 _SAMPLE_ROWS_BOUNDS = 512, 4096
 _SAMPLE_BYTES = 2 << 20
 _MIN_SAMPLE_ROWS = 32
+# A prefix of a long key bounds a range as well. It is no row's key, so it has no row's rank.
+_MAX_KEY_LENGTH, _NO_RANK = 32 << 10, (1 << 63) - 1
 # A prime, so that the sample does not fall into step with records that alternate.
 _STRIDE_FACTOR = 7
 
@@ -107,6 +109,7 @@ class _SampledKey(NamedTuple):
     rank: int
     key: Any
     nbytes: int
+    is_prefix: bool
 
 
 class _KeySample:
@@ -129,14 +132,16 @@ class _KeySample:
         row = -first % self.stride
         while row < len(batch):
             key = self._key_of(batch.records[row])
-            self._rows.append(_SampledKey(first + row, key, estimate_bytes([key])))
+            if is_prefix := type(key) in (str, bytes) and len(key) > _MAX_KEY_LENGTH:
+                key = key[:_MAX_KEY_LENGTH]
+            self._rows.append(_SampledKey(first + row, key, estimate_bytes([key]), is_prefix))
             self._nbytes += self._rows[-1].nbytes
             if self._is_too_large():
                 self._thin()
             row += self.stride - (first + row) % self.stride
 
     def keys(self) -> list[tuple[int, Any]]:
-        keys = [(each.rank, each.key) for each in self._rows]
+        keys = [(_NO_RANK if each.is_prefix else each.rank, each.key) for each in self._rows]
         try:
             # The keys will be pickled for the driver. Try it here, so an error names the step.
             pickling.dumps(keys)

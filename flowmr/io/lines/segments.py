@@ -135,7 +135,8 @@ class SegmentReader:
                 memory = Buffer(min(max(size, 2 * filled), MAX_RECORD + 1))
                 memoryview(memory)[:filled] = text[:filled]
                 text = memoryview(memory)
-            count = self._stream.read_into(memoryview(memory)[filled:])
+            # Reading on to the end of a long record's buffer would copy much of the next one too.
+            count = self._stream.read_into(memoryview(memory)[filled : filled + size])
             if not count:
                 end = filled
                 break
