@@ -8,6 +8,7 @@ from __future__ import annotations
 from numbers import Integral
 from typing import Any, Generic, TypeVar
 
+from flowmr.api.early_start import start_fork_server
 from flowmr.errors import ConfigError, PlanError
 from flowmr.operators.calls.function import Function, Label
 from flowmr.operators.elementwise.function_step import FunctionStep
@@ -58,7 +59,10 @@ class FlowBase(Generic[T_co]):
 def bind(verb: str, function: object) -> tuple[Label, Function]:
     """A verb's label, and its function with the values that it captures now."""
     label = Label.here(verb, function)
-    return label, Function.bind(function, label)
+    frozen = Function.bind(function, label)
+    if frozen.is_async or not frozen.is_self_contained:
+        start_fork_server()
+    return label, frozen
 
 
 def bind_sync(verb: str, function: object) -> tuple[Label, Function]:

@@ -11,6 +11,7 @@ from flowmr.api.actions import Actions
 from flowmr.api.aio import Aio
 from flowmr.api.base import T_co, bind_optional, check_count, node_of
 from flowmr.api.elementwise import ElementVerbs
+from flowmr.api.iterable_source import from_iterable as from_iterable  # Pickles name it here.
 from flowmr.api.keyed import KeyedVerbs
 from flowmr.api.streams import StreamVerbs
 from flowmr.errors import PlanError
