@@ -94,7 +94,8 @@ class Function:
         """Freeze a Job, or anything else that holds functions."""
         try:
             pickled, tables, allows_stand_ins = capture.freeze(value)
-            is_contained = not tables and is_self_contained(value, SMALL_BYTES)
+            is_small = sum(len(table.read()) for table in tables) <= SMALL_BYTES
+            is_contained = is_small and is_self_contained(value, SMALL_BYTES)
             return cls(pickled, _is_async(value), is_contained, tables, allows_stand_ins)
         except Exception as error:
             name, part = capture.find_unpicklable(value)

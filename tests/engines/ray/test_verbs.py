@@ -71,6 +71,13 @@ def test_records_between_stages_do_not_reach_the_driver(monkeypatch):
     assert sum(len(block.data) for blocks in fetched for block in blocks) < 1_000
 
 
+def test_a_large_captured_table_reaches_the_nodes():
+    table = {n: str(n) for n in range(20_000)}
+    names = fm.from_iterable(range(100)).map(lambda n: (n, table[n]))
+    pairs = names.map(lambda pair: os.getpid() and (pair[0], table[int(pair[1]) + 1]))
+    assert pairs.join(fm.from_iterable([(7, "a")])).collect() == [(7, ("8", "a"))]
+
+
 def test_outputs_spill_and_keep_their_order():
     flow = fm.from_iterable(range(60)).flat_map(lambda n: [f"{n}-{i}" * 99 for i in range(2_000)])
     with fm.options(memory="32MB", mappers=1):

@@ -203,3 +203,11 @@ def test_it_runs_from_threads_and_inside_a_loop(worker_runs):
     with ThreadPoolExecutor(4) as threads:
         assert list(threads.map(lambda _: flow.collect(), range(8))) == [expected] * 8
     assert not worker_runs
+
+
+def test_a_captured_table_of_under_a_megabyte_needs_no_worker(worker_runs):
+    table = {n: -n for n in range(20_000)}
+    for value in (-1, 5):
+        table[1] = value
+        assert fm.from_iterable([1, 2]).map(lambda n: table[n]).collect() == [value, -2]
+    assert not worker_runs
