@@ -31,8 +31,8 @@ _names_given: set[str] = set()
 # Classes that were made here by unpickling, and those of them that have no attributes yet.
 _copies: WeakSet[type] = WeakSet()
 _empty_copies: WeakSet[type] = WeakSet()
-# flowmr's own classes that have been pickled by name. Every message holds some of them, and asking
-# cloudpickle again would take longer than pickling the message.
+# flowmr's own classes that have been pickled by name; neither they nor their instances need anything
+# special. Every message holds some, and asking again would take longer than pickling the message.
 _importable: set[type] = set()
 
 
@@ -62,7 +62,7 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
 
     def reducer_override(self, value: object) -> Any:
         kind = type(value)
-        if kind in self._plain_types or (isinstance(value, type) and value in _importable):
+        if kind in self._plain_types or (value if isinstance(value, type) else kind) in _importable:
             return NotImplemented
         if not callable(value):
             if isinstance(value, io.IOBase) and not isinstance(value, io.StringIO | io.BytesIO):
@@ -72,7 +72,8 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         recipe = super().reducer_override(value)
         if not isinstance(value, type):
             return recipe
-        if recipe is NotImplemented and str(value.__module__).startswith("flowmr."):
+        is_own = str(value.__module__).startswith("flowmr.") and not issubclass(value, io.IOBase)
+        if is_own and recipe is NotImplemented:
             _importable.add(value)
         if recipe is NotImplemented or len(recipe) < 6:
             return recipe

@@ -111,13 +111,19 @@ static PyObject *pack_cells(const Vector *v, Py_ssize_t count) {
     return packed;
 }
 
+/* Always the same object, so that a pickle of many columns names it once. Borrowed. */
+static PyObject *restorer(void) {
+    static PyObject *method;
+    if (!method) method = PyObject_GetAttrString((PyObject *)&VectorType, "_restore");
+    return method;
+}
+
 static PyObject *reduce_cells(const Vector *v) {
     PyObject *packed = pack_cells(v, stored_rows(v));
     if (!packed) return NULL;
     PyObject *reduction =
-        Py_BuildValue("N(iniiyyOOO)", PyObject_GetAttrString((PyObject *)&VectorType, "_restore"),
-                      (int)v->kind, v->length, (int)is_constant(v), 0, "", "",
-                      PyTuple_GET_ITEM(packed, 0), Py_None, PyTuple_GET_ITEM(packed, 1));
+        Py_BuildValue("O(iniiyyOOO)", restorer(), (int)v->kind, v->length, (int)is_constant(v), 0,
+                      "", "", PyTuple_GET_ITEM(packed, 0), Py_None, PyTuple_GET_ITEM(packed, 1));
     Py_DECREF(packed);
     return reduction;
 }
@@ -125,10 +131,9 @@ static PyObject *reduce_cells(const Vector *v) {
 PyObject *vector_reduce(Vector *v, PyObject *unused) {
     if (has_cells(v)) return reduce_cells(v);
     const char *nulls = v->null_buffer ? (const char *)v->nulls : "";
-    return Py_BuildValue(
-        "N(iniiy#NNNN)", PyObject_GetAttrString((PyObject *)&VectorType, "_restore"), (int)v->kind,
-        v->length, (int)is_constant(v), (int)v->ascii, nulls, v->null_buffer ? v->length : 0,
-        pack_numbers(v), pack_text(v), pack_children(v), pack_shape(v));
+    return Py_BuildValue("O(iniiy#NNNN)", restorer(), (int)v->kind, v->length, (int)is_constant(v),
+                         (int)v->ascii, nulls, v->null_buffer ? v->length : 0, pack_numbers(v),
+                         pack_text(v), pack_children(v), pack_shape(v));
 }
 
 static int damaged(void) {
