@@ -37,12 +37,14 @@ class Router:
         if receiver := self._receivers.pop(name, None):
             receiver.close()
 
-    def connect(self, peer: int, name: Hashable, capacity: int) -> Sender[Any]:
+    def connect(self, peer: int, name: Hashable, capacity: int, ends: bool = True) -> Sender[Any]:
+        """Unless it `ends` the stream, closing the sender sends nothing: the receiver must know."""
         number = self._connections = self._connections + 1
 
         def end(error: BaseException | None) -> None:
             del self._senders[number]
-            self.send(peer, ("end", name, error))
+            if ends:
+                self.send(peer, ("end", name, error))
 
         sender = self._senders[number] = Sender(
             capacity, lambda item: self.send(peer, ("item", name, (number, item))), end

@@ -31,7 +31,7 @@ _names_given: set[str] = set()
 # Classes that were made here by unpickling, and those of them that have no attributes yet.
 _copies: WeakSet[type] = WeakSet()
 _empty_copies: WeakSet[type] = WeakSet()
-# flowmr's own classes that have been pickled by name; neither they nor their instances need anything
+# flowmr's own classes that have been pickled by name. They and their instances need nothing
 # special. Every message holds some, and asking again would take longer than pickling the message.
 _importable: set[type] = set()
 

@@ -1,11 +1,13 @@
 """Splits that are not tied to one kind of source."""
 
 from collections.abc import Callable, Iterator
+from functools import cached_property
+from typing import Any
 
 from flowmr.batch import Batch
 from flowmr.io.protocols import Split
 from flowmr.operators.context import Context
-from flowmr.operators.memory.stored_block import AnyBlock
+from flowmr.operators.memory.stored_block import AnyBlock, StoredBlock
 from flowmr.pushdown import Pushdown
 from flowmr.structs import struct
 
@@ -17,9 +19,14 @@ class MemorySplit(Split):
     blocks: tuple[AnyBlock, ...]
     position: int = 0
 
-    @property
+    @cached_property
     def size(self) -> int:  # type: ignore[override]
         return sum(block.count for block in self.blocks)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A split names hundreds of blocks, and the driver pickles plain tuples many times faster.
+        rows = [each[:] if isinstance(each, StoredBlock) else each for each in self.blocks]
+        return _load_memory_split, (rows, self.position)
 
     def batches(self, context: Context, pushdown: Pushdown) -> Iterator[Batch]:
         position = self.position
@@ -29,6 +36,11 @@ class MemorySplit(Split):
 
     def __str__(self) -> str:
         return f"records {self.position + 1:,} to {self.position + self.size:,}"
+
+
+def _load_memory_split(rows: list[Any], position: int) -> MemorySplit:
+    blocks = (StoredBlock(*each) if isinstance(each, tuple) else each for each in rows)
+    return MemorySplit(tuple(blocks), position)
 
 
 @struct()

@@ -72,3 +72,10 @@ async def test_only_items_that_leave_their_node_are_copied(routers):
         (True, True),
         (True, False),
     ]
+
+
+async def test_a_sender_may_leave_it_to_the_receiver_to_end_the_stream(routers):
+    receiver = routers[0].listen("words")
+    await send_all(routers[1].connect(0, "words", 2, ends=False), ["call"])
+    await send_all(routers[2].connect(0, "words", 2), ["me"])
+    assert [word async for word in receiver] == ["call", "me"]

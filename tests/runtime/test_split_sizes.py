@@ -19,10 +19,10 @@ def test_splits_grow_to_a_fifth_of_a_second():
     assert sizer_at(1e6).next_size(CEILING) == pytest.approx(200_000, abs=1)
 
 
-def test_a_late_tiny_split_that_paid_for_starting_up_hardly_shrinks_them():
+def test_a_late_tiny_split_that_paid_for_starting_up_at_most_halves_them():
     sizer = sizer_at(1e6)
     sizer.observe(10, 0.005)
-    assert sizer.next_size(CEILING) > 190_000
+    assert sizer.next_size(CEILING) >= 99_999
 
 
 def test_one_slow_split_shrinks_them_at_once():

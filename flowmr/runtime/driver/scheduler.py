@@ -119,6 +119,8 @@ class StageScheduler:
                         await self._queue.join()
                     else:
                         await self._issue(work)
+                        if work.sizer and work.sizer.is_probing:
+                            await self._wait_for_mapper(work)  # The next split is sized then.
         except Exception as error:
             self._queue.put_nowait(error)
             self._fail_soon(error)

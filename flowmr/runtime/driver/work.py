@@ -19,9 +19,8 @@ _SPLIT_SECONDS = 0.2
 _SHORTEST_SECONDS = 0.02
 # A split is at most this many times as large as the last that was timed.
 _GROWTH = 16
-# A timing loses half its weight when this many more seconds have been timed. So a tiny split, whose
-# time is mostly that of starting up, does not undo what the large ones have shown.
-_HALF_LIFE_SECONDS = 0.05
+# About how many splits it takes each mapper to go from the first size to the full one.
+_PROBES = 4
 
 
 class SplitSizer:
@@ -37,13 +36,12 @@ class SplitSizer:
         self._size = max(1, min(first_size, total // (4 * mappers)) if total else first_size)
         # How much one mapper gets through in a second, going by the splits that were timed last.
         self.rate = 0.0
-        self._timed_size = self._timed_seconds = 0.0
         self._timed_splits = 0
 
     @property
     def is_probing(self) -> bool:
-        """Whether some mappers' first splits are untimed, so that later splits will be larger."""
-        return self._timed_splits < self._mappers
+        """Whether splits are still growing, so one that is cut early and queued is too small."""
+        return self._timed_splits < _PROBES * self._mappers
 
     def next_size(self, ceiling: int) -> int:
         size = self._size
@@ -55,12 +53,10 @@ class SplitSizer:
 
     def observe(self, size: int, seconds: float) -> None:
         self.done += size
-        seconds = max(seconds, 1e-6)
-        weight = 0.5 ** (seconds / _HALF_LIFE_SECONDS)
-        self._timed_size = self._timed_size * weight + size
-        self._timed_seconds = self._timed_seconds * weight + seconds
         self._timed_splits += 1
-        self.rate = self._timed_size / self._timed_seconds
+        rate = size / max(seconds, 1e-6)
+        # A short split's time may be mostly that of starting up, so it at most halves the rate.
+        self.rate = max(rate, self.rate / 2) if seconds < _SPLIT_SECONDS / 2 else rate
         ideal = int(self.rate * _SPLIT_SECONDS)
         self._size = max(1, min(ideal, max(self._size, size * _GROWTH)))
 

@@ -156,13 +156,13 @@ class Worker:
     ) -> None:
         outlet, host, context = self._get(task.outlet), self._host, self._context
         if isinstance(outlet, ToDriver):
-            driver = host.router.connect(context.workers, channel, DELIVERY_BYTES)
+            driver = host.router.connect(context.workers, channel, DELIVERY_BYTES, ends=False)
             try:
                 parts = outlet.collector(batches, context, task.partition)
                 parts = task.store(parts, task.partition) if task.store else parts
                 await deliver(parts, task.partition, driver, watch)
             finally:
-                driver.close()  # The call's reply tells the driver whether this is all.
+                driver.close()  # The call's reply ends the stream, and says if this is all.
             return
         key = task.outlet, task.mapper
         if key not in self._writers:
