@@ -36,7 +36,7 @@ Outcome check_interrupt(Run *run) {
     }
     PyObject *result = empty_function ? PyObject_CallNoArgs(empty_function) : NULL;
     Py_XDECREF(result);
-    return result ? DONE : ABANDONED;
+    return result ? check_deadline() : ABANDONED;
 }
 
 Outcome check_deadline(void) {
