@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import contextvars
-import operator
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -47,7 +46,12 @@ class SideThread:
     def submit(self, function: Callable[[], T]) -> Future[T]:
         """`call`, for a caller that blocks."""
         future: Future[T] = Future()
-        self._jobs.put(lambda: operator.call(*_attempt(future, function, ())))
+
+        def job() -> None:
+            setter, outcome = _attempt(future, function, ())
+            setter(outcome)
+
+        self._jobs.put(job)
         return future
 
     def shutdown(self) -> None:

@@ -67,8 +67,9 @@ class Materialize:
         return lambda batch, reducers: [(context.worker % reducers, batch)]
 
     def reducer(self, context: Context) -> MaterializingReducer:
-        sample = self.prepare and _KeySample(self.label, self.prepare.key_of, context.workers)
-        return _Materializer(context, sample)
+        if not self.prepare:
+            return _Materializer(context, None)
+        return _Materializer(context, _KeySample(self.label, self.prepare.key_of, context.workers))
 
     def explain(self, options: Options) -> str:
         return f"{self.label}  [held, to be {'sampled' if self.prepare else 'measured'}]"
