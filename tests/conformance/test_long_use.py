@@ -44,7 +44,7 @@ def test_a_result_and_a_cache_go_without_the_cycle_collector():
 
 
 def test_many_caches_share_the_memory():
-    caches = [fm.from_iterable([bytes(100_000)] * 8).cache() for _ in range(4)]
+    caches = [fm.from_iterable([bytes(100_000) for _ in range(8)]).cache() for _ in range(4)]
     spilled = []
     with fm.options(memory="8MB"):
         for cache in caches:
