@@ -35,6 +35,9 @@ if TYPE_CHECKING:
 
 BlockStream: TypeAlias = AsyncGenerator[Sequence[AnyBlock] | Barrier, None]
 
+# Stored records are first cut as if into this many splits for each mapper.
+_FIRST_SPLITS_PER_MAPPER = 64
+
 
 async def run_storing_stage(
     attempt: Attempt,
@@ -158,7 +161,11 @@ async def store(
 async def replay(attempt: Attempt, key: str, content: BlockList) -> WorkStream:
     """Stored records as work. Like a source, it lets epochs come between its splits."""
     progress, epochs = attempt.progress(RelayProgress, key), attempt.epochs
-    sizer = SplitSizer(1, attempt.options.mappers, content.records, done=progress.position)
+    total, mappers = content.records, attempt.options.mappers
+    # A caller or an epoch may wait for the first splits. If not, only their balance matters.
+    is_urgent = attempt.may_stop_early or attempt.options.checkpoint
+    first_size = 1 if is_urgent else total // (_FIRST_SPLITS_PER_MAPPER * mappers)
+    sizer = SplitSizer(first_size, mappers, total, done=progress.position)
     blocks = skip_records(content.blocks(), progress.position)
     for split in BlockSplitter(sizer, progress.position).add(blocks, flush=True):
         if epochs.due():
