@@ -39,6 +39,12 @@ def sort(lines: fm.Flow[str]) -> int:
     return lines.sort_by(lambda line: words(line)[1]).write_text("out/")
 
 
+def stored(lines: fm.Flow[str]) -> int:
+    """A cache that is used twice, and a relay. The rows are wide, so that workers write them."""
+    rows = lines.map(lambda line: " ".join(words(line)).ljust(400)).cache()
+    return rows.sample(0.5).union(rows).map(str.rstrip).write_text("out")
+
+
 class CountWords(fm.Job):
     async def map(self, inbox: fm.Inbox[str], out: fm.Outbox[tuple[str, int]]) -> None:
         async for lines in inbox.batches():
@@ -55,7 +61,7 @@ def job(lines: fm.Flow[str]) -> int:
     return lines.through(CountWords()).write_jsonl("out")
 
 
-JOBS = {"wordcount": wordcount, "join": join, "sort": sort, "job": job}
+JOBS = {"wordcount": wordcount, "join": join, "sort": sort, "stored": stored, "job": job}
 
 if __name__ == "__main__":
     # The jobs are small, so epochs are brought close together: kills must often fall within one.

@@ -99,11 +99,12 @@ class _ItemCursor(Cursor):
         starts = range(0, len(items), _BLOCK_RECORDS)
         try:
             pieces = (_copy_repeated(items[at : at + _BLOCK_RECORDS]) for at in starts)
-            split = MemorySplit(tuple(Block.of(Batch(piece)) for piece in pieces), self._taken)
+            blocks = tuple(Block.of(Batch(piece)) for piece in pieces)
         except StepError as error:
             raise InputError(f"from_iterable: {error}") from error.__cause__
+        split = MemorySplit(blocks, self._taken)
         self._taken += len(items)
-        fitting = self._count_fitting(items, sum(len(block.data) for block in split.blocks))
+        fitting = self._count_fitting(items, sum(len(block.data) for block in blocks))
         self.max_split_size = max(1, min(fitting, _MAX_RECORDS))
         return split
 
