@@ -115,7 +115,7 @@ CASES = [
         "three lambdas",
         TEXT,
         NATIVE,
-        [duckdb_query(SQL, speed=3), Program("polars", polars, needs="polars")],
+        [duckdb_query(SQL, speed=5), Program("polars", polars, needs="polars")],
     ),
     Case(
         "wordcount-small",
