@@ -4,15 +4,16 @@
  * keys, and the bytes of long keys. In one long loop, few of those cache misses would overlap.
  */
 #include "hash/key_table.h"
-#include "text/text.h"
 
 #define FIRST_SLOTS 2048
-/* A table with up to this many slots stays in cache anyway. It is kept so sparse that nearly every
- * row finds its key in the home slot. */
-#define SPARSE_SLOTS (1 << 18)
+/* A table with fewer slots than this stays in cache anyway. It grows when an eighth full, so that
+ * nearly every row finds its key in the home slot. A larger one grows when half full. */
+#define CACHED_SLOTS (1 << 19)
 #define MAX_SLOTS (UINT64_C(1) << 32)
 
-static bool is_sparse(Slots slots) { return slot_count(slots) <= SPARSE_SLOTS; }
+static bool is_sparse(const KeyTable *table) {
+    return (size_t)table->count <= slot_count(table->slots) / 4;
+}
 
 /* The first slot from `at` on that is free, or has this hash. */
 ALWAYS_INLINE uint32_t *next_candidate(Slots slots, uint32_t hash, uint32_t at) {
@@ -61,8 +62,8 @@ static int grow_slots(KeyTable *table) {
 }
 
 int reserve_keys(KeyTable *table, Py_ssize_t more) {
-    size_t needed = table->count + more;
-    size_t limit = slot_count(table->slots) / 8 * (is_sparse(table->slots) ? 2 : 4);
+    size_t needed = table->count + more, slots = slot_count(table->slots);
+    size_t limit = slots / (slots < CACHED_SLOTS ? 8 : 2);
     if (needed > limit && grow_slots(table) < 0) return -1;
     return reserve_items(&table->keys, &table->key_capacity, needed + 1, sizeof(Key));
 }
@@ -107,13 +108,23 @@ static Py_ssize_t list_misses(const KeyTable *table, const Probes *tile, Py_ssiz
     return next - misses;
 }
 
+/* For at least KEY_BYTES. Hashes have matched, so there is no gain in stopping at a difference. */
+ALWAYS_INLINE bool same_long_bytes(const char *a, const char *b, Py_ssize_t size) {
+    Py_ssize_t last = size - sizeof(Lanes);
+    Lanes differ = load_lanes(a + last) ^ load_lanes(b + last);
+    for (Py_ssize_t at = 0; at < last; at += sizeof(Lanes)) {
+        differ |= load_lanes(a + at) ^ load_lanes(b + at);
+    }
+    return !mask_lanes((Lanes)(differ != 0), (Lanes){0});
+}
+
 ALWAYS_INLINE bool matches(const KeyTable *table, Key stored, const Probes *tile, Py_ssize_t i) {
     Key key = tile->keys[i];
     if (stored.first != key.first) return false;
     if (!is_long(key)) return stored.second == key.second;
     if ((stored.second & ~BELOW_FORM) != key.second) return false;
     Text bytes = long_bytes(table, stored), text = tile->texts[i];
-    return bytes.size == text.size && same_bytes(bytes.data, text.data, text.size);
+    return bytes.size == text.size && same_long_bytes(bytes.data, text.data, text.size);
 }
 
 /* The slot that holds the key of probe `i`, or else the free one where it belongs. */
@@ -147,7 +158,7 @@ ALWAYS_INLINE int occupy(KeyTable *table, uint32_t *slot, const Probes *tile, Py
 
 static int look_up_tile(KeyTable *table, const Probes *tile, Py_ssize_t start, Py_ssize_t count,
                         int64_t *groups, Vector *new_rows) {
-    if (is_sparse(table->slots)) {
+    if (is_sparse(table)) {
         guess_groups(table, tile, count, groups, true);
     } else {
         guess_groups(table, tile, count, groups, false);
