@@ -1,5 +1,6 @@
 """A batch is bounded in bytes, wherever it is made."""
 
+import asyncio
 import operator
 import os
 import pickle
@@ -194,3 +195,18 @@ def test_a_record_that_is_repeated_is_a_copy_each_time():
     flow = fm.from_iterable([row, 1, row, 1, row]).filter(lambda each: each != 1)
     with fm.options(native=False):
         assert flow.map(lambda r: r["seen"].append(0) or len(r["seen"])).collect() == [1, 1, 1]
+
+
+def test_few_large_results_wait_behind_a_slow_call():
+    started = []
+
+    async def fetch(n):
+        started.append(n)
+        for _ in range(0 if n else 200):
+            await asyncio.sleep(0)
+        return len(started), np.zeros(MB // 8)
+
+    with fm.options(engine="inline", parallelism=1):
+        rows = ONE.flat_map(lambda _: list(range(100))).map(fetch, concurrency=4).keys().collect()
+    assert len(rows) == 100
+    assert 4 < rows[0] <= 24

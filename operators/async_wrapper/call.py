@@ -84,6 +84,8 @@ class AsyncCall:
         # For `flat_map`, the records that have not been taken yet.
         self.result: Any = [] if async_caller.flattens else None
         self.error: BaseException | None = None
+        # The size of `result` when the call ended.
+        self.nbytes = 0
         self._async_caller = async_caller
         self._on_progress = on_progress
         self._has_slot = False

@@ -13,6 +13,8 @@ from functools import partial
 from typing import Any
 
 from flowmr.batch import Batch
+from flowmr.batch_limits import MAX_BATCH_BYTES
+from flowmr.kernels._native import sample_sizes
 from flowmr.operators.async_wrapper.call import AsyncCall, AsyncCaller
 from flowmr.operators.async_wrapper.limits import FifoSemaphore
 from flowmr.operators.calls.batch_size import MAX_SLICE_ROWS
@@ -21,6 +23,8 @@ from flowmr.operators.records import objects
 
 # For each slot, how many results may wait behind a slow call before no more calls start.
 _LOOKAHEAD = 16
+# Nor do any start while the results that wait are larger than this.
+_MAX_UNREAD_BYTES = 2 * MAX_BATCH_BYTES
 
 
 class OrderedCalls:
@@ -35,6 +39,8 @@ class OrderedCalls:
         self._unread = FifoSemaphore(async_caller.limits.concurrency * _LOOKAHEAD)
         self._progress = asyncio.Event()
         self._failed = False
+        self._unread_bytes = 0
+        self._results_taken = asyncio.Event()
 
     async def run(
         self, started: CallResults, batches: AsyncIterator[Batch]
@@ -78,6 +84,9 @@ class OrderedCalls:
     async def _start(self, batch: Batch, row: int, function: Callable[[], Any]) -> None:
         await self._unread.acquire()
         await self._unfinished.acquire()
+        while self._unread_bytes > _MAX_UNREAD_BYTES:
+            self._results_taken.clear()
+            await self._results_taken.wait()
         if self._failed:
             # The reader will stop at the failure, so no later row is worth a call.
             raise asyncio.CancelledError
@@ -89,6 +98,8 @@ class OrderedCalls:
         if call.done:
             if call.error is not None and not self._async_caller.caller.skips(call.error):
                 self._failed = True
+            call.nbytes = sample_sizes([call.result])[0]
+            self._unread_bytes += call.nbytes
             del self._tasks[call]
             self._unfinished.release()
         if call is self._calls[0]:
@@ -111,6 +122,8 @@ class OrderedCalls:
                 ready.failures[len(results)] = call.error
             results.append(calls.popleft().take())
             records += len(results[-1]) if self._async_caller.flattens else 1
+            self._unread_bytes -= call.nbytes
+            self._results_taken.set()
             self._unread.release()
         return ready if results else None
 

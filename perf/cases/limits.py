@@ -155,7 +155,7 @@ def case(
     **options: str,
 ) -> Case:
     """Each of `peers` has the options in which it differs. `record` is a large record's size."""
-    subject = flowmr(job, parallelism="2", memory="256MB", **options)
+    subject = flowmr(job, engine="local", parallelism="2", memory="256MB", **options)
     others = [
         replace(subject, name="a tenth of the job", fraction=0.1, speed=1 / 13),
         *(replace(peer, options={**subject.options, **peer.options}) for peer in peers),
