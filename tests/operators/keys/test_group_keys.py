@@ -17,7 +17,7 @@ def assert_keys_are_kept(batches):
     expected = list(dict.fromkeys(key for batch in batches for key in batch))
     assert repr(objects(keys.to_records())) == repr(expected)
     found = []
-    for start, batch in keys.batches():
+    for start, batch in keys.batches(0):
         assert start == len(found)
         assert batch.nbytes < 2 * BATCH_BYTES
         found += objects(batch)
