@@ -35,8 +35,8 @@ if TYPE_CHECKING:
 
 BlockStream: TypeAlias = AsyncGenerator[Sequence[AnyBlock] | Barrier, None]
 
-# Stored records are first cut as if into this many splits for each mapper.
-_FIRST_SPLITS_PER_MAPPER = 64
+# With this many splits for each mapper, the load is even however slow the records prove to be.
+_SPLITS_PER_MAPPER = 64
 
 
 async def run_storing_stage(
@@ -127,6 +127,9 @@ async def redistribute(
     splitter = BlockSplitter(sizer, progress.position, stored_bytes)
 
     def issue(added: Sequence[AnyBlock], flush: bool) -> Iterator[Work]:
+        if not eager:
+            known = progress.position + sum(block.count for block in added)
+            sizer.floor = max(sizer.floor, _size_untimed_split(attempt, known))
         for split in splitter.add(added, flush):
             progress.position += split.size
             yield Work((split,), sizer=sizer)
@@ -162,10 +165,7 @@ async def replay(attempt: Attempt, key: str, content: BlockList) -> WorkStream:
     """Stored records as work. Like a source, it lets epochs come between its splits."""
     progress, epochs = attempt.progress(RelayProgress, key), attempt.epochs
     total, mappers = content.records, attempt.options.mappers
-    # A caller or an epoch may wait for the first splits. If not, only their balance matters.
-    is_urgent = attempt.may_stop_early or attempt.options.checkpoint
-    first_size = 1 if is_urgent else total // (_FIRST_SPLITS_PER_MAPPER * mappers)
-    sizer = SplitSizer(first_size, mappers, total, done=progress.position)
+    sizer = SplitSizer(_size_untimed_split(attempt, total), mappers, total, progress.position)
     blocks = skip_records(content.blocks(), progress.position)
     for split in BlockSplitter(sizer, progress.position).add(blocks, flush=True):
         if epochs.due():
@@ -173,3 +173,10 @@ async def replay(attempt: Attempt, key: str, content: BlockList) -> WorkStream:
         sizer.issued = progress.position = progress.position + split.size
         epochs.note_progress()
         yield Work((split,), sizer=sizer)
+
+
+def _size_untimed_split(attempt: Attempt, records: int) -> int:
+    """A caller or an epoch may be waiting for the split. If not, only the balance matters."""
+    if attempt.may_stop_early or attempt.options.checkpoint:
+        return 1
+    return records // (_SPLITS_PER_MAPPER * attempt.options.mappers)
