@@ -40,10 +40,6 @@ SIMD_TARGET static inline uint32_t avx2_match_set(const char *at, const ByteSet 
     return _mm256_movemask_epi8(_mm256_cmpeq_epi8(_mm256_and_si256(column, bit), bit));
 }
 
-SIMD_TARGET static inline uint32_t avx2_crc32c(uint32_t crc, uint64_t word) {
-    return _mm_crc32_u64(crc, word);
-}
-
 static inline uint32_t avx2_mask_lanes(Lanes low, Lanes high) {
     return _mm_movemask_epi8((__m128i)low) | (uint32_t)_mm_movemask_epi8((__m128i)high) << 16;
 }

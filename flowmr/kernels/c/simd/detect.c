@@ -2,10 +2,6 @@
 #include "module.h"
 #include "simd/simd.h"
 
-#if defined(__aarch64__) && defined(__linux__)
-#include <sys/auxv.h>
-#endif
-
 bool simd_enabled;
 
 static bool simd_supported(void) {
@@ -13,9 +9,7 @@ static bool simd_supported(void) {
     __builtin_cpu_init(); /* at load time, the compiler's runtime may not have done this yet */
     return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi") &&
            __builtin_cpu_supports("bmi2") && __builtin_cpu_supports("popcnt");
-#elif defined(__aarch64__) && defined(__linux__)
-    return getauxval(AT_HWCAP) & HWCAP_CRC32;
-#elif defined(__aarch64__) && defined(__APPLE__)
+#elif defined(__aarch64__)
     return true;
 #else
     return false;

@@ -51,9 +51,3 @@ static inline uint32_t neon_match_set(const char *at, const ByteSet *set) {
     return neon_mask_lanes(neon_find_members(neon_load(at), set),
                            neon_find_members(neon_load(at + 16), set));
 }
-
-/* In assembly, since the intrinsic needs a target that GCC and Clang spell differently. */
-static inline uint32_t neon_crc32c(uint32_t crc, uint64_t word) {
-    __asm__(".arch_extension crc\n\tcrc32cx %w0, %w0, %x1" : "+r"(crc) : "r"(word));
-    return crc;
-}

@@ -26,15 +26,6 @@ static inline uint32_t portable_match_set(const char *at, const ByteSet *set) {
     return mask;
 }
 
-/* `crc32c_tables[n][byte]` is the CRC of `byte` followed by `n` zeros. */
-extern uint32_t crc32c_tables[8][256];
-
-static inline uint32_t portable_crc32c(uint32_t crc, uint64_t word) {
-    uint32_t result = 0;
-    for (int i = 0; i < 8; i++) result ^= crc32c_tables[7 - i][(uint8_t)((word ^ crc) >> 8 * i)];
-    return result;
-}
-
 static inline uint32_t portable_mask_lanes(Lanes low, Lanes high) {
     uint32_t mask = 0;
     for (int i = 0; i < 16; i++) mask |= (low[i] & 1u) << i | (high[i] & 1u) << (16 + i);

@@ -70,11 +70,6 @@ ALWAYS_INLINE uint32_t match_set(bool simd, const char *at, const ByteSet *set) 
     return simd ? FAST(match_set)(at, set) : portable_match_set(at, set);
 }
 
-/* `crc` after the eight bytes of `word`, by Castagnoli's polynomial. */
-ALWAYS_INLINE uint32_t crc32c(bool simd, uint32_t crc, uint64_t word) {
-    return simd ? FAST(crc32c)(crc, word) : portable_crc32c(crc, word);
-}
-
 /* Every processor of a family has the instructions for lanes, so a function that uses only these
  * two need not be compiled twice. */
 
