@@ -201,6 +201,8 @@ class Sink(Protocol):
     done_before: bool = False
     # Set before `open` if the workers see the driver's disk, and the engine will run `tasks`.
     shares_disk: bool = False
+    # Set before `open` if the workers may be on other machines, and may do any work twice.
+    on_cluster: bool = False
 
     def fingerprint(self) -> str:
         """The action and its arguments, apart from those that are at their defaults.
@@ -243,6 +245,13 @@ class Sink(Protocol):
         `open` is never again given a value from before the last `prepare`.
         """
         return iter(())
+
+    def cluster_tasks(self) -> Sequence[Callable[[], Any]]:
+        """`on_cluster`, after the last part: work for any node, which may be repeated or cut short.
+
+        A task gives a value for `accept`, or None if its node cannot do it. `finish` does the rest.
+        """
+        return ()
 
     def prepare(self) -> Any:
         """Make all that is staged durable, and describe it in a value for the manifest."""

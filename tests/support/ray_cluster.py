@@ -6,9 +6,12 @@ import os
 import shutil
 import tempfile
 from functools import cache
+from types import SimpleNamespace
 from unittest.mock import patch
 
+from flowmr.engines.ray import object_store
 from flowmr.engines.ray.connection import RESOURCES, isolated_ray
+from flowmr.io.commit.assembly import Assembler
 
 _NODE = {"num_cpus": 1, "resources": RESOURCES, "object_store_memory": 300 << 20}
 # By default Ray takes half a minute to give a node up for dead.
@@ -54,3 +57,22 @@ class TwoNodes:
 def two_nodes():
     """Start the cluster and connect to it, once. It ends with the process."""
     return TwoNodes()
+
+
+def watch_driver(monkeypatch):
+    """Counts the bytes of tasks' outputs that this process fetches, and the files that it makes."""
+    seen = SimpleNamespace(fetched=0, assembled=0)
+    fetch, rounds = object_store._fetch, Assembler.rounds
+
+    def counting_fetch(references):
+        outputs = fetch(references)
+        seen.fetched += sum(len(block.data) for blocks in outputs for block in blocks)
+        return outputs
+
+    def counting_rounds(self, files, numbers):
+        seen.assembled += len(files)
+        return rounds(self, files, numbers)
+
+    monkeypatch.setattr(object_store, "_fetch", counting_fetch)
+    monkeypatch.setattr(Assembler, "rounds", counting_rounds)
+    return seen

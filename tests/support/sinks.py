@@ -65,6 +65,7 @@ def shrink_thresholds(monkeypatch, few_directories=3):
     monkeypatch.setattr(logs, "SMALL_BYTES", 1)
     monkeypatch.setattr(file_sink, "SMALL_BYTES", 1)
     monkeypatch.setattr(file_sink, "APPEND_BYTES", 1)
+    monkeypatch.setattr(file_sink, "UPLOAD_BYTES", 1)
     monkeypatch.setattr(staged_files, "PIECE_BYTES", 1)
     monkeypatch.setattr(encoder, "FEW_DIRECTORIES", few_directories)
 

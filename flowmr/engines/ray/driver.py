@@ -19,6 +19,7 @@ from flowmr.engines.ray.object_store import Serialized, ShuffleBlock, fetch_bloc
 from flowmr.engines.ray.outputs import CollectorWriter
 from flowmr.engines.ray.path_check import check_paths
 from flowmr.engines.ray.scheduler import RayScheduler
+from flowmr.engines.ray.sink_tasks import run_sink_tasks
 from flowmr.engines.ray.task_spec import TASKS_PER_MAPPER
 from flowmr.engines.ray.user_modules import UserModules
 from flowmr.errors import ConfigError, PlanError, WorkerError
@@ -39,6 +40,7 @@ class RayDriver(Driver):
     def __init__(self, logical: LogicalPlan, sink: Sink, options: Options) -> None:
         super().__init__(logical, sink, options)
         _check_supported(self.plan)
+        sink.on_cluster = True
         self._counters = Counters()
         self._sink_has_records = False
 
@@ -94,6 +96,9 @@ class RayDriver(Driver):
         async with aclosing(stage) as tasks:
             async for task in tasks:
                 await self._call_sink(self._accept, task.outputs)
+        sink_tasks = await self._call_sink(self.sink.cluster_tasks)
+        for value in await run_sink_tasks(scheduler, root.stage, sink_tasks):
+            await self._call_sink(self.sink.accept, value)
 
     def _accept(self, outputs: list[ShuffleBlock]) -> None:
         for block in fetch_blocks([each for each in outputs if each.records]):

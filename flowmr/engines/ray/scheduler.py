@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator, Callable, Iterable
 from contextlib import aclosing
 from dataclasses import dataclass
 from functools import cache
@@ -85,6 +85,21 @@ class RayScheduler:
                 if running := queue.get_nowait():
                     running.cancel()
 
+    async def run_writers(
+        self, name: str, writers: Iterable[tuple[Writer, str | None]]
+    ) -> list[Any]:
+        """The results of tasks that have no input. Each is a writer, and the node for it if any."""
+        started = [
+            await self._submit(name, TaskSpec((), node=node), 0, Serialized.of(writer), writer)
+            for writer, node in writers
+        ]
+        results = []
+        for running in started:
+            if (task := await running).error:
+                raise task.error
+            results.append(task.result)
+        return results
+
     async def kill_cancelled_tasks(self) -> None:
         import ray
 
@@ -119,10 +134,14 @@ class RayScheduler:
 
     async def _run_task(self, task: RemoteTask) -> FinishedTask:
         import ray
+        from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-        retries = self.options.worker_retries
+        retries, node = self.options.worker_retries, task.spec.node
         function = _remote().options(
-            name=task.stage, num_returns=count_outputs(task.reducers) + 1, max_retries=retries
+            name=task.stage,
+            num_returns=count_outputs(task.reducers) + 1,
+            max_retries=retries,
+            scheduling_strategy=node and NodeAffinitySchedulingStrategy(node, soft=True),
         )
         *references, last = function.remote(task)
         try:

@@ -29,6 +29,8 @@ class TaskSpec:
     partition: int | None = None
     # The lowest `concurrency` among the steps.
     concurrency: int | None = None
+    # The id of the node that should run it, if that is alive.
+    node: str | None = None
 
     def then(
         self, steps: Iterable[Serialized | BroadcastStep], concurrency: int | None
@@ -37,6 +39,8 @@ class TaskSpec:
         return replace(self, steps=(*self.steps, *steps), concurrency=lowest)
 
     def __str__(self) -> str:
+        if not self.splits:
+            return "none, since it was making the output's files"
         more = len(self.splits) - 1
         return f"{self.splits[0]}" + (f", and the {more:,} after it" if more else "")
 

@@ -23,16 +23,17 @@ from flowmr.io.commit.buckets import Chunk, read_chunks
 from flowmr.io.commit.encoder import ROW_OVERHEAD, Encoder
 from flowmr.io.commit.partition_by import RowGroups, find_bucket, is_bucket
 from flowmr.io.commit.staged_files import FileSinkState, Rounds, StagedFile, StagedFiles, run_here
-from flowmr.io.commit.staging import Permit
+from flowmr.io.commit.staging import TREE, Permit
 from flowmr.io.files.compression import compress
 from flowmr.structs import struct
 
-TREE = "tree"
 # Holds a directory for each bucket, with its files and its receipt.
 PARTED = "parted"
 # A bucket's rows are grouped, and then held before they are written, this many bytes at a time.
 _WINDOW_BYTES = 64 << 20
 _WINDOW_MEMORY_DIVISOR = 8
+# `divide` puts files together until they hold this much.
+_GROUP_BYTES = 16 << 20
 
 
 @struct(frozen=True)
@@ -61,6 +62,25 @@ class Assembler:
         for bucket, _ in buckets:
             _, names = self._read_receipt(bucket)
             yield from names
+
+    def divide(
+        self, files: list[StagedFile], numbers: dict[str, int]
+    ) -> Iterator[list[StagedFile]]:
+        """Groups of files, each of which can be given to `rounds` without the others."""
+        plain, buckets = _find_buckets(files, numbers)
+        for bucket, begun in buckets:
+            yield [*(file for file, _ in begun), bucket]
+        group, size = [], 0
+        for file in plain:
+            group.append(file)
+            size += file.size
+            if size >= _GROUP_BYTES or file is plain[-1]:
+                yield group
+                group, size = [], 0
+
+    def check_directories(self, files: list[StagedFile]) -> None:
+        """Refuse partitions that this disk takes for the same, which two groups would not see."""
+        self._make_directories([file for file in files if not is_bucket(file.name)])
 
     def find_path(self, file: StagedFile) -> str:
         return self.permit / f"{TREE}/{file.name}"

@@ -7,25 +7,35 @@
 
 Staged files only grow, and every later step checks whether it has already happened. So a run that
 is killed anywhere, and opened again on what it last prepared, ends with the same output.
+
+On a cluster the appends wait for the commit, as `deferred.py` explains.
 """
 
 from __future__ import annotations
 
-import operator
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, replace
 from typing import Any
 
 from flowmr.config.options import Options
 from flowmr.errors import ConfigError, PlanError
-from flowmr.io.commit.assembly import PARTED, TREE, Assembler
+from flowmr.io.commit.assembly import PARTED, Assembler
+from flowmr.io.commit.deferred import AssemblyTask, DeferredOutput, Delivery
 from flowmr.io.commit.encoder import EncodedPart, Encoder
 from flowmr.io.commit.logs import LOG_BYTES, SMALL_BYTES, LoggedPart, LoggingCollector
 from flowmr.io.commit.partition_by import is_bucket
-from flowmr.io.commit.remote_target import RemoteTarget
-from flowmr.io.commit.staged_files import FileSinkState, Rounds, StagedFile, StagedFiles, run_here
-from flowmr.io.commit.staging import Staging, translate_write_errors
+from flowmr.io.commit.remote_target import RemoteTarget, upload_by_workers
+from flowmr.io.commit.staged_files import (
+    FileSinkState,
+    Rounds,
+    StagedFile,
+    StagedFiles,
+    run_here,
+    run_in_threads,
+)
+from flowmr.io.commit.staging import TREE, Staging, translate_write_errors
+from flowmr.io.commit.stores import DiskStore, Store, Uploads
 from flowmr.io.commit.target import SUCCESS, LocalTarget, Target, compile_part_pattern
 from flowmr.io.files.paths import is_url
 from flowmr.operators.protocols import Collector, Sink, SinkPhase
@@ -34,6 +44,8 @@ from flowmr.operators.protocols import Collector, Sink, SinkPhase
 # or once the driver holds this much of it in memory.
 APPEND_BYTES = 64 << 20
 _HELD_BYTES = 2 << 20
+# The driver uploads less than this sooner than the workers could connect.
+UPLOAD_BYTES = 8 << 20
 
 # An empty file that shows that the whole tree is assembled.
 _ASSEMBLED = "sealed"
@@ -52,6 +64,8 @@ class FileSink(Sink):
         self._is_directory = self.accepts_endless = directory
         self._staging: Staging | None = None
         self._endless = False
+        self._store: Store | None = None
+        self._deferred: DeferredOutput | None = None
         # How many of an endless flow's files are prepared, and wait to be published.
         self._ready = 0
 
@@ -74,6 +88,7 @@ class FileSink(Sink):
         self._threads = options.parallelism
         self._worker_memory = options.memory // options.parallelism
         with translate_write_errors(self._call):
+            self._close_store()
             kind = RemoteTarget if is_url(self._path) else LocalTarget
             self._target: Target = kind(self._path, self._is_directory, self._parts)
             existing = self._target.check()
@@ -86,11 +101,19 @@ class FileSink(Sink):
             self.collector = encoder = replace(self._encoder, buckets=not endless)
             if self.shares_disk:
                 log_bytes = 0 if endless else LOG_BYTES
-                self.collector = LoggingCollector(encoder, self._permit, log_bytes)
+                self.collector = LoggingCollector(encoder, DiskStore(self._permit), log_bytes)
+            elif self.on_cluster:
+                self._store = self._target.open_store(self._permit, options.temp_dir)
+                if self._store:
+                    self.collector = LoggingCollector(encoder, self._store, LOG_BYTES, probes=True)
             self._ready = len(self._state.files) if endless else 0
             self.publish()
 
-    def accept(self, part: EncodedPart | LoggedPart) -> None:
+    def accept(self, part: EncodedPart | LoggedPart | Delivery) -> None:
+        if isinstance(part, Delivery):
+            assert self._deferred
+            self._deferred.note(part)
+            return
         state, encoder = self._state, self._encoder
         # Each reducer gets its own file, but not with `partition_by`, where that would make a file
         # for each reducer in every directory.
@@ -101,12 +124,7 @@ class FileSink(Sink):
             if encoder.numbered:
                 state.numbers[""] = part.reducer
         with translate_write_errors(self._call):
-            for directory, schema, data in part.fragments:
-                self._files.add(directory, schema, data)
-            if isinstance(part, LoggedPart):
-                self._files.add_log(part.log)
-            if not self.shares_disk:
-                run_here(self._files.rounds(sync=False))
+            self._add_fragments(part)
         state.records += part.records
 
     def has_tasks(self, phase: SinkPhase) -> bool:
@@ -116,16 +134,22 @@ class FileSink(Sink):
             )
         if phase == "prepare":
             return self._files.pending_bytes >= SMALL_BYTES or bool(self._files.unsynced)
-        converts = not self._encoder.format.appendable
-        files = self._list_due_files()
-        return sum(file.size for file in files if converts or is_bucket(file.name)) >= SMALL_BYTES
+        return self._has_assembly_tasks() or self._has_upload_tasks()
 
     def tasks(self, phase: SinkPhase) -> Rounds:
         with translate_write_errors(self._call):
             if phase != "commit":
                 yield from self._files.rounds(sync=phase == "prepare")
             elif not os.path.exists(self._staging_dir / _ASSEMBLED):
-                yield from self._assembler.rounds(self._list_due_files(), self._state.numbers)
+                yield from self._assemble()
+                if self._has_upload_tasks():
+                    yield from self._upload()
+
+    def cluster_tasks(self) -> Sequence[AssemblyTask]:
+        with translate_write_errors(self._call):
+            return (
+                self._deferred.list_tasks(self._assembler, self._threads) if self._deferred else ()
+            )
 
     def prepare(self) -> dict[str, Any]:
         run_here(self.tasks("prepare"))
@@ -153,6 +177,8 @@ class FileSink(Sink):
                 self.prepare()
                 self.publish()
                 self._target.put_marker(self._staging_dir, SUCCESS)
+            elif self._deferred:
+                self._commit_deferred(self._deferred)
             else:
                 self._commit()
         return self._state.records
@@ -161,6 +187,7 @@ class FileSink(Sink):
         staging, self._staging = self._staging, None
         if staging is not None:
             with translate_write_errors(self._call):
+                self._close_store()
                 # An endless flow needs its staging directory only for unpublished files.
                 staging.close(keep and (not self._endless or bool(self._ready)))
 
@@ -172,6 +199,50 @@ class FileSink(Sink):
     @property
     def _assembler(self) -> Assembler:
         return Assembler(self._permit, self._encoder, self._state.shape, self._worker_memory)
+
+    def _has_assembly_tasks(self) -> bool:
+        converts = not self._encoder.format.appendable
+        files = self._list_due_files()
+        return sum(file.size for file in files if converts or is_bucket(file.name)) >= SMALL_BYTES
+
+    def _has_upload_tasks(self) -> bool:
+        size = sum(file.size for file in self._state.files)
+        return is_url(self._path) and not self._endless and size >= UPLOAD_BYTES
+
+    def _assemble(self) -> Rounds:
+        if not os.path.exists(self._staging_dir / _ASSEMBLED):
+            yield from self._assembler.rounds(self._list_due_files(), self._state.numbers)
+
+    def _upload(self) -> Rounds:
+        self._store = self._target.open_store(self._permit, None)
+        if self._store:
+            names = list(self._assembler.list_names(self._state.files, self._state.numbers))
+            uploads = yield from upload_by_workers(self._store, self._permit, names, self._threads)
+            self._give_uploads(uploads)
+
+    def _give_uploads(self, uploads: Uploads) -> None:
+        """To the target, an output of one file has the empty name."""
+        self._target.uploads = {
+            name if self._is_directory else "": key for name, key in uploads.items()
+        }
+
+    def _close_store(self) -> None:
+        if self._store:
+            self._target.close_store()
+        self._store = self._deferred = None
+
+    def _add_fragments(self, part: EncodedPart | LoggedPart) -> None:
+        if self._store and isinstance(part, LoggedPart) and not self._deferred:
+            self._deferred = DeferredOutput(self._store, self._permit, self._files)
+        if self._deferred:
+            self._deferred.add(part)
+            return
+        for directory, schema, data in part.fragments:
+            self._files.add(directory, schema, data)
+        if isinstance(part, LoggedPart):
+            self._files.add_log(part.log)
+        if not self.shares_disk:
+            run_here(self._files.rounds(sync=False))
 
     def _list_due_files(self) -> list[StagedFile]:
         """The files that the next `publish` or `finish` shows."""
@@ -209,10 +280,10 @@ class FileSink(Sink):
         if not state.files and not self._encoder.numbered:
             self._files.choose_file("")
         run_here(self.tasks("prepare"))
-        if self.has_tasks("commit") and not self.shares_disk:
-            _run_in_threads(self.tasks("commit"), self._threads)
+        if self._has_assembly_tasks() and not self.shares_disk:
+            run_in_threads(self._assemble(), self._threads)
         else:
-            run_here(self.tasks("commit"))
+            run_here(self._assemble())
         open(staging / _ASSEMBLED, "wb").close()
         staging.sync(staging.path)
         if not self._is_directory:
@@ -221,14 +292,19 @@ class FileSink(Sink):
             names = self._assembler.list_names(state.files, state.numbers)
             self._target.replace(staging, staging / TREE, names)
 
+    def _commit_deferred(self, deferred: DeferredOutput) -> None:
+        staging, files = self._staging_dir, self._state.files
+        uploads = deferred.finish(self._assembler, self._threads)
+        if isinstance(self._store, DiskStore):
+            self._assembler.check_directories(files)
+        # A second execution of a task must not deliver into a tree that is being moved.
+        staging.revoke_permits()
+        self._give_uploads(uploads)
+        if self._is_directory:
+            self._target.replace(staging, staging / TREE, uploads)
+        else:
+            self._target.put(staging, self._assembler.find_path(files[0]), "")
+
     def _put(self, file: StagedFile, name: str) -> None:
         if os.path.exists(path := self._assembler.find_path(file)):
             self._target.put(self._staging_dir, path, name)
-
-
-def _run_in_threads(rounds: Rounds, threads: int) -> None:
-    from concurrent.futures import ThreadPoolExecutor
-
-    with ThreadPoolExecutor(threads) as pool:
-        for tasks in rounds:
-            list(pool.map(operator.call, tasks))

@@ -2,8 +2,8 @@
 
 Only the driver learns the order of the splits, and so where a fragment belongs. A worker therefore
 writes fragments to a new file of its own, and sends the driver their extents. A log is complete
-once it is described, and is deleted as soon as it has been copied, so it seldom reaches the disk.
-No checkpoint names one.
+once it is described. On one machine it is deleted as soon as it has been copied, so it seldom
+reaches the disk. No checkpoint names one.
 """
 
 from __future__ import annotations
@@ -11,11 +11,12 @@ from __future__ import annotations
 import os
 from collections.abc import AsyncIterator
 from contextlib import aclosing
+from functools import cache
 from typing import Any, NamedTuple, cast
 
 from flowmr.batch import Batch
 from flowmr.io.commit.encoder import EncodedPart, Encoder
-from flowmr.io.commit.staging import Permit
+from flowmr.io.commit.stores import Extent, Store
 from flowmr.operators.context import Context
 from flowmr.structs import struct
 
@@ -23,8 +24,8 @@ from flowmr.structs import struct
 SMALL_BYTES = 64 << 10
 LOG_BYTES = 32 << 20
 
-# The name of a file in the staging directory, an offset in it, and a length.
-Extent = tuple[str, int, int]
+# A `Fragment` with an extent in place of its bytes.
+LoggedFragment = tuple[str, Any, Extent]
 
 
 class LoggedPart(NamedTuple):
@@ -32,52 +33,67 @@ class LoggedPart(NamedTuple):
 
     reducer: int | None
     records: int
-    fragments: list[tuple[str, Any, Extent]]
+    fragments: list[LoggedFragment]
     log: str
 
 
 @struct(frozen=True)
 class LoggingCollector:
-    """The collector of a file sink whose workers see its staging directory."""
+    """The collector of a file sink whose workers write to a store."""
 
     encoder: Encoder
-    permit: Permit
+    store: Store
     # A log is described once it holds this many bytes, or its split ends.
     log_bytes: int
+    # The worker may be on a machine that cannot reach the store. It then sends the bytes.
+    probes: bool = False
 
     async def __call__(
         self, batches: AsyncIterator[Batch], context: Context, partition: int | None, /
     ) -> AsyncIterator[EncodedPart | LoggedPart]:
+        is_reachable = cache(lambda: not self.probes or self.store.is_reachable())
         total, log = 0, None
         async with aclosing(cast(Any, self.encoder(batches, context, partition))) as parts:
             async for part in parts:
                 total += sum(len(fragment.data) for fragment in part.fragments)
-                if total < SMALL_BYTES:
+                if total < SMALL_BYTES or not is_reachable():
                     yield part
                     continue
-                log = log or _Log(self.permit, part.reducer)
+                log = log or Log(self.store)
                 log.append(part)
                 if log.size >= self.log_bytes:
-                    yield log.describe()
+                    yield log.describe(partition)
                     log = None
         if log:
-            yield log.describe()
+            yield log.describe(partition)
 
 
-class _Log:
-    def __init__(self, permit: Permit, reducer: int | None) -> None:
+class Log:
+    def __init__(self, store: Store) -> None:
         self.size = 0
-        self._permit, self._reducer = permit, reducer
+        self._store = store
         self._name = f"log-{os.urandom(8).hex()}"
         self._records = 0
-        self._fragments: list[tuple[str, Any, Extent]] = []
+        self._fragments: list[LoggedFragment] = []
+        self._unwritten: list[bytes] = []
 
-    def append(self, part: EncodedPart) -> None:
+    def append(self, part: EncodedPart) -> list[LoggedFragment]:
+        """Gives the part's fragments. Their extents can be read after `flush` or `describe`."""
+        first = len(self._fragments)
         self._records += part.records
-        with self._permit.held(), open(self._permit / self._name, "ab") as file:
-            for directory, schema, data in part.fragments:
-                self._fragments.append((directory, schema, (self._name, self.size, len(data))))
-                self.size += file.write(data)
+        for directory, schema, data in part.fragments:
+            self._fragments.append((directory, schema, (self._name, self.size, len(data))))
+            self._unwritten.append(data)
+            self.size += len(data)
+        if self._store.appendable:
+            self.flush()
+        return self._fragments[first:]
 
-    def describe(self) -> LoggedPart:
-        return LoggedPart(self._reducer, self._records, self._fragments, self._name)
+    def flush(self) -> None:
+        if self._unwritten:
+            self._store.write_log(self._name, self._unwritten)
+            self._unwritten = []
+
+    def describe(self, reducer: int | None) -> LoggedPart:
+        self.flush()
+        return LoggedPart(reducer, self._records, self._fragments, self._name)

@@ -5,15 +5,19 @@ while it grows, but can rename it. A commit relies on one or the other.
 """
 
 import os
+import pickle
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import suppress
+from functools import partial
 
 from flowmr.config.options import Options
 from flowmr.errors import OutputError
-from flowmr.io.commit.staging import Staging
+from flowmr.io.commit.staging import PREFIX, TREE, Permit, Staging
+from flowmr.io.commit.stores import TOKEN, Store, Uploads, UrlStore
 from flowmr.io.commit.target import UPLOADS, Target
 from flowmr.io.files.paths import find_filesystem
+from flowmr.operators.protocols import SinkTask
 
 _FILE_SYSTEMS = {"file", "local", "ftp", "hdfs", "sftp", "smb", "ssh", "webhdfs"}
 _WITH_BUCKETS = {"s3", "s3a", "gs", "gcs"}
@@ -27,6 +31,13 @@ class RemoteTarget(Target):
         self._root: str = root.rstrip("/")
         self._scheme = url.partition(":")[0].lower()
         self._renames = self._scheme in _FILE_SYSTEMS
+        self._transfer = self._system.mv if self._renames else self._system.cp_file
+        self._url = url
+        # Holds the store. It is inside a directory, since credentials may reach nothing else.
+        parent, _, base = self._root.rpartition("/")
+        self._home = f"{self._root}/{PREFIX}store" if directory else f"{parent}/{PREFIX}{base}"
+        self._store: UrlStore | None = None
+        self._made_root = False
 
     def stage(self, options: Options) -> Staging:
         if self._scheme in _WITH_BUCKETS:
@@ -34,7 +45,37 @@ class RemoteTarget(Target):
         import tempfile
 
         parent = options.checkpoint or options.temp_dir or tempfile.gettempdir()
-        return Staging(parent, self.path, options.checkpoint)
+        staging = Staging(parent, self.path, options.checkpoint)
+        self._remove_home()  # A killed run may have left it.
+        return staging
+
+    def open_store(self, permit: Permit, temp_dir: str | None) -> UrlStore | None:
+        """None unless the driver may remove, write and move objects there, as the commit must."""
+        store = UrlStore(self._url, f"{self._home}/{os.urandom(8).hex()}", permit.call, temp_dir)
+        token = f"{store.prefix}/{TOKEN}"
+        try:
+            with suppress(FileNotFoundError):
+                self._system.rm_file(token)
+            self._store = store
+            if not self._system.async_impl:
+                self._made_root = self.directory and self._find_kind() is None
+                self._system.makedirs(store.prefix, exist_ok=True)
+            self._system.pipe_file(f"{token}-new", b"token")
+            self._transfer(f"{token}-new", token)
+        except Exception:  # Each client has errors of its own.
+            self.close_store()
+        return self._store
+
+    def close_store(self) -> None:
+        store, self._store = self._store, None
+        if store:
+            with suppress(Exception):
+                self._system.rm_file(f"{store.prefix}/{TOKEN}")
+            self._remove_home()
+            with suppress(Exception):
+                # On some file systems, `rmdir` takes a directory's content with it.
+                if self._made_root and not self._system.ls(self._root):
+                    self._system.rmdir(self._root)
 
     def replace(self, staging: Staging, tree: str, names: Iterable[str]) -> None:
         try:
@@ -45,6 +86,9 @@ class RemoteTarget(Target):
 
     def put(self, staging: Staging, file: str, name: str) -> None:
         key = self._make_parents(name)
+        if name in self.uploads:
+            self._transfer(self.uploads[name], key)
+            return
         if self._renames:
             directory, _, base = key.rpartition("/")
             self._system.put_file(file, temporary := f"{directory}/{_TEMPORARY_PREFIX}{base}")
@@ -69,11 +113,23 @@ class RemoteTarget(Target):
             ) from None
 
     def _upload(self, file: str, name: str) -> None:
-        self._system.put_file(file, self._make_parents(UPLOADS + name))
+        if name not in self.uploads:
+            self._system.put_file(file, self._make_parents(UPLOADS + name))
 
     def _reveal(self, staging: Staging, file: str, name: str) -> None:
-        transfer = self._system.mv if self._renames else self._system.cp_file
-        transfer(self._resolve(UPLOADS + name), self._make_parents(name))
+        key = self.uploads.get(name) or self._resolve(UPLOADS + name)
+        self._transfer(key, self._make_parents(name))
+
+    def _remove_home(self) -> None:
+        """What cannot be removed stays hidden, and is no reason to fail a run."""
+        with suppress(Exception):
+            self._system.invalidate_cache()
+            # `rm` would take the brackets in an output's name for a pattern.
+            for key in self._system.find(self._home):
+                self._system.rm_file(key)
+            if not self._system.async_impl:
+                for directory in (*self._system.ls(self._home, detail=False), self._home):
+                    self._system.rmdir(directory)
 
     def _make_parents(self, name: str) -> str:
         key = self._resolve(name)
@@ -94,5 +150,28 @@ class RemoteTarget(Target):
 
     def _list_files(self) -> Iterator[str]:
         for key in self._system.find(self._root):
-            if not key.endswith("/") and key != self._root and f"/{_TEMPORARY_PREFIX}" not in key:
+            is_hidden = f"/{_TEMPORARY_PREFIX}" in key or key.startswith(f"{self._home}/")
+            if not key.endswith("/") and key != self._root and not is_hidden:
                 yield key.removeprefix(self._root + "/")
+
+
+def upload_by_workers(
+    store: Store, permit: Permit, names: list[str], workers: int
+) -> Generator[list[SinkTask], None, Uploads]:
+    """A round of tasks for workers that see the tree. The commit uploads what they could not."""
+    count = min(len(names), workers)
+    receipts = [permit / f"uploads-{number}" for number in range(count)]
+    yield [
+        partial(_upload_files, store, permit, names[number::count], receipt)
+        for number, receipt in enumerate(receipts)
+    ]
+    uploads: Uploads = {}
+    for receipt in receipts:
+        with open(receipt, "rb") as file:
+            uploads |= pickle.load(file)
+    return uploads
+
+
+def _upload_files(store: Store, permit: Permit, names: list[str], receipt: str) -> None:
+    with permit.held(), open(receipt, "wb") as file:
+        pickle.dump(store.deliver(permit / TREE, names) if store.is_reachable() else {}, file)

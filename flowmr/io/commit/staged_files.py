@@ -7,17 +7,18 @@ rollback truncates it.
 from __future__ import annotations
 
 import copy
+import operator
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import field
 from functools import partial
 from typing import Any, BinaryIO, TypeAlias
 
 from flowmr.io.commit.buckets import format_chunk_header
 from flowmr.io.commit.encoder import Encoder
-from flowmr.io.commit.logs import Extent
 from flowmr.io.commit.partition_by import find_bucket, is_bucket
 from flowmr.io.commit.staging import Permit
+from flowmr.io.commit.stores import Extent
 from flowmr.operators.protocols import SinkTask
 from flowmr.structs import struct
 
@@ -29,12 +30,12 @@ PIECE_BYTES = 32 << 20
 _TASK_BYTES = 16 << 20
 _TASK_FILES = 16
 _COPY_BYTES = 1 << 18
-# What an `_Addition` takes in memory, besides its bytes.
+# What an `Addition` takes in memory, besides its bytes.
 _ADDITION_BYTES = 200
 
 Rounds: TypeAlias = Iterator[Sequence[SinkTask]]
 # Bytes to append, and their schema if they must first be rewritten to fit the output's.
-_Addition: TypeAlias = tuple[bytes | Extent, Any]
+Addition: TypeAlias = tuple[bytes | Extent, Any]
 
 
 @struct(slots=True)
@@ -87,7 +88,7 @@ class StagedFiles:
         # The files that have grown since they were last synced, if a checkpoint relies on them.
         self.unsynced: set[str] = set()
         self._permit, self._encoder, self._cuts, self._prefix = permit, encoder, cuts, prefix
-        self._pending: dict[str, list[_Addition]] = {}
+        self._pending: dict[str, list[Addition]] = {}
         self._logs: list[str] = []
         # The files that get rewritten fragments, so that their sizes are estimates.
         self._estimated: dict[str, StagedFile] = {}
@@ -103,7 +104,7 @@ class StagedFiles:
             self._queue(self.choose_file(directory), data)
         elif directory and (bucket := find_bucket(directory)) in state.growing:
             file = self.choose_file(bucket)
-            self._queue(file, format_chunk_header(schema, directory, _measure(data)))
+            self._queue(file, format_chunk_header(schema, directory, measure(data)))
             self._queue(file, data)
         elif not self._encoder.format.appendable:
             file = self.choose_file(directory)
@@ -140,21 +141,26 @@ class StagedFiles:
         self._queue(file, b"" if is_bucket(directory) else self._header[1])
         return file
 
+    def take_pending(self) -> dict[str, list[Addition]]:
+        """What waits to be appended to each file, for a caller that will see to it."""
+        pending, self._pending = self._pending, {}
+        self.pending_bytes = self.held_bytes = 0
+        return pending
+
     def rounds(self, sync: bool) -> Rounds:
         """The tasks that append all that has been added, and with `sync` make it durable."""
-        pending, logs, estimated = self._pending, self._logs, self._estimated
-        self._pending, self._logs, self._estimated = {}, [], {}
-        self.pending_bytes = self.held_bytes = 0
-        append = partial(_append, self._permit, self._encoder, self.state.shape)
+        pending, logs, estimated = self.take_pending(), self._logs, self._estimated
+        self._logs, self._estimated = [], {}
+        add = partial(append, self._permit, self._encoder, self.state.shape)
         groups = list(_group_by_size(pending))
         if len(groups) == 1:
             # No other task reads the logs, so removing them needs no second round.
-            yield [partial(append, pending, logs)]
+            yield [partial(add, pending, logs)]
             logs = []
         elif groups:
-            yield [partial(append, group, []) for group in groups]
+            yield [partial(add, group, []) for group in groups]
         for name, file in estimated.items():
-            queued = sum(_measure(data) for data, _ in self._pending.get(name, ()))
+            queued = sum(measure(data) for data, _ in self._pending.get(name, ()))
             file.size = os.path.getsize(self._permit / name) + queued
         tasks = [partial(_remove, self._permit, names) for names in _group_names(logs)]
         if self._permit.durable:
@@ -173,8 +179,11 @@ class StagedFiles:
         return file
 
     def _queue(self, file: StagedFile, data: bytes | Extent, schema: Any = None) -> None:
-        self._pending.setdefault(file.staged, []).append((data, schema))
-        size = _measure(data)
+        additions, size = self._pending.setdefault(file.staged, []), measure(data)
+        if additions and (joined := _join_extents(additions[-1], (data, schema))):
+            additions[-1] = joined
+        else:
+            additions.append((data, schema))
         file.size += size
         self.pending_bytes += size
         self.held_bytes += _ADDITION_BYTES + (0 if isinstance(data, tuple) else size)
@@ -188,15 +197,32 @@ def run_here(rounds: Rounds) -> None:
             task()
 
 
-def _measure(data: bytes | Extent) -> int:
+def run_in_threads(rounds: Rounds, threads: int) -> None:
+    from concurrent.futures import ThreadPoolExecutor
+
+    with ThreadPoolExecutor(threads) as pool:
+        for tasks in rounds:
+            list(pool.map(operator.call, tasks))
+
+
+def measure(data: bytes | Extent) -> int:
     return data[2] if isinstance(data, tuple) else len(data)
 
 
-def _group_by_size(pending: dict[str, list[_Addition]]) -> Iterator[dict[str, list[_Addition]]]:
+def _join_extents(first: Addition, second: Addition) -> Addition | None:
+    """One extent in place of two, if they are neighbours in a log and neither is rewritten."""
+    match first, second:
+        case ((name, offset, size), None), ((next_name, next_offset, more), None):
+            if (next_name, next_offset) == (name, offset + size):
+                return (name, offset, size + more), None
+    return None
+
+
+def _group_by_size(pending: dict[str, list[Addition]]) -> Iterator[dict[str, list[Addition]]]:
     group, size = {}, 0
     for name, additions in pending.items():
         group[name] = additions
-        size += sum(_measure(data) for data, _ in additions)
+        size += sum(measure(data) for data, _ in additions)
         if size >= _TASK_BYTES:
             yield group
             group, size = {}, 0
@@ -209,8 +235,12 @@ def _group_names(names: Iterable[str]) -> list[list[str]]:
     return [ordered[n : n + _TASK_FILES] for n in range(0, len(ordered), _TASK_FILES)]
 
 
-def _append(
-    permit: Permit, encoder: Encoder, known: Any, files: dict[str, list[_Addition]], logs: list[str]
+def append(
+    permit: Permit,
+    encoder: Encoder,
+    known: Any,
+    files: Mapping[str, Iterable[Addition]],
+    logs: list[str],
 ) -> None:
     # No file stays open, so any number of partitions fit under the limit on descriptors.
     with permit.held():

@@ -23,6 +23,8 @@ from flowmr.structs import struct
 PREFIX = ".flowmr-staging-"
 # Holds the output that a commit is replacing, under its own name.
 EARLIER = "earlier"
+# Holds the finished files, under their real names.
+TREE = "tree"
 _OWNER = "owner"
 _PERMIT = "permit-"
 # A run locks its new directory within this time.
@@ -95,7 +97,7 @@ class Staging(_Directory):
         return Permit(self.path, self.durable, call, name)
 
     def clear(self, keep: set[str]) -> None:
-        self._revoke_permits()
+        self.revoke_permits()
         _restore(self.path)
         for entry in list(os.scandir(self.path)):
             if entry.name != _OWNER and entry.name not in keep:
@@ -103,13 +105,13 @@ class Staging(_Directory):
 
     def close(self, keep: bool) -> None:
         try:
-            self._revoke_permits()
+            self.revoke_permits()
             if not keep:
                 _remove(self.path)
         finally:
             os.close(self._lock)
 
-    def _revoke_permits(self) -> None:
+    def revoke_permits(self) -> None:
         """Waits for their holders to finish, or to die."""
         with suppress(FileNotFoundError):
             for name in [name for name in os.listdir(self.path) if name.startswith(_PERMIT)]:

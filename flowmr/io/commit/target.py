@@ -17,7 +17,8 @@ from contextlib import suppress
 
 from flowmr.config.options import Options
 from flowmr.errors import OutputError
-from flowmr.io.commit.staging import EARLIER, PREFIX, Staging
+from flowmr.io.commit.staging import EARLIER, PREFIX, Permit, Staging
+from flowmr.io.commit.stores import DiskStore, Store, Uploads
 from flowmr.io.files.compression import COMPRESSIONS
 from flowmr.io.files.paths import INCOMPLETE
 
@@ -39,6 +40,8 @@ class Target(ABC):
         self.path = path
         self.directory = directory
         self._parts = parts
+        # The finished files that workers have brought to the store.
+        self.uploads: Uploads = {}
 
     def check(self) -> list[str]:
         """Refuse to replace what a writer did not make. Gives the files of a directory."""
@@ -89,6 +92,13 @@ class Target(ABC):
 
     @abstractmethod
     def stage(self, options: Options) -> Staging: ...
+
+    def open_store(self, permit: Permit, temp_dir: str | None) -> Store | None:
+        """Where workers can leave output that the commit moves into place without reading it."""
+        return DiskStore(permit)
+
+    def close_store(self) -> None:  # noqa: B027
+        """Remove what is in the store, unless that is the staging directory."""
 
     @abstractmethod
     def put(self, staging: Staging, file: str, name: str) -> None:

@@ -78,6 +78,14 @@ def test_a_large_captured_table_reaches_the_nodes():
     assert pairs.join(fm.from_iterable([(7, "a")])).collect() == [(7, ("8", "a"))]
 
 
+def test_a_captured_table_that_local_workers_share_reaches_the_nodes_too():
+    table = {n: f"name {n}" for n in range(200_000)}
+    names = fm.from_iterable(range(0, 200_000, 999)).map(lambda n: table[n])
+    for engine in ("local", "ray", "local"):
+        with fm.options(engine=engine):
+            assert names.collect() == [table[n] for n in range(0, 200_000, 999)]
+
+
 def test_outputs_spill_and_keep_their_order():
     flow = fm.from_iterable(range(60)).flat_map(lambda n: [f"{n}-{i}" * 99 for i in range(2_000)])
     with fm.options(memory="32MB", mappers=1):
@@ -102,12 +110,18 @@ def test_an_iterator_that_stalls_holds_no_record_back():
     assert fm.from_iterable(stalling()).take(50) == list(range(50))
 
 
-@pytest.mark.parametrize("engines", [("ray", "ray"), ("ray", "inline"), ("inline", "ray")])
+@pytest.mark.parametrize(
+    "engines",
+    [("ray", "ray"), ("ray", "inline"), ("inline", "ray"), ("local", "ray"), ("ray", "local")],
+)
 def test_a_cache_serves_any_engine(engines):
-    flow = fm.from_iterable(range(5_000)).map(lambda n: fm.increment("made") or n).cache()
+    # It is large enough for the local engine to keep in shared files, which no node can open.
+    flow = (
+        fm.from_iterable(range(5_000)).map(lambda n: fm.increment("made") or f"{n:01000}").cache()
+    )
     for engine, made in zip(engines, ({"made": 5_000}, {}), strict=True):
         with fm.options(engine=engine):
-            assert flow.collect() == list(range(5_000))
+            assert flow.map(int).collect() == list(range(5_000))
         assert fm.last_run().counters == made
 
 

@@ -146,7 +146,7 @@ def test_a_worker_of_an_earlier_attempt_can_write_nothing(monkeypatch):
     saved = sink.prepare()
     [part] = parts_of(sink, ["lost"])
     sink.accept(part)
-    [late_task], permit = next(sink.tasks("accept")), sink.collector.permit
+    [late_task], permit = next(sink.tasks("accept")), sink.collector.store.permit
     with permit.held():
         rollback = threading.Thread(target=sink.open, args=(Options(), saved, False))
         rollback.start()

@@ -6,12 +6,15 @@ import os
 import random
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from support.ray_cluster import two_nodes, watch_driver
 from support.s3_server import s3_server
 
 import flowmr as fm
+from flowmr.engines.ray.user_modules import UserModules
 from flowmr.io.commit.remote_target import RemoteTarget
 
 pytestmark = pytest.mark.services
@@ -113,12 +116,14 @@ def test_an_object_that_is_replaced_is_read_afresh(s3, url):
         assert fm.read_text([f"{url}/a.gz"] * 4).collect() == LINES[:count] * 4
 
 
-def test_an_upload_in_several_parts_is_whole(s3, url):
+def test_an_upload_in_several_parts_is_whole_and_is_made_by_a_worker(s3, url, monkeypatch):
+    monkeypatch.setattr(RemoteTarget, "_upload", lambda self, file, name: self.uploads[name])
     block = random.Random(1).randbytes(1 << 19).hex()
     with fm.options(chunk_size="16MB"):
         fm.from_iterable(range(120)).map(lambda n: f"{n}{block}").write_text(f"{url}/")
         heads = fm.read_text(url).map(lambda line: line.removesuffix(block)).collect()
     assert heads == [str(n) for n in range(120)]
+    assert stored(s3, url) == ["_SUCCESS", "part-00000"]
 
 
 def test_fewer_parts_replace_more(s3, url):
@@ -194,3 +199,32 @@ def test_ray_reads_and_writes_s3(s3, url):
         command, env=os.environ | variables, cwd=Path(fm.__file__).parents[1], check=True
     )
     assert fm.read_text(f"{url}/out/").collect() == sorted(LINES)
+
+
+@pytest.fixture
+def nodes(s3, monkeypatch):
+    """Actions run on two Ray nodes, whose workers are led to the server before any other work."""
+    variables = {k: v for k, v in os.environ.items() if k.startswith(("AWS_", "NO_PROXY"))}
+    modules = replace(UserModules.current(with_environment=False), environment=variables)
+    monkeypatch.setattr(UserModules, "current", lambda with_environment: modules)
+    two_nodes()
+
+
+def test_ray_nodes_write_straight_to_s3(s3, url, nodes, monkeypatch):
+    driver = watch_driver(monkeypatch)
+    rows = [{"kind": n % 3, "note": f"{n:0200}"} for n in range(4_000)]
+    with fm.options(engine="ray", chunk_size="16MB"):
+        assert fm.from_iterable(rows).write_jsonl(f"{url}/one.jsonl") == 4_000
+        assert fm.from_iterable(rows).write_parquet(f"{url}/parts/", partition_by="kind") == 4_000
+    assert driver.fetched < 20_000 and not driver.assembled
+    parts = [f"parts/kind={kind}/part-00000.parquet" for kind in range(3)]
+    assert stored(s3, url) == ["one.jsonl", "parts/_SUCCESS", *parts]
+    assert fm.read_jsonl(f"{url}/one.jsonl").collect() == rows
+    assert fm.read_parquet(f"{url}/parts").collect() == sorted(rows, key=lambda row: row["kind"])
+
+
+def test_a_run_that_fails_on_ray_leaves_nothing_in_s3(s3, url, nodes):
+    numbers = fm.from_iterable(range(3, -1, -1))
+    with fm.options(engine="ray"), pytest.raises(fm.StepError):
+        numbers.flat_map(lambda n: [f"{1 / n:0200}"] * 1_000).write_text(f"{url}/")
+    assert stored(s3, url) == []
