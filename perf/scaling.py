@@ -137,11 +137,15 @@ class CpuTime(NamedTuple):
     total: float
 
 
-def read_cpu_time() -> CpuTime:
-    children = psutil.Process().children(recursive=True)
-    workers = sum(sum(child.cpu_times()[:4]) for child in children)
-    driver = time.process_time()
-    return CpuTime(driver, driver + workers)
+def read_workers_time() -> float:
+    return sum(sum(child.cpu_times()[:4]) for child in psutil.Process().children(recursive=True))
+
+
+def time_job(job: Job, paths: Paths) -> CpuTime:
+    workers_before, driver_before = read_workers_time(), time.process_time()
+    job.run(paths)
+    driver = time.process_time() - driver_before
+    return CpuTime(driver, driver + read_workers_time() - workers_before)
 
 
 def measure(job: Job, data: Path, workers: int, runs: int) -> CpuTime:
@@ -151,9 +155,7 @@ def measure(job: Job, data: Path, workers: int, runs: int) -> CpuTime:
         output = tempfile.mkdtemp(dir=data.parent)
         try:
             with fm.options(parallelism=workers):
-                before = read_cpu_time()
-                job.run(Paths(data, output))
-                times.append(CpuTime(*map(operator.sub, read_cpu_time(), before)))
+                times.append(time_job(job, Paths(data, output)))
         finally:
             shutil.rmtree(output)
     return sorted(times[1:], key=lambda each: each.total)[runs // 2]
