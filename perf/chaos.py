@@ -49,7 +49,9 @@ class Round:
         """Start the job, and return when its script has reached the action."""
         self.resumed += (self.directory / "saved/manifest").exists()
         (self.directory / "temp").mkdir(parents=True, exist_ok=True)
-        options = {**self.options, "parallelism": parallelism, "temp_dir": "temp"}
+        # Naming the engine keeps these small jobs on workers.
+        fixed = {"engine": "local", "parallelism": parallelism, "temp_dir": "temp"}
+        options = {**self.options, **fixed}
         variables = {f"FLOWMR_{name.upper()}": str(value) for name, value in options.items()}
         driver = subprocess.Popen(
             [sys.executable, "-m", "perf.chaos_jobs", self.job, str(self.source)],

@@ -1,5 +1,6 @@
 """The seeded inputs. The same scale gives the same bytes, with one version of NumPy and DuckDB."""
 
+import gzip
 import os
 from collections.abc import Sequence
 
@@ -52,6 +53,17 @@ def write_text(path: str, scale: float) -> None:
     book = _prose(min(25_000, size // 60 + 1))
     with open(path, "wb") as file:
         file.writelines(book for _ in range(max(1, round(size / len(book)))))
+
+
+def write_gzipped_text(directory: str, scale: float) -> None:
+    """Four gzip files, each with a twelfth as much of that text."""
+    size = scaled(150_000_000, scale)
+    book = _prose(min(25_000, size // 60 + 1))
+    member = gzip.compress(book, compresslevel=6, mtime=0)
+    os.mkdir(directory)
+    for number in range(4):
+        with open(f"{directory}/{number}.txt.gz", "wb") as file:
+            file.writelines(member for _ in range(max(1, round(size / len(book)))))
 
 
 def write_page(path: str, scale: float) -> None:
@@ -175,6 +187,7 @@ def write_events(path: str, scale: float) -> None:
 
 
 TEXT = Dataset("text", write_text)
+GZIPPED_TEXT = Dataset("gzipped-text", write_gzipped_text)
 PAGE = Dataset("page", write_page)
 RECEIPTS = Dataset("receipts", write_receipts)
 RECORDS = Dataset("records", write_records)

@@ -54,7 +54,7 @@ CASES = [
         AMOUNTS,
         flowmr(flow),
         [
-            duckdb_query(SQL),
+            duckdb_query(SQL, speed=1),
             Program("polars", polars, needs="polars"),
             spark_job("pyspark", spark_rdd, speed=5),
             spark_job("pyspark-sql", spark_sql),

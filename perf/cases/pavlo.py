@@ -116,7 +116,7 @@ def pool(task: BenchmarkTask) -> AnswerRows:
 def case(query: str, title: str, form: str = "csv") -> Case:
     on_csv = form == "csv"
     peers = [
-        duckdb_query(sql(query, form), speed=1 if on_csv else 1 / 1.5),
+        duckdb_query(sql(query, form), speed=1),
         Program("polars", partial(polars, query, form), "polars", speed=1 if on_csv else None),
     ]
     name = f"{'pavlo' if on_csv else form}-{query}"

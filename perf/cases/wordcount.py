@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from perf.case import MB, AnswerRows, BenchmarkTask, Case, Program, flowmr
-from perf.datasets import TEXT
+from perf.datasets import GZIPPED_TEXT, TEXT
 from perf.peers import duckdb_query, pool_over_lines, spark_job, sql_lines
 
 if TYPE_CHECKING:
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 SQL = f"""
     SELECT word, count(*) FROM (SELECT unnest(string_split(line, ' ')) AS word FROM {sql_lines()})
     GROUP BY word"""
+SQL_OF_FILES = SQL.replace("getvariable('input')", "getvariable('input') || '/*.gz'")
 
 
 def three_lambdas(task: BenchmarkTask) -> AnswerRows:
@@ -127,6 +128,13 @@ CASES = [
             spark_job("pyspark", spark_rdd, speed=40),
             spark_job("pyspark-sql", spark_sql),
         ],
+    ),
+    Case(
+        "wordcount-gzip",
+        "three lambdas, on four large gzip files",
+        GZIPPED_TEXT,
+        NATIVE,
+        [duckdb_query(SQL_OF_FILES)],
     ),
     Case(
         "wordcount-memory",
