@@ -45,7 +45,8 @@ class TaskScope:
             task = self.spawn(main, awaited=True)
             either: list[asyncio.Future[Any]] = [task, self.failure]
             await asyncio.wait(either, return_when="FIRST_COMPLETED")
-            if not task.done():
+            # If both have ended, an error of `main` comes first, but its success does not.
+            if self.failure.done() and not (task.done() and task.exception()):
                 raise self.failure.result()
             return task.result()
         finally:

@@ -86,7 +86,14 @@ class Assembler:
         return self.permit / f"{TREE}/{file.name}"
 
     def _is_staged(self, file: StagedFile) -> bool:
-        return os.path.exists(self.permit / file.staged)
+        """False once it is finished. A file that lacks any of its bytes is never finished."""
+        try:
+            size = os.path.getsize(path := self.permit / file.staged)
+        except FileNotFoundError:
+            return False
+        if size != file.size:
+            raise OSError(f"the staged file {path} has {size:,} bytes, and not {file.size:,}")
+        return True
 
     def _finish_files(self, files: list[StagedFile]) -> Rounds:
         directories = self._make_directories(files)

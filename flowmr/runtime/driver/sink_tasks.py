@@ -20,6 +20,7 @@ class SinkTaskRunner:
         self._turns = itertools.cycle(range(workers.size))
         self._lock = asyncio.Lock()
         self._background: asyncio.Task[None] | None = None
+        self._failure: Exception | None = None
 
     def note_accepted(self) -> None:
         """Start on the tasks that the accepted parts have made, while the flow goes on."""
@@ -31,8 +32,15 @@ class SinkTaskRunner:
     ) -> None:
         """Do a phase's tasks, and call `then` before any others begin."""
         async with self._lock:
-            if self._sink.has_tasks(phase):
-                await self._run_rounds(self._sink.tasks(phase))
+            # The sink counts a task that it has given as done, so nothing may follow a failed one.
+            if self._failure:
+                raise self._failure
+            try:
+                if self._sink.has_tasks(phase):
+                    await self._run_rounds(self._sink.tasks(phase))
+            except Exception as error:
+                self._failure = error
+                raise
             if then:
                 await then()
 

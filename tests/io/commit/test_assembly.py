@@ -1,5 +1,6 @@
 """The workers move the bytes, and the output is what one process would have written."""
 
+import asyncio
 import csv
 import gzip
 import io
@@ -38,6 +39,9 @@ from flowmr.formats.sinks import make_sink
 from flowmr.io.commit import staged_files
 from flowmr.io.commit.file_sink import FileSink
 from flowmr.io.commit.partition_by import find_bucket
+from flowmr.runtime.driver.sink_tasks import SinkTaskRunner
+from flowmr.runtime.task_scope import TaskScope
+from flowmr.runtime.threads import SideThread
 
 pytestmark = pytest.mark.usefixtures("put")
 
@@ -179,6 +183,64 @@ def test_the_driver_is_sent_descriptions_and_not_records(monkeypatch, partition_
         assert rows.write_jsonl("out/", partition_by=partition_by) == 4000
         assert sorted(fm.read_jsonl("out/"), key=lambda row: row["line"]) == rows.collect()
     assert not sent
+
+
+def test_nothing_is_committed_after_a_task_has_failed_in_the_background():
+    class Workers:
+        size = 1
+
+        async def call_function(self, worker, function):
+            await asyncio.sleep(0)
+            raise OutputError("the disk is full")
+
+    class OneTask:
+        def __init__(self):
+            self.left = [[print]]
+
+        def has_tasks(self, phase):
+            return bool(self.left)
+
+        def tasks(self, phase):
+            yield self.left.pop()
+
+    async def commit():
+        committed.append(True)
+
+    async def run():
+        workers, thread = Workers(), SideThread()
+        workers.scope = TaskScope()
+        tasks = SinkTaskRunner(OneTask(), thread, workers)
+
+        async def main():
+            tasks.note_accepted()
+            await asyncio.sleep(0)
+            await tasks.run("prepare", then=commit)
+
+        try:
+            await workers.scope.run(main())
+        finally:
+            thread.shutdown()
+
+    committed = []
+    with pytest.raises(OutputError, match="the disk is full"):
+        asyncio.run(run())
+    assert not committed
+
+
+@pytest.mark.parametrize("writer", [csv_sink, parquet_sink])
+@pytest.mark.parametrize("partition_by", [None, "k"])
+def test_a_staged_file_that_is_cut_short_is_not_committed(monkeypatch, writer, partition_by):
+    shrink_thresholds(monkeypatch)
+    sink = shared(writer("out/", partition_by=partition_by))
+    sink.open(Options(), None, False)
+    feed(sink, [{"k": n % 9, "n": n} for n in range(50)])
+    last = sink.prepare()["files"][-1]
+    [staged] = Path().glob(f".flowmr-staging-*/{last['staged']}")
+    os.truncate(staged, last["size"] - 1)
+    with pytest.raises(OutputError, match="the staged file"):
+        sink.finish()
+    sink.close(False)
+    assert not tree(".")
 
 
 def test_a_death_while_assembling_does_not_repeat_the_flow():
