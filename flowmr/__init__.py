@@ -20,9 +20,9 @@ else:
     # These load without the rest of the API, so that a source can first start the fork server.
     _LIGHT = {f"read_{kind}": "api.file_sources" for kind in ("csv", "files", "jsonl", "text")}
     _LIGHT |= {"configure": "config.precedence", "options": "config.precedence"}
-    _LIGHT |= {"from_iterable": "api.iterable_source"}
-    # A script that begins with one of these is likely to need workers.
-    _NEED_WORKERS = {"Job", "follow", "read_database", "read_parquet", "resource", "sql"}
+    _LIGHT |= {"from_iterable": "api.iterable_source", "read_parquet": "api.table_sources"}
+    # A script that uses one of these is likely to need workers.
+    _NEED_WORKERS = {"Job", "follow", "read_database", "resource", "sql"}
 
     def __getattr__(name):
         """The API loads on first use."""
@@ -36,7 +36,8 @@ else:
             from flowmr.api.early_start import load_api
 
             public = load_api(needs_workers=name in _NEED_WORKERS)
-            globals().update({each: getattr(public, each) for each in ["__all__", *public.__all__]})
+            names = {"__all__", *public.__all__} - (_NEED_WORKERS - {name})
+            globals().update({each: getattr(public, each) for each in names})
         if name not in globals():
             raise AttributeError(f"module 'flowmr' has no attribute {name!r}")
         return globals()[name]

@@ -1,6 +1,6 @@
-"""`@struct`: a dataclass that is quick to define, for the modules that a small job imports.
+"""`@struct`: a dataclass that is quick to define, for the modules that most jobs import.
 
-`dataclass` compiles up to six methods for each class, which would be a quarter of such a job's
+`dataclass` compiles up to six methods for each class, which would be a quarter of a small job's
 time. Here it compiles only `__init__`, and the classes share the others. So `frozen` makes a class
 hashable, but only mypy keeps its fields from being assigned.
 """

@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
+# uvloop needs this module, which cannot be imported once the main thread has ended.
+import concurrent.futures.thread  # noqa: F401
 from collections.abc import AsyncIterator, Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from flowmr.api.base import FlowBase, T_co, bind, bind_optional, check_count
-from flowmr.api.runner import results
 from flowmr.config.precedence import current_options
-from flowmr.operators.aggregate.totals import Count, Reduce, Sum
 from flowmr.operators.calls.function import Label
 from flowmr.operators.protocols import Sink
-from flowmr.planning.explain import explain
 from flowmr.planning.logical.nodes import Limit
 from flowmr.planning.logical.plan import LogicalPlan
-from flowmr.planning.physical.planner import plan_physical
 from flowmr.runtime.driver.caller_sinks import Collect
 
 if TYPE_CHECKING:
@@ -26,6 +24,8 @@ class Actions(FlowBase[T_co]):
     __slots__ = ()
 
     def _run(self, sink: Sink) -> Any:
+        from flowmr.api.runner import results
+
         return results.compute(self._node, sink)
 
     def _write(self, output: FileOutput, path: Path, partition_by: Names = None) -> Any:
@@ -43,14 +43,20 @@ class Actions(FlowBase[T_co]):
 
     def count(self) -> int:
         """`sum(1 for _ in flow)`"""
+        from flowmr.operators.aggregate.totals import Count
+
         return self._run(Count())
 
     def sum(self) -> T_co:
         """`sum(flow)`"""
+        from flowmr.operators.aggregate.totals import Sum
+
         return self._run(Sum(Label.here("sum")))
 
     def reduce(self, fn: Callable[[T_co, T_co], T_co]) -> T_co:
         """`functools.reduce(fn, flow)`, for an associative `fn`. An empty flow is an error."""
+        from flowmr.operators.aggregate.totals import Reduce
+
         return self._run(Reduce(*bind("reduce", fn)))
 
     def top(self, n: int, key: Callable[[T_co], Any] | None = None) -> list[T_co]:
@@ -124,10 +130,17 @@ class Actions(FlowBase[T_co]):
 
     def explain(self) -> str:
         """The plan as text: its stages, and how each step will run. Nothing is run."""
+        from flowmr.planning.explain import explain
+        from flowmr.planning.physical.planner import plan_physical
+
         return explain(plan_physical(LogicalPlan(self._node), [None], current_options()))
 
     def __iter__(self) -> Iterator[T_co]:
+        from flowmr.api.runner import results
+
         return results.iterate(self._node)
 
     def __aiter__(self) -> AsyncIterator[T_co]:
+        from flowmr.api.runner import results
+
         return results.iterate_async(self._node)

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any, Generic
 
 from flowmr.api.actions import Actions
 from flowmr.api.base import T_co
-from flowmr.api.runner import results
 from flowmr.operators.protocols import Sink
 
 
@@ -15,6 +14,8 @@ class _AsyncActions(Actions[Any]):
     __slots__ = ()
 
     def _run(self, sink: Sink) -> Coroutine[Any, Any, Any]:
+        from flowmr.api.runner import results
+
         return results.compute_async(self._node, sink)
 
     async def explain(self) -> str:  # type: ignore[override]

@@ -1,6 +1,7 @@
 """What every family of verbs is built on: a node of the plan, and the two ways to extend it.
 
-Imports add to every job's start-up, so the less common verbs import their operators on use.
+The fork server starts only once a source or a function shows a need for it (`early_start`), and
+all that is imported before then delays it. So verbs import their operators on use.
 """
 
 from __future__ import annotations
@@ -8,10 +9,10 @@ from __future__ import annotations
 from numbers import Integral
 from typing import Any, Generic, TypeVar
 
-from flowmr.api.early_start import start_fork_server
+from flowmr.api.early_start import is_undecided, start_fork_server
+from flowmr.engines.small.effects import seems_impure
 from flowmr.errors import ConfigError, PlanError
 from flowmr.operators.calls.function import Function, Label
-from flowmr.operators.elementwise.function_step import FunctionStep
 from flowmr.operators.protocols import Exchange, Step
 from flowmr.planning.logical.nodes import Apply, Node, Shuffle
 from flowmr.planning.logical.streaming import WindowedShuffle, closes_by_window
@@ -35,6 +36,8 @@ class FlowBase(Generic[T_co]):
 
         Pass all that affects the result. A `FunctionStep`'s function and `on_error` are added here.
         """
+        from flowmr.operators.elementwise.function_step import FunctionStep
+
         if isinstance(step, FunctionStep):
             arguments = (step.function, step.on_error, *arguments)
         return self._then(Apply((label.verb, *arguments), self._node, step))
@@ -60,7 +63,9 @@ def bind(verb: str, function: object) -> tuple[Label, Function]:
     """A verb's label, and its function with the values that it captures now."""
     label = Label.here(verb, function)
     frozen = Function.bind(function, label)
-    if frozen.is_async or not frozen.is_self_contained:
+    if is_undecided() and (
+        frozen.is_async or not frozen.is_self_contained or seems_impure(function)
+    ):
         start_fork_server()
     return label, frozen
 

@@ -10,6 +10,7 @@ import gc
 import os
 import sys
 from collections.abc import Sized
+from importlib import import_module
 from types import ModuleType
 from typing import Any
 
@@ -19,32 +20,37 @@ from flowmr.config import SMALL_BYTES, SMALL_ITEMS
 def load_api(needs_workers: bool) -> ModuleType:
     if needs_workers:
         start_fork_server()
-    # Importing makes many objects and no garbage, so the collector would only slow it.
-    was_enabled = gc.isenabled()
+    return import_without_gc("flowmr.api.public")
+
+
+def load_api_for_files(paths: Any) -> None:
+    load_api(needs_workers=is_undecided() and not _look_small(paths))
+
+
+def load_api_for_items(items: object) -> None:
+    # A range may be too long for `len`.
+    items = items[: SMALL_ITEMS + 1] if isinstance(items, range) else items
+    load_api(is_undecided() and (not isinstance(items, Sized) or len(items) > SMALL_ITEMS))
+
+
+def import_without_gc(name: str) -> ModuleType:
+    """Importing makes many objects and no garbage, so the collector would only slow it."""
+    if name in sys.modules or not gc.isenabled():
+        return import_module(name)
     gc.disable()
     try:
-        from flowmr.api import public
-
+        return import_module(name)
+    finally:
         if not gc.get_freeze_count():
             # This moves every object to the oldest generation, and saves scanning them there.
             gc.freeze()
             gc.unfreeze()
-    finally:
-        if was_enabled:
-            gc.enable()
-    return public
+        gc.enable()
 
 
-def load_api_for_files(paths: Any) -> None:
-    if "flowmr.api.public" not in sys.modules:
-        load_api(needs_workers=not _look_small(paths))
-
-
-def load_api_for_items(items: object) -> None:
-    if "flowmr.api.public" not in sys.modules:
-        # A range may be too long for `len`.
-        items = items[: SMALL_ITEMS + 1] if isinstance(items, range) else items
-        load_api(needs_workers=not isinstance(items, Sized) or len(items) > SMALL_ITEMS)
+def is_undecided() -> bool:
+    """Whether a guess can still matter, since nothing has asked for a fork server yet."""
+    return "flowmr.engines.local.fork_client" not in sys.modules
 
 
 def start_fork_server() -> None:

@@ -1,4 +1,7 @@
-"""The verbs that look at one record at a time. All of them keep order."""
+"""The verbs that look at one record at a time. All of them keep order.
+
+Each imports its step after `bind`, which may start the fork server.
+"""
 
 from __future__ import annotations
 
@@ -9,8 +12,6 @@ from flowmr.api.base import FlowBase, T_co, bind
 from flowmr.extras import require
 from flowmr.operators.calls.function import Function, Label
 from flowmr.operators.calls.on_error import OnError
-from flowmr.operators.elementwise.steps import Filter, FlatMap, KeyBy, Keys, Map, MapValues, Values
-from flowmr.operators.keys.encoding import encode_any
 from flowmr.planning.logical.nodes import Apply, Sorted
 
 if TYPE_CHECKING:
@@ -63,6 +64,8 @@ class ElementVerbs(FlowBase[T_co]):
         [4, 2]
         """
         label, function = bind("map", fn)
+        from flowmr.operators.elementwise.steps import Map
+
         return self._apply(label, Map(label, function, on_error, concurrency, rate))
 
     def flat_map(
@@ -80,6 +83,8 @@ class ElementVerbs(FlowBase[T_co]):
         ['to', 'be', 'or', 'not']
         """
         label, function = bind("flat_map", fn)
+        from flowmr.operators.elementwise.steps import FlatMap
+
         return self._apply(label, FlatMap(label, function, on_error, concurrency, rate))
 
     def filter(
@@ -97,6 +102,8 @@ class ElementVerbs(FlowBase[T_co]):
         [0, 3, 6]
         """
         label, function = bind("filter", fn)
+        from flowmr.operators.elementwise.steps import Filter
+
         return self._apply(label, Filter(label, function, on_error, concurrency, rate))
 
     def map_batches(
@@ -137,6 +144,7 @@ class ElementVerbs(FlowBase[T_co]):
         True
         """
         from flowmr.operators.elementwise.sample import SampleByKey, SampleByPosition, Sampler
+        from flowmr.operators.keys.encoding import encode_any
         from flowmr.operators.sort.exchange import SortBy
 
         if key is not None:
@@ -163,6 +171,8 @@ class ElementVerbs(FlowBase[T_co]):
         [(3, 'fig'), (4, 'plum')]
         """
         label, function = bind("key_by", fn)
+        from flowmr.operators.elementwise.steps import KeyBy
+
         return self._apply(label, KeyBy(label, function))
 
     @overload
@@ -179,14 +189,20 @@ class ElementVerbs(FlowBase[T_co]):
         [('a', 1)]
         """
         label, function = bind("map_values", fn)
+        from flowmr.operators.elementwise.steps import MapValues
+
         return self._apply(label, MapValues(label, function))
 
     def keys(self: ElementVerbs[tuple[K, Any]]) -> Flow[K]:
         """`(key for key, _ in flow)`"""
         label = Label.here("keys")
+        from flowmr.operators.elementwise.steps import Keys
+
         return self._apply(label, Keys(label))
 
     def values(self: ElementVerbs[tuple[Any, V]]) -> Flow[V]:
         """`(value for _, value in flow)`"""
         label = Label.here("values")
+        from flowmr.operators.elementwise.steps import Values
+
         return self._apply(label, Values(label))

@@ -17,7 +17,6 @@ from flowmr.api.streams import StreamVerbs
 from flowmr.errors import PlanError
 from flowmr.io.protocols import Source
 from flowmr.operators.calls.function import Function, Label
-from flowmr.planning.explain import outline
 from flowmr.planning.logical import nodes
 from flowmr.runtime.worker.job import Job
 
@@ -110,6 +109,8 @@ class Flow(ElementVerbs[T_co], KeyedVerbs[T_co], StreamVerbs[T_co], Actions[T_co
             )
 
     def __repr__(self) -> str:
+        from flowmr.planning.explain import outline
+
         return f"<Flow {outline(self._node)}>"
 
     def __copy__(self) -> Flow[T_co]:

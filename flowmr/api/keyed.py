@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
 
 from flowmr.api.base import FlowBase, T_co, bind, bind_optional, bind_sync, node_of
 from flowmr.errors import ConfigError
-from flowmr.operators.aggregate.by_key import AggregateByKey, CountByKey, Frequencies, ReduceByKey
 from flowmr.operators.calls.function import Function, Label
 from flowmr.planning.logical.nodes import Joined
 
@@ -33,6 +32,8 @@ class KeyedVerbs(FlowBase[T_co]):
         >>> fm.from_iterable([("a", 1), ("a", 5)]).reduce_by_key(max).collect()
         [('a', 5)]
         """
+        from flowmr.operators.aggregate.by_key import ReduceByKey
+
         label, function = bind("reduce_by_key", fn)
         return self._shuffle(label, ReduceByKey(label, function), function)
 
@@ -51,12 +52,16 @@ class KeyedVerbs(FlowBase[T_co]):
         >>> visits.aggregate_by_key(set, lambda seen, page: seen | {page}, set.union).collect()
         [('ann', {'/'})]
         """
+        from flowmr.operators.aggregate.by_key import AggregateByKey
+
         label = Label.here("aggregate_by_key", add)
         functions = [Function.bind(each, label) for each in (zero, add, merge)]
         return self._shuffle(label, AggregateByKey(label, *functions), *functions)
 
     def count_by_key(self: KeyedVerbs[tuple[K, Any]]) -> Flow[tuple[K, int]]:
         """`Counter(key for key, _ in flow).items()`"""
+        from flowmr.operators.aggregate.by_key import CountByKey
+
         label = Label.here("count_by_key")
         return self._shuffle(label, CountByKey(label))
 
@@ -67,6 +72,8 @@ class KeyedVerbs(FlowBase[T_co]):
         >>> sorted(fm.from_iterable("banana").frequencies())
         [('a', 3), ('b', 1), ('n', 2)]
         """
+        from flowmr.operators.aggregate.by_key import Frequencies
+
         label = Label.here("frequencies")
         return self._shuffle(label, Frequencies(label))
 

@@ -1,12 +1,18 @@
-"""The sources that read typed tables. They need `flowmr[arrow]`."""
+"""The sources that read typed tables. They need `flowmr[arrow]`.
+
+See `early_start` for why this module imports late.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from flowmr.api.flow import Flow
-from flowmr.io.files.paths import PathArgument
+from flowmr.api.early_start import load_api_for_files
+
+if TYPE_CHECKING:
+    from flowmr.api.flow import Flow
+    from flowmr.io.files.paths import PathArgument
 
 
 def read_parquet(
@@ -23,6 +29,8 @@ def read_parquet(
     >>> fm.read_parquet("trips/").collect()
     [{'year': 2024, 'city': 'Oslo'}]
     """
+    load_api_for_files(paths)
+    from flowmr.api.flow import Flow
     from flowmr.formats.parquet.reader import ParquetSource
 
     return Flow._read(ParquetSource(paths, columns=columns))
@@ -35,6 +43,7 @@ def from_arrow(data: Any) -> Flow[dict[str, Any]]:
     >>> fm.from_arrow(pyarrow.table({"n": [1, None]})).collect()
     [{'n': 1}, {'n': None}]
     """
+    from flowmr.api.flow import Flow
     from flowmr.formats.arrow.reader import ArrowSource
 
     return Flow._read(ArrowSource(data))

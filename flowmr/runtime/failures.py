@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import traceback
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any
 
 from flowmr import pickling
 from flowmr.errors import FlowError, StepError, format_error
+from flowmr.structs import struct
 
 
 class WorkerTraceback(Exception):
@@ -18,7 +18,7 @@ class WorkerTraceback(Exception):
         return f"\n{self.args[0].rstrip()}"
 
 
-@dataclass(frozen=True)
+@struct(frozen=True)
 class Failure:
     """An error in pieces that are sure to unpickle."""
 
@@ -78,7 +78,7 @@ def _pickle_exception(error: BaseException) -> bytes:
     return _pickle_if_intact(bare) or pickling.dumps(Exception(format_error(error)))
 
 
-@dataclass
+@struct()
 class _WithoutConstructor:
     kind: type[BaseException]
     arguments: tuple[Any, ...]

@@ -7,7 +7,7 @@ many tasks, so each is sent once, then named by number.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 from flowmr.batch import Batch
@@ -17,9 +17,10 @@ from flowmr.operators.context import Counters
 from flowmr.operators.memory.store_parts import StoreParts
 from flowmr.operators.protocols import Collector
 from flowmr.runtime.meters import Meters
+from flowmr.structs import struct
 
 
-@dataclass(frozen=True)
+@struct(frozen=True)
 class Partition:
     """The output of one reducer. A task that reads it runs on that reducer's worker."""
 
@@ -36,14 +37,14 @@ class Partition:
 TaskInput = Split | Partition
 
 
-@dataclass(frozen=True)
+@struct(frozen=True)
 class ToDriver:
     """The outlet to the driver, through a collector that turns batches into parts."""
 
     collector: Collector
 
 
-@dataclass(frozen=True)
+@struct(frozen=True)
 class ToReducers:
     """The outlet to an exchange's reducers, through its combiner and route.
 
@@ -56,7 +57,7 @@ class ToReducers:
     eager: bool = False
 
 
-@dataclass(frozen=True)
+@struct(frozen=True)
 class ToJob:
     """To the `map` actors of a `Job`."""
 
@@ -67,7 +68,7 @@ class ToJob:
 Outlet = ToDriver | ToReducers | ToJob
 
 
-@dataclass(frozen=True)
+@struct(frozen=True)
 class Task:
     """One mapper's work on one split: read it, apply the steps, and send on the results."""
 
@@ -89,7 +90,7 @@ class Task:
         return split.reducer if isinstance(split, Partition) and split.read else None
 
 
-@dataclass
+@struct()
 class WorkerReport:
     """What a worker has counted since its last report, and how the task went, if there was one."""
 

@@ -13,7 +13,6 @@ from types import FrameType
 from typing import Any, Generic, TypeVar, overload
 
 from flowmr.errors import PlanError
-from flowmr.operators.calls.caller import discard_awaitables
 from flowmr.operators.context import Context, current
 
 T = TypeVar("T")
@@ -49,7 +48,7 @@ class Resource(Generic[T_co]):
                 if lazy.value is _NOT_MADE:
                     made = self._factory()
                     if _needs_await(made):
-                        discard_awaitables([made])
+                        _discard(made)
                         raise TypeError("this resource is async: use `await handle.aget()`")
                     lazy.value = _enter(context, made)
         value: T_co = lazy.value
@@ -98,7 +97,7 @@ def resource(factory: Callable[[], Any]) -> Resource[Any]:
     reached with `await handle.aget()`.
     """
     if not callable(factory):
-        discard_awaitables([factory])
+        _discard(factory)
         raise PlanError(
             f"resource takes a function that makes the value, not a {type(factory).__name__}. "
             "Write fm.resource(lambda: ...)."
@@ -164,3 +163,10 @@ async def _enter_async(context: Context, made: Any) -> Any:
 
     context.exits.push_async_exit(leave)
     return value
+
+
+def _discard(awaitable: object) -> None:
+    # Imported late, since it brings the compiler with it.
+    from flowmr.operators.calls.caller import discard_awaitables
+
+    discard_awaitables([awaitable])

@@ -55,7 +55,7 @@ class _Inspector(pickle.Pickler):
         if isinstance(value, FunctionType):
             return tuple, (), _list_parts(value)
         if isinstance(value, ModuleType):
-            _require(_is_library(value.__name__))
+            _require(is_library(value.__name__))
             return tuple, ()
         if isinstance(value, type):
             _require(_is_plain_class(value))
@@ -70,7 +70,7 @@ def _require(condition: bool) -> None:
         raise pickle.PicklingError("it reaches the user's own code or state")
 
 
-def _is_library(module: str | None) -> bool:
+def is_library(module: str | None) -> bool:
     package = (module or "").partition(".")[0]
     return package == "flowmr" or package in sys.stdlib_module_names
 
@@ -79,28 +79,28 @@ def _list_parts(function: FunctionType) -> list[Any]:
     """What a function captures, and the globals that it names."""
     parts = [cell.cell_contents for cell in function.__closure__ or ()]
     module = function.__globals__.get("__name__")
-    if _is_library(module):
+    if is_library(module):
         return parts
     parts += find_used_globals(function).values()
     if module != "__main__":
         # The globals of a function that one module imports from another are not copied.
         homes = (each.__globals__.get("__name__") for each in parts if type(each) is FunctionType)
-        _require(all(home == module or _is_library(home) for home in homes))
+        _require(all(home == module or is_library(home) for home in homes))
     # Any of its names may be that of a module that it imports.
-    parts += filter(None, map(sys.modules.get, _list_names(function.__code__)))
+    parts += filter(None, map(sys.modules.get, list_names(function.__code__)))
     return [*parts, function.__defaults__, function.__kwdefaults__, vars(function)]
 
 
-def _list_names(code: CodeType) -> Iterator[str]:
+def list_names(code: CodeType) -> Iterator[str]:
     yield from code.co_names
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from _list_names(constant)
+            yield from list_names(constant)
 
 
 def _is_plain_class(cls: type) -> bool:
     """A library's class; or a dataclass, a namedtuple or an Enum that only declares its fields."""
-    own = (base for base in (*cls.__mro__, type(cls)) if not _is_library(base.__module__))
+    own = (base for base in (*cls.__mro__, type(cls)) if not is_library(base.__module__))
     return all(map(_only_declares_fields, own))
 
 
@@ -124,4 +124,4 @@ def _is_handwritten(member: object) -> bool:
     is_generated = (
         module.startswith("namedtuple_") or "__create_fn__" in member.__code__.co_qualname
     )
-    return not (is_generated or _is_library(module))
+    return not (is_generated or is_library(module))

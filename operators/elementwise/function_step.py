@@ -9,12 +9,12 @@ from __future__ import annotations
 import math
 from abc import abstractmethod
 from dataclasses import dataclass, field
-from numbers import Integral, Real
-from typing import ClassVar, TypeGuard
+from typing import ClassVar
 
 from flowmr.batch import Batch, Records
 from flowmr.config.options import Options
 from flowmr.errors import ConfigError
+from flowmr.operators.arguments import check_positive_int, is_number
 from flowmr.operators.calls.caller import Caller
 from flowmr.operators.calls.describe import describe_function
 from flowmr.operators.calls.function import Function, Label
@@ -92,12 +92,3 @@ class FunctionStep(SyncStep):
         if self.rate:
             notes.append(f"{self.rate:g} calls a second")
         return "Python: " + ", ".join(notes)
-
-
-def is_number(value: object) -> TypeGuard[float]:
-    return isinstance(value, Real) and not isinstance(value, bool)
-
-
-def check_positive_int(label: Label, name: str, value: object) -> None:
-    if value is not None and not (isinstance(value, Integral) and is_number(value) and value >= 1):
-        raise ConfigError(f"{label}: {name} must be a whole number, 1 or more, not {value!r}")

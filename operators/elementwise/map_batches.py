@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 from flowmr.batch import Batch, Records
 from flowmr.batch_limits import split_batch
 from flowmr.errors import ConfigError
+from flowmr.operators.arguments import check_positive_int
 from flowmr.operators.calls.caller import Caller
 from flowmr.operators.calls.function import Function, Label
 from flowmr.operators.context import Context
-from flowmr.operators.elementwise.function_step import FunctionStep, check_positive_int
+from flowmr.operators.elementwise.function_step import FunctionStep
 from flowmr.operators.protocols import Operator
 from flowmr.operators.records import compact, concat, objects
 from flowmr.operators.sync_core import Stateless

@@ -8,8 +8,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from flowmr.errors import ConfigError
+from flowmr.operators.arguments import check_positive_int
 from flowmr.operators.calls.function import Label
-from flowmr.operators.elementwise.function_step import check_positive_int
 
 
 @dataclass(frozen=True)

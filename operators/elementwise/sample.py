@@ -11,8 +11,9 @@ import mmh3
 from flowmr.batch import Batch, Records
 from flowmr.config.options import Options
 from flowmr.errors import ConfigError
+from flowmr.operators.arguments import is_number
 from flowmr.operators.context import Context
-from flowmr.operators.elementwise.function_step import FunctionStep, is_number
+from flowmr.operators.elementwise.function_step import FunctionStep
 from flowmr.operators.elementwise.steps import select_rows
 from flowmr.operators.keys.encoding import encode, encode_value
 from flowmr.operators.protocols import Operator

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import AsyncIterator
 from contextlib import aclosing, suppress
-from dataclasses import dataclass
 from time import monotonic
 from typing import Any, cast
 
 from flowmr.block import Block
 from flowmr.operators.memory.stored_block import AnyBlock, BlockWriter
+from flowmr.structs import struct
 
 # Fewer bytes than this cost less in a message than in a file.
 _SMALLEST_WRITE = 32 << 10
@@ -20,14 +20,14 @@ _REPORT_BYTES = 16 << 20
 _REPORT_SECONDS = 0.5
 
 
-@dataclass(frozen=True)
+@struct(frozen=True)
 class Note:
     """A collector's part that the driver needs to read, so it is passed on and not stored."""
 
     value: Any
 
 
-@dataclass(frozen=True)
+@struct(frozen=True)
 class StoreParts:
     """Turns a collector's parts into lists of blocks, most of which are only descriptions."""
 

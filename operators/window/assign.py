@@ -21,9 +21,9 @@ from flowmr.batch import Batch, Records
 from flowmr.compiler.vector.function import VectorFunction, compile_for_vectors
 from flowmr.config.options import Options
 from flowmr.kernels._native import Vector, assign_windows, datetimes_to_microseconds
+from flowmr.operators.arguments import is_number
 from flowmr.operators.calls.native_path import ResultUse
 from flowmr.operators.context import Context
-from flowmr.operators.elementwise.function_step import is_number
 from flowmr.operators.elementwise.steps import MapValues
 from flowmr.operators.join.index import ValueColumn
 from flowmr.operators.keys.key_columns import new_key_table

@@ -13,8 +13,8 @@ from numbers import Integral
 from typing import Any, NamedTuple
 
 from flowmr.errors import ConfigError
+from flowmr.operators.arguments import is_number
 from flowmr.operators.calls.function import Label
-from flowmr.operators.elementwise.function_step import is_number
 
 # Every window's number lies strictly between this and its negative.
 MAX_WINDOW_NUMBER = 1 << 60

@@ -5,13 +5,11 @@ Each first tries the job without workers. asyncio and the runtime are imported o
 
 from __future__ import annotations
 
-# uvloop needs this module, which cannot be imported once the main thread has ended.
-import concurrent.futures.thread  # noqa: F401
 from collections.abc import AsyncIterator, Iterator
 from concurrent.futures import Future, wait
 from typing import TYPE_CHECKING, Any
 
-from flowmr.api.early_start import start_fork_server
+from flowmr.api.early_start import import_without_gc, start_fork_server
 from flowmr.api.runner.small_action import SmallAction
 from flowmr.config.precedence import current_options
 from flowmr.operators.protocols import Sink
@@ -103,6 +101,7 @@ async def iterate_async(node: Node) -> AsyncIterator[Any]:
 def _start_action(node: Node, sink: Sink, loop: AbstractEventLoop | None = None) -> RunningAction:
     if current_options().engine == "local":
         start_fork_server()
+    import_without_gc("flowmr.api.runner.action")
     from flowmr.api.runner.action import RunningAction
 
     return RunningAction(node, sink, loop)

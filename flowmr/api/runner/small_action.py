@@ -13,13 +13,12 @@ from collections.abc import Iterator
 from concurrent.futures import Future, wait
 from contextlib import contextmanager
 from time import perf_counter
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from flowmr.api.runner.last_run import set_last_run
 from flowmr.api.runner.skip_warnings import SkipWarnings
 from flowmr.config.precedence import current_options
 from flowmr.engines.small.choice import is_small
-from flowmr.engines.small.driver import SmallDriver
 from flowmr.errors import without_frames
 from flowmr.insight.hooks import has_hooks
 from flowmr.insight.stats import stats_of
@@ -29,6 +28,9 @@ from flowmr.operators.protocols import Sink
 from flowmr.planning.logical.nodes import Node
 from flowmr.planning.logical.plan import LogicalPlan
 from flowmr.runtime.cache_budget import CacheBudget
+
+if TYPE_CHECKING:
+    from flowmr.engines.small.driver import SmallDriver
 
 # How long a caller that has given up waits for the driver to clean up.
 CLEAN_UP_SECONDS = 5.0
@@ -54,6 +56,8 @@ class SmallAction:
         options, plan = current_options(), LogicalPlan(node)
         if current.get() or has_hooks() or not is_small(plan, sink, options):
             return None
+        from flowmr.engines.small.driver import SmallDriver
+
         return cls(SmallDriver(plan, sink, options, CACHES))
 
     @contextmanager

@@ -8,10 +8,11 @@ import sys
 import threading
 import time
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import TypeAlias
 
 from flowmr.operators.calls.tables import cache as table_cache
+from flowmr.structs import struct
 
 # When a file's content or metadata last changed, and its size. None if there is no such file.
 Stamp: TypeAlias = tuple[int, int] | None
@@ -19,7 +20,7 @@ Stamp: TypeAlias = tuple[int, int] | None
 ImportedModule: TypeAlias = tuple[str, str, Stamp]
 
 
-@dataclass(frozen=True)
+@struct(frozen=True)
 class Environment:
     directory: str
     variables: dict[str, str]

@@ -8,7 +8,6 @@ rows.
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from typing import Any
 
 from flowmr.batch import Batch
@@ -22,6 +21,7 @@ from flowmr.io.protocols import Cursor, DirectTable, Split
 from flowmr.io.splits import combine_splits
 from flowmr.operators.context import Context
 from flowmr.pushdown import Pushdown
+from flowmr.structs import struct
 
 # Input this small is cut between any two rows, so that slow functions keep every worker busy. Each
 # split then decodes its row group from the start, which would cost too much in a larger input.
@@ -84,7 +84,7 @@ class ParquetSource(FileSource):
         )
 
 
-@dataclass(frozen=True)
+@struct(frozen=True)
 class ReadSettings:
     """The same for all the splits of one source."""
 
@@ -135,7 +135,7 @@ class ParquetCursor(Cursor):
         return ParquetSplit(file, self._settings, start, stop, content)
 
 
-@dataclass
+@struct()
 class ParquetSplit(Split):
     file: InputFile
     settings: ReadSettings

@@ -8,11 +8,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import AsyncGenerator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TypeAlias
 
 from flowmr.operators.memory.store_parts import StoreParts
 from flowmr.runtime.messages import TaskInput
+from flowmr.structs import struct
 
 # A split should take about this long: enough to hide its cost, and short enough to balance.
 _SPLIT_SECONDS = 0.2
@@ -61,7 +62,7 @@ class SplitSizer:
         self._size = max(1, min(ideal, max(self._size, size * _GROWTH)))
 
 
-@dataclass(frozen=True)
+@struct(frozen=True)
 class Work:
     """Splits, and the steps that they have to go through. Its splits run in no set order."""
 
@@ -86,13 +87,13 @@ class Work:
         return replace(self, steps=(*self.steps, *steps), concurrency=lowest, waits=waits)
 
 
-@dataclass(frozen=True)
+@struct(frozen=True)
 class Barrier:
     # The run ends here, and a later one resumes from this epoch.
     last: bool = False
 
 
-@dataclass(frozen=True)
+@struct(frozen=True)
 class Done:
     """A stage has finished this work and all before it. `number` is its last split's."""
 

@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from flowmr.batch import Batch
 from flowmr.errors import format_error
-from flowmr.operators.keys.partitioner import ByKey
 
 if TYPE_CHECKING:
     from flowmr.runtime.meters import Stopwatch
@@ -137,6 +136,8 @@ class Job:
 
     async def partition(self, inbox: Inbox[Any], outs: Sequence[Outbox[Any]]) -> None:
         """Sends one mapper's records to the reducers; by default, by a hash of `record[0]`."""
+        from flowmr.operators.keys.partitioner import ByKey
+
         route = ByKey()
         async for records in inbox.batches():
             try:

@@ -9,8 +9,10 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Set
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import TYPE_CHECKING, Any, TypeAlias
+
+from flowmr.structs import struct
 
 if TYPE_CHECKING:
     from flowmr.operators.calls.tables.copies import Copy
@@ -22,7 +24,7 @@ MAX_TABLES = 32
 SentTables: TypeAlias = "dict[Table, Table]"
 
 
-@dataclass
+@struct()
 class Entry:
     # About what one loaded copy takes in memory.
     nbytes: int
