@@ -23,12 +23,10 @@ from flowmr.io.commit.buckets import Chunk, read_chunks
 from flowmr.io.commit.encoder import ROW_OVERHEAD, Encoder
 from flowmr.io.commit.partition_by import RowGroups, find_bucket, is_bucket
 from flowmr.io.commit.staged_files import FileSinkState, Rounds, StagedFile, StagedFiles, run_here
-from flowmr.io.commit.staging import TREE, Permit
+from flowmr.io.commit.staging import PARTED, TREE, Permit, list_ancestors
 from flowmr.io.files.compression import compress
 from flowmr.structs import struct
 
-# Holds a directory for each bucket, with its files and its receipt.
-PARTED = "parted"
 # A bucket's rows are grouped, and then held before they are written, this many bytes at a time.
 _WINDOW_BYTES = 64 << 20
 _WINDOW_MEMORY_DIVISOR = 8
@@ -48,7 +46,7 @@ class Assembler:
     memory: int
 
     def rounds(self, files: list[StagedFile], numbers: dict[str, int]) -> Rounds:
-        os.makedirs(self.permit / TREE, exist_ok=True)
+        self.permit.make_directories([f"{TREE}/"])
         plain, buckets = _find_buckets(files, numbers)
         if unparted := [each for each in buckets if self._is_staged(each[0])]:
             yield [partial(self._part_bucket, *each) for each in unparted]
@@ -100,19 +98,19 @@ class Assembler:
         files = list(filter(self._is_staged, files))
         if self.encoder.format.appendable:
             for file in files:
+                self.permit.set_file_mode(self.permit / file.staged)
                 os.rename(self.permit / file.staged, self.find_path(file))
         elif files:
             yield [task for file in files for task in self._plan_conversion(file)]
             if joins := [partial(self._join, file) for file in files if file.cuts]:
                 yield joins
         if self.permit.durable:
-            ancestors = {each for directory in directories for each in _list_ancestors(directory)}
+            ancestors = list_ancestors(directories)
             self.permit.sync(*(self.permit / each for each in ancestors), self.permit.path)
 
     def _make_directories(self, files: list[StagedFile]) -> set[str]:
         directories = {f"{TREE}/{file.directory}" for file in files}
-        for directory in directories:
-            os.makedirs(self.permit / directory, exist_ok=True)
+        self.permit.make_directories(directories)
         if len({os.stat(self.permit / each).st_ino for each in directories}) < len(directories):
             raise OutputError(
                 f"{self.permit.call}: two partitions differ only in case, which this disk ignores"
@@ -148,7 +146,8 @@ class Assembler:
                 os.unlink(piece)
 
     def _drop_staged(self, file: StagedFile) -> None:
-        ancestors = _list_ancestors(f"{TREE}/{file.directory}")
+        self.permit.set_file_mode(self.find_path(file))
+        ancestors = list_ancestors([f"{TREE}/{file.directory}"])
         self.permit.sync(self.find_path(file), *(self.permit / each for each in ancestors))
         os.unlink(self.permit / file.staged)
 
@@ -237,9 +236,3 @@ def _find_buckets(
         else:
             plain.append(file)
     return plain, list(buckets.values())
-
-
-def _list_ancestors(directory: str) -> list[str]:
-    """A relative path that ends in "/", and all those above it."""
-    steps = directory.split("/")
-    return ["/".join(steps[:depth]) for depth in range(1, len(steps))]

@@ -20,7 +20,7 @@ from typing import Any
 
 from flowmr.config.options import Options
 from flowmr.errors import ConfigError, PlanError
-from flowmr.io.commit.assembly import PARTED, Assembler
+from flowmr.io.commit.assembly import Assembler
 from flowmr.io.commit.deferred import AssemblyTask, DeferredOutput, Delivery
 from flowmr.io.commit.encoder import EncodedPart, Encoder
 from flowmr.io.commit.logs import LOG_BYTES, SMALL_BYTES, LoggedPart, LoggingCollector
@@ -34,7 +34,7 @@ from flowmr.io.commit.staged_files import (
     run_here,
     run_in_threads,
 )
-from flowmr.io.commit.staging import TREE, Staging, translate_write_errors
+from flowmr.io.commit.staging import PARTED, TREE, Staging, translate_write_errors
 from flowmr.io.commit.stores import DiskStore, Store, Uploads
 from flowmr.io.commit.target import SUCCESS, LocalTarget, Target, compile_part_pattern
 from flowmr.io.files.paths import is_url

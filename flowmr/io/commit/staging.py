@@ -12,9 +12,10 @@ from __future__ import annotations
 import fcntl
 import os
 import shutil
+import stat
 import time
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 
 from flowmr.errors import OutputError, translate_errors
@@ -25,6 +26,8 @@ PREFIX = ".flowmr-staging-"
 EARLIER = "earlier"
 # Holds the finished files, under their real names.
 TREE = "tree"
+# Holds a directory for each bucket, with its files and its receipt.
+PARTED = "parted"
 _OWNER = "owner"
 _PERMIT = "permit-"
 # A run locks its new directory within this time.
@@ -59,6 +62,9 @@ class Permit(_Directory):
     call: str
     # The file that stands for the permit. Its holders share a lock on it.
     name: str
+    # The permissions that the driver's umask gives. A worker may have another umask.
+    file_mode: int
+    directory_mode: int
 
     @contextmanager
     def held(self) -> Iterator[None]:
@@ -67,6 +73,16 @@ class Permit(_Directory):
             fcntl.flock(file, fcntl.LOCK_SH)
             os.stat(file.name)  # It may have been revoked while this waited for the lock.
             yield
+
+    def make_directories(self, names: Iterable[str]) -> None:
+        """Make the directories on the way to these relative paths, as the driver would."""
+        for name in list_ancestors(names):
+            with suppress(FileExistsError):
+                os.mkdir(self / name)
+            _set_permissions(self / name, self.directory_mode)
+
+    def set_file_mode(self, path: str) -> None:
+        _set_permissions(path, self.file_mode)
 
 
 class Staging(_Directory):
@@ -93,8 +109,11 @@ class Staging(_Directory):
 
     def make_permit(self, call: str) -> Permit:
         name = _PERMIT + os.urandom(8).hex()
+        # The umask cannot be read without changing it for every thread, so this sees its effect.
         open(self / name, "xb").close()
-        return Permit(self.path, self.durable, call, name)
+        os.makedirs(self / PARTED, exist_ok=True)
+        file_mode, directory_mode = (os.stat(self / n).st_mode & 0o777 for n in (name, PARTED))
+        return Permit(self.path, self.durable, call, name, file_mode, directory_mode)
 
     def clear(self, keep: set[str]) -> None:
         self.revoke_permits()
@@ -122,6 +141,19 @@ class Staging(_Directory):
 
 def translate_write_errors(call: str) -> AbstractContextManager[None]:
     return translate_errors(lambda cause: OutputError(f"{call} failed: {cause}"))
+
+
+def list_ancestors(names: Iterable[str]) -> list[str]:
+    """All that comes before a "/" in these relative paths, with each parent first."""
+    paths = (name.split("/") for name in names)
+    return sorted({"/".join(steps[:depth]) for steps in paths for depth in range(1, len(steps))})
+
+
+def _set_permissions(path: str, permissions: int) -> None:
+    """Only if they differ, since a disk that has no permissions may refuse to set them."""
+    mode = stat.S_IMODE(os.stat(path).st_mode)
+    if mode & 0o777 != permissions:
+        os.chmod(path, mode & ~0o777 | permissions)
 
 
 def _lock(path: str) -> int:

@@ -99,9 +99,9 @@ class DiskStore(Store):
 
     def deliver(self, tree: str, names: Iterable[str]) -> Uploads:
         delivered = dict.fromkeys(names, "")
+        self.permit.make_directories(f"{TREE}/{name}" for name in delivered)
         for name in delivered:
-            os.makedirs(os.path.dirname(final := self.permit / f"{TREE}/{name}"), exist_ok=True)
-            os.replace(f"{tree}/{name}", final)
+            os.replace(f"{tree}/{name}", self.permit / f"{TREE}/{name}")
         return delivered
 
 

@@ -243,6 +243,23 @@ def test_a_staged_file_that_is_cut_short_is_not_committed(monkeypatch, writer, p
     assert not tree(".")
 
 
+@pytest.mark.parametrize("writer", ["write_csv", "write_parquet"])
+@pytest.mark.parametrize("partition_by", [None, ["j", "k"]])
+def test_permissions_follow_the_scripts_umask_and_not_the_workers(writer, partition_by):
+    rows = fm.from_iterable(range(2)).flat_map(
+        lambda n: [{"j": n, "k": m % 70, "text": f"{os.getpid():099}"} for m in range(1000)]
+    )
+    with fm.options(parallelism=2):
+        rows.count()
+        earlier = os.umask(0o067)
+        try:
+            getattr(rows, writer)("out/", partition_by=partition_by)
+        finally:
+            os.umask(earlier)
+    modes = {(path.is_dir(), path.stat().st_mode & 0o777) for path in Path().rglob("*")}
+    assert modes == {(True, 0o710), (False, 0o600)}
+
+
 def test_a_death_while_assembling_does_not_repeat_the_flow():
     class DiesOnce(ParquetOutput):
         def finalize(self, staged, stop, final, known):
