@@ -34,6 +34,10 @@ _CONTAINERS = frozenset({dict, list, tuple, set, frozenset, Counter, defaultdict
 MIN_TABLE_LENGTH = 10_000
 # Each takes some descriptors. Any more are pickled with the function.
 _MAX_TABLES = 16
+_UNPICKLING_HOOKS = (
+    *("__setstate__", "__reduce__", "__reduce_ex__"),
+    *("__getnewargs__", "__getnewargs_ex__"),
+)
 
 
 class Frozen(NamedTuple):
@@ -46,7 +50,7 @@ class Frozen(NamedTuple):
 def freeze(value: object) -> Frozen:
     freezer = _Freezer(_MAX_TABLES)
     freezer.dump(value)
-    if freezer.splits_an_alias():
+    if freezer.originals and (freezer.has_unpickling_hook or freezer.splits_an_alias()):
         freezer = _Freezer(0)
         freezer.dump(value)
     tables = tuple(original.table for original in freezer.originals)
@@ -109,7 +113,8 @@ class _Freezer(pickling.Pickler):
         self.file = io.BytesIO()
         super().__init__(self.file, refresh_classes=True)
         self._max_tables = max_tables
-        self.has_copied_class = False
+        self.has_copied_class = self.has_unpickling_hook = False
+        self._types: set[type] = set()
         self.originals: list[Original] = []
         # By id, each container that has been met, and its table's number if it has one.
         self._containers: dict[int, tuple[object, int | None]] = {}
@@ -122,7 +127,7 @@ class _Freezer(pickling.Pickler):
 
     def splits_an_alias(self) -> bool:
         """Whether a table has a changeable part that the function also reaches in another way."""
-        reached = set(self._containers) if self.originals else set()
+        reached = set(self._containers)
         for original in self.originals:
             parts = original.snapshot.find_shared_parts()
             if not reached.isdisjoint(parts):
@@ -149,6 +154,9 @@ class _Freezer(pickling.Pickler):
         return _try_pickle(value) if number is None else _GlobalTable(number)
 
     def reducer_override(self, value: Any) -> Any:
+        if type(value) not in self._types:
+            self._types.add(type(value))
+            self.has_unpickling_hook |= _has_unpickling_hook(type(value))
         if isinstance(value, CodeType):
             # cloudpickle drops the file's name, which tracebacks, pdb and coverage need.
             return _rebuild_code, (*self.dispatch_table[CodeType](value), value.co_filename)
@@ -167,6 +175,18 @@ class _Freezer(pickling.Pickler):
             if data := {name: pickled for name, pickled in named if pickled}:
                 return _rebuild_function, (_import_path(value), data)
         return reduction
+
+
+def _has_unpickling_hook(cls: type) -> bool:
+    """Such code could change a table as it loads, and the kept lookups would not show that."""
+    hooks = (getattr(cls, name, None) for name in _UNPICKLING_HOOKS)
+    modules = (str(hook.__module__) for hook in hooks if isinstance(hook, FunctionType))
+    return not all(map(is_library, modules))
+
+
+def is_library(module: str | None) -> bool:
+    package = (module or "").partition(".")[0]
+    return package == "flowmr" or package in sys.stdlib_module_names
 
 
 def _rebuild_code(

@@ -16,7 +16,7 @@ from functools import cache
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-from flowmr.operators.calls.capture import find_used_globals
+from flowmr.operators.calls.capture import find_used_globals, is_library
 
 _NAMEDTUPLE_MEMBERS = ("_fields", "_field_defaults", "_make", "_replace", "_asdict")
 _LRU_CACHE_TYPE: type = type(cache(len))
@@ -68,11 +68,6 @@ class _Inspector(pickle.Pickler):
 def _require(condition: bool) -> None:
     if not condition:
         raise pickle.PicklingError("it reaches the user's own code or state")
-
-
-def is_library(module: str | None) -> bool:
-    package = (module or "").partition(".")[0]
-    return package == "flowmr" or package in sys.stdlib_module_names
 
 
 def _list_parts(function: FunctionType) -> list[Any]:

@@ -130,6 +130,33 @@ def test_a_part_of_a_table_that_is_also_captured_stays_one_object():
     assert apply(lambda n: (rows is same, rows is twin), [0]) == [(True, False)]
 
 
+@pytest.mark.usefixtures("engine")
+def test_what_unpickling_does_to_a_table_shows_exactly_once():
+    class Lookup:
+        def __init__(self, table):
+            self.table = table
+
+        def find(self, n):
+            return self.table[n]
+
+    class WithState(Lookup):
+        def __setstate__(self, state):
+            self.table = state["table"]
+            self.table[7] += 100
+
+    def rebuild(table):
+        table[7] += 100
+        return Lookup(table)
+
+    class WithReduce(Lookup):
+        def __reduce__(self):
+            return rebuild, (self.table,)
+
+    table = {n: n for n in range(SIZE)}
+    for cls, expected in [(Lookup, 7), (WithState, 107), (WithReduce, 107), (Lookup, 7)]:
+        assert apply(cls(table).find, [7]) == [expected]
+
+
 def test_an_unchanged_table_is_pickled_and_loaded_once(loads):
     table = {n: str(n) for n in range(SIZE)}
     with fm.options(engine="inline", parallelism=1):
