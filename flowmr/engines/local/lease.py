@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import ExitStack, asynccontextmanager
+from functools import partial
 from typing import Any
 
 from flowmr.channels.mesh import Mesh
@@ -71,7 +72,8 @@ class _Lease(ExitStack):
         setup = options, environment, pool.owner
         for worker in range(spec.workers):
             self._router.send(worker, ("begin", None, setup))
-        self.workers = WorkerGroup(self._router, spec.workers, pool.pids)
+        isolate = partial(placement.isolate, pool)
+        self.workers = WorkerGroup(self._router, spec.workers, pool.pids, isolate)
         return True
 
     async def check_workers(self) -> bool:

@@ -55,6 +55,15 @@ def release(pool: Pool, run: int, clean: bool) -> None:
             _discard(surplus)
 
 
+def isolate(pool: Pool) -> bool:
+    """Keep other runs out of a pool until it is idle. False unless it has only one."""
+    with _lock:
+        is_alone = len(pool.runs) == 1 and not pool.has_strays
+        if is_alone:
+            pool.group = object()
+        return is_alone
+
+
 def kill_all() -> None:
     with _lock:
         for pool in list(_pools):

@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any
 
 from flowmr.block import Block
 from flowmr.config.options import Options
-from flowmr.errors import WorkerError
+from flowmr.errors import FlowError, WorkerError
 from flowmr.operators.context import Counters
 from flowmr.operators.memory.spool import SpoolQuota
 from flowmr.operators.protocols import Sink
@@ -30,6 +30,7 @@ from flowmr.runtime.checkpoint.progress import OutputProgress, ScanProgress
 from flowmr.runtime.checkpoint.state import CheckpointState
 from flowmr.runtime.driver.attempt import Attempt
 from flowmr.runtime.driver.base import Driver, WorkerDied
+from flowmr.runtime.driver.held_output import HeldOutput, is_quick_to_give
 from flowmr.runtime.driver.scheduler import StageScheduler
 from flowmr.runtime.driver.sink_tasks import SinkTaskRunner
 from flowmr.runtime.driver.work import Barrier
@@ -70,6 +71,7 @@ class EpochDriver(Driver):
         self._fingerprint: Fingerprint | None = None
         self._epochs: EpochTimer | None = None
         self._one_shot = any(not scan.logical.source.rewinds for scan in self.plan.scans)
+        self._holds_output = self._should_hold_output()
         # A run that could not go on after another run's crash shares its workers with none.
         self._group = None if self._can_repeat() else object()
 
@@ -107,11 +109,20 @@ class EpochDriver(Driver):
             await self._sink_thread.call(self.sink.close, bool(clear) and self.continuous)
             return result
 
-    def _can_repeat(self) -> bool:
+    def _shows_unstable_order(self) -> bool:
         traits = self.plan.logical.root.traits
+        return self.sink.shows_output_early and not (traits.ordered and traits.repeatable)
+
+    def _should_hold_output(self) -> bool:
+        """Not if it takes epochs, which would pass over the records that are held."""
+        takes_epochs = self.options.checkpoint or self.continuous or self._one_shot
+        if takes_epochs or not self._shows_unstable_order():
+            return False
+        return is_quick_to_give(self.plan.roots[0].inputs[0])
+
+    def _can_repeat(self) -> bool:
         loses_input = self._one_shot and not self.options.worker_retries
-        same_order = traits.ordered and traits.repeatable
-        loses_place = self.sink.shows_output_early and not same_order
+        loses_place = self._shows_unstable_order() and not self._holds_output
         return self._recoverable and not loses_input and not loses_place
 
     async def _open_scans(self, stack: AsyncExitStack) -> None:
@@ -155,7 +166,7 @@ class EpochDriver(Driver):
             self.dead_letters.open(output.letters or {})
             try:
                 if not output.finished:
-                    await self._attempt()
+                    await self._attempt_and_show()
                 return await self._assemble_output()
             except WorkerDied as death:
                 if death.group:
@@ -174,7 +185,18 @@ class EpochDriver(Driver):
             f'{self.options.worker_retries}. To debug a function, use engine="inline".'
         )
 
-    async def _attempt(self) -> None:
+    async def _attempt_and_show(self) -> None:
+        show = partial(self._call_sink, self._accept)
+        with closing(HeldOutput(show, self._quota, self._holds_output)) as held:
+            try:
+                await self._attempt(held)
+            except FlowError:
+                # The caller may stop before it reaches the error.
+                await held.release()
+                raise
+            await held.release()
+
+    async def _attempt(self, held: HeldOutput) -> None:
         assert self._epochs
         self._epochs.begin_attempt()
         add_report = partial(self._add_report, self._state.counters)
@@ -189,7 +211,7 @@ class EpochDriver(Driver):
                 self.plan.may_stop_early,
             )
             with closing(self.attempt):
-                stopped = await workers.scope.run(self._fill_sink(self.attempt))
+                stopped = await workers.scope.run(self._fill_sink(self.attempt, held))
         for report in workers.last_reports:
             add_report(report)
         needs_epoch = self.options.checkpoint or self.continuous or self.sink.has_tasks("commit")
@@ -205,7 +227,7 @@ class EpochDriver(Driver):
                 tasks = SinkTaskRunner(self.sink, self._sink_thread, workers)
                 await workers.scope.run(tasks.run("commit"))
 
-    async def _fill_sink(self, attempt: Attempt) -> bool:
+    async def _fill_sink(self, attempt: Attempt, held: HeldOutput) -> bool:
         """Pass the flow's parts to the sink. Gives whether the run was stopped at an epoch."""
         (root,) = self.plan.roots
         resumable = self.continuous and self.options.checkpoint is not None
@@ -217,7 +239,7 @@ class EpochDriver(Driver):
         async with aclosing(stage.run(executor.execute(root.inputs[0]))) as events:
             async for event in events:
                 if isinstance(event, Block):
-                    await self._call_sink(self._accept, event)
+                    await held.add(event, attempt.workers)
                     tasks.note_accepted()
                 elif isinstance(event, Barrier):
                     with attempt.epochs.saving():

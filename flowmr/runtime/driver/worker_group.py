@@ -27,9 +27,17 @@ Engine: TypeAlias = Callable[[Options, object], AbstractAsyncContextManager["Wor
 class WorkerGroup:
     """Workers 0 to `size - 1`, reached through a router whose last node is the driver."""
 
-    def __init__(self, router: Router, size: int, pids: Sequence[int] = ()) -> None:
+    def __init__(
+        self,
+        router: Router,
+        size: int,
+        pids: Sequence[int] = (),
+        isolate: Callable[[], bool] = lambda: True,
+    ) -> None:
         self.size = size
         self.pids = pids
+        # Keeps later runs off these workers, or gives False if another run is on them already.
+        self.isolate = isolate
         # The attempt's tasks in the driver. A worker's death, or an actor's error, fails it.
         self.scope = TaskScope()
         # A task was cancelled, and its function may be running still.

@@ -3,13 +3,15 @@
 import asyncio
 import ctypes
 import itertools
+import json
 import os
 import signal
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, redirect_stdout, suppress
 from contextvars import copy_context
+from io import StringIO
 from pathlib import Path
 
 import cloudpickle
@@ -248,9 +250,62 @@ def test_an_endless_flow_whose_reader_has_stopped_holds_up_no_other():
         assert [next(endless)] * 3 == [pool_of_an_action() for _ in range(3)]
 
 
+def counted(flow):
+    return flow.frequencies().map_values(lambda n: -n).filter(lambda pair: pair[1])
+
+
+def printed(flow):
+    with redirect_stdout(StringIO()) as out:
+        flow.write_jsonl("-")
+    return [tuple(json.loads(line)) for line in out.getvalue().splitlines()]
+
+
+def awaited(flow):
+    async def gather():
+        return [record async for record in flow]
+
+    return asyncio.run(gather())
+
+
+@pytest.mark.parametrize("show", [list, printed, awaited])
+def test_an_action_that_shows_a_shuffles_result_shares_too(show):
+    with in_background(held_sum):
+        assert show(counted(numbers().map(lambda _: os.getppid()))) == [(held_pool(), -10)]
+
+
+def test_an_action_inside_a_loop_over_a_shuffles_result_has_the_same_pool():
+    with fm.options(reducers=16):
+        for (_, pool), _ in counted(numbers(20).map(lambda n: (n, os.getppid()))):
+            assert pool_of_an_action() == pool
+
+
+def test_a_large_unordered_result_is_streamed_only_from_a_pool_of_its_own():
+    flow = counted(numbers(60_000).map(lambda n: (n, os.getppid())))
+    with fm.options(memory="4MB", reducers=16):
+        with closing(iter(flow)) as records:
+            (_, pool), _ = next(records)
+            assert pool_of_an_action() != pool
+            assert sum(1 for _ in records) == 59_999
+        with in_background(held_sum), closing(iter(flow)) as records:
+            (_, pool), _ = next(records)
+            assert pool == held_pool()
+            with fm.options(worker_retries=0), pytest.raises(fm.WorkerError):
+                numbers(1).map(crash).count()
+            assert sum(1 for _ in records) == 59_999
+
+
+def test_the_held_records_before_an_error_are_shown():
+    seen, flow = [], numbers(100).frequencies().keys()
+    with fm.options(reducers=4):
+        last = flow.collect()[-1]
+        with pytest.raises(fm.StepError, match="ZeroDivisionError"):
+            seen.extend(flow.filter(lambda key: 1 / (key - last)))
+    assert len(seen) > 50  # Those of the first three reducers, at least.
+
+
 def test_short_actions_that_cannot_share_take_turns(monkeypatch):
     monkeypatch.setattr(placement, "_PATIENCE_SECONDS", 60)
-    pools = at_once([lambda: list(pools_of(numbers()).map(lambda n: (n, 0)).group_by_key())] * 6)
+    pools = at_once([lambda: list(pools_of(numbers()).flat_map(lambda n: [(n, 0)]))] * 6)
     assert len({pool for ((pool, _),) in pools}) <= 2  # Two may have been idle.
 
 
@@ -362,7 +417,7 @@ def test_a_failure_is_its_own_actions_alone():
 
 
 def iterate_unordered(hold):
-    records = iter(numbers(100).map(lambda x: (x, x)).reduce_by_key(max).map(lambda p: p[1]))
+    records = iter(numbers(100).map(lambda x: (x, x)).reduce_by_key(max).flat_map(lambda p: p[1:]))
     first = next(records)
     numbers(1).map(hold).count()
     return first + sum(records)
@@ -373,6 +428,7 @@ BYSTANDERS = {
     "an iterator's sum": lambda hold: fm.from_iterable(iter(range(100))).map(hold).sum(),
     "a loop": lambda hold: sum(numbers(100).map(lambda x: hold(x) if x > 50 else x)),
     "a loop over an unordered result": iterate_unordered,
+    "a loop over a shuffle's result": lambda hold: sum(numbers(100).map(hold).distinct()),
 }
 
 
