@@ -81,8 +81,13 @@ def _list_parts(function: FunctionType) -> list[Any]:
         # The globals of a function that one module imports from another are not copied.
         homes = (each.__globals__.get("__name__") for each in parts if type(each) is FunctionType)
         _require(all(home == module or is_library(home) for home in homes))
+    names = set(list_names(function.__code__))
+    # A dataclass's defaults are attributes of the class, so they may be assigned to later.
+    for cls in (each for each in parts if isinstance(each, type)):
+        defaults = getattr(cls, "__dataclass_fields__", {}).keys() & vars(cls).keys()
+        _require("__slots__" in vars(cls) or names.isdisjoint(defaults))
     # Any of its names may be that of a module that it imports.
-    parts += filter(None, map(sys.modules.get, list_names(function.__code__)))
+    parts += filter(None, map(sys.modules.get, names))
     return [*parts, function.__defaults__, function.__kwdefaults__, vars(function)]
 
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import closing
-from time import thread_time
+from time import thread_time, tzset
 from typing import Any, cast
 
 from flowmr.block import Block
@@ -22,7 +22,7 @@ from flowmr.operators.context import Context, current
 from flowmr.operators.memory.spool import Spool, SpoolQuota
 from flowmr.operators.protocols import Sink
 from flowmr.operators.sync_core import SyncCollector
-from flowmr.planning.logical.nodes import Cache
+from flowmr.planning.logical.nodes import Cache, Limit
 from flowmr.planning.logical.plan import LogicalPlan
 from flowmr.planning.physical.planner import plan_physical
 from flowmr.runtime.cache_budget import CacheBudget
@@ -50,6 +50,7 @@ class SmallDriver:
 
     def run(self) -> Any:
         """The action's result, or `GiveUp`. It needs a thread of its own, to set a deadline on."""
+        tzset()  # A worker follows `TZ` as it is when the action starts.
         current.set(self._context)
         self._deadline = thread_time() + _MAX_SECONDS
         set_deadline(self._deadline, GiveUp)
@@ -65,6 +66,9 @@ class SmallDriver:
         finally:
             set_deadline(0, None)
             self._context.shared.clear()
+        if self._has_limit() and (self.counters.skipped or self.counters.user):
+            # All the input was read, so these may count records that the workers never reach.
+            raise GiveUp
         for cache, blocks in executor.filled_caches.items():
             self._fill(cache, blocks)
         return self._commit(self._collect(tasks) if parts is None else iter(parts))
@@ -72,6 +76,9 @@ class SmallDriver:
     def cancel(self) -> None:
         """From any thread. A commit that has begun is finished."""
         self._is_cancelled = True
+
+    def _has_limit(self) -> bool:
+        return any(isinstance(node, Limit) for node in self.plan.logical.nodes)
 
     def _check(self) -> None:
         if self._is_cancelled or thread_time() > self._deadline:

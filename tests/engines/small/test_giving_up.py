@@ -1,8 +1,11 @@
 """A job that is not small and native goes to the workers, before it has had any effect."""
 
+import decimal
 import os
 import signal
+import sys
 import threading
+from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
@@ -79,6 +82,46 @@ def test_modules_and_classes_are_as_a_worker_would_see_them(put):
         print([flow.sum() for flow in flows])
     """
     assert script(source) == "[1, 1, 1]"
+
+
+def test_a_dataclasss_default_is_as_it_was_when_the_verb_was_called():
+    @dataclass
+    class Settings:
+        factor: int = 1
+
+    flow = numbers().map(lambda n: n * Settings.factor)
+    Settings.factor = 2
+    assert flow.sum() == 6
+
+
+def test_the_callers_interpreter_settings_do_not_reach_the_job(monkeypatch):
+    third = decimal.Decimal(1) / 3
+    with monkeypatch.context() as patch:
+        patch.setattr(decimal.DefaultContext, "prec", 3)
+        assert fm.from_iterable([decimal.Decimal(1)]).map(lambda n: n / 3).collect() == [third]
+    digits = sys.get_int_max_str_digits()
+    sys.set_int_max_str_digits(640)
+    try:
+        assert fm.from_iterable(["0" * 1000]).map(int, on_error="skip").collect() == [0]
+    finally:
+        sys.set_int_max_str_digits(digits)
+
+
+def test_a_job_follows_the_time_zone_variable():
+    source = """
+        import os
+        from datetime import datetime
+        for zone in ("UTC0", "JST-9"):
+            os.environ["TZ"] = zone
+            print(fm.from_iterable([0]).map(lambda t: datetime.fromtimestamp(t).hour).sum())
+    """
+    assert script(source).split() == ["0", "9"]
+
+
+def test_a_bad_record_far_past_a_limit_is_not_a_dead_letter():
+    cells = fm.from_iterable(["1"] * 60_000 + ["x"])
+    assert cells.map(int, on_error=fm.dead_letter("bad.jsonl")).take(1) == [1]
+    assert fm.last_run().skipped == 0
 
 
 @pytest.mark.parametrize(
