@@ -37,7 +37,8 @@ class HeldOutput:
         if self._is_holding:
             self._room -= len(part.data)
             if self._room > 0 or not workers.isolate():
-                return self._spool.append(part)
+                self._spool.append(part)
+                return
             await self.release()
         await self._show(part)
 
