@@ -7,7 +7,7 @@ from typing import Any
 from flowmr.batch import Batch
 from flowmr.io.protocols import Split
 from flowmr.operators.context import Context
-from flowmr.operators.memory.stored_block import AnyBlock, StoredBlock
+from flowmr.operators.storage.stored_block import AnyBlock, StoredBlock
 from flowmr.pushdown import Pushdown
 from flowmr.structs import struct
 

@@ -20,7 +20,7 @@ from flowmr.formats.arrow.writer import (
 )
 from flowmr.io.commit.encoder import EncodedPart, Encoder
 from flowmr.operators.context import Context
-from flowmr.operators.memory.store_parts import Note
+from flowmr.operators.storage.store_parts import Note
 
 
 class TableOutput(ArrowOutput):

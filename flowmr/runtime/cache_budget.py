@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from flowmr.config.options import Options
-from flowmr.operators.memory.shared_file import FileSeries
-from flowmr.operators.memory.spool import BlockList, Spool
-from flowmr.operators.memory.stored_block import AnyBlock, BlockWriter, StoredBlock
+from flowmr.operators.storage.shared_file import FileSeries
+from flowmr.operators.storage.spool import BlockList, Spool
+from flowmr.operators.storage.stored_block import AnyBlock, BlockWriter, StoredBlock
 
 # One cache spills beyond `memory` divided by the first, and all caches together by the second.
 _ONE_CACHE_DIVISOR, _ALL_CACHES_DIVISOR = 8, 4

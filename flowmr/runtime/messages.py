@@ -14,8 +14,8 @@ from flowmr.batch import Batch
 from flowmr.io.protocols import Split
 from flowmr.io.splits import MemorySplit
 from flowmr.operators.context import Counters
-from flowmr.operators.memory.store_parts import StoreParts
 from flowmr.operators.protocols import Collector
+from flowmr.operators.storage.store_parts import StoreParts
 from flowmr.runtime.meters import Meters
 from flowmr.structs import struct
 

@@ -20,10 +20,10 @@ from flowmr.operators.join.kinds import KINDS
 from flowmr.operators.keys.key_columns import KernelKeys, kernel_keys, new_key_table
 from flowmr.operators.keys.pairs import unzip
 from flowmr.operators.memory.budget import MemoryReservation
-from flowmr.operators.memory.built_once import BuiltOnce
-from flowmr.operators.memory.stored_block import AnyBlock
 from flowmr.operators.protocols import Operator, Reducer
 from flowmr.operators.records import shape_of
+from flowmr.operators.storage.built_once import BuiltOnce
+from flowmr.operators.storage.stored_block import AnyBlock
 from flowmr.operators.sync_core import Stateless, SyncStep
 from flowmr.structs import struct
 

@@ -1,1 +1,1 @@
-"""The memory budget, and the files that hold what does not fit."""
+"""The memory budget, and the buffers that keep to it, on disk if need be."""

@@ -16,7 +16,7 @@ from flowmr.batch import Batch
 from flowmr.errors import OutputError, format_error
 from flowmr.operators.context import Context
 from flowmr.operators.memory.budget import MemoryReservation
-from flowmr.operators.memory.shared_file import FileSeries, SharedFile
+from flowmr.operators.storage.shared_file import FileSeries, SharedFile
 
 T = TypeVar("T")
 

@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 from flowmr.batch import Batch, Location
@@ -61,3 +63,11 @@ def worker(request):
 @pytest.fixture
 def new_worker():
     return Worker
+
+
+@pytest.fixture
+def short_reads_and_writes(monkeypatch):
+    """One call moves at most 7 bytes, as on Linux it moves at most 2 GB."""
+    read, write = os.pread, os.pwrite
+    monkeypatch.setattr(os, "pread", lambda file, size, at: read(file, min(size, 7), at))
+    monkeypatch.setattr(os, "pwrite", lambda file, data, at: write(file, data[:7], at))

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from flowmr.block import Block
 from flowmr.config.precedence import current_options
-from flowmr.operators.memory.spool import Spool, SpoolQuota
+from flowmr.operators.storage.spool import Spool, SpoolQuota
 from flowmr.runtime.cache_budget import CacheBudget
 
 

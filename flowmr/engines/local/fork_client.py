@@ -26,7 +26,7 @@ from contextlib import suppress
 
 import flowmr
 from flowmr.engines.local.descriptors import send_request
-from flowmr.operators.memory import file_exchange
+from flowmr.operators.storage import file_exchange
 
 # Whether a worker has exited; its number; and its exit status if so, else its process id.
 WORKER_EVENT = struct.Struct("?ii")

@@ -15,7 +15,7 @@ from typing import NoReturn
 from flowmr.channels.mesh import MeshHandles
 from flowmr.engines.local import fork_client, worker_process
 from flowmr.engines.local.descriptors import receive_request
-from flowmr.operators.memory import file_exchange
+from flowmr.operators.storage import file_exchange
 
 # Modules that most jobs need. They are imported, in this order, until the driver asks for workers.
 _PRELOADED = (

@@ -29,8 +29,8 @@ from flowmr.io.splits import MemorySplit
 from flowmr.operators.collect import Gather
 from flowmr.operators.join.broadcast import BroadcastJoin
 from flowmr.operators.memory.materialize import Materialize, Summary
-from flowmr.operators.memory.spool import BlockList
 from flowmr.operators.protocols import Exchange
+from flowmr.operators.storage.spool import BlockList
 from flowmr.planning.physical import nodes
 from flowmr.planning.physical.adaptive import choose_side_to_measure, should_broadcast
 from flowmr.planning.physical.nodes import Exec

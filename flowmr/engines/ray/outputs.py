@@ -13,8 +13,8 @@ from flowmr.block import Block
 from flowmr.operators.aggregate.totals import CountCollector
 from flowmr.operators.context import Context
 from flowmr.operators.memory.materialize import Materialize, Summary
-from flowmr.operators.memory.spool import Spool, SpoolQuota
 from flowmr.operators.protocols import Collector, Exchange
+from flowmr.operators.storage.spool import Spool, SpoolQuota
 
 # Output that keeps its order is cut into at most this many objects, of at least this size.
 _ORDERED_OUTPUTS = 8

@@ -26,7 +26,7 @@ from flowmr.engines.ray.task_spec import TaskSpec
 from flowmr.operators.context import Context, current
 from flowmr.operators.elementwise.chain import StepOpener
 from flowmr.operators.elementwise.pushdown import plan_pushdown
-from flowmr.operators.memory.spool import SpoolQuota
+from flowmr.operators.storage.spool import SpoolQuota
 from flowmr.runtime.failures import Failure
 from flowmr.runtime.meters import ActorId, Meters, Stopwatch
 from flowmr.runtime.worker.mapper import run_mapper, run_reader

@@ -19,8 +19,8 @@ from flowmr.kernels._native import set_deadline
 from flowmr.operators.aggregate.totals import CountCollector
 from flowmr.operators.calls.speculation import GiveUp
 from flowmr.operators.context import Context, current
-from flowmr.operators.memory.spool import Spool, SpoolQuota
 from flowmr.operators.protocols import Sink
+from flowmr.operators.storage.spool import Spool, SpoolQuota
 from flowmr.operators.sync_core import SyncCollector
 from flowmr.planning.logical.nodes import Cache, Limit
 from flowmr.planning.logical.plan import LogicalPlan

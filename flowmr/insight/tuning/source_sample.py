@@ -13,7 +13,7 @@ from typing import Any
 from flowmr.block import Block
 from flowmr.config.options import Options
 from flowmr.io.protocols import Cursor, Source, Split
-from flowmr.operators.memory.spool import Spool, SpoolQuota
+from flowmr.operators.storage.spool import Spool, SpoolQuota
 
 _RECORDING_BYTES = 64 << 20
 

@@ -16,7 +16,7 @@ from contextlib import suppress
 from typing import Any
 
 from flowmr.errors import ConfigError, OutputError
-from flowmr.operators.memory.shared_file import SharedFile
+from flowmr.operators.storage.shared_file import SharedFile
 
 FORMAT = 2
 _MANIFEST, _DRAFT, _SPOOL = "manifest", "manifest.draft", ".spool"

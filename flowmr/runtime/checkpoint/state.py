@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from flowmr import pickling
 from flowmr.operators.context import Counters
-from flowmr.operators.memory.spool import Spool, SpoolQuota
+from flowmr.operators.storage.spool import Spool, SpoolQuota
 from flowmr.runtime.checkpoint.progress import ProgressTable
 
 if TYPE_CHECKING:

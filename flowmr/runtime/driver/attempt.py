@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from flowmr.config.options import Options
-from flowmr.operators.memory.spool import SpoolQuota
+from flowmr.operators.storage.spool import SpoolQuota
 from flowmr.runtime.checkpoint.epochs import EpochTimer
 from flowmr.runtime.checkpoint.progress import P
 from flowmr.runtime.checkpoint.state import CheckpointState

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 
 from flowmr.block import Block
 from flowmr.io.splits import MemorySplit
-from flowmr.operators.memory.stored_block import AnyBlock
+from flowmr.operators.storage.stored_block import AnyBlock
 from flowmr.runtime.driver.work import SplitSizer
 
 # The most records in a split, the most bytes that are sent with it, and the most that it names.

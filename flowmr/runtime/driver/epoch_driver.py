@@ -19,8 +19,8 @@ from flowmr.block import Block
 from flowmr.config.options import Options
 from flowmr.errors import FlowError, WorkerError
 from flowmr.operators.context import Counters
-from flowmr.operators.memory.spool import SpoolQuota
 from flowmr.operators.protocols import Sink
+from flowmr.operators.storage.spool import SpoolQuota
 from flowmr.planning.logical.nodes import Node
 from flowmr.planning.logical.plan import LogicalPlan
 from flowmr.planning.physical.commit_mode import choose_commit_mode

@@ -13,7 +13,7 @@ from flowmr.block import Block
 from flowmr.compiler.ir.tree import NotCompilable
 from flowmr.operators.calls.native_path import ResultUse, compile_for_use
 from flowmr.operators.elementwise.function_step import FunctionStep
-from flowmr.operators.memory.spool import Spool, SpoolQuota
+from flowmr.operators.storage.spool import Spool, SpoolQuota
 from flowmr.planning.logical.nodes import Apply
 from flowmr.planning.physical import nodes
 from flowmr.runtime.driver.worker_group import WorkerGroup

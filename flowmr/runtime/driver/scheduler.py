@@ -15,8 +15,8 @@ from typing import TypeAlias
 from flowmr.block import Block
 from flowmr.channels.queue import Receiver, Sender, channel
 from flowmr.errors import FlowError
-from flowmr.operators.memory.spool import Spool
 from flowmr.operators.protocols import DEFAULT_CONCURRENCY
+from flowmr.operators.storage.spool import Spool
 from flowmr.runtime.checkpoint.progress import StageProgress
 from flowmr.runtime.driver.attempt import Attempt
 from flowmr.runtime.driver.work import Barrier, Done, Work, WorkStream

@@ -11,7 +11,7 @@ from collections.abc import AsyncGenerator, Sequence
 from dataclasses import replace
 from typing import TypeAlias
 
-from flowmr.operators.memory.store_parts import StoreParts
+from flowmr.operators.storage.store_parts import StoreParts
 from flowmr.runtime.messages import TaskInput
 from flowmr.structs import struct
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from contextlib import aclosing
 from typing import TYPE_CHECKING
 
-from flowmr.operators.memory.spool import SpoolQuota
+from flowmr.operators.storage.spool import SpoolQuota
 from flowmr.planning.physical.nodes import CacheFillExec, CacheScanExec
 from flowmr.runtime.cache_budget import CacheBudget
 from flowmr.runtime.driver.attempt import Attempt

@@ -10,8 +10,8 @@ from functools import partial
 from typing import Any, TypeVar
 
 from flowmr.batch import Batch
-from flowmr.operators.memory.stored_block import AnyBlock
 from flowmr.operators.protocols import Exchange
+from flowmr.operators.storage.stored_block import AnyBlock
 from flowmr.runtime.checkpoint.progress import ExchangeProgress, StageProgress
 from flowmr.runtime.driver.attempt import Attempt
 from flowmr.runtime.driver.scheduler import StageScheduler

@@ -8,7 +8,7 @@ from contextlib import aclosing
 from functools import partial
 
 from flowmr.io.protocols import DirectTable
-from flowmr.operators.memory.spool import Spool
+from flowmr.operators.storage.spool import Spool
 from flowmr.planning.physical.nodes import QueryExec
 from flowmr.query.session import QuerySession
 from flowmr.query.tables import StoredTable, TableCollector

@@ -13,10 +13,10 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from flowmr.block import Block
 from flowmr.operators.collect import Gather
-from flowmr.operators.memory.spool import BlockList, Spool
-from flowmr.operators.memory.store_parts import Note, StoreParts
-from flowmr.operators.memory.stored_block import AnyBlock
-from flowmr.operators.memory.transit_files import TransitFiles
+from flowmr.operators.storage.spool import BlockList, Spool
+from flowmr.operators.storage.store_parts import Note, StoreParts
+from flowmr.operators.storage.stored_block import AnyBlock
+from flowmr.operators.storage.transit_files import TransitFiles
 from flowmr.runtime.checkpoint.progress import RelayProgress, StageProgress, StoreProgress
 from flowmr.runtime.driver.attempt import Attempt
 from flowmr.runtime.driver.block_splitter import (

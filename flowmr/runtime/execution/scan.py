@@ -13,7 +13,7 @@ from flowmr.block import Block
 from flowmr.config.options import Options
 from flowmr.errors import ConfigError, InputError
 from flowmr.io.protocols import Cursor, Split
-from flowmr.operators.memory.spool import Spool, SpoolQuota
+from flowmr.operators.storage.spool import Spool, SpoolQuota
 from flowmr.planning.physical.nodes import ScanExec
 from flowmr.runtime.checkpoint.progress import ScanProgress
 from flowmr.runtime.driver.attempt import Attempt

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
 from flowmr.batch import Batch
-from flowmr.operators.memory.stored_block import AnyBlock
 from flowmr.operators.protocols import MaterializingReducer, Reducer, StateReducer, WindowReducer
+from flowmr.operators.storage.stored_block import AnyBlock
 
 if TYPE_CHECKING:
     from flowmr.operators.memory.materialize import Summary

@@ -11,7 +11,7 @@ from typing import Any
 from flowmr import pickling
 from flowmr.kernels._native import Snapshot
 from flowmr.operators.calls.tables import cache
-from flowmr.operators.memory.built_once import BuiltOnce
+from flowmr.operators.storage.built_once import BuiltOnce
 
 _FACTORIES = (None, int, float, str, bool, list, set, dict, tuple, Counter)
 

@@ -12,7 +12,7 @@ from flowmr.formats.csv.reader import CsvSource
 from flowmr.io.lines import sharing, source
 from flowmr.io.lines.splits import FileSplit
 from flowmr.operators.context import Context
-from flowmr.operators.memory.spool import Spool
+from flowmr.operators.storage.spool import Spool
 from flowmr.pushdown import Pushdown
 from flowmr.runtime.driver import scheduler
 

@@ -7,7 +7,7 @@ import pytest
 import flowmr as fm
 from flowmr.kernels._native import Vector
 from flowmr.kernels.mapped import MappedVector
-from flowmr.operators.memory.built_once import BuiltOnce
+from flowmr.operators.storage.built_once import BuiltOnce
 
 
 def column(*values):

@@ -20,7 +20,7 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from typing import IO, Any
 
-from flowmr.operators.memory import file_exchange
+from flowmr.operators.storage import file_exchange
 
 
 class SharedFile:

@@ -8,7 +8,7 @@ from time import monotonic
 from typing import Any, cast
 
 from flowmr.block import Block
-from flowmr.operators.memory.stored_block import AnyBlock, BlockWriter
+from flowmr.operators.storage.stored_block import AnyBlock, BlockWriter
 from flowmr.structs import struct
 
 # Fewer bytes than this cost less in a message than in a file.

@@ -13,8 +13,8 @@ from typing import cast
 
 from flowmr.block import Block
 from flowmr.errors import OutputError
-from flowmr.operators.memory.shared_file import SharedFile
-from flowmr.operators.memory.stored_block import (
+from flowmr.operators.storage.shared_file import SharedFile
+from flowmr.operators.storage.stored_block import (
     HEADER_BYTES,
     AnyBlock,
     BlockFiles,

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from flowmr.block import Block
 from flowmr.errors import InputError
-from flowmr.operators.memory.shared_file import SharedFile
+from flowmr.operators.storage.shared_file import SharedFile
 
 _HEADER = struct.Struct("<QQqI")
 HEADER_BYTES = _HEADER.size

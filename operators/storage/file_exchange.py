@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     import socket
     from typing import IO
 
-    from flowmr.operators.memory.shared_file import SharedFile
+    from flowmr.operators.storage.shared_file import SharedFile
 
 _LONGEST_TOKEN = 64
 # The driver frees a smaller file itself.

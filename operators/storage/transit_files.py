@@ -7,10 +7,10 @@ from weakref import WeakSet
 
 from flowmr.block import Block
 from flowmr.config.options import Options
-from flowmr.operators.memory.shared_file import SharedFile
-from flowmr.operators.memory.spool import SpoolQuota
-from flowmr.operators.memory.store_parts import StoreParts
-from flowmr.operators.memory.stored_block import AnyBlock, BlockFiles
+from flowmr.operators.storage.shared_file import SharedFile
+from flowmr.operators.storage.spool import SpoolQuota
+from flowmr.operators.storage.store_parts import StoreParts
+from flowmr.operators.storage.stored_block import AnyBlock, BlockFiles
 
 # One set of files may take `memory` divided by this.
 _MEMORY_DIVISOR = 64

@@ -3,8 +3,8 @@
 import pytest
 
 from flowmr.block import Block
-from flowmr.operators.memory.shared_file import SharedFile
-from flowmr.operators.memory.spool import Spool, SpoolQuota
+from flowmr.operators.storage.shared_file import SharedFile
+from flowmr.operators.storage.spool import Spool, SpoolQuota
 
 BLOCKS = [Block(b"a" * 100, 3, None), Block(b"b" * 10, 1, 0), Block(b"c" * 200, 2, 5)]
 

@@ -18,7 +18,7 @@ from typing import Any, TypeVar
 
 from flowmr import pickling
 from flowmr.errors import OutputError
-from flowmr.operators.memory.shared_file import SharedFile
+from flowmr.operators.storage.shared_file import SharedFile
 
 T = TypeVar("T")
 

@@ -9,7 +9,7 @@ import pytest
 from support.crashes import wait_until
 
 import flowmr as fm
-from flowmr.operators.memory.shared_file import SharedFile
+from flowmr.operators.storage.shared_file import SharedFile
 
 
 @pytest.fixture(params=["temporary", "in memory"])
