@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from flowmr.operators.storage.shared_file import SharedFile
 
 _LONGEST_TOKEN = 64
+_PASSING_SECONDS = 1.0
 # The driver frees a smaller file itself.
 _LARGE_BYTES = 16 << 20
 
@@ -76,6 +77,8 @@ class _Server:
         with self.lock:
             if file := _files.get(token):
                 _send(worker, file.fileno())
+            else:
+                _send(worker)
 
 
 def workers_end() -> int:
@@ -115,21 +118,29 @@ def withdraw(token: bytes) -> None:
 
 def request(token: bytes) -> io.FileIO:
     """In a worker: the driver's file."""
-    import socket
-
-    descriptors: list[int] = []
-    if _driver:
-        ours, theirs = _socket_pair()
-        with ours:
-            with theirs:
-                ours.sendall(token)
-                socket.send_fds(_driver, [b"."], [theirs.fileno()])
-            with suppress(ConnectionResetError):
-                descriptors = socket.recv_fds(ours, 1, 1)[1]
+    descriptors = _ask(_driver, token) if _driver else []
     if not descriptors:
         raise OSError(errno.ESTALE, "the driver has closed a shared file, or too many are open")
     os.set_inheritable(descriptors[0], False)
     return io.FileIO(descriptors[0], "r+")
+
+
+def _ask(driver: socket.socket, token: bytes) -> list[int]:
+    import socket
+
+    ours, theirs = _socket_pair()
+    with ours, theirs, suppress(ConnectionResetError):
+        ours.sendall(token)
+        socket.send_fds(driver, [b"."], [theirs.fileno()])
+        # macOS may discard a socket that is closed while it is being passed, so `theirs` stays
+        # open at first. Only once it is closed can this see that the driver has dropped it.
+        ours.settimeout(_PASSING_SECONDS)
+        with suppress(TimeoutError):
+            return socket.recv_fds(ours, 1, 1)[1]
+        theirs.close()
+        ours.setblocking(True)
+        return socket.recv_fds(ours, 1, 1)[1]
+    return []
 
 
 def add_freer(connection: socket.socket) -> None:

@@ -59,7 +59,8 @@ class ParquetOutput(ArrowOutput, FileOutput):
         }
         stored = pa.schema(fields, metadata)
         batches = read_batches(staged, stop, stored)
-        with pyarrow.parquet.ParquetWriter(final, stored) as writer:
+        # `join_files` could not move a page index.
+        with pyarrow.parquet.ParquetWriter(final, stored, write_page_index=False) as writer:
             for group in _gather_row_groups(batches):
                 writer.write_table(pa.Table.from_batches(group, stored))
 

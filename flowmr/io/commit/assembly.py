@@ -1,6 +1,6 @@
 """Turns staged files into finished ones, under their real names, in the directory `tree`.
 
-    a bucket               is parted into a staged file for each of its directories
+    a bucket               is divided into a staged file for each of its directories
     an appendable format   is renamed
     any other              is converted; a large file in pieces, which are then joined
 
@@ -19,9 +19,9 @@ from itertools import groupby, pairwise
 from typing import Any
 
 from flowmr.errors import OutputError
-from flowmr.io.commit.buckets import Chunk, read_chunks
+from flowmr.io.commit.buckets import Chunk, find_bucket, is_bucket, read_chunks
 from flowmr.io.commit.encoder import ROW_OVERHEAD, Encoder
-from flowmr.io.commit.partition_by import RowGroups, find_bucket, is_bucket
+from flowmr.io.commit.partition_by import RowGroups
 from flowmr.io.commit.staged_files import FileSinkState, Rounds, StagedFile, StagedFiles, run_here
 from flowmr.io.commit.staging import PARTED, TREE, Permit, list_ancestors
 from flowmr.io.files.compression import compress

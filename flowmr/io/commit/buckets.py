@@ -1,4 +1,4 @@
-"""A bucket: a staged file with the rows of many directories, which a worker parts at the commit.
+"""A bucket: a staged file with the rows of many directories, which a worker divides at the commit.
 
 With thousands of partitions, a batch has a row or two for each. Staging those apart would cost a
 write for every few rows, and the driver an entry for every directory.
@@ -11,10 +11,29 @@ Or it is a vector with each row's directory, and they are not.
 from __future__ import annotations
 
 import pickle
+import unicodedata
+import zlib
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from flowmr.kernels._native import Vector
+
+# Checkpoints hold the buckets, so their number and `find_bucket` are part of that format.
+_BUCKETS = [f"#{number}/" for number in range(64)]
+
+
+def find_bucket(directory: str) -> str:
+    """Names that differ only in case or accents' encoding share a bucket.
+
+    Some disks take those for one directory, and the bucket's task can then refuse them.
+    """
+    folded = unicodedata.normalize("NFD", directory).casefold()
+    return _BUCKETS[zlib.crc32(folded.encode()) % len(_BUCKETS)]
+
+
+def is_bucket(name: str) -> bool:
+    """No partition's directory begins with "#", which is escaped there."""
+    return name.startswith("#")
 
 
 class Chunk(NamedTuple):

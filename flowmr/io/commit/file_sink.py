@@ -21,10 +21,10 @@ from typing import Any
 from flowmr.config.options import Options
 from flowmr.errors import ConfigError, PlanError
 from flowmr.io.commit.assembly import Assembler
+from flowmr.io.commit.buckets import is_bucket
 from flowmr.io.commit.deferred import AssemblyTask, DeferredOutput, Delivery
 from flowmr.io.commit.encoder import EncodedPart, Encoder
 from flowmr.io.commit.logs import LOG_BYTES, SMALL_BYTES, LoggedPart, LoggingCollector
-from flowmr.io.commit.partition_by import is_bucket
 from flowmr.io.commit.remote_target import RemoteTarget, upload_by_workers
 from flowmr.io.commit.staged_files import (
     FileSinkState,

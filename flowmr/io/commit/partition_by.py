@@ -1,9 +1,7 @@
-"""`partition_by`: each record's directory, and the bucket that holds that directory's rows."""
+"""`partition_by`: each record's directory, and rows grouped by directory or by bucket."""
 
 from __future__ import annotations
 
-import unicodedata
-import zlib
 from collections.abc import Callable
 from datetime import date
 from itertools import chain, count
@@ -13,24 +11,12 @@ from typing import Any, NamedTuple
 from flowmr.batch import Records
 from flowmr.errors import OutputError
 from flowmr.io.columns import get_fields, get_named_columns
+from flowmr.io.commit.buckets import find_bucket
 from flowmr.io.files.hive import format_partition_path
 from flowmr.kernels._native import Vector, order_by_group
 from flowmr.operators.records import objects
 
-# Checkpoints hold the buckets, so their number and `find_bucket` are part of that format.
-_BUCKETS = [f"#{number}/" for number in range(64)]
 _MEMO_ENTRIES = 1 << 17
-
-
-def find_bucket(directory: str) -> str:
-    """Names that some disks take for the same share a bucket, whose task then sees the clash."""
-    folded = unicodedata.normalize("NFD", directory).casefold()
-    return _BUCKETS[zlib.crc32(folded.encode()) % len(_BUCKETS)]
-
-
-def is_bucket(name: str) -> bool:
-    """No partition's directory begins with "#", which is escaped there."""
-    return name.startswith("#")
 
 
 class RowGroups(NamedTuple):

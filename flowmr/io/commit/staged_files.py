@@ -14,9 +14,8 @@ from dataclasses import field
 from functools import partial
 from typing import Any, BinaryIO, TypeAlias
 
-from flowmr.io.commit.buckets import format_chunk_header
+from flowmr.io.commit.buckets import find_bucket, format_chunk_header, is_bucket
 from flowmr.io.commit.encoder import Encoder
-from flowmr.io.commit.partition_by import find_bucket, is_bucket
 from flowmr.io.commit.staging import Permit
 from flowmr.io.commit.stores import Extent
 from flowmr.operators.protocols import SinkTask

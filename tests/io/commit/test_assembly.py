@@ -37,8 +37,8 @@ from flowmr.formats.parquet.reader import ParquetSource
 from flowmr.formats.parquet.writer import ParquetOutput
 from flowmr.formats.sinks import make_sink
 from flowmr.io.commit import staged_files
+from flowmr.io.commit.buckets import find_bucket
 from flowmr.io.commit.file_sink import FileSink
-from flowmr.io.commit.partition_by import find_bucket
 from flowmr.runtime.driver.sink_tasks import SinkTaskRunner
 from flowmr.runtime.task_scope import TaskScope
 from flowmr.runtime.threads import SideThread

@@ -61,6 +61,12 @@ def test_a_handle_is_small_and_gives_its_owner_the_same_object(file):
     assert pickle.loads(handle) is file
 
 
+def test_a_file_that_the_owner_cannot_open_is_an_error_and_no_hang():
+    file = SharedFile.temporary("missing")
+    with pytest.raises(fm.StepError, match="has closed a shared file"):
+        in_workers(lambda _: file.size, [0])
+
+
 def test_a_file_that_its_owner_has_closed_is_an_error(file):
     handle = pickle.dumps(file)
     file.close()
