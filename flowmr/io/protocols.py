@@ -113,6 +113,8 @@ class Source(ABC):
     endless = False
     # Its input may grow, so the checkpoint is kept after the run, and the next run resumes from it.
     follows = False
+    # It passes over parts of its input by `Pushdown.conditions`.
+    skips_rows = False
     on_error: OnError = "raise"
 
     @abstractmethod
@@ -151,4 +153,8 @@ class Source(ABC):
 
     def is_small(self, max_bytes: int) -> bool:
         """Whether it is known to hold no more than this, and reading it twice has no effect."""
+        return False
+
+    def reads_at_most(self, max_bytes: int, pushdown: Pushdown) -> bool:
+        """As `is_small`, for the part that a source that `skips_rows` would have to read."""
         return False

@@ -7,9 +7,11 @@ can be left out only if the function was compiled completely, every branch of it
 from collections.abc import Iterator, Sequence, Set
 from typing import Any, NamedTuple
 
+from flowmr.compiler.compile import compile_function
 from flowmr.compiler.ir.tree import (
     Argument,
     Call,
+    CompiledFunction,
     Constant,
     Dict,
     Expression,
@@ -60,6 +62,16 @@ def plan_pushdown(steps: Sequence[Step], options: Options, *, whole: bool) -> Pu
         return Pushdown()
     columns, optional = _find_columns(steps, whole)
     return Pushdown(columns, _find_conditions(steps), optional)
+
+
+def starts_with_conditions(steps: Sequence[Step]) -> bool:
+    """Whether `plan_pushdown` would find any. Unlike it, this never imports the machine."""
+    from flowmr.compiler.frontend import bytecode
+
+    if not (bytecode.SUPPORTED and steps and isinstance(steps[0], Filter)):
+        return False
+    compiled = compile_function(steps[0].function.load_to_inspect())
+    return isinstance(compiled, CompiledFunction) and bool(_list_conditions(compiled.tree, {})[0])
 
 
 def _compile_step(step: Step) -> NativeFunction | None:

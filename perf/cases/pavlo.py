@@ -60,14 +60,15 @@ def lambdas(query: str, form: str, task: BenchmarkTask) -> AnswerRows | None:
     if query == "grep":
         pavlo.grep(fm.read_text(f"{task.input}/records.txt")).write_text(task.output)
         return None
-    rankings, visits = pavlo.read_rankings(task.input), pavlo.read_visits(task.input)
     if form == "parquet":
         visits = fm.read_parquet(f"{task.input}/uservisits.parquet")
+    else:
+        visits = pavlo.read_visits(task.input)
     if query == "join":
-        return pavlo.best_visitor(visits, rankings)
+        return pavlo.best_visitor(visits, pavlo.read_rankings(task.input))
     week = visits.filter(lambda visit: "2000-01-15" <= visit["visitDate"] < "2000-01-22")
     {
-        "selection": lambda: pavlo.selection(rankings),
+        "selection": lambda: pavlo.selection(pavlo.read_rankings(task.input)),
         "address": lambda: pavlo.revenue_by_address(visits),
         "prefix": lambda: pavlo.revenue_by_prefix(visits),
         "week": lambda: week.map(lambda visit: (visit["sourceIP"], visit["adRevenue"])),

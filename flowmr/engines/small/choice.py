@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Iterator
 
 from flowmr.config import SMALL_BYTES
 from flowmr.config.options import Options
 from flowmr.config.precedence import is_chosen
 from flowmr.operators.calls.function import Function
-from flowmr.operators.protocols import Sink
+from flowmr.operators.protocols import Sink, Step
 from flowmr.operators.sync_core import SyncCollector
 from flowmr.planning.logical import nodes
 from flowmr.planning.logical.plan import LogicalPlan
 
 # With less, the job's state might have to spill.
 _MIN_MEMORY = 256 << 20
+# Columns need no parsing, so one thread decodes this much in less time than workers take to start.
+_MAX_SELECTED_BYTES = 8 << 20
 # The verbs whose operators respect `Context.speculative`, and need no event loop.
 _VERBS = frozenset(
     {
@@ -32,7 +35,7 @@ def is_small(plan: LogicalPlan, sink: Sink, options: Options) -> bool:
     """Choosing an engine asks for its workers. Choosing `parallelism` only sets a cap."""
     if is_chosen("engine") or options.checkpoint or options.progress or not options.native:
         return False
-    sources = [node.source for node in plan.nodes if isinstance(node, nodes.Read)]
+    reads = [node for node in plan.nodes if isinstance(node, nodes.Read)]
     verbs = [node for node in plan.nodes if not isinstance(node, nodes.Read)]
     arguments = [*sink.functions, *(each for node in verbs for each in node.call)]
     return (
@@ -43,7 +46,7 @@ def is_small(plan: LogicalPlan, sink: Sink, options: Options) -> bool:
         and all(it.is_small or plan.inputs[it] for it in verbs if isinstance(it, nodes.Cache))
         and not any(node.step.waits for node in verbs if isinstance(node, nodes.Apply))
         and all(each.is_self_contained for each in arguments if isinstance(each, Function))
-        and all(source.is_small(SMALL_BYTES) for source in sources)
+        and all(it.source.is_small(SMALL_BYTES) or _skips_most(it, plan, options) for it in reads)
     )
 
 
@@ -56,3 +59,25 @@ def _has_fresh_settings() -> bool:
     settings = it.prec, it.rounding, it.Emin, it.Emax, it.capitals, it.clamp
     traps = {signal.__name__ for signal, is_set in it.traps.items() if is_set}
     return settings == _FRESH_DECIMAL_CONTEXT and traps == _FRESH_DECIMAL_TRAPS
+
+
+def _skips_most(read: nodes.Read, plan: LogicalPlan, options: Options) -> bool:
+    """Whether a filter lets a large source pass over all but a little of its input."""
+    if not read.source.skips_rows:
+        return False
+    from flowmr.operators.elementwise.pushdown import plan_pushdown, starts_with_conditions
+
+    steps = list(_find_fused_steps(read, plan))
+    if not starts_with_conditions(steps):
+        return False
+    return read.source.reads_at_most(_MAX_SELECTED_BYTES, plan_pushdown(steps, options, whole=True))
+
+
+def _find_fused_steps(node: nodes.Node, plan: LogicalPlan) -> Iterator[Step]:
+    """The steps that run in the tasks that read `node`."""
+    consumers = {each: consumer for consumer, inputs in plan.inputs.items() for each in inputs}
+    while node not in plan.shared and isinstance(after := consumers.get(node), nodes.Apply):
+        if after.relayed:
+            return
+        yield after.step
+        node = after

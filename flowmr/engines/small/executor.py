@@ -99,7 +99,9 @@ class SmallExecutor:
     def _scan(self, node: nodes.ScanExec) -> Iterator[_Work]:
         meter = self._meters[ActorId(node.output_stage, "source", 0)]
         with closing(meter.timed(node.logical.source.open, self._options)) as cursor:
-            while split := meter.timed(cursor.take, min(cursor.max_split_size, SMALL_BYTES)):
+            size = cursor.max_split_size
+            size = size if node.logical.source.skips_rows else min(size, SMALL_BYTES)
+            while split := meter.timed(cursor.take, size):
                 yield _Work(split)
 
     def _gather(self, node: Exec, limit: int = sys.maxsize) -> list[Block]:

@@ -12,10 +12,10 @@ from typing import Any
 
 from flowmr.batch import Batch
 from flowmr.config.options import Options
-from flowmr.errors import ConfigError
+from flowmr.errors import ConfigError, FlowError
 from flowmr.formats.parquet.partition_columns import find_text_partitions
 from flowmr.io.columns import parse_column_names
-from flowmr.io.files.paths import InputFile, PathArgument, translate_read_errors
+from flowmr.io.files.paths import InputFile, PathArgument, is_url, translate_read_errors
 from flowmr.io.files.source import MAX_FILES_PER_SPLIT, FileSource
 from flowmr.io.protocols import Cursor, DirectTable, Split
 from flowmr.io.splits import combine_splits
@@ -35,6 +35,8 @@ _EXPANSION = 4
 
 
 class ParquetSource(FileSource):
+    skips_rows = True
+
     def __init__(self, paths: PathArgument, *, columns: Iterable[str] | None = None) -> None:
         self.columns = None if columns is None else parse_column_names(columns, "columns")
         super().__init__("read_parquet", paths, columns=self.columns)
@@ -76,6 +78,16 @@ class ParquetSource(FileSource):
 
     def estimate(self) -> int | None:
         return _EXPANSION * sum(file.size for file in self.paths.expand())
+
+    def reads_at_most(self, max_bytes: int, pushdown: Pushdown) -> bool:
+        from flowmr.formats.parquet.selectivity import decodes_at_most
+
+        if any(map(is_url, self.paths.patterns)):
+            return False
+        try:
+            return decodes_at_most(max_bytes, self.paths.expand(), self.columns, pushdown)
+        except FlowError:  # The run will report it.
+            return False
 
     def _choose_settings(self, files: list[InputFile]) -> ReadSettings:
         small = sum(file.size for file in files) <= SMALL_INPUT
