@@ -17,6 +17,7 @@ from __future__ import annotations
 import atexit
 import os
 import select
+import signal
 import socket
 import struct
 import subprocess
@@ -108,6 +109,12 @@ def take_fork_server() -> ForkServer:
             return prestarted
         prestarted.kill()
     return ForkServer()
+
+
+def kill_group(pid: int) -> None:
+    """Kill a worker, with any programs that it started."""
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(pid, signal.SIGKILL)
 
 
 def is_readable(connection: socket.socket) -> bool:

@@ -13,8 +13,9 @@ from contextlib import suppress
 from typing import NoReturn
 
 from flowmr.channels.mesh import MeshHandles
-from flowmr.engines.local import fork_client, worker_process
+from flowmr.engines.local import fork_client
 from flowmr.engines.local.descriptors import receive_request
+from flowmr.engines.local.worker import process
 from flowmr.operators.storage import file_exchange
 
 # Modules that most jobs need. They are imported, in this order, until the driver asks for workers.
@@ -62,7 +63,7 @@ def main(control_descriptor: int, lifeline: int, files: int) -> NoReturn:
     while workers:
         pid, status = os.wait()
         _send_event(control, True, workers.pop(pid), os.waitstatus_to_exitcode(status))
-        _kill_group(pid)
+        fork_client.kill_group(pid)
     os._exit(0)
 
 
@@ -84,7 +85,7 @@ def _fork_worker(
         control.close()
         for descriptor in later_sockets:
             os.close(descriptor)
-        worker_process.main(node, socket.socket(fileno=its_socket), handles)
+        process.main(node, socket.socket(fileno=its_socket), handles)
     except BaseException:
         traceback.print_exc()
     os._exit(1)
@@ -104,9 +105,4 @@ def _forward_signal(workers: dict[int, int], number: int) -> None:
 def _kill_with_driver(lifeline: int, workers: dict[int, int]) -> None:
     file_exchange.free_files(socket.socket(fileno=lifeline))
     for pid in list(workers):
-        _kill_group(pid)
-
-
-def _kill_group(pid: int) -> None:
-    with suppress(ProcessLookupError, PermissionError):
-        os.killpg(pid, signal.SIGKILL)
+        fork_client.kill_group(pid)

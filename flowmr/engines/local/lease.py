@@ -16,7 +16,7 @@ from flowmr.engines.local.environment import Environment
 from flowmr.engines.local.exit_report import describe_exit
 from flowmr.engines.local.pool import Exit, Pool, PoolSpec
 from flowmr.engines.local.transport import decode_message, make_router
-from flowmr.engines.local.worker_lane import ProcessWorker
+from flowmr.engines.local.worker.lane import ProcessWorker
 from flowmr.runtime.driver.base import WorkerDied
 from flowmr.runtime.driver.worker_group import WorkerGroup
 

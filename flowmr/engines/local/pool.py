@@ -8,7 +8,6 @@ share no ring, loop or credit, and none can wait for another.
 from __future__ import annotations
 
 import math
-import os
 import signal
 import socket
 import threading
@@ -152,13 +151,13 @@ class Pool:
             self.interrupt(run)
             stalled = self.control.find_stalled(workers)
             if stalled is not None and not self.poll_exit():
-                _kill_group(self.pids[stalled])
+                fork_client.kill_group(self.pids[stalled])
 
     def kill(self) -> None:
         self._cleanup.close()
         # If the fork server was killed, a worker whose function holds the GIL cannot end itself.
         for pid in self.pids if self.fork_server.process.returncode else ():
-            _kill_group(pid)
+            fork_client.kill_group(pid)
 
     def disown(self) -> None:
         """In a forked child: the workers are the parent's, and must still die with it."""
@@ -180,8 +179,3 @@ def _translate_errors(spec: PoolSpec) -> Iterator[None]:
         raise WorkerError(
             f"cannot start {spec.workers} workers: {error}. Lower parallelism, or raise the limit."
         ) from error
-
-
-def _kill_group(pid: int) -> None:
-    with suppress(ProcessLookupError, PermissionError):
-        os.killpg(pid, signal.SIGKILL)

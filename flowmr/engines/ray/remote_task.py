@@ -18,7 +18,7 @@ import uvloop
 from flowmr.batch import Batch
 from flowmr.block import Block, name_step_in_errors
 from flowmr.config.options import Options
-from flowmr.engines.local.worker_process import GC_THRESHOLD
+from flowmr.engines.local.worker.process import GC_THRESHOLD
 from flowmr.engines.ray.object_store import Serialized, hash_blocks
 from flowmr.engines.ray.outputs import Outputs, Writer
 from flowmr.engines.ray.rebatch import rebatch

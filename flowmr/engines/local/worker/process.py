@@ -14,11 +14,11 @@ import traceback
 import uvloop
 
 from flowmr.channels.mesh import MeshHandles
-from flowmr.engines.local import interrupts
 from flowmr.engines.local.control import ANSWER, Request
 from flowmr.engines.local.descriptors import raise_open_file_limit, receive_request
 from flowmr.engines.local.environment import WorkerEnvironment
-from flowmr.engines.local.worker_lane import ExtraLane, WorkerLane
+from flowmr.engines.local.worker import interrupts
+from flowmr.engines.local.worker.lane import ExtraLane, WorkerLane
 
 # Batches make many objects that live briefly and hold no cycles, so collecting often is a waste.
 GC_THRESHOLD = 100_000

@@ -14,8 +14,8 @@ from flowmr.channels.mesh import Mesh, MeshHandles
 from flowmr.channels.router import Router
 from flowmr.config.options import Options
 from flowmr.engines.local.environment import Environment, ImportedModule, WorkerEnvironment
-from flowmr.engines.local.interrupts import interrupt_thread
 from flowmr.engines.local.transport import decode_message, make_router
+from flowmr.engines.local.worker.interrupts import interrupt_thread
 from flowmr.operators.context import Context
 from flowmr.runtime.messages import WorkerReport
 from flowmr.runtime.worker.service import Worker
