@@ -121,8 +121,9 @@ def test_an_upload_in_several_parts_is_whole_and_is_made_by_a_worker(s3, url, mo
     block = random.Random(1).randbytes(1 << 19).hex()
     with fm.options(chunk_size="16MB"):
         fm.from_iterable(range(120)).map(lambda n: f"{n}{block}").write_text(f"{url}/")
-        heads = fm.read_text(url).map(lambda line: line.removesuffix(block)).collect()
-    assert heads == [str(n) for n in range(120)]
+    # It is fetched whole, since moto reads all of an object for each range of it.
+    lines = s3.read_text(f"{url}/part-00000").splitlines()
+    assert [line.removesuffix(block) for line in lines] == [str(n) for n in range(120)]
     assert stored(s3, url) == ["_SUCCESS", "part-00000"]
 
 
