@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 # An await that need not wait does not yield to the loop, so an actor yields after this long.
-_TURN_SECONDS = 0.0005
+_TURN_SECONDS = 0.002
 # Sizing Python objects takes a while, so only one batch in this many is measured.
 _BATCHES_PER_SIZING = 32
 
@@ -131,7 +131,8 @@ class Stopwatch:
             yield item
 
     async def wait_for_room(self, sender: Sender[Any]) -> None:
-        await self.yield_if_due()
+        if sender.fill < 1:
+            await self.yield_if_due()
         meter, fill = self.meter, sender.fill
         meter.sends += 1
         meter.fill += fill
@@ -139,6 +140,7 @@ class Stopwatch:
             self.stop()
             await sender.wait_for_room()
             self.meter.blocked += self._lap()
+            self._yielded = self._since
 
     async def yield_if_due(self) -> None:
         """Let the other actors run, if this one has run for long enough."""
