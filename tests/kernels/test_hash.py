@@ -140,6 +140,19 @@ def test_sums_of_a_constant_are_exact(term):
     assert objects(sums.values(0, 7)) == [numbers.count(group) * term for group in range(7)]
 
 
+@pytest.mark.parametrize("terms", [(1, -5, 2**62), (-0.0,), (0.0, -0.0, 0.1, 1e300)])
+@pytest.mark.parametrize("distinct", [3, 300, 30_000])
+def test_sums_do_not_depend_on_where_new_groups_appear(terms, distinct):
+    rng, sums, numbers, expected = random.Random(1), Accumulator(sums=True), {}, {}
+    for length in (1, 69, 70, 71, 76, 1000, 5):
+        groups = [numbers.setdefault(rng.randrange(distinct), len(numbers)) for _ in range(length)]
+        values = rng.choices(terms, k=length)
+        sums.add(Vector.from_list(groups), Vector.from_list(values))
+        for group, value in zip(groups, values, strict=True):
+            expected[group] = expected[group] + value if group in expected else value
+    assert repr(objects(sums.values(0, len(numbers)))) == repr(list(expected.values()))
+
+
 def test_matches_resume_where_the_limit_stopped_them():
     built, probes = [0, 1, 0, 0, 2, 1], [1, -1, 0, 0, 2]
     build_rows = BuildRows(Vector.from_list(built), 3)

@@ -68,17 +68,19 @@ int reserve_keys(KeyTable *table, Py_ssize_t more) {
     return reserve_items(&table->keys, &table->key_capacity, needed + 1, sizeof(Key));
 }
 
-/* Gives each row the likeliest group, or -1. */
+/* Gives each row the likeliest group, or -1. With no `places`, it looks only in the home slot.
+ * Otherwise it notes there how far it probed. */
 ALWAYS_INLINE void guess_groups(const KeyTable *table, const Probes *tile, Py_ssize_t count,
-                                int64_t *restrict groups, bool home_only) {
+                                int64_t *restrict groups, uint32_t *restrict places) {
     const Slots slots = table->slots;
     const Key *keys = table->keys;
 #pragma GCC unroll 4
     for (Py_ssize_t i = 0; i < count; i++) {
         uint32_t hash = tile->hashes[i];
-        uint32_t slot =
-            home_only ? slots.first[hash & slots.mask] : *next_candidate(slots, hash, hash);
-        groups[i] = (int64_t)(slot & slots.mask) - 1;
+        const uint32_t *slot =
+            places ? next_candidate(slots, hash, hash) : &slots.first[hash & slots.mask];
+        groups[i] = (int64_t)(*slot & slots.mask) - 1;
+        if (places) places[i] = slot - slots.first;
         __builtin_prefetch(&keys[groups[i] + 1]);
     }
 }
@@ -127,10 +129,11 @@ ALWAYS_INLINE bool matches(const KeyTable *table, Key stored, const Probes *tile
     return bytes.size == text.size && same_long_bytes(bytes.data, text.data, text.size);
 }
 
-/* The slot that holds the key of probe `i`, or else the free one where it belongs. */
-ALWAYS_INLINE uint32_t *seek(const KeyTable *table, const Probes *tile, Py_ssize_t i) {
+/* The slot that holds the key of probe `i`, or else the free one where it belongs. It is not
+ * before `at`. */
+ALWAYS_INLINE uint32_t *seek(const KeyTable *table, const Probes *tile, Py_ssize_t i, uint32_t at) {
     const Slots slots = table->slots;
-    for (uint32_t hash = tile->hashes[i], at = hash;;) {
+    for (uint32_t hash = tile->hashes[i];;) {
         uint32_t *slot = next_candidate(slots, hash, at);
         if (!*slot || matches(table, table->keys[*slot & slots.mask], tile, i)) return slot;
         at = slot - slots.first + 1;
@@ -158,16 +161,18 @@ ALWAYS_INLINE int occupy(KeyTable *table, uint32_t *slot, const Probes *tile, Py
 
 static int look_up_tile(KeyTable *table, const Probes *tile, Py_ssize_t start, Py_ssize_t count,
                         int64_t *groups, Vector *new_rows) {
+    uint32_t probed[TILE_ROWS], misses[TILE_ROWS];
+    const uint32_t *places = probed;
     if (is_sparse(table)) {
-        guess_groups(table, tile, count, groups, true);
+        guess_groups(table, tile, count, groups, NULL);
+        places = tile->hashes;
     } else {
-        guess_groups(table, tile, count, groups, false);
+        guess_groups(table, tile, count, groups, probed);
     }
-    uint32_t misses[TILE_ROWS];
     Py_ssize_t left = list_misses(table, tile, count, groups, misses);
     for (Py_ssize_t next = 0; next < left; next++) {
         Py_ssize_t i = misses[next];
-        uint32_t *slot = seek(table, tile, i);
+        uint32_t *slot = seek(table, tile, i, places[i]);
         if (new_rows && !*slot) {
             if (occupy(table, slot, tile, i) < 0) return -1;
             new_rows->ints[new_rows->length++] = start + i;

@@ -13,7 +13,6 @@
 #define MIN_MAPPED (256 << 10)
 #endif
 #define HUGE_PAGE (2 << 20)
-#define MIN_FOR_HUGE_PAGES (2 * HUGE_PAGE)
 
 /* Comes before each array, and holds the size of both. */
 typedef struct {
@@ -24,13 +23,13 @@ typedef struct {
  * it to make it larger would break them into small ones. */
 static size_t size_with_header(size_t count, size_t item_size) {
     size_t size = sizeof(ArrayHeader) + count * item_size;
-    return size < MIN_FOR_HUGE_PAGES ? size : (size + HUGE_PAGE - 1) / HUGE_PAGE * HUGE_PAGE;
+    return size < HUGE_PAGE ? size : (size + HUGE_PAGE - 1) / HUGE_PAGE * HUGE_PAGE;
 }
 
 static void *init_header(ArrayHeader *header, size_t size) {
     if (!header || header == MAP_FAILED) return PyErr_NoMemory();
 #ifdef MADV_HUGEPAGE
-    if (size >= MIN_FOR_HUGE_PAGES) madvise(header, size, MADV_HUGEPAGE);
+    if (size >= HUGE_PAGE) madvise(header, size, MADV_HUGEPAGE);
 #endif
     header->size = size;
     return header + 1;

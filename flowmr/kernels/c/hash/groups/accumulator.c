@@ -8,7 +8,9 @@
 #include "library/decimal/arithmetic.h"
 
 #define UNROLL 6
-#define CACHED_GROUPS (1 << 16)
+/* A sum is prefetched this many rows before its turn. Even a small table has left the cache since
+ * the last batch. */
+#define ROWS_AHEAD 64
 
 typedef union {
     __int128_t whole;
@@ -83,12 +85,14 @@ static int store(Accumulator *self, GroupValue *cell, const Vector *values, Py_s
     return 0;
 }
 
+static int out_of_order(void) {
+    PyErr_SetString(PyExc_IndexError, "groups must first appear in order");
+    return -1;
+}
+
 /* Makes a row the value of `group`, which may be the next new one. */
 static int put(Accumulator *self, int64_t group, const Vector *values, Py_ssize_t row) {
-    if ((uint64_t)group > (uint64_t)self->count) {
-        PyErr_SetString(PyExc_IndexError, "groups must first appear in order");
-        return -1;
-    }
+    if ((uint64_t)group > (uint64_t)self->count) return out_of_order();
     if (group == self->count) {
         if (group == self->capacity &&
             reserve_items(&self->cells, &self->capacity, group + 1, sizeof(GroupValue)) < 0) {
@@ -130,56 +134,66 @@ ALWAYS_INLINE void add_row(GroupValue *cell, const Vector *values, Py_ssize_t ro
     if (terms == FLOATS) cell->real += float_at(values, row);
 }
 
-/* Inlined with constant `terms`, so that each has a loop of its own. UNROLL rows' groups are
- * read before any sum is stored: where speculative store bypass is disabled, as in many virtual
- * machines, a load waits for the address of every earlier store. */
-ALWAYS_INLINE int add_rows(Accumulator *self, const int64_t *groups, const Vector *values,
-                           Span rows, Terms terms) {
+/* Gives a sum of nothing to each group that first appears in these rows. Which rows those are is
+ * hard to predict, so no branch depends on it. */
+static int start_sums(Accumulator *self, const int64_t *groups, Py_ssize_t rows) {
+    uint64_t count = self->count;
+    for (Py_ssize_t row = 0; row < rows; row++) {
+        if (UNLIKELY((uint64_t)groups[row] > count)) return out_of_order();
+        count += (uint64_t)groups[row] == count;
+    }
+    if (reserve_items(&self->cells, &self->capacity, count, sizeof(GroupValue)) < 0) return -1;
+    /* Adding a float to -0.0 gives that float, even if it is a zero. */
+    GroupValue nothing = holds_ints(self) ? (GroupValue){.whole = 0} : (GroupValue){.real = -0.0};
+    for (uint64_t group = self->count; group < count; group++) self->cells[group] = nothing;
+    self->count = count;
+    return 0;
+}
+
+/* Adds rows from `row` on, UNROLL at a time, and gives the row at which it stopped: near the end,
+ * or shortly before a new group. Their groups are read before any sum is stored: where speculative
+ * store bypass is disabled, as in many virtual machines, a load waits for the address of every
+ * earlier store. */
+ALWAYS_INLINE Py_ssize_t add_to_known_groups(Accumulator *self, const int64_t *groups,
+                                             const Vector *values, Py_ssize_t row, Terms terms,
+                                             int64_t first) {
     const Vector v = *values; /* a copy, which the stores below cannot alias */
-    int64_t first = terms == COUNTS ? v.ints[0] : 0;
-    for (Py_ssize_t row = rows.start, stop = row + rows.size; row < stop; row++) {
-        GroupValue *cells = self->cells;
-        uint64_t count = self->count;
-        for (; row + UNROLL < stop; row += UNROLL) {
-            uint64_t some[UNROLL];
-            for (int i = 0; i < UNROLL; i++) {
-                if (UNLIKELY((some[i] = groups[row + i]) >= count)) goto one_row;
-            }
-            for (int i = 0; i < UNROLL; i++) add_row(&cells[some[i]], &v, row + i, terms, first);
+    GroupValue *cells = self->cells;
+    for (uint64_t count = self->count; row + ROWS_AHEAD + UNROLL <= v.length; row += UNROLL) {
+        uint64_t some[UNROLL];
+        for (int i = 0; i < UNROLL; i++) {
+            if (UNLIKELY((some[i] = groups[row + i]) >= count)) return row;
         }
-    one_row:
-        if ((uint64_t)groups[row] < count) {
-            add_row(&cells[groups[row]], &v, row, terms, first);
-        } else if (put(self, groups[row], values, row) < 0) {
-            return -1;
+        for (int i = 0; i < UNROLL; i++) {
+            uintptr_t later = groups[row + ROWS_AHEAD + i];
+            __builtin_prefetch((void *)((uintptr_t)cells + later * sizeof *cells));
         }
+        for (int i = 0; i < UNROLL; i++) add_row(&cells[some[i]], &v, row + i, terms, first);
+    }
+    return row;
+}
+
+/* Inlined with constant `terms`, so that each has a loop of its own. */
+ALWAYS_INLINE int add_rows(Accumulator *self, const int64_t *groups, const Vector *values,
+                           Terms terms) {
+    int64_t first = terms == COUNTS ? values->ints[0] : 0;
+    Py_ssize_t row = 0, left;
+    do {
+        row = add_to_known_groups(self, groups, values, row, terms, first);
+        left = values->length - row;
+        if (start_sums(self, groups + row, Py_MIN(left, ROWS_AHEAD + UNROLL)) < 0) return -1;
+    } while (left >= ROWS_AHEAD + UNROLL);
+    for (; row < values->length; row++) {
+        add_row(&self->cells[groups[row]], values, row, terms, first);
     }
     return 0;
 }
 
-/* The test for a new group is hard to predict, so without this the cache misses of a large
- * accumulator would come one at a time. */
-static void prefetch_cells(const Accumulator *self, const int64_t *groups, Span rows) {
-    if (self->count <= CACHED_GROUPS) return;
-    for (Py_ssize_t row = rows.start; row < rows.start + rows.size; row++) {
-        __builtin_prefetch(&self->cells[Py_MIN((uint64_t)groups[row], (uint64_t)self->count)]);
-    }
-}
-
 static int add_numbers(Accumulator *self, const int64_t *groups, const Vector *values) {
-    int status = 0;
-    for (Py_ssize_t start = 0; status == 0 && start < values->length; start += TILE_ROWS) {
-        Span rows = {start, Py_MIN(TILE_ROWS, values->length - start)};
-        prefetch_cells(self, groups, rows);
-        if (!holds_ints(self)) {
-            status = add_rows(self, groups, values, rows, FLOATS);
-        } else if (is_constant(values) && values->ints[0] >= 0) {
-            status = add_rows(self, groups, values, rows, COUNTS);
-        } else {
-            status = add_rows(self, groups, values, rows, INTS);
-        }
-    }
-    return status;
+    if (!holds_ints(self)) return add_rows(self, groups, values, FLOATS);
+    bool are_counts = values->length && is_constant(values) && values->ints[0] >= 0;
+    return are_counts ? add_rows(self, groups, values, COUNTS)
+                      : add_rows(self, groups, values, INTS);
 }
 
 static inline double as_double(Value number) {
