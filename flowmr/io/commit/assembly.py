@@ -23,7 +23,7 @@ from flowmr.io.commit.buckets import Chunk, find_bucket, is_bucket, read_chunks
 from flowmr.io.commit.encoder import ROW_OVERHEAD, Encoder
 from flowmr.io.commit.partition_by import RowGroups
 from flowmr.io.commit.staged_files import FileSinkState, Rounds, StagedFile, StagedFiles, run_here
-from flowmr.io.commit.staging import PARTED, TREE, Permit, list_ancestors
+from flowmr.io.commit.staging import PARTED, TREE, Permit, list_ancestors, load_plain
 from flowmr.io.files.compression import compress
 from flowmr.structs import struct
 
@@ -183,8 +183,8 @@ class Assembler:
     def _read_receipt(self, bucket: StagedFile) -> Iterator[list[Any]]:
         """Its unfinished files, and then the names of all, which the driver seldom needs."""
         with open(self.permit / f"{PARTED}/{bucket.staged}/receipt", "rb") as receipt:
-            yield [StagedFile(*fields) for fields in pickle.load(receipt)]
-            yield pickle.load(receipt)
+            yield [StagedFile(*fields) for fields in load_plain(receipt)]
+            yield load_plain(receipt)
 
     def _read_bucket(self, bucket: StagedFile, window: int) -> Iterator[tuple[str, bytes]]:
         """Directories, each with some of its rows in the form that they are appended in."""
@@ -203,7 +203,7 @@ class Assembler:
             for schema, where, data in chunks:
                 assert not isinstance(where, str)
                 rows += data if schema == self.known else output.conform(data, schema, self.known)
-                directories += where.to_list()
+                directories += where.decode().split("\n")[:-1]
                 if len(rows) + ROW_OVERHEAD * len(directories) >= window:
                     break
             if not directories:

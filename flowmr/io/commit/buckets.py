@@ -5,7 +5,7 @@ write for every few rows, and the driver an entry for every directory.
 
 A bucket is a sequence of chunks. Each is a pickle of `(schema, where, size)`, then `size` bytes of
 encoded rows. `where` is the directory of them all, and they are then compressed as the output is.
-Or it is a vector with each row's directory, and they are not.
+Or it is bytes with a line for each row's directory, and they are not.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ import zlib
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from flowmr.kernels._native import Vector
+from flowmr.io.commit.staging import load_plain
 
 # Checkpoints hold the buckets, so their number and `find_bucket` are part of that format.
 _BUCKETS = [f"#{number}/" for number in range(64)]
@@ -38,16 +38,18 @@ def is_bucket(name: str) -> bool:
 
 class Chunk(NamedTuple):
     schema: Any
-    where: str | Vector
+    where: str | bytes
     data: bytes
 
 
-def format_chunk_header(schema: Any, where: str | Vector, size: int) -> bytes:
+def format_chunk_header(schema: Any, where: str | bytes, size: int) -> bytes:
+    if isinstance(schema, tuple):  # A column's name may be of a subclass, such as a `StrEnum`.
+        schema = tuple(map(str.__str__, schema))
     return pickle.dumps((schema, where, size))
 
 
 def read_chunks(path: str) -> Iterator[Chunk]:
     with open(path, "rb") as bucket:
         while bucket.peek(1):
-            schema, where, size = pickle.load(bucket)
+            schema, where, size = load_plain(bucket)
             yield Chunk(schema, where, bucket.read(size))

@@ -17,7 +17,7 @@ from flowmr.errors import OutputError, format_location, short_repr, translate_er
 from flowmr.io.commit.buckets import format_chunk_header
 from flowmr.io.commit.partition_by import DirectoryNamer, RowGroups
 from flowmr.io.files.compression import compress, open_decompressed
-from flowmr.kernels._native import Vector
+from flowmr.kernels._native import Vector, format_lines
 from flowmr.operators.context import Context
 from flowmr.operators.protocols import Operator
 from flowmr.operators.records import objects, take, vectorise
@@ -213,7 +213,8 @@ class _EncodingOperator(Operator[EncodedPart]):
             for bucket, rows, ends in zip(
                 groups.labels, parted, pairwise(groups.bounds), strict=True
             ):
-                where = directories.take(groups.order.slice(*ends))
+                where = format_lines(directories.take(groups.order.slice(*ends)))
+                assert where is not None, "line ends are escaped in a directory's name"
                 header = format_chunk_header(run.schema, where, len(rows))
                 yield Fragment(bucket, run.schema, header + rows)
 

@@ -13,7 +13,7 @@ from functools import partial
 
 from flowmr.config.options import Options
 from flowmr.errors import OutputError
-from flowmr.io.commit.staging import PREFIX, TREE, Permit, Staging
+from flowmr.io.commit.staging import PREFIX, TREE, Permit, Staging, load_plain
 from flowmr.io.commit.stores import TOKEN, Store, Uploads, UrlStore
 from flowmr.io.commit.target import UPLOADS, Target
 from flowmr.io.files.paths import find_filesystem
@@ -168,7 +168,7 @@ def upload_by_workers(
     uploads: Uploads = {}
     for receipt in receipts:
         with open(receipt, "rb") as file:
-            uploads |= pickle.load(file)
+            uploads |= load_plain(file)
     return uploads
 
 

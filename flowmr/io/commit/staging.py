@@ -11,12 +11,14 @@ from __future__ import annotations
 
 import fcntl
 import os
+import pickle
 import shutil
 import stat
 import time
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
+from typing import Any, BinaryIO, NoReturn
 
 from flowmr.errors import OutputError, translate_errors
 from flowmr.structs import struct
@@ -137,6 +139,20 @@ class Staging(_Directory):
                 with open(self / name, "r+b") as permit:
                     fcntl.flock(permit, fcntl.LOCK_EX)
                     os.unlink(permit.name)
+
+
+class _PlainUnpickler(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> NoReturn:
+        raise pickle.UnpicklingError(f"a staged file names {module}.{name}, so it is not flowmr's")
+
+
+def load_plain(file: BinaryIO) -> Any:
+    """The next pickle in a staged file, which may hold only built-in values.
+
+    Whoever can write beside an output can replace its staging directory, and must not get to run
+    code that way.
+    """
+    return _PlainUnpickler(file).load()
 
 
 def translate_write_errors(call: str) -> AbstractContextManager[None]:

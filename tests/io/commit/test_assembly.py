@@ -5,10 +5,12 @@ import csv
 import gzip
 import io
 import os
+import pickle
 import random
 import signal
 import threading
 from collections import defaultdict
+from http import HTTPMethod
 from pathlib import Path
 
 import duckdb
@@ -130,6 +132,28 @@ def test_a_parquet_file_that_was_joined_from_pieces_is_read_by_every_reader(monk
 def test_names_that_a_disk_may_take_for_one_share_a_bucket():
     for n in range(20):
         assert find_bucket(f"k=É{n}/") == find_bucket(f"k=e\u0301{n}/")
+
+
+def test_a_bucket_holds_any_names_and_values(monkeypatch):
+    shrink_thresholds(monkeypatch)
+    column = HTTPMethod.GET
+    values = ["a\nb", "a\rb", "\u2028", "\x85", "é", "#", "", "None"] * 2
+    write(shared(csv_sink("out/", partition_by="GET")), [{column: each} for each in values])
+    assert sorted(row["GET"] or "" for row in fm.read_csv("out/")) == sorted(values)
+
+
+def test_a_staged_file_can_name_no_function(monkeypatch):
+    shrink_thresholds(monkeypatch)
+    sink = shared(csv_sink("out/", partition_by="k"))
+    sink.open(Options(), None, False)
+    feed(sink, [{"k": n} for n in range(9)])
+    bucket = sink.prepare()["files"][-1]
+    [staged] = Path().glob(f".flowmr-staging-*/{bucket['staged']}")
+    with open(staged, "r+b") as file:
+        pickle.dump(len, file)
+    with pytest.raises(OutputError, match=r"names builtins\.len"):
+        sink.finish()
+    sink.close(False)
 
 
 def test_logs_are_removed_while_the_flow_runs(monkeypatch):
