@@ -4,6 +4,7 @@ import asyncio
 import operator
 import os
 import pickle
+import time
 from collections import deque, namedtuple
 from dataclasses import dataclass
 
@@ -17,7 +18,9 @@ from flowmr.config.options import Options
 from flowmr.io.iterables import IterableSource
 from flowmr.kernels._native import Vector
 from flowmr.operators.calls.function import Label
-from flowmr.operators.context import Context
+from flowmr.operators.calls.python_loop.loop import Loop, LoopStep
+from flowmr.operators.calls.python_loop.loop_source import StepShape, Verb
+from flowmr.operators.context import Context, Counters
 from flowmr.operators.memory.budget import MemoryReservation
 from flowmr.operators.sort.exchange import SortBy
 
@@ -210,3 +213,13 @@ def test_few_large_results_wait_behind_a_slow_call():
         rows = ONE.flat_map(lambda _: list(range(100))).map(fetch, concurrency=4).keys().collect()
     assert len(rows) == 100
     assert 4 < rows[0] <= 24
+
+
+def test_a_slice_is_cut_short_when_its_rows_turn_slow():
+    def slow_at_the_end(n):
+        return time.sleep(0.002) or n if n >= 10_000 else n
+
+    step = LoopStep("map", StepShape(Verb.MAP, skipping=False), slow_at_the_end)
+    slices = [part.records for part in Loop([step], Counters()).run(list(range(10_200)))]
+    assert [n for records in slices for n in records] == list(range(10_200))
+    assert max(sum(n >= 10_000 for n in records) for records in slices) <= 32

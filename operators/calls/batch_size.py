@@ -7,6 +7,8 @@ from flowmr.batch_limits import TARGET_BATCH_BYTES, count_fitting
 
 # A slice should take about this long. The async wrapper yields to the event loop as often.
 SLICE_SECONDS = 0.01
+# A slice that has taken this long is cut short, and the next is smaller.
+MAX_SLICE_SECONDS = 2 * SLICE_SECONDS
 
 # More than this, and the objects that one step makes have left the cache before the next.
 MAX_SLICE_ROWS = 2048
@@ -24,7 +26,7 @@ class BatchSizer:
 
     def adjust(self, records: int, seconds: float, nbytes: int = 0) -> None:
         """Choose the next size from the last slice's time, and the `extra_bytes` that it made."""
-        if seconds > 2 * SLICE_SECONDS:
+        if seconds > MAX_SLICE_SECONDS:
             self.size = max(1, int(records * SLICE_SECONDS / seconds))
         elif seconds < SLICE_SECONDS and records >= self.size:
             self.size = min(2 * self.size, self._max_size)

@@ -2,7 +2,8 @@
 
 The loop pauses after each *slice* of work, which is bounded in the rows that go in, and in the
 records that come out of each step that may give more or fewer than it takes. The bounds follow
-the time that the last slice took, and the bytes that it made.
+the time that the last slice took, and the bytes that it made. A slice whose rows suddenly turn
+slow, as they do when they make large values, is cut short.
 """
 
 from __future__ import annotations
@@ -10,12 +11,12 @@ from __future__ import annotations
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import field
-from operator import length_hint
 from time import perf_counter
 from typing import Any, NamedTuple, NoReturn
 
 from flowmr.batch_limits import extra_bytes
-from flowmr.operators.calls.batch_size import BatchSizer
+from flowmr.kernels._native import TimedRows
+from flowmr.operators.calls.batch_size import MAX_SLICE_SECONDS, BatchSizer
 from flowmr.operators.calls.python_loop.flat_map import Expansion, must_await_items, pull_items
 from flowmr.operators.calls.python_loop.loop_source import StepShape, compile_loop
 from flowmr.operators.calls.python_loop.step_timer import SAMPLE_DIVISOR, LoopTimer, StepTimer
@@ -133,8 +134,8 @@ class _Run:
         self._loop = loop
         self._rows = rows
         self._steps_done = len(loop.steps)
-        self._remaining: Iterator[Any] = iter(())
-        self._rows_taken = 0
+        # The rows that the loop is going through, and the position of the first.
+        self._taken, self._first_taken = TimedRows([], 0), 0
         self._slice = LoopSlice(0, 0, 0)
         self._sizes: list[int] = []
         self.started = 0.0
@@ -142,23 +143,25 @@ class _Run:
 
     @property
     def rows_begun(self) -> int:
-        return self._rows_taken - length_hint(self._remaining)
+        return self._first_taken + self._taken.taken
 
     @property
     def has_rows(self) -> bool:
-        return self._rows_taken < len(self._rows)
+        return self.rows_begun < len(self._rows)
 
     @property
     def room_for_rows(self) -> int:
-        """How many more rows this slice may take, once it has begun all that were taken."""
-        size = self._limit(self._loop.steps[0].row_sizer)
-        return max(0, self._slice.start + size - self._rows_taken)
+        """How many more rows this slice may take."""
+        begun = self.rows_begun - self._slice.start
+        if begun and perf_counter() - self.started > MAX_SLICE_SECONDS:
+            return 0
+        return max(0, self._limit(self._loop.steps[0].row_sizer) - begun)
 
     def take_rows(self) -> Iterator[Any]:
-        start = self._rows_taken
+        start = self.rows_begun
         some = self._rows[start : start + self.room_for_rows]
-        self._rows_taken, self._remaining = start + len(some), iter(some)
-        return self._remaining
+        self._taken, self._first_taken = TimedRows(some, MAX_SLICE_SECONDS), start
+        return self._taken
 
     def begin_slice(self) -> tuple[list[Any], list[int], list[Any], list[int], set[int]]:
         steps, timer = self._loop.steps, self._loop.timer
