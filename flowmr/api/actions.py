@@ -8,6 +8,7 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from flowmr.api.base import FlowBase, T_co, bind, bind_optional, check_count
+from flowmr.api.early_start import import_without_gc
 from flowmr.config.precedence import current_options
 from flowmr.operators.calls.function import Label
 from flowmr.operators.protocols import Sink
@@ -29,6 +30,7 @@ class Actions(FlowBase[T_co]):
         return results.compute(self._node, sink)
 
     def _write(self, output: FileOutput, path: Path, partition_by: Names = None) -> Any:
+        import_without_gc("flowmr.formats.sinks")
         from flowmr.formats.sinks import make_sink
 
         return self._run(make_sink(output, path, partition_by=partition_by))

@@ -9,7 +9,7 @@ from __future__ import annotations
 from numbers import Integral
 from typing import Any, Generic, TypeVar
 
-from flowmr.api.early_start import is_undecided, start_fork_server
+from flowmr.api.early_start import import_without_gc, is_undecided, start_fork_server
 from flowmr.engines.small.effects import seems_impure
 from flowmr.errors import ConfigError, PlanError
 from flowmr.operators.calls.function import Function, Label
@@ -67,6 +67,7 @@ def bind(verb: str, function: object) -> tuple[Label, Function]:
         frozen.is_async or not frozen.is_self_contained or seems_impure(function)
     ):
         start_fork_server()
+    import_without_gc("flowmr.operators.elementwise.steps")
     return label, frozen
 
 

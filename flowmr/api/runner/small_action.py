@@ -15,6 +15,7 @@ from contextlib import contextmanager
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
+from flowmr.api.early_start import import_without_gc
 from flowmr.api.runner.last_run import set_last_run
 from flowmr.api.runner.skip_warnings import SkipWarnings
 from flowmr.config.precedence import current_options
@@ -56,6 +57,7 @@ class SmallAction:
         options, plan = current_options(), LogicalPlan(node)
         if current.get() or has_hooks() or not is_small(plan, sink, options):
             return None
+        import_without_gc("flowmr.engines.small.driver")
         from flowmr.engines.small.driver import SmallDriver
 
         return cls(SmallDriver(plan, sink, options, CACHES))
