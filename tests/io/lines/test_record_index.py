@@ -36,7 +36,9 @@ class Mappers:
 def small_steps(monkeypatch):
     for module in (boundaries, record_index):
         monkeypatch.setattr(module, "STEP", STEP)
-    monkeypatch.setattr(record_index, "_REGION", 4 * STEP)
+    monkeypatch.setattr(record_index, "_FEWEST_STEPS", 2)
+    monkeypatch.setattr(record_index, "_MAX_REGION_STEPS", 4)
+    monkeypatch.setattr(record_index, "_WAIT_SECONDS", 0)
     monkeypatch.setattr(boundaries, "_PROBE", 8)
 
 
@@ -69,8 +71,9 @@ def test_rows_do_not_depend_on_the_workers_guesses(put, small_steps, odd_share, 
     assert [row for batch in batches for row in batch.objects()] == rows
 
 
-def test_the_driver_reads_little_of_a_file_without_quotes(put, small_steps, monkeypatch):
-    path, _ = write_rows(put, 20_000, 0)
+@pytest.mark.parametrize("rows", [300, 20_000])
+def test_the_driver_reads_little_of_a_file_without_quotes(put, small_steps, monkeypatch, rows):
+    path, _ = write_rows(put, rows, 0)
     scan, scanned = boundaries.RangeSplitter._scan, []
 
     def scan_and_count(self, start, begun, target):
