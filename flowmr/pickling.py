@@ -15,6 +15,7 @@ import threading
 from collections.abc import Callable
 from contextvars import ContextVar
 from functools import partial
+from types import FunctionType
 from typing import Any
 from weakref import WeakKeyDictionary, WeakSet, WeakValueDictionary
 
@@ -31,9 +32,9 @@ _names_given: set[str] = set()
 # Classes that were made here by unpickling, and those of them that have no attributes yet.
 _copies: WeakSet[type] = WeakSet()
 _empty_copies: WeakSet[type] = WeakSet()
-# flowmr's own classes that have been pickled by name. They and their instances need nothing
-# special. Every message holds some, and asking again would take longer than pickling the message.
-_importable: set[type] = set()
+# flowmr's own classes and functions that have been pickled by name. They and their instances need
+# nothing special. Every message holds some, and asking again would take longer than pickling it.
+_importable: set[object] = set()
 
 
 def dumps(value: object, *, refresh_classes: bool = False) -> bytes:
@@ -55,6 +56,9 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         refresh_classes: bool,
         buffer_callback: Callable[[pickle.PickleBuffer], bool] | None = None,
     ) -> None:
+        # In cloudpickle's ChainMap, a miss raises three exceptions, and every instance is a miss.
+        own, registered = cloudpickle.Pickler.dispatch_table.maps
+        self.dispatch_table = registered | own
         super().__init__(file, protocol=5, buffer_callback=buffer_callback)
         self._refresh = refresh_classes
         # Types whose instances need nothing special. Asking again for each one would be slow.
@@ -62,7 +66,8 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
 
     def reducer_override(self, value: object) -> Any:
         kind = type(value)
-        if kind in self._plain_types or (value if isinstance(value, type) else kind) in _importable:
+        is_named = kind is FunctionType or isinstance(value, type)
+        if kind in self._plain_types or (value if is_named else kind) in _importable:
             return NotImplemented
         if not callable(value):
             if isinstance(value, io.IOBase) and not isinstance(value, io.StringIO | io.BytesIO):
@@ -70,12 +75,11 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             self._plain_types.add(kind)
             return NotImplemented
         recipe = super().reducer_override(value)
-        if not isinstance(value, type):
-            return recipe
-        is_own = str(value.__module__).startswith("flowmr.") and not issubclass(value, io.IOBase)
-        if is_own and recipe is NotImplemented:
+        is_own = is_named and str(value.__module__).startswith("flowmr.")
+        is_file = isinstance(value, type) and issubclass(value, io.IOBase)
+        if is_own and not is_file and recipe is NotImplemented:
             _importable.add(value)
-        if recipe is NotImplemented or len(recipe) < 6:
+        if not isinstance(value, type) or recipe is NotImplemented or len(recipe) < 6:
             return recipe
         create, arguments, state, _, _, fill = recipe
         settle = partial(_settle, fill, self._refresh)

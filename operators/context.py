@@ -44,13 +44,21 @@ class Counters:
     fallbacks: Counter[tuple[str, str]] = field(default_factory=Counter)
 
     def add(self, other: Counters) -> None:
-        for name, value in vars(other).items():
-            if not value:
-                continue
-            if isinstance(value, Counter):
-                getattr(self, name).update(value)
+        self.add_counts(other.list_counts())
+
+    def list_counts(self) -> dict[str, Any]:
+        """The fields that are not empty, as built-in types."""
+        given = ((name, value) for name, value in vars(self).items() if value)
+        return {name: dict(value) if isinstance(value, dict) else value for name, value in given}
+
+    def add_counts(self, counts: dict[str, Any]) -> None:
+        for name, value in counts.items():
+            total = getattr(self, name)
+            if isinstance(value, dict):
+                for key, count in value.items():
+                    total[key] += count
             else:
-                setattr(self, name, getattr(self, name) + value)
+                setattr(self, name, total + value)
 
     def increment(self, name: str, by: float) -> None:
         with _user_lock:

@@ -185,10 +185,12 @@ SinkPhase: TypeAlias = Literal["accept", "prepare", "commit"]
 class Sink(Protocol):
     """An action's work in the driver. It stages, then commits.
 
-    Its methods are called on one thread, and may block.
+    Its methods are called one at a time, and may block.
     """
 
     collector: Collector
+    # Neither `accept` nor `tasks("accept")` ever blocks, so the driver's loop may call them.
+    accepts_quickly: bool = False
     # It can take an endless flow, and show its output epoch by epoch.
     accepts_endless: bool = False
     # Its reader sees records before the commit, and may stop early. So an error is raised only

@@ -7,16 +7,16 @@ many tasks, so each is sent once, then named by number.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import field
 from typing import Any
 
 from flowmr.batch import Batch
+from flowmr.block import Block
 from flowmr.io.protocols import Split
 from flowmr.io.splits import MemorySplit
 from flowmr.operators.context import Counters
 from flowmr.operators.protocols import Collector
 from flowmr.operators.storage.store_parts import StoreParts
-from flowmr.runtime.meters import Meters
+from flowmr.runtime.meters import Meters, Reading
 from flowmr.structs import struct
 
 
@@ -92,10 +92,19 @@ class Task:
 
 @struct()
 class WorkerReport:
-    """What a worker has counted since its last report, and how the task went, if there was one."""
+    """What a worker has counted since its last report, and how the task went, if there was one.
 
-    counters: Counters
-    meters: Meters = field(default_factory=Meters)
+    Its figures are of built-in types, since the driver loads one for each task.
+    """
+
+    counts: dict[str, Any]
+    readings: list[Reading]
     seconds: float = 0.0
     # The task spent its time awaiting calls, so a mapper should have several such at once.
     waits: bool = False
+    # It follows those that the task sent on its channel.
+    last_part: Block | None = None
+
+    @classmethod
+    def of(cls, counters: Counters, meters: Meters) -> WorkerReport:
+        return cls(counters.list_counts(), meters.list_readings())

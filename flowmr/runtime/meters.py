@@ -29,6 +29,27 @@ def unhindered_clock() -> float:
     return perf_counter()
 
 
+class SharedClock:
+    """Times a worker's tasks. Those that take turns on its loop divide the time between them."""
+
+    def __init__(self) -> None:
+        self._tasks = 0
+        self._seconds = self._read_at = 0.0
+
+    def start_task(self) -> float:
+        return self._advance(1)
+
+    def end_task(self) -> float:
+        return self._advance(-1)
+
+    def _advance(self, change: int) -> float:
+        before, self._read_at = self._read_at, unhindered_clock()
+        if self._tasks:
+            self._seconds += (self._read_at - before) / self._tasks
+        self._tasks += change
+        return self._seconds
+
+
 class ActorId(NamedTuple):
     stage: str
     kind: str
@@ -60,6 +81,10 @@ class Meter:
             return function(*arguments)
 
 
+# The fields of an `ActorId`, and then those of its `Meter` by name.
+Reading = tuple[str, str, int, dict[str, float]]
+
+
 class Meters(dict[ActorId, Meter]):
     def __init__(self, *readings: Meters) -> None:
         super().__init__(*readings)
@@ -70,10 +95,13 @@ class Meters(dict[ActorId, Meter]):
         meter = self[actor] = Meter()
         return meter
 
-    def add(self, other: Meters) -> None:
-        for actor, meter in other.items():
-            totals = vars(self[actor])
-            for name, value in vars(meter).items():
+    def list_readings(self) -> list[Reading]:
+        return [(*actor, vars(meter)) for actor, meter in self.items()]
+
+    def add_readings(self, readings: list[Reading]) -> None:
+        for stage, kind, number, figures in readings:
+            totals = vars(self[ActorId(stage, kind, number)])
+            for name, value in figures.items():
                 totals[name] += value
 
     def by_stage(self) -> dict[str, Meter]:

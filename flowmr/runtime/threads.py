@@ -19,6 +19,8 @@ class SideThread:
 
     def __init__(self) -> None:
         self._jobs: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
+        # How many times `call` was used, and how many of those are over. One thread writes each.
+        self._asked = self._answered = 0
         run = contextvars.copy_context().run
         threading.Thread(target=run, args=(self._serve,), name="flowmr", daemon=True).start()
 
@@ -35,13 +37,21 @@ class SideThread:
                 setter(outcome)
 
         def job() -> None:
-            if not future.cancelled():
-                setter, outcome = _attempt(future, function, arguments)
+            result = None if future.cancelled() else _attempt(future, function, arguments)
+            self._answered += 1
+            if result:
                 with suppress(RuntimeError):  # The loop has closed, so nobody waits.
-                    loop.call_soon_threadsafe(settle, setter, outcome)
+                    loop.call_soon_threadsafe(settle, *result)
 
+        self._asked += 1
         self._jobs.put(job)
         return future
+
+    async def call_quick(self, function: Callable[..., T], *arguments: Any) -> T:
+        """`call`, for a function that never blocks. The loop makes it if the thread is idle."""
+        if self._asked == self._answered:
+            return function(*arguments)
+        return await self.call(function, *arguments)
 
     def submit(self, function: Callable[[], T]) -> Future[T]:
         """`call`, for a caller that blocks."""

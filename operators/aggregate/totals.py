@@ -56,6 +56,8 @@ class _Total(Sink, ABC):
 
 
 class Count(_Total):
+    accepts_quickly = True
+
     def __init__(self) -> None:
         self.collector = CountCollector()
 
@@ -67,6 +69,8 @@ class Count(_Total):
 
 
 class Sum(_Total):
+    accepts_quickly = True
+
     def __init__(self, label: Label) -> None:
         self.label = label
         self.collector = _SumCollector(label)

@@ -16,7 +16,7 @@ _SMALLEST_WRITE = 32 << 10
 # Blocks are written once they hold this much.
 _WRITE_BYTES = 256 << 10
 # The driver hears of blocks once they hold this much, or have waited this long.
-_REPORT_BYTES = 16 << 20
+_REPORT_BYTES = 64 << 20
 _REPORT_SECONDS = 0.5
 
 

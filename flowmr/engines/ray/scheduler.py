@@ -166,7 +166,7 @@ class RayScheduler:
         counters, meters, value = result.report.decode()
         described = zip(references, result.outputs, strict=True)
         outputs = [ShuffleBlock(reference, *figures) for reference, figures in described]
-        return FinishedTask(outputs, value, WorkerReport(counters, meters), failure)
+        return FinishedTask(outputs, value, WorkerReport.of(counters, meters), failure)
 
     def _fail_soon(self, error: BaseException) -> None:
         if not self._may_stop_early:

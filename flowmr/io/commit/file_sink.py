@@ -85,6 +85,7 @@ class FileSink(Sink):
                 "End the path with '/' to add parts to a directory as the flow goes on."
             )
         self._endless = endless
+        self.accepts_quickly = self.shares_disk
         self._threads = options.parallelism
         self._worker_memory = options.memory // options.parallelism
         with translate_write_errors(self._call):

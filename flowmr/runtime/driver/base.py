@@ -14,7 +14,7 @@ from flowmr.planning.logical.plan import LogicalPlan
 from flowmr.planning.physical.planner import plan_physical
 from flowmr.runtime.driver.dead_letters import DeadLetterWriter
 from flowmr.runtime.messages import WorkerReport
-from flowmr.runtime.meters import ActorId, Meters
+from flowmr.runtime.meters import ActorId, Meter, Meters
 from flowmr.runtime.threads import SideThread
 
 if TYPE_CHECKING:
@@ -69,11 +69,14 @@ class Driver(ABC):
 
     def _call_sink(self, function: Callable[..., Any], *arguments: Any) -> asyncio.Future[Any]:
         """Make a call on the sink's thread, and count its time as the sink's."""
-        meter = self.meters[ActorId(self.plan.roots[0].stage, "sink", 0)]
-        return self._sink_thread.call(meter.timed, function, *arguments)
+        return self._sink_thread.call(self._sink_meter.timed, function, *arguments)
+
+    @property
+    def _sink_meter(self) -> Meter:
+        return self.meters[ActorId(self.plan.roots[0].stage, "sink", 0)]
 
     def _add_report(self, counters: Counters, report: WorkerReport) -> None:
-        self.dead_letters.write(report.counters.dead_letters)
-        report.counters.dead_letters = []
-        counters.add(report.counters)
-        self.meters.add(report.meters)
+        if letters := report.counts.pop("dead_letters", None):
+            self.dead_letters.write(letters)
+        counters.add_counts(report.counts)
+        self.meters.add_readings(report.readings)

@@ -186,7 +186,9 @@ class EpochDriver(Driver):
         )
 
     async def _attempt_and_show(self) -> None:
-        show = partial(self._call_sink, self._accept)
+        thread = self._sink_thread
+        call = thread.call_quick if self.sink.accepts_quickly else thread.call
+        show = partial(call, self._sink_meter.timed, self._accept)
         with closing(HeldOutput(show, self._quota, self._holds_output)) as held:
             try:
                 await self._attempt(held)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import itertools
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator
 
 from flowmr.block import Block
 from flowmr.operators.protocols import Sink, SinkPhase, SinkTask
@@ -37,16 +37,18 @@ class SinkTaskRunner:
                 raise self._failure
             try:
                 if self._sink.has_tasks(phase):
-                    await self._run_rounds(self._sink.tasks(phase))
+                    await self._run_rounds(phase)
             except Exception as error:
                 self._failure = error
                 raise
             if then:
                 await then()
 
-    async def _run_rounds(self, rounds: Iterator[Sequence[SinkTask]]) -> None:
-        workers = self._workers
-        while (tasks := await self._thread.call(next, rounds, None)) is not None:
+    async def _run_rounds(self, phase: SinkPhase) -> None:
+        workers, thread, rounds = self._workers, self._thread, self._sink.tasks(phase)
+        is_quick = phase == "accept" and self._sink.accepts_quickly
+        call = thread.call_quick if is_quick else thread.call
+        while (tasks := await call(next, rounds, None)) is not None:
             queue = iter(tasks)
             helpers = itertools.islice(self._turns, min(len(tasks), workers.size))
             await asyncio.gather(

@@ -52,6 +52,13 @@ class SplitSizer:
             size = min(size, max(fair, int(self.rate * _SHORTEST_SECONDS)))
         return max(1, min(ceiling, max(size, self.floor)))
 
+    def count_steady_splits(self, size: int) -> int:
+        """How many splits of this size may be cut at once, since they would all get that size."""
+        if self.total is None or self.is_probing:
+            return 1
+        before_tail = (self.total - self.issued) // size - 2 * self._mappers
+        return max(1, min(before_tail, 2 * self._mappers))
+
     def observe(self, size: int, seconds: float) -> None:
         self.done += size
         self._timed_splits += 1

@@ -81,7 +81,10 @@ class WorkerGroup:
         try:
             async for block in parts:
                 await deliver(block)
-            return await call
+            report = await call
+            if report.last_part:
+                await deliver(report.last_part)
+            return report
         finally:
             if call.cancel() or call.cancelled():
                 self.abandoned = True

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import asyncio
 import itertools
+from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
+from time import monotonic
 from typing import Any, TypeVar
 
 from flowmr.block import Block
@@ -23,9 +25,13 @@ from flowmr.runtime.meters import Meter
 from flowmr.runtime.threads import SideThread
 
 T = TypeVar("T")
+# A split or None at the end, and the position after it; or else the error in taking it.
+_Taken = tuple[Split | None, Any] | Exception
 
 # While its source is silent, a scan checks this often whether an epoch has become due.
 _POLL_SECONDS = 1.0
+# Splits that are cut together are held back for about this long at most.
+_TAKING_SECONDS = 0.002
 
 
 class _ScanMappers:
@@ -64,7 +70,8 @@ class Scan:
         self._cursor: Cursor | None = None
         self._identity: asyncio.Future[Any] | None = None
         self._started = self._ended = False
-        self._pending: asyncio.Future[tuple[Split | None, Any]] | None = None
+        self._pending: asyncio.Future[list[_Taken]] | None = None
+        self._taken: deque[_Taken] = deque()
         # If the source cannot rewind: the splits since the last epoch, each with the next position.
         self._log = Spool(replay_quota) if replay_quota and not self._source.rewinds else None
         self._log_replayed_in: Attempt | None = None
@@ -117,17 +124,13 @@ class Scan:
         while not self._ended and not epochs.stopping.done():
             if epochs.due():
                 yield Barrier()
-            size = sizer.next_size(cursor.max_split_size)
-            self._pending = self._pending or self._thread.call(
-                self._meter.timed, _take, cursor, size
-            )
-            waits: list[asyncio.Future[Any]] = [self._pending, epochs.stopping]
-            left = epochs.seconds_left()
-            timeout = _POLL_SECONDS if left is None else left
-            await asyncio.wait(waits, timeout=timeout, return_when="FIRST_COMPLETED")
-            if not self._pending.done():
+            if not self._taken:
+                await self._take_more(attempt, cursor, sizer)
+            if not self._taken:
                 continue
-            (split, position), self._pending = self._pending.result(), None
+            if isinstance(taken := self._taken.popleft(), Exception):
+                raise taken
+            split, position = taken
             if split is None:
                 self._ended = True
                 break
@@ -158,6 +161,22 @@ class Scan:
             self._log.close()
         self._thread.shutdown()
 
+    async def _take_more(self, attempt: Attempt, cursor: Cursor, sizer: SplitSizer) -> None:
+        """Stops waiting when an epoch may be due. The next call waits for the same splits."""
+        if not self._pending:
+            size = sizer.next_size(cursor.max_split_size)
+            # A call on the thread costs the driver more than cutting a split of a file does.
+            is_plain = self._source.rewinds and not attempt.may_stop_early
+            count = sizer.count_steady_splits(size) if is_plain else 1
+            self._pending = self._thread.call(self._meter.timed, _take, cursor, size, count)
+        waits: list[asyncio.Future[Any]] = [self._pending, attempt.epochs.stopping]
+        left = attempt.epochs.seconds_left()
+        timeout = _POLL_SECONDS if left is None else left
+        await asyncio.wait(waits, timeout=timeout, return_when="FIRST_COMPLETED")
+        if self._pending.done():
+            self._taken.extend(self._pending.result())
+            self._pending = None
+
     async def _cursor_at(self, position: Any) -> Cursor:
         """A retry opens the source again, if it can rewind."""
         assert self._cursor
@@ -167,6 +186,7 @@ class Scan:
         before = await self.identity()
         self._cursor.close()
         self._pending, self._ended = None, False
+        self._taken.clear()
         await self.open()
         if await self._thread.call(self._cursor.identity) != before:
             raise InputError(
@@ -178,5 +198,17 @@ class Scan:
         return self._cursor
 
 
-def _take(cursor: Cursor, size: int) -> tuple[Split | None, Any]:
-    return cursor.take(size), cursor.position()
+def _take(cursor: Cursor, size: int, count: int) -> list[_Taken]:
+    taken: list[_Taken] = []
+    deadline = monotonic() + _TAKING_SECONDS
+    try:
+        for _ in range(count):
+            split = cursor.take(size)
+            taken.append((split, cursor.position()))
+            if split is None or monotonic() > deadline:
+                break
+    except Exception as error:
+        if not taken:
+            raise
+        taken.append(error)  # The splits before it may hold an earlier error.
+    return taken

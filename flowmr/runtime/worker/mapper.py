@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Iterator, Sequence
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 from functools import partial
 from itertools import chain
@@ -19,6 +19,8 @@ from flowmr.runtime.worker.actor_host import BatchSender, receive_batches
 
 # How many bytes one task may have in flight to the driver.
 DELIVERY_BYTES = 1 << 20
+# A part counts as at least this large. A last part that is smaller goes in the task's reply.
+_SMALL_PART_BYTES = DELIVERY_BYTES // 64
 
 
 @asynccontextmanager
@@ -46,6 +48,9 @@ async def _read(batches: Iterator[Batch], output: BatchSender, watch: Stopwatch)
         output.sender.fail(error)
     else:
         output.sender.close()
+    finally:
+        # The channel keeps an error, and so this frame, in a cycle. That must hold no file open.
+        del batches
     watch.stop()
 
 
@@ -76,12 +81,42 @@ async def _add_ranks(
         await watch.yield_if_due()
 
 
-async def deliver(
-    parts: AsyncIterator[Any], partition: int | None, sender: Sender[Block], watch: Stopwatch
-) -> None:
-    """Send the driver what a collector makes of a split's batches."""
-    async with aclosing(cast(Any, parts)):
-        async for part in parts:
-            block = Block.of(part, partition)
-            await watch.wait_for_room(sender)
-            sender.push(block, max(len(block.data), DELIVERY_BYTES // 64))
+class PartSender:
+    """Sends the driver what a collector makes of one split's batches.
+
+    Most tasks make one small part, as their input ends. That is left for the task's reply, which
+    saves the driver a wake-up and a credit.
+    """
+
+    def __init__(self, partition: int | None, sender: Sender[Block], watch: Stopwatch) -> None:
+        self._partition, self._sender, self._watch = partition, sender, watch
+        self._input_ended = False
+
+    async def watch_input(self, batches: AsyncIterator[Batch]) -> AsyncGenerator[Batch, None]:
+        async for batch in batches:
+            yield batch
+        self._input_ended = True
+
+    async def send(self, parts: AsyncIterator[Any]) -> Block | None:
+        """Gives the part for the reply, if there is one."""
+        held = None
+        try:
+            async with aclosing(cast(Any, parts)):
+                async for part in parts:
+                    if held:
+                        earlier, held = held, None
+                        await self._push(earlier)
+                    block = Block.of(part, self._partition)
+                    if self._input_ended and len(block.data) < _SMALL_PART_BYTES:
+                        held = block
+                    else:
+                        await self._push(block)
+        except Exception:
+            if held:
+                await self._push(held)  # An error follows all the output before it.
+            raise
+        return held
+
+    async def _push(self, block: Block) -> None:
+        await self._watch.wait_for_room(self._sender)
+        self._sender.push(block, max(len(block.data), _SMALL_PART_BYTES))

@@ -10,7 +10,7 @@ from __future__ import annotations
 import asyncio
 from collections import defaultdict
 from collections.abc import AsyncIterator, Callable
-from contextlib import AbstractAsyncContextManager, nullcontext
+from contextlib import AbstractAsyncContextManager, aclosing, nullcontext
 from typing import Any
 
 from flowmr.batch import Batch
@@ -24,11 +24,11 @@ from flowmr.operators.elementwise.pushdown import plan_pushdown
 from flowmr.operators.protocols import Reducer, Step
 from flowmr.pushdown import Pushdown
 from flowmr.runtime.messages import Partition, Task, ToDriver, ToJob, WorkerReport
-from flowmr.runtime.meters import Stopwatch, unhindered_clock
+from flowmr.runtime.meters import SharedClock, Stopwatch
 from flowmr.runtime.rpc import Server
 from flowmr.runtime.worker.actor_host import ActorHost
 from flowmr.runtime.worker.job_actors import JobActors, JobInput
-from flowmr.runtime.worker.mapper import DELIVERY_BYTES, deliver, run_mapper, run_reader
+from flowmr.runtime.worker.mapper import DELIVERY_BYTES, PartSender, run_mapper, run_reader
 from flowmr.runtime.worker.shuffle import ShuffleWriter, run_reducer
 
 
@@ -40,6 +40,7 @@ class Worker:
         # What the driver has defined, by number. Each is unpickled when it is first needed.
         self._pickled: dict[int, Block] = {}
         self._defined: dict[int, Any] = {}
+        self._clock = SharedClock()
         self._step_opener = StepOpener(context)
         self._jobs: dict[int, JobActors] = {}
         # Keyed by the numbers of the exchange and the reducer.
@@ -93,15 +94,15 @@ class Worker:
         reads_job = isinstance(task.split, Partition) and not task.split.read
         overlaps = reads_job or any(step.waits for step in steps)
         async with nullcontext() if overlaps else self._mapper_locks[task.outlet, task.mapper]:
-            started = unhindered_clock()
-            transforms = self._step_opener.open(steps)
-            async with self._read(task, steps) as inbox:
-                watch = self._host.stopwatch(task.stage, "mapper", task.mapper)
-                async with run_mapper(inbox, transforms, task.number, watch) as batches:
-                    with name_step_in_errors((steps and steps[-1].label) or task.stage):
-                        await self._write(task, channel, batches, watch)
+            clock = SharedClock() if overlaps else self._clock
+            started = clock.start_task()
+            try:
+                last_part = await self._map(task, steps, channel)
+            finally:
+                seconds = clock.end_task() - started
         report = await self.report()
-        report.seconds, report.waits = unhindered_clock() - started, any(s.waits for s in steps)
+        report.seconds, report.waits = seconds, any(step.waits for step in steps)
+        report.last_part = last_part
         return report
 
     async def flush(self, outlet: int) -> WorkerReport:
@@ -113,7 +114,7 @@ class Worker:
         return await self.report()
 
     async def report(self) -> WorkerReport:
-        return WorkerReport(self._context.counters.take(), self._host.meters.take())
+        return WorkerReport.of(self._context.counters.take(), self._host.meters.take())
 
     async def finish(self) -> WorkerReport:
         """Stop every actor, and exit the resources."""
@@ -131,6 +132,14 @@ class Worker:
         if number not in self._defined:
             self._defined[number] = self._pickled.pop(number).decode()
         return self._defined[number]
+
+    async def _map(self, task: Task, steps: list[Step], channel: int) -> Block | None:
+        transforms = self._step_opener.open(steps)
+        async with self._read(task, steps) as inbox:
+            watch = self._host.stopwatch(task.stage, "mapper", task.mapper)
+            async with run_mapper(inbox, transforms, task.number, watch) as batches:
+                with name_step_in_errors((steps and steps[-1].label) or task.stage):
+                    return await self._write(task, channel, batches, watch)
 
     def _read(self, task: Task, steps: list[Step]) -> AbstractAsyncContextManager[Receiver[Batch]]:
         split, context = task.split, self._context
@@ -153,17 +162,19 @@ class Worker:
 
     async def _write(
         self, task: Task, channel: int, batches: AsyncIterator[Batch], watch: Stopwatch
-    ) -> None:
+    ) -> Block | None:
+        """Gives the last part for the driver, if that is still to be sent."""
         outlet, host, context = self._get(task.outlet), self._host, self._context
         if isinstance(outlet, ToDriver):
             driver = host.router.connect(context.workers, channel, DELIVERY_BYTES, ends=False)
             try:
-                parts = outlet.collector(batches, context, task.partition)
-                parts = task.store(parts, task.partition) if task.store else parts
-                await deliver(parts, task.partition, driver, watch)
+                sender = PartSender(task.partition, driver, watch)
+                async with aclosing(sender.watch_input(batches)) as watched:
+                    parts = outlet.collector(watched, context, task.partition)
+                    parts = task.store(parts, task.partition) if task.store else parts
+                    return await sender.send(parts)
             finally:
                 driver.close()  # The call's reply ends the stream, and says if this is all.
-            return
         key = task.outlet, task.mapper
         if key not in self._writers:
             writer: ShuffleWriter | JobInput
@@ -174,3 +185,4 @@ class Worker:
                 writer = ShuffleWriter(host, outlet, self._get(outlet.exchange), routing)
             self._writers[key] = task.stage, writer
         await self._writers[key][1].write(batches, watch)
+        return None
