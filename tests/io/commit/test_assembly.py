@@ -218,6 +218,8 @@ def test_nothing_is_committed_after_a_task_has_failed_in_the_background():
             raise OutputError("the disk is full")
 
     class OneTask:
+        accepts_quickly = False
+
         def __init__(self):
             self.left = [[print]]
 
