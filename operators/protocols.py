@@ -178,8 +178,9 @@ class Collector(Protocol):
 
 # A picklable piece of a sink's work, which any process that sees the driver's disk can do.
 SinkTask: TypeAlias = Callable[[], None]
-# While parts are being accepted; before `prepare`; before `publish` or `finish`.
-SinkPhase: TypeAlias = Literal["accept", "prepare", "commit"]
+# While parts are being accepted; before `prepare`; before `publish` or `finish`; and between
+# `finish` and `close`, which does whatever those tasks leave.
+SinkPhase: TypeAlias = Literal["accept", "prepare", "commit", "close"]
 
 
 class Sink(Protocol):

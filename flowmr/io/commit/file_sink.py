@@ -16,6 +16,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, replace
+from functools import partial
 from typing import Any
 
 from flowmr.config.options import Options
@@ -34,7 +35,7 @@ from flowmr.io.commit.staged_files import (
     run_here,
     run_in_threads,
 )
-from flowmr.io.commit.staging import PARTED, TREE, Staging, translate_write_errors
+from flowmr.io.commit.staging import EARLIER, PARTED, TREE, Staging, translate_write_errors
 from flowmr.io.commit.stores import DiskStore, Store, Uploads
 from flowmr.io.commit.target import SUCCESS, LocalTarget, Target, compile_part_pattern
 from flowmr.io.files.paths import is_url
@@ -46,6 +47,8 @@ APPEND_BYTES = 64 << 20
 _HELD_BYTES = 2 << 20
 # The driver uploads less than this sooner than the workers could connect.
 UPLOAD_BYTES = 8 << 20
+# A task removes about this many files of an earlier output. The driver removes fewer itself.
+REMOVAL_FILES = 1000
 
 # An empty file that shows that the whole tree is assembled.
 _ASSEMBLED = "sealed"
@@ -93,6 +96,7 @@ class FileSink(Sink):
             kind = RemoteTarget if is_url(self._path) else LocalTarget
             self._target: Target = kind(self._path, self._is_directory, self._parts)
             existing = self._target.check()
+            self._earlier_files = len(existing)
             self._staging = self._staging or self._target.stage(options)
             self._state = self._begin(existing) if saved is None else self._roll_back(saved)
             self._permit = self._staging.make_permit(self._call)
@@ -133,13 +137,20 @@ class FileSink(Sink):
             return (
                 self._files.pending_bytes >= APPEND_BYTES or self._files.held_bytes >= _HELD_BYTES
             )
+        if phase == "close":
+            is_set_aside = os.path.exists(self._staging_dir / EARLIER)
+            return is_set_aside and self._earlier_files >= REMOVAL_FILES
         if phase == "prepare":
             return self._files.pending_bytes >= SMALL_BYTES or bool(self._files.unsynced)
         return self._has_assembly_tasks() or self._has_upload_tasks()
 
     def tasks(self, phase: SinkPhase) -> Rounds:
         with translate_write_errors(self._call):
-            if phase != "commit":
+            if phase == "close":
+                names = self._staging_dir.list_replaced()
+                count = min(len(names), -(-self._earlier_files // REMOVAL_FILES))
+                yield [partial(self._permit.remove, names[n::count]) for n in range(count)]
+            elif phase != "commit":
                 yield from self._files.rounds(sync=phase == "prepare")
             elif not os.path.exists(self._staging_dir / _ASSEMBLED):
                 yield from self._assemble()

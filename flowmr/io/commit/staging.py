@@ -30,6 +30,8 @@ EARLIER = "earlier"
 TREE = "tree"
 # Holds a directory for each bucket, with its files and its receipt.
 PARTED = "parted"
+# What `EARLIER` becomes once it is not to be put back.
+_REPLACED = "replaced"
 _OWNER = "owner"
 _PERMIT = "permit-"
 # A run locks its new directory within this time.
@@ -83,6 +85,11 @@ class Permit(_Directory):
                 os.mkdir(self / name)
             _set_permissions(self / name, self.directory_mode)
 
+    def remove(self, names: Iterable[str]) -> None:
+        with self.held():
+            for name in names:
+                _remove_entry(self / name)
+
     def set_file_mode(self, path: str) -> None:
         _set_permissions(path, self.file_mode)
 
@@ -122,7 +129,13 @@ class Staging(_Directory):
         _restore(self.path)
         for entry in list(os.scandir(self.path)):
             if entry.name != _OWNER and entry.name not in keep:
-                shutil.rmtree(entry) if entry.is_dir() else os.unlink(entry)
+                _remove_entry(entry.path)
+
+    def list_replaced(self) -> list[str]:
+        """Give up the output that the commit replaced, and name its entries for removal."""
+        _give_up_earlier(self.path)
+        homes = [f"{_REPLACED}/{name}" for name in os.listdir(self / _REPLACED)]
+        return [f"{home}/{name}" for home in homes for name in os.listdir(self / home)]
 
     def close(self, keep: bool) -> None:
         try:
@@ -216,9 +229,17 @@ def _restore(path: str) -> None:
                 os.rename(os.path.join(path, EARLIER, name), home)
 
 
-def _remove(path: str) -> None:
+def _give_up_earlier(path: str) -> None:
+    """Rename it, so that `_restore` never puts back an output that is half removed."""
     _restore(path)
-    # Renamed first, so that `_restore` never puts back an output that is half removed.
     with suppress(FileNotFoundError):
-        os.rename(os.path.join(path, EARLIER), os.path.join(path, "replaced"))
+        os.rename(os.path.join(path, EARLIER), os.path.join(path, _REPLACED))
+
+
+def _remove(path: str) -> None:
+    _give_up_earlier(path)
     shutil.rmtree(path, ignore_errors=True)
+
+
+def _remove_entry(path: str) -> None:
+    shutil.rmtree(path) if stat.S_ISDIR(os.lstat(path).st_mode) else os.unlink(path)

@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Callable
-from contextlib import AsyncExitStack, aclosing, closing
+from contextlib import AsyncExitStack, aclosing, closing, suppress
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -19,7 +19,7 @@ from flowmr.block import Block
 from flowmr.config.options import Options
 from flowmr.errors import FlowError, WorkerError
 from flowmr.operators.context import Counters
-from flowmr.operators.protocols import Sink
+from flowmr.operators.protocols import Sink, SinkPhase
 from flowmr.operators.storage.spool import SpoolQuota
 from flowmr.planning.logical.nodes import Node
 from flowmr.planning.logical.plan import LogicalPlan
@@ -106,7 +106,11 @@ class EpochDriver(Driver):
                 raise
             if clear and not self.continuous:
                 clear()
-            await self._sink_thread.call(self.sink.close, bool(clear) and self.continuous)
+            try:
+                with suppress(Exception):  # The output is committed, so these tasks cannot fail it.
+                    await self._run_sink_tasks("close")
+            finally:
+                await self._sink_thread.call(self.sink.close, bool(clear) and self.continuous)
             return result
 
     def _shows_unstable_order(self) -> bool:
@@ -167,7 +171,7 @@ class EpochDriver(Driver):
             try:
                 if not output.finished:
                     await self._attempt_and_show()
-                return await self._assemble_output()
+                return await self._run_sink_tasks("commit")
             except WorkerDied as death:
                 if death.group:
                     self._group = death.group
@@ -222,12 +226,12 @@ class EpochDriver(Driver):
             await self._commit()
             await self._sink_thread.call(self.sink.publish)
 
-    async def _assemble_output(self) -> None:
+    async def _run_sink_tasks(self, phase: SinkPhase) -> None:
         """This follows the last epoch, so a worker's death here does not repeat the flow."""
-        if self.sink.has_tasks("commit"):
+        if self.sink.has_tasks(phase):
             async with self._engine(self.options, self._group) as workers:
                 tasks = SinkTaskRunner(self.sink, self._sink_thread, workers)
-                await workers.scope.run(tasks.run("commit"))
+                await workers.scope.run(tasks.run(phase))
 
     async def _fill_sink(self, attempt: Attempt, held: HeldOutput) -> bool:
         """Pass the flow's parts to the sink. Gives whether the run was stopped at an epoch."""

@@ -38,10 +38,12 @@ from flowmr.formats.parquet import writer as parquet_writer
 from flowmr.formats.parquet.reader import ParquetSource
 from flowmr.formats.parquet.writer import ParquetOutput
 from flowmr.formats.sinks import make_sink
-from flowmr.io.commit import staged_files
+from flowmr.io.commit import file_sink, staged_files, staging
 from flowmr.io.commit.buckets import find_bucket
 from flowmr.io.commit.file_sink import FileSink
+from flowmr.runtime.driver.base import WorkerDied
 from flowmr.runtime.driver.sink_tasks import SinkTaskRunner
+from flowmr.runtime.driver.worker_group import WorkerGroup
 from flowmr.runtime.task_scope import TaskScope
 from flowmr.runtime.threads import SideThread
 
@@ -306,3 +308,25 @@ def test_a_death_while_assembling_does_not_repeat_the_flow():
         assert compute(flow._node, make_sink(DiesOnce(), "t")) == 20_000
     assert (fm.last_run().retries, Path("calls").read_text()) == (1, "xx")
     assert pq.read_table("t")["n"].to_pylist() == list(range(20_000))
+
+
+@pytest.mark.parametrize("dies", [False, True])
+def test_workers_remove_an_earlier_output_and_a_death_there_fails_nothing(monkeypatch, dies):
+    monkeypatch.setattr(file_sink, "REMOVAL_FILES", 8)
+    left, remove = [], staging._remove
+
+    def note_and_remove(path):
+        left.extend(Path(path).glob("replaced/out/*"))
+        remove(path)
+
+    async def die(workers, worker, function):
+        raise WorkerDied("worker 0 was killed by the test")
+
+    fm.from_iterable([{"k": n} for n in range(30)]).write_csv("out/", partition_by="k")
+    monkeypatch.setattr(staging, "_remove", note_and_remove)
+    if dies:
+        monkeypatch.setattr(WorkerGroup, "call_function", die)
+    assert fm.from_iterable([{"k": "new"}]).write_csv("out/", partition_by="k") == 1
+    assert len(left) == 31 * dies
+    assert tree("out") == {"_SUCCESS": b"", "k=new/part-00000.csv": b"k\nnew\n"}
+    assert not list(Path().glob(staging.PREFIX + "*"))
