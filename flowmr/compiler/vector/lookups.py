@@ -14,7 +14,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from flowmr.compiler.ir.tree import CapturedTable
-from flowmr.compiler.kept_tables import kind_of, share
+from flowmr.compiler.kept_tables import StandIn, kind_of, share
 from flowmr.compiler.vector.scope import Scope
 from flowmr.kernels._native import KeyTable, Vector, can_encode, merge_order
 from flowmr.kernels.mapped import MappedVector
@@ -30,6 +30,8 @@ class TableLookup:
     def __init__(self, table: CapturedTable) -> None:
         self._container = table.value
         self._kind = kind_of(table.value)
+        # Each `share` of a stand-in loads its container, so a dict's two parts are built together.
+        self._builds_both = type(table.value) is StandIn and self._kind is dict
 
     def apply(
         self, operation: str, scope: Scope, keys: Vector, default: Vector | None = None
@@ -80,10 +82,14 @@ class TableLookup:
 
     @cached_property
     def _index(self) -> KeyTable | None:
+        if self._builds_both:
+            return share(self._container, _build_both)[0]
         return share(self._container, _build_index)
 
     @cached_property
     def _values(self) -> _Values | None:
+        if self._builds_both:
+            return share(self._container, _build_both)[1]
         return share(self._container, _build_values)
 
 
@@ -104,6 +110,11 @@ def _group_by_type(keys: Collection[Any]) -> list[list[Any]]:
     for key in keys:
         groups[type(key)].append(key)
     return list(groups.values())
+
+
+def _build_both(container: Collection[Any]) -> tuple[KeyTable | None, _Values | None]:
+    index = _build_index(container)
+    return index, None if index is None else _build_values(container)
 
 
 def _build_index(container: Collection[Any]) -> KeyTable | None:

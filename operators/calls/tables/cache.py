@@ -1,13 +1,15 @@
 """What one process keeps of captured tables between actions, by their digests.
 
 Threads share it without a lock, since a garbage collection may `forget` at any time. So each change
-is one operation on a dict or a list, and the worst that a race can do is to lose an entry.
+is one operation on a dict or a list, and an entry that is in use is never taken out and put back.
 """
 
 from __future__ import annotations
 
+import threading
+from collections import OrderedDict
 from collections.abc import Callable, Iterator, Set
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import field
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -30,14 +32,19 @@ class Entry:
     nbytes: int
     # The loaded copies that no run is using.
     idle: list[Copy] = field(default_factory=list)
+    # The ids of the `Loans` that have the other copies, and how long the last took to load.
+    borrowers: set[int] = field(default_factory=set)
+    load_seconds: float = 0.0
     # The native lookup's parts, by the function that builds each.
     built: dict[Callable[[Any], Any], Any] = field(default_factory=dict)
     # In a driver, the table as its workers are given it.
     shared: Table | None = None
+    # Held to take or load a copy, or to set `shared`, so that threads repeat none of that work.
+    lock: threading.RLock = field(default_factory=threading.RLock)
 
 
 # The least recently used comes first.
-_entries: dict[bytes, Entry] = {}
+_entries: OrderedDict[bytes, Entry] = OrderedDict()
 sent_tables: ContextVar[SentTables | None] = ContextVar("flowmr.tables", default=None)
 
 
@@ -52,7 +59,9 @@ def sharing(sent: SentTables) -> Iterator[None]:
 
 
 def find(digest: bytes, nbytes: int) -> Entry:
-    entry = _entries[digest] = _entries.pop(digest, Entry(nbytes))
+    entry = _entries.setdefault(digest, Entry(nbytes))
+    with suppress(KeyError):
+        _entries.move_to_end(digest)
     for oldest in list(_entries)[:-MAX_TABLES]:
         forget(oldest)
     return entry

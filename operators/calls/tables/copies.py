@@ -2,13 +2,18 @@
 
 A function may change its copy. So a copy comes back only when its run ends, and is lent again only
 if a snapshot shows that it is unchanged, and nothing else refers to it.
+
+A run that finds every copy lent waits for as long as a load takes, and only then loads another. So
+short runs take turns with one copy, and a run that feeds another is only delayed.
 """
 
 from __future__ import annotations
 
 import gc
+import time
 from collections import defaultdict
 from collections.abc import Callable, Hashable
+from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
 
@@ -24,6 +29,7 @@ T = TypeVar("T")
 _MAX_COPIES = 4
 # A worker keeps tables in this part of its share of `memory`.
 _MEMORY_DIVISOR = 2
+_POLL_SECONDS = 0.005
 
 
 class Copy:
@@ -34,6 +40,8 @@ class Copy:
         # While it is lent: the handle that is valid in that run, and who has it.
         self.table: Table | None = None
         self.borrower: Hashable = None
+        # Something else referred to it when a run last looked for a copy.
+        self.was_held = False
         self._derived: dict[Callable[[Any], Any], Any] = {}
         kept_copies[id(snapshot.root)] = self
 
@@ -54,13 +62,6 @@ class Copy:
             table, lambda: snapshot.root if snapshot.is_current() else table.load(), compute
         )
 
-    def is_reusable(self) -> bool:
-        # A function of the last run is usually garbage in a young cycle, which is cheap to collect.
-        for generation in (1, 2):
-            if self.snapshot.holders:
-                gc.collect(generation)
-        return not self.snapshot.holders and self.snapshot.is_current()
-
 
 class Loans:
     """The copies that one run has borrowed in one worker."""
@@ -79,12 +80,16 @@ class Loans:
         lent = self._lent[table]
         if len(lent) >= _MAX_COPIES:
             return table.load()
-        if not (copy := _take_idle(table)):
-            snapshot = take_snapshot(container := table.load())
-            if snapshot is None:
-                return container
-            copy = Copy(snapshot)
-        copy.table, copy.borrower = table, borrower
+        entry = cache.find(table.digest, table.nbytes)
+        with entry.lock:
+            if not (copy := self._wait_for_copy(entry)):
+                started = time.monotonic()
+                snapshot = take_snapshot(container := table.load())
+                if snapshot is None:
+                    return container
+                copy, entry.load_seconds = Copy(snapshot), time.monotonic() - started
+            entry.borrowers.add(id(self))
+        copy.table, copy.borrower, copy.was_held = table, borrower, False
         lent.append(copy)
         return copy.snapshot.root
 
@@ -98,24 +103,47 @@ class Loans:
     def stand_in(self, table: Table) -> StandIn:
         return StandIn(table.kind, partial(_build, table, table.load))
 
+    def _wait_for_copy(self, entry: cache.Entry) -> Copy | None:
+        deadline = time.monotonic() + entry.load_seconds
+        while not (copy := _take_idle(entry.idle)):
+            if not (entry.borrowers - {id(self)} or entry.idle) or time.monotonic() > deadline:
+                break
+            time.sleep(_POLL_SECONDS)
+        return copy
+
     def _give_back(self) -> None:
         for table, copies in self._lent.items():
             for copy in copies:
                 copy.table = copy.borrower = None
-            cache.find(table.digest, table.nbytes).idle.extend(copies)
+            entry = cache.find(table.digest, table.nbytes)
+            entry.idle.extend(copies)
+            entry.borrowers.discard(id(self))
         self._lent.clear()
         cache.trim(self._limit)
 
 
-def _take_idle(table: Table) -> Copy | None:
-    idle = cache.find(table.digest, table.nbytes).idle
-    while True:
-        try:
-            copy = idle.pop()
-        except IndexError:
-            return None
-        if copy.is_reusable():
-            return copy
+def _take_idle(idle: list[Copy]) -> Copy | None:
+    # A function of an earlier run is often garbage in a cycle. A young one is cheap to collect.
+    for generation in (None, 1, 2):
+        if generation and idle:
+            gc.collect(generation)
+        for copy in list(idle):
+            if not copy.snapshot.holders and _remove(idle, copy) and copy.snapshot.is_current():
+                return copy
+    # What holds a copy may be a run that is just ending, so it is dropped only the second time.
+    for copy in list(idle):
+        if copy.was_held:
+            _remove(idle, copy)
+        copy.was_held = True
+    return None
+
+
+def _remove(idle: list[Copy], copy: Copy) -> bool:
+    """False if another thread has trimmed it away."""
+    with suppress(ValueError):
+        idle.remove(copy)
+        return True
+    return False
 
 
 def _build(table: Table, load: Callable[[], Any], compute: Callable[[Any], T]) -> T:

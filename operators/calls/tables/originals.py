@@ -7,13 +7,14 @@ looks every few seconds for those that nothing else holds, and lets go of them.
 from __future__ import annotations
 
 import hashlib
+import os
+import pickle
 import threading
 import time
 import weakref
 from collections.abc import Sized
 from typing import NamedTuple
 
-from flowmr import pickling
 from flowmr.kernels._native import Snapshot
 from flowmr.operators.calls.tables import cache
 from flowmr.operators.calls.tables.table import Table, take_snapshot
@@ -34,10 +35,17 @@ class Original(NamedTuple):
 _originals: dict[int, Original] = {}
 # One object for each digest, so that its end means that no flow needs that table.
 _tables: weakref.WeakValueDictionary[bytes, Table] = weakref.WeakValueDictionary()
+# Threads that capture one container at once must not each pickle it.
+_lock = threading.RLock()
 
 
 def capture(container: Sized) -> Original | None:
     """The container as it is now, or None if it holds something that could change unseen."""
+    with _lock:
+        return _capture(container)
+
+
+def _capture(container: Sized) -> Original | None:
     known = _originals.pop(id(container), None)
     original = known if known and known.snapshot.is_current() else _pickle(container)
     if original:
@@ -66,7 +74,8 @@ def _pickle(container: Sized) -> Original | None:
     sweep()
     if (snapshot := take_snapshot(container)) is None:
         return None
-    pickled = pickling.dumps(container)
+    # For plain data this gives the bytes of `pickling.dumps`, without its call for each object.
+    pickled = pickle.dumps(container, protocol=5)
     # Another thread may have changed it meanwhile.
     if not snapshot.is_current():
         return None
@@ -76,3 +85,12 @@ def _pickle(container: Sized) -> Original | None:
         table = _tables[digest] = Table(digest, type(container), nbytes, pickled)
         weakref.finalize(table, cache.forget, digest)
     return Original(snapshot, table, len(container))
+
+
+def _renew_lock() -> None:
+    """In a forked child, where a thread that no longer exists may have held it."""
+    global _lock
+    _lock = threading.RLock()
+
+
+os.register_at_fork(after_in_child=_renew_lock)

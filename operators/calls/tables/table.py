@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import io
+import pickle
 import sys
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, time, timedelta
 from typing import Any
 
-from flowmr import pickling
 from flowmr.kernels._native import Snapshot
 from flowmr.operators.calls.tables import cache
 from flowmr.operators.storage.built_once import BuiltOnce
@@ -36,16 +37,17 @@ class Table:
         return self.shared.file.read(0, self.pickled)
 
     def load(self) -> Any:
-        return pickling.loads(self.read())
+        return pickle.load(_YieldingReader(self.read()))
 
     def _share(self) -> Table:
         """The same table in shared memory, where it stays for as long as the cache keeps it."""
         entry = cache.find(self.digest, self.nbytes)
-        if not entry.shared:
-            shared, pickled = BuiltOnce(), self.read()
-            shared.file.append(pickled)
-            entry.shared = Table(self.digest, self.kind, self.nbytes, len(pickled), shared)
-        return entry.shared
+        with entry.lock:
+            if not entry.shared:
+                shared, pickled = BuiltOnce(), self.read()
+                shared.file.append(pickled)
+                entry.shared = Table(self.digest, self.kind, self.nbytes, len(pickled), shared)
+            return entry.shared
 
     def __reduce__(self) -> tuple[Any, ...]:
         sent = cache.sent_tables.get()
@@ -53,6 +55,16 @@ class Table:
             return Table, (self.digest, self.kind, self.nbytes, self.read())
         handle = sent[self] = sent.get(self) or self._share()
         return Table, (self.digest, self.kind, self.nbytes, handle.pickled, handle.shared)
+
+
+class _YieldingReader(io.BytesIO):
+    """Runs Python code for each frame of a pickle, which lets other threads take the GIL.
+
+    A worker that kept the GIL for a whole table would be taken for stalled.
+    """
+
+    def read(self, size: int | None = -1) -> bytes:
+        return super().read(size)
 
 
 def take_snapshot(container: object) -> Snapshot | None:

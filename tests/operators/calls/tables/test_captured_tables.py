@@ -1,16 +1,22 @@
+import asyncio
 import gc
 import importlib
 import os
 import pickle
 import sys
+import threading
+import time
 import weakref
 from collections import Counter, defaultdict
-from datetime import date
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, date, datetime, timedelta
+from decimal import Decimal
 from types import SimpleNamespace
 
 import pytest
 
 import flowmr as fm
+from flowmr import pickling
 from flowmr.config.options import Options
 from flowmr.operators.calls import capture
 from flowmr.operators.calls.function import Function, Label
@@ -167,6 +173,89 @@ def test_an_unchanged_table_is_pickled_and_loaded_once(loads):
             assert apply(function) == list(map(function, KEYS))
     assert len(loads) == before
     assert Function.bind(table.get, LABEL).tables[0] is first
+
+
+def at_once(action, count=4):
+    with ThreadPoolExecutor(count) as threads:
+        return list(threads.map(action, range(count)))
+
+
+def run_with(function, use):
+    """`use` a copy of the function, as a run does in a worker."""
+    current.set(context := Context(Options()))
+    try:
+        return use(function.load())
+    finally:
+        asyncio.run(context.exits.aclose())
+
+
+def test_threads_that_capture_a_table_at_once_pickle_it_once_for_each_change(monkeypatch):
+    table, pickled, make = list(range(SIZE)), [], originals._pickle
+    monkeypatch.setattr(
+        originals, "_pickle", lambda t: time.sleep(0.02) or pickled.append(0) or make(t)
+    )
+    for changes in (1, 2):
+        table[0] = -changes
+        for _ in range(2):
+            at_once(lambda _: Function.bind(table.count, LABEL))
+        assert len(pickled) == changes
+
+
+def test_short_runs_at_once_take_turns_with_one_copy(loads):
+    function = Function.bind(list(range(SIZE)).count, LABEL)
+
+    def use(count):
+        time.sleep(0.02)
+        return count(7)
+
+    at_once(lambda _: run_with(function, use), 1)
+    cache.find(function.tables[0].digest, 0).load_seconds = 60
+    assert at_once(lambda _: run_with(function, use)) == [1] * 4
+    assert len(loads) == 1
+
+
+@pytest.mark.parametrize(("changes", "expected_loads"), [(False, 4), (True, 12)])
+def test_runs_that_overlap_keep_a_copy_each_and_see_no_others_change(
+    loads, changes, expected_loads
+):
+    table, barrier = {n: [n] for n in range(SIZE)}, threading.Barrier(4, timeout=60)
+    function = Function.bind(table.get, LABEL)
+
+    def use(get):
+        if changes:
+            get(7).append(0)
+        barrier.wait()
+        return list(get(7))
+
+    for _ in range(3):
+        assert at_once(lambda _: run_with(function, use)) == [[7, 0] if changes else [7]] * 4
+    assert len(loads) == expected_loads
+
+
+def test_a_table_that_is_loading_lets_other_threads_run():
+    """Python hands the GIL over only when it runs bytecode."""
+    table, calls = Function.bind(list(range(200_000)).count, LABEL).tables[0], []
+    sys.setprofile(lambda _, event, __: event == "call" and calls.append(event))
+    try:
+        table.load()
+    finally:
+        sys.setprofile(None)
+    assert len(calls) >= len(table.read()) >> 16
+
+
+def test_a_changed_table_is_loaded_once_to_build_its_lookup(loads):
+    table = {n: str(n) for n in range(SIZE)}
+    with fm.options(engine="inline", parallelism=1):
+        for changes in (1, 2):
+            table[7] = f"change {changes}"
+            assert apply(lambda n: table[n]) == [table[n] for n in KEYS]
+            assert len(loads) == changes
+
+
+def test_a_table_has_the_pickle_that_a_digest_expects():
+    values = [Decimal("1.5"), date.min, datetime.now(UTC), timedelta(1), 1j, b"", {1}, Counter("a")]
+    table = [*values, defaultdict(Counter), defaultdict(list), *map(str, range(30_000))]
+    assert Function.bind(table.count, LABEL).tables[0].read() == pickling.dumps(table)
 
 
 def test_a_worker_maps_the_lookup_that_another_built(loads):
