@@ -31,7 +31,7 @@ class TableLookup:
         self._container = table.value
         self._kind = kind_of(table.value)
         # Each `share` of a stand-in loads its container, so a dict's two parts are built together.
-        self._builds_both = type(table.value) is StandIn and self._kind is dict
+        self._builds_both = isinstance(table.value, StandIn) and self._kind is dict
 
     def apply(
         self, operation: str, scope: Scope, keys: Vector, default: Vector | None = None
