@@ -50,9 +50,9 @@ class SinkTaskRunner:
         call = thread.call_quick if is_quick else thread.call
         while (tasks := await call(next, rounds, None)) is not None:
             queue = iter(tasks)
-            helpers = itertools.islice(self._turns, min(len(tasks), workers.size))
+            chosen = itertools.islice(self._turns, min(len(tasks), workers.size))
             await asyncio.gather(
-                *(workers.scope.spawn(self._drain(queue, n), awaited=True) for n in helpers)
+                *(workers.scope.spawn(self._drain(queue, n), awaited=True) for n in chosen)
             )
 
     async def _drain(self, queue: Iterator[SinkTask], worker: int) -> None:
