@@ -14,7 +14,7 @@ _TERMINAL = pytest.StashKey()
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 # Most tests have small inputs, but are about the workers. Naming the engine ensures that they run.
-os.environ["FLOWMR_ENGINE"] = "local"
+os.environ.setdefault("FLOWMR_ENGINE", "local")
 
 
 def pytest_configure(config):
