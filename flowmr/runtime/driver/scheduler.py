@@ -64,9 +64,13 @@ class _WorkOutput:
             for block in self._spool:
                 yield block
         finally:
-            self._spool.close()
+            self.close_spool()
         async for block in self._receiver:
             yield block
+
+    def close_spool(self) -> None:
+        self._room = 0
+        self._spool.close()
 
 
 class StageScheduler:
@@ -94,8 +98,9 @@ class StageScheduler:
                     await self._flush()
                     yield entry
                 else:
-                    async for block in entry.parts():
-                        yield block
+                    async with aclosing(entry.parts()) as parts:
+                        async for block in parts:
+                            yield block
                     yield entry.done
                 self._window.release()
                 self._queue.task_done()
@@ -103,6 +108,10 @@ class StageScheduler:
         finally:
             for task in (issuer, *self._tasks):
                 task.cancel()
+            # Output that was never read would otherwise keep its file until a garbage collection.
+            while not self._queue.empty():
+                if isinstance(unread := self._queue.get_nowait(), _WorkOutput):
+                    unread.close_spool()
 
     async def _flush(self) -> None:
         """Have the combiners and channels in the workers pass on all that they hold."""

@@ -72,6 +72,7 @@ def test_an_error_has_its_line_after_a_worker_takes_over(put):
 
 
 def test_later_files_wait_for_a_reader_who_may_stop(put, monkeypatch):
+    monkeypatch.setattr(sharing.SharingChoice, "is_small", lambda *_: True)
     monkeypatch.setattr(source, "_MAX_QUEUED_FILE", 0)
     monkeypatch.setattr(scheduler, "_MAX_UNWANTED_BYTES", 1)
     spooled, append = [], Spool.append
@@ -79,6 +80,6 @@ def test_later_files_wait_for_a_reader_who_may_stop(put, monkeypatch):
     lines = [f"{n:0100}" for n in range(50_000)]
     for file in range(4):
         put(f"in/{file}.gz", gzip.compress("\n".join(lines).encode(), compresslevel=1))
-    with fm.options(parallelism=2):
+    with fm.options(parallelism=2, chunk_size="1KB"):
         assert list(fm.read_text("in")) == lines * 4
     assert len(spooled) <= 4
