@@ -82,7 +82,7 @@ def test_opaque_objects_count_against_the_memory_budget():
 def test_keyed_verbs_equal_plain_python():
     rng = random.Random(0)
     keys = [make.either(make.aware, make.decimal, make.integer)(rng) for _ in range(20)]
-    keys += [make.Sku("a", 1), frozenset([b"a", 2]), make.Colour.RED, make.ambiguous(rng)]
+    keys += [make.Sku("a", 1), frozenset([1, 2.5]), make.Colour.RED, make.ambiguous(rng)]
     keys = list(dict.fromkeys(keys))
     pairs = [(rng.choice(keys[: 4 + n // 20]), make.money(rng)) for n in range(600)]
     groups = defaultdict(list)
