@@ -16,7 +16,8 @@ from flowmr.cli.result_table import format_table
 from flowmr.errors import ConfigError
 from flowmr.formats.protocols import FileFormat, TextOptions
 from flowmr.formats.registry import FORMATS, detect_format, find_format
-from flowmr.io.files.paths import STDIN, Paths
+from flowmr.io.files.input_file import STDIN
+from flowmr.io.files.paths import Paths
 from flowmr.operators.calls.function import Label
 from flowmr.query.csv_types import TypeInference
 

@@ -13,7 +13,7 @@ from flowmr.io.commit.encoder import Encoder
 from flowmr.io.commit.file_sink import FileSink
 from flowmr.io.commit.stream_sink import StreamSink, is_stream
 from flowmr.io.files.compression import detect_compression
-from flowmr.io.files.paths import is_url
+from flowmr.io.files.filesystems import is_url
 from flowmr.operators.protocols import Sink
 
 Path: TypeAlias = str | os.PathLike[str]

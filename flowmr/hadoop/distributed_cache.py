@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 
 from flowmr.errors import ConfigError, format_error
 from flowmr.hadoop.inputs import local_path
-from flowmr.io.files.paths import find_filesystem, is_url
+from flowmr.io.files.filesystems import find_filesystem, is_url
 
 
 def prepare_links(files: Iterable[str], archives: Iterable[str], scratch: str) -> dict[str, str]:

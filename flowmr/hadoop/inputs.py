@@ -23,7 +23,9 @@ from flowmr.hadoop.lines import with_line_feeds
 from flowmr.hadoop.properties import Properties
 from flowmr.io.files.byte_stream import is_splittable, open_range, open_stream
 from flowmr.io.files.charset import Encoding
-from flowmr.io.files.paths import InputFile, Paths, is_url
+from flowmr.io.files.filesystems import is_url
+from flowmr.io.files.input_file import InputFile
+from flowmr.io.files.paths import Paths
 from flowmr.io.lines.boundaries import RangeSplitter
 from flowmr.io.lines.segments import BOM, SegmentReader
 from flowmr.io.lines.splits import LineNumbers

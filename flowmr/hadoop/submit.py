@@ -25,7 +25,7 @@ from flowmr.hadoop.task_process import CommandLauncher
 from flowmr.hadoop.tasks import HadoopShuffle, MapTasks, PartTasks
 from flowmr.io.call_text import format_call
 from flowmr.io.commit.file_sink import FileSink
-from flowmr.io.files.paths import find_filesystem, is_url
+from flowmr.io.files.filesystems import find_filesystem, is_url
 from flowmr.operators.calls.function import Label
 from flowmr.planning.logical.nodes import Apply, Node, Read, Shuffle
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from flowmr.batch import Batch
 from flowmr.config.options import Options
-from flowmr.io.files.paths import InputFile
+from flowmr.io.files.input_file import InputFile
 from flowmr.operators.calls.on_error import OnError
 from flowmr.operators.context import Context
 from flowmr.pushdown import Pushdown

@@ -10,7 +10,7 @@ from typing import Any
 
 from flowmr.engines.ray.connection import Cluster
 from flowmr.errors import InputError
-from flowmr.io.files.paths import InputFile
+from flowmr.io.files.input_file import InputFile
 from flowmr.planning.logical.plan import LogicalPlan
 
 

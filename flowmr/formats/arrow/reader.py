@@ -12,7 +12,7 @@ from flowmr.config.options import Options
 from flowmr.errors import ConfigError, InputError
 from flowmr.formats.arrow.convert import pa, read_records, to_stream
 from flowmr.formats.arrow.vectors import compact
-from flowmr.io.files.paths import translate_read_errors
+from flowmr.io.files.filesystems import translate_read_errors
 from flowmr.io.protocols import Cursor, Source, Split
 from flowmr.operators.context import Context
 from flowmr.pushdown import Pushdown

@@ -16,7 +16,8 @@ from flowmr.formats.parquet.partition_columns import restore_columns
 from flowmr.formats.parquet.statistics import Bounds, can_skip_group
 from flowmr.io.columns import to_dicts
 from flowmr.io.files.compression import detect_compression
-from flowmr.io.files.paths import InputFile, translate_read_errors
+from flowmr.io.files.filesystems import translate_read_errors
+from flowmr.io.files.input_file import InputFile
 from flowmr.kernels._native import Vector
 from flowmr.pushdown import Pushdown
 

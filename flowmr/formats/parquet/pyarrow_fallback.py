@@ -11,7 +11,7 @@ from flowmr.errors import InputError
 from flowmr.extras import require
 from flowmr.formats.arrow.convert import pa, to_values
 from flowmr.formats.parquet.footer import Footer, RowGroup
-from flowmr.io.files.paths import InputFile
+from flowmr.io.files.input_file import InputFile
 
 pq = require("pyarrow.parquet", "arrow")
 

@@ -15,7 +15,9 @@ from flowmr.config.options import Options
 from flowmr.errors import ConfigError, FlowError
 from flowmr.formats.parquet.partition_columns import find_text_partitions
 from flowmr.io.columns import parse_column_names
-from flowmr.io.files.paths import InputFile, PathArgument, is_url, translate_read_errors
+from flowmr.io.files.filesystems import is_url, translate_read_errors
+from flowmr.io.files.input_file import InputFile
+from flowmr.io.files.paths import PathArgument
 from flowmr.io.files.source import MAX_FILES_PER_SPLIT, FileSource
 from flowmr.io.protocols import Cursor, DirectTable, Split
 from flowmr.io.splits import combine_splits

@@ -9,7 +9,7 @@ from math import inf
 from flowmr.formats.parquet.file import ParquetFile
 from flowmr.formats.parquet.footer import Footer, RowGroup
 from flowmr.formats.parquet.partition_columns import find_text_partitions
-from flowmr.io.files.paths import InputFile
+from flowmr.io.files.input_file import InputFile
 from flowmr.pushdown import Pushdown
 
 # What it costs to open a file and to test a row group, as the bytes that take as long to decode.

@@ -9,8 +9,9 @@ from typing import Any
 
 from flowmr.formats.parquet.partition_columns import find_text_partitions, restore_columns
 from flowmr.io.database.quoting import quote_list, quote_name
+from flowmr.io.files.filesystems import translate_read_errors
 from flowmr.io.files.hive import parse_partition_path
-from flowmr.io.files.paths import InputFile, translate_read_errors
+from flowmr.io.files.input_file import InputFile
 from flowmr.io.protocols import DirectTable
 
 # DuckDB reads a path that has one of these as a glob.

@@ -38,7 +38,7 @@ from flowmr.io.commit.staged_files import (
 from flowmr.io.commit.staging import EARLIER, PARTED, TREE, Staging, translate_write_errors
 from flowmr.io.commit.stores import DiskStore, Store, Uploads
 from flowmr.io.commit.target import SUCCESS, LocalTarget, Target, compile_part_pattern
-from flowmr.io.files.paths import is_url
+from flowmr.io.files.filesystems import is_url
 from flowmr.operators.protocols import Collector, Sink, SinkPhase
 
 # While the flow runs, the workers append what has been accepted once there is this much,

@@ -16,7 +16,7 @@ from flowmr.errors import OutputError
 from flowmr.io.commit.staging import PREFIX, TREE, Permit, Staging, load_plain
 from flowmr.io.commit.stores import TOKEN, Store, Uploads, UrlStore
 from flowmr.io.commit.target import UPLOADS, Target
-from flowmr.io.files.paths import find_filesystem
+from flowmr.io.files.filesystems import find_filesystem
 from flowmr.operators.protocols import SinkTask
 
 _FILE_SYSTEMS = {"file", "local", "ftp", "hdfs", "sftp", "smb", "ssh", "webhdfs"}

@@ -18,7 +18,7 @@ from typing import Any, ClassVar, TypeAlias
 
 from flowmr.errors import OutputError
 from flowmr.io.commit.staging import TREE, Permit, Staging, translate_write_errors
-from flowmr.io.files.paths import find_filesystem
+from flowmr.io.files.filesystems import find_filesystem
 from flowmr.structs import struct
 
 # The name of a file in a store, an offset in it, and a length.

@@ -10,7 +10,8 @@ from typing import BinaryIO, cast
 from flowmr.errors import InputError, format_error
 from flowmr.io.files.charset import Encoding, ReadInto, Transcoder
 from flowmr.io.files.compression import detect_compression, open_decompressed
-from flowmr.io.files.paths import InputFile, translate_read_errors
+from flowmr.io.files.filesystems import translate_read_errors
+from flowmr.io.files.input_file import InputFile
 from flowmr.kernels._native import Buffer
 
 

@@ -11,78 +11,31 @@ import os
 import posixpath
 import re
 import stat
-import weakref
 import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager
-from dataclasses import dataclass
-from typing import Any, BinaryIO, TypeAlias, cast
+from typing import Any, TypeAlias, cast
 
-from flowmr.errors import ConfigError, InputError, translate_errors
-from flowmr.extras import require
+from flowmr.errors import ConfigError, InputError
+from flowmr.io.files.filesystems import (
+    find_filesystem,
+    hide_password,
+    is_url,
+    translate_read_errors,
+)
+from flowmr.io.files.input_file import STDIN, InputFile
 from flowmr.structs import struct
 
 PathArgument: TypeAlias = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
-STDIN = "-"
 # A writer keeps this file in a directory while it replaces the parts one at a time.
 INCOMPLETE = "_INCOMPLETE"
 _PART = re.compile(r"(.*?/)(?:[^/]+=[^/]*/)*part-\d{5,}[.\w]*")
 # These are read as pipes: they name something else in each process, or report no true size.
 _PER_PROCESS = ("/dev/stdin", "/dev/fd/", "/proc/", "/sys/")
-# A web server may ignore a range, and `memory://` is private to the driver.
-_STREAMED_URLS = ("http://", "https://", "memory://")
 # Opening a file costs about as much as reading this many bytes.
 _BYTES_PER_OPEN = 8 << 10
 # The keys under which fsspec's file systems give a file's version.
 _VERSION_KEYS = ("ETag", "etag", "mtime", "LastModified", "last_modified", "updated", "created")
-
-
-@dataclass(frozen=True, slots=True)
-class InputFile:
-    # An absolute path, a URL, or STDIN.
-    path: str
-    # The path as the user would write it. Messages and records hold this one.
-    name: str
-    size: int = 0
-    # Changes when the content does: a modification time or an ETag.
-    version: str = ""
-    # It can be read only once.
-    pipe: bool = False
-
-    @property
-    def remote(self) -> bool:
-        return is_url(self.path)
-
-    @property
-    def streamed(self) -> bool:
-        """Only the driver can read it, and only from start to end."""
-        return self.pipe or self.path.startswith(_STREAMED_URLS)
-
-    def identity(self) -> list[str | int]:
-        return [self.name, self.size, self.version]
-
-    def open(self, **settings: Any) -> BinaryIO:
-        """The file's bytes as they are stored. `settings` are for fsspec."""
-        with translate_read_errors(self.name):
-            if not self.remote:
-                return open(self.path, "rb", buffering=0)
-            system, path = find_filesystem(self.path)
-            stream = system.open(path, "rb", **settings)
-            # The file system of an archive closes it when collected, so it must outlive this.
-            weakref.finalize(stream, lambda: system)
-            return cast(BinaryIO, stream)
-
-    def read(self, start: int, stop: int) -> bytes:
-        """A range of the stored bytes, in one request."""
-        with translate_read_errors(self.name):
-            if self.remote:
-                system, path = find_filesystem(self.path)
-                # Pass these by keyword: in s3fs, the second parameter is a version id.
-                return bytes(system.cat_file(path, start=start, end=stop)) if start < stop else b""
-            with open(self.path, "rb") as file:
-                file.seek(start)
-                return file.read(stop - start)
 
 
 @struct(frozen=True)
@@ -110,7 +63,7 @@ class Paths:
 
     def fingerprint(self) -> str:
         """The patterns, as a source's fingerprint has them."""
-        shown = list(map(_hide_password, self.patterns))
+        shown = list(map(hide_password, self.patterns))
         if len(shown) > 4:
             # The names that are left out must still tell one job from another.
             checksum = zlib.crc32(repr(shown).encode())
@@ -121,7 +74,7 @@ class Paths:
         """The files of each pattern in natural order, and the patterns in the order given."""
         files: list[InputFile] = []
         for pattern in self.patterns:
-            shown = _hide_password(pattern)
+            shown = hide_password(pattern)
             with translate_read_errors(shown):
                 found = _match_remote(pattern) if is_url(pattern) else self._match(pattern)
                 unique = {file.name: file for file in found}
@@ -207,28 +160,10 @@ class Paths:
         return f"no file matches. Check the path, which is relative to {self.directory}."
 
 
-def is_url(path: str) -> bool:
-    return re.match(r"(?:[a-zA-Z][\w+.-]*::)*[a-zA-Z][\w+.-]+://", path) is not None
-
-
-def find_filesystem(url: str) -> tuple[Any, str]:
-    """The fsspec file system that serves `url`, and the path within it."""
-    fsspec = require("fsspec", "remote")
-    try:
-        system, path = fsspec.core.url_to_fs(url)
-    except (ImportError, ValueError) as error:
-        raise ConfigError(f"{url} cannot be reached: {error}") from error
-    return system, path
-
-
 def natural_key(name: str) -> tuple[list[list[int | str]], str]:
     """Sorts "part-2" before "part-10", a directory at a time."""
     pieces = (re.split(r"([0-9]+)", part) for part in name.split("/"))
     return [[int(x) if i % 2 else x for i, x in enumerate(part)] for part in pieces], name
-
-
-def translate_read_errors(name: str) -> AbstractContextManager[None]:
-    return translate_errors(lambda cause: InputError(f"this cannot be read: {cause}", name))
 
 
 def _unfinished_error(name: str) -> InputError:
@@ -248,7 +183,7 @@ def _refuse_unfinished_parts(files: Iterable[InputFile]) -> None:
             system, marker = find_filesystem(marker)
             exists = system.exists
         if exists(marker):
-            raise _unfinished_error(_hide_password(directory))
+            raise _unfinished_error(hide_password(directory))
 
 
 def _is_data(name: str) -> bool:
@@ -283,8 +218,4 @@ def _make_remote_file(url: str, pattern: str, path: str, details: dict[str, Any]
         host = "/" if scheme in ("file", "local") else rest.rpartition(pattern.strip("/") or "/")[0]
         path = url.replace(link, f"{scheme}://{posixpath.join(host, path.lstrip('/'))}", 1)
     version = next((str(details[key]) for key in _VERSION_KEYS if key in details), "")
-    return InputFile(path, _hide_password(path), details.get("size") or 0, version)
-
-
-def _hide_password(url: str) -> str:
-    return re.sub(r"(://[^/:@]*):[^/@]*@", r"\1@", url)
+    return InputFile(path, hide_password(path), details.get("size") or 0, version)

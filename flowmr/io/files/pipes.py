@@ -9,7 +9,7 @@ import time
 from typing import Any
 
 from flowmr.errors import InputError
-from flowmr.io.files.paths import STDIN, InputFile
+from flowmr.io.files.input_file import STDIN, InputFile
 
 # A writer that pauses for this long is taken to have nothing more for now.
 _PAUSE_MS = 2

@@ -4,7 +4,8 @@ from flowmr.config.options import Options
 from flowmr.errors import ConfigError, InputError
 from flowmr.io.call_text import drop_defaults, format_call
 from flowmr.io.files.compression import detect_compression
-from flowmr.io.files.paths import InputFile, PathArgument, Paths
+from flowmr.io.files.input_file import InputFile
+from flowmr.io.files.paths import PathArgument, Paths
 from flowmr.io.protocols import Source
 from flowmr.pushdown import Pushdown
 

@@ -12,7 +12,9 @@ from flowmr.config.options import Options
 from flowmr.errors import InputError
 from flowmr.io.files.byte_stream import open_stream
 from flowmr.io.files.compression import detect_compression
-from flowmr.io.files.paths import InputFile, PathArgument, translate_read_errors
+from flowmr.io.files.filesystems import translate_read_errors
+from flowmr.io.files.input_file import InputFile
+from flowmr.io.files.paths import PathArgument
 from flowmr.io.files.pipes import PipeReader
 from flowmr.io.files.source import MAX_FILES_PER_SPLIT, FileSource, refuse_pipes
 from flowmr.io.lines.splits import fetch

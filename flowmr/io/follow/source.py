@@ -18,7 +18,9 @@ from flowmr.config.options import Options
 from flowmr.errors import ConfigError, InputError
 from flowmr.io.files.charset import Encoding
 from flowmr.io.files.compression import detect_compression
-from flowmr.io.files.paths import InputFile, PathArgument, is_url, translate_read_errors
+from flowmr.io.files.filesystems import is_url, translate_read_errors
+from flowmr.io.files.input_file import InputFile
+from flowmr.io.files.paths import PathArgument
 from flowmr.io.files.source import MAX_FILES_PER_SPLIT, FileSource
 from flowmr.io.follow.split import AppendedSplit
 from flowmr.io.follow.tail import Tail

@@ -10,7 +10,7 @@ from functools import cache, partial
 from flowmr.batch import Batch, Location
 from flowmr.errors import InputError
 from flowmr.io.files.byte_stream import open_range
-from flowmr.io.files.paths import InputFile
+from flowmr.io.files.input_file import InputFile
 from flowmr.io.lines.segments import BOM, LineParser, SegmentReader, TextSegment
 from flowmr.io.lines.splits import LineNumbers
 from flowmr.io.protocols import Split

@@ -15,7 +15,8 @@ from fnmatch import fnmatchcase
 from time import monotonic
 
 from flowmr.io.files.compression import detect_compression
-from flowmr.io.files.paths import Paths, natural_key, translate_read_errors
+from flowmr.io.files.filesystems import translate_read_errors
+from flowmr.io.files.paths import Paths, natural_key
 from flowmr.io.follow.tail import Inode, Tail, get_inode
 
 # The files that changed last are kept open, so they can be read even if they are deleted.

@@ -7,7 +7,8 @@ from time import perf_counter
 from typing import BinaryIO, cast
 
 from flowmr.io.files.byte_stream import ByteStream, open_stream, truncated_error
-from flowmr.io.files.paths import InputFile, translate_read_errors
+from flowmr.io.files.filesystems import translate_read_errors
+from flowmr.io.files.input_file import InputFile
 from flowmr.io.files.pipes import PipeReader
 from flowmr.io.lines.record_index import STEP, RecordIndex
 from flowmr.io.lines.segments import MAX_RECORD, LineFormat, RecordEndScanner, SegmentReader

@@ -15,7 +15,7 @@ from functools import partial
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
-from flowmr.io.files.paths import InputFile
+from flowmr.io.files.input_file import InputFile
 from flowmr.io.lines.segments import LineParser, RecordEndScanner
 from flowmr.io.protocols import Mappers
 from flowmr.structs import struct

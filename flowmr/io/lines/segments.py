@@ -16,7 +16,7 @@ from flowmr.batch import Batch
 from flowmr.errors import InputError
 from flowmr.io.files.byte_stream import ByteStream
 from flowmr.io.files.charset import Encoding
-from flowmr.io.files.paths import InputFile
+from flowmr.io.files.input_file import InputFile
 from flowmr.kernels._native import Buffer, last_record_end
 from flowmr.operators.context import Context
 from flowmr.pushdown import Pushdown

@@ -9,7 +9,7 @@ from __future__ import annotations
 from itertools import accumulate
 
 from flowmr.config.options import Options
-from flowmr.io.files.paths import InputFile
+from flowmr.io.files.input_file import InputFile
 
 # How much of a file's text the driver reads before it trusts its timing, and the most that a worker
 # may be asked to read again.

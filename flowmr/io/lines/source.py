@@ -15,7 +15,8 @@ from typing import Any
 
 from flowmr.config.options import Options
 from flowmr.io.files.byte_stream import is_splittable
-from flowmr.io.files.paths import InputFile, PathArgument
+from flowmr.io.files.input_file import InputFile
+from flowmr.io.files.paths import PathArgument
 from flowmr.io.files.source import MAX_FILES_PER_SPLIT, FileSource, refuse_pipes
 from flowmr.io.lines.boundaries import RangeSplitter, StreamSplitter
 from flowmr.io.lines.segments import LineFormat

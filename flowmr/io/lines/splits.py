@@ -15,7 +15,8 @@ from flowmr.io.files.byte_stream import (
     open_stream,
     truncated_error,
 )
-from flowmr.io.files.paths import InputFile, translate_read_errors
+from flowmr.io.files.filesystems import translate_read_errors
+from flowmr.io.files.input_file import InputFile
 from flowmr.io.lines.segments import LineFormat, LineParser, SegmentReader
 from flowmr.io.protocols import Split
 from flowmr.operators.context import Context

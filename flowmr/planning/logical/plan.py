@@ -7,7 +7,7 @@ from collections import Counter
 from itertools import chain
 
 from flowmr.errors import PlanError
-from flowmr.io.files.paths import InputFile
+from flowmr.io.files.input_file import InputFile
 from flowmr.operators.calls.on_error import DeadLetter
 from flowmr.planning.logical.nodes import Node, Read, walk
 
