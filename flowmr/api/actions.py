@@ -19,6 +19,7 @@ from flowmr.runtime.driver.caller_sinks import Collect
 if TYPE_CHECKING:
     from flowmr.formats.protocols import FileOutput
     from flowmr.formats.sinks import Names, Path
+    from flowmr.io.files.storage_options import StorageArgument
 
 
 class Actions(FlowBase[T_co]):
@@ -29,11 +30,19 @@ class Actions(FlowBase[T_co]):
 
         return results.compute(self._node, sink)
 
-    def _write(self, output: FileOutput, path: Path, partition_by: Names = None) -> Any:
+    def _write(
+        self,
+        output: FileOutput,
+        path: Path,
+        partition_by: Names = None,
+        storage_options: StorageArgument = None,
+    ) -> Any:
         import_without_gc("flowmr.formats.sinks")
         from flowmr.formats.sinks import make_sink
 
-        return self._run(make_sink(output, path, partition_by=partition_by))
+        return self._run(
+            make_sink(output, path, partition_by=partition_by, storage_options=storage_options)
+        )
 
     def collect(self) -> list[T_co]:
         """`list(flow)`"""
@@ -79,12 +88,14 @@ class Actions(FlowBase[T_co]):
 
         return self._run(ArrowSink())
 
-    def write_text(self, path: Path, *, partition_by: Names = None) -> int:
+    def write_text(
+        self, path: Path, *, partition_by: Names = None, storage_options: StorageArgument = None
+    ) -> int:
         """Write each record as a line, and give the number of records.
 
         For every writer, `path` names a file; or, ending in "/", a directory of parts; or, as "-",
         standard output. The output appears whole or not at all. `partition_by` names the columns
-        that become `name=value` directories.
+        that become `name=value` directories. `storage_options` go to fsspec, if `path` is a URL.
 
         >>> import flowmr as fm
         >>> fm.from_iterable(["one", "two"]).write_text("lines.txt.gz")
@@ -92,13 +103,15 @@ class Actions(FlowBase[T_co]):
         """
         from flowmr.formats.text.writer import TextOutput
 
-        return self._write(TextOutput(), path, partition_by)
+        return self._write(TextOutput(), path, partition_by, storage_options)
 
-    def write_jsonl(self, path: Path, *, partition_by: Names = None) -> int:
+    def write_jsonl(
+        self, path: Path, *, partition_by: Names = None, storage_options: StorageArgument = None
+    ) -> int:
         """Write each record as a line of JSON. The arguments are as in `write_text`."""
         from flowmr.formats.json.writer import JsonOutput
 
-        return self._write(JsonOutput(), path, partition_by)
+        return self._write(JsonOutput(), path, partition_by, storage_options)
 
     def write_csv(
         self,
@@ -108,6 +121,7 @@ class Actions(FlowBase[T_co]):
         delimiter: str = ",",
         escape_formulas: bool = False,
         partition_by: Names = None,
+        storage_options: StorageArgument = None,
     ) -> int:
         """Write dicts, or tuples under `names`, as CSV. See also `write_text`.
 
@@ -116,13 +130,20 @@ class Actions(FlowBase[T_co]):
         from flowmr.formats.csv.writer import CsvOutput
 
         output = CsvOutput(names=names, delimiter=delimiter, escape_formulas=escape_formulas)
-        return self._write(output, path, partition_by)
+        return self._write(output, path, partition_by, storage_options)
 
-    def write_parquet(self, path: Path, *, schema: Any = None, partition_by: Names = None) -> int:
+    def write_parquet(
+        self,
+        path: Path,
+        *,
+        schema: Any = None,
+        partition_by: Names = None,
+        storage_options: StorageArgument = None,
+    ) -> int:
         """Write dicts as Parquet, under a pyarrow `schema` if given. See also `write_text`."""
         from flowmr.formats.parquet.writer import ParquetOutput
 
-        return self._write(ParquetOutput(schema=schema), path, partition_by)
+        return self._write(ParquetOutput(schema=schema), path, partition_by, storage_options)
 
     def write_database(self, connect: Callable[[], Any], table: str) -> int:
         """Insert dicts into a table in one transaction. `connect` gives a DB-API connection."""

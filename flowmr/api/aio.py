@@ -24,6 +24,7 @@ class _AsyncActions(Actions[Any]):
 
 if TYPE_CHECKING:
     from flowmr.formats.sinks import Names, Path
+    from flowmr.io.files.storage_options import StorageArgument
 
     class Aio(Generic[T_co]):
         def __init__(self, node: object) -> None: ...
@@ -35,8 +36,12 @@ if TYPE_CHECKING:
         async def top(self, n: int, key: Callable[[T_co], Any] | None = None) -> list[T_co]: ...
         async def to_arrow(self) -> Any: ...
         async def explain(self) -> str: ...
-        async def write_text(self, path: Path, *, partition_by: Names = None) -> int: ...
-        async def write_jsonl(self, path: Path, *, partition_by: Names = None) -> int: ...
+        async def write_text(
+            self, path: Path, *, partition_by: Names = None, storage_options: StorageArgument = None
+        ) -> int: ...
+        async def write_jsonl(
+            self, path: Path, *, partition_by: Names = None, storage_options: StorageArgument = None
+        ) -> int: ...
         async def write_csv(
             self,
             path: Path,
@@ -45,9 +50,15 @@ if TYPE_CHECKING:
             delimiter: str = ",",
             escape_formulas: bool = False,
             partition_by: Names = None,
+            storage_options: StorageArgument = None,
         ) -> int: ...
         async def write_parquet(
-            self, path: Path, *, schema: Any = None, partition_by: Names = None
+            self,
+            path: Path,
+            *,
+            schema: Any = None,
+            partition_by: Names = None,
+            storage_options: StorageArgument = None,
         ) -> int: ...
         async def write_database(self, connect: Callable[[], Any], table: str) -> int: ...
 

@@ -2,6 +2,7 @@
 
 `paths` is a path, a glob, a directory, an fsspec URL, "-" for standard input, or a list of these.
 Files come in natural name order, and `.gz`, `.bz2`, `.xz` and `.zst` are read by their suffix.
+`storage_options` go to fsspec with each URL.
 See `early_start` for why this module imports late.
 """
 
@@ -15,21 +16,37 @@ from flowmr.api.early_start import load_api_for_files
 if TYPE_CHECKING:
     from flowmr.api.flow import Flow
     from flowmr.io.files.paths import PathArgument
+    from flowmr.io.files.storage_options import StorageArgument
     from flowmr.io.protocols import Source
     from flowmr.operators.calls.on_error import OnError
 
 
 @overload
 def read_text(
-    paths: PathArgument, *, encoding: str = ..., errors: str = ..., with_path: Literal[False] = ...
+    paths: PathArgument,
+    *,
+    encoding: str = ...,
+    errors: str = ...,
+    with_path: Literal[False] = ...,
+    storage_options: StorageArgument = ...,
 ) -> Flow[str]: ...
 @overload
 def read_text(
-    paths: PathArgument, *, encoding: str = ..., errors: str = ..., with_path: Literal[True]
+    paths: PathArgument,
+    *,
+    encoding: str = ...,
+    errors: str = ...,
+    with_path: Literal[True],
+    storage_options: StorageArgument = ...,
 ) -> Flow[tuple[str, str]]: ...
 @overload
 def read_text(
-    paths: PathArgument, *, encoding: str = ..., errors: str = ..., with_path: bool
+    paths: PathArgument,
+    *,
+    encoding: str = ...,
+    errors: str = ...,
+    with_path: bool,
+    storage_options: StorageArgument = ...,
 ) -> Flow[Any]: ...
 def read_text(
     paths: PathArgument,
@@ -37,6 +54,7 @@ def read_text(
     encoding: str = "utf-8-sig",
     errors: str = "strict",
     with_path: bool = False,
+    storage_options: StorageArgument = None,
 ) -> Flow[Any]:
     r"""The lines of text files, without their LF or CRLF; with `with_path`, `(path, line)`.
 
@@ -49,12 +67,21 @@ def read_text(
     """
     load_api_for_files(paths)
     from flowmr.formats.text.reader import TextSource
+    from flowmr.io.files.paths import Paths
 
-    return _read(TextSource(paths, encoding=encoding, errors=errors, with_path=with_path))
+    return _read(
+        TextSource(
+            Paths.of(paths, storage_options), encoding=encoding, errors=errors, with_path=with_path
+        )
+    )
 
 
 def read_jsonl(
-    paths: PathArgument, *, encoding: str = "utf-8-sig", on_error: OnError = "raise"
+    paths: PathArgument,
+    *,
+    encoding: str = "utf-8-sig",
+    on_error: OnError = "raise",
+    storage_options: StorageArgument = None,
 ) -> Flow[Any]:
     r"""`json.loads(line)` for each line that is not blank.
 
@@ -67,8 +94,9 @@ def read_jsonl(
     """
     load_api_for_files(paths)
     from flowmr.formats.json.reader import JsonSource
+    from flowmr.io.files.paths import Paths
 
-    return _read(JsonSource(paths, encoding=encoding, on_error=on_error))
+    return _read(JsonSource(Paths.of(paths, storage_options), encoding=encoding, on_error=on_error))
 
 
 def read_csv(
@@ -84,6 +112,7 @@ def read_csv(
     thousands: str | None = None,
     encoding: str = "utf-8-sig",
     on_error: OnError = "raise",
+    storage_options: StorageArgument = None,
 ) -> Flow[dict[str, Any]]:
     r"""The rows of CSV files, as `csv.DictReader` gives them. No type is inferred.
 
@@ -105,9 +134,10 @@ def read_csv(
     """
     load_api_for_files(paths)
     from flowmr.formats.csv.reader import CsvSource
+    from flowmr.io.files.paths import Paths
 
     source = CsvSource(
-        paths,
+        Paths.of(paths, storage_options),
         types=types,
         names=names,
         delimiter=delimiter,
@@ -122,7 +152,9 @@ def read_csv(
     return _read(source)
 
 
-def read_files(paths: PathArgument) -> Flow[tuple[str, bytes]]:
+def read_files(
+    paths: PathArgument, *, storage_options: StorageArgument = None
+) -> Flow[tuple[str, bytes]]:
     """One `(path, content)` for each file. A compressed file gives what it holds.
 
     >>> import flowmr as fm, pathlib
@@ -131,9 +163,10 @@ def read_files(paths: PathArgument) -> Flow[tuple[str, bytes]]:
     [('logo.bin', b'GIF89a')]
     """
     load_api_for_files(paths)
+    from flowmr.io.files.paths import Paths
     from flowmr.io.files.whole_files import WholeFileSource
 
-    return _read(WholeFileSource(paths))
+    return _read(WholeFileSource(Paths.of(paths, storage_options)))
 
 
 def _read(source: Source) -> Flow[Any]:

@@ -7,7 +7,8 @@ from datetime import timedelta
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from flowmr.api.base import FlowBase, T_co, bind, bind_sync
-from flowmr.io.files.paths import PathArgument
+from flowmr.io.files.paths import PathArgument, Paths
+from flowmr.io.files.storage_options import StorageArgument
 from flowmr.operators.calls.function import Label
 from flowmr.operators.window.grid import Grid, Window, parse_duration
 from flowmr.planning.logical.nodes import Apply
@@ -91,6 +92,7 @@ def follow(
     idle_timeout: float | timedelta | None = None,
     encoding: str = "utf-8-sig",
     errors: str = "strict",
+    storage_options: StorageArgument = None,
 ) -> Flow[str]:
     """The lines of local files as they grow, appear and rotate. A line comes when it is finished.
 
@@ -98,6 +100,7 @@ def follow(
         start: "end" skips the lines that are there when the run begins.
         idle_timeout: the flow ends when no file has changed for this many seconds. With None, it
             is endless.
+        storage_options: as for the other readers, which ignore them for local files.
 
     >>> import flowmr as fm, pathlib
     >>> _ = pathlib.Path("app.log").write_text("up\\ndown\\n")
@@ -111,5 +114,12 @@ def follow(
     if idle_timeout is not None:
         idle_timeout = parse_duration(Label("follow"), "idle_timeout", idle_timeout, dated=False)
     return Flow._read(
-        FollowSource(paths, TextInput, idle_timeout, start=start, encoding=encoding, errors=errors)
+        FollowSource(
+            Paths.of(paths, storage_options),
+            TextInput,
+            idle_timeout,
+            start=start,
+            encoding=encoding,
+            errors=errors,
+        )
     )

@@ -13,10 +13,14 @@ from flowmr.api.early_start import load_api_for_files
 if TYPE_CHECKING:
     from flowmr.api.flow import Flow
     from flowmr.io.files.paths import PathArgument
+    from flowmr.io.files.storage_options import StorageArgument
 
 
 def read_parquet(
-    paths: PathArgument, *, columns: Sequence[str] | None = None
+    paths: PathArgument,
+    *,
+    columns: Sequence[str] | None = None,
+    storage_options: StorageArgument = None,
 ) -> Flow[dict[str, Any]]:
     """The rows of Parquet files as dicts, with the columns of `name=value` directories restored.
 
@@ -32,8 +36,9 @@ def read_parquet(
     load_api_for_files(paths)
     from flowmr.api.flow import Flow
     from flowmr.formats.parquet.reader import ParquetSource
+    from flowmr.io.files.paths import Paths
 
-    return Flow._read(ParquetSource(paths, columns=columns))
+    return Flow._read(ParquetSource(Paths.of(paths, storage_options), columns=columns))
 
 
 def from_arrow(data: Any) -> Flow[dict[str, Any]]:

@@ -13,14 +13,22 @@ from flowmr.io.commit.encoder import Encoder
 from flowmr.io.commit.file_sink import FileSink
 from flowmr.io.commit.stream_sink import StreamSink, is_stream
 from flowmr.io.files.compression import detect_compression
-from flowmr.io.files.filesystems import is_url
+from flowmr.io.files.filesystems import hide_password, is_url
+from flowmr.io.files.storage_options import StorageArgument, StorageOptions
 from flowmr.operators.protocols import Sink
 
 Path: TypeAlias = str | os.PathLike[str]
 Names: TypeAlias = str | Iterable[str] | None
 
 
-def make_sink(output: FileOutput, path: Path, *, partition_by: Names = None) -> Sink:
+def make_sink(
+    output: FileOutput,
+    path: Path,
+    *,
+    partition_by: Names = None,
+    storage_options: StorageArgument = None,
+) -> Sink:
+    storage = StorageOptions.of(storage_options)
     action, columns = output.action, tuple[str, ...]()
     if partition_by not in (None, [], ()):
         columns = parse_column_names(partition_by, "partition_by")
@@ -34,7 +42,9 @@ def make_sink(output: FileOutput, path: Path, *, partition_by: Names = None) -> 
 
     compression = detect_compression(name.rstrip("/"))
     if compression and not output.appendable:
-        raise ConfigError(f"{call}: this format compresses itself. Leave out {compression!r}.")
+        raise ConfigError(
+            f"{hide_password(call)}: this format compresses itself. Leave out {compression!r}."
+        )
     target = name
     if name != "-" and not is_url(name):
         target = os.path.join(os.getcwd(), os.path.expanduser(name))
@@ -44,4 +54,5 @@ def make_sink(output: FileOutput, path: Path, *, partition_by: Names = None) -> 
         return StreamSink(call, target, Encoder(action, output, compression, eager=True))
     is_directory = name.endswith("/") or bool(columns)
     encoder = Encoder(action, output, compression, columns)
-    return FileSink(call, target, is_directory, encoder, [each.suffixes[0] for each in FORMATS])
+    replaces = [each.suffixes[0] for each in FORMATS]
+    return FileSink(call, target, is_directory, encoder, replaces, storage)

@@ -38,7 +38,8 @@ from flowmr.io.commit.staged_files import (
 from flowmr.io.commit.staging import EARLIER, PARTED, TREE, Staging, translate_write_errors
 from flowmr.io.commit.stores import DiskStore, Store, Uploads
 from flowmr.io.commit.target import SUCCESS, LocalTarget, Target, compile_part_pattern
-from flowmr.io.files.filesystems import is_url
+from flowmr.io.files.filesystems import hide_password, is_url
+from flowmr.io.files.storage_options import StorageOptions, hide_secrets
 from flowmr.operators.protocols import Collector, Sink, SinkPhase
 
 # While the flow runs, the workers append what has been accepted once there is this much,
@@ -56,14 +57,20 @@ _ASSEMBLED = "sealed"
 
 class FileSink(Sink):
     def __init__(
-        self, call: str, path: str, directory: bool, encoder: Encoder, replaces: Iterable[str] = ()
+        self,
+        call: str,
+        path: str,
+        directory: bool,
+        encoder: Encoder,
+        replaces: Iterable[str] = (),
+        storage_options: StorageOptions | None = None,
     ) -> None:
         """It may replace a directory of parts that have its own extension, or one in `replaces`."""
         self._encoder = encoder
         self.collector: Collector = encoder
         self._parts = compile_part_pattern([encoder.format.extension, *replaces])
-        self._call = call
-        self._path = path
+        self._fingerprint, self._call = call, hide_password(call)
+        self._path, self._storage_options = path, storage_options
         self._is_directory = self.accepts_endless = directory
         self._staging: Staging | None = None
         self._endless = False
@@ -73,6 +80,9 @@ class FileSink(Sink):
         self._ready = 0
 
     def fingerprint(self) -> str:
+        return self._fingerprint
+
+    def explain(self) -> str:
         return self._call
 
     def typical_part(self) -> str | None:
@@ -91,10 +101,9 @@ class FileSink(Sink):
         self.accepts_quickly = self.shares_disk
         self._threads = options.parallelism
         self._worker_memory = options.memory // options.parallelism
-        with translate_write_errors(self._call):
+        with hide_secrets(self._storage_options), translate_write_errors(self._call):
             self._close_store()
-            kind = RemoteTarget if is_url(self._path) else LocalTarget
-            self._target: Target = kind(self._path, self._is_directory, self._parts)
+            self._target: Target = self._make_target()
             existing = self._target.check()
             self._earlier_files = len(existing)
             self._staging = self._staging or self._target.stage(options)
@@ -211,6 +220,11 @@ class FileSink(Sink):
     @property
     def _assembler(self) -> Assembler:
         return Assembler(self._permit, self._encoder, self._state.shape, self._worker_memory)
+
+    def _make_target(self) -> Target:
+        if is_url(self._path):
+            return RemoteTarget(self._path, self._is_directory, self._parts, self._storage_options)
+        return LocalTarget(self._path, self._is_directory, self._parts)
 
     def _has_assembly_tasks(self) -> bool:
         converts = not self._encoder.format.appendable

@@ -17,6 +17,7 @@ from flowmr.io.commit.staging import PREFIX, TREE, Permit, Staging, load_plain
 from flowmr.io.commit.stores import TOKEN, Store, Uploads, UrlStore
 from flowmr.io.commit.target import UPLOADS, Target
 from flowmr.io.files.filesystems import find_filesystem
+from flowmr.io.files.storage_options import StorageOptions
 from flowmr.operators.protocols import SinkTask
 
 _FILE_SYSTEMS = {"file", "local", "ftp", "hdfs", "sftp", "smb", "ssh", "webhdfs"}
@@ -25,14 +26,20 @@ _TEMPORARY_PREFIX = ".uploading-"
 
 
 class RemoteTarget(Target):
-    def __init__(self, url: str, directory: bool, parts: re.Pattern[str]) -> None:
+    def __init__(
+        self,
+        url: str,
+        directory: bool,
+        parts: re.Pattern[str],
+        storage_options: StorageOptions | None,
+    ) -> None:
         super().__init__(re.sub(r"(?<=://)[^/@]*@", "", url), directory, parts)
-        self._system, root = find_filesystem(url)
+        self._system, root = find_filesystem(url, storage_options)
         self._root: str = root.rstrip("/")
         self._scheme = url.partition(":")[0].lower()
         self._renames = self._scheme in _FILE_SYSTEMS
         self._transfer = self._system.mv if self._renames else self._system.cp_file
-        self._url = url
+        self._url, self._storage_options = url, storage_options
         # Holds the store. It is inside a directory, since credentials may reach nothing else.
         parent, _, base = self._root.rpartition("/")
         self._home = f"{self._root}/{PREFIX}store" if directory else f"{parent}/{PREFIX}{base}"
@@ -51,7 +58,8 @@ class RemoteTarget(Target):
 
     def open_store(self, permit: Permit, temp_dir: str | None) -> UrlStore | None:
         """None unless the driver may remove, write and move objects there, as the commit must."""
-        store = UrlStore(self._url, f"{self._home}/{os.urandom(8).hex()}", permit.call, temp_dir)
+        prefix = f"{self._home}/{os.urandom(8).hex()}"
+        store = UrlStore(self._url, prefix, permit.call, temp_dir, self._storage_options)
         token = f"{store.prefix}/{TOKEN}"
         try:
             with suppress(FileNotFoundError):

@@ -19,6 +19,7 @@ from typing import Any, ClassVar, TypeAlias
 from flowmr.errors import OutputError
 from flowmr.io.commit.staging import TREE, Permit, Staging, translate_write_errors
 from flowmr.io.files.filesystems import find_filesystem
+from flowmr.io.files.storage_options import StorageOptions
 from flowmr.structs import struct
 
 # The name of a file in a store, an offset in it, and a length.
@@ -116,6 +117,7 @@ class UrlStore(Store):
     # The writer's call, for errors.
     call: str
     temp_dir: str | None
+    storage_options: StorageOptions | None
 
     def is_reachable(self) -> bool:
         return _probe(self)
@@ -162,7 +164,7 @@ class UrlStore(Store):
 
     @property
     def _system(self) -> Any:
-        return find_filesystem(self.url)[0]
+        return find_filesystem(self.url, self.storage_options)[0]
 
     @contextmanager
     def _write(self, name: str) -> Iterator[str]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, BinaryIO, cast
 
 from flowmr.io.files.filesystems import find_filesystem, is_url, translate_read_errors
+from flowmr.io.files.storage_options import StorageOptions
 
 STDIN = "-"
 # A web server may ignore a range, and `memory://` is private to the driver.
@@ -22,6 +23,7 @@ class InputFile:
     version: str = ""
     # It can be read only once.
     pipe: bool = False
+    storage_options: StorageOptions | None = None
 
     @property
     def remote(self) -> bool:
@@ -40,7 +42,7 @@ class InputFile:
         with translate_read_errors(self.name):
             if not self.remote:
                 return open(self.path, "rb", buffering=0)
-            system, path = find_filesystem(self.path)
+            system, path = find_filesystem(self.path, self.storage_options)
             stream = system.open(path, "rb", **settings)
             # The file system of an archive closes it when collected, so it must outlive this.
             weakref.finalize(stream, lambda: system)
@@ -50,7 +52,7 @@ class InputFile:
         """A range of the stored bytes, in one request."""
         with translate_read_errors(self.name):
             if self.remote:
-                system, path = find_filesystem(self.path)
+                system, path = find_filesystem(self.path, self.storage_options)
                 # Pass these by keyword: in s3fs, the second parameter is a version id.
                 return bytes(system.cat_file(path, start=start, end=stop)) if start < stop else b""
             with open(self.path, "rb") as file:

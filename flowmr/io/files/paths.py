@@ -23,9 +23,8 @@ from flowmr.io.files.filesystems import (
     translate_read_errors,
 )
 from flowmr.io.files.input_file import STDIN, InputFile
+from flowmr.io.files.storage_options import StorageArgument, StorageOptions, hide_secrets
 from flowmr.structs import struct
-
-PathArgument: TypeAlias = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
 # A writer keeps this file in a directory while it replaces the parts one at a time.
 INCOMPLETE = "_INCOMPLETE"
@@ -42,9 +41,12 @@ _VERSION_KEYS = ("ETag", "etag", "mtime", "LastModified", "last_modified", "upda
 class Paths:
     patterns: tuple[str, ...]
     directory: str
+    storage_options: StorageOptions | None = None
 
     @classmethod
-    def of(cls, paths: PathArgument) -> Paths:
+    def of(cls, paths: PathArgument, storage_options: StorageArgument = None) -> Paths:
+        if isinstance(paths, Paths):
+            return paths
         if hasattr(paths, "readline"):
             raise ConfigError(
                 "paths must be a path, not an open file. Give the file's name, or '-' for "
@@ -59,7 +61,7 @@ class Paths:
             )
         if isinstance(paths, set | frozenset):
             given.sort(key=lambda path: natural_key(os.fsdecode(path)))
-        return cls(tuple(map(os.fsdecode, given)), os.getcwd())
+        return cls(tuple(map(os.fsdecode, given)), os.getcwd(), StorageOptions.of(storage_options))
 
     def fingerprint(self) -> str:
         """The patterns, as a source's fingerprint has them."""
@@ -75,10 +77,14 @@ class Paths:
         files: list[InputFile] = []
         for pattern in self.patterns:
             shown = hide_password(pattern)
-            with translate_read_errors(shown):
-                found = _match_remote(pattern) if is_url(pattern) else self._match(pattern)
+            with hide_secrets(self.storage_options), translate_read_errors(shown):
+                found = (
+                    _match_remote(pattern, self.storage_options)
+                    if is_url(pattern)
+                    else self._match(pattern)
+                )
                 unique = {file.name: file for file in found}
-                _refuse_unfinished_parts(unique.values())
+                _refuse_unfinished_parts(unique.values(), self.storage_options)
             if not unique and not self._is_empty_output(pattern):
                 raise InputError(self._explain_no_match(pattern), shown)
             files += (unique[name] for name in sorted(unique, key=natural_key))
@@ -149,7 +155,7 @@ class Paths:
         """Whether a writer finished here with no parts. Any other empty match is a mistake."""
         if not is_url(pattern):
             return os.path.exists(os.path.join(self._resolve(pattern), "_SUCCESS"))
-        system, path = find_filesystem(pattern)
+        system, path = find_filesystem(pattern, self.storage_options)
         return bool(system.exists(path.rstrip("/") + "/_SUCCESS"))
 
     def _explain_no_match(self, pattern: str) -> str:
@@ -158,6 +164,9 @@ class Paths:
         if is_url(pattern) or os.path.isabs(os.path.expanduser(pattern)):
             return "no file matches. Check the path."
         return f"no file matches. Check the path, which is relative to {self.directory}."
+
+
+PathArgument: TypeAlias = str | os.PathLike[str] | Iterable[str | os.PathLike[str]] | Paths
 
 
 def natural_key(name: str) -> tuple[list[list[int | str]], str]:
@@ -174,13 +183,13 @@ def _unfinished_error(name: str) -> InputError:
     )
 
 
-def _refuse_unfinished_parts(files: Iterable[InputFile]) -> None:
+def _refuse_unfinished_parts(files: Iterable[InputFile], options: StorageOptions | None) -> None:
     """A glob can match parts without listing their directory, and so miss its `_INCOMPLETE`."""
     parts = (_PART.fullmatch(file.path) for file in files if not file.streamed)
     for directory in {match[1] for match in parts if match}:
         marker, exists = directory + INCOMPLETE, os.path.exists
         if is_url(marker):
-            system, marker = find_filesystem(marker)
+            system, marker = find_filesystem(marker, options)
             exists = system.exists
         if exists(marker):
             raise _unfinished_error(hide_password(directory))
@@ -190,8 +199,8 @@ def _is_data(name: str) -> bool:
     return not name.startswith(("_", "."))
 
 
-def _match_remote(url: str) -> Iterator[InputFile]:
-    system, pattern = find_filesystem(url)
+def _match_remote(url: str, options: StorageOptions | None) -> Iterator[InputFile]:
+    system, pattern = find_filesystem(url, options)
     # Listings are cached for the life of the process, and would hide what was written since.
     system.invalidate_cache()
     try:
@@ -200,17 +209,19 @@ def _match_remote(url: str) -> Iterator[InputFile]:
         matches = system.glob(pattern, detail=True) if glob.has_magic(pattern) else {}
     for path, details in matches.items():
         if details["type"] != "directory":
-            yield _make_remote_file(url, pattern, path, details)
+            yield _make_remote_file(url, pattern, path, details, options)
             continue
         for child, details in system.find(path, detail=True).items():
             below = child.removeprefix(path.rstrip("/")).split("/")
             if below[-1] == INCOMPLETE and all(map(_is_data, below[:-1])):
                 raise _unfinished_error(url)
             if all(map(_is_data, below)) and not child.endswith("/"):
-                yield _make_remote_file(url, pattern, child, details)
+                yield _make_remote_file(url, pattern, child, details, options)
 
 
-def _make_remote_file(url: str, pattern: str, path: str, details: dict[str, Any]) -> InputFile:
+def _make_remote_file(
+    url: str, pattern: str, path: str, details: dict[str, Any], options: StorageOptions | None
+) -> InputFile:
     """`url` with `path` in place of `pattern`, keeping its host and any `::` chain."""
     if "://" not in path:
         link = next(link for link in url.split("::") if "://" in link)
@@ -218,4 +229,6 @@ def _make_remote_file(url: str, pattern: str, path: str, details: dict[str, Any]
         host = "/" if scheme in ("file", "local") else rest.rpartition(pattern.strip("/") or "/")[0]
         path = url.replace(link, f"{scheme}://{posixpath.join(host, path.lstrip('/'))}", 1)
     version = next((str(details[key]) for key in _VERSION_KEYS if key in details), "")
-    return InputFile(path, hide_password(path), details.get("size") or 0, version)
+    return InputFile(
+        path, hide_password(path), details.get("size") or 0, version, storage_options=options
+    )
