@@ -15,7 +15,7 @@ STAMP := $(VENV)/installed-
 # Each released commit is unpacked and installed in a directory of its own.
 RELEASES := $(patsubst %,$(VENV)/released/%/installed,$(shell cat tests/released/commits.txt))
 
-.PHONY: demo test test-all test-released lint postgresql chromium qemu clean
+.PHONY: demo test test-all test-released lint postgresql chromium hadoop qemu clean
 .NOTPARALLEL:
 
 demo: $(STAMP)flowmr
@@ -25,7 +25,7 @@ test: $(STAMP)flowmr $(STAMP)test
 	$(BIN)/pytest -m "not services and not released" --numprocesses=auto --maxprocesses=8 --dist=worksteal
 
 # The tests start their own servers, on loopback. If one of those breaks, the rest would time out.
-test-all: test $(STAMP)services postgresql chromium
+test-all: test $(STAMP)services postgresql chromium hadoop
 	$(BIN)/pytest -m services --maxfail=3
 
 # What was written for a release, or stored by one, works with the working tree.
@@ -43,6 +43,8 @@ postgresql:
 
 chromium:
 	@command -v chromium || { $(APT_INSTALL) $@; }
+
+hadoop: $(STAMP)hadoop
 
 qemu:
 	@command -v qemu-aarch64 && command -v aarch64-linux-gnu-gcc || \
@@ -63,6 +65,13 @@ $(STAMP)flowmr: $(STAMP)pip pyproject.toml setup.py $(shell find flowmr/kernels/
 
 $(STAMP)test $(STAMP)services $(STAMP)lint: $(STAMP)%: $(STAMP)pip pyproject.toml
 	$(INSTALL) --group $*
+	@touch $@
+
+$(STAMP)hadoop: tests/support/pom.xml
+	@command -v mvn && command -v javac || { $(APT_INSTALL) maven default-jdk-headless; }
+	rm -rf $(VENV)/hadoop
+	mvn --batch-mode --quiet --file $< -DoutputDirectory=$(abspath $(VENV))/hadoop \
+		org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies
 	@touch $@
 
 # This needs the commit in the clone's history, which a shallow clone may lack.
