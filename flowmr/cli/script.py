@@ -13,6 +13,7 @@ from typing import NoReturn
 
 from flowmr.cli.flags import add_flags, apply_flags
 from flowmr.errors import ConfigError
+from flowmr.working_directory import make_absolute
 
 
 def stop_script() -> NoReturn:
@@ -40,7 +41,7 @@ class Script:
         if self.name == "-":
             path, directory, source = "<stdin>", "", sys.stdin.buffer.read()
         else:
-            path = os.path.abspath(self.name)
+            path = os.path.normpath(make_absolute(self.name))
             path = os.path.join(path, "__main__.py") if os.path.isdir(path) else path
             directory, source = os.path.dirname(os.path.realpath(path)), self._read(path)
             module.__loader__ = SourceFileLoader("__main__", path)

@@ -7,6 +7,7 @@ from dataclasses import field
 from typing import Any
 
 from flowmr.structs import struct
+from flowmr.working_directory import make_absolute
 
 _UNITS = {"": 1, "k": 1 << 10, "m": 1 << 20, "g": 1 << 30, "t": 1 << 40}
 _BOOLEANS = {"1": True, "true": True, "yes": True, "on": True}
@@ -49,7 +50,7 @@ def parse_bool(value: object) -> bool:
 def _directory(value: object) -> str:
     if not isinstance(value, str | os.PathLike) or not os.fspath(value):
         raise ValueError("the path of a directory")
-    return os.path.abspath(os.path.expanduser(value))
+    return os.path.normpath(make_absolute(os.fspath(value)))
 
 
 def _option(default: Any, parse: Callable[[object], object], metavar: str, help: str) -> Any:

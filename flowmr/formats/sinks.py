@@ -16,6 +16,7 @@ from flowmr.io.files.compression import detect_compression
 from flowmr.io.files.filesystems import hide_password, is_url
 from flowmr.io.files.storage_options import StorageArgument, StorageOptions
 from flowmr.operators.protocols import Sink
+from flowmr.working_directory import make_absolute
 
 Path: TypeAlias = str | os.PathLike[str]
 Names: TypeAlias = str | Iterable[str] | None
@@ -47,7 +48,7 @@ def make_sink(
         )
     target = name
     if name != "-" and not is_url(name):
-        target = os.path.join(os.getcwd(), os.path.expanduser(name))
+        target = make_absolute(name)
     if is_stream(target):
         if columns:
             raise ConfigError(f"{call}: partition_by makes directories, so it needs a directory")

@@ -13,6 +13,7 @@ from typing import Any, Literal, TypeAlias
 from flowmr.batch import Location
 from flowmr.errors import ConfigError, format_error, short_repr
 from flowmr.operators.context import Context
+from flowmr.working_directory import make_absolute
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ def dead_letter(path: str | os.PathLike[str]) -> DeadLetter:
         )
     if name == "-":
         return DeadLetter(name)
-    return DeadLetter(os.path.abspath(os.path.expanduser(name)))
+    return DeadLetter(os.path.normpath(make_absolute(name)))
 
 
 def check_on_error(step: object, on_error: object) -> None:

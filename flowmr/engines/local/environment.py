@@ -13,6 +13,7 @@ from typing import TypeAlias
 
 from flowmr.operators.calls.tables import cache as table_cache
 from flowmr.structs import struct
+from flowmr.working_directory import enter_working_directory, find_working_directory
 
 # When a file's content or metadata last changed, and its size. None if there is no such file.
 Stamp: TypeAlias = tuple[int, int] | None
@@ -22,7 +23,7 @@ ImportedModule: TypeAlias = tuple[str, str, Stamp]
 
 @struct(frozen=True)
 class Environment:
-    directory: str
+    directory: str | None
     variables: dict[str, str]
     path: list[str]
     arguments: list[str]
@@ -32,10 +33,12 @@ class Environment:
     @classmethod
     def current(cls) -> Environment:
         tables = table_cache.list_digests()
-        return cls(os.getcwd(), dict(os.environ), list(sys.path), list(sys.argv), tables)
+        return cls(
+            find_working_directory(), dict(os.environ), list(sys.path), list(sys.argv), tables
+        )
 
     def apply(self) -> None:
-        os.chdir(self.directory)
+        enter_working_directory(self.directory)
         if os.environ != self.variables:
             os.environ.clear()
             os.environ.update(self.variables)

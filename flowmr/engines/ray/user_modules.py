@@ -18,6 +18,7 @@ from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
 
 from flowmr.errors import ConfigError
+from flowmr.working_directory import find_working_directory
 
 MOST_BYTES = 64 << 20
 
@@ -50,7 +51,7 @@ class UserModules:
                         f"{MOST_BYTES >> 20} MB. Give the script a directory of its own."
                     )
         environment = dict(os.environ) if with_environment else {}
-        return cls(roots, digest.hexdigest(), os.getcwd(), environment)
+        return cls(roots, digest.hexdigest(), find_working_directory() or os.sep, environment)
 
     def install(self) -> None:
         """In a worker: make the script's modules importable, in place of any earlier run's."""
@@ -71,7 +72,8 @@ class UserModules:
 
 def _own_roots() -> Iterator[str]:
     libraries = (sysconfig.get_path("stdlib"), site.getusersitepackages(), *site.getsitepackages())
-    for root in map(os.path.abspath, sys.path):
+    paths = sys.path if find_working_directory() else filter(os.path.isabs, sys.path)
+    for root in map(os.path.abspath, paths):
         if os.path.isdir(root) and not any(map(Path(root).is_relative_to, libraries)):
             yield root
 

@@ -9,13 +9,14 @@ from dataclasses import asdict
 from flowmr.errors import ConfigError, OutputError
 from flowmr.insight.profile.run_profile import RunProfile
 from flowmr.insight.report.page import page
+from flowmr.working_directory import make_absolute
 
 
 class ReportFile:
     """Made before the script runs, to reject a bad name early and resolve it before any chdir."""
 
     def __init__(self, name: str) -> None:
-        self._path = os.path.abspath(os.path.expanduser(name))
+        self._path = make_absolute(name)
         self._render = {".json": _json, ".html": page}.get(os.path.splitext(name)[1].lower())
         if self._render is None:
             raise ConfigError(f"--report needs a name that ends in .json or .html, not {name!r}")

@@ -25,6 +25,7 @@ from flowmr.io.files.filesystems import (
 from flowmr.io.files.input_file import STDIN, InputFile
 from flowmr.io.files.storage_options import StorageArgument, StorageOptions, hide_secrets
 from flowmr.structs import struct
+from flowmr.working_directory import find_base_directory
 
 # A writer keeps this file in a directory while it replaces the parts one at a time.
 INCOMPLETE = "_INCOMPLETE"
@@ -61,7 +62,9 @@ class Paths:
             )
         if isinstance(paths, set | frozenset):
             given.sort(key=lambda path: natural_key(os.fsdecode(path)))
-        return cls(tuple(map(os.fsdecode, given)), os.getcwd(), StorageOptions.of(storage_options))
+        patterns = tuple(map(os.fsdecode, given))
+        local = (each for each in patterns if each != STDIN and not is_url(each))
+        return cls(patterns, find_base_directory(*local), StorageOptions.of(storage_options))
 
     def fingerprint(self) -> str:
         """The patterns, as a source's fingerprint has them."""

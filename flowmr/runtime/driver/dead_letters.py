@@ -5,9 +5,10 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Iterable, Mapping
+from contextlib import AbstractContextManager, suppress
 from typing import IO
 
-from flowmr.errors import OutputError
+from flowmr.errors import OutputError, translate_errors
 
 
 class DeadLetterWriter:
@@ -18,37 +19,40 @@ class DeadLetterWriter:
     def open(self, lengths: Mapping[str, int]) -> None:
         """Cut each file back to the length that it had at the last epoch."""
         for path in self._paths - {"-"}:
-            try:
+            with _translate_errors(path):
                 if path not in self._files:
                     os.makedirs(os.path.dirname(path), exist_ok=True)
                     self._files[path] = open(path, "ab")  # noqa: SIM115
                 if os.path.isfile(path):
                     self._files[path].flush()
                     self._files[path].truncate(min(lengths.get(path, 0), os.path.getsize(path)))
-            except OSError as error:
-                raise _cannot_write(path, error) from error
 
     def write(self, lines: Iterable[tuple[str, bytes]]) -> None:
         for path, line in lines:
-            try:
+            with _translate_errors(path):
                 if path == "-":
                     sys.stdout.write(line.decode())
                 else:
                     self._files[path].write(line)
                     self._files[path].flush()
-            except OSError as error:
-                raise _cannot_write(path, error) from error
 
     def lengths(self, sync: bool) -> dict[str, int]:
-        regular = {path: file for path, file in self._files.items() if os.path.isfile(path)}
-        for file in regular.values() if sync else ():
-            os.fsync(file.fileno())
-        return {path: os.path.getsize(path) for path in regular}
+        lengths = {}
+        for path in filter(os.path.isfile, self._files):
+            with _translate_errors(path):
+                if sync:
+                    os.fsync(self._files[path].fileno())
+                lengths[path] = os.path.getsize(path)
+        return lengths
 
     def close(self) -> None:
         for file in self._files.values():
-            file.close()
+            # Each line is flushed, so closing can only repeat an error that `write` has raised.
+            with suppress(OSError):
+                file.close()
 
 
-def _cannot_write(path: str, error: OSError) -> OutputError:
-    return OutputError(f"cannot write dead letters to {path}: {error.strerror}")
+def _translate_errors(path: str) -> AbstractContextManager[None]:
+    return translate_errors(
+        lambda cause: OutputError(f"cannot write dead letters to {path}: {cause}")
+    )
