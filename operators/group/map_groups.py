@@ -5,6 +5,7 @@ Groups that fit in memory run natively if they can. In Python, values and output
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Generator, Iterable, Iterator
 from functools import cached_property
 from itertools import chain, islice
@@ -60,7 +61,21 @@ def _compile(function: Callable[..., Any], options: Options) -> NativeFunction |
     """`function`, as a function of one `(key, list)`."""
     if not options.native:
         return NotCompilable("native=False")
-    return compile_for_use(lambda group: function(group[0], iter(group[1])), ResultUse.ITEMS)
+
+    def call(group: tuple[Any, list[Any]]) -> Any:
+        result = function(group[0], iter(group[1]))
+        if _is_one_record(result, group[0]):
+            raise TypeError  # The row falls back to Python, which warns.
+        return result
+
+    return compile_for_use(call, ResultUse.ITEMS)
+
+
+def _is_one_record(result: Any, key: Any) -> bool:
+    """Whether the function has most likely returned a record, as in `return key, total`."""
+    if isinstance(result, tuple):
+        return len(result) > 1 and result[0] is key
+    return isinstance(result, (dict, str, bytes))
 
 
 def _make_native_path(verb: MapGroups, context: Context) -> NativePath | None:
@@ -107,6 +122,7 @@ class _GroupCaller:
         # Each window has a reducer, so they share the compiled function, which changes nothing.
         self._native_path = context.cached(verb, lambda: _make_native_path(verb, context))
         self._sizer = BatchSizer()
+        self._has_warned = False
 
     @cached_property
     def _function(self) -> Callable[..., Any]:
@@ -157,7 +173,7 @@ class _GroupCaller:
         for key, values in pairs:
             counters.python_calls += 1
             try:
-                yield from function(key, iter(values))
+                yield from self._check_result(function(key, iter(values)), key)
             except Exception as error:
                 raise self._make_error(error, key) from error
 
@@ -165,10 +181,25 @@ class _GroupCaller:
         key, rest = group.key[0], _RemainingValues(group.parts)
         self._counters.python_calls += 1
         try:
-            yield from self._function(key, chain.from_iterable(map(objects, chain(first, rest))))
+            values = chain.from_iterable(map(objects, chain(first, rest)))
+            yield from self._check_result(self._function(key, values), key)
         except Exception as error:
             raise rest.failure or self._make_error(error, key)  # noqa: B904 (each has its cause)
         rest.close()
+
+    def _check_result(self, result: Any, key: Any) -> Any:
+        if not self._has_warned and _is_one_record(result, key):
+            self._has_warned = True
+            parts = {str: "characters", bytes: "bytes"}.get(type(result), "items")
+            warnings.warn(
+                f"{self._label} returned a {type(result).__name__}, so each of its "
+                f"{'keys' if isinstance(result, dict) else parts} becomes a record. To give it as "
+                "one record, `yield` it, or return it in a list. If you meant this, return "
+                "`list(...)` of it.",
+                RuntimeWarning,
+                stacklevel=1,
+            )
+        return result
 
     def _rebatch(self, output: Iterator[Any]) -> Iterator[Records]:
         while True:

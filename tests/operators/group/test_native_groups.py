@@ -1,6 +1,7 @@
 """Groups stay in vectors, and `map_groups` runs on them natively."""
 
 import random
+import warnings
 from collections import defaultdict
 from decimal import Decimal
 
@@ -166,3 +167,22 @@ def test_reducers_that_take_turns_do_not_share_a_generators_state():
     pairs = [(number % 40, number) for number in range(400)]
     with fm.options(engine="inline", reducers=4):
         assert sorted(fm.from_iterable(pairs).map_groups(Tagger().tag).collect()) == sorted(pairs)
+
+
+@pytest.mark.parametrize("native", [True, False])
+@pytest.mark.parametrize(
+    ("function", "phrase"),
+    [
+        (lambda key, values: {"key": key, "total": sum(values)}, "a dict, so each of its keys"),
+        (lambda key, values: f"{key}!", "a str, so each of its characters"),
+        (lambda key, values: (key, sum(values)), "a tuple, so each of its items"),
+    ],
+)
+def test_a_record_that_is_returned_brings_advice_to_yield_it(function, phrase, native):
+    pairs = fm.from_iterable([("ann", 1), ("ann", 2)])
+    with fm.options(engine="inline", native=native):
+        with pytest.warns(RuntimeWarning, match=f"map_groups.* returned {phrase}.*`yield` it"):
+            assert pairs.map_groups(function).collect() == list(function("ann", [1, 2]))
+        with warnings.catch_warnings(action="error"):
+            assert pairs.map_groups(lambda key, values: tuple(sorted(values))).collect() == [1, 2]
+            assert pairs.map_groups(lambda *group: [function(*group)]).count() == 1

@@ -92,6 +92,13 @@ static Outcome test_subclass(PyTypeObject *type, PyObject *cls, bool *found) {
     return answer < 0 ? ABANDONED : DONE;
 }
 
+/* An iterator's exact class is not kept, but it is known to be none of these. */
+static bool is_builtin_container(PyObject *cls) {
+    PyTypeObject *type = (PyTypeObject *)cls;
+    return type == &PyUnicode_Type || type == &PyBytes_Type || type == &PyTuple_Type ||
+           type == &PyList_Type || type == &PyDict_Type;
+}
+
 static Outcome is_instance(Run *run, const Call *call, Value *result) {
     Value value = call->args[0], classes = call->args[1];
     const Value *each = classes.type == TYPE_TUPLE ? classes.list->items : &classes;
@@ -99,7 +106,9 @@ static Outcome is_instance(Run *run, const Call *call, Value *result) {
     PyTypeObject *type = type_of(value);
     bool found = false;
     for (uint32_t i = 0; i < count && !found; i++) {
-        if (!type || each[i].type != TYPE_OBJECT) return ABANDONED;
+        if (each[i].type != TYPE_OBJECT) return ABANDONED;
+        if (value.type == TYPE_ITERATOR && is_builtin_container(each[i].object)) continue;
+        if (!type) return ABANDONED;
         TRY(test_subclass(type, each[i].object, &found));
     }
     /* A proxy may claim another class. */
