@@ -18,6 +18,7 @@ from io import FileIO
 
 from flowmr.errors import StepError
 from flowmr.operators.async_iterators import closed_after
+from flowmr.operators.elementwise.supervisor import SupervisedProcess, loses_exit_statuses
 
 _PIPE_BYTES = 1 << 20
 _TAIL_BYTES = 2000
@@ -58,7 +59,8 @@ class Subprocess:
                 self._unread, self._input = _open_pipe(ours, ours)
                 self._output, stdout = _open_pipe(ours, theirs)
                 self._errors, stderr = _open_pipe(ours, theirs)
-                self._process = subprocess.Popen(
+                start = SupervisedProcess if loses_exit_statuses() else subprocess.Popen
+                self._process: SupervisedProcess | subprocess.Popen[bytes] = start(
                     self._command,
                     stdin=self._unread,
                     stdout=stdout,
@@ -108,7 +110,7 @@ class Subprocess:
 
     def check(self, remark: str = "") -> None:
         """After `run`: raise unless it exited with status 0."""
-        status = self._process.returncode
+        status = self._process.wait()
         if status > 0:
             raise self.failure(f"failed with exit status {status}{remark}")
         if status < 0:

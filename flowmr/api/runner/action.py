@@ -24,6 +24,7 @@ from flowmr.api.runner.small_action import CACHES, CLEAN_UP_SECONDS
 from flowmr.config.precedence import current_options
 from flowmr.engines.factory import make_driver
 from flowmr.engines.local import placement
+from flowmr.engines.local.descriptors import reserve_standard_descriptors
 from flowmr.errors import FlowError, without_frames
 from flowmr.insight.hooks import ActionHooks, attached_hooks
 from flowmr.insight.progress.observer import show_progress
@@ -47,6 +48,7 @@ class RunningAction:
         self, node: Node, sink: Sink, loop: asyncio.AbstractEventLoop | None = None
     ) -> None:
         """`loop` is the caller's, if it awaits. Its async iterables are read on that loop."""
+        reserve_standard_descriptors()
         options, plan, hooks = current_options(), LogicalPlan(node), attached_hooks()
         if current.get():
             # The caller is a step's function, so it is already on one of the workers.

@@ -25,6 +25,13 @@ def raise_open_file_limit() -> None:
         resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
 
+def reserve_standard_descriptors() -> None:
+    """If a daemon has closed 0, 1 or 2, the next socket would take its place and be printed to."""
+    while (descriptor := os.open(os.devnull, os.O_WRONLY)) <= 2:
+        os.set_inheritable(descriptor, True)
+    os.close(descriptor)
+
+
 def send_request(
     connection: socket.socket, numbers: tuple[int, int, int], descriptors: Sequence[int] = ()
 ) -> None:

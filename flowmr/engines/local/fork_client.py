@@ -2,7 +2,8 @@
 
 A fork server imports flowmr once for all its workers. It does so while the driver is importing
 flowmr too, so this module must import little. When it forks, it has no threads and has run no user
-code.
+code. On macOS, whose system libraries do not survive a fork, it spawns a fresh interpreter for each
+worker instead.
 
     driver ── control ──► fork server ── forks ──► workers
        └───── lifeline ───────┘
@@ -26,16 +27,15 @@ from collections.abc import Callable
 from contextlib import suppress
 
 import flowmr
-from flowmr.engines.local.descriptors import send_request
+from flowmr.engines.local.descriptors import reserve_standard_descriptors, send_request
 from flowmr.operators.storage import file_exchange
 
 # Whether a worker has exited; its number; and its exit status if so, else its process id.
 WORKER_EVENT = struct.Struct("?ii")
-_BOOT = (
-    "import gc, sys; gc.disable(); sys.path[:] = {!r}; "
-    "from flowmr.engines.local.fork_server import main; main({}, {}, {})"
-)
+_BOOT = "import gc, sys; gc.disable(); sys.path[:] = {!r}; from {} import main; main(*{!r})"
+_FORK_SERVER = "flowmr.engines.local.fork_server"
 
+spawns_workers = sys.platform == "darwin"
 # A process starts one fork server ahead of need at most, and a worker starts none.
 may_prestart = True
 _prestarted: list[ForkServer] = []
@@ -43,17 +43,16 @@ _prestarted: list[ForkServer] = []
 
 class ForkServer:
     def __init__(self) -> None:
+        reserve_standard_descriptors()
         self.output_files = output_files()
         self.control, their_control = socket.socketpair()
         self._lifeline, their_lifeline = socket.socketpair()
         self._has_workers = False
         self._environment = dict(os.environ)
-        root = os.path.dirname(flowmr.__path__[0])
         with their_control, their_lifeline:
             ends = their_control.fileno(), their_lifeline.fileno(), file_exchange.workers_end()
-            boot = _BOOT.format([*map(str, sys.path), root], *ends)
             self.process = subprocess.Popen(
-                [sys.executable, *["-O"] * sys.flags.optimize, "-c", boot],
+                make_command(_FORK_SERVER, *ends, spawns_workers),
                 stdin=subprocess.DEVNULL,
                 pass_fds=ends,
                 # A session of its own, so that Ctrl-C reaches only the driver.
@@ -90,6 +89,13 @@ class ForkServer:
         if not self._has_workers:
             self.process.kill()
         self.process.wait()
+
+
+def make_command(module: str, *arguments: object) -> list[str]:
+    """The command for an interpreter like this one, which calls `module`'s `main`."""
+    path = [*map(str, sys.path), os.path.dirname(flowmr.__path__[0])]
+    boot = _BOOT.format(path, module, arguments)
+    return [sys.executable, *["-O"] * sys.flags.optimize, "-c", boot]
 
 
 def prestart() -> None:

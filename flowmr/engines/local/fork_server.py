@@ -1,4 +1,8 @@
-"""The fork server's process: it forks the workers, reports their exits, and outlives them."""
+"""The fork server's process: it starts the workers, reports their exits, and outlives them.
+
+A worker leads a process group, which holds any programs that it starts. It alone keeps its control
+socket, so that the driver's end of that closes when it dies.
+"""
 
 from __future__ import annotations
 
@@ -12,12 +16,11 @@ import traceback
 from contextlib import suppress
 from typing import NoReturn
 
-from flowmr.channels.mesh import MeshHandles
 from flowmr.engines.local import fork_client
 from flowmr.engines.local.descriptors import receive_request
-from flowmr.engines.local.worker import process
 from flowmr.operators.storage import file_exchange
 
+_SPAWNED_WORKER = "flowmr.engines.local.worker.spawned"
 # Modules that most jobs need. They are imported, in this order, until the driver asks for workers.
 _PRELOADED = (
     "compiler.frontend.symbolic_execution",
@@ -36,25 +39,29 @@ _PRELOADED = (
 )
 
 
-def main(control_descriptor: int, lifeline: int, files: int) -> NoReturn:
-    file_exchange.connect(files)
+def main(control_descriptor: int, lifeline: int, files: int, spawns: bool) -> NoReturn:
     control = socket.socket(fileno=control_descriptor)
-    fork_client.may_prestart = False
+    for descriptor in control_descriptor, lifeline:
+        os.set_inheritable(descriptor, False)
+    # An ignored or blocked signal is inherited from the driver, and would hide exits or interrupts.
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     signal.signal(signal.SIGUSR1, signal.SIG_IGN)
-    for name in _PRELOADED:
-        if not fork_client.is_readable(control):
-            importlib.import_module(f"flowmr.{name}")
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())
+    if not spawns:
+        _preload(control, files)
     try:
         (count, ring_bytes, _), descriptors = receive_request(control)
     except ConnectionError:
         os._exit(0)
-    handles = MeshHandles.of(ring_bytes, descriptors[count:])
-    os.set_inheritable(lifeline, False)
+    sockets, mesh = descriptors[:count], descriptors[count:]
     # A collection in a worker would write to every object, and so copy the pages that they share.
     gc.freeze()
     gc.enable()
     workers = {
-        _fork_worker(node, descriptors[node:count], control, handles): node for node in range(count)
+        _spawn_worker(node, sockets[node], files, ring_bytes, mesh)
+        if spawns
+        else _fork_worker(node, sockets[node:], control, ring_bytes, mesh): node
+        for node in range(count)
     }
     threading.Thread(target=_kill_with_driver, args=(lifeline, workers), daemon=True).start()
     signal.signal(signal.SIGUSR1, lambda number, _: _forward_signal(workers, number))
@@ -67,13 +74,31 @@ def main(control_descriptor: int, lifeline: int, files: int) -> NoReturn:
     os._exit(0)
 
 
-def _fork_worker(
-    node: int, sockets: list[int], control: socket.socket, handles: MeshHandles
-) -> int:
-    """A worker leads a process group, which holds any programs that it starts.
+def _preload(control: socket.socket, files: int) -> None:
+    """Prepare what forked workers inherit."""
+    file_exchange.connect(files)
+    fork_client.may_prestart = False
+    importlib.import_module("flowmr.engines.local.worker.process")
+    for name in _PRELOADED:
+        if not fork_client.is_readable(control):
+            importlib.import_module(f"flowmr.{name}")
 
-    It alone keeps the first of `sockets`, so that the driver's end of that closes when it dies.
-    """
+
+def _spawn_worker(node: int, its_socket: int, files: int, ring_bytes: int, mesh: list[int]) -> int:
+    for descriptor in its_socket, *mesh:
+        os.set_inheritable(descriptor, True)
+    command = fork_client.make_command(_SPAWNED_WORKER, node, its_socket, files, ring_bytes, mesh)
+    pid = os.posix_spawn(command[0], command, os.environ, setpgroup=0)
+    os.close(its_socket)
+    return pid
+
+
+def _fork_worker(
+    node: int, sockets: list[int], control: socket.socket, ring_bytes: int, mesh: list[int]
+) -> int:
+    from flowmr.channels.mesh import MeshHandles
+    from flowmr.engines.local.worker import process
+
     its_socket, *later_sockets = sockets
     pid = os.fork()
     with suppress(OSError):  # Parent and child both set it, so neither waits for the other.
@@ -85,7 +110,7 @@ def _fork_worker(
         control.close()
         for descriptor in later_sockets:
             os.close(descriptor)
-        process.main(node, socket.socket(fileno=its_socket), handles)
+        process.main(node, socket.socket(fileno=its_socket), MeshHandles.of(ring_bytes, mesh))
     except BaseException:
         traceback.print_exc()
     os._exit(1)

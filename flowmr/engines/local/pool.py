@@ -156,7 +156,11 @@ class Pool:
     def kill(self) -> None:
         self._cleanup.close()
         # If the fork server was killed, a worker whose function holds the GIL cannot end itself.
-        for pid in self.pids if self.fork_server.process.returncode else ():
+        # A driver that ignores SIGCHLD gets no exit status, and knows only that it went first.
+        was_killed = self.fork_server.process.returncode or (
+            self._exit and self._exit.worker is None
+        )
+        for pid in self.pids if was_killed else ():
             fork_client.kill_group(pid)
 
     def disown(self) -> None:
