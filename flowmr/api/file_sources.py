@@ -99,6 +99,31 @@ def read_jsonl(
     return _read(JsonSource(Paths.of(paths, storage_options), encoding=encoding, on_error=on_error))
 
 
+def read_json(
+    paths: PathArgument,
+    *,
+    encoding: str = "utf-8-sig",
+    on_error: OnError = "raise",
+    storage_options: StorageArgument = None,
+) -> Flow[Any]:
+    """The items of the array that `json.load` gives for each file. Any other value is one record.
+
+    An array is read a few items at a time, so it may be of any size. `on_error` is "raise", "skip"
+    or `dead_letter(path)`.
+
+    >>> import flowmr as fm, pathlib
+    >>> _ = pathlib.Path("towns.json").write_text('[{"name": "Oslo"}, {"name": "Moss"}]')
+    >>> fm.read_json("towns.json").collect()
+    [{'name': 'Oslo'}, {'name': 'Moss'}]
+    """
+    load_api_for_files(paths)
+    from flowmr.formats.json.array_reader import JsonArraySource
+    from flowmr.io.files.paths import Paths
+
+    files = Paths.of(paths, storage_options)
+    return _read(JsonArraySource(files, encoding=encoding, on_error=on_error))
+
+
 def read_csv(
     paths: PathArgument,
     *,

@@ -1,6 +1,6 @@
 """Everything that `flowmr` exports. Nothing else is public."""
 
-from flowmr.api.file_sources import read_csv, read_files, read_jsonl, read_text
+from flowmr.api.file_sources import read_csv, read_files, read_json, read_jsonl, read_text
 from flowmr.api.flow import Flow
 from flowmr.api.iterable_source import from_iterable
 from flowmr.api.runner.last_run import last_run
@@ -48,6 +48,7 @@ __all__ = [
     "read_csv",
     "read_database",
     "read_files",
+    "read_json",
     "read_jsonl",
     "read_parquet",
     "read_text",

@@ -331,6 +331,25 @@ def csv_columns(
     `date`, `time` and `datetime` are converted if every cell is plain. Any other column is text.
     """
 
+# formats/json_items.c
+
+def last_json_end(
+    chunk: BytesLike, in_array: bool, state: tuple[int, bool, bool], /
+) -> tuple[int | None, tuple[int, bool, bool]]:
+    """The offset of the last record end, and the state in which to scan the next chunk.
+
+    A state is the depth, whether a string is open, and whether the next byte is escaped.
+    """
+
+def guess_json_end(chunk: bytes, /) -> int | None:
+    """The offset of the last comma at the least depth. The chunk begins outside any string."""
+
+def split_json_items(text: Buffer, size: int, /) -> Vector | None:
+    """The items after the first byte, without their commas, or None if the text is not UTF-8."""
+
+def json_item_ends(text: Buffer, size: int, /) -> Vector:
+    """The offset at which each item of `split_json_items` ends."""
+
 # formats/read_json.c
 
 def parse_json_lines(

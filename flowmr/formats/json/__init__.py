@@ -1,4 +1,4 @@
-"""Reading and writing JSON Lines."""
+"""Reading and writing JSON Lines, and reading JSON arrays."""
 
 from flowmr.formats.protocols import FileFormat, FileOutput, TextOptions
 from flowmr.io.protocols import Source

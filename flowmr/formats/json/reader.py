@@ -1,43 +1,35 @@
-"""JSON Lines: what `json.loads` gives for each line. A kernel makes vectors, and orjson objects.
-
-orjson silently makes a float of an integer beyond 64 bits, and refuses NaN and lone surrogates,
-which `json` writes. So `json` reads a line that may hold such an integer, or that orjson refuses.
-"""
+"""`read_jsonl`: what `json.loads` gives for each line."""
 
 from __future__ import annotations
 
 import io
 import json
-import re
 from bisect import bisect
 from collections.abc import Iterable, Iterator
-from itertools import accumulate
 from typing import Any
-
-import orjson
 
 from flowmr.batch import Batch, Location, Records
 from flowmr.errors import InputError
+from flowmr.formats.json.layout import find_multiline_value
+from flowmr.formats.json.values import (
+    PYTHON_SEGMENT,
+    parse_all,
+    parse_natively,
+    parse_value,
+    quote_near,
+    skip_byte_order_mark,
+)
 from flowmr.io.files.byte_stream import ByteStream
 from flowmr.io.files.charset import Encoding
 from flowmr.io.files.paths import PathArgument
 from flowmr.io.lines.bad_records import BadRecord, BadRecordPolicy
-from flowmr.io.lines.segments import BOM, LineFormat, LineParser, TextSegment
+from flowmr.io.lines.segments import LineFormat, LineParser, TextSegment
 from flowmr.io.lines.source import LineSource
-from flowmr.kernels._native import parse_json_lines, split_lines
+from flowmr.kernels._native import split_lines
 from flowmr.operators.calls.on_error import OnError
 from flowmr.operators.context import Context
 from flowmr.pushdown import Pushdown
 from flowmr.structs import struct
-
-# Deeper values could not be pickled, compared or written within Python's recursion limit.
-MAX_DEPTH = 200
-_PYTHON_SEGMENT = 64 << 10
-
-_ZEROED = bytes.maketrans(b"123456789", b"0" * 9)
-_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
-_NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
-_DEPTH_CHANGES = {ord("["): 1, ord("{"): 1, ord("]"): -1, ord("}"): -1}
 
 
 class JsonSource(LineSource):
@@ -56,19 +48,18 @@ class JsonInput(LineFormat, LineParser):
     encoding: Encoding
     bad_records: BadRecordPolicy
 
-    too_long_advice = (
-        "JSON Lines has one value on each line; `jq -c '.[]'` turns an array into that."
-    )
+    too_long_advice = "JSON Lines has one value on each line. For one long array, use read_json."
 
     def read_header(self, stream: ByteStream) -> LineParser:
-        if (
-            self.encoding.utf8
-            and not stream.skip_prefix(BOM)
-            and (stream.skip_prefix(b"\xff\xfe") or stream.skip_prefix(b"\xfe\xff"))
-        ):
-            # Otherwise `on_error` would skip every line of such a file.
-            cause = UnicodeError("it begins with the mark of UTF-16")
-            raise InputError(self.encoding.explain_error(cause), stream.file.name, 1)
+        skip_byte_order_mark(stream, self.encoding)
+        # Checked before any split is cut, or a line of such a value might pass for a record.
+        if line := find_multiline_value(stream, self.bad_records.on_error != "raise"):
+            raise InputError(
+                "a JSON value goes on over several lines, so this is not JSON Lines. Use read_json "
+                "for an array or one object; `jq -c .` rewrites several as JSON Lines.",
+                stream.file.name,
+                line,
+            )
         return self
 
     def parse(self, segment: TextSegment, context: Context, pushdown: Pushdown) -> Iterator[Batch]:
@@ -77,21 +68,14 @@ class JsonInput(LineFormat, LineParser):
             if batches is not None:
                 yield from batches
                 return
-        # Dicts take many times the memory of their text, so fewer are made at a time.
-        for part in segment.divide(self, _PYTHON_SEGMENT):
+        for part in segment.divide(self, PYTHON_SEGMENT):
             yield from self._parse_values(part, context)
 
     def _parse_natively(
         self, segment: TextSegment, context: Context, pushdown: Pushdown
     ) -> list[Batch] | None:
         """None if a line that the kernel leaves is neither blank nor a bad one to be skipped."""
-        texts = split_lines(segment.memory, segment.size)
-        if texts is None:
-            return None
-        parsed = None
-        if pushdown.columns is not None:
-            parsed = parse_json_lines(texts, tuple(sorted(pushdown.columns)), pushdown.optional)
-        if not (parsed := parsed or parse_json_lines(texts, None, frozenset())):
+        if not (parsed := parse_natively(split_lines(segment.memory, segment.size), pushdown)):
             return None
         records, unread = parsed
         # This is several times as fast as `split`.
@@ -106,23 +90,12 @@ class JsonInput(LineFormat, LineParser):
 
     def _parse_values(self, segment: TextSegment, context: Context) -> Iterator[Batch]:
         lines = segment.data.removesuffix(b"\n").split(b"\n")
-        values = self._parse_all(segment.data, lines)
+        values = parse_all(lines, segment.data, self.encoding)
         if values is None:
             outcomes = self._parse_each(enumerate(lines))
             yield from self.bad_records.make_batches(outcomes, segment, context)
             return
         yield _make_batch(values, segment)
-
-    def _parse_all(self, data: bytes, lines: list[bytes]) -> list[Any] | None:
-        """None if any line is blank or bad, or needs the `json` module."""
-        if not (self.encoding.utf8 or data.isascii()) or _may_overflow(data):
-            return None
-        if any(_is_too_deep(line) for line in lines if len(line) > 2 * MAX_DEPTH):
-            return None
-        try:
-            return list(map(orjson.loads, lines))
-        except orjson.JSONDecodeError:
-            return None
 
     def _parse_each(self, lines: Iterable[tuple[int, bytes]]) -> Iterator[tuple[int, Any]]:
         for number, line in lines:
@@ -135,28 +108,16 @@ class JsonInput(LineFormat, LineParser):
                 yield number, bad_record
 
     def _parse_line(self, line: bytes) -> Any:
-        if len(line) > MAX_DEPTH and _is_too_deep(line):
-            raise BadRecord(f"this value is nested deeper than the limit of {MAX_DEPTH} levels.")
         try:
-            text = self.encoding.decode(line)
-            if not _may_overflow(line):
-                try:
-                    return orjson.loads(text)
-                except orjson.JSONDecodeError:
-                    pass
-            return json.loads(text)
-        except UnicodeDecodeError as error:
-            raise BadRecord(self.encoding.explain_error(error)) from None
+            return parse_value(line, self.encoding)
         except json.JSONDecodeError as error:
-            if error.msg == "Extra data" and text[error.pos - 1] == "\r":
+            if error.msg == "Extra data" and error.doc[error.pos - 1] == "\r":
                 raise BadRecord("lines end in a lone CR. Save the file with LF or CRLF.") from None
-            near = text[max(0, error.pos - 30) : error.pos + 30]
             raise BadRecord(
-                f"this is not one JSON value ({error.msg}: column {error.pos + 1}, near {near!r}). "
-                "JSON Lines has one whole value on each line; `jq -c` rewrites other JSON so."
+                f"this is not one JSON value ({error.msg}: column {error.pos + 1}, near "
+                f"{quote_near(error.doc, error.pos)}). JSON Lines has one whole value on each "
+                "line; for other JSON, use read_json."
             ) from None
-        except ValueError as error:
-            raise BadRecord(f"a number cannot be read ({error}).") from None
 
 
 def _make_batch(records: Records, segment: TextSegment, left_out: Iterable[int] = ()) -> Batch:
@@ -164,16 +125,3 @@ def _make_batch(records: Records, segment: TextSegment, left_out: Iterable[int] 
     path, first_line = segment.path, segment.first_line
     rows_before = [line - count for count, line in enumerate(left_out)]
     return Batch(records, lambda row: Location(path, first_line() + row + bisect(rows_before, row)))
-
-
-def _may_overflow(data: bytes) -> bool:
-    """Whether there is a run of digits that could be outside -2**63 to 2**64."""
-    zeroed = data.translate(_ZEROED)
-    return b"0" * 19 in zeroed and (b"0" * 20 in zeroed or b"-" + b"0" * 19 in zeroed)
-
-
-def _is_too_deep(line: bytes) -> bool:
-    if line.count(b"[") + line.count(b"{") <= MAX_DEPTH:
-        return False
-    brackets = _STRING.sub(b"", line).translate(None, _NOT_BRACKETS)
-    return any(map(MAX_DEPTH.__lt__, accumulate(map(_DEPTH_CHANGES.__getitem__, brackets))))

@@ -14,7 +14,6 @@ from flowmr.io.lines.record_index import STEP, RecordIndex
 from flowmr.io.lines.segments import MAX_RECORD, LineFormat, RecordEndScanner, SegmentReader
 from flowmr.io.lines.splits import RangeSplit, skip_text
 from flowmr.io.protocols import Mappers
-from flowmr.kernels._native import unambiguous_record_end
 
 # How far before a split's intended end the search for a record's end begins.
 _PROBE = 4 << 10
@@ -46,7 +45,8 @@ class RangeSplitter:
         if start >= self._file.size:
             return None
         self.offset = self._find_record_end(start, start + size)
-        return RangeSplit(self._file, self.parser, start, self.offset)
+        ends_file = self.offset == self._file.size
+        return RangeSplit(self._file, self.parser, start, self.offset, ends_file=ends_file)
 
     def interrupt(self) -> None:
         """Nothing to interrupt: this splitter never waits on a pipe."""
@@ -62,9 +62,7 @@ class RangeSplitter:
         if target - start >= 2 * STEP:
             target -= target % STEP  # The index holds the ends before such offsets.
         probe = max(start, target - _PROBE)
-        if found := unambiguous_record_end(
-            file.read(probe, target), parser.special_bytes, parser.newline
-        ):
+        if found := parser.find_unambiguous_end(file.read(probe, target)):
             return probe + found
         if parser.every_line_is_a_record:
             return self._scan(start, probe, target)
@@ -85,7 +83,7 @@ class RangeSplitter:
                 if position < file.size:
                     raise truncated_error(file)
                 return position
-            if found := find_end(text):
+            if (found := find_end(text)) is not None:
                 end = position + found
             position += len(text)
         return end
@@ -114,7 +112,13 @@ class StreamSplitter:
         self.offset = segments.offset
         self.rate = segment.size / max(perf_counter() - started, 1e-6)
         return RangeSplit(
-            self._file, self._parser, start, self.offset, segment.data, segment.first_line()
+            self._file,
+            self._parser,
+            start,
+            self.offset,
+            segment.data,
+            segment.first_line(),
+            segment.ends_file,
         )
 
     def interrupt(self) -> None:

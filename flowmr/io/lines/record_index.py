@@ -1,9 +1,9 @@
 """Record ends that the workers find ahead of the driver, so that it need not read the file.
 
-Where a quoted cell may hold a newline, only a scan from a known record end can find the next. The
-first region begins at one. A worker scans each later region from a guess, the last newline before
-it. The driver uses the result only if it holds an end that the driver already knows, since the scan
-is right from there on. The driver scans for itself what is not ready soon.
+Where a record may hold a newline, as in a quoted cell or a JSON array, only a scan from a known
+record end can find the next. The first region begins at one. A worker scans each later region from
+a guess at the last end before it. The driver uses the result only if it holds an end that it
+already knows, since the scan is right from there on. It scans for itself what is not ready soon.
 """
 
 from __future__ import annotations
@@ -89,13 +89,13 @@ def _scan_region(
     ends, find_end = [start], RecordEndScanner(parser)
     if guesses:
         before = file.read(start - STEP, start)
-        guess = before.rfind(parser.newline) + 1
-        if not guess:
+        guess = parser.guess_last_end(before)
+        if guess is None:
             return []
         ends = [start - STEP + guess]
         find_end(before[guess:])
     stop = min(stop, file.size)
     for begin, end in pairwise([start, *range(start - start % STEP + STEP, stop, STEP), stop]):
-        if found := find_end(file.read(begin, end)):
+        if (found := find_end(file.read(begin, end))) is not None:
             ends.append(begin + found)
     return ends

@@ -11,13 +11,14 @@ import io
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from functools import cache, cached_property
+from typing import Any
 
 from flowmr.batch import Batch
 from flowmr.errors import InputError
 from flowmr.io.files.byte_stream import ByteStream
 from flowmr.io.files.charset import Encoding
 from flowmr.io.files.input_file import InputFile
-from flowmr.kernels._native import Buffer, last_record_end
+from flowmr.kernels._native import Buffer, last_record_end, unambiguous_record_end
 from flowmr.operators.context import Context
 from flowmr.pushdown import Pushdown
 from flowmr.structs import struct
@@ -34,6 +35,8 @@ class TextSegment:
     path: str
     # The number of its first line. Only errors call this, since it may have to count lines.
     first_line: Callable[[], int]
+    # Reading it met the end of the file. A last record that ends as the others do may not say so.
+    ends_file: bool = False
 
     @cached_property
     def data(self) -> bytes:
@@ -80,6 +83,22 @@ class LineParser(ABC):
         """With no quoting, every newline ends a record, so a scan may start anywhere."""
         return not self.special_bytes[1]
 
+    def find_last_end(self, text: bytes | memoryview, state: Any) -> tuple[int | None, Any]:
+        """The offset of the last record end, and the state in which to scan the text that follows.
+
+        `state` is None if the text begins at a record end.
+        """
+        end, state = last_record_end(text, self.special_bytes, self.newline, state)
+        return end or None, state
+
+    def find_unambiguous_end(self, text: bytes) -> int:
+        """The offset of the last record end, if nothing before the text could change it, or 0."""
+        return unambiguous_record_end(text, self.special_bytes, self.newline)
+
+    def guess_last_end(self, text: bytes) -> int | None:
+        """The likely offset of the last record end, in text from the middle of a file."""
+        return text.rfind(self.newline) + 1 or None
+
     @abstractmethod
     def parse(self, segment: TextSegment, context: Context, pushdown: Pushdown) -> Iterator[Batch]:
         """The records of a segment. At a bad one, give those before it, then raise InputError."""
@@ -92,15 +111,14 @@ class LineParser(ABC):
 
 
 class RecordEndScanner:
-    """Takes consecutive pieces of text. Gives the offset past each one's last record, or 0."""
+    """Takes consecutive pieces of text. Gives the offset of each one's last record end."""
 
     def __init__(self, parser: LineParser) -> None:
         self._parser = parser
-        self._state: int | None = None
+        self._state: Any = None
 
-    def __call__(self, text: bytes | memoryview) -> int:
-        special_bytes, newline = self._parser.special_bytes, self._parser.newline
-        end, self._state = last_record_end(text, special_bytes, newline, self._state)
+    def __call__(self, text: bytes | memoryview) -> int | None:
+        end, self._state = self._parser.find_last_end(text, self._state)
         return end
 
 
@@ -113,6 +131,7 @@ class SegmentReader:
         parser: LineParser,
         line_at: Callable[[int], int] | None,
         line: int = 1,
+        ends_file: bool = True,
     ) -> None:
         """`line_at` gives an offset's line. Without it, lines are counted, from `line`."""
         self.offset = stream.offset
@@ -120,6 +139,8 @@ class SegmentReader:
         self.parser = parser
         self._line_at = line_at
         self._line = line
+        # The stream runs to the end of the file.
+        self._ends_file = ends_file
         self._find_end = RecordEndScanner(parser)
         self._unfinished = b""
 
@@ -140,12 +161,12 @@ class SegmentReader:
             if not count:
                 end = filled
                 break
-            if found := self._find_end(text[filled : filled + count]):
+            if (found := self._find_end(text[filled : filled + count])) is not None:
                 end = filled + found
             filled += count
         self._unfinished = bytes(text[end:filled])
         self.offset += end
-        segment = TextSegment(memory, end, path, first_line)
+        segment = TextSegment(memory, end, path, first_line, self._ends_file and not count)
         if self._line_at is None:
             self._line += segment.data.count(self.parser.newline)
         return segment if end else None

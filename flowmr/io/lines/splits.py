@@ -76,6 +76,7 @@ class RangeSplit(Split):
     content: bytes | None = None
     # The number of its first line, if the driver read the file and so could count the lines.
     line: int | None = None
+    ends_file: bool = False
 
     def __post_init__(self) -> None:
         self.size = self.stop - self.start
@@ -88,9 +89,9 @@ class RangeSplit(Split):
             if self.line is None:
                 fresh = LineNumbers(self.file, self.parser.newline)
                 numbers = context.shared.setdefault((LineNumbers, self.file), fresh)
-                segments = SegmentReader(stream, self.parser, numbers.at)
+                segments = SegmentReader(stream, self.parser, numbers.at, ends_file=self.ends_file)
             else:
-                segments = SegmentReader(stream, self.parser, None, self.line)
+                segments = SegmentReader(stream, self.parser, None, self.line, self.ends_file)
             yield from _parse(segments, self.size, context, pushdown)
 
     async def load(self) -> Split:

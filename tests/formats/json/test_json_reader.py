@@ -6,7 +6,8 @@ from support.sources import batches, origins, read
 
 from flowmr.config.options import Options
 from flowmr.errors import InputError
-from flowmr.formats.json.reader import MAX_DEPTH, JsonSource
+from flowmr.formats.json.reader import JsonSource
+from flowmr.formats.json.values import MAX_DEPTH
 from flowmr.kernels._native import Vector
 from flowmr.operators.calls.on_error import dead_letter
 from flowmr.operators.context import Context
@@ -89,3 +90,32 @@ def test_values_lines_and_dead_letters_do_not_depend_on_native(put):
             rows = [(each, b.origin(i)) for b in found for i, each in enumerate(b.objects())]
             outcomes.append(repr((rows, context.counters.dead_letters)))
         assert outcomes[0] == outcomes[1]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        json.dumps([{"tags": ["a", "b"]}, 1], indent=2),
+        json.dumps({"tags": ["a"]}, indent=0),
+        json.dumps([1], indent=0),
+        '[\n{"a": 1},\n{"a": 2}\n]',
+        '[{"a": 1},\n{"a": 2},\n{"a": 3},\n4\n]',
+        '\n[{"a": 1}\n,{"a": 2}\n]',
+        '{"a":\n1\n}\n{"a":\n2\n}',
+        '[\n  {"a": oops},\n  1\n]',
+    ],
+    ids=range(8),
+)
+def test_a_value_over_several_lines_is_refused_before_any_fragment(put, text):
+    for on_error, remark in ("raise", ""), ("skip", ""), ("skip", "// exported\n"):
+        source = JsonSource(put("a.jsonl", remark + text), on_error=on_error)
+        for size in 1, None:
+            with pytest.raises(InputError, match=r"several lines.*read_json "):
+                next(batches(source, size))
+
+
+@pytest.mark.parametrize("first", ["[", "{", "[1,", '{"a":', '{"a": "cut', "[INFO", "title"])
+def test_a_bad_first_line_is_not_taken_for_the_start_of_an_array(put, first):
+    for count in range(4):
+        name = put("a.jsonl", first + "\n[1, 2]" * count)
+        assert read(JsonSource(name, on_error="skip")) == [[1, 2]] * count

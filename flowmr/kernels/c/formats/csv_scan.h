@@ -68,12 +68,6 @@ __attribute__((noinline, cold)) static CsvMasks scan_bytes(const CsvSyntax *synt
     return found;
 }
 
-/* Bit `i` is set if an odd number of the bits up to and including `i` are. */
-static inline uint64_t running_parity(uint64_t bits) {
-    for (int shift = 1; shift < STRIPE; shift *= 2) bits ^= bits << shift;
-    return bits;
-}
-
 /* The state between stripes, as bits that say what the last byte was. With bits in place of a
  * state number, the common case has no branch that depends on where a stripe ends. */
 typedef struct {

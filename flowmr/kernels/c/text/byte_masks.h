@@ -9,6 +9,12 @@ static inline uint64_t first_bits(Py_ssize_t left) {
     return left >= STRIPE ? UINT64_MAX : (UINT64_C(1) << left) - 1;
 }
 
+/* Bit `i` is set if an odd number of the bits up to and including `i` are. */
+static inline uint64_t running_parity(uint64_t bits) {
+    for (int shift = 1; shift < STRIPE; shift *= 2) bits ^= bits << shift;
+    return bits;
+}
+
 /* Appends the offsets of the set bits, and gives the new end. It writes `unroll` at a time, and
  * so up to `unroll` past that end: a loop over exactly the set bits would be mispredicted. */
 ALWAYS_INLINE uint32_t *append_offsets(uint32_t *out, uint32_t base, uint64_t mask, int unroll) {
