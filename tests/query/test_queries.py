@@ -75,10 +75,40 @@ def test_order_by_holds_through_later_verbs():
         ("map {'k': sum(3)}", [("k", 3)]),
         ("3::decimal(38, 0)", Decimal(3)),
         ("interval 90 minutes", datetime.timedelta(minutes=90)),
+        ("to_hours(3000000)", datetime.timedelta(125_000)),
+        ("interval '1 day -0.25 seconds'", datetime.timedelta(1, -0.25)),
+        ("{'INTERVAL': [to_hours(-3000000)]}", {"INTERVAL": [datetime.timedelta(-125_000)]}),
+        ("map {interval 0 days: null::interval}", [(datetime.timedelta(0), None)]),
     ],
 )
 def test_values_arrive_as_python_would_have_them(expression, expected):
     assert repr(value(expression)) == repr(expected)
+
+
+def test_intervals_keep_their_months_and_their_order():
+    assert value("interval '-14 months 3000000 hours 1 microsecond'") == (-14, 125_000, 1000)
+    rows = fm.sql("select to_hours(range) v from range(?) order by v desc", {}, params=[200])
+    assert rows.collect() == [{"v": datetime.timedelta(hours=n)} for n in range(199, -1, -1)]
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "'infinity'::date",
+        "date '0001-01-01' - 1",
+        "['-infinity'::timestamptz]",
+        "{'at': 'infinity'::timestamp_ns}",
+        "timestamp '10000-01-01'",
+        "to_days(2000000000)",
+        "map {1: time '24:00:00'}",
+        "'01:02:03.123456789'::time_ns",
+        "union_value(a := to_hours(3000000))",
+    ],
+)
+def test_a_value_that_python_cannot_hold_is_refused_by_its_column(expression):
+    with pytest.raises((fm.PlanError, fm.StepError), match=r"column 'v'.*Cast"):
+        value(expression)
+    assert isinstance(value(f"({expression})::varchar"), str)
 
 
 def test_nested_and_typed_fields_go_in_and_out():

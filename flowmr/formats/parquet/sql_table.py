@@ -1,16 +1,18 @@
-"""Parquet files as a table that DuckDB scans itself, with the columns that `read_parquet` gives."""
+"""Parquet files as a table that DuckDB scans itself, if it would find what `read_parquet` does."""
 
 from __future__ import annotations
 
 import os
 import re
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
+from flowmr.errors import OutputError
+from flowmr.formats.arrow.convert import pa, to_record_batch
 from flowmr.formats.parquet.partition_columns import find_text_partitions, restore_columns
+from flowmr.formats.parquet.pyarrow_fallback import pq
+from flowmr.formats.parquet.sql_types import ALL_NULL, CannotScan, check_names, find_conversions
 from flowmr.io.database.quoting import quote_list, quote_name
-from flowmr.io.files.filesystems import translate_read_errors
-from flowmr.io.files.hive import parse_partition_path
 from flowmr.io.files.input_file import InputFile
 from flowmr.io.protocols import DirectTable
 
@@ -18,70 +20,110 @@ from flowmr.io.protocols import DirectTable
 _GLOB_CHARACTER = re.compile(r"[*?\[\\]")
 # DuckDB's virtual column that numbers the files of a scan.
 _FILE_NUMBER = "file_index"
-# A file with no columns is little more than a footer.
-_EMPTY_FILE_BYTES = 4096
+# Unless told otherwise, DuckDB guesses the partition columns, gives every file the first's types,
+# and trusts a row group's bounds although NaN lies outside them.
+_SCAN_SETTINGS = "hive_partitioning = false, union_by_name = true, can_have_nan = true"
+
+
+class _Layout(NamedTuple):
+    """The columns of one file."""
+
+    file: InputFile
+    has_rows: bool
+    # In the order of a record's keys.
+    names: list[str]
+    in_path: dict[str, Any]
+    conversions: dict[str, str]
 
 
 @dataclass(frozen=True)
 class ParquetTable(DirectTable):
     paths: list[str]
-    # None for all that the files hold.
-    columns: list[str] | None
-    # For each column that comes from the directory names, its value in each file.
-    partitions: dict[str, list[Any]]
+    # For each column, SQL that converts the stored one. None if it comes from directory names.
+    columns: dict[str, str | None]
+    # One Arrow row. For each column from directory names, it lists the value in each file.
+    partitions: Any
 
     @classmethod
     def of(cls, files: list[InputFile], chosen: tuple[str, ...] | None) -> ParquetTable | None:
-        """None unless DuckDB would find in the files just what `read_parquet` does."""
-        files = [file for file in files if file.size or file.remote]
-        if not files or any(file.remote or _has_no_columns(file) for file in files):
+        """None if the files must go through `read_parquet`, which also reports what is wrong."""
+        try:
+            layouts = _read_layouts(files)
+            paths = [_resolve_path(layout.file) for layout in layouts]
+            names = dict.fromkeys(name for layout in layouts for name in layout.names)
+            check_names(names)
+            if not names or not all({*(chosen or ())} <= {*layout.names} for layout in layouts):
+                raise CannotScan
+            columns = {name: _choose_conversion(name, layouts) for name in chosen or names}
+            in_path = {
+                name: [layout.in_path.get(name) for layout in layouts]
+                for name, conversion in columns.items()
+                if conversion is None
+            }
+            if in_path and _FILE_NUMBER in map(str.lower, names):
+                raise CannotScan
+            return cls(paths, columns, to_record_batch([in_path], mixed=True) if in_path else None)
+        except (CannotScan, OutputError):
             return None
-        paths = [os.path.realpath(file.path) for file in files]
-        if any(_GLOB_CHARACTER.search(path) or not path.isprintable() for path in paths):
-            return None
-        columns = None if chosen is None else list(chosen)
-        if not any(parse_partition_path(file.name) for file in files):
-            return cls(paths, columns, {})
-        layouts = _restore_all(files)
-        names, in_path = layouts[0]
-        alike = all(each == names and values.keys() == in_path.keys() for each, values in layouts)
-        if not alike or _FILE_NUMBER in map(str.lower, names):
-            return None
-        partitions = {column: [values[column] for _, values in layouts] for column in in_path}
-        return cls(paths, columns or names, partitions)
 
     def select(self, connection: Any, prefix: str) -> str:
         outputs: list[str] = []
-        for column in self.columns or ():
-            value = quote_name(column)
-            if column in self.partitions:
+        for column, conversion in self.columns.items():
+            name = quote_name(column)
+            if conversion is None:
                 variable = f"{prefix}_{len(outputs)}"
-                connection.execute(f"SET VARIABLE {variable} = ?", [self.partitions[column]])
-                value = f"getvariable('{variable}')[{_FILE_NUMBER}::BIGINT + 1]"
-            outputs.append(f"{value} AS {quote_name(column)}")
-        # By default, DuckDB guesses the partition columns, and gives every file the first's types.
-        return (
-            f"SELECT {', '.join(outputs) or '*'} FROM read_parquet({quote_list(self.paths)}, "
-            "hive_partitioning = false, union_by_name = true)"
-        )
+                connection.register(variable, self.partitions)
+                connection.execute(f"SET VARIABLE {variable} = (SELECT {name} FROM {variable})")
+                connection.unregister(variable)
+                conversion = f"getvariable('{variable}')[{_FILE_NUMBER}::BIGINT + 1]"
+            outputs.append(f"{conversion.format(f'files.{name}')} AS {name}")
+        scan = f"read_parquet({quote_list(self.paths)}, {_SCAN_SETTINGS})"
+        return f"SELECT {', '.join(outputs)} FROM {scan} AS files"
 
 
-def _has_no_columns(file: InputFile) -> bool:
-    """`write_parquet` makes such a file of an empty flow, and DuckDB refuses it."""
-    return file.size < _EMPTY_FILE_BYTES and not _read_schema(file).names
+def _resolve_path(file: InputFile) -> str:
+    path = os.path.realpath(file.path)
+    if _GLOB_CHARACTER.search(path) or not path.isprintable():
+        raise CannotScan
+    return path
 
 
-def _read_schema(file: InputFile) -> Any:
-    import pyarrow.parquet
-
-    with translate_read_errors(file.name):
-        return pyarrow.parquet.read_schema(file.path)
-
-
-def _restore_all(files: list[InputFile]) -> list[tuple[list[str], dict[str, Any]]]:
+def _read_layouts(files: list[InputFile]) -> list[_Layout]:
+    """A file with no rows gives no record its columns, so it counts only if all are like it."""
+    if any(file.remote for file in files):
+        raise CannotScan
     text_partitions = find_text_partitions([file.name for file in files])
-    layouts = []
-    for file in files:
-        with translate_read_errors(file.name):
-            layouts.append(restore_columns(file.name, _read_schema(file), text_partitions))
-    return layouts
+    layouts: list[_Layout] = []
+    previous: tuple[Any, Any] | None = None
+    for file in (file for file in files if file.size):
+        try:
+            with pa.OSFile(os.fsencode(file.path)) as stream:
+                opened = pq.ParquetFile(stream)
+                schemas = opened.schema, opened.schema_arrow
+                names, in_path = restore_columns(file.name, schemas[1], text_partitions)
+        except (pa.ArrowException, OSError, ValueError, ArithmeticError):
+            raise CannotScan from None
+        check_names(names)
+        conversions = layouts[-1].conversions if schemas == previous else find_conversions(*schemas)
+        previous = schemas
+        if schemas[1].names:
+            layouts.append(_Layout(file, opened.metadata.num_rows > 0, names, in_path, conversions))
+        elif opened.metadata.num_rows:
+            raise CannotScan
+    return [layout for layout in layouts if layout.has_rows] or layouts
+
+
+def _choose_conversion(name: str, layouts: list[_Layout]) -> str | None:
+    """The one that suits every file that has this column."""
+    found: set[str | None] = set()
+    for layout in layouts:
+        if name in layout.in_path:
+            found.add(None)
+        elif name in layout.conversions:
+            found.add(layout.conversions[name])
+        elif name in layout.names:
+            raise CannotScan
+    conversion, *others = found - {ALL_NULL} or found
+    if others:
+        raise CannotScan
+    return conversion
