@@ -1,5 +1,7 @@
 """What a flow needs of its source's records, so that a reader can leave out the rest."""
 
+from __future__ import annotations
+
 from typing import Any, Literal, NamedTuple
 
 from flowmr.structs import struct
@@ -23,3 +25,9 @@ class Pushdown:
     conditions: tuple[Condition, ...] = ()
     # The columns for which a missing key and a None value have the same effect.
     optional: frozenset[str] = frozenset()
+    # What is needed of `record[1]`, if the steps use each record only as a pair.
+    second_item: Pushdown | None = None
+
+    def of_second_item(self) -> Pushdown:
+        """For a reader whose records go on as `(path, record)`."""
+        return self.second_item or Pushdown()

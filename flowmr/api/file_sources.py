@@ -9,12 +9,13 @@ See `early_start` for why this module imports late.
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Literal, overload
+from typing import TYPE_CHECKING, Any, Literal, Unpack, overload
 
 from flowmr.api.early_start import load_api_for_files
 
 if TYPE_CHECKING:
     from flowmr.api.flow import Flow
+    from flowmr.api.reader_arguments import CsvArguments, JsonArguments, TextArguments
     from flowmr.io.files.paths import PathArgument
     from flowmr.io.files.storage_options import StorageArgument
     from flowmr.io.protocols import Source
@@ -23,30 +24,15 @@ if TYPE_CHECKING:
 
 @overload
 def read_text(
-    paths: PathArgument,
-    *,
-    encoding: str = ...,
-    errors: str = ...,
-    with_path: Literal[False] = ...,
-    storage_options: StorageArgument = ...,
+    paths: PathArgument, *, with_path: Literal[False] = ..., **options: Unpack[TextArguments]
 ) -> Flow[str]: ...
 @overload
 def read_text(
-    paths: PathArgument,
-    *,
-    encoding: str = ...,
-    errors: str = ...,
-    with_path: Literal[True],
-    storage_options: StorageArgument = ...,
+    paths: PathArgument, *, with_path: Literal[True], **options: Unpack[TextArguments]
 ) -> Flow[tuple[str, str]]: ...
 @overload
 def read_text(
-    paths: PathArgument,
-    *,
-    encoding: str = ...,
-    errors: str = ...,
-    with_path: bool,
-    storage_options: StorageArgument = ...,
+    paths: PathArgument, *, with_path: bool, **options: Unpack[TextArguments]
 ) -> Flow[Any]: ...
 def read_text(
     paths: PathArgument,
@@ -76,16 +62,30 @@ def read_text(
     )
 
 
+@overload
+def read_jsonl(
+    paths: PathArgument, *, with_path: Literal[False] = ..., **options: Unpack[JsonArguments]
+) -> Flow[Any]: ...
+@overload
+def read_jsonl(
+    paths: PathArgument, *, with_path: Literal[True], **options: Unpack[JsonArguments]
+) -> Flow[tuple[str, Any]]: ...
+@overload
+def read_jsonl(
+    paths: PathArgument, *, with_path: bool, **options: Unpack[JsonArguments]
+) -> Flow[Any]: ...
 def read_jsonl(
     paths: PathArgument,
     *,
     encoding: str = "utf-8-sig",
     on_error: OnError = "raise",
+    with_path: bool = False,
+    partitions: bool = False,
     storage_options: StorageArgument = None,
 ) -> Flow[Any]:
     r"""`json.loads(line)` for each line that is not blank.
 
-    `on_error` is "raise", "skip" or `dead_letter(path)`.
+    `on_error`, `with_path` and `partitions` are as in `read_csv`.
 
     >>> import flowmr as fm, pathlib
     >>> _ = pathlib.Path("ids.jsonl").write_text('{"id": 18446744073709551617}\n\n[1, 2]\n')
@@ -96,20 +96,39 @@ def read_jsonl(
     from flowmr.formats.json.reader import JsonSource
     from flowmr.io.files.paths import Paths
 
-    return _read(JsonSource(Paths.of(paths, storage_options), encoding=encoding, on_error=on_error))
+    files = Paths.of(paths, storage_options)
+    return _read(
+        JsonSource(
+            files, encoding=encoding, on_error=on_error, with_path=with_path, partitions=partitions
+        )
+    )
 
 
+@overload
+def read_json(
+    paths: PathArgument, *, with_path: Literal[False] = ..., **options: Unpack[JsonArguments]
+) -> Flow[Any]: ...
+@overload
+def read_json(
+    paths: PathArgument, *, with_path: Literal[True], **options: Unpack[JsonArguments]
+) -> Flow[tuple[str, Any]]: ...
+@overload
+def read_json(
+    paths: PathArgument, *, with_path: bool, **options: Unpack[JsonArguments]
+) -> Flow[Any]: ...
 def read_json(
     paths: PathArgument,
     *,
     encoding: str = "utf-8-sig",
     on_error: OnError = "raise",
+    with_path: bool = False,
+    partitions: bool = False,
     storage_options: StorageArgument = None,
 ) -> Flow[Any]:
     """The items of the array that `json.load` gives for each file. Any other value is one record.
 
-    An array is read a few items at a time, so it may be of any size. `on_error` is "raise", "skip"
-    or `dead_letter(path)`.
+    An array is read a few items at a time, so it may be of any size. `on_error`, `with_path` and
+    `partitions` are as in `read_csv`.
 
     >>> import flowmr as fm, pathlib
     >>> _ = pathlib.Path("towns.json").write_text('[{"name": "Oslo"}, {"name": "Moss"}]')
@@ -121,9 +140,25 @@ def read_json(
     from flowmr.io.files.paths import Paths
 
     files = Paths.of(paths, storage_options)
-    return _read(JsonArraySource(files, encoding=encoding, on_error=on_error))
+    return _read(
+        JsonArraySource(
+            files, encoding=encoding, on_error=on_error, with_path=with_path, partitions=partitions
+        )
+    )
 
 
+@overload
+def read_csv(
+    paths: PathArgument, *, with_path: Literal[False] = ..., **options: Unpack[CsvArguments]
+) -> Flow[dict[str, Any]]: ...
+@overload
+def read_csv(
+    paths: PathArgument, *, with_path: Literal[True], **options: Unpack[CsvArguments]
+) -> Flow[tuple[str, dict[str, Any]]]: ...
+@overload
+def read_csv(
+    paths: PathArgument, *, with_path: bool, **options: Unpack[CsvArguments]
+) -> Flow[Any]: ...
 def read_csv(
     paths: PathArgument,
     *,
@@ -137,8 +172,10 @@ def read_csv(
     thousands: str | None = None,
     encoding: str = "utf-8-sig",
     on_error: OnError = "raise",
+    with_path: bool = False,
+    partitions: bool = False,
     storage_options: StorageArgument = None,
-) -> Flow[dict[str, Any]]:
+) -> Flow[Any]:
     r"""The rows of CSV files, as `csv.DictReader` gives them. No type is inferred.
 
     Args:
@@ -151,6 +188,8 @@ def read_csv(
         skip_rows: the number of lines above each file's header.
         decimal, thousands: how the numbers in typed columns are written.
         on_error: "raise", "skip" or `dead_letter(path)`, for rows that cannot be read.
+        with_path: give `(path, row)`.
+        partitions: add a column for each `name=value` directory above a file.
 
     >>> import flowmr as fm, pathlib
     >>> _ = pathlib.Path("stock.csv").write_text("sku;price\n007;1,50\n008;\n")
@@ -173,6 +212,8 @@ def read_csv(
         thousands=thousands,
         encoding=encoding,
         on_error=on_error,
+        with_path=with_path,
+        partitions=partitions,
     )
     return _read(source)
 

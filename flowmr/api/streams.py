@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, Unpack, overload
 
 from flowmr.api.base import FlowBase, T_co, bind, bind_sync
 from flowmr.io.files.paths import PathArgument, Paths
@@ -16,6 +16,7 @@ from flowmr.planning.logical.streaming import Stateful, Windowed
 
 if TYPE_CHECKING:
     from flowmr.api.flow import Flow
+    from flowmr.api.reader_arguments import FollowArguments
 
 K = TypeVar("K")
 U = TypeVar("U")
@@ -85,6 +86,18 @@ class StreamVerbs(FlowBase[T_co]):
         return self._shuffle(label, exchange, function)
 
 
+@overload
+def follow(
+    paths: PathArgument, *, with_path: Literal[False] = ..., **options: Unpack[FollowArguments]
+) -> Flow[str]: ...
+@overload
+def follow(
+    paths: PathArgument, *, with_path: Literal[True], **options: Unpack[FollowArguments]
+) -> Flow[tuple[str, str]]: ...
+@overload
+def follow(
+    paths: PathArgument, *, with_path: bool, **options: Unpack[FollowArguments]
+) -> Flow[Any]: ...
 def follow(
     paths: PathArgument,
     *,
@@ -92,14 +105,16 @@ def follow(
     idle_timeout: float | timedelta | None = None,
     encoding: str = "utf-8-sig",
     errors: str = "strict",
+    with_path: bool = False,
     storage_options: StorageArgument = None,
-) -> Flow[str]:
+) -> Flow[Any]:
     """The lines of local files as they grow, appear and rotate. A line comes when it is finished.
 
     Args:
         start: "end" skips the lines that are there when the run begins.
         idle_timeout: the flow ends when no file has changed for this many seconds. With None, it
             is endless.
+        with_path: give `(path, line)`, with the name that the file had when the line was read.
         storage_options: as for the other readers, which ignore them for local files.
 
     >>> import flowmr as fm, pathlib
@@ -121,5 +136,6 @@ def follow(
             start=start,
             encoding=encoding,
             errors=errors,
+            with_path=with_path,
         )
     )

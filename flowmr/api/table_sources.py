@@ -6,25 +6,40 @@ See `early_start` for why this module imports late.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, Unpack, overload
 
 from flowmr.api.early_start import load_api_for_files
 
 if TYPE_CHECKING:
     from flowmr.api.flow import Flow
+    from flowmr.api.reader_arguments import ParquetArguments
     from flowmr.io.files.paths import PathArgument
     from flowmr.io.files.storage_options import StorageArgument
 
 
+@overload
+def read_parquet(
+    paths: PathArgument, *, with_path: Literal[False] = ..., **options: Unpack[ParquetArguments]
+) -> Flow[dict[str, Any]]: ...
+@overload
+def read_parquet(
+    paths: PathArgument, *, with_path: Literal[True], **options: Unpack[ParquetArguments]
+) -> Flow[tuple[str, dict[str, Any]]]: ...
+@overload
+def read_parquet(
+    paths: PathArgument, *, with_path: bool, **options: Unpack[ParquetArguments]
+) -> Flow[Any]: ...
 def read_parquet(
     paths: PathArgument,
     *,
     columns: Sequence[str] | None = None,
+    with_path: bool = False,
     storage_options: StorageArgument = None,
-) -> Flow[dict[str, Any]]:
+) -> Flow[Any]:
     """The rows of Parquet files as dicts, with the columns of `name=value` directories restored.
 
-    Only the columns that the flow uses are read, and a filter may skip whole row groups.
+    Only the columns that the flow uses are read, and a filter may skip whole row groups. With
+    `with_path`, each record is `(path, row)`.
 
     >>> import flowmr as fm
     >>> rows = fm.from_iterable([{"year": 2024, "city": "Oslo"}])
@@ -38,7 +53,8 @@ def read_parquet(
     from flowmr.formats.parquet.reader import ParquetSource
     from flowmr.io.files.paths import Paths
 
-    return Flow._read(ParquetSource(Paths.of(paths, storage_options), columns=columns))
+    files = Paths.of(paths, storage_options)
+    return Flow._read(ParquetSource(files, columns=columns, with_path=with_path))
 
 
 def from_arrow(data: Any) -> Flow[dict[str, Any]]:

@@ -34,7 +34,7 @@ from flowmr.operators.context import Context
 from flowmr.pushdown import Pushdown
 
 _FORMAT = "mapreduce.input.fileinputformat"
-_BYTES = TextInput(Encoding.of("latin-1"), with_path=False)
+_BYTES = TextInput(Encoding.of("latin-1"))
 _BLOCK_BYTES = 256 << 10
 # Below this, starting another process would cost more than it saves.
 _SMALLEST_SPLIT = 1 << 20

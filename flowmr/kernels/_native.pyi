@@ -331,6 +331,11 @@ def csv_columns(
     `date`, `time` and `datetime` are converted if every cell is plain. Any other column is text.
     """
 
+# formats/add_keys.c
+
+def add_missing_keys(records: Vector, defaults: dict[str, Any], /) -> Vector | None:
+    """The dicts, each with the `defaults` that it lacks. None if any row is something else."""
+
 # formats/json_items.c
 
 def last_json_end(

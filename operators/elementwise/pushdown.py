@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence, Set
 from typing import Any, NamedTuple
 
 from flowmr.compiler.compile import compile_function
+from flowmr.compiler.ir.pairs import as_function_of_second_item
 from flowmr.compiler.ir.tree import (
     Argument,
     Call,
@@ -61,7 +62,7 @@ def plan_pushdown(steps: Sequence[Step], options: Options, *, whole: bool) -> Pu
     if not options.native:
         return Pushdown()
     columns, optional = _find_columns(steps, whole)
-    return Pushdown(columns, _find_conditions(steps), optional)
+    return Pushdown(columns, _find_conditions(steps), optional, _plan_for_pairs(steps, whole))
 
 
 def starts_with_conditions(steps: Sequence[Step]) -> bool:
@@ -74,6 +75,12 @@ def starts_with_conditions(steps: Sequence[Step]) -> bool:
     return isinstance(compiled, CompiledFunction) and bool(_list_conditions(compiled.tree, {})[0])
 
 
+def _plan_for_pairs(steps: Sequence[Step], whole: bool) -> Pushdown | None:
+    columns, optional = _find_columns(steps, whole, are_pairs=True)
+    conditions = _find_conditions(steps, are_pairs=True)
+    return None if columns is None and not conditions else Pushdown(columns, conditions, optional)
+
+
 def _compile_step(step: Step) -> NativeFunction | None:
     """The step's function, if it compiles and nothing else reads the records."""
     if not isinstance(step, Map | FlatMap | Filter) or isinstance(step.on_error, DeadLetter):
@@ -82,27 +89,34 @@ def _compile_step(step: Step) -> NativeFunction | None:
     return None if isinstance(compiled, NotCompilable) else compiled
 
 
-def _find_columns(steps: Sequence[Step], whole: bool) -> tuple[_ColumnNames, frozenset[str]]:
+def _find_columns(
+    steps: Sequence[Step], whole: bool, are_pairs: bool = False
+) -> tuple[_ColumnNames, frozenset[str]]:
     """The columns that `steps` need, and those of them that may be None where they are missing."""
     needed: set[str] = set()
     required: set[str] = set()
     for step in steps:
         function = _compile_step(step)
-        use = _find_use(function, step) if function else None
+        use = _find_use(function, step, are_pairs) if function else None
         if use is None:
             return None, frozenset()
         needed |= use.columns
         required |= use.required
         if not use.passes_on:
             break
+        # A map that passes anything on has taken the second item out of its pair.
+        are_pairs = are_pairs and isinstance(step, Filter)
     else:
         if whole:
             return None, frozenset()
     return frozenset(needed), frozenset(needed - required)
 
 
-def _find_use(function: NativeFunction, step: Step) -> _RecordUse | None:
+def _find_use(function: NativeFunction, step: Step, are_pairs: bool) -> _RecordUse | None:
     """How a step uses its record, or None if it may need all of it."""
+    if are_pairs:
+        tree = function.tree and as_function_of_second_item(function.tree)
+        return tree and _find_use_in_tree(tree, step)
     # Asking for `columns` imports the machine, which a job of trees alone must not pay for.
     if function.tree is not None:
         return _find_use_in_tree(function.tree, step)
@@ -151,11 +165,14 @@ def _find_required_columns(tree: Expression) -> Iterator[str]:
                 yield from keys
 
 
-def _find_conditions(steps: Sequence[Step]) -> tuple[Condition, ...]:
+def _find_conditions(steps: Sequence[Step], are_pairs: bool = False) -> tuple[Condition, ...]:
     function = _compile_step(steps[0]) if steps and isinstance(steps[0], Filter) else None
-    if function is None or function.tree is None:
+    tree = function and function.tree
+    if tree and are_pairs:
+        tree = as_function_of_second_item(tree)
+    if tree is None:
         return ()
-    conditions = [*_list_conditions(function.tree, {}), None]
+    conditions = [*_list_conditions(tree, {}), None]
     return tuple(filter(None, conditions[: conditions.index(None)]))
 
 

@@ -31,6 +31,10 @@ shares = assert_type(counts.map_values(lambda n: n / 100), fm.Flow[tuple[str, fl
 
 assert_type(fm.read_text("books/", with_path=True), fm.Flow[tuple[str, str]])
 assert_type(fm.read_csv("a.csv"), fm.Flow[dict[str, Any]])
+assert_type(fm.read_csv("a.csv", with_path=True, quote=None), fm.Flow[tuple[str, dict[str, Any]]])
+assert_type(fm.read_parquet("a/", with_path=True), fm.Flow[tuple[str, dict[str, Any]]])
+assert_type(fm.read_json("a/", with_path=True, partitions=True), fm.Flow[tuple[str, Any]])
+assert_type(fm.follow("a.log", with_path=True), fm.Flow[tuple[str, str]])
 assert_type(fm.read_files("pictures/").values(), fm.Flow[bytes])
 assert_type(fm.from_iterable(letters("a")), fm.Flow[str])
 assert_type(words.map(fetch), fm.Flow[bytes])

@@ -14,6 +14,7 @@ from flowmr.compiler.native_function import NativeFunction, compile_native
 from flowmr.compiler.result import order_with
 from flowmr.errors import ConfigError, format_error
 from flowmr.formats.csv.iso_dates import advise_on_spelling, find_iso_class, make_iso_parser
+from flowmr.io.lines.bad_records import BadRecord
 from flowmr.kernels._native import Vector
 from flowmr.operators.calls.function import Function, Label
 from flowmr.operators.calls.speculation import guard_calls
@@ -91,6 +92,12 @@ class Converter:
         if not cell or (self._numeric and cell.isspace()):
             return None
         return self._call(self._normalize_number(cell) if self._is_localized else cell)
+
+    def convert_or_refuse(self, cell: str) -> Any:
+        try:
+            return self(cell)
+        except Exception as error:
+            raise BadRecord(self.explain_error(cell, error)) from error
 
     def convert_column(self, cells: Vector) -> Records:
         """The value of each cell. It raises what the callable does."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache
 from itertools import repeat
 from typing import Any
@@ -15,7 +15,8 @@ from flowmr.formats.csv.header import Header
 from flowmr.io.columns import to_dicts
 from flowmr.io.files.charset import Encoding
 from flowmr.io.lines.bad_records import BadRecord, BadRecordPolicy
-from flowmr.io.lines.segments import LineParser, TextSegment
+from flowmr.io.lines.rows import RowParser
+from flowmr.io.lines.segments import TextSegment
 from flowmr.kernels._native import Vector, csv_columns
 from flowmr.operators.context import Context
 from flowmr.pushdown import Pushdown
@@ -28,7 +29,7 @@ _NON_NATIVE_SEGMENT = 128 << 10
 
 
 @struct()
-class CsvParser(LineParser):
+class CsvParser(RowParser):
     header: Header
     encoding: Encoding
     types: ColumnTypes
@@ -42,6 +43,7 @@ class CsvParser(LineParser):
     def __post_init__(self) -> None:
         dialect = self.header.dialect
         self.newline, self.first_line = self.header.newline, self.header.first_line
+        self.columns = self.header.names
         encode = self.encoding.encode
         self.special_bytes = (
             encode(dialect.delimiter),
@@ -49,8 +51,14 @@ class CsvParser(LineParser):
             encode(dialect.comment or ""),
         )
 
+    def find_converter(self, name: str, context: Context) -> Callable[[str], Any] | None:
+        converter = self.types.load_converters(context).get(name)
+        return converter and converter.convert_or_refuse
+
     def parse(self, segment: TextSegment, context: Context, pushdown: Pushdown) -> Iterator[Batch]:
-        converters = self.types.load_converters(context)
+        # The others are for partition columns.
+        loaded = self.types.load_converters(context)
+        converters = {name: loaded[name] for name in loaded if name in self.header.names}
         if (records := self._parse_columns(segment, converters, context, pushdown)) is not None:
             yield from self._make_batch(records, segment)
             return
@@ -154,10 +162,7 @@ class CsvParser(LineParser):
             raise BadRecord(row.error_message or self._explain_width(len(cells)))
         record: dict[str, Any] = dict(zip(names, cells, strict=False))
         for name, convert in converters.items():
-            try:
-                record[name] = convert(record[name])
-            except Exception as error:
-                raise BadRecord(convert.explain_error(record[name], error)) from error
+            record[name] = convert.convert_or_refuse(record[name])
         return record
 
     def _explain_width(self, count: int) -> str:

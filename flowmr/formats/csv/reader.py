@@ -35,6 +35,8 @@ class CsvSource(LineSource):
         thousands: str | None = None,
         encoding: str = "utf-8-sig",
         on_error: OnError = "raise",
+        with_path: bool = False,
+        partitions: bool = False,
     ) -> None:
         self.on_error = on_error
         _check_dialect(delimiter, quote, comment)
@@ -48,7 +50,13 @@ class CsvSource(LineSource):
         super().__init__(
             "read_csv",
             paths,
-            CsvInput(options.encoding, options, bound, BadRecordPolicy.of("read_csv", on_error)),
+            CsvInput(
+                options.encoding,
+                options,
+                bound,
+                BadRecordPolicy.of("read_csv", on_error),
+                partitions,
+            ),
             types={column: _CallableName(function) for column, function in types.items()}
             if types
             else None,
@@ -61,6 +69,8 @@ class CsvSource(LineSource):
             thousands=thousands,
             encoding=encoding,
             on_error=on_error,
+            with_path=with_path,
+            partitions=partitions,
         )
 
     def is_small(self, max_bytes: int) -> bool:
@@ -73,10 +83,15 @@ class CsvInput(LineFormat):
     options: CsvOptions
     types: ColumnTypes
     bad_records: BadRecordPolicy
+    partitions: bool
 
     def read_header(self, stream: ByteStream) -> LineParser:
         header = self.options.read_header(stream)
         names = frozenset(header.names)
+        if names and self.partitions:
+            from flowmr.io.files.hive import parse_partition_path
+
+            names = names.union(parse_partition_path(stream.file.name))
         for column in self.types.columns:
             if names and column not in names:
                 raise InputError(

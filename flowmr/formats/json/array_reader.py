@@ -20,6 +20,7 @@ from flowmr.formats.json.faults import explain_document, explain_item
 from flowmr.formats.json.layout import SPACES, skip_spaces
 from flowmr.formats.json.values import (
     PYTHON_SEGMENT,
+    JsonParser,
     parse_all,
     parse_natively,
     parse_value,
@@ -45,11 +46,25 @@ class JsonArraySource(LineSource):
     prunes_columns = True
 
     def __init__(
-        self, paths: PathArgument, *, encoding: str = "utf-8-sig", on_error: OnError = "raise"
+        self,
+        paths: PathArgument,
+        *,
+        encoding: str = "utf-8-sig",
+        on_error: OnError = "raise",
+        with_path: bool = False,
+        partitions: bool = False,
     ) -> None:
         self.on_error = on_error
         items = JsonArrayInput(Encoding.of(encoding), BadRecordPolicy.of("read_json", on_error))
-        super().__init__("read_json", paths, items, encoding=encoding, on_error=on_error)
+        super().__init__(
+            "read_json",
+            paths,
+            items,
+            encoding=encoding,
+            on_error=on_error,
+            with_path=with_path,
+            partitions=partitions,
+        )
 
 
 @struct()
@@ -72,7 +87,7 @@ class JsonArrayInput(LineFormat):
 
 
 @struct()
-class _DocumentParser(LineParser):
+class _DocumentParser(JsonParser):
     """A file that is one record. A second value begins a segment, so it is soon refused."""
 
     encoding: Encoding

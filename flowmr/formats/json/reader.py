@@ -13,6 +13,7 @@ from flowmr.errors import InputError
 from flowmr.formats.json.layout import find_multiline_value
 from flowmr.formats.json.values import (
     PYTHON_SEGMENT,
+    JsonParser,
     parse_all,
     parse_natively,
     parse_value,
@@ -36,15 +37,29 @@ class JsonSource(LineSource):
     prunes_columns = True
 
     def __init__(
-        self, paths: PathArgument, *, encoding: str = "utf-8-sig", on_error: OnError = "raise"
+        self,
+        paths: PathArgument,
+        *,
+        encoding: str = "utf-8-sig",
+        on_error: OnError = "raise",
+        with_path: bool = False,
+        partitions: bool = False,
     ) -> None:
         self.on_error = on_error
         lines = JsonInput(Encoding.of(encoding), BadRecordPolicy.of("read_jsonl", on_error))
-        super().__init__("read_jsonl", paths, lines, encoding=encoding, on_error=on_error)
+        super().__init__(
+            "read_jsonl",
+            paths,
+            lines,
+            encoding=encoding,
+            on_error=on_error,
+            with_path=with_path,
+            partitions=partitions,
+        )
 
 
 @struct()
-class JsonInput(LineFormat, LineParser):
+class JsonInput(LineFormat, JsonParser):
     encoding: Encoding
     bad_records: BadRecordPolicy
 

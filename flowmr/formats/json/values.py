@@ -17,7 +17,8 @@ from flowmr.errors import InputError
 from flowmr.io.files.byte_stream import ByteStream
 from flowmr.io.files.charset import Encoding
 from flowmr.io.lines.bad_records import BadRecord
-from flowmr.io.lines.segments import BOM
+from flowmr.io.lines.rows import RowParser
+from flowmr.io.lines.segments import BOM, TextSegment
 from flowmr.kernels._native import Vector, parse_json_lines
 from flowmr.pushdown import Pushdown
 
@@ -30,6 +31,15 @@ _ZEROED = bytes.maketrans(b"123456789", b"0" * 9)
 _STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
 _DEPTH_CHANGES = {ord("["): 1, ord("{"): 1, ord("]"): -1, ord("}"): -1}
+
+
+class JsonParser(RowParser):
+    def may_have_key(self, name: str, segment: TextSegment) -> bool:
+        """False only if no string in the text is `name`, however it is escaped."""
+        if not re.fullmatch(r"[\w .-]+", name, re.ASCII) or f'"{name}"'.encode() in segment.data:
+            return True
+        escapes = rb"\\u00(?i:%b)" % name.encode().hex("|").encode()
+        return b"\\" in segment.data and re.search(escapes, segment.data) is not None
 
 
 def skip_byte_order_mark(stream: ByteStream, encoding: Encoding) -> None:

@@ -13,7 +13,7 @@ from flowmr.errors import FlowError, InputError
 from flowmr.formats.parquet.footer import Footer, RowGroup
 from flowmr.formats.parquet.pages import CannotDecode, PageDecoder
 from flowmr.formats.parquet.partition_columns import restore_columns
-from flowmr.formats.parquet.statistics import Bounds, can_skip_group
+from flowmr.io.bounds import Bounds, can_skip_group
 from flowmr.io.columns import to_dicts
 from flowmr.io.files.compression import detect_compression
 from flowmr.io.files.filesystems import translate_read_errors
@@ -144,8 +144,7 @@ class ParquetFile(ExitStack):
 
     def _find_bounds(self, group: RowGroup, name: str) -> Bounds | None:
         if name in self._partitions:
-            value = self._partitions[name]
-            return Bounds(value, value, has_nulls=value is None)
+            return Bounds.of_constant(self._partitions[name])
         return self.footer.find_bounds(group, name)
 
 

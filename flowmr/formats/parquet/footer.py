@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 from flowmr.formats.parquet.arrow_schema import LOGICAL_TYPES, find_plain_fields, find_zone_names
 from flowmr.formats.parquet.logical_bounds import Decoder, choose_decoder
 from flowmr.formats.parquet.logical_layouts import choose_layout, load_zone
-from flowmr.formats.parquet.statistics import Bounds
+from flowmr.io.bounds import Bounds
 from flowmr.kernels._native import read_thrift
 
 ThriftStruct = dict[int, Any]

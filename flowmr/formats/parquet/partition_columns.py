@@ -9,11 +9,10 @@ from __future__ import annotations
 import datetime
 import decimal
 import json
-import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from flowmr.io.files.hive import parse_partition_path
+from flowmr.io.files.hive import infer_value, parse_partition_path
 
 _METADATA_KEY = b"flowmr.partitions"
 # The parser for each Arrow type, by the start of the type's name.
@@ -27,7 +26,6 @@ _PARSERS: dict[str, Callable[[str], Any]] = {
     "timestamp": datetime.datetime.fromisoformat,
     "decimal": decimal.Decimal,
 }
-_PLAIN_INT = re.compile(r"0|-?[1-9][0-9]{0,17}")
 
 
 def make_partition_metadata(schema: Any, partition_by: Sequence[str]) -> dict[bytes, str]:
@@ -38,14 +36,6 @@ def make_partition_metadata(schema: Any, partition_by: Sequence[str]) -> dict[by
         if field.name in partition_by
     }
     return {_METADATA_KEY: json.dumps(written)} if written else {}
-
-
-def find_text_partitions(paths: Sequence[str]) -> frozenset[str]:
-    """The partition columns that are not plain integers in all these paths."""
-    pairs = {pair for path in paths for pair in parse_partition_path(path).items()}
-    return frozenset(
-        name for name, text in pairs if text is not None and not _PLAIN_INT.fullmatch(text)
-    )
 
 
 def restore_columns(
@@ -61,13 +51,10 @@ def restore_columns(
     names += (name for name in in_path if name not in written)
     values = {}
     for name, text in in_path.items():
-        kind = (
-            written[name]["type"]
-            if name in written
-            else "string"
-            if name in text_partitions
-            else "int"
-        )
+        if text is None or name not in written:
+            values[name] = infer_value(name, text, text_partitions)
+            continue
+        kind = written[name]["type"]
         parse = next((parse for start, parse in _PARSERS.items() if kind.startswith(start)), str)
-        values[name] = None if text is None else parse(text)
+        values[name] = parse(text)
     return names, values

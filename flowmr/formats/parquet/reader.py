@@ -13,14 +13,15 @@ from typing import Any
 from flowmr.batch import Batch
 from flowmr.config.options import Options
 from flowmr.errors import ConfigError, FlowError
-from flowmr.formats.parquet.partition_columns import find_text_partitions
 from flowmr.io.columns import parse_column_names
 from flowmr.io.files.filesystems import is_url, translate_read_errors
+from flowmr.io.files.hive import find_text_partitions
 from flowmr.io.files.input_file import InputFile
 from flowmr.io.files.paths import PathArgument
 from flowmr.io.files.source import MAX_FILES_PER_SPLIT, FileSource
 from flowmr.io.protocols import Cursor, DirectTable, Split
 from flowmr.io.splits import combine_splits
+from flowmr.io.with_path import pair_with_path
 from flowmr.operators.context import Context
 from flowmr.pushdown import Pushdown
 from flowmr.structs import struct
@@ -39,9 +40,11 @@ _EXPANSION = 4
 class ParquetSource(FileSource):
     skips_rows = True
 
-    def __init__(self, paths: PathArgument, *, columns: Iterable[str] | None = None) -> None:
+    def __init__(
+        self, paths: PathArgument, *, columns: Iterable[str] | None = None, with_path: bool = False
+    ) -> None:
         self.columns = None if columns is None else parse_column_names(columns, "columns")
-        super().__init__("read_parquet", paths, columns=self.columns)
+        super().__init__("read_parquet", paths, columns=self.columns, with_path=with_path)
         if not self.rewinds:
             raise ConfigError(
                 f"{self.describe()}: Parquet is read from its end, so it cannot come from a pipe. "
@@ -55,7 +58,7 @@ class ParquetSource(FileSource):
     def explain(self, options: Options, pushdown: Pushdown) -> str:
         from flowmr.formats.parquet.file import ParquetFile
 
-        notes = []
+        notes, pushdown = [], self.narrow(pushdown)
         if pushdown.columns is not None:
             notes.append(f"building columns: {', '.join(sorted(pushdown.columns)) or 'none'}")
         if pushdown.conditions:
@@ -76,7 +79,7 @@ class ParquetSource(FileSource):
     def as_sql_table(self) -> DirectTable | None:
         from flowmr.formats.parquet.sql_table import ParquetTable
 
-        return ParquetTable.of(self.paths.expand(), self.columns)
+        return None if self.with_path else ParquetTable.of(self.paths.expand(), self.columns)
 
     def estimate(self) -> int | None:
         return _EXPANSION * sum(file.size for file in self.paths.expand())
@@ -87,14 +90,16 @@ class ParquetSource(FileSource):
         if any(map(is_url, self.paths.patterns)):
             return False
         try:
-            return decodes_at_most(max_bytes, self.paths.expand(), self.columns, pushdown)
+            return decodes_at_most(
+                max_bytes, self.paths.expand(), self.columns, self.narrow(pushdown)
+            )
         except FlowError:  # The run will report it.
             return False
 
     def _choose_settings(self, files: list[InputFile]) -> ReadSettings:
         small = sum(file.size for file in files) <= SMALL_INPUT
         return ReadSettings(
-            self.columns, find_text_partitions([file.name for file in files]), small
+            self.columns, find_text_partitions([file.name for file in files]), small, self.with_path
         )
 
 
@@ -107,6 +112,7 @@ class ReadSettings:
     text_partitions: frozenset[str]
     # A split may begin and end inside a row group.
     cuts_groups: bool
+    with_path: bool
 
 
 class ParquetCursor(Cursor):
@@ -165,6 +171,11 @@ class ParquetSplit(Split):
         return f"{self.file.name}, the rows at bytes {self.start:,} to {self.stop:,}"
 
     def batches(self, context: Context, pushdown: Pushdown) -> Iterator[Batch]:
+        if self.settings.with_path:
+            return pair_with_path(self.file.name, self._read(context, pushdown.of_second_item()))
+        return self._read(context, pushdown)
+
+    def _read(self, context: Context, pushdown: Pushdown) -> Iterator[Batch]:
         from flowmr.formats.parquet.file import ParquetFile
 
         # A large footer is parsed once for all of a worker's splits of that file.

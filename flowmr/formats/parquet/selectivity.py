@@ -8,7 +8,7 @@ from math import inf
 
 from flowmr.formats.parquet.file import ParquetFile
 from flowmr.formats.parquet.footer import Footer, RowGroup
-from flowmr.formats.parquet.partition_columns import find_text_partitions
+from flowmr.io.files.hive import find_text_partitions
 from flowmr.io.files.input_file import InputFile
 from flowmr.pushdown import Pushdown
 

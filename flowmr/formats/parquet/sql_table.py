@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 
 from flowmr.errors import OutputError
 from flowmr.formats.arrow.convert import pa, to_record_batch
-from flowmr.formats.parquet.partition_columns import find_text_partitions, restore_columns
+from flowmr.formats.parquet.partition_columns import restore_columns
 from flowmr.formats.parquet.pyarrow_fallback import pq
 from flowmr.formats.parquet.sql_types import ALL_NULL, CannotScan, check_names, find_conversions
 from flowmr.io.database.quoting import quote_list, quote_name
+from flowmr.io.files.hive import find_text_partitions
 from flowmr.io.files.input_file import InputFile
 from flowmr.io.protocols import DirectTable
 

@@ -11,7 +11,7 @@ from flowmr.io.files.charset import Encoding
 from flowmr.io.files.paths import PathArgument
 from flowmr.io.lines.segments import BOM, LineFormat, LineParser, TextSegment
 from flowmr.io.lines.source import LineSource
-from flowmr.kernels._native import Vector, split_lines
+from flowmr.kernels._native import split_lines
 from flowmr.operators.context import Context
 from flowmr.pushdown import Pushdown
 from flowmr.structs import struct
@@ -26,7 +26,7 @@ class TextSource(LineSource):
         errors: str = "strict",
         with_path: bool = False,
     ) -> None:
-        text = _CompleteTextInput(Encoding.of(encoding, errors), with_path)
+        text = _CompleteTextInput(Encoding.of(encoding, errors))
         super().__init__(
             "read_text", paths, text, encoding=encoding, errors=errors, with_path=with_path
         )
@@ -35,7 +35,6 @@ class TextSource(LineSource):
 @struct()
 class TextInput(LineFormat, LineParser):
     encoding: Encoding
-    with_path: bool = False
 
     def read_header(self, stream: ByteStream) -> LineParser:
         if self.encoding.name == "utf-8-sig":
@@ -62,8 +61,7 @@ class TextInput(LineFormat, LineParser):
 
     def _make_batch(self, segment: TextSegment, lines: Records) -> Batch:
         path, first_line = segment.path, segment.first_line
-        records = _add_path(path, lines) if self.with_path else lines
-        return Batch(records, lambda row: Location(path, first_line() + row))
+        return Batch(lines, lambda row: Location(path, first_line() + row))
 
 
 class _CompleteTextInput(TextInput):
@@ -87,11 +85,3 @@ def split_text(text: str) -> list[str]:
     if not lines[-1]:
         lines.pop()
     return lines
-
-
-def _add_path(path: str, lines: Records) -> Records:
-    if isinstance(lines, Vector):
-        if paths := Vector.constant(path, len(lines)):
-            return Vector.tuple_of([paths, lines])
-        lines = lines.to_list()
-    return [(path, line) for line in lines]

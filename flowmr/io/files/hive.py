@@ -12,6 +12,7 @@ from flowmr.errors import OutputError
 NULL = "__HIVE_DEFAULT_PARTITION__"
 _UNSAFE = re.compile(r"""[\x00-\x1f\x7f"#%'*/:=?\\\[\]^{}<>|]""")
 _MAX_NAME_BYTES = 255
+_PLAIN_INT = re.compile(r"0|-?[1-9][0-9]{0,17}")
 
 
 def format_partition_path(names: Sequence[str], values: Sequence[object]) -> str:
@@ -27,6 +28,19 @@ def parse_partition_path(path: str) -> dict[str, str | None]:
     directories = list(takewhile(lambda directory: "=" in directory[1:], inner_first))
     pairs = (directory.split("=", 1) for directory in reversed(directories))
     return {unquote(name): None if value == NULL else unquote(value) for name, value in pairs}
+
+
+def find_text_partitions(paths: Sequence[str]) -> frozenset[str]:
+    """The partition columns that are not plain integers in all these paths."""
+    pairs = {pair for path in paths for pair in parse_partition_path(path).items()}
+    return frozenset(
+        name for name, text in pairs if text is not None and not _PLAIN_INT.fullmatch(text)
+    )
+
+
+def infer_value(name: str, text: str | None, text_partitions: frozenset[str]) -> int | str | None:
+    """The value of a partition column whose type is not known."""
+    return text if text is None or name in text_partitions else int(text)
 
 
 def _format_directory(name: str, value: object) -> str:

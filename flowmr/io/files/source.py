@@ -24,6 +24,7 @@ class FileSource(Source):
         self.paths = Paths.of(paths)
         self.live = self.paths.has_pipe()
         self.rewinds = not self.live
+        self.with_path = bool(arguments.get("with_path"))
         given = drop_defaults(type(self).__init__, arguments)
         self._fingerprint = format_call(verb, self.paths.fingerprint(), **given)
         self._used_pipes: set[str] = set()
@@ -31,7 +32,12 @@ class FileSource(Source):
     def fingerprint(self) -> str:
         return self._fingerprint
 
+    def narrow(self, pushdown: Pushdown) -> Pushdown:
+        """What the flow needs of the records as the files hold them."""
+        return pushdown.of_second_item() if self.with_path else pushdown
+
     def explain(self, options: Options, pushdown: Pushdown) -> str:
+        pushdown = self.narrow(pushdown)
         if not (self.prunes_columns and options.native) or pushdown.columns is None:
             return self.describe()
         return (

@@ -50,9 +50,12 @@ class FollowSource(FileSource):
         start: str = "beginning",
         encoding: str = "utf-8-sig",
         errors: str = "strict",
+        with_path: bool = False,
     ) -> None:
         # `idle_timeout` is not in the fingerprint, so a run may resume with another one.
-        super().__init__("follow", paths, start=start, encoding=encoding, errors=errors)
+        super().__init__(
+            "follow", paths, start=start, encoding=encoding, errors=errors, with_path=with_path
+        )
         self.parser = make_parser(Encoding.of(encoding, errors))
         self.start, self.idle_timeout = start, idle_timeout
         if start not in ("beginning", "end"):
@@ -181,7 +184,11 @@ class _FollowCursor(Cursor):
             return None
         name = tail.path.removeprefix(os.path.join(source.paths.directory, ""))
         return AppendedSplit(
-            InputFile(tail.path, name, version=tail.version), source.parser, start, data
+            InputFile(tail.path, name, version=tail.version),
+            source.parser,
+            start,
+            data,
+            source.with_path,
         )
 
     def _end(self) -> Split | None:

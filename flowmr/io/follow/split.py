@@ -14,6 +14,7 @@ from flowmr.io.files.input_file import InputFile
 from flowmr.io.lines.segments import BOM, LineParser, SegmentReader, TextSegment
 from flowmr.io.lines.splits import LineNumbers
 from flowmr.io.protocols import Split
+from flowmr.io.with_path import pair_with_path
 from flowmr.operators.context import Context
 from flowmr.pushdown import Pushdown
 
@@ -30,6 +31,7 @@ class AppendedSplit(Split):
     parser: LineParser
     start: int
     content: bytes
+    with_path: bool = False
 
     def __post_init__(self) -> None:
         self.size = len(self.content)
@@ -41,6 +43,11 @@ class AppendedSplit(Split):
         return self.file.name
 
     def batches(self, context: Context, pushdown: Pushdown) -> Iterator[Batch]:
+        if self.with_path:
+            return pair_with_path(self.file.name, self._read(context, pushdown.of_second_item()))
+        return self._read(context, pushdown)
+
+    def _read(self, context: Context, pushdown: Pushdown) -> Iterator[Batch]:
         above = cache(partial(self._count_lines_above, context))
 
         def locate(line: int | None) -> Location:

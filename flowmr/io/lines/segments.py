@@ -9,9 +9,9 @@ from __future__ import annotations
 import codecs
 import io
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache, cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from flowmr.batch import Batch
 from flowmr.errors import InputError
@@ -22,6 +22,9 @@ from flowmr.kernels._native import Buffer, last_record_end, unambiguous_record_e
 from flowmr.operators.context import Context
 from flowmr.pushdown import Pushdown
 from flowmr.structs import struct
+
+if TYPE_CHECKING:
+    from flowmr.io.lines.path_fields import PathFields
 
 MAX_RECORD = 128 << 20
 BOM = codecs.BOM_UTF8
@@ -77,6 +80,8 @@ class LineParser(ABC):
     special_bytes = b"", b"", b""
     # Advice for the error about a record that is longer than `MAX_RECORD`.
     too_long_advice = "Check that this is a text file, whose lines end in LF or CRLF."
+    # Set if the records are to take something from the file's path.
+    path_fields: PathFields | None = None
 
     @property
     def every_line_is_a_record(self) -> bool:
@@ -102,6 +107,12 @@ class LineParser(ABC):
     @abstractmethod
     def parse(self, segment: TextSegment, context: Context, pushdown: Pushdown) -> Iterator[Batch]:
         """The records of a segment. At a bad one, give those before it, then raise InputError."""
+
+    def parse_all(
+        self, segments: Iterable[TextSegment], context: Context, pushdown: Pushdown
+    ) -> Iterator[Batch]:
+        for segment in segments:
+            yield from self.parse(segment, context, pushdown)
 
     def too_long_error(self, path: str, line: int) -> InputError:
         limit = f"{MAX_RECORD >> 20} MB"
@@ -135,6 +146,7 @@ class SegmentReader:
     ) -> None:
         """`line_at` gives an offset's line. Without it, lines are counted, from `line`."""
         self.offset = stream.offset
+        self.path = stream.file.name
         self._stream = stream
         self.parser = parser
         self._line_at = line_at
@@ -146,7 +158,7 @@ class SegmentReader:
 
     def take(self, size: int) -> TextSegment | None:
         """Up to `size` bytes, or more if one record needs it. None at the end."""
-        path, first_line = self._stream.file.name, self._number_next_line()
+        path, first_line = self.path, self._number_next_line()
         text: bytes | memoryview = self._unfinished
         memory, filled, end = Buffer(0), len(text), 0
         while not end:

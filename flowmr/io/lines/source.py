@@ -37,17 +37,27 @@ class LineSource(FileSource):
         self, verb: str, paths: PathArgument, format: LineFormat, **arguments: object
     ) -> None:
         super().__init__(verb, paths, **arguments)
-        self.format = format
+        self._format, self._partitions = format, bool(arguments.get("partitions"))
 
     def open(self, options: Options) -> Cursor:
         return LineCursor(self, options)
+
+    def choose_format(self, files: list[InputFile]) -> LineFormat:
+        """The types of partition columns depend on all the files."""
+        if not (self.with_path or self._partitions):
+            return self._format
+        from flowmr.io.files.hive import find_text_partitions
+        from flowmr.io.lines.path_fields import PathFields
+
+        in_text = find_text_partitions([file.name for file in files]) if self._partitions else None
+        return PathFields(self._format, self.with_path, in_text)
 
 
 class LineCursor(Cursor):
     def __init__(self, source: LineSource, options: Options) -> None:
         self._source = source
         self._files = files = source.paths.expand()
-        self._format = format = source.format
+        self._format = format = source.choose_format(files)
         self._index = self._offset = 0
         self._splitter: RangeSplitter | StreamSplitter | None = None
         self._taking = threading.Lock()

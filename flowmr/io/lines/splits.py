@@ -17,7 +17,7 @@ from flowmr.io.files.byte_stream import (
 )
 from flowmr.io.files.filesystems import translate_read_errors
 from flowmr.io.files.input_file import InputFile
-from flowmr.io.lines.segments import LineFormat, LineParser, SegmentReader
+from flowmr.io.lines.segments import LineFormat, LineParser, SegmentReader, TextSegment
 from flowmr.io.protocols import Split
 from flowmr.operators.context import Context
 from flowmr.pushdown import Pushdown
@@ -151,8 +151,15 @@ async def fetch(file: InputFile, start: int, stop: int) -> bytes:
 def _parse(
     segments: SegmentReader, expected: int, context: Context, pushdown: Pushdown
 ) -> Iterator[Batch]:
+    parser, found = segments.parser, _take_segments(segments, expected)
+    if parser.path_fields:
+        return parser.path_fields.parse(parser, segments.path, found, context, pushdown)
+    return parser.parse_all(found, context, pushdown)
+
+
+def _take_segments(segments: SegmentReader, expected: int) -> Iterator[TextSegment]:
     # A vector keeps its whole segment in memory, so a small input starts with a small segment.
     size = min(expected + 1, segments.parser.segment_size)
     while segment := segments.take(size):
-        yield from segments.parser.parse(segment, context, pushdown)
+        yield segment
         size = min(max(size, 2 * segment.size), segments.parser.segment_size)

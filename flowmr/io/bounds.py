@@ -18,6 +18,10 @@ class Bounds(NamedTuple):
     greatest: Any
     has_nulls: bool
 
+    @classmethod
+    def of_constant(cls, value: Any) -> "Bounds":
+        return cls(value, value, has_nulls=value is None)
+
 
 def can_skip_group(
     conditions: Iterable[Condition], find_bounds: Callable[[str], Bounds | None]
