@@ -55,7 +55,7 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="flowmr sql",
         usage="flowmr sql QUERY --table NAME=PATH... [--output PATH] [options]",
-        description="Run a DuckDB query over CSV, JSON Lines and Parquet files. "
+        description="Run a DuckDB query over CSV, JSON and Parquet files. "
         "The rows are shown as a table on a terminal, and as CSV in a pipe.",
     )
     add, formats = parser.add_argument, [each.name for each in FORMATS]
@@ -64,7 +64,8 @@ def _parser() -> argparse.ArgumentParser:
     add("--table", metavar="NAME=PATH", nargs="+", action="extend", default=[], help=help_text)
     add("--output", metavar="PATH", default=STDIN, help="a file, or a directory that ends in /")
     add("--format", choices=(*formats, "table"), help="of the output (default: by its suffix)")
-    add("--input-format", choices=formats, help="of the tables whose suffix does not say")
+    inputs = [name for each in FORMATS for name in (each.name, *each.other_input_names)]
+    add("--input-format", choices=inputs, help="of the tables whose suffix does not say")
 
     add = parser.add_argument_group("reading CSV, as in read_csv").add_argument
     help_text = "keep a column as text, even if its cells are numbers or dates"
@@ -75,7 +76,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--comment", metavar="TEXT", help="what a line to pass over begins with")
     add("--decimal", metavar="MARK", default=".", help="the mark before a number's fraction")
     add("--thousands", metavar="MARK", help="the mark between a number's groups of digits")
-    add("--encoding", metavar="NAME", default="utf-8-sig", help="of JSON Lines too")
+    add("--encoding", metavar="NAME", default="utf-8-sig", help="of JSON too")
     add_flags(parser)
     return parser
 

@@ -46,6 +46,8 @@ class FileFormat(ABC):
 
     # Its value for --format and --input-format.
     name: str
+    # More values for --input-format, for layouts that it reads but does not write.
+    other_input_names: tuple[str, ...] = ()
     # The first is the `extension` of its output.
     suffixes: tuple[str, ...]
     # Every cell is text, so `flowmr sql` infers types on the way in, and writes lists as JSON.

@@ -16,7 +16,7 @@ FORMATS: list[FileFormat] = [
 
 
 def find_format(name: str | None) -> FileFormat | None:
-    return next((each for each in FORMATS if each.name == name), None)
+    return next((each for each in FORMATS if name in (each.name, *each.other_input_names)), None)
 
 
 def detect_format(path: str) -> FileFormat | None:

@@ -34,3 +34,14 @@ def test_a_new_format_gets_the_line_numbers_of_its_errors():
     Path("a.ltsv").write_text("n:1\nn:2\nthree\n")
     with pytest.raises(fm.InputError, match=r"a\.ltsv, line 3: a field has no label"):
         sql.main(["FROM t", "--table", "t=a.ltsv"])
+
+
+def test_each_json_file_of_a_table_is_an_array_an_object_or_lines(capsys):
+    Path("t").mkdir()
+    texts = ['\n[{"n": 1},\n{"n": 2}]', '{"n": 3}\n{"n": 4}\n', '{\n  "n": 5\n}', "", '[{"n": 6}]']
+    for number, text in enumerate(texts):
+        Path(f"t/{number}.json").write_text(text)
+    Path("t/5.jsonl").write_text('{"n": 7}')
+    Path("t/6").write_text('[{"n": 8}]')
+    sql.main(["SELECT n FROM t ORDER BY n", "--table", "t=t", "--input-format", "json"])
+    assert capsys.readouterr().out.split() == list("n12345678")

@@ -6,12 +6,13 @@ from flowmr.io.protocols import Source
 
 class JsonFormat(FileFormat):
     name = "jsonl"
+    other_input_names = ("json",)
     suffixes = (".jsonl", ".ndjson", ".json")
 
     def make_source(self, paths: list[str], options: TextOptions) -> Source:
-        from flowmr.formats.json.reader import JsonSource
+        from flowmr.formats.json.table_reader import JsonTableSource
 
-        return JsonSource(paths, encoding=options["encoding"])
+        return JsonTableSource(paths, encoding=options["encoding"])
 
     def make_output(self, path: str) -> FileOutput:
         from flowmr.formats.json.writer import JsonOutput

@@ -33,31 +33,6 @@ from flowmr.pushdown import Pushdown
 from flowmr.structs import struct
 
 
-class JsonSource(LineSource):
-    prunes_columns = True
-
-    def __init__(
-        self,
-        paths: PathArgument,
-        *,
-        encoding: str = "utf-8-sig",
-        on_error: OnError = "raise",
-        with_path: bool = False,
-        partitions: bool = False,
-    ) -> None:
-        self.on_error = on_error
-        lines = JsonInput(Encoding.of(encoding), BadRecordPolicy.of("read_jsonl", on_error))
-        super().__init__(
-            "read_jsonl",
-            paths,
-            lines,
-            encoding=encoding,
-            on_error=on_error,
-            with_path=with_path,
-            partitions=partitions,
-        )
-
-
 @struct()
 class JsonInput(LineFormat, JsonParser):
     encoding: Encoding
@@ -133,6 +108,32 @@ class JsonInput(LineFormat, JsonParser):
                 f"{quote_near(error.doc, error.pos)}). JSON Lines has one whole value on each "
                 "line; for other JSON, use read_json."
             ) from None
+
+
+class JsonSource(LineSource):
+    prunes_columns = True
+    input_class = JsonInput
+
+    def __init__(
+        self,
+        paths: PathArgument,
+        *,
+        encoding: str = "utf-8-sig",
+        on_error: OnError = "raise",
+        with_path: bool = False,
+        partitions: bool = False,
+    ) -> None:
+        self.on_error = on_error
+        lines = self.input_class(Encoding.of(encoding), BadRecordPolicy.of("read_jsonl", on_error))
+        super().__init__(
+            "read_jsonl",
+            paths,
+            lines,
+            encoding=encoding,
+            on_error=on_error,
+            with_path=with_path,
+            partitions=partitions,
+        )
 
 
 def _make_batch(records: Records, segment: TextSegment, left_out: Iterable[int] = ()) -> Batch:

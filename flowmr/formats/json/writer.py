@@ -6,6 +6,7 @@ import dataclasses
 import datetime
 import enum
 import math
+import re
 import sys
 from collections.abc import Mapping
 from typing import Any
@@ -20,6 +21,7 @@ from flowmr.operators.records import objects, vectorise
 # orjson enforces this depth for lists and dicts, but overruns its buffer on deeper tuples.
 _JSON_DEPTH = 254
 _DATE_OR_TIME = (datetime.date, datetime.time)
+_SURROGATE = r"[\ud800-\udfff]"
 
 
 class JsonOutput(FileOutput):
@@ -42,7 +44,7 @@ def _list_fields(cls: type) -> tuple[str, ...] | None:
 
 
 def _format_objects(records: list[Any]) -> bytes:
-    """Checks what orjson gives, since it writes NaN as null, and refuses huge integers."""
+    """Checks what orjson gives, since it writes NaN as null, and refuses some text and ints."""
     import orjson
     from orjson import dumps, loads
 
@@ -73,8 +75,10 @@ def _format_date_or_time(value: object) -> str:
 
 def _to_plain(value: Any) -> Any:
     """`value` in the types that orjson writes exactly."""
-    if value is None or isinstance(value, str | bool):
+    if value is None or isinstance(value, bool):
         return value
+    if isinstance(value, str):
+        return _keep_verbatim(_quote_surrogates(value)) if _has_surrogate(value) else value
     if isinstance(value, _DATE_OR_TIME):
         return value.isoformat()
     if isinstance(value, enum.Enum):
@@ -89,7 +93,7 @@ def _to_plain(value: Any) -> Any:
         plain = {_format_key(key): _to_plain(item) for key, item in fields.items()}
         if len(plain) < len(fields):
             raise OutputError("two keys of a dict would have the same name in JSON")
-        return plain
+        return _keep_verbatim(_format_dict(plain)) if any(map(_has_surrogate, plain)) else plain
     if _is_instance(value, "decimal", "Decimal"):
         return _keep_verbatim(str(value)) if value.is_finite() else _refuse_number(value)
     if _is_instance(value, "uuid", "UUID"):
@@ -112,16 +116,42 @@ def _format_key(key: object) -> str:
     """A dict's key as text, as the `json` module would write it."""
     import orjson
 
-    plain = _to_plain(key)
-    if isinstance(plain, list | dict):
+    while isinstance(key, enum.Enum) and not isinstance(key, str):
+        key = key.value
+    plain = key if isinstance(key, str) else _to_plain(key)
+    if isinstance(plain, list) or get_fields(key) is not None:
         raise OutputError(f"JSON has no name for the key {key!r:.80}. Convert it to text first.")
     return str.__str__(plain) if isinstance(plain, str) else orjson.dumps(plain).decode().strip('"')
 
 
-def _keep_verbatim(number: str) -> object:
+def _has_surrogate(text: str) -> bool:
+    return not text.isascii() and re.search(_SURROGATE, text) is not None
+
+
+def _quote_surrogates(text: str) -> bytes:
+    """UTF-8 cannot spell a surrogate, so orjson refuses it, but JSON has an escape for one."""
+    import json
+
+    if re.search(r"[\ud800-\udbff][\udc00-\udfff]", text):
+        raise OutputError(
+            "it holds both halves of a surrogate pair, which would be read back as one character. "
+            'Join them first, by text.encode("utf-16", "surrogatepass").decode("utf-16").'
+        )
+    return json.dumps(text, ensure_ascii=False).encode(errors="backslashreplace")
+
+
+def _format_dict(plain: dict[str, Any]) -> bytes:
+    """For keys that orjson refuses."""
+    from orjson import dumps
+
+    entries = (_quote_surrogates(key) + b":" + dumps(item) for key, item in plain.items())
+    return b"{" + b",".join(entries) + b"}"
+
+
+def _keep_verbatim(text: str | bytes) -> object:
     import orjson
 
-    return orjson.Fragment(number)
+    return orjson.Fragment(text)
 
 
 def _refuse_number(value: object) -> None:

@@ -11,6 +11,7 @@ import numpy
 import pytest
 from support.sinks import jsonl_sink, written
 
+import flowmr as fm
 from flowmr.errors import OutputError
 
 pytestmark = pytest.mark.usefixtures("put")
@@ -60,6 +61,21 @@ def test_json_refuses_what_it_cannot_spell():
         numpy.array([NAN]),
         Decimal("NaN"),
     ]
-    for record in [*numbers, {NAN: 1}, {1}, b"a", {1: 0, "1": 0}, {(1,): 0}, "\ud800", loop]:
+    for record in [*numbers, {NAN: 1}, {1}, b"a", {1: 0, "1": 0}, {(1,): 0}, loop]:
         with pytest.raises(OutputError, match="JSON"):
             written(jsonl_sink, [1, record])
+
+
+@pytest.mark.parametrize("native", [True, False])
+def test_a_lone_surrogate_is_read_and_written_as_its_escape(put, native):
+    lines = [r'{"t":"cut \ud83d"}', r'{"\ud83d":{"é\udc80":[null,"\ude00\ud83d"]}}', r'"\\\udcff"']
+    with fm.options(engine="inline", native=native):
+        fm.read_jsonl(put("a.jsonl", "\n".join(lines))).write_jsonl("b.jsonl")
+        assert fm.read_text("b.jsonl").collect() == lines
+        fm.read_text(put("a.txt", b"caf\xe9"), errors="surrogateescape").write_jsonl("b.jsonl")
+        assert fm.read_jsonl("b.jsonl").collect() == ["caf\udce9"]
+
+
+def test_the_two_halves_of_a_character_are_not_written_as_that_character():
+    with pytest.raises(OutputError, match="both halves"):
+        written(jsonl_sink, ["\ud83d" + "\ude00"])
