@@ -17,18 +17,20 @@ import sys
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import cache, lru_cache, partial
+from functools import cache, partial
+from itertools import pairwise
 from pkgutil import resolve_name
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from flowmr import pickling
+from flowmr.pickling import sentinels
+from flowmr.pickling.origins import is_importable, is_library
 
 if TYPE_CHECKING:
     from flowmr.operators.calls.tables.originals import Original
     from flowmr.operators.calls.tables.table import Table
 
-_LRU_CACHE_TYPE: type = type(cache(len))
 _CONTAINERS = frozenset({dict, list, tuple, set, frozenset, Counter, defaultdict})
 # A container that is shorter than this takes about a millisecond to pickle and load.
 MIN_TABLE_LENGTH = 10_000
@@ -115,6 +117,8 @@ class _Freezer(pickling.Pickler):
         self._max_tables = max_tables
         self.has_copied_class = self.has_unpickling_hook = False
         self._types: set[type] = set()
+        # The ids of objects whose attributes the function sets. Those are copied, like any state.
+        self._assigned_to: set[int] = set()
         self.originals: list[Original] = []
         # By id, each container that has been met, and its table's number if it has one.
         self._containers: dict[int, tuple[object, int | None]] = {}
@@ -153,6 +157,17 @@ class _Freezer(pickling.Pickler):
         number = self._find_table(value) if type(value) in _CONTAINERS else None
         return _try_pickle(value) if number is None else _GlobalTable(number)
 
+    def _adopt_sentinels(self, function: FunctionType) -> None:
+        if is_library(function.__globals__.get("__name__")) or is_importable(function):
+            return
+        for name, value in list_variables(function):
+            if sentinels.may_be_sentinel(value):
+                if name in _find_assigned_to(function.__code__):
+                    self._assigned_to.add(id(value))
+                else:
+                    sentinels.adopt(value, function.__module__, name)
+                    self.expect_sentinels(type(value))
+
     def reducer_override(self, value: Any) -> Any:
         if type(value) not in self._types:
             self._types.add(type(value))
@@ -160,9 +175,12 @@ class _Freezer(pickling.Pickler):
         if isinstance(value, CodeType):
             # cloudpickle drops the file's name, which tracebacks, pdb and coverage need.
             return _rebuild_code, (*self.dispatch_table[CodeType](value), value.co_filename)
-        if isinstance(value, _LRU_CACHE_TYPE) and not _is_importable(value):
-            parameters = value.cache_parameters()  # type: ignore[attr-defined]
-            return _rebuild_lru_cache, (value.__wrapped__, parameters)  # type: ignore[attr-defined]
+        if type(value) is FunctionType:
+            self._adopt_sentinels(value)
+        elif id(value) in self._assigned_to:
+            return NotImplemented
+        elif type(value) is object:
+            sentinels.adopt(value, "", "")
         reduction = super().reducer_override(value)
         self.has_copied_class |= pickling.copies_class(reduction)
         if (
@@ -184,19 +202,10 @@ def _has_unpickling_hook(cls: type) -> bool:
     return not all(map(is_library, modules))
 
 
-def is_library(module: str | None) -> bool:
-    package = (module or "").partition(".")[0]
-    return package == "flowmr" or package in sys.stdlib_module_names
-
-
 def _rebuild_code(
     create: Callable[..., CodeType], arguments: tuple[Any, ...], name: str
 ) -> CodeType:
     return create(*arguments).replace(co_filename=name)
-
-
-def _rebuild_lru_cache(function: Callable[..., Any], parameters: dict[str, Any]) -> Any:
-    return lru_cache(**parameters)(function)
 
 
 def _rebuild_function(import_path: str, data: dict[str, bytes | _Loaded]) -> FunctionType:
@@ -248,15 +257,18 @@ def _find_global_names(code: CodeType) -> Iterator[str]:
             yield from _find_global_names(constant)
 
 
+def _find_assigned_to(code: CodeType) -> Iterator[str]:
+    """The variables that `code` sets an attribute of, as in `x.n = 1` and `x.n += 1`."""
+    for load, after in pairwise(dis.get_instructions(code)):
+        if after.opname in ("STORE_ATTR", "COPY") and isinstance(load.argval, str):
+            yield load.argval
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _find_assigned_to(constant)
+
+
 def _import_path(function: Any) -> str:
     return f"{function.__module__}:{function.__qualname__}"
-
-
-def _is_importable(function: Any) -> bool:
-    with suppress(ImportError, AttributeError, ValueError):
-        in_script = function.__module__ == "__main__"
-        return not in_script and resolve_name(_import_path(function)) is function
-    return False
 
 
 def _is_in_user_module(function: FunctionType) -> bool:
@@ -267,7 +279,7 @@ def _is_in_user_module(function: FunctionType) -> bool:
         not installed
         and function.__module__.partition(".")[0] != "flowmr"
         and function.__globals__ is getattr(module, "__dict__", None)
-        and _is_importable(function)
+        and is_importable(function)
     )
 
 
@@ -288,16 +300,33 @@ def _can_freeze(value: object) -> bool:
     return True
 
 
+def list_variables(
+    function: FunctionType, names: dict[str, Any] | None = None
+) -> Iterator[tuple[str, object]]:
+    """What a function captures, these globals or else any that it may name, and its defaults."""
+    code, namespace = function.__code__, function.__globals__
+    for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
+        with suppress(ValueError):  # The cell is empty.
+            yield name, cell.cell_contents
+    if names is None:
+        names = {name: namespace[name] for name in list_names(code) if name in namespace}
+    yield from names.items()
+    positional = code.co_varnames[: code.co_argcount]
+    yield from zip(positional[::-1], (function.__defaults__ or ())[::-1], strict=False)
+    yield from (function.__kwdefaults__ or {}).items()
+
+
+def list_names(code: CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from list_names(constant)
+
+
 def _list_members(value: Any) -> Iterator[tuple[str, object]]:
     """What a value holds, each under a variable's name or a suffix such as `.lock` or `[0]`."""
     if isinstance(value, FunctionType):
-        for name, cell in zip(value.__code__.co_freevars, value.__closure__ or (), strict=True):
-            with suppress(ValueError):  # The cell is empty.
-                yield name, cell.cell_contents
-        yield from find_used_globals(value).items()
-        positional = value.__code__.co_varnames[: value.__code__.co_argcount]
-        yield from zip(positional[::-1], (value.__defaults__ or ())[::-1], strict=False)
-        yield from (value.__kwdefaults__ or {}).items()
+        yield from list_variables(value, find_used_globals(value))
     elif isinstance(value, MethodType):
         yield from (("self", value.__self__), (value.__name__, value.__func__))
     elif isinstance(value, partial):

@@ -10,16 +10,15 @@ from __future__ import annotations
 
 import pickle
 import sys
-from collections.abc import Iterator
 from dataclasses import MISSING
-from functools import cache
-from types import CodeType, FunctionType, ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
 
-from flowmr.operators.calls.capture import find_used_globals, is_library
+from flowmr.operators.calls.capture import find_used_globals, list_names
+from flowmr.pickling.origins import is_library
+from flowmr.pickling.standard_types import LRU_CACHE_TYPE
 
 _NAMEDTUPLE_MEMBERS = ("_fields", "_field_defaults", "_make", "_replace", "_asdict")
-_LRU_CACHE_TYPE: type = type(cache(len))
 
 
 def is_self_contained(value: object, max_bytes: int) -> bool:
@@ -60,7 +59,7 @@ class _Inspector(pickle.Pickler):
         if isinstance(value, type):
             _require(_is_plain_class(value))
             return tuple, ()
-        _require(_is_plain_class(type(value)) and not isinstance(value, _LRU_CACHE_TYPE))
+        _require(_is_plain_class(type(value)) and not isinstance(value, LRU_CACHE_TYPE))
         self._plain_classes.add(type(value))
         return NotImplemented
 
@@ -89,13 +88,6 @@ def _list_parts(function: FunctionType) -> list[Any]:
     # Any of its names may be that of a module that it imports.
     parts += filter(None, map(sys.modules.get, names))
     return [*parts, function.__defaults__, function.__kwdefaults__, vars(function)]
-
-
-def list_names(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from list_names(constant)
 
 
 def _is_plain_class(cls: type) -> bool:

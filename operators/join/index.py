@@ -21,6 +21,7 @@ from flowmr.operators.keys.key_columns import kernel_keys, new_key_table
 from flowmr.operators.keys.pairs import keys_of, make_pairs, unzip, values_of
 from flowmr.operators.memory.budget import MemoryReservation, estimate_bytes
 from flowmr.operators.records import BATCH_BYTES, BATCH_ROWS, concat, take
+from flowmr.pickling import sentinels
 
 LEFT, RIGHT = 0, 1
 
@@ -62,7 +63,7 @@ def _choose_copy(values: list[Any]) -> Callable[[Any], Any]:
 def _copy(value: Any) -> Any:
     if type(value) in (dict, list) and are_plain(value.values() if type(value) is dict else value):
         return value.copy()
-    return deepcopy(value)
+    return deepcopy(value, sentinels.make_memo())
 
 
 class JoinIndex:

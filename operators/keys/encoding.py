@@ -11,7 +11,7 @@ its base, and a class with an `__eq__` that is not known here is refused rather 
 from __future__ import annotations
 
 import sys
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from enum import Enum
 from functools import lru_cache
 from itertools import chain
@@ -28,6 +28,7 @@ from flowmr.operators.keys.type_tags import (
     format_class_name,
 )
 from flowmr.operators.keys.type_tags import UnusableKeyError as UnusableKeyError
+from flowmr.pickling import sentinels
 
 _ATOMS = frozenset({str, int, bool, bytes, type(None)})
 _PLAIN = _ATOMS | {float, tuple}
@@ -50,6 +51,8 @@ def encode_any(record: Any) -> bytes:
     try:
         rule = _find_value_rule(type(record))  # type: ignore[arg-type]
     except UnusableKeyError:
+        rule = encode_pickled_state
+    if rule is _encode_sentinel:
         rule = encode_pickled_state
     return rule(record, encode_any)
 
@@ -121,7 +124,21 @@ def _find_value_rule(cls: type) -> Rule:
         return lambda value, part: encode_named(
             format_class_name(cls), *(part(getattr(value, n)) for n in names)
         )
-    raise UnusableKeyError(
+    if owner is object:
+        return _encode_sentinel
+    raise _refuse_hash(cls)
+
+
+def _encode_sentinel(value: Any, part: Callable[[Any], bytes]) -> bytes:
+    if not (name := sentinels.find_name(value)):
+        sentinels.adopt_globals(type(value))
+        if not (name := sentinels.find_name(value)):
+            raise _refuse_hash(type(value))
+    return encode_named("sentinel", part(name))
+
+
+def _refuse_hash(cls: type) -> UnusableKeyError:
+    return UnusableKeyError(
         f"a key cannot be of type {cls.__name__}, whose hash is not the same in every process."
         " Use a string, a number, a tuple of its fields, or a frozen dataclass."
     )

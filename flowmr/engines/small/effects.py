@@ -5,8 +5,8 @@ from __future__ import annotations
 from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 
 from flowmr.compiler.library import pure
-from flowmr.operators.calls.capture import find_used_globals, is_library
-from flowmr.operators.calls.self_contained import list_names
+from flowmr.operators.calls.capture import find_used_globals, list_names
+from flowmr.pickling.origins import is_library
 
 _IMPURE_BUILTINS = frozenset({"open", "print"})
 # The compiler knows more of these packages' functions than `pure` lists.

@@ -4,7 +4,8 @@ A class that cannot be imported travels by value, under a name that is the same 
 the script. A process that already has the class keeps its own, so that `isinstance` holds after
 a round trip or a restart, and the script's class is never overwritten by a returning copy.
 
-Checkpoints name `_find_class` and `_settle`, so those two must keep their names and parameters.
+Checkpoints name `_find_class`, `_prepare`, `_finish` and `_settle`, so those must keep their names
+and parameters.
 """
 
 import io
@@ -12,6 +13,7 @@ import itertools
 import pickle
 import sys
 import threading
+import types
 from collections.abc import Callable
 from contextvars import ContextVar
 from functools import partial
@@ -21,9 +23,14 @@ from weakref import WeakKeyDictionary, WeakSet, WeakValueDictionary
 
 import cloudpickle
 
+from flowmr.pickling import sentinels, standard_types
+from flowmr.pickling.origins import is_importable
+
 loads = pickle.loads
 
-_lock = threading.Lock()
+_HEAP_TYPE_FLAG = 1 << 9
+
+_lock = threading.RLock()
 _names: WeakKeyDictionary[type, str] = WeakKeyDictionary()
 _classes: WeakValueDictionary[str, type] = WeakValueDictionary()
 # After `keep_own_classes`, copies are here and not in `_classes`.
@@ -63,27 +70,57 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         self._refresh = refresh_classes
         # Types whose instances need nothing special. Asking again for each one would be slow.
         self._plain_types: set[type] = set()
+        self._reducers: dict[type, standard_types.Reducer] = {}
 
-    def reducer_override(self, value: object) -> Any:
+    def reducer_override(self, value: Any) -> Any:
         kind = type(value)
-        is_named = kind is FunctionType or isinstance(value, type)
+        is_named = kind is FunctionType or issubclass(kind, type)
         if kind in self._plain_types or (value if is_named else kind) in _importable:
             return NotImplemented
-        if not callable(value):
-            if isinstance(value, io.IOBase) and not isinstance(value, io.StringIO | io.BytesIO):
-                return self._reduce_file(value)
-            self._plain_types.add(kind)
-            return NotImplemented
+        if is_named:
+            return self._reduce_named(value)
+        if reducer := self._reducers.get(kind) or self._find_reducer(kind):
+            self._reducers[kind] = reducer
+            return reducer(value)
+        self._plain_types.add(kind)
+        return NotImplemented
+
+    def expect_sentinels(self, kind: type) -> None:
+        """An instance of `kind` has become a sentinel since this pickle began."""
+        self._plain_types.discard(kind)
+
+    def _find_reducer(self, kind: type) -> standard_types.Reducer | None:
+        if issubclass(kind, io.IOBase) and not issubclass(kind, io.StringIO | io.BytesIO):
+            return self._reduce_file
+        if kind is object:
+            return _reduce_object
+        if reducer := standard_types.find_reducer(kind):
+            return reducer
+        return sentinels.reduce if sentinels.adopt_globals(kind) else None
+
+    def _reduce_named(self, value: Any) -> Any:
+        is_class = isinstance(value, type)
+        if is_class and _travels_by_value(value):
+            return self._reduce_class(value)
+        if not is_class and standard_types.is_single_dispatch(value) and not is_importable(value):
+            return standard_types.reduce_single_dispatch(value)
         recipe = super().reducer_override(value)
-        is_own = is_named and str(value.__module__).startswith("flowmr.")
-        is_file = isinstance(value, type) and issubclass(value, io.IOBase)
-        if is_own and not is_file and recipe is NotImplemented:
+        is_special = is_class and issubclass(value, io.IOBase | BaseException)
+        is_own = str(value.__module__).startswith("flowmr.")
+        if is_own and not is_special and recipe is NotImplemented:
             _importable.add(value)
-        if not isinstance(value, type) or recipe is NotImplemented or len(recipe) < 6:
-            return recipe
-        create, arguments, state, _, _, fill = recipe
-        settle = partial(_settle, fill, self._refresh)
-        return _find_class, (_name_of(value), create, arguments), state, None, None, settle
+        return recipe
+
+    def _reduce_class(self, cls: type) -> Any:
+        # Imported late, since many jobs define no class.
+        from flowmr.pickling.class_copies import Call, create_class, describe_class
+
+        arguments, steps, (fill, state) = describe_class(cls)
+        # Each step is taken as it is loaded, so before the objects of the next are.
+        early = [Call(_prepare, step, self._refresh, cls, part) for step, part in steps]
+        settle = partial(_finish, fill, self._refresh)
+        found = _name_of(cls), create_class, arguments
+        return _find_class, found, (early, state), None, None, settle
 
     @staticmethod
     def _reduce_file(file: io.IOBase) -> Any:
@@ -96,6 +133,21 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
 def copies_class(reduction: Any) -> bool:
     """Whether this result of `reducer_override` sends a class by value."""
     return reduction is not NotImplemented and reduction[0] is _find_class
+
+
+def _reduce_object(value: object) -> Any:
+    if not sentinels.find_name(value):
+        sentinels.adopt_globals(object)
+    return sentinels.reduce(value)
+
+
+def _travels_by_value(cls: type) -> bool:
+    """cloudpickle can be told to send a whole module by value."""
+    if not cls.__flags__ & _HEAP_TYPE_FLAG or cls in vars(types).values():
+        return False
+    registered = cloudpickle.list_registry_pickle_by_value()
+    is_registered = any(f"{cls.__module__}.".startswith(f"{name}.") for name in registered)
+    return is_registered or not is_importable(cls)
 
 
 def _name_of(cls: type) -> str:
@@ -118,9 +170,12 @@ def _find_class(name: str, create: Callable[..., type], arguments: tuple[Any, ..
     with _lock:
         cls = _classes.get(name)
         if (own := _own_classes.get(None)) is not None and (cls is None or cls in _copies):
-            # Given its tracking id, cloudpickle would find the copy of another context.
-            cls, arguments = own.get(name), (*arguments[:-2], None, arguments[-1])
-        cls = cls or _find_in_script(name)
+            cls = own.get(name)
+            if create.__module__.startswith("cloudpickle"):
+                # In a released pickle. Given its tracking id, it would find another context's copy.
+                arguments = (*arguments[:-2], None, arguments[-1])
+        if cls is None:
+            cls = _find_in_script(name)
         if cls is None:
             cls = create(*arguments)
             _copies.add(cls)
@@ -143,3 +198,12 @@ def _settle(fill: Callable[[type, Any], object], refresh: bool, cls: type, state
     if cls in _empty_copies or (refresh and cls in _copies):
         _empty_copies.discard(cls)
         fill(cls, state)
+
+
+def _prepare(step: Callable[[type, Any], object], refresh: bool, cls: type, part: Any) -> None:
+    if cls in _empty_copies or (refresh and cls in _copies):
+        step(cls, part)
+
+
+def _finish(fill: Callable[[type, Any], object], refresh: bool, cls: type, state: Any) -> None:
+    _settle(fill, refresh, cls, state[1])
