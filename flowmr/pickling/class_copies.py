@@ -138,7 +138,7 @@ def _describe_members(cls: Any) -> tuple[list[Any], dict[str, str], list[Any]]:
     return (
         [(name, each._value_, _find_arguments(base, each)) for name, each in members.items()],
         {alias: each._name_ for alias, each in by_name.items()},
-        [(value, each._name_) for value, each in by_value if members.get(each._name_) is each],
+        [(value, each._name_) for value, each in by_value if each._name_ in members],
     )
 
 

@@ -88,7 +88,7 @@ def write_state(value: object, state: dict[str, Any]) -> None:
 
 def _reduce_exception(error: BaseException) -> Any:
     """Pickle would pass `args` to the constructor, which may take something else."""
-    _, arguments, *_ = error.__reduce__()
+    arguments = error.__reduce__()[1]
     return rebuild_exception, (type(error), arguments), read_state(error), None, None, write_state
 
 
@@ -151,12 +151,13 @@ def _reduce_type_name(value: Any) -> Any:
 def _reduce_alias(alias: Any) -> Any:
     if alias.__module__ != "__main__":
         return NotImplemented
-    value = Any
+    value: object = Any
     with suppress(NameError):
         # An alias is given its value as it is made, so a copy cannot refer to itself.
         if not re.search(rf"\b{alias.__name__}\b", repr(alias.__value__)):
             value = alias.__value__
-    make = functools.partial(type(alias), type_params=alias.__type_params__)
+    cls: Any = type(alias)
+    make = functools.partial(cls, type_params=alias.__type_params__)
     return make, (alias.__name__, value)
 
 

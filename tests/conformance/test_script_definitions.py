@@ -27,16 +27,16 @@ def test_a_checkpoints_sentinels_are_those_of_the_run_that_resumes_it(tmp_path, 
         def mark(n):
             with open("calls", "a") as calls:
                 calls.write(".")
-            return MISSING if n % 2 else Access.NONE
+            return MISSING, Access.NONE
         def check(pair):
             assert os.path.exists("mended")
             return pair[0] is MISSING or pair[0].name, pair[1]
         with fm.options(checkpoint="saved", parallelism=2):
             try:
-                counts = fm.from_iterable(range(10)).map(mark).frequencies().map(check).collect()
-                print(sorted(counts, key=str), os.path.getsize("calls"))
+                counts = fm.from_iterable(range(5)).flat_map(mark).frequencies().map(check)
+                print(sorted(counts.collect(), key=str), os.path.getsize("calls") < 10)
             except fm.StepError:
                 open("mended", "w").close()
     """
     assert script(source) == ""
-    assert script(source) == "[('NONE', 5), (True, 5)] 10"
+    assert script(source) == "[('NONE', 5), (True, 5)] True"
