@@ -15,7 +15,7 @@ STAMP := $(VENV)/installed-
 # Each released commit is unpacked and installed in a directory of its own.
 RELEASES := $(patsubst %,$(VENV)/released/%/installed,$(shell cat tests/released/commits.txt))
 
-.PHONY: demo test test-all test-released lint postgresql chromium hadoop qemu clean
+.PHONY: demo test test-all test-released lint postgresql mariadb chromium hadoop qemu clean
 .NOTPARALLEL:
 
 demo: $(STAMP)flowmr
@@ -25,7 +25,7 @@ test: $(STAMP)flowmr $(STAMP)test
 	$(BIN)/pytest -m "not services and not released" --numprocesses=auto --maxprocesses=8 --dist=worksteal
 
 # The tests start their own servers, on loopback. If one of those breaks, the rest would time out.
-test-all: test $(STAMP)services postgresql chromium hadoop
+test-all: test $(STAMP)services postgresql mariadb chromium hadoop
 	$(BIN)/pytest -m services --maxfail=3
 
 # What was written for a release, or stored by one, works with the working tree.
@@ -40,6 +40,9 @@ lint: $(STAMP)flowmr $(STAMP)test $(STAMP)lint
 
 postgresql:
 	@command -v initdb || ls /usr/lib/postgresql/*/bin/initdb || { $(APT_INSTALL) $@; }
+
+mariadb:
+	@command -v mariadbd || ls /usr/sbin/mariadbd || { $(APT_INSTALL) mariadb-server-core; }
 
 chromium:
 	@command -v chromium || { $(APT_INSTALL) $@; }

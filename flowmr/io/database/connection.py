@@ -1,4 +1,4 @@
-"""One DB-API connection, and all that differs between drivers.
+"""One DB-API connection, and how its driver writes statements and begins transactions.
 
 A connection is opened, used and closed on one thread, since SQLite allows nothing else.
 """
@@ -6,33 +6,25 @@ A connection is opened, used and closed on one thread, since SQLite allows nothi
 from __future__ import annotations
 
 import importlib
-import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
-from itertools import groupby, islice
+from itertools import islice
 from typing import Any, TypeAlias
 
-from flowmr.batch import Records
-from flowmr.errors import ConfigError, InputError, OutputError
-from flowmr.io.database.postgres_copy import copy_csv, copy_rows, encode_for_copy
-from flowmr.operators.records import objects
+from flowmr.errors import ConfigError, InputError
+from flowmr.io.database.drivers import PLACEHOLDERS, has_user_adapter, identify_driver, open_cursor
 
 Connect: TypeAlias = Callable[[], Any]
 Parameters: TypeAlias = Sequence[Any] | Mapping[str, Any]
-# The names of some of a table's columns, and the values of each.
-InsertBatch: TypeAlias = tuple[tuple[str, ...], list[Records]]
 # Takes a count. Gives the names of the columns, and at most that many more rows.
 Fetch: TypeAlias = Callable[[int], tuple[list[str], list[Sequence[Any]]]]
 
-_PLACEHOLDERS = {"qmark": "?", "numeric": ":{}", "named": ":p{}", "format": "%s", "pyformat": "%s"}
 _BACKTICKS = {"pymysql", "MySQLdb", "mysql.connector", "mariadb"}
 _POSTGRESQL = {"psycopg", "psycopg2"}
 # These drivers need an explicit BEGIN, at least under some settings.
 _EXPLICIT_BEGIN = {"sqlite3", "duckdb"}
-# PostgreSQL's numbers for json and jsonb.
-_JSON_TYPES = (114, 3802)
-# For a JSON column, values of these types are serialized. A str is taken to be JSON already.
-_JSON_VALUES = (dict, list, tuple, int, float)
+# These have "%s" for a parameter, but would keep both signs of a "%%" in a name.
+_LITERAL_PERCENT = {"mysql.connector", "pg8000"}
 # How many rows psycopg receives at a time.
 _STREAM_ROWS = 256
 
@@ -76,8 +68,8 @@ def _release(connection: Any) -> None:
 class Database:
     def __init__(self, connection: Any, exits: ExitStack) -> None:
         self._connection, self._exits = connection, exits
-        self._cursor = connection.cursor()
-        self.driver, self._style = _identify_driver(self._cursor, connection)
+        self.cursor = open_cursor(connection)
+        self.driver, self._style = identify_driver(self.cursor, connection)
         if callable(getattr(connection, "autocommit", None)):
             connection.autocommit(False)
         elif getattr(connection, "autocommit", None) is True:
@@ -93,11 +85,15 @@ class Database:
 
     def escape(self, text: str) -> str:
         """`text` as it has to be written in a statement that has parameters."""
-        return text.replace("%", "%%") if self._style in ("format", "pyformat") else text
+        doubles = self._style in ("format", "pyformat") and self.driver not in _LITERAL_PERCENT
+        return text.replace("%", "%%") if doubles else text
+
+    def has_user_adapter(self, cls: type) -> bool:
+        return has_user_adapter(self.driver, self.cursor, cls)
 
     def select(self, query: str, params: Parameters) -> Fetch:
         """Begin a query, whose rows stay in the database until they are wanted."""
-        cursor = self._cursor
+        cursor = self.cursor
         # Without parameters, drivers take "%" literally.
         arguments = (query, params) if params else (query,)
         if self.is_postgresql:
@@ -111,7 +107,7 @@ class Database:
                 return lambda count: _with_column_names(cursor, list(islice(rows, count)))
             cursor = self._connection.cursor("flowmr")
         cursor.execute(*arguments)
-        if cursor is self._cursor and cursor.description is None:
+        if cursor is self.cursor and cursor.description is None:
             raise InputError("read_database needs a query that gives rows, such as a SELECT")
         return lambda count: _with_column_names(cursor, cursor.fetchmany(count))
 
@@ -121,7 +117,7 @@ class Database:
             if self.is_postgresql:
                 self._connection.cancel()
             else:
-                getattr(self._cursor, "connection", self._cursor).interrupt()
+                getattr(self.cursor, "connection", self.cursor).interrupt()
 
     def run(self, *pieces: str | tuple[Any]) -> list[Sequence[Any]]:
         """Execute the statement that these pieces make. A one-item tuple is a parameter."""
@@ -132,62 +128,43 @@ class Database:
                 self.escape(each) if isinstance(each, str) else next(placeholders)
                 for each in pieces
             )
-            self._cursor.execute(" ".join(words), next(self._bind([values])))
+            self.cursor.execute(" ".join(words), next(self._bind([values])))
         else:
-            self._cursor.execute(" ".join(map(str, pieces)))
-        return _to_sequences(self._cursor.fetchall()) if self._cursor.description else []
+            self.cursor.execute(" ".join(map(str, pieces)))
+        return _to_sequences(self.cursor.fetchall()) if self.cursor.description else []
 
     def columns(self, table: str) -> dict[str, Any]:
         """The names of a quoted table's columns, and the driver's codes for their types."""
         self.run(f"SELECT * FROM {table} WHERE 1 = 0")
-        return {column[0]: column[1] for column in self._cursor.description}
+        return {column[0]: column[1] for column in self.cursor.description}
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
         explicit = self.driver in _EXPLICIT_BEGIN
-        if explicit and not getattr(self._connection, "in_transaction", False):
+        if explicit and not self._is_in_transaction():
             # SQLite waits for another writer only if the transaction has not read yet.
             self.run("BEGIN IMMEDIATE" if self.driver == "sqlite3" else "BEGIN")
         yield
         self.run("COMMIT") if explicit else self._connection.commit()
 
-    def insert(self, table: str, inserts: Iterable[InsertBatch]) -> None:
-        types = self.columns(table)
-        encoded = ((names, self._encode_batch(names, columns, types)) for names, columns in inserts)
-        for (names, is_csv), run in groupby(encoded, lambda two: (two[0], type(two[1]) is bytes)):
-            target = f"{table} ({', '.join(map(self.quote, names))})"
-            batches = (batch for _, batch in run)
-            if is_csv:
-                copy_csv(self._cursor, target, batches)
-            elif self.driver == "psycopg":
-                copy_rows(self._cursor, target, batches)
-            else:
-                placeholders = ", ".join(self._make_placeholders(len(names)))
-                statement = f"INSERT INTO {self.escape(target)} VALUES ({placeholders})"
-                for rows in batches:
-                    self._cursor.executemany(statement, list(self._bind(rows)))
+    def rollback(self) -> None:
+        with suppress(Exception):
+            self._connection.rollback()
 
-    def _encode_batch(
-        self, names: Sequence[str], columns: list[Records], types: dict[str, Any]
-    ) -> Any:
-        """One batch as CSV for COPY, if that is safe, or else as rows of values."""
-        kinds = [types[name] for name in names]
-        if self.is_postgresql and (data := encode_for_copy(columns, kinds)):
-            return data
-        return zip(*map(self._adapt_values, names, kinds, map(objects, columns)), strict=True)
+    def insert(self, target: str, width: int, batches: Iterable[Iterable[Sequence[Any]]]) -> None:
+        """`target` is a quoted table, and `width` of its columns in brackets."""
+        placeholders = ", ".join(self._make_placeholders(width))
+        statement = f"INSERT INTO {self.escape(target)} VALUES ({placeholders})"
+        for rows in batches:
+            self.cursor.executemany(statement, list(self._bind(rows)))
 
-    def _adapt_values(self, name: str, kind: Any, values: list[Any]) -> list[Any]:
-        if self.is_postgresql and kind in _JSON_TYPES:
-            return [json.dumps(each) if isinstance(each, _JSON_VALUES) else each for each in values]
-        if self.driver == "sqlite3" and any(each != each for each in values):
-            raise OutputError(
-                f"SQLite would store the NaN in column {name!r} as NULL. If that is what you "
-                "want, map it to None first."
-            )
-        return values
+    def _is_in_transaction(self) -> bool:
+        if self.driver == "duckdb":
+            return self.run("SELECT txid_current()") == self.run("SELECT txid_current()")
+        return bool(getattr(self._connection, "in_transaction", False))
 
     def _make_placeholders(self, count: int) -> list[str]:
-        return [_PLACEHOLDERS[self._style].format(number + 1) for number in range(count)]
+        return [PLACEHOLDERS[self._style].format(number + 1) for number in range(count)]
 
     def _bind(self, rows: Iterable[Sequence[Any]]) -> Iterator[Parameters]:
         if self._style != "named":
@@ -209,19 +186,3 @@ def _to_sequences(rows: Sequence[Any]) -> list[Sequence[Any]]:
     """Fetched rows as sequences, whatever row factory the connection has."""
     by_name = bool(rows) and isinstance(rows[0], Mapping)
     return [tuple(row.values()) for row in rows] if by_name else list(rows)
-
-
-def _identify_driver(*objects: object) -> tuple[str, str]:
-    """The driver's name and paramstyle. A pool wraps connections, but seldom their cursors."""
-    for kind in (kind for each in objects for kind in type(each).__mro__):
-        parts = kind.__module__.split(".")
-        for name in (".".join(parts[: depth + 1]) for depth in range(len(parts))):
-            # A worker that unpickles `sqlite3.connect` imports only the C module behind it.
-            with suppress(ImportError):
-                style = getattr(importlib.import_module(name), "paramstyle", None)
-                if style in _PLACEHOLDERS:
-                    return name.lstrip("_"), str(style)
-    raise ConfigError(
-        f"connect gave a {type(objects[-1]).__name__}, whose module has no DB-API paramstyle. "
-        "Return the driver's own connection."
-    )

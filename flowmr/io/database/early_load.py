@@ -13,6 +13,7 @@ from queue import SimpleQueue
 from typing import Literal
 
 from flowmr.io.database.connection import Database
+from flowmr.io.database.insert import insert_rows
 from flowmr.io.database.rows import read_inserts
 
 # A flow that is silent for this long may be waiting for a lock that the transaction holds.
@@ -78,8 +79,6 @@ class EarlyLoad:
                 raise _Abandoned
             self._busy = database
             try:
-                database.insert(
-                    database.quote(*self._table), read_inserts(self._path, loaded, size)
-                )
+                insert_rows(database, self._table, read_inserts(self._path, loaded, size))
             finally:
                 self._busy, loaded = None, size

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import pickle
+import sys
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -12,7 +13,10 @@ from flowmr.batch import Records
 from flowmr.errors import InputError, OutputError, format_error
 from flowmr.io.columns import ColumnValues, get_fields, to_columns
 from flowmr.io.commit.encoder import OutputFormat
-from flowmr.io.database.connection import InsertBatch
+from flowmr.io.database.builtin_values import list_library_classes, to_builtin
+from flowmr.io.database.connection import Database
+from flowmr.io.database.drivers import format_class
+from flowmr.io.database.insert import InsertBatch
 from flowmr.kernels._native import Vector
 from flowmr.operators.records import objects
 
@@ -28,8 +32,17 @@ def to_records(names: list[str], rows: list[Sequence[Any]]) -> Records:
     vector = _to_vector(rows)
     if vector is not None and vector.kind == "tuple" and names:
         return Vector.dict_of(names, vector.children)
-    columns = [_to_builtin(values) for values in zip(*rows, strict=True)]
+    columns = map(_convert_fetched, zip(*rows, strict=True))
     return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
+
+
+def find_kept_classes(database: Database) -> frozenset[str]:
+    """The classes of NumPy and pandas whose values the driver must be given as they are."""
+    adapted = filter(database.has_user_adapter, list_library_classes())
+    # psycopg sends this as a `real`, which a cast to `numeric` or `text` gives fewer digits.
+    knows_numpy = database.driver == "psycopg" and "psycopg.types.numpy" in sys.modules
+    built_in = ["numpy.float32"] if knows_numpy else []
+    return frozenset([*map(format_class, adapted), *built_in])
 
 
 class DatabaseOutput(OutputFormat):
@@ -40,20 +53,32 @@ class DatabaseOutput(OutputFormat):
 
     extension = ""
 
-    def __init__(self, columns: Sequence[str]) -> None:
-        self._columns = tuple(columns)
+    def __init__(self, columns: Sequence[str], kept: frozenset[str] = frozenset()) -> None:
+        self._columns, self._kept = tuple(columns), kept
 
     def encode(self, records: Records) -> tuple[None, bytes]:
-        groups = [to_columns(alike) for alike in _group_by_keys(records)]
-        inserts = [
-            (self._match_columns(group), list(map(_compact, group.cells))) for group in groups
-        ]
+        inserts = []
+        for group in map(to_columns, _group_by_keys(records)):
+            names = self._match_columns(group)
+            inserts.append((names, list(map(self._compact, names, group.cells))))
         try:
             return None, b"".join(map(pickling.dumps, inserts))
         except Exception as error:
             raise OutputError(
                 f"one of its values cannot be pickled: {format_error(error)}"
             ) from None
+
+    def _compact(self, name: str, values: Records) -> Records:
+        if isinstance(values, Vector) and not values.opaque_objects():
+            return values
+        values = objects(values)
+        if vector := _to_vector(values):
+            return vector
+        try:
+            converted = list(to_builtin(values, self._kept))
+        except (ValueError, RecursionError) as error:
+            raise OutputError(f"column {name!r}: {error}") from None
+        return _to_vector(converted) or converted
 
     def _match_columns(self, group: ColumnValues) -> tuple[str, ...]:
         if group.names is None and len(group.cells) == len(self._columns):
@@ -91,6 +116,12 @@ def read_inserts(path: str, start: int, end: int) -> Iterator[InsertBatch]:
             yield pickle.load(file)
 
 
+def _convert_fetched(values: Sequence[Any]) -> Sequence[Any]:
+    """psycopg2 gives bytes as a memoryview, and pgvector gives NumPy's arrays."""
+    is_odd = any(cls is memoryview or cls.__module__ == "numpy" for cls in set(map(type, values)))
+    return to_builtin(values) if is_odd else values
+
+
 def _group_by_keys(records: Records) -> list[Records]:
     if isinstance(records, Vector) and records.kind != "mixed":
         return [records]
@@ -101,26 +132,7 @@ def _group_by_keys(records: Records) -> list[Records]:
     return list(groups.values())
 
 
-def _compact(values: Records) -> Records:
-    if isinstance(values, Vector) and not values.opaque_objects():
-        return values
-    values = objects(values)
-    return _to_vector(values) or list(_to_builtin(values))
-
-
 def _to_vector(values: list[Any]) -> Vector | None:
-    """None if a value would be opaque, since it may need `_to_builtin`."""
+    """None if a value would be opaque, since it may need `to_builtin`."""
     vector = Vector.from_list(values)
     return None if vector is None or vector.opaque_objects() else vector
-
-
-def _to_builtin(values: Sequence[Any]) -> Sequence[Any]:
-    """A memoryview cannot be pickled, and SQLite would store a NumPy number as its raw bytes."""
-    odd = {
-        kind: bytes if kind is memoryview else kind.tolist
-        for kind in set(map(type, values))
-        if kind is memoryview or (kind.__module__ == "numpy" and hasattr(kind, "tolist"))
-    }
-    return (
-        [odd[type(each)](each) if type(each) in odd else each for each in values] if odd else values
-    )

@@ -21,7 +21,8 @@ from flowmr.io.commit.encoder import EncodedPart, Encoder
 from flowmr.io.commit.staging import Staging, translate_write_errors
 from flowmr.io.database.connection import Connect, Database, check_connect, open_database
 from flowmr.io.database.early_load import EarlyLoad
-from flowmr.io.database.rows import DatabaseOutput, read_inserts
+from flowmr.io.database.insert import insert_rows
+from flowmr.io.database.rows import DatabaseOutput, find_kept_classes, read_inserts
 from flowmr.operators.protocols import Sink
 
 MARKERS = "flowmr_epochs"
@@ -70,7 +71,8 @@ class DatabaseSink(Sink):
         self._uses_markers = endless or options.checkpoint is not None
         state = self._state = _DatabaseSinkState(**saved or {})
         with self._open_database() as database:
-            self.collector = Encoder(self._call, DatabaseOutput(self._read_columns(database)))
+            output = DatabaseOutput(self._read_columns(database), find_kept_classes(database))
+            self.collector = Encoder(self._call, output)
             # In some other databases, an open transaction would keep the flow from reading.
             self._may_load_early = database.is_postgresql and not (
                 self._uses_markers or self.done_before
@@ -162,9 +164,7 @@ class DatabaseSink(Sink):
                 markers, run_id = self._quote_marker_table(database), self._state.run_id
                 database.run(f"INSERT INTO {markers} VALUES (", (run_id,), ",", (epoch,), ")")
                 self._drop_markers(database, epoch - 1)
-            database.insert(
-                database.quote(*self._table), read_inserts(path, 0, os.path.getsize(path))
-            )
+            insert_rows(database, self._table, read_inserts(path, 0, os.path.getsize(path)))
 
     @contextmanager
     def _open_database(self) -> Iterator[Database]:

@@ -5,15 +5,17 @@ from functools import partial
 import pytest
 
 from perf.postgres import postgres_server
+from tests.support.mariadb import mariadb_server
 
 
 class Database:
     """`connect` is for flowmr. Calling this runs a statement on a connection apart."""
 
-    def __init__(self, driver, address):
+    def __init__(self, driver, address=None, **settings):
         self.driver, self.address = driver, address
-        self.connect = partial(pytest.importorskip(driver).connect, address)
-        self.mark = "?" if driver == "sqlite3" else "%s"
+        arguments = [address] if address else []
+        self.connect = partial(pytest.importorskip(driver).connect, *arguments, **settings)
+        self.mark = "?" if driver in ("sqlite3", "duckdb") else "%s"
 
     def __call__(self, statement):
         with closing(self.connect()) as connection:
@@ -58,3 +60,33 @@ def postgres(request):
 @pytest.fixture(params=["sqlite3", *SERVED])
 def db(request, sqlite):
     return sqlite if request.param == "sqlite3" else empty_postgres(request.param, request)
+
+
+@pytest.fixture
+def duck(tmp_path):
+    duckdb, path = pytest.importorskip("duckdb"), str(tmp_path / "test.duckdb")
+    database = Database("duckdb", path)
+    # DuckDB's own function cannot be pickled.
+    database.connect = lambda: duckdb.connect(path)
+    return database
+
+
+@pytest.fixture(params=["sqlite3", "duckdb", *SERVED])
+def any_db(request, sqlite):
+    if request.param == "duckdb":
+        return request.getfixturevalue("duck")
+    return sqlite if request.param == "sqlite3" else empty_postgres(request.param, request)
+
+
+@pytest.fixture(scope="session")
+def mariadb_socket():
+    with mariadb_server() as socket:
+        yield socket
+
+
+@pytest.fixture(params=["pymysql", "mysql.connector"])
+def mariadb(request, mariadb_socket):
+    database = Database(request.param, unix_socket=mariadb_socket, user="flowmr", database="test")
+    for (table,) in database("SHOW TABLES"):
+        database(f"DROP TABLE `{table}`")
+    return database
