@@ -37,6 +37,7 @@ from flowmr.structs import struct
 # holds all of the group's values, and all of its output, in a form that is several times larger.
 _NATIVE_DIVISOR = 16
 _TOO_LARGE = "a group that is too large to hold in memory"
+_PARTS = {dict: "keys", str: "characters", bytes: "bytes", tuple: "items"}
 
 
 @struct(frozen=True)
@@ -190,12 +191,11 @@ class _GroupCaller:
     def _check_result(self, result: Any, key: Any) -> Any:
         if not self._has_warned and _is_one_record(result, key):
             self._has_warned = True
-            parts = {str: "characters", bytes: "bytes"}.get(type(result), "items")
+            parts = next(name for kind, name in _PARTS.items() if isinstance(result, kind))
             warnings.warn(
-                f"{self._label} returned a {type(result).__name__}, so each of its "
-                f"{'keys' if isinstance(result, dict) else parts} becomes a record. To give it as "
-                "one record, `yield` it, or return it in a list. If you meant this, return "
-                "`list(...)` of it.",
+                f"{self._label} returned a {type(result).__name__}, so each of its {parts} becomes "
+                "a record. To give it as one record, `yield` it, or return it in a list. If you "
+                "meant this, return `list(...)` of it.",
                 RuntimeWarning,
                 stacklevel=1,
             )
