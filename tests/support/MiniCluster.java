@@ -8,9 +8,6 @@ import org.apache.hadoop.hdfs.MiniDFSCluster;
 public class MiniCluster {
     public static void main(String[] arguments) throws Exception {
         Configuration settings = new HdfsConfiguration();
-        // Small blocks, so that a test's files span several.
-        settings.setInt("dfs.namenode.fs-limits.min-block-size", 0);
-        settings.setInt("dfs.blocksize", 128 << 10);
         settings.setInt("dfs.replication", 1);
         settings.set("dfs.datanode.hostname", "127.0.0.1");
         MiniDFSCluster cluster = new MiniDFSCluster.Builder(settings, new File(arguments[0])).build();

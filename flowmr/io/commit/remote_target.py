@@ -4,6 +4,7 @@ Object stores have no rename, but an upload or a copy appears there whole. File 
 while it grows, but can rename it. A commit relies on one or the other.
 """
 
+import errno
 import os
 import pickle
 import re
@@ -20,7 +21,8 @@ from flowmr.io.files.filesystems import find_filesystem
 from flowmr.io.files.storage_options import StorageOptions
 from flowmr.operators.protocols import SinkTask
 
-_FILE_SYSTEMS = {"file", "local", "ftp", "hdfs", "sftp", "smb", "ssh", "webhdfs"}
+_HDFS = {"arrow_hdfs", "hdfs", "viewfs"}
+_FILE_SYSTEMS = {"file", "local", "ftp", "sftp", "smb", "ssh", "webhdfs", *_HDFS}
 _WITH_BUCKETS = {"s3", "s3a", "gs", "gcs"}
 _TEMPORARY_PREFIX = ".uploading-"
 
@@ -38,7 +40,7 @@ class RemoteTarget(Target):
         self._root: str = root.rstrip("/")
         self._scheme = url.partition(":")[0].lower()
         self._renames = self._scheme in _FILE_SYSTEMS
-        self._transfer = self._system.mv if self._renames else self._system.cp_file
+        self._transfer = self._rename if self._renames else self._system.cp_file
         self._url, self._storage_options = url, storage_options
         # Holds the store. It is inside a directory, since credentials may reach nothing else.
         parent, _, base = self._root.rpartition("/")
@@ -80,10 +82,9 @@ class RemoteTarget(Target):
             with suppress(Exception):
                 self._system.rm_file(f"{store.prefix}/{TOKEN}")
             self._remove_home()
-            with suppress(Exception):
-                # On some file systems, `rmdir` takes a directory's content with it.
-                if self._made_root and not self._system.ls(self._root):
-                    self._system.rmdir(self._root)
+            if self._made_root:
+                with suppress(Exception):
+                    self._remove_if_empty(self._root)
 
     def replace(self, staging: Staging, tree: str, names: Iterable[str]) -> None:
         try:
@@ -100,7 +101,7 @@ class RemoteTarget(Target):
         if self._renames:
             directory, _, base = key.rpartition("/")
             self._system.put_file(file, temporary := f"{directory}/{_TEMPORARY_PREFIX}{base}")
-            self._system.mv(temporary, key)
+            self._rename(temporary, key)
         else:
             self._system.put_file(file, key)
         os.unlink(file)
@@ -108,6 +109,37 @@ class RemoteTarget(Target):
     def remove(self, name: str) -> None:
         with suppress(FileNotFoundError):
             self._system.rm_file(self._resolve(name))
+        while self._renames and (name := name.rpartition("/")[0]):
+            self._remove_if_empty(self._resolve(name))
+
+    def _rename(self, source: str, key: str) -> None:
+        """Replace any file at `key`, which HDFS and SMB do not do unless they are asked."""
+        system = self._system
+        if self._scheme in _HDFS:
+            system.mv(source, key, overwrite=True)
+            return
+        if self._scheme == "webhdfs":
+            # fsspec's `mv` sends no options, and ignores the `false` with which HDFS refuses.
+            system._call("RENAME", "put", source, destination=key, renameoptions="OVERWRITE")
+        else:
+            try:
+                system.mv(source, key)
+            except OSError as error:
+                if error.errno != errno.EEXIST:
+                    raise
+        # SMB and HttpFS gateways cannot replace a file in one step.
+        if system.exists(source) and system.isfile(key):
+            system.rm_file(key)
+            system.mv(source, key)
+        if system.exists(source):
+            raise OutputError(f"{self.path}: the file system refused to rename {source} to {key}")
+
+    def _remove_if_empty(self, directory: str) -> None:
+        # On some file systems `rmdir` takes the content too, and in WebHDFS it does nothing.
+        with suppress(FileNotFoundError):
+            if not self._system.ls(directory):
+                remove = self._system.rm if self._scheme == "webhdfs" else self._system.rmdir
+                remove(directory)
 
     def _check_bucket(self, bucket: str) -> None:
         """Otherwise a mistyped name would show only in the upload, after all the work."""
@@ -137,7 +169,7 @@ class RemoteTarget(Target):
                 self._system.rm_file(key)
             if not self._system.async_impl:
                 for directory in (*self._system.ls(self._home, detail=False), self._home):
-                    self._system.rmdir(directory)
+                    self._remove_if_empty(directory)
 
     def _make_parents(self, name: str) -> str:
         key = self._resolve(name)

@@ -308,3 +308,22 @@ def test_a_store_that_fails_shows_the_earlier_output_or_is_refused(store, monkey
             paths.expand()
     write(text_sink("memory://bucket/out/"), ["mended"])
     assert [file.read(0, 9) for file in paths.expand()] == [b"mended\n"]
+
+
+@pytest.mark.parametrize("refusal", ["raises", "is silent", "never renames"])
+def test_a_file_system_whose_rename_does_not_replace_is_not_trusted(tmp_path, monkeypatch, refusal):
+    def rename(self, source, target):
+        if refusal == "raises" and os.path.exists(target):
+            raise FileExistsError(errno.EEXIST, "File exists")
+        if refusal != "never renames" and not os.path.exists(target):
+            os.rename(source, target)
+
+    monkeypatch.setattr(type(fsspec.filesystem("file")), "mv", rename)
+    url = f"file://{tmp_path}/out.txt"
+    if refusal == "never renames":
+        with pytest.raises(OutputError, match="refused to rename"):
+            write(text_sink(url), ["new"])
+    else:
+        write(text_sink(url), ["old"])
+        write(text_sink(url), ["new"])
+        assert tree(".") == {"out.txt": b"new\n"}

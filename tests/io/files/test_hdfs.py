@@ -165,7 +165,7 @@ def test_an_input_that_is_replaced_mid_run_is_an_error(folder):
 
 def test_a_user_who_may_not_write_is_told_so(roots):
     url = roots["webhdfs"].replace(f"{getpass.getuser()}@", "") + "/data/denied.txt"
-    with pytest.raises(fm.OutputError, match="Permission denied"):
+    with pytest.raises(fm.OutputError, match="403"):
         fm.from_iterable([1]).write_text(url, storage_options={"user": "nobody"})
 
 
