@@ -11,7 +11,7 @@ import math
 import os
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
 
@@ -142,10 +142,12 @@ class InputRules:
         if not pattern or (os.path.isdir(pattern) and not os.listdir(pattern)):
             return []
         files, depth = [], pattern.rstrip("/").count("/")
-        for file in Paths.of(pattern).expand():
+        for file in replace(Paths.of(pattern), tables=False).expand():
             matched, *below = file.name.split("/")[depth:] or [""]
             if matched.startswith(("_", ".")) and glob.has_magic(pattern):
                 continue
+            if any(name.startswith("_") for name in below):
+                continue  # Hadoop passes over a partition such as `_day=1` too.
             if file.pipe or file.path.endswith(_OTHER_CODECS):
                 message = "Streaming reads only files that are plain, .gz, .bz2, .xz or .zst."
                 raise InputError(message, file.name)

@@ -37,8 +37,9 @@ from flowmr.io.commit.staged_files import (
 )
 from flowmr.io.commit.staging import EARLIER, PARTED, TREE, Staging, translate_write_errors
 from flowmr.io.commit.stores import DiskStore, Store, Uploads
-from flowmr.io.commit.target import SUCCESS, LocalTarget, Target, compile_part_pattern
+from flowmr.io.commit.target import LocalTarget, Target, compile_part_pattern
 from flowmr.io.files.filesystems import hide_password, is_url
+from flowmr.io.files.finding.pattern import SUCCESS
 from flowmr.io.files.storage_options import StorageOptions, hide_secrets
 from flowmr.operators.protocols import Collector, Sink, SinkPhase
 

@@ -20,9 +20,8 @@ from flowmr.errors import OutputError
 from flowmr.io.commit.staging import EARLIER, PREFIX, Permit, Staging
 from flowmr.io.commit.stores import DiskStore, Store, Uploads
 from flowmr.io.files.compression import COMPRESSIONS
-from flowmr.io.files.paths import INCOMPLETE
+from flowmr.io.files.finding.pattern import INCOMPLETE, SUCCESS
 
-SUCCESS = "_SUCCESS"
 # Where the parts wait, in a directory that changes a file at a time.
 UPLOADS = "_uploading/"
 

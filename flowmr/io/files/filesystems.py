@@ -1,25 +1,54 @@
 """URLs, and the fsspec file systems that serve them."""
 
+import inspect
 import re
 from contextlib import AbstractContextManager
+from functools import cache
 from typing import Any
 
 from flowmr.errors import ConfigError, InputError, translate_errors
 from flowmr.extras import require
 from flowmr.io.files.storage_options import StorageOptions
 
+# fsspec would cut a name short at these, so it is shown code points that no text should hold.
+_MASKS = {"::": "\ufdd0", "?": "\ufdd1", "#": "\ufdd2"}
+# These keep a name whole, and may find a version or a signature after its "?".
+_WITH_QUERIES = {"http", "https", "s3", "s3a", "gs", "gcs", "abfs", "az"}
+
 
 def is_url(path: str) -> bool:
     return re.match(r"(?:[a-zA-Z][\w+.-]*::)*[a-zA-Z][\w+.-]+://", path) is not None
+
+
+def split_url(url: str) -> tuple[str, str, str, str]:
+    """Four parts, around the link that has the path: the links before, its scheme, what follows
+    its "://", and the links after. Only a scheme that wraps another has any links after it.
+    """
+    start, _, rest = url.partition("://")
+    scheme = start.rpartition("::")[2]
+    end = len(rest)
+    if "::" in rest and {"fo", "target_protocol"} & _list_parameters(scheme):
+        # A member of an archive may have "::" in its name too.
+        protocols = "|".join(require("fsspec", "remote").available_protocols())
+        link = re.search(rf"::(?:[\w+.-]+://|(?:{protocols})::)", rest)
+        end = link.start() if link else rest.rindex("::")
+    return start.removesuffix(scheme), scheme, rest[:end], rest[end:]
 
 
 def find_filesystem(url: str, options: StorageOptions | None = None) -> tuple[Any, str]:
     """The fsspec file system that serves `url`, and the path within it."""
     fsspec = require("fsspec", "remote")
     try:
-        system, path = fsspec.core.url_to_fs(url, **(options.to_dict() if options else {}))
-    except (ImportError, ValueError) as error:
+        before, scheme, rest, after = split_url(url)
+        masked = rest.replace("::", _MASKS["::"])
+        if scheme not in _WITH_QUERIES:
+            masked = re.sub(r"#|\?(?!replication=)", lambda match: _MASKS[match[0]], masked)
+        chain = f"{before}{scheme}://{masked}{after}"
+        system, path = fsspec.core.url_to_fs(chain, **_route_options(chain, options))
+    except (ImportError, ValueError, TypeError) as error:
         raise ConfigError(f"{hide_password(url)} cannot be reached: {error}") from error
+    for text, mask in _MASKS.items():
+        path = path.replace(mask, text)
     return system, path
 
 
@@ -29,3 +58,27 @@ def translate_read_errors(name: str) -> AbstractContextManager[None]:
 
 def hide_password(url: str) -> str:
     return re.sub(r"(://[^/:@]*):[^/@]*@", r"\1@", url)
+
+
+def _route_options(url: str, options: StorageOptions | None) -> dict[str, Any]:
+    """In a chain, an option that is not under a scheme's name goes to the link that takes it.
+
+    fsspec gives them all to the first link. An archive would ignore the credentials and the
+    endpoint, and its store would use its defaults.
+    """
+    given = options.to_dict() if options else {}
+    schemes = [link.partition("://")[0] for link in url.split("::")]
+    if len(schemes) == 1 or not given or "://" not in url.rpartition("::")[2]:
+        return given
+    routed = {name: given.pop(name) for name in schemes if name in given}
+    for name, value in given.items():
+        takers = (scheme for scheme in schemes if name in _list_parameters(scheme))
+        routed.setdefault(next(takers, schemes[-1]), {}).setdefault(name, value)
+    return routed
+
+
+@cache
+def _list_parameters(scheme: str) -> set[str]:
+    """The names of the arguments of a scheme's file system."""
+    bases = require("fsspec", "remote").get_filesystem_class(scheme).__mro__
+    return {name for base in bases for name in inspect.signature(base.__init__).parameters}

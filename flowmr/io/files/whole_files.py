@@ -14,7 +14,7 @@ from flowmr.io.files.byte_stream import open_stream
 from flowmr.io.files.compression import detect_compression
 from flowmr.io.files.filesystems import translate_read_errors
 from flowmr.io.files.input_file import InputFile
-from flowmr.io.files.paths import PathArgument
+from flowmr.io.files.paths import PathArgument, Paths
 from flowmr.io.files.pipes import PipeReader
 from flowmr.io.files.source import MAX_FILES_PER_SPLIT, FileSource, refuse_pipes
 from flowmr.io.lines.splits import fetch
@@ -28,7 +28,7 @@ _BATCH_BYTES = 1 << 20
 
 class WholeFileSource(FileSource):
     def __init__(self, paths: PathArgument) -> None:
-        super().__init__("read_files", paths)
+        super().__init__("read_files", replace(Paths.of(paths), tables=False))
 
     def open(self, options: Options) -> Cursor:
         return WholeFileCursor(self, options)

@@ -5,17 +5,17 @@ They are polled, which works on network file systems too and can lose no event.
 
 from __future__ import annotations
 
-import glob
 import os
 import stat
 import warnings
-from collections.abc import Iterator
 from contextlib import suppress
-from fnmatch import fnmatchcase
 from time import monotonic
 
+from flowmr.errors import InputError
 from flowmr.io.files.compression import detect_compression
 from flowmr.io.files.filesystems import translate_read_errors
+from flowmr.io.files.finding.search import Search
+from flowmr.io.files.finding.tree import Entries, LocalTree
 from flowmr.io.files.paths import Paths, natural_key
 from flowmr.io.follow.tail import Inode, Tail, get_inode
 
@@ -102,8 +102,11 @@ class Watcher:
 
     def _list_files(self) -> dict[Inode, tuple[str, os.stat_result]]:
         listing: dict[Inode, tuple[str, os.stat_result]] = {}
+        tree = _WatchedTree(root := self._paths.directory)
         for pattern in self._paths.patterns:
-            for path in sorted(self._expand(os.path.expanduser(pattern)), key=natural_key):
+            with translate_read_errors(pattern):
+                found = dict(Search(tree, os.path.expanduser(pattern)))
+            for path in sorted((os.path.join(root, name) for name in found), key=natural_key):
                 if detect_compression(path):
                     _warn(f"{path} is compressed, so it is passed over")
                     continue
@@ -112,41 +115,28 @@ class Watcher:
                         listing.setdefault(get_inode(status), (path, status))
         return listing
 
-    def _expand(self, pattern: str) -> Iterator[str]:
-        root = self._paths.directory
-        literal = os.path.lexists(os.path.join(root, pattern))
-        for name in [pattern] if literal else glob.glob(pattern, root_dir=root, recursive=True):
-            path = os.path.join(root, name)
-            if not os.path.isdir(path):
-                yield path
-                continue
-            for directory, folders, files in os.walk(path):
-                folders[:] = [each for each in folders if each[0] not in "_."]
-                yield from (os.path.join(directory, each) for each in files if each[0] not in "_.")
+
+class _WatchedTree(LocalTree):
+    """A directory that cannot be read must not end a flow that is following others."""
+
+    def _list(self, directory: str) -> Entries:
+        try:
+            return super()._list(directory)
+        except InputError as error:
+            _warn(str(error))
+            return Entries(set(), {})
 
 
 def would_match(paths: Paths, path: str) -> bool:
     """Whether a `Watcher` would find a file, which need not exist yet."""
-
-    def names(each: str) -> list[str]:
-        return os.path.realpath(os.path.expanduser(each)).split(os.sep)
-
-    patterns = (os.path.join(paths.directory, os.path.expanduser(each)) for each in paths.patterns)
-    return not detect_compression(path) and any(
-        _matches_glob(names(path), names(each)) for each in patterns
-    )
-
-
-def _matches_glob(names: list[str], pattern: list[str]) -> bool:
-    if not pattern or not names:
-        # What lies within a directory that matches is read too.
-        return not pattern and not any(name.startswith(("_", ".")) for name in names)
-    name, wanted = names[0], pattern[0]
-    visible = not name.startswith(".") or wanted.startswith(".")
-    if wanted == "**":
-        return _matches_glob(names, pattern[1:]) or (visible and _matches_glob(names[1:], pattern))
-    fits = name == wanted or (visible and fnmatchcase(name, wanted))
-    return fits and _matches_glob(names[1:], pattern[1:])
+    tree, path = LocalTree(paths.directory), os.path.realpath(os.path.expanduser(path))
+    for text in paths.patterns:
+        pattern = Search(tree, os.path.expanduser(text)).pattern
+        root = os.path.realpath(os.path.join(paths.directory, pattern.root))
+        names = os.path.relpath(path, root).split(os.sep)
+        if names[0] != os.pardir and (pattern.matches(names) or path == root):
+            return not detect_compression(path)
+    return False
 
 
 def _warn(message: str) -> None:

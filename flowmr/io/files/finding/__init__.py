@@ -1,0 +1,1 @@
+"""The one rule by which a pattern finds files, on every file system."""

@@ -1,0 +1,134 @@
+"""From a pattern to its `InputFile`s: local paths and URLs go through the same search."""
+
+from __future__ import annotations
+
+import os
+import posixpath
+import stat
+from collections.abc import Callable, Iterator
+from typing import Any
+from urllib.parse import unquote
+
+from flowmr.errors import InputError
+from flowmr.io.files.filesystems import (
+    find_filesystem,
+    hide_password,
+    is_url,
+    split_url,
+    translate_read_errors,
+)
+from flowmr.io.files.finding.pattern import Pattern, has_wildcard
+from flowmr.io.files.finding.search import Search
+from flowmr.io.files.finding.tables import Tables, refuse_unfinished
+from flowmr.io.files.finding.tree import LocalTree, Tree
+from flowmr.io.files.input_file import InputFile
+from flowmr.io.files.storage_options import StorageOptions
+
+# The keys under which fsspec's file systems give a file's version.
+_VERSION_KEYS = ("ETag", "etag", "mtime", "LastModified", "last_modified", "updated", "created")
+
+
+class Listing:
+    """One look at the file systems. Patterns that share a directory share its listing."""
+
+    def __init__(self, directory: str, options: StorageOptions | None, tables: bool) -> None:
+        self._directory, self._options, self._tables = directory, options, tables
+        self._local = LocalTree(directory)
+        self._remote: dict[Any, Tree] = {}
+
+    def find(self, pattern: str) -> list[InputFile]:
+        """In no order. To find nothing is an error, unless a writer or a table has no rows."""
+        if not is_url(pattern):
+            search = Search(self._local, os.path.expanduser(pattern))
+            found = self._choose(search, pattern, lambda name: name or os.curdir)
+            return list(map(self._make_local_file, found))
+        system, path = find_filesystem(pattern, self._options)
+        if path.startswith(("http://", "https://")):
+            return self._find_on_web(system, pattern, path)
+        tree = self._get_tree(system)
+        before, scheme, rest, after = split_url(pattern)
+        host = "/" if scheme in ("file", "local") else rest.rpartition(path.strip("/") or "/")[0]
+        if isinstance(tree, LocalTree) and not os.path.lexists(path):
+            # `Path.as_uri` escapes a name, and fsspec does not undo that.
+            path = unquote(path) if os.path.lexists(unquote(path)) else path
+
+        def make_url(each: str) -> str:
+            return f"{before}{scheme}://{posixpath.join(host, each.lstrip('/'))}{after}"
+
+        search = Search(tree, path.rstrip("/") + "/" if rest.endswith("/") else path)
+        found = self._choose(search, pattern, lambda each: hide_password(make_url(each)))
+        return [
+            self._make_remote_file(make_url(each), details or _describe_local(each))
+            for each, details in found.items()
+        ]
+
+    def scan_local(self, pattern: str) -> Iterator[InputFile]:
+        """A local pattern's files as they are found, including a table's old ones."""
+        for name, _ in Search(self._local, os.path.expanduser(pattern)):
+            yield self._make_local_file(name)
+
+    def _choose(self, search: Search, pattern: str, show: Callable[[str], str]) -> dict[str, Any]:
+        found = dict(search)
+        refuse_unfinished(search, found, show)
+        if not found and not search.found_success:
+            raise InputError(self._explain_no_match(search, pattern), hide_password(pattern))
+        return Tables(search, show).keep_live(found) if self._tables else found
+
+    def _get_tree(self, system: Any) -> Tree:
+        from flowmr.io.files.finding.remote_trees import make_tree
+
+        if system not in self._remote:
+            self._remote[system] = make_tree(system)
+        return self._remote[system]
+
+    def _find_on_web(self, system: Any, url: str, path: str) -> list[InputFile]:
+        """A web server has no directories, but a glob may match the links on a page."""
+        system.invalidate_cache()
+        try:
+            found = {path: system.info(path)}
+        except FileNotFoundError:
+            pattern = Pattern(path)
+            links = system.glob(path, detail=True) if has_wildcard(path) else {}
+            found = {
+                link: details
+                for link, details in links.items()
+                if details["type"] == "file"
+                and pattern.matches(link[len(pattern.root) + 1 :].split("/"))
+            }
+        if not found:
+            raise InputError("no file matches. Check the path.", hide_password(url))
+        return [self._make_remote_file(link, details) for link, details in found.items()]
+
+    def _make_local_file(self, name: str) -> InputFile:
+        status = _stat_file(path := os.path.join(self._directory, name), name)
+        return InputFile(path, name, status.st_size, str(status.st_mtime_ns))
+
+    def _make_remote_file(self, url: str, details: dict[str, Any]) -> InputFile:
+        version = next((str(details[key]) for key in _VERSION_KEYS if key in details), "")
+        size = details.get("size") or 0
+        return InputFile(url, hide_password(url), size, version, storage_options=self._options)
+
+    def _explain_no_match(self, search: Search, pattern: str) -> str:
+        if search.names_directory:
+            return "this directory holds no files, apart from names that begin with '_' or '.'."
+        if is_url(pattern) or os.path.isabs(os.path.expanduser(pattern)):
+            return "no file matches. Check the path."
+        return f"no file matches. Check the path, which is relative to {self._directory}."
+
+
+def _describe_local(path: str) -> dict[str, Any]:
+    """The details that fsspec gives for a `file://` URL."""
+    status = _stat_file(path, path)
+    return {"size": status.st_size, "mtime": status.st_mtime}
+
+
+def _stat_file(path: str, name: str) -> os.stat_result:
+    try:
+        status = os.stat(path)
+    except OSError:
+        # Entering this for every file would take as long as the listing does.
+        with translate_read_errors(name):
+            raise
+    if not stat.S_ISREG(status.st_mode):
+        raise InputError("this is no regular file. To read a pipe, give its own path.", name)
+    return status

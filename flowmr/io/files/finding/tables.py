@@ -1,0 +1,131 @@
+"""Directories in which not every file is part of the data.
+
+A writer may be halfway through replacing them. A table format keeps old versions and uncommitted
+files beside the live ones, and only its log tells them apart.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from flowmr.errors import InputError
+from flowmr.io.files.finding.pattern import INCOMPLETE, is_data
+from flowmr.io.files.finding.search import Search
+from flowmr.io.files.finding.table_logs import list_delta_files, list_spark_files, make_refusal
+from flowmr.io.files.finding.tree import strip_slash
+
+_PART = r"part-\d{5,}[.\w]*"
+_COLUMNAR = (".parquet", ".orc", ".avro")
+_ACID_DIRECTORY = r"(?:^|/)(?:base|(?:delete_)?delta_0\d{6})_0\d{6}(?:_v?\d+)*(?:/|$)"
+_NEEDS_LOG = "its directory also holds rows that were replaced, deleted or never committed"
+_HUDI_MARKERS = (".hoodie", ".hoodie_partition_metadata")
+
+
+def refuse_unfinished(search: Search, paths: Iterable[str], show: Callable[[str], str]) -> None:
+    """A glob can match parts without listing their directory, and so miss its `_INCOMPLETE`."""
+    unfinished = search.unfinished
+    for directory, names in _group(path for path in paths if "part-" in path).items():
+        if any(re.fullmatch(_PART, name) for name in names):
+            above = (each for each, _ in search.climb(directory))
+            unfinished = next((d for d in above if search.tree.holds(d, INCOMPLETE)), unfinished)
+    if unfinished is not None:
+        raise InputError(
+            f"a writer has not finished replacing these files (see {INCOMPLETE}), so they may mix "
+            "two runs. Wait for it or, if it was stopped, run it again.",
+            show(unfinished),
+        )
+
+
+class Tables:
+    """The tables among one search's files. `show` gives a path as the user would write it."""
+
+    def __init__(self, search: Search, show: Callable[[str], str]) -> None:
+        self._search, self._tree, self._show = search, search.tree, show
+        self._root = self._tree.join(strip_slash(search.pattern.root), "")
+        # By a Delta table's directory, the relative paths of its live files.
+        self._delta: dict[str, set[str]] = {}
+        # By the directory of a Spark stream's output, the names of its committed files.
+        self._spark: dict[str, set[str]] = {}
+        # The live files of Delta tables that lie below the pattern's root, relative to that.
+        self._expected: list[str] = []
+
+    def keep_live(self, files: dict[str, Any]) -> dict[str, Any]:
+        """Leaves out what a table's log does not list, or refuses a log that cannot be followed."""
+        if self._search.names_one_file:
+            return files
+        dead = set()
+        for directory, names in _group(files).items():
+            dead |= {names[name] for name in self._find_dead(directory, list(names))}
+        if not dead and not self._expected:
+            return files
+        live = {path: details for path, details in files.items() if path not in dead}
+        return live | self._find_missed(files)
+
+    def _find_dead(self, directory: str, names: list[str]) -> list[str]:
+        tree, inside = self._tree, self._tree.join(directory, "")[len(self._root) :]
+        if "_0" in inside and re.search(_ACID_DIRECTORY, inside):
+            raise make_refusal(self._show(directory), "Hive ACID", _NEEDS_LOG)
+        is_columnar = any(name.endswith(_COLUMNAR) for name in names)
+        has_parts = any(name.startswith("part-") for name in names)
+        for table, below in self._search.climb(directory) if is_columnar or has_parts else ():
+            if not all(is_data(name, True) for name in below.split("/")):
+                break  # The pattern asks for a table's own records, such as its log.
+            if is_columnar and tree.holds(table, "_delta_log"):
+                live = self._load_delta(table, below, inside)
+                return [name for name in names if below + name not in live]
+            if has_parts and tree.holds(table, "_spark_metadata"):
+                if table not in self._spark:
+                    self._spark[table] = list_spark_files(tree, table, self._show(table))
+                return [name for name in names if name not in self._spark[table]]
+            if is_columnar and any(tree.holds(table, marker) for marker in _HUDI_MARKERS):
+                raise make_refusal(self._show(table), "Hudi", _NEEDS_LOG)
+            if is_columnar:
+                self._refuse_iceberg(table)
+        return self._find_delta_extras(directory, names)
+
+    def _load_delta(self, table: str, below: str, inside: str) -> set[str]:
+        """`below` leads from the table to some directory, and `inside` from the root to it."""
+        if table not in self._delta:
+            live = self._delta[table] = list_delta_files(self._tree, table, self._show(table))
+            if len(inside) >= len(below):
+                self._expected += (inside.removesuffix(below) + path for path in live)
+            else:
+                to_root = below.removesuffix(inside)
+                self._expected += (p[len(to_root) :] for p in live if p.startswith(to_root))
+        return self._delta[table]
+
+    def _find_delta_extras(self, directory: str, names: list[str]) -> list[str]:
+        """Deletion vectors stay until a vacuum, after their files have been rewritten."""
+        vectors = [name for name in names if name.startswith("deletion_vector_")]
+        above = (table for table, _ in self._search.climb(directory))
+        return vectors if vectors and any(self._tree.holds(t, "_delta_log") for t in above) else []
+
+    def _find_missed(self, listed: dict[str, Any]) -> dict[str, Any]:
+        """The live files that a commit added after their directory was listed."""
+        missed = {}
+        for inside in self._expected:
+            path = self._root + inside
+            if path not in listed and self._search.pattern.matches(inside.split("/")):
+                if not (found := self._tree.look_up(path).files):
+                    message = "the log of its Delta table lists this file, but it is not there."
+                    raise InputError(message, self._show(path))
+                missed[path] = found[""]
+        return missed
+
+    def _refuse_iceberg(self, directory: str) -> None:
+        table, name = self._tree.split(directory)
+        if name == "data" and self._tree.holds(table, "metadata"):
+            files = self._tree.list(self._tree.join(table, "metadata")).files
+            if any(re.search(r"\.metadata\.json(\.gz)?$", each) for each in files):
+                raise make_refusal(self._show(table), "Iceberg", _NEEDS_LOG)
+
+
+def _group(paths: Iterable[str]) -> dict[str, dict[str, str]]:
+    """For each directory, its files' paths by their names."""
+    groups: dict[str, dict[str, str]] = {}
+    for path in paths:
+        directory, slash, name = path.rpartition("/")
+        groups.setdefault(directory or slash, {})[name] = path
+    return groups
