@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from flowmr.config.options import Options
 from flowmr.operators.protocols import Sink
 from flowmr.planning.logical.plan import LogicalPlan
@@ -20,5 +22,7 @@ def make_driver(plan: LogicalPlan, sink: Sink, options: Options, caches: CacheBu
 
         return EpochDriver(plan, sink, options, inline, caches)
     from flowmr.engines.local.lease import local
+    from flowmr.runtime.ambient.caller_end import CallerEnd
 
-    return EpochDriver(plan, sink, options, local, caches)
+    engine = partial(local, CallerEnd(may_resume=bool(options.checkpoint)))
+    return EpochDriver(plan, sink, options, engine, caches)

@@ -30,7 +30,7 @@ class Failure:
     @classmethod
     def of(cls, error: BaseException) -> Failure:
         if not isinstance(error, FlowError):
-            return cls(_pickle_exception(error), None, None, _trace(error))
+            return cls.of_plain(error)
         record = None
         if isinstance(error, StepError):
             record = _pickle_if_intact(error.record) or pickling.dumps(
@@ -41,6 +41,11 @@ class Failure:
         if cause is None:
             return cls(_pickle_exception(error), None, record, "")
         return cls(_pickle_exception(error), _pickle_exception(cause), record, _trace(cause))
+
+    @classmethod
+    def of_plain(cls, error: BaseException) -> Failure:
+        """It keeps its cause only as text, and is not changed."""
+        return cls(_pickle_exception(error), None, None, _trace(error))
 
     def rebuild(self) -> BaseException:
         error: BaseException = pickling.loads(self.error)

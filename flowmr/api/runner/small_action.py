@@ -1,7 +1,6 @@
 """Tries an action without workers.
 
-It has a thread of its own, so that Ctrl-C cannot interrupt its commit, and so that the caller's
-context variables, such as the precision of `Decimal`, no more reach it than they reach a worker.
+It has a thread of its own, so that Ctrl-C cannot interrupt its commit.
 """
 
 from __future__ import annotations
@@ -48,7 +47,7 @@ class SmallAction:
         self.outcome: Future[Any] = Future()
         self.ended: Future[bool] = Future()
         self.ended.set_running_or_notify_cancel()
-        run = contextvars.Context().run
+        run = contextvars.copy_context().run
         threading.Thread(target=run, args=(self._run,), name="flowmr", daemon=True).start()
 
     @classmethod

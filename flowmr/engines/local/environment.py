@@ -1,4 +1,4 @@
-"""Keeps a warm worker in step with the driver's directory, variables, paths, modules and tables."""
+"""Keeps a warm worker in step with the driver's directory, variables, settings and modules."""
 
 from __future__ import annotations
 
@@ -12,6 +12,9 @@ from dataclasses import field
 from typing import TypeAlias
 
 from flowmr.operators.calls.tables import cache as table_cache
+from flowmr.runtime.ambient.caller_end import AmbientState
+from flowmr.runtime.ambient.random_streams import Seeds
+from flowmr.runtime.ambient.worker_end import get_worker_end
 from flowmr.structs import struct
 from flowmr.working_directory import enter_working_directory, find_working_directory
 
@@ -27,41 +30,43 @@ class Environment:
     variables: dict[str, str]
     path: list[str]
     arguments: list[str]
+    ambient: AmbientState
     # The digests of the captured tables that the driver keeps. Runs may differ in these alone.
     tables: frozenset[bytes] = field(compare=False)
 
     @classmethod
-    def current(cls) -> Environment:
-        tables = table_cache.list_digests()
-        return cls(
-            find_working_directory(), dict(os.environ), list(sys.path), list(sys.argv), tables
-        )
+    def current(cls, ambient: AmbientState) -> Environment:
+        directory, tables = find_working_directory(), table_cache.list_digests()
+        return cls(directory, dict(os.environ), list(sys.path), list(sys.argv), ambient, tables)
 
-    def apply(self) -> None:
+    def apply(self, seeds: Seeds) -> None:
         enter_working_directory(self.directory)
         if os.environ != self.variables:
             os.environ.clear()
             os.environ.update(self.variables)
             time.tzset()
         sys.path[:], sys.argv[:] = self.path, self.arguments
+        get_worker_end().set_process_state(self.ambient, seeds)
 
 
 class WorkerEnvironment:
     """What all the lanes of a worker share: one `Environment`, and the modules that it imported."""
 
-    def __init__(self) -> None:
+    def __init__(self, event_pipe: int) -> None:
+        # The descriptor that every lane writes its events to.
+        self.event_pipe = event_pipe
         self._lock = threading.Lock()
         self._owner: int | None = None
         self._seen = set(sys.modules)
         self._seen_at = 0
         self._imported: list[ImportedModule] = []
 
-    def enter(self, environment: Environment, owner: int) -> None:
+    def enter(self, environment: Environment, owner: int, seeds: Seeds) -> None:
         """`owner` is the run that found the pool idle. Those that join it change nothing."""
         with self._lock:
             if owner != self._owner:
                 self._owner, self._seen_at = owner, time.time_ns()
-                environment.apply()
+                environment.apply(seeds)
         importlib.invalidate_caches()
         table_cache.keep_only(environment.tables)
 

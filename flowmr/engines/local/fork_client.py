@@ -59,11 +59,11 @@ class ForkServer:
                 start_new_session=True,
             )
 
-    def request_workers(self, controls: list[int], ring_bytes: int, mesh: list[int]) -> None:
-        """Ask for a worker for each control socket, all on one mesh. It does not wait for them."""
+    def request_workers(self, controls: list[int], ring_bytes: int, shared: list[int]) -> None:
+        """Ask for a worker for each control socket, without waiting. Each gets `shared` too."""
         self._has_workers = True
         file_exchange.add_freer(self._lifeline)
-        send_request(self.control, (len(controls), ring_bytes, 0), [*controls, *mesh])
+        send_request(self.control, (len(controls), ring_bytes, 0), [*controls, *shared])
 
     def read_event(self) -> tuple[bool, int, int] | None:
         """The next `WORKER_EVENT`, or None if the fork server itself has died."""
@@ -95,7 +95,9 @@ def make_command(module: str, *arguments: object) -> list[str]:
     """The command for an interpreter like this one, which calls `module`'s `main`."""
     path = [*map(str, sys.path), os.path.dirname(flowmr.__path__[0])]
     boot = _BOOT.format(path, module, arguments)
-    return [sys.executable, *["-O"] * sys.flags.optimize, "-c", boot]
+    flags = ["-O"] * sys.flags.optimize + ["-b"] * sys.flags.bytes_warning
+    flags += ["-B"] * sys.dont_write_bytecode + [f"-Xutf8={sys.flags.utf8_mode}"]
+    return [sys.executable, *flags, "-c", boot]
 
 
 def prestart() -> None:

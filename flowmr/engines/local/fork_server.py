@@ -53,14 +53,14 @@ def main(control_descriptor: int, lifeline: int, files: int, spawns: bool) -> No
         (count, ring_bytes, _), descriptors = receive_request(control)
     except ConnectionError:
         os._exit(0)
-    sockets, mesh = descriptors[:count], descriptors[count:]
+    sockets, shared = descriptors[:count], descriptors[count:]
     # A collection in a worker would write to every object, and so copy the pages that they share.
     gc.freeze()
     gc.enable()
     workers = {
-        _spawn_worker(node, sockets[node], files, ring_bytes, mesh)
+        _spawn_worker(node, sockets[node], files, ring_bytes, shared)
         if spawns
-        else _fork_worker(node, sockets[node:], control, ring_bytes, mesh): node
+        else _fork_worker(node, sockets[node:], control, ring_bytes, shared): node
         for node in range(count)
     }
     threading.Thread(target=_kill_with_driver, args=(lifeline, workers), daemon=True).start()
@@ -84,19 +84,20 @@ def _preload(control: socket.socket, files: int) -> None:
             importlib.import_module(f"flowmr.{name}")
 
 
-def _spawn_worker(node: int, its_socket: int, files: int, ring_bytes: int, mesh: list[int]) -> int:
-    for descriptor in its_socket, *mesh:
+def _spawn_worker(
+    node: int, its_socket: int, files: int, ring_bytes: int, shared: list[int]
+) -> int:
+    for descriptor in its_socket, *shared:
         os.set_inheritable(descriptor, True)
-    command = fork_client.make_command(_SPAWNED_WORKER, node, its_socket, files, ring_bytes, mesh)
+    command = fork_client.make_command(_SPAWNED_WORKER, node, its_socket, files, ring_bytes, shared)
     pid = os.posix_spawn(command[0], command, os.environ, setpgroup=0)
     os.close(its_socket)
     return pid
 
 
 def _fork_worker(
-    node: int, sockets: list[int], control: socket.socket, ring_bytes: int, mesh: list[int]
+    node: int, sockets: list[int], control: socket.socket, ring_bytes: int, shared: list[int]
 ) -> int:
-    from flowmr.channels.mesh import MeshHandles
     from flowmr.engines.local.worker import process
 
     its_socket, *later_sockets = sockets
@@ -110,7 +111,7 @@ def _fork_worker(
         control.close()
         for descriptor in later_sockets:
             os.close(descriptor)
-        process.main(node, socket.socket(fileno=its_socket), MeshHandles.of(ring_bytes, mesh))
+        process.main(node, socket.socket(fileno=its_socket), ring_bytes, shared)
     except BaseException:
         traceback.print_exc()
     os._exit(1)

@@ -17,6 +17,8 @@ from flowmr.engines.local.exit_report import describe_exit
 from flowmr.engines.local.pool import Exit, Pool, PoolSpec
 from flowmr.engines.local.transport import decode_message, make_router
 from flowmr.engines.local.worker.lane import ProcessWorker
+from flowmr.runtime.ambient.caller_end import CallerEnd
+from flowmr.runtime.ambient.random_streams import Seeds
 from flowmr.runtime.driver.base import WorkerDied
 from flowmr.runtime.driver.worker_group import WorkerGroup
 
@@ -30,21 +32,23 @@ _LAST_REPLIES_SECONDS = 0.005
 
 
 @asynccontextmanager
-async def local(options: Options, group: object) -> AsyncIterator[WorkerGroup]:
-    spec, environment = PoolSpec.of(options), Environment.current()
+async def local(caller: CallerEnd, options: Options, group: object) -> AsyncIterator[WorkerGroup]:
+    spec, environment = PoolSpec.of(options), Environment.current(caller.state)
     # A pool that fails a run's checks is retired, and a run that starts a pool makes no checks.
     while True:
-        with _Lease(*await placement.acquire(spec, environment, group)) as lease:
-            if not lease.begin(spec, options, environment):
+        pool, run = await placement.acquire(spec, environment, group)
+        with _Lease(pool, run) as lease, caller.attempt() as seeds:
+            if not lease.begin(spec, options, environment, seeds):
                 continue
             complete = False
-            try:
-                if await lease.check_workers():
-                    yield lease.workers
-                    complete = not lease.workers.abandoned
-                    return
-            finally:
-                await lease.end(complete)
+            async with pool.events.listen(run, caller.receive):
+                try:
+                    if await lease.check_workers():
+                        yield lease.workers
+                        complete = not lease.workers.abandoned
+                        return
+                finally:
+                    await lease.end(complete)
 
 
 class _Lease(ExitStack):
@@ -62,15 +66,17 @@ class _Lease(ExitStack):
         self._checked = run == pool.owner
         self.callback(lambda: placement.release(pool, run, self._clean))
 
-    def begin(self, spec: PoolSpec, options: Options, environment: Environment) -> bool:
+    def begin(
+        self, spec: PoolSpec, options: Options, environment: Environment, seeds: Seeds
+    ) -> bool:
         """False if a worker is stalled."""
         pool = self._pool
         if not (mesh := pool.open_lane(self._run, spec, self)):
             pool.retired = True
             return False
         self._connect(mesh, spec.workers)
-        setup = options, environment, pool.owner
         for worker in range(spec.workers):
+            setup = options, environment, pool.owner, seeds.split(worker)
             self._router.send(worker, ("begin", None, setup))
         isolate = partial(placement.isolate, pool)
         self.workers = WorkerGroup(self._router, spec.workers, pool.pids, isolate)

@@ -12,7 +12,7 @@ import signal
 import socket
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from time import monotonic
 from typing import Any, NamedTuple
 
@@ -22,6 +22,7 @@ from flowmr.engines.local import fork_client
 from flowmr.engines.local.control import Request, WorkerControl
 from flowmr.engines.local.descriptors import raise_open_file_limit
 from flowmr.engines.local.environment import Environment, ImportedModule, module_changed
+from flowmr.engines.local.event_pipe import EventPipe
 from flowmr.errors import WorkerError
 
 # All the rings of a lane take `memory` divided by this, within the bounds on each.
@@ -87,12 +88,14 @@ class Pool:
             cleanup.callback(self.fork_server.kill)
             handles = MeshHandles.create(spec.workers + 1, spec.ring_bytes)
             cleanup.callback(handles.close)
+            self.events = cleanup.enter_context(closing(EventPipe()))
             sockets = []
             for ours, theirs in (socket.socketpair() for _ in range(spec.workers)):
                 sockets.append(cleanup.enter_context(ours))
                 self._in_transit.append(cleanup.enter_context(theirs))
             controls = [each.fileno() for each in self._in_transit]
-            self.fork_server.request_workers(controls, handles.ring_bytes, handles.descriptors())
+            shared = [self.events.writer, *handles.descriptors()]
+            self.fork_server.request_workers(controls, handles.ring_bytes, shared)
             self.control = WorkerControl(sockets)
             self.main_mesh = Mesh(handles, spec.workers)
             self._cleanup = cleanup.pop_all()
@@ -167,6 +170,7 @@ class Pool:
         """In a forked child: the workers are the parent's, and must still die with it."""
         self.fork_server.disown()
         self.control.close()
+        self.events.close()
 
     def _split_suspects(self) -> dict[int, object]:
         """Each shared death halves the suspects, so the guilty run is soon alone."""

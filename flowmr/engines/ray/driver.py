@@ -28,6 +28,7 @@ from flowmr.operators.protocols import Sink
 from flowmr.planning.logical.plan import LogicalPlan
 from flowmr.planning.physical.nodes import SinkExec, StoreExec
 from flowmr.planning.physical.plan import PhysicalPlan
+from flowmr.runtime.ambient.caller_end import CallerEnd
 from flowmr.runtime.driver.base import Driver, WorkerDied
 from flowmr.runtime.threads import SideThread
 
@@ -43,6 +44,7 @@ class RayDriver(Driver):
         sink.on_cluster = True
         self._counters = Counters()
         self._sink_has_records = False
+        self._caller = CallerEnd(may_resume=False)
 
     @property
     def counters(self) -> Counters:
@@ -56,6 +58,8 @@ class RayDriver(Driver):
         _check_shuffle_size(self.plan)
         await check_paths(self.plan.logical, cluster)
         modules = Serialized.of(UserModules.current(with_environment=cluster.private))
+        if not cluster.private:
+            self._caller.state = self._caller.state.for_other_machines()
         self._sink_thread = SideThread()
         with closing(self.dead_letters):
             try:
@@ -70,13 +74,19 @@ class RayDriver(Driver):
             self._counters = Counters()
             await self._sink_thread.call(self.sink.open, self.options, None, False)
             self.dead_letters.open({})
-            scheduler = RayScheduler(self.plan, modules, partial(self._add_report, self._counters))
             try:
-                return await scheduler.scope.run(self._fill_sink(scheduler))
+                return await self._attempt(modules)
             except WorkerDied as loss:
                 if reason := self._why_no_retry():
                     raise WorkerError(f"{loss}\n  {reason}") from None
                 self.retries += 1
+
+    async def _attempt(self, modules: Serialized) -> None:
+        add_report = partial(self._add_report, self._counters)
+        with self._caller.attempt() as seeds:
+            scheduler = RayScheduler(self.plan, modules, self._caller, seeds, add_report)
+            try:
+                await scheduler.scope.run(self._fill_sink(scheduler))
             finally:
                 await scheduler.kill_cancelled_tasks()
 

@@ -19,6 +19,7 @@ from flowmr.batch import Batch
 from flowmr.block import Block, name_step_in_errors
 from flowmr.config.options import Options
 from flowmr.engines.local.worker.process import GC_THRESHOLD
+from flowmr.engines.ray.event_buffer import EventBuffer
 from flowmr.engines.ray.object_store import Serialized, hash_blocks
 from flowmr.engines.ray.outputs import Outputs, Writer
 from flowmr.engines.ray.rebatch import rebatch
@@ -27,6 +28,8 @@ from flowmr.operators.context import Context, current
 from flowmr.operators.elementwise.chain import StepOpener
 from flowmr.operators.elementwise.pushdown import plan_pushdown
 from flowmr.operators.storage.spool import SpoolQuota
+from flowmr.runtime.ambient.random_streams import Seeds
+from flowmr.runtime.ambient.worker_end import get_worker_end
 from flowmr.runtime.failures import Failure
 from flowmr.runtime.meters import ActorId, Meters, Stopwatch
 from flowmr.runtime.worker.mapper import run_mapper, run_reader
@@ -47,6 +50,8 @@ class RemoteTask:
     # No two tasks with the same number run at once, so job-wide limits can be divided by it.
     worker: int
     modules: Serialized
+    ambient: Serialized
+    seeds: Seeds
 
 
 @dataclass(frozen=True)
@@ -57,6 +62,7 @@ class TaskResult:
     report: Block
     # If the task failed, its outputs hold the records before the failure.
     failure: Failure | None
+    events: list[Serialized]
 
 
 def run_remote_task(task: RemoteTask) -> Iterator[list[Block] | TaskResult]:
@@ -66,12 +72,13 @@ def run_remote_task(task: RemoteTask) -> Iterator[list[Block] | TaskResult]:
         options.memory // (_OUTPUT_MEMORY_DIVISOR * context.workers), options.temp_dir
     )
     outputs, result, failure = Outputs(quota, task.reducers), None, None
+    events = EventBuffer()
     gc.set_threshold(GC_THRESHOLD)
     try:
         task.modules.load().install()
         if options.temp_dir:
             os.makedirs(options.temp_dir, exist_ok=True)
-        result, failure = uvloop.run(_run(task, context, meters, outputs))
+        result, failure = uvloop.run(_run(task, context, meters, outputs, events))
     except Exception as error:
         failure = Failure.of(error)
     contents = []
@@ -80,15 +87,20 @@ def run_remote_task(task: RemoteTask) -> Iterator[list[Block] | TaskResult]:
         contents.append((records, size, hash_blocks(blocks)))
         yield blocks
     context.counters.spilled_bytes += quota.spilled_bytes
-    yield TaskResult(contents, Block.of((context.counters, meters, result)), failure)
+    yield TaskResult(
+        contents, Block.of((context.counters, meters, result)), failure, events.close()
+    )
 
 
 async def _run(
-    task: RemoteTask, context: Context, meters: Meters, outputs: Outputs
+    task: RemoteTask, context: Context, meters: Meters, outputs: Outputs, events: EventBuffer
 ) -> tuple[Any, Failure | None]:
     current.set(context)
     try:
         async with context.exits:
+            ambient, worker_end = task.ambient.load(), get_worker_end()
+            worker_end.set_process_state(ambient, task.seeds)
+            context.exits.callback(worker_end.begin_run(ambient, task.seeds, events.add))
             writer: Writer = task.writer.load()
             async with aclosing(_map_splits(task, context, meters, writer)) as splits:
                 with name_step_in_errors(task.stage):

@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 import asyncio
+from collections import Counter
 from collections.abc import AsyncGenerator, Callable, Iterable
 from contextlib import aclosing
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
+from flowmr.engines.ray.event_buffer import deliver_events
 from flowmr.engines.ray.object_store import Serialized, ShuffleBlock, format_ray_error
 from flowmr.engines.ray.outputs import Writer, count_outputs
 from flowmr.engines.ray.remote_task import RemoteTask, TaskResult, run_remote_task
 from flowmr.engines.ray.task_spec import TASKS_PER_MAPPER, TaskSpec, TaskSpecs
 from flowmr.errors import WorkerError
 from flowmr.planning.physical.plan import PhysicalPlan
+from flowmr.runtime.ambient.caller_end import CallerEnd
+from flowmr.runtime.ambient.random_streams import Seeds
 from flowmr.runtime.messages import WorkerReport
 from flowmr.runtime.task_scope import TaskScope
 
@@ -37,11 +41,19 @@ class RayScheduler:
     """The tasks of one attempt."""
 
     def __init__(
-        self, plan: PhysicalPlan, modules: Serialized, add_report: Callable[[WorkerReport], None]
+        self,
+        plan: PhysicalPlan,
+        modules: Serialized,
+        caller: CallerEnd,
+        seeds: Seeds,
+        add_report: Callable[[WorkerReport], None],
     ) -> None:
         self.options, self._may_stop_early = plan.options, plan.may_stop_early
         self.scope = TaskScope()
         self._modules, self._add_report = modules, add_report
+        self._caller, self._ambient, self._seeds = caller, Serialized.of(caller.state), seeds
+        # How many tasks each stage has had. A task's number sets its random streams apart.
+        self._task_counts: Counter[str] = Counter()
         self._idle_workers = set(range(self.options.parallelism))
         self._worker_freed = asyncio.Event()
         self._cancelled: list[Any] = []
@@ -125,9 +137,10 @@ class RayScheduler:
             self._idle_workers.add(worker)
             self._worker_freed.set()
 
-        task = RemoteTask(
-            stage, spec, first, serialized, writer.reducers, self.options, worker, self._modules
-        )
+        self._task_counts[stage] += 1
+        seeds = self._seeds.split(stage, self._task_counts[stage])
+        setup = self.options, worker, self._modules, self._ambient, seeds
+        task = RemoteTask(stage, spec, first, serialized, writer.reducers, *setup)
         running = self.scope.spawn(self._run_task(task), awaited=True)
         running.add_done_callback(free_worker)
         return running
@@ -160,6 +173,8 @@ class RayScheduler:
             )
             self._fail_soon(death)
             raise death from error
+        if result.events:
+            await asyncio.to_thread(deliver_events, result.events, self._caller.receive)
         failure = result.failure.rebuild() if result.failure else None
         if failure:
             self._fail_soon(failure)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Iterator
 
 from flowmr.config import SMALL_BYTES
@@ -27,8 +26,6 @@ _VERBS = frozenset(
         *("cache", "cached"),
     }
 )
-_FRESH_DECIMAL_CONTEXT = (28, "ROUND_HALF_EVEN", -999_999, 999_999, 1, 0)
-_FRESH_DECIMAL_TRAPS = {"InvalidOperation", "DivisionByZero", "Overflow"}
 
 
 def is_small(plan: LogicalPlan, sink: Sink, options: Options) -> bool:
@@ -40,7 +37,6 @@ def is_small(plan: LogicalPlan, sink: Sink, options: Options) -> bool:
     arguments = [*sink.functions, *(each for node in verbs for each in node.call)]
     return (
         options.memory >= _MIN_MEMORY
-        and _has_fresh_settings()
         and isinstance(sink.collector, SyncCollector)
         and all(node.call[0] in _VERBS for node in verbs)
         and all(it.is_small or plan.inputs[it] for it in verbs if isinstance(it, nodes.Cache))
@@ -48,17 +44,6 @@ def is_small(plan: LogicalPlan, sink: Sink, options: Options) -> bool:
         and all(each.is_self_contained for each in arguments if isinstance(each, Function))
         and all(it.source.is_small(SMALL_BYTES) or _skips_most(it, plan, options) for it in reads)
     )
-
-
-def _has_fresh_settings() -> bool:
-    """Whether the process-wide settings that native code obeys are as a worker has them."""
-    if sys.get_int_max_str_digits() != sys.int_info.default_max_str_digits:
-        return False
-    if (it := getattr(sys.modules.get("decimal"), "DefaultContext", None)) is None:
-        return True
-    settings = it.prec, it.rounding, it.Emin, it.Emax, it.capitals, it.clamp
-    traps = {signal.__name__ for signal, is_set in it.traps.items() if is_set}
-    return settings == _FRESH_DECIMAL_CONTEXT and traps == _FRESH_DECIMAL_TRAPS
 
 
 def _skips_most(read: nodes.Read, plan: LogicalPlan, options: Options) -> bool:

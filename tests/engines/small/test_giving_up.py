@@ -1,9 +1,7 @@
 """A job that is not small and native goes to the workers, before it has had any effect."""
 
-import decimal
 import os
 import signal
-import sys
 import threading
 from dataclasses import dataclass
 from pathlib import Path
@@ -92,19 +90,6 @@ def test_a_dataclasss_default_is_as_it_was_when_the_verb_was_called():
     flow = numbers().map(lambda n: n * Settings.factor)
     Settings.factor = 2
     assert flow.sum() == 6
-
-
-def test_the_callers_interpreter_settings_do_not_reach_the_job(monkeypatch):
-    third = decimal.Decimal(1) / 3
-    with monkeypatch.context() as patch:
-        patch.setattr(decimal.DefaultContext, "prec", 3)
-        assert fm.from_iterable([decimal.Decimal(1)]).map(lambda n: n / 3).collect() == [third]
-    digits = sys.get_int_max_str_digits()
-    sys.set_int_max_str_digits(640)
-    try:
-        assert fm.from_iterable(["0" * 1000]).map(int, on_error="skip").collect() == [0]
-    finally:
-        sys.set_int_max_str_digits(digits)
 
 
 def test_a_job_follows_the_time_zone_variable():

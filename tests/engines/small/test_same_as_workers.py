@@ -186,10 +186,10 @@ def test_results_share_nothing_with_the_input_the_captures_or_each_other(worker_
     assert (rows, table, second) == ([{"n": [1]}], {"extra": [2]}, ([1, 5], [2]))
 
 
-def test_the_callers_decimal_context_does_not_reach_the_job(worker_runs):
+def test_the_callers_decimal_context_reaches_the_job(worker_runs):
     with decimal.localcontext(prec=2):
         thirds = fm.from_iterable([decimal.Decimal(1)]).map(lambda n: n / 3).collect()
-    assert thirds == [decimal.Decimal(1) / 3] and not worker_runs
+    assert thirds == [decimal.Decimal("0.33")] and not worker_runs
 
 
 def test_it_runs_from_threads_and_inside_a_loop(worker_runs):

@@ -4,33 +4,38 @@ from __future__ import annotations
 
 import asyncio
 import os
-import sys
 import threading
 import traceback
+from collections.abc import Callable
 from contextlib import closing, suppress
+from contextvars import copy_context
+from functools import partial
 
 from flowmr import pickling
 from flowmr.channels.mesh import Mesh, MeshHandles
 from flowmr.channels.router import Router
 from flowmr.config.options import Options
 from flowmr.engines.local.environment import Environment, ImportedModule, WorkerEnvironment
+from flowmr.engines.local.event_pipe import write_event
 from flowmr.engines.local.transport import decode_message, make_router
 from flowmr.engines.local.worker.interrupts import interrupt_thread
 from flowmr.operators.context import Context
+from flowmr.runtime.ambient.random_streams import Seeds
+from flowmr.runtime.ambient.worker_end import get_worker_end
 from flowmr.runtime.messages import WorkerReport
 from flowmr.runtime.worker.service import Worker
 
 
 class ProcessWorker(Worker):
     lane: WorkerLane
+    end_run: Callable[[], None]
 
     async def finish(self) -> WorkerReport:
         try:
             return await super().finish()
         finally:
             self.lane.finished.set()
-            sys.stdout.flush()
-            sys.stderr.flush()
+            self.end_run()
 
     async def imported_modules(self) -> list[ImportedModule]:
         return self.lane.environment.imported_modules()
@@ -49,6 +54,8 @@ class WorkerLane:
         self._node = node
         self._run = -1
         self._router: Router | None = None
+        # The context variables of the current run, which its tasks inherit.
+        self._variables = copy_context()
 
     async def serve(self) -> None:
         self._mesh.attach(self._on_message)
@@ -64,22 +71,27 @@ class WorkerLane:
 
     def _on_message(self, peer: int, data: bytearray) -> None:
         try:
-            run, message = decode_message(data)
+            run, message = self._variables.run(decode_message, data)
             if message[0] == "begin":
-                self._begin(run, *message[2])
+                self._variables = copy_context()
+                self._variables.run(self._begin, run, *message[2])
             elif self._router and run == self._run:
-                self._router.deliver(peer, message)
+                self._variables.run(self._router.deliver, peer, message)
         except BaseException:
             # The sender would wait for ever for a reply, but the driver does notice an exit.
             traceback.print_exc()
             os._exit(1)
 
-    def _begin(self, run: int, options: Options, environment: Environment, owner: int) -> None:
-        self.environment.enter(environment, owner)
+    def _begin(
+        self, run: int, options: Options, environment: Environment, owner: int, seeds: Seeds
+    ) -> None:
+        self.environment.enter(environment, owner, seeds)
         self.finished.clear()
         self._run, self._router = run, make_router(self._mesh, self._node, run)
         worker = ProcessWorker(Context(options, self._node, options.parallelism), self._router)
         worker.lane = self
+        outbox = partial(write_event, self.environment.event_pipe, run)
+        worker.end_run = get_worker_end().begin_run(environment.ambient, seeds, outbox)
 
 
 class ExtraLane(WorkerLane):

@@ -26,8 +26,9 @@ GC_THRESHOLD = 100_000
 _SWITCH_SECONDS = 0.0005
 
 
-def main(node: int, control: socket.socket, handles: MeshHandles) -> None:
-    environment = WorkerEnvironment()
+def main(node: int, control: socket.socket, ring_bytes: int, shared: list[int]) -> None:
+    """`shared` has the descriptors of the event pipe and of the main lane's mesh."""
+    environment, handles = WorkerEnvironment(shared[0]), MeshHandles.of(ring_bytes, shared[1:])
     server = _ControlServer(control, node, environment)
     threading.Thread(target=server.serve, daemon=True).start()
     interrupts.handle_signal(server.lanes)
