@@ -35,7 +35,7 @@ def list_own_modules() -> dict[str, dict[str, Any]]:
 
 def find_globals(kinds: tuple[type, ...]) -> dict[Home, Any]:
     """The instances of these classes at the top of the user's modules."""
-    found = {}
+    found: dict[Home, Any] = {}
     for module, namespace in list_own_modules().items():
         values = namespace.copy()
         if any(issubclass(kind, kinds) for kind in set(map(type, values.values()))):
@@ -49,7 +49,7 @@ def _get_namespace(name: str) -> dict[str, Any]:
     module = sys.modules.get(name)
     # Asking a lazily loaded module for any attribute would load it.
     is_module = issubclass(type(module), ModuleType)
-    return ModuleType.__getattribute__(module, "__dict__") if is_module else {}  # type: ignore[no-any-return, arg-type]
+    return object.__getattribute__(module, "__dict__") if is_module else {}
 
 
 def _find_own_namespace(name: str) -> dict[str, Any] | None:

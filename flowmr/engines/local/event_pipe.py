@@ -15,7 +15,6 @@ import threading
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from contextvars import copy_context
-from functools import partial
 
 from flowmr.runtime.threads import SideThread
 
@@ -64,7 +63,8 @@ class EventPipe:
             if is_listening:
                 loop.add_reader(self._reader, on_readable)
 
-        is_listening, self._receivers[run] = True, partial(copy_context().run, receive)
+        is_listening, context = True, copy_context()
+        self._receivers[run] = lambda event: context.run(receive, event)
         watch()
         try:
             yield

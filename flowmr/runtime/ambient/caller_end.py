@@ -31,6 +31,7 @@ class AmbientState:
 
     process: settings.Values
     machine: settings.Values
+    streams: settings.Values = field(compare=False)
     # Each is pickled apart, since it may hold the user's objects.
     context: list[bytes] = field(compare=False)
     variables: dict[Home, bytes] = field(compare=False, repr=False)
@@ -46,8 +47,10 @@ class AmbientState:
                 context.append(pickling.dumps({key: value}))
         modules = frozenset(list_own_modules())
         tops = {name for name in list(sys.modules) if "." not in name and not is_bundled(name)}
-        process, machine = map(settings.read_settings, (settings.PROCESS, settings.MACHINE))
-        return cls(process, machine, context, read_variables(), modules, frozenset(tops - modules))
+        tables = settings.PROCESS, settings.MACHINE, settings.STREAMS
+        process, machine, streams = map(settings.read_settings, tables)
+        variables, libraries = read_variables(), frozenset(tops - modules)
+        return cls(process, machine, streams, context, variables, modules, libraries)
 
     def for_other_machines(self) -> AmbientState:
         return replace(self, machine={})

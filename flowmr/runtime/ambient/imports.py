@@ -23,7 +23,6 @@ from flowmr.runtime.ambient.events import current_outbox
 from flowmr.runtime.ambient.logs import keeping_loggers
 from flowmr.runtime.ambient.random_streams import ModuleStreams
 
-_UNDONE = {name: it for name, it in (settings.PROCESS | settings.MACHINE).items() if it.is_undone}
 # Inside a watched import: whether it repeats one of the caller's.
 _is_repeat: ContextVar[bool | None] = ContextVar("flowmr.import", default=None)
 
@@ -70,7 +69,7 @@ class ImportWatcher:
             _is_repeat.reset(token)
 
     def _run_again(self, execute: Callable[[], None]) -> None:
-        context, before = self._context.copy(), settings.read_settings(_UNDONE)
+        context, before = self._context.copy(), settings.read_settings(settings.UNDONE)
         context.run(_is_repeat.set, True)
         context.run(current.set, current.get())
         context.run(current_outbox.set, lambda event: None)
@@ -80,7 +79,7 @@ class ImportWatcher:
         finally:
             context.run(current.set, None)
             self._context = context
-            settings.change_settings(settings.read_settings(_UNDONE), before)
+            settings.change_settings(settings.read_settings(settings.UNDONE), before)
 
 
 class _WatchedLoader:

@@ -71,7 +71,7 @@ class _ForwardedText(io.TextIOWrapper):
 
     def __init__(self, stream: str) -> None:
         self._stream, self._bytes = stream, _ForwardedBytes(stream)
-        super().__init__(self._bytes, "utf-8", "surrogatepass", line_buffering=True)  # type: ignore[arg-type]
+        super().__init__(self._bytes, "utf-8", "surrogatepass", line_buffering=True)
 
     def flush(self) -> None:
         super().flush()

@@ -132,7 +132,6 @@ PROCESS = {
     "logging.disable": _single(
         "logging", lambda it: it.root.manager.disable, lambda it, to: it.disable(to)
     ),
-    "standard streams": Setting("sys", printed.read_redirections, printed.write_redirection),
     "recursion limit": _accessors("sys", "getrecursionlimit", "setrecursionlimit"),
     "limit on digits": _accessors("sys", "get_int_max_str_digits", "set_int_max_str_digits"),
     "decimal.DefaultContext": _single(
@@ -160,6 +159,8 @@ MACHINE = {
         lambda it, to: it.setlocale(it.LC_CTYPE, to),
     ),
 }
+# Runs need not agree on these, since forwarded text reaches the right stream either way.
+STREAMS = {"standard streams": Setting("sys", printed.read_redirections, printed.write_redirection)}
 # What libraries keep in context variables, so that each run in a worker has its own.
 CONTEXT = {
     "decimal context": _single(
@@ -172,7 +173,8 @@ CONTEXT = {
         "numpy", lambda it: it.get_printoptions(), lambda it, to: it.set_printoptions(**to)
     ),
 }
-_ALL = PROCESS | MACHINE | CONTEXT
+UNDONE = {name: it for name, it in (PROCESS | MACHINE | STREAMS).items() if it.is_undone}
+_ALL = PROCESS | MACHINE | STREAMS | CONTEXT
 
 
 def read_settings(table: Mapping[str, Setting]) -> Values:

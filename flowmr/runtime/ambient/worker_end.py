@@ -32,14 +32,14 @@ class WorkerEnd:
         """While no run is in progress. What a function has changed stays, as it would inline."""
         forward_unhandled()
         forward_warnings()
-        old, self._values = self._values, state.process | state.machine
-        settings.change_settings(old, self._values)
+        self._change_settings(state.process | state.machine | state.streams)
         self._streams.seed(seeds)
 
     def begin_run(self, state: AmbientState, seeds: Seeds, outbox: Outbox) -> Callable[[], None]:
         """Set up the current context, which must be the run's own. Gives what ends the run."""
         self._imports.callers_modules = state.modules
         self._imports.callers_libraries = state.libraries
+        self._change_settings(state.streams | self._values)
         current_outbox.set(outbox)
         open_outboxes.append(outbox)
         worker_copies.set(captured := CapturedStreams(seeds, self._streams))
@@ -48,6 +48,10 @@ class WorkerEnd:
                 settings.change_settings({}, pickling.loads(pickled))
         set_variables(state.variables)
         return partial(self._end_run, captured, outbox)
+
+    def _change_settings(self, values: settings.Values) -> None:
+        old, self._values = self._values, values
+        settings.change_settings(old, values)
 
     def _end_run(self, captured: CapturedStreams, outbox: Outbox) -> None:
         try:
