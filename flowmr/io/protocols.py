@@ -84,6 +84,10 @@ class Cursor(ABC):
     def identity(self) -> Any:
         """Plain data that differs if the input has changed, so that positions would be wrong."""
 
+    def restart(self) -> Cursor | None:
+        """A new pass over just the same input, for a retry. If None, the source is opened again."""
+        return None
+
     def close(self) -> None:  # noqa: B027
         """Release the input. May be called from another thread, while `take` waits."""
 

@@ -1,7 +1,6 @@
 """Every shape of plan gives the undisturbed result and counters, wherever it is cut short."""
 
 import json
-import os
 import random
 from collections import Counter
 from pathlib import Path
@@ -219,9 +218,12 @@ def test_part_of_an_unordered_result_is_never_followed_by_a_repeat(deaths):
         list(flow)
 
 
-def test_a_file_that_changes_before_the_retry_is_an_error(deaths):
+def test_a_retry_reads_a_file_that_has_grown_as_far_as_it_was_planned(deaths):
+    def append(line):
+        with open("in", "a") as file:
+            file.write("more\n")
+        return line
+
     Path("in").write_text("line\n" * 100)
-    flow = fm.read_text("in").map(lambda line: os.utime("in", (1, 1)))
     deaths.plan(5)
-    with pytest.raises(fm.InputError, match="has changed since the run began"):
-        flow.count()
+    assert fm.read_text("in").map(append).collect() == ["line"] * 100

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
 from functools import cached_property
@@ -15,13 +14,15 @@ from flowmr.formats.parquet.pages import CannotDecode, PageDecoder
 from flowmr.formats.parquet.partition_columns import restore_columns
 from flowmr.io.bounds import Bounds, can_skip_group
 from flowmr.io.columns import to_dicts
-from flowmr.io.files.compression import detect_compression
+from flowmr.io.files.compression import detect_compression, find_archive_suffix
 from flowmr.io.files.filesystems import translate_read_errors
 from flowmr.io.files.input_file import InputFile
 from flowmr.kernels._native import Vector
 from flowmr.pushdown import Pushdown
 
 if TYPE_CHECKING:
+    from mmap import mmap
+
     from flowmr.formats.parquet.pyarrow_fallback import ArrowReader
 
 # Each column is read through a buffer of this size, however large its row group.
@@ -43,14 +44,14 @@ class ParquetFile(ExitStack):
     ) -> None:
         """`content` is the whole file, and `footer` its footer, if the caller has them already."""
         super().__init__()
-        self._file, self._name, self._content = file, file.name, content
+        self._file, self._name = file, file.name
+        self._content: bytes | mmap | None = content
         self._buffer_size = _REMOTE_BUFFER if file.remote else _LOCAL_BUFFER
         with translate_read_errors(file.name):
             if content is None and file.streamed:
-                with file.open() as stream:
-                    self._content = stream.read()
-            elif content is None and not file.remote and os.path.getsize(file.path) != file.size:
-                raise InputError("this file changed while it was being read. Run again.", file.name)
+                self._content = file.read_all()
+            elif content is None and file.sequential and file.size:
+                self._content = _map_copy(file)
             self.footer = footer or self._read_footer()
             self._names, self._partitions = restore_columns(file.name, self.footer, text_partitions)
         self.groups, self.rows = self.footer.groups, self.footer.rows
@@ -139,6 +140,10 @@ class ParquetFile(ExitStack):
             advice = 'If other files lie beside the data, choose with a glob such as "*.parquet".'
             if suffix := detect_compression(self._name):
                 advice = f"Parquet is read from its end, so decompress a whole {suffix} file first."
+            if kind := find_archive_suffix(self._name)[0]:
+                members = f"{kind}://**/*.parquet::{self._name}"
+                advice = f"Give the members, as in read_parquet({members!r}), or extract them."
+                raise InputError(f"this is a {kind} archive. {advice}", self._name) from None
             message = f"this is no Parquet file, or it is cut short. {advice}"
             raise InputError(message, self._name) from error
 
@@ -146,6 +151,18 @@ class ParquetFile(ExitStack):
         if name in self._partitions:
             return Bounds.of_constant(self._partitions[name])
         return self.footer.find_bounds(group, name)
+
+
+def _map_copy(file: InputFile) -> mmap:
+    """The file's bytes in a temporary file, where they can be read in any order."""
+    import mmap
+    import shutil
+    import tempfile
+
+    with file.open() as stream, tempfile.TemporaryFile() as copy:
+        shutil.copyfileobj(stream, copy)
+        copy.flush()
+        return mmap.mmap(copy.fileno(), 0, prot=mmap.PROT_READ)
 
 
 def _repeat(value: object, length: int) -> Records:

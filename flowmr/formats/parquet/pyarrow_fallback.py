@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator
-from typing import Any
+from mmap import mmap
 
 from flowmr.batch import Records
 from flowmr.errors import InputError
@@ -18,10 +17,10 @@ pq = require("pyarrow.parquet", "arrow")
 
 class ArrowReader:
     def __init__(
-        self, file: InputFile, content: bytes | None, footer: Footer, buffer_size: int
+        self, file: InputFile, content: bytes | mmap | None, footer: Footer, buffer_size: int
     ) -> None:
         self._name = file.name
-        stream = _open(file, content)
+        stream = file.open_stored() if content is None else pa.BufferReader(content)
         self.close = stream.close
         self._reader = pq.ParquetFile(
             stream,
@@ -46,9 +45,3 @@ class ArrowReader:
             if start >= rows.stop:
                 return
         raise InputError("a row group has fewer rows than its footer says", self._name)
-
-
-def _open(file: InputFile, content: bytes | None) -> Any:
-    if content is not None:
-        return pa.BufferReader(content)
-    return file.open(cache_type="none") if file.remote else pa.OSFile(os.fsencode(file.path))

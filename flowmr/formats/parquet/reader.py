@@ -14,9 +14,9 @@ from flowmr.batch import Batch
 from flowmr.config.options import Options
 from flowmr.errors import ConfigError, FlowError
 from flowmr.io.columns import parse_column_names
-from flowmr.io.files.filesystems import is_url, translate_read_errors
+from flowmr.io.files.filesystems import is_url
 from flowmr.io.files.hive import find_text_partitions
-from flowmr.io.files.input_file import InputFile
+from flowmr.io.files.input_file import InputFile, mount_archives
 from flowmr.io.files.paths import PathArgument
 from flowmr.io.files.source import MAX_FILES_PER_SPLIT, FileSource
 from flowmr.io.protocols import Cursor, DirectTable, Split
@@ -119,7 +119,7 @@ class ParquetCursor(Cursor):
     """Split sizes are in bytes on disk. The position is a file's index and an offset in it."""
 
     def __init__(self, files: list[InputFile], settings: ReadSettings, options: Options) -> None:
-        self._files = [file for file in files if file.size or file.streamed]
+        self._files = mount_archives([file for file in files if file.size or file.streamed])
         self._settings = settings
         self._index = self._offset = 0
         self.total = sum(file.size for file in files)
@@ -147,8 +147,9 @@ class ParquetCursor(Cursor):
     def _take_from(self, file: InputFile, size_left: int) -> Split:
         start, stop, content = self._offset, min(self._offset + size_left, file.size), None
         if file.streamed:
-            with translate_read_errors(file.name), file.open() as stream:
-                stop, content = file.size, stream.read()
+            stop, content = file.size, file.read_all()
+        elif file.sequential:
+            stop = file.size
         self._offset = stop
         if stop == file.size:
             self._index, self._offset = self._index + 1, 0

@@ -1,18 +1,24 @@
-"""A file's text as a stream of bytes: decompressed, and transcoded if its encoding needs that."""
+"""A file, or a range of one, as a stream of bytes. A compressed file is decompressed."""
 
 from __future__ import annotations
 
 import io
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from typing import BinaryIO, cast
 
 from flowmr.errors import InputError, format_error
-from flowmr.io.files.charset import Encoding, ReadInto, Transcoder
-from flowmr.io.files.compression import detect_compression, open_decompressed
+from flowmr.io.files.charset import Encoding, ReadInto
+from flowmr.io.files.compression import detect_compression, find_archive_suffix, open_decompressed
 from flowmr.io.files.filesystems import translate_read_errors
 from flowmr.io.files.input_file import InputFile
+from flowmr.io.files.opening.stored_file import changed_error
 from flowmr.kernels._native import Buffer
+
+# A small file is peeked at whole, so that it still makes one batch.
+_PEEK_BYTES = 64 << 10
+# Enough to hold any format's signature.
+SIGNATURE_BYTES = 512
 
 
 class ByteStream:
@@ -38,6 +44,14 @@ class ByteStream:
         self._pushed_back = io.BytesIO(data + self._pushed_back.read())
         self.offset -= len(data)
 
+    def peek(self) -> bytes:
+        """The next bytes, which stay unread. A pipe is not waited on beyond a line's end."""
+        data = more = self.read(_PEEK_BYTES)
+        while more and len(data) < SIGNATURE_BYTES and b"\n" not in more and b"\r" not in more:
+            data += (more := self.read(_PEEK_BYTES))
+        self.unread(data)
+        return data
+
     def skip_prefix(self, prefix: bytes) -> bool:
         """Skip `prefix` if it comes next, and say whether it did."""
         data = b""
@@ -51,31 +65,26 @@ class ByteStream:
 
 def is_splittable(file: InputFile, encoding: Encoding) -> bool:
     """Whether the file's text is its stored bytes, so that any worker can read any range."""
-    return not (file.streamed or detect_compression(file.path) or encoding.transcoded)
+    if file.streamed or file.sequential or encoding.transcoded:
+        return False
+    return not (detect_compression(file.path) or find_archive_suffix(file.path)[0])
 
 
 @contextmanager
 def open_stream(
-    file: InputFile, encoding: Encoding | None = None, stored: BinaryIO | None = None
+    file: InputFile, stored: BinaryIO | None = None, suffix: str | None = None
 ) -> Iterator[ByteStream]:
-    """The text of `file`, from its start.
+    """The bytes of `file` from its start, decompressed as `suffix` or else its name says.
 
     If `stored` is given, the file's raw bytes are read from it, and it is closed afterwards.
     """
-    with ExitStack() as stack:
-        if stored is None:
-            # Asking for no blocks makes fsspec stream a web page in one request.
-            stored = file.open(block_size=0) if file.path.startswith("http") else file.open()
-        stream = stack.enter_context(stored)
-        suffix = detect_compression(file.path)
+    with file.open() if stored is None else stored as raw:
+        suffix = detect_compression(file.path) if suffix is None else suffix
         if suffix and (file.size or file.streamed):
-            stream = stack.enter_context(open_decompressed(stream, suffix))
-            read_into = _wrap_decompressor(stream, file, suffix)
+            with open_decompressed(raw, suffix) as stream:
+                yield ByteStream(_wrap_decompressor(stream, file, suffix), file)
         else:
-            read_into = _wrap_reader(stream, file)
-        if encoding and encoding.transcoded:
-            read_into = Transcoder(read_into, encoding, file.name).read_into
-        yield ByteStream(read_into, file)
+            yield ByteStream(_wrap_reader(raw, file), file)
 
 
 @contextmanager
@@ -85,9 +94,9 @@ def open_range(
     """A range of a file's text. Unless its `content` is given, the file must be splittable."""
     if content is None and file.remote:
         content = file.read(start, stop)
-    with file.open() if content is None else io.BytesIO(content) as stream:
+    with file.open_stored() if content is None else io.BytesIO(content) as stream:
         stream.seek(start if content is None else 0)
-        read_stored, left = _wrap_reader(stream, file), stop - start
+        read_stored, left = stream.readinto, stop - start
 
         def read_into(target: memoryview) -> int:
             nonlocal left
@@ -101,7 +110,7 @@ def open_range(
 
 
 def truncated_error(file: InputFile) -> InputError:
-    return InputError("this file became shorter while it was read. Run the job again.", file.name)
+    return changed_error(file, "became shorter")
 
 
 def _wrap_reader(stream: BinaryIO, file: InputFile) -> ReadInto:

@@ -14,6 +14,11 @@ from flowmr.io.files.storage_options import StorageOptions
 _MASKS = {"::": "\ufdd0", "?": "\ufdd1", "#": "\ufdd2"}
 # These keep a name whole, and may find a version or a signature after its "?".
 _WITH_QUERIES = {"http", "https", "s3", "s3a", "gs", "gcs", "abfs", "az"}
+# A query parameter that signs a URL, as in `?sig=`, `&X-Amz-Signature=` or `&access_token=`.
+_SECRET_PARAMETER = (
+    r"(?i)([?&](?:[\w.-]*(?:signature|token|secret|password|credential|apikey|accesskeyid)"
+    r"|(?:[\w.-]*[_-])?(?:sig|key|auth|jwt|hmac))=)[^&#\s'\"]+"
+)
 
 
 def is_url(path: str) -> bool:
@@ -46,7 +51,7 @@ def find_filesystem(url: str, options: StorageOptions | None = None) -> tuple[An
         chain = f"{before}{scheme}://{masked}{after}"
         system, path = fsspec.core.url_to_fs(chain, **_route_options(chain, options))
     except (ImportError, ValueError, TypeError) as error:
-        raise ConfigError(f"{hide_password(url)} cannot be reached: {error}") from error
+        raise ConfigError(f"{hide_credentials(url)} cannot be reached: {error}") from error
     for text, mask in _MASKS.items():
         path = path.replace(mask, text)
     return system, path
@@ -58,6 +63,13 @@ def translate_read_errors(name: str) -> AbstractContextManager[None]:
 
 def hide_password(url: str) -> str:
     return re.sub(r"(://[^/:@]*):[^/@]*@", r"\1@", url)
+
+
+def hide_credentials(text: str) -> str:
+    """As `hide_password`, which a job's digest freezes, and without any URL's signature too."""
+    if "://" not in text:
+        return text
+    return re.sub(_SECRET_PARAMETER, r"\1***", hide_password(text))
 
 
 def _route_options(url: str, options: StorageOptions | None) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from typing import Any, TypeAlias, cast
 
 from flowmr.errors import ConfigError, InputError
 from flowmr.io.files.filesystems import (
+    hide_credentials,
     hide_password,
     is_url,
     translate_read_errors,
@@ -75,7 +76,8 @@ class Paths:
         files: list[InputFile] = []
         listing = Listing(self.directory, self.storage_options, self.tables)
         for pattern in self.patterns:
-            with hide_secrets(self.storage_options), translate_read_errors(hide_password(pattern)):
+            shown = hide_credentials(pattern)
+            with hide_secrets(self.storage_options), translate_read_errors(shown):
                 found = self._find_pipe(pattern) or listing.find(pattern)
             files += sorted(found, key=lambda file: natural_key(file.name))
         return files

@@ -3,7 +3,8 @@
 from flowmr.config.options import Options
 from flowmr.errors import ConfigError, InputError
 from flowmr.io.call_text import drop_defaults, format_call
-from flowmr.io.files.compression import detect_compression
+from flowmr.io.files.compression import detect_compression, find_archive_suffix
+from flowmr.io.files.filesystems import hide_credentials
 from flowmr.io.files.input_file import InputFile
 from flowmr.io.files.paths import PathArgument, Paths
 from flowmr.io.protocols import Source
@@ -32,6 +33,9 @@ class FileSource(Source):
     def fingerprint(self) -> str:
         return self._fingerprint
 
+    def describe(self) -> str:
+        return hide_credentials(self._fingerprint)
+
     def narrow(self, pushdown: Pushdown) -> Pushdown:
         """What the flow needs of the records as the files hold them."""
         return pushdown.of_second_item() if self.with_path else pushdown
@@ -51,8 +55,7 @@ class FileSource(Source):
         files = self.paths.expand()
         if any(file.streamed for file in files):
             return None
-        ratios = (_COMPRESSION_RATIO if detect_compression(file.path) else 1 for file in files)
-        return sum(file.size * ratio for file, ratio in zip(files, ratios, strict=True))
+        return sum(file.size * _guess_expansion(file.path) for file in files)
 
     def is_small(self, max_bytes: int) -> bool:
         return not self.follows and self.paths.are_small(max_bytes)
@@ -74,3 +77,8 @@ def refuse_pipes(passed: list[InputFile]) -> None:
                 f"{file.name} is a pipe, so it cannot go on from a checkpoint. "
                 "Remove the checkpoint to start again, or read from a file."
             )
+
+
+def _guess_expansion(path: str) -> int:
+    kind, suffix = find_archive_suffix(path)
+    return _COMPRESSION_RATIO if kind == "zip" or suffix or detect_compression(path) else 1

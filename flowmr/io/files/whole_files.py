@@ -13,7 +13,7 @@ from flowmr.errors import InputError
 from flowmr.io.files.byte_stream import open_stream
 from flowmr.io.files.compression import detect_compression
 from flowmr.io.files.filesystems import translate_read_errors
-from flowmr.io.files.input_file import InputFile
+from flowmr.io.files.input_file import InputFile, prepare_files
 from flowmr.io.files.paths import PathArgument, Paths
 from flowmr.io.files.pipes import PipeReader
 from flowmr.io.files.source import MAX_FILES_PER_SPLIT, FileSource, refuse_pipes
@@ -31,13 +31,12 @@ class WholeFileSource(FileSource):
         super().__init__("read_files", replace(Paths.of(paths), tables=False))
 
     def open(self, options: Options) -> Cursor:
-        return WholeFileCursor(self, options)
+        return WholeFileCursor(self, prepare_files(self.paths.expand()), options)
 
 
 class WholeFileCursor(Cursor):
-    def __init__(self, source: FileSource, options: Options) -> None:
-        self._source = source
-        self._files = source.paths.expand()
+    def __init__(self, source: FileSource, files: list[InputFile], options: Options) -> None:
+        self._source, self._files, self._options = source, files, options
         self._index = 0
         self._pipe: PipeReader | None = None
         self.total = sum(map(_weigh, self._files))
@@ -65,6 +64,11 @@ class WholeFileCursor(Cursor):
 
     def identity(self) -> Any:
         return [file.identity() for file in self._files]
+
+    def restart(self) -> Cursor | None:
+        if all(file.is_pinned for file in self._files):
+            return WholeFileCursor(self._source, self._files, self._options)
+        return None
 
     def close(self) -> None:
         if self._pipe:
@@ -109,7 +113,7 @@ class WholeFileSplit(Split):
     async def load(self) -> Split:
         # A compressed file is left to its worker, since it may be far larger than it looks.
         loaded = [
-            (file, await fetch(file, 0, file.size))
+            (file, await fetch(file.read_all))
             if content is None and not detect_compression(file.path)
             else (file, content)
             for file, content in self.files
@@ -124,8 +128,10 @@ def _make_batch(records: list[tuple[str, bytes]]) -> Iterator[Batch]:
 
 
 def _read_content(file: InputFile, stored: BinaryIO | None = None) -> bytes:
+    if not (file.streamed or detect_compression(file.path)):
+        return file.read_all()
     content = io.BytesIO()
-    with open_stream(file, stored=stored) as stream:
+    with open_stream(file, stored) as stream:
         while chunk := stream.read(_BATCH_BYTES):
             if stream.offset > MAX_FILE:
                 raise _too_large_error(file)

@@ -6,14 +6,18 @@ from contextlib import ExitStack
 from time import perf_counter
 from typing import BinaryIO, cast
 
-from flowmr.io.files.byte_stream import ByteStream, open_stream, truncated_error
+from flowmr.errors import InputError
+from flowmr.io.files.byte_stream import ByteStream, truncated_error
 from flowmr.io.files.filesystems import translate_read_errors
 from flowmr.io.files.input_file import InputFile
 from flowmr.io.files.pipes import PipeReader
+from flowmr.io.files.source import MAX_FILES_PER_SPLIT
 from flowmr.io.lines.record_index import STEP, RecordIndex
-from flowmr.io.lines.segments import MAX_RECORD, LineFormat, RecordEndScanner, SegmentReader
-from flowmr.io.lines.splits import RangeSplit, skip_text
-from flowmr.io.protocols import Mappers
+from flowmr.io.lines.segments import MAX_RECORD, LineFormat, RecordEndScanner
+from flowmr.io.lines.splits import RangeSplit
+from flowmr.io.lines.stream_reader import Text, read_in_order
+from flowmr.io.protocols import Mappers, Split
+from flowmr.io.splits import combine_splits
 
 # How far before a split's intended end the search for a record's end begins.
 _PROBE = 4 << 10
@@ -94,32 +98,37 @@ class StreamSplitter:
 
     def __init__(self, file: InputFile, format: LineFormat, offset: int) -> None:
         self._file = file
-        self._format = format
         self.offset = offset
         self._open = ExitStack()
         with translate_read_errors(file.name):
             self._pipe = self._open.enter_context(PipeReader(file)) if file.pipe else None
-        self._segments: SegmentReader | None = None
+        self._texts = read_in_order(file, format, offset, cast(BinaryIO | None, self._pipe))
+        self._open.callback(self._texts.close)
+        self._text: Text | None = None
+        # It came after good records, which are given first.
+        self._error: InputError | None = None
         # How fast it read the last split, in bytes of text a second.
         self.rate = 0.0
 
-    def take(self, size: int) -> RangeSplit | None:
-        segments = self._segments = self._segments or self._open_reader()
-        start, started = segments.offset, perf_counter()
-        segment = segments.take(size)
-        if segment is None:
-            return None
-        self.offset = segments.offset
-        self.rate = segment.size / max(perf_counter() - started, 1e-6)
-        return RangeSplit(
-            self._file,
-            self._parser,
-            start,
-            self.offset,
-            segment.data,
-            segment.first_line(),
-            segment.ends_file,
-        )
+    def take(self, size: int) -> Split | None:
+        """The small members of an archive share a split."""
+        if self._error:
+            raise self._error
+        taken: list[Split] = []
+        started, length = perf_counter(), 0
+        try:
+            while split := self._take_segment(size):
+                taken.append(split)
+                length += split.size
+                is_full = 2 * length > size or len(taken) == MAX_FILES_PER_SPLIT
+                if is_full or split.file is self._file:
+                    break
+        except InputError as error:
+            if not taken:
+                raise
+            self._error = error
+        self.rate = length / max(perf_counter() - started, 1e-6)
+        return combine_splits(taken)
 
     def interrupt(self) -> None:
         if self._pipe:
@@ -128,8 +137,14 @@ class StreamSplitter:
     def close(self) -> None:
         self._open.close()
 
-    def _open_reader(self) -> SegmentReader:
-        stored = cast(BinaryIO | None, self._pipe)
-        stream = self._open.enter_context(open_stream(self._file, self._format.encoding, stored))
-        self._parser = parser = self._format.read_header(stream)
-        return SegmentReader(stream, parser, None, skip_text(stream, parser, self.offset))
+    def _take_segment(self, size: int) -> RangeSplit | None:
+        while text := self._text or next(self._texts, None):
+            segments, start = text.segments, text.segments.offset
+            # A small member gets a small buffer.
+            most = size if text.file is self._file else min(size, 2 * text.likely_size + 1)
+            if segment := segments.take(most):
+                self._text, self.offset = text, text.start + segments.offset
+                rest = segment.data, segment.first_line(), segment.ends_file
+                return RangeSplit(text.file, segments.parser, start, segments.offset, *rest)
+            self._text = None
+        return None

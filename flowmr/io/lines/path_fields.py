@@ -23,6 +23,9 @@ class PathFields(LineFormat):
     with_path: bool
     # The partition columns that do not look like integers. None if directories make no columns.
     text_partitions: frozenset[str] | None
+    # The partition columns in the listed paths. Any other is within an archive, where its values
+    # are not known in advance, so it is text.
+    listed_partitions: frozenset[str] = frozenset()
 
     def __post_init__(self) -> None:
         self.encoding = self.format.encoding
@@ -44,9 +47,12 @@ class PathFields(LineFormat):
         if self.text_partitions is None:
             batches = parser.parse_all(segments, context, needed)
         else:
+            from flowmr.io.files.hive import find_text_partitions, parse_partition_path
             from flowmr.io.lines.partitions import PartitionedFile
 
             assert isinstance(parser, RowParser)
-            file = PartitionedFile(parser, path, self.text_partitions, context)
+            unlisted = parse_partition_path(path).keys() - self.listed_partitions
+            in_text = self.text_partitions | unlisted | find_text_partitions([path])
+            file = PartitionedFile(parser, path, in_text, context)
             batches = file.parse(segments, needed)
         return pair_with_path(path, batches) if self.with_path else batches

@@ -3,6 +3,7 @@
     small files                combined into one split; a worker reads each whole
     a large uncompressed file  cut into ranges, which the workers read
     a compressed file          a worker reads it whole, or else it is shared: see `SharingChoice`
+    an archive                 the same; its text is that of its members, one after another
     a shared file, a pipe      the driver reads it, and sends the text to the workers
 
 Split sizes are in bytes. The cursor's position is a file's index and an offset in that file's text.
@@ -15,7 +16,8 @@ from typing import Any
 
 from flowmr.config.options import Options
 from flowmr.io.files.byte_stream import is_splittable
-from flowmr.io.files.input_file import InputFile
+from flowmr.io.files.input_file import InputFile, prepare_files
+from flowmr.io.files.opening.signatures import HEAD_BYTES, refuse_binary
 from flowmr.io.files.paths import PathArgument
 from flowmr.io.files.source import MAX_FILES_PER_SPLIT, FileSource, refuse_pipes
 from flowmr.io.lines.boundaries import RangeSplitter, StreamSplitter
@@ -40,23 +42,25 @@ class LineSource(FileSource):
         self._format, self._partitions = format, bool(arguments.get("partitions"))
 
     def open(self, options: Options) -> Cursor:
-        return LineCursor(self, options)
+        return LineCursor(self, prepare_files(self.paths.expand()), options)
 
     def choose_format(self, files: list[InputFile]) -> LineFormat:
         """The types of partition columns depend on all the files."""
         if not (self.with_path or self._partitions):
             return self._format
-        from flowmr.io.files.hive import find_text_partitions
+        from flowmr.io.files.hive import find_text_partitions, parse_partition_path
         from flowmr.io.lines.path_fields import PathFields
 
-        in_text = find_text_partitions([file.name for file in files]) if self._partitions else None
-        return PathFields(self._format, self.with_path, in_text)
+        if not self._partitions:
+            return PathFields(self._format, self.with_path, None)
+        paths = [file.name for file in files]
+        listed = frozenset(name for path in paths for name in parse_partition_path(path))
+        return PathFields(self._format, self.with_path, find_text_partitions(paths), listed)
 
 
 class LineCursor(Cursor):
-    def __init__(self, source: LineSource, options: Options) -> None:
-        self._source = source
-        self._files = files = source.paths.expand()
+    def __init__(self, source: LineSource, files: list[InputFile], options: Options) -> None:
+        self._source, self._files, self._options = source, files, options
         self._format = format = source.choose_format(files)
         self._index = self._offset = 0
         self._splitter: RangeSplitter | StreamSplitter | None = None
@@ -98,6 +102,11 @@ class LineCursor(Cursor):
 
     def identity(self) -> Any:
         return [file.identity() for file in self._files]
+
+    def restart(self) -> Cursor | None:
+        if all(file.is_pinned for file in self._files):
+            return LineCursor(self._source, self._files, self._options)
+        return None
 
     def close(self) -> None:
         self._closed = True
@@ -143,7 +152,7 @@ class LineCursor(Cursor):
         return rest
 
     def _take_range(self, size: int) -> Split | None:
-        splitter = self._splitter = self._splitter or self._open_splitter(self._files[self._index])
+        splitter = self._splitter = self._splitter or self._open_splitter()
         # A `close` that came before the splitter existed could not interrupt it.
         if self._closed:
             return None
@@ -157,9 +166,12 @@ class LineCursor(Cursor):
         splitter.close()
         self._splitter, self._index, self._offset = None, self._index + 1, 0
 
-    def _open_splitter(self, file: InputFile) -> RangeSplitter | StreamSplitter:
+    def _open_splitter(self) -> RangeSplitter | StreamSplitter:
+        file = self._files[self._index].pinned(may_grow=not self._offset)
+        self._files[self._index] = file
         self._source.mark_used(file)
         if is_splittable(file, self._format.encoding):
+            refuse_binary(file.read(0, HEAD_BYTES), file)
             ranges = RangeSplitter(file, self._format, self._offset, self.mappers)
             # Scanning a remote file for its record ends would fetch it twice.
             if ranges.parser.every_line_is_a_record or not file.remote:

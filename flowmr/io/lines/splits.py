@@ -4,20 +4,17 @@ from __future__ import annotations
 
 import bisect
 import io
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import closing
 from dataclasses import replace
+from functools import partial
 
 from flowmr.batch import Batch
-from flowmr.io.files.byte_stream import (
-    ByteStream,
-    is_splittable,
-    open_range,
-    open_stream,
-    truncated_error,
-)
-from flowmr.io.files.filesystems import translate_read_errors
+from flowmr.io.files.byte_stream import is_splittable, open_range
 from flowmr.io.files.input_file import InputFile
+from flowmr.io.files.opening.signatures import HEAD_BYTES, refuse_binary
 from flowmr.io.lines.segments import LineFormat, LineParser, SegmentReader, TextSegment
+from flowmr.io.lines.stream_reader import read_in_order
 from flowmr.io.protocols import Split
 from flowmr.operators.context import Context
 from flowmr.pushdown import Pushdown
@@ -45,24 +42,29 @@ class FileSplit(Split):
         return self.file.name
 
     def batches(self, context: Context, pushdown: Pushdown) -> Iterator[Batch]:
-        file, encoding = self.file, self.format.encoding
-        splittable = is_splittable(file, encoding)
-        stored = None if self.stored is None else io.BytesIO(self.stored)
-        # The size is the one that was listed, so a file that grows gives a retry the same records.
-        with (
-            open_range(file, 0, file.size, self.stored)
-            if splittable
-            else open_stream(file, encoding, stored)
-        ) as stream:
+        file, content = self.file, self.stored
+        if not is_splittable(file, self.format.encoding):
+            stored = None if content is None else io.BytesIO(content)
+            with closing(read_in_order(file, self.format, self.start, stored)) as texts:
+                for text in texts:
+                    yield from _parse(text.segments, text.likely_size, context, pushdown)
+            return
+        if content is None and (file.is_small or file.remote):
+            content = file.read_all()
+        elif content is None:
+            file = file.pinned()
+        size = file.size if content is None else len(content)
+        with open_range(file, 0, size, content) as stream:
+            refuse_binary(file.read(0, HEAD_BYTES) if content is None else content, file)
             parser = self.format.read_header(stream)
-            line_at = LineNumbers(file, parser.newline).at if splittable else None
-            segments = SegmentReader(stream, parser, line_at, skip_text(stream, parser, self.start))
-            yield from _parse(
-                segments, self.size if splittable else 8 * self.size, context, pushdown
-            )
+            segments = SegmentReader(stream, parser, LineNumbers(file, parser.newline, content).at)
+            yield from _parse(segments, size, context, pushdown)
 
     async def load(self) -> Split:
-        return replace(self, stored=await fetch(self.file, 0, self.file.size))
+        # Inflating a member of a zip file in the driver would take any amount of memory.
+        if self.file.sequential:
+            return self
+        return replace(self, stored=await fetch(self.file.read_all))
 
 
 @struct()
@@ -97,14 +99,14 @@ class RangeSplit(Split):
     async def load(self) -> Split:
         if self.content is not None:
             return self
-        return replace(self, content=await fetch(self.file, self.start, self.stop))
+        return replace(self, content=await fetch(partial(self.file.read, self.start, self.stop)))
 
 
 class LineNumbers:
     """Finds the line at an offset in a splittable file, counting on from earlier answers."""
 
-    def __init__(self, file: InputFile, newline: bytes) -> None:
-        self._file = file
+    def __init__(self, file: InputFile, newline: bytes, content: bytes | None = None) -> None:
+        self._read = file.read if content is None else lambda start, stop: content[start:stop]
         self._newline = newline
         self._known = [(0, 1)]
 
@@ -113,39 +115,18 @@ class LineNumbers:
         known, line = self._known[index - 1]
         if known < offset:
             for start in range(known, offset, _COUNTING_STEP):
-                data = self._file.read(start, min(start + _COUNTING_STEP, offset))
+                data = self._read(start, min(start + _COUNTING_STEP, offset))
                 line += data.count(self._newline)
             self._known.insert(index, (offset, line))
         return line
 
 
-def skip_text(stream: ByteStream, parser: LineParser, offset: int) -> int:
-    """Go on from the end of the header to `offset`, if that is later. Gives the line's number."""
-    line = parser.first_line
-    while stream.offset < offset:
-        passed = stream.read(min(_COUNTING_STEP, offset - stream.offset))
-        if not passed:
-            raise truncated_error(stream.file)
-        line += passed.count(parser.newline)
-    return line
+async def fetch(read: Callable[[], bytes]) -> bytes:
+    """Read off the event loop."""
+    from aiofiles.os import wrap
 
-
-async def fetch(file: InputFile, start: int, stop: int) -> bytes:
-    """A range of a file's stored bytes, read off the event loop."""
-    import asyncio
-
-    import aiofiles
-
-    if file.remote:
-        data = await asyncio.to_thread(file.read, start, stop)
-    else:
-        with translate_read_errors(file.name):
-            async with aiofiles.open(file.path, "rb") as stream:
-                await stream.seek(start)
-                data = await stream.read(stop - start)
-    if len(data) < stop - start:
-        raise truncated_error(file)
-    return data
+    content: bytes = await wrap(read)()
+    return content
 
 
 def _parse(

@@ -187,12 +187,15 @@ class Scan:
         self._cursor.close()
         self._pending, self._ended = None, False
         self._taken.clear()
-        await self.open()
-        if await self._thread.call(self._cursor.identity) != before:
-            raise InputError(
-                f"A worker died, and {self._source.describe()} cannot be read again, "
-                "because it has changed since the run began."
-            )
+        if restarted := await self._thread.call(self._cursor.restart):
+            self._cursor = restarted
+        else:
+            await self.open()
+            if await self._thread.call(self._cursor.identity) != before:
+                raise InputError(
+                    f"A worker died, and {self._source.describe()} cannot be read again, "
+                    "because it has changed since the run began."
+                )
         if position is not None:
             await self._thread.call(self._cursor.seek, position)
         return self._cursor

@@ -71,7 +71,7 @@ def test_a_missing_extra_is_named():
 
 
 @pytest.mark.parametrize("load", [False, True])
-def test_urls_are_globbed_and_read_in_ranges(tmp_path, load):
+def test_urls_are_globbed_and_read(tmp_path, load):
     with zipfile.ZipFile("all.zip", "w") as archive:
         archive.writestr("d/p10.csv", 'a,b\n5,"6\n7"\n')
         archive.writestr("d/p2.csv", "a,b\n1,2\n3,4\n")
@@ -80,7 +80,6 @@ def test_urls_are_globbed_and_read_in_ranges(tmp_path, load):
     for url in f"zip://d/*.csv::{tmp_path}/all.zip", f"zip://d::{tmp_path}/all.zip":
         assert read(TextSource(url), 4, load=load) == read(TextSource(url), load=load) == lines
         assert [row["b"] for row in read(CsvSource(url), 4, load=load)] == ["2", "4", "6\n7"]
-        assert all(split.content is None for split in splits(TextSource(url), 4))
 
 
 def test_a_range_is_asked_for_by_keyword_as_s3_needs():

@@ -12,7 +12,7 @@ from urllib.parse import unquote
 from flowmr.errors import InputError
 from flowmr.io.files.filesystems import (
     find_filesystem,
-    hide_password,
+    hide_credentials,
     is_url,
     split_url,
     translate_read_errors,
@@ -21,11 +21,8 @@ from flowmr.io.files.finding.pattern import Pattern, has_wildcard
 from flowmr.io.files.finding.search import Search
 from flowmr.io.files.finding.tables import Tables, refuse_unfinished
 from flowmr.io.files.finding.tree import LocalTree, Tree
-from flowmr.io.files.input_file import InputFile
+from flowmr.io.files.input_file import WEB_URLS, InputFile
 from flowmr.io.files.storage_options import StorageOptions
-
-# The keys under which fsspec's file systems give a file's version.
-_VERSION_KEYS = ("ETag", "etag", "mtime", "LastModified", "last_modified", "updated", "created")
 
 
 class Listing:
@@ -43,7 +40,7 @@ class Listing:
             found = self._choose(search, pattern, lambda name: name or os.curdir)
             return list(map(self._make_local_file, found))
         system, path = find_filesystem(pattern, self._options)
-        if path.startswith(("http://", "https://")):
+        if path.startswith(WEB_URLS):
             return self._find_on_web(system, pattern, path)
         tree = self._get_tree(system)
         before, scheme, rest, after = split_url(pattern)
@@ -56,9 +53,9 @@ class Listing:
             return f"{before}{scheme}://{posixpath.join(host, each.lstrip('/'))}{after}"
 
         search = Search(tree, path.rstrip("/") + "/" if rest.endswith("/") else path)
-        found = self._choose(search, pattern, lambda each: hide_password(make_url(each)))
+        found = self._choose(search, pattern, lambda each: hide_credentials(make_url(each)))
         return [
-            self._make_remote_file(make_url(each), details or _describe_local(each))
+            InputFile.of_details(make_url(each), details or _describe_local(each), self._options)
             for each, details in found.items()
         ]
 
@@ -71,7 +68,7 @@ class Listing:
         found = dict(search)
         refuse_unfinished(search, found, show)
         if not found and not search.found_success:
-            raise InputError(self._explain_no_match(search, pattern), hide_password(pattern))
+            raise InputError(self._explain_no_match(search, pattern), hide_credentials(pattern))
         return Tables(search, show).keep_live(found) if self._tables else found
 
     def _get_tree(self, system: Any) -> Tree:
@@ -83,9 +80,11 @@ class Listing:
 
     def _find_on_web(self, system: Any, url: str, path: str) -> list[InputFile]:
         """A web server has no directories, but a glob may match the links on a page."""
+        from flowmr.io.files.opening.web import read_details
+
         system.invalidate_cache()
         try:
-            found = {path: system.info(path)}
+            found = {path: read_details(system, path)}
         except FileNotFoundError:
             pattern = Pattern(path)
             links = system.glob(path, detail=True) if has_wildcard(path) else {}
@@ -96,17 +95,12 @@ class Listing:
                 and pattern.matches(link[len(pattern.root) + 1 :].split("/"))
             }
         if not found:
-            raise InputError("no file matches. Check the path.", hide_password(url))
-        return [self._make_remote_file(link, details) for link, details in found.items()]
+            raise InputError("no file matches. Check the path.", hide_credentials(url))
+        return [InputFile.of_details(link, each, self._options) for link, each in found.items()]
 
     def _make_local_file(self, name: str) -> InputFile:
         status = _stat_file(path := os.path.join(self._directory, name), name)
-        return InputFile(path, name, status.st_size, str(status.st_mtime_ns))
-
-    def _make_remote_file(self, url: str, details: dict[str, Any]) -> InputFile:
-        version = next((str(details[key]) for key in _VERSION_KEYS if key in details), "")
-        size = details.get("size") or 0
-        return InputFile(url, hide_password(url), size, version, storage_options=self._options)
+        return InputFile.of_status(path, name, status)
 
     def _explain_no_match(self, search: Search, pattern: str) -> str:
         if search.names_directory:

@@ -1,0 +1,51 @@
+"""The texts in a file: its own, or those of its members if it is an archive."""
+
+from __future__ import annotations
+
+from collections.abc import Generator
+from contextlib import closing
+from typing import BinaryIO
+
+from flowmr.errors import InputError
+from flowmr.io.files.byte_stream import ByteStream, open_stream
+from flowmr.io.files.charset import Encoding, Transcoder
+from flowmr.io.files.compression import find_archive_suffix
+from flowmr.io.files.input_file import InputFile
+from flowmr.io.files.opening.signatures import refuse_binary
+
+# A zip file can be made that holds itself.
+_MAX_NESTING = 4
+
+
+def open_texts(
+    file: InputFile, encoding: Encoding, stored: BinaryIO | None = None, depth: int = 0
+) -> Generator[ByteStream, None, None]:
+    """Each text is decompressed and transcoded. It is closed when the next one is asked for.
+
+    If `stored` is given, the file's raw bytes are read from it, and it is closed afterwards.
+    """
+    kind, suffix = find_archive_suffix(file.path)
+    if kind and not (file.size or file.streamed):
+        return
+    if kind and depth > _MAX_NESTING:
+        raise InputError(f"archives are nested past the limit of {_MAX_NESTING}.", file.name)
+    if kind == "zip":
+        from flowmr.io.files.opening.archives import read_zip
+
+        with file.open() if stored is None else stored as raw, closing(read_zip(file, raw)) as zip:
+            for member, content in zip:
+                yield from open_texts(member, encoding, content, depth + 1)
+        return
+    with open_stream(file, stored, suffix or None) as stream:
+        head = stream.peek()
+        # Every tar header has a zero byte. Without one, this is compressed text with a wrong name.
+        if kind and (b"\0" in head or not suffix):
+            from flowmr.io.files.opening.archives import read_tar
+
+            for member, content in read_tar(file, stream):
+                yield from open_texts(member, encoding, content, depth + 1)
+            return
+        refuse_binary(head, file)
+        if encoding.transcoded:
+            stream = ByteStream(Transcoder(stream.read_into, encoding, file.name).read_into, file)
+        yield stream
