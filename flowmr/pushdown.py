@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import field
 from typing import Any, Literal, NamedTuple
 
 from flowmr.structs import struct
@@ -26,7 +27,7 @@ class Pushdown:
     # The columns for which a missing key and a None value have the same effect.
     optional: frozenset[str] = frozenset()
     # What is needed of `record[1]`, if the steps use each record only as a pair.
-    second_item: Pushdown | None = None
+    second_item: Pushdown | None = field(default=None, compare=False)
 
     def of_second_item(self) -> Pushdown:
         """For a reader whose records go on as `(path, record)`."""

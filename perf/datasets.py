@@ -186,6 +186,16 @@ def write_events(path: str, scale: float) -> None:
     write_query(path, query)
 
 
+def write_event_array(path: str, scale: float) -> None:
+    """The same events as one JSON array, on one line."""
+    write_events(lines_path := f"{path}.jsonl", scale)
+    with open(lines_path, "rb") as lines, open(path, "wb") as array:
+        array.write(b"[" + next(lines).rstrip())
+        array.writelines(b"," + line.rstrip() for line in lines)
+        array.write(b"]")
+    os.remove(lines_path)
+
+
 TEXT = Dataset("text", write_text)
 GZIPPED_TEXT = Dataset("gzipped-text", write_gzipped_text)
 PAGE = Dataset("page", write_page)
@@ -194,5 +204,6 @@ RECORDS = Dataset("records", write_records)
 PAVLO = Dataset("pavlo", write_pavlo)
 ACCESS_LOG = Dataset("access-log", write_access_log)
 EVENTS = Dataset("events", write_events)
+EVENT_ARRAY = Dataset("event-array", write_event_array)
 EDGES = Dataset("edges", write_edges)
 AMOUNTS = Dataset("amounts", write_amounts)

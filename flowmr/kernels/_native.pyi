@@ -299,6 +299,9 @@ def run_starts(texts: Vector, /) -> Vector:
 def split_lines(text: Buffer, size: int, /) -> Vector | None:
     """The lines without their LF or CRLF, or None if the text is not UTF-8."""
 
+def holds_bytes(text: Buffer, size: int, needle: bytes, /) -> bool:
+    """`needle in text[:size]`, several times as fast, and with no copy."""
+
 # formats/record_ends.c
 
 def last_record_end(

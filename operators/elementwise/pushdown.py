@@ -5,6 +5,8 @@ can be left out only if the function was compiled completely, every branch of it
 """
 
 from collections.abc import Iterator, Sequence, Set
+from dataclasses import replace
+from functools import cache
 from typing import Any, NamedTuple
 
 from flowmr.compiler.compile import compile_function
@@ -61,8 +63,16 @@ def plan_pushdown(steps: Sequence[Step], options: Options, *, whole: bool) -> Pu
     """`whole` is False if what follows the steps only counts their records."""
     if not options.native:
         return Pushdown()
-    columns, optional = _find_columns(steps, whole)
-    return Pushdown(columns, _find_conditions(steps), optional, _plan_for_pairs(steps, whole))
+    # Each step is compiled at most once, and only if it is looked at.
+    compile_step = cache(lambda number: _compile_step(steps[number]))
+
+    def plan(are_pairs: bool) -> Pushdown:
+        compiled = ((step, compile_step(number)) for number, step in enumerate(steps))
+        columns, optional = _find_columns(compiled, whole, are_pairs)
+        first_filter = compile_step(0) if steps and isinstance(steps[0], Filter) else None
+        return Pushdown(columns, _find_conditions(first_filter, are_pairs), optional)
+
+    return replace(plan(are_pairs=False), second_item=plan(are_pairs=True))
 
 
 def starts_with_conditions(steps: Sequence[Step]) -> bool:
@@ -75,12 +85,6 @@ def starts_with_conditions(steps: Sequence[Step]) -> bool:
     return isinstance(compiled, CompiledFunction) and bool(_list_conditions(compiled.tree, {})[0])
 
 
-def _plan_for_pairs(steps: Sequence[Step], whole: bool) -> Pushdown | None:
-    columns, optional = _find_columns(steps, whole, are_pairs=True)
-    conditions = _find_conditions(steps, are_pairs=True)
-    return None if columns is None and not conditions else Pushdown(columns, conditions, optional)
-
-
 def _compile_step(step: Step) -> NativeFunction | None:
     """The step's function, if it compiles and nothing else reads the records."""
     if not isinstance(step, Map | FlatMap | Filter) or isinstance(step.on_error, DeadLetter):
@@ -90,13 +94,15 @@ def _compile_step(step: Step) -> NativeFunction | None:
 
 
 def _find_columns(
-    steps: Sequence[Step], whole: bool, are_pairs: bool = False
+    steps: Iterator[tuple[Step, NativeFunction | None]], whole: bool, are_pairs: bool
 ) -> tuple[_ColumnNames, frozenset[str]]:
-    """The columns that `steps` need, and those of them that may be None where they are missing."""
+    """The columns that `steps` need, and those of them that may be None where they are missing.
+
+    With `are_pairs`, they are the columns of each record's second item.
+    """
     needed: set[str] = set()
     required: set[str] = set()
-    for step in steps:
-        function = _compile_step(step)
+    for step, function in steps:
         use = _find_use(function, step, are_pairs) if function else None
         if use is None:
             return None, frozenset()
@@ -116,7 +122,7 @@ def _find_use(function: NativeFunction, step: Step, are_pairs: bool) -> _RecordU
     """How a step uses its record, or None if it may need all of it."""
     if are_pairs:
         tree = function.tree and as_function_of_second_item(function.tree)
-        return tree and _find_use_in_tree(tree, step)
+        return None if tree is None else _find_use_in_tree(tree, step)
     # Asking for `columns` imports the machine, which a job of trees alone must not pay for.
     if function.tree is not None:
         return _find_use_in_tree(function.tree, step)
@@ -165,9 +171,8 @@ def _find_required_columns(tree: Expression) -> Iterator[str]:
                 yield from keys
 
 
-def _find_conditions(steps: Sequence[Step], are_pairs: bool = False) -> tuple[Condition, ...]:
-    function = _compile_step(steps[0]) if steps and isinstance(steps[0], Filter) else None
-    tree = function and function.tree
+def _find_conditions(function: NativeFunction | None, are_pairs: bool) -> tuple[Condition, ...]:
+    tree = function.tree if function else None
     if tree and are_pairs:
         tree = as_function_of_second_item(tree)
     if tree is None:

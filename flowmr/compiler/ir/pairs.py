@@ -15,7 +15,7 @@ from flowmr.compiler.ir.tree import (
 _SECOND_ITEM = Argument(0)
 # These two stand for values that nothing binds.
 _PAIR, _FIRST_ITEM = Variable(-1), Variable(-2)
-_ITEMS = {0: _FIRST_ITEM, 1: _SECOND_ITEM, -2: _FIRST_ITEM, -1: _SECOND_ITEM}
+_ITEMS: dict[int, Expression] = {0: _FIRST_ITEM, 1: _SECOND_ITEM, -2: _FIRST_ITEM, -1: _SECOND_ITEM}
 
 
 def as_function_of_second_item(tree: Expression) -> Expression | None:

@@ -118,6 +118,8 @@ def _from_objects(name: str, values: list[Any], wanted: Any, mixed: bool) -> Any
         array = pa.array(values, wanted)
         stored = array.to_pylist()
     except (pa.ArrowException, TypeError, ValueError, OverflowError) as error:
+        if isinstance(error, UnicodeEncodeError):
+            advice = 'Replace them, as text.encode(errors="replace").decode() does.'
         raise OutputError(f"column {name!r} cannot hold this: {error}. {advice}") from None
     for given, kept in zip(values, stored, strict=True):
         if not _is_kept(given, kept, mixed or wanted is not None):

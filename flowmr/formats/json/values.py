@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import json
 import re
+from functools import partial
 from itertools import accumulate
 from typing import Any
 
@@ -19,7 +20,7 @@ from flowmr.io.files.charset import Encoding
 from flowmr.io.lines.bad_records import BadRecord
 from flowmr.io.lines.rows import RowParser
 from flowmr.io.lines.segments import BOM, TextSegment
-from flowmr.kernels._native import Vector, parse_json_lines
+from flowmr.kernels._native import Vector, holds_bytes, parse_json_lines
 from flowmr.pushdown import Pushdown
 
 # Deeper values could not be pickled, compared or written within Python's recursion limit.
@@ -36,10 +37,11 @@ _DEPTH_CHANGES = {ord("["): 1, ord("{"): 1, ord("]"): -1, ord("}"): -1}
 class JsonParser(RowParser):
     def may_have_key(self, name: str, segment: TextSegment) -> bool:
         """False only if no string in the text is `name`, however it is escaped."""
-        if not re.fullmatch(r"[\w .-]+", name, re.ASCII) or f'"{name}"'.encode() in segment.data:
+        holds = partial(holds_bytes, segment.memory, segment.size)
+        if not re.fullmatch(r"[\w .-]+", name, re.ASCII) or holds(f'"{name}"'.encode()):
             return True
         escapes = rb"\\u00(?i:%b)" % name.encode().hex("|").encode()
-        return b"\\" in segment.data and re.search(escapes, segment.data) is not None
+        return holds(b"\\u00") and re.search(escapes, segment.data) is not None
 
 
 def skip_byte_order_mark(stream: ByteStream, encoding: Encoding) -> None:

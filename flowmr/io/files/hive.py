@@ -54,7 +54,7 @@ def _format_directory(name: str, value: object) -> str:
     if not fits:
         raise OutputError(
             f"{value!r:.80} in column {name!r} cannot name a directory, which takes at most "
-            f"{_MAX_NAME_BYTES} bytes of valid Unicode. Partition by a shorter value."
+            f"{_MAX_NAME_BYTES} bytes of valid Unicode. Partition by another value."
         )
     return directory
 

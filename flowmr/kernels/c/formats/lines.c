@@ -1,5 +1,6 @@
 /* A buffer of UTF-8 as a vector of its lines, which are views of the buffer. */
 #include "text/byte_masks.h"
+#include "text/text.h"
 
 /* Prose and logs seldom have more line ends than this in a stripe of 64 bytes. */
 #define UNROLL 3
@@ -49,4 +50,21 @@ static PyObject *split_lines(PyObject *module, PyObject *args) {
     return (PyObject *)lines;
 }
 
-EXPORT_FUNCTIONS({"split_lines", split_lines, METH_VARARGS})
+static PyObject *holds_bytes(PyObject *module, PyObject *args) {
+    Buffer *buffer;
+    Py_ssize_t size;
+    Text needle;
+    if (!PyArg_ParseTuple(args, "O!ny#", &BufferType, &buffer, &size, &needle.data, &needle.size) ||
+        !check_size(buffer, size)) {
+        return NULL;
+    }
+    Buffer *padded = buffer_new(needle.size);
+    if (!padded) return NULL;
+    needle.data = memcpy(padded->data, needle.data, needle.size);
+    bool is_found = find_text((Text){buffer->data, size}, needle) != NULL;
+    Py_DECREF(padded);
+    return PyBool_FromLong(is_found);
+}
+
+EXPORT_FUNCTIONS({"split_lines", split_lines, METH_VARARGS},
+                 {"holds_bytes", holds_bytes, METH_VARARGS})
