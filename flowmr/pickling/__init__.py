@@ -39,6 +39,8 @@ _names_given: set[str] = set()
 # Classes that were made here by unpickling, and those of them that have no attributes yet.
 _copies: WeakSet[type] = WeakSet()
 _empty_copies: WeakSet[type] = WeakSet()
+# While a function is frozen: the random generators that it captures. See `captured_generators`.
+captured: ContextVar[dict[Any, Any] | None] = ContextVar("flowmr.captured", default=None)
 # flowmr's own classes and functions that have been pickled by name. They and their instances need
 # nothing special. Every message holds some, and asking again would take longer than pickling it.
 _importable: set[object] = set()
@@ -92,6 +94,10 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def _find_reducer(self, kind: type) -> standard_types.Reducer | None:
         if issubclass(kind, io.IOBase) and not issubclass(kind, io.StringIO | io.BytesIO):
             return self._reduce_file
+        if _is_random(kind):
+            from flowmr.pickling.captured_generators import reduce_generator
+
+            return reduce_generator
         if kind is object:
             return _reduce_object
         if reducer := standard_types.find_reducer(kind):
@@ -133,6 +139,11 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
 def copies_class(reduction: Any) -> bool:
     """Whether this result of `reducer_override` sends a class by value."""
     return reduction is not NotImplemented and reduction[0] is _find_class
+
+
+def _is_random(kind: type) -> bool:
+    modules = (str(base.__module__) for base in kind.__mro__)
+    return any(module == "_random" or module.startswith("numpy.random.") for module in modules)
 
 
 def _reduce_object(value: object) -> Any:

@@ -3,7 +3,12 @@
 import sys
 from contextlib import suppress
 from types import ModuleType
-from typing import Any
+from typing import Any, TypeAlias
+
+# Where a value is kept: the name of a module, and of one of its globals.
+Home: TypeAlias = tuple[str, str]
+
+_NOT_LISTED = sys.stdlib_module_names | {"__main__", "__mp_main__"}
 
 
 def is_library(module: str | None) -> bool:
@@ -30,3 +35,24 @@ def is_importable(value: Any) -> bool:
             found = getattr(found, name)
         return found is value and value.__module__ != "__main__"
     return False
+
+
+def list_users_modules() -> dict[str, dict[str, Any]]:
+    """The globals of each that is imported, by its name. The script is not one of them."""
+    modules = sys.modules.copy()
+    tops = [name for name in modules.keys() - _NOT_LISTED if "." not in name and is_users(name)]
+    prefixes = tuple(f"{name}." for name in tops)
+    names = [*sorted(tops), *(it for it in modules if it.startswith(prefixes) and is_users(it))]
+    return {name: vars(modules[name]) for name in names if type(modules[name]) is ModuleType}
+
+
+def find_globals(kinds: tuple[type, ...]) -> dict[Home, Any]:
+    """The instances of these classes at the top of the user's modules."""
+    found: dict[Home, Any] = {}
+    for module, namespace in list_users_modules().items():
+        values = namespace.copy()
+        if any(issubclass(kind, kinds) for kind in set(map(type, values.values()))):
+            found |= {
+                (module, it): values[it] for it in values if issubclass(type(values[it]), kinds)
+            }
+    return found

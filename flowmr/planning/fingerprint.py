@@ -28,6 +28,7 @@ from flowmr.operators.calls.function import Function, Label
 from flowmr.operators.calls.on_error import DeadLetter
 from flowmr.operators.calls.resources import Resource
 from flowmr.operators.protocols import Sink
+from flowmr.pickling.generators import undo_advances
 from flowmr.planning.logical.nodes import Node
 from flowmr.planning.logical.plan import LogicalPlan
 
@@ -146,7 +147,7 @@ class _Walk:
             return "property", [value.fget]
         if pin := _find_pin(type(value)):
             return "object", _pinned_parts(value, pin)
-        return "object", _object_parts(value)
+        return "object", _object_parts(undo_advances(value))
 
 
 def _find_pin(value: FunctionType | type) -> Pin | None:

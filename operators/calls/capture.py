@@ -219,7 +219,8 @@ def _rebuild_function(import_path: str, data: dict[str, bytes | _Loaded]) -> Fun
         elif name not in module or _try_pickle(module[name]) != pickled:
             # If a value will not unpickle, the module's own is used.
             with suppress(Exception):
-                changed[name] = pickling.loads(pickled)
+                if (value := pickling.loads(pickled)) is not module.get(name, changed):
+                    changed[name] = value
     if not changed:
         return function
     namespace = module | changed

@@ -7,6 +7,7 @@ import os
 import sys
 import traceback
 from collections.abc import Callable
+from dataclasses import field
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -78,6 +79,8 @@ class Function:
     # The large containers that `pickled` names by number.
     tables: tuple[Table, ...] = ()
     allows_stand_ins: bool = False
+    # The handles of the random generators that it captured.
+    generators: tuple[object, ...] = field(default=(), compare=False)
 
     @classmethod
     def bind(cls, function: object, label: Label) -> Function:
@@ -92,11 +95,14 @@ class Function:
     @classmethod
     def freeze(cls, value: object, label: Label) -> Function:
         """Freeze a Job, or anything else that holds functions."""
+        generators: dict[object, object] = {}
+        token = pickling.captured.set(generators)
         try:
             pickled, tables, allows_stand_ins = capture.freeze(value)
             is_small = sum(len(table.read()) for table in tables) <= SMALL_BYTES
             is_contained = is_small and is_self_contained(value, SMALL_BYTES)
-            return cls(pickled, _is_async(value), is_contained, tables, allows_stand_ins)
+            is_async, handles = _is_async(value), tuple(generators.values())
+            return cls(pickled, is_async, is_contained, tables, allows_stand_ins, handles)
         except Exception as error:
             name, part = capture.find_unpicklable(value)
             subject = f"`{name}`" if name else "its function"
@@ -108,6 +114,8 @@ class Function:
                 f"{label} cannot be sent to the workers, because of {subject} "
                 f"({type(part).__name__})\n  {error if isinstance(error, PlanError) else advice}"
             ) from error
+        finally:
+            pickling.captured.reset(token)
 
     def load(self) -> Any:
         if not self.tables:
@@ -133,7 +141,10 @@ class Function:
 
     def load_for_digest(self) -> Any:
         """The copy that a job's digest describes, which is the same with tables as without."""
-        return self._thaw(lambda n: self.tables[n].load(), lambda n: self.tables[n].read())
+        from flowmr.pickling.captured_generators import loading_frozen_states
+
+        with loading_frozen_states():
+            return self._thaw(lambda n: self.tables[n].load(), lambda n: self.tables[n].read())
 
     def _thaw(self, load: Callable[[int], Any], read: Callable[[int], bytes] | None = None) -> Any:
         return capture.Thawer(self.pickled, load, read).load()

@@ -50,7 +50,7 @@ _driver: socket.socket | None = None
 
 class _Server:
     def __init__(self) -> None:
-        self._requests, self.workers_end = _socket_pair()
+        self._requests, self.workers_end = make_socket_pair()
         # Reentrant, since a garbage collection may close a file at any time.
         self.lock = threading.RLock()
         self._thread: threading.Thread | None = None
@@ -128,7 +128,7 @@ def request(token: bytes) -> io.FileIO:
 def _ask(driver: socket.socket, token: bytes) -> list[int]:
     import socket
 
-    ours, theirs = _socket_pair()
+    ours, theirs = make_socket_pair()
     with ours, theirs, suppress(ConnectionResetError):
         ours.sendall(token)
         socket.send_fds(driver, [b"."], [theirs.fileno()])
@@ -176,7 +176,7 @@ def free_files(connection: socket.socket) -> None:
                 os.close(held.pop())
 
 
-def _socket_pair() -> tuple[socket.socket, socket.socket]:
+def make_socket_pair() -> tuple[socket.socket, socket.socket]:
     """They block, whatever `socket.setdefaulttimeout` a script has called."""
     import socket
 

@@ -45,8 +45,8 @@ class ForkServer:
     def __init__(self) -> None:
         reserve_standard_descriptors()
         self.output_files = output_files()
-        self.control, their_control = socket.socketpair()
-        self._lifeline, their_lifeline = socket.socketpair()
+        self.control, their_control = file_exchange.make_socket_pair()
+        self._lifeline, their_lifeline = file_exchange.make_socket_pair()
         self._has_workers = False
         self._environment = dict(os.environ)
         with their_control, their_lifeline:

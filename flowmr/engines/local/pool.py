@@ -24,6 +24,7 @@ from flowmr.engines.local.descriptors import raise_open_file_limit
 from flowmr.engines.local.environment import Environment, ImportedModule, module_changed
 from flowmr.engines.local.event_pipe import EventPipe
 from flowmr.errors import WorkerError
+from flowmr.operators.storage.file_exchange import make_socket_pair
 
 # All the rings of a lane take `memory` divided by this, within the bounds on each.
 _RING_MEMORY_DIVISOR = 16
@@ -90,7 +91,7 @@ class Pool:
             cleanup.callback(handles.close)
             self.events = cleanup.enter_context(closing(EventPipe()))
             sockets = []
-            for ours, theirs in (socket.socketpair() for _ in range(spec.workers)):
+            for ours, theirs in (make_socket_pair() for _ in range(spec.workers)):
                 sockets.append(cleanup.enter_context(ours))
                 self._in_transit.append(cleanup.enter_context(theirs))
             controls = [each.fileno() for each in self._in_transit]

@@ -11,8 +11,8 @@ from contextlib import closing, contextmanager, suppress
 from dataclasses import field, replace
 
 from flowmr import pickling
-from flowmr.operators.calls.captured_generators import state_hasher
-from flowmr.operators.calls.own_modules import Home, is_bundled, list_own_modules
+from flowmr.pickling.captured_generators import state_hasher
+from flowmr.pickling.origins import Home, is_library, list_users_modules
 from flowmr.runtime.ambient import settings
 from flowmr.runtime.ambient.logs import handle_record
 from flowmr.runtime.ambient.printed import show_printed
@@ -45,8 +45,8 @@ class AmbientState:
         for key, value in settings.read_context_settings().items():
             with suppress(Exception):
                 context.append(pickling.dumps({key: value}))
-        modules = frozenset(list_own_modules())
-        tops = {name for name in list(sys.modules) if "." not in name and not is_bundled(name)}
+        modules = frozenset(list_users_modules())
+        tops = {name for name in list(sys.modules) if "." not in name and not is_library(name)}
         tables = settings.PROCESS, settings.MACHINE, settings.STREAMS
         process, machine, streams = map(settings.read_settings, tables)
         variables, libraries = read_variables(), frozenset(tops - modules)

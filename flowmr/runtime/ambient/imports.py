@@ -16,8 +16,8 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-from flowmr.operators.calls.own_modules import is_bundled
 from flowmr.operators.context import current
+from flowmr.pickling.origins import is_library
 from flowmr.runtime.ambient import settings
 from flowmr.runtime.ambient.events import current_outbox
 from flowmr.runtime.ambient.logs import keeping_loggers
@@ -40,7 +40,7 @@ class ImportWatcher:
         self._context = Context()
 
     def find_spec(self, name: str, path: Any, target: Any = None) -> ModuleSpec | None:
-        if (is_bundled(name) and name != "random") or _is_repeat.get() or self._is_finding.get():
+        if (is_library(name) and name != "random") or _is_repeat.get() or self._is_finding.get():
             return None
         is_repeat = name in self.callers_modules or name.partition(".")[0] in self.callers_libraries
         if not is_repeat and _is_repeat.get() is not None:

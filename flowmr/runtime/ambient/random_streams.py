@@ -19,9 +19,9 @@ from contextlib import contextmanager
 from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
 
-from flowmr.operators.calls import generators
-from flowmr.operators.calls.captured_generators import Key
-from flowmr.operators.calls.own_modules import Home, is_own, list_own_modules
+from flowmr.pickling import generators
+from flowmr.pickling.captured_generators import Key
+from flowmr.pickling.origins import Home, is_users, list_users_modules
 from flowmr.structs import struct
 
 # How many objects are looked at in each module, in search of generators below its top.
@@ -47,7 +47,7 @@ class CallerDraws:
     """The caller's generators, for one attempt."""
 
     def __init__(self, salt: object) -> None:
-        self._generators: dict[Key, Any] = dict(generators.find_module_generators().items())
+        self._generators: dict[Key, Any] = {**generators.find_module_generators()}
         self._advanced: set[int] = set()
         with _lock:
             self._number = next(n for n in itertools.count() if n not in _numbers_in_use)
@@ -144,7 +144,7 @@ class ModuleStreams:
 
     def _add_new(self) -> None:
         found = list(generators.find_module_generators().items())
-        for name, namespace in list_own_modules().items():
+        for name, namespace in list_users_modules().items():
             if self._searched.get(name) != id(namespace):
                 self._searched[name] = id(namespace)
                 found += (((name, f"#{n}"), it) for n, it in enumerate(_search(namespace)))
@@ -174,7 +174,9 @@ def _list_parts(value: Any) -> list[Any]:
     kind = type(value)
     if kind is FunctionType:
         return [value.__closure__, value.__defaults__, value.__kwdefaults__]
-    if issubclass(kind, ModuleType) or (issubclass(kind, type) and not is_own(value.__module__)):
+    if issubclass(kind, ModuleType) or (
+        issubclass(kind, type) and not is_users(str(value.__module__))
+    ):
         return []
     is_table = kind in (dict, list, tuple, set, frozenset) and len(value) > _MAX_PARTS
     return [] if is_table else gc.get_referents(value)[:_MAX_PARTS]

@@ -7,7 +7,7 @@ from contextvars import ContextVar, copy_context
 from importlib import import_module
 
 from flowmr import pickling
-from flowmr.operators.calls.own_modules import Home, find_globals
+from flowmr.pickling.origins import Home, find_globals
 
 
 def read_variables() -> dict[Home, bytes]:

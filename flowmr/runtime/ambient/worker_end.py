@@ -8,7 +8,7 @@ from contextlib import suppress
 from functools import cache, partial
 
 from flowmr import pickling
-from flowmr.operators.calls.captured_generators import worker_copies
+from flowmr.pickling.captured_generators import worker_copies
 from flowmr.runtime.ambient import settings
 from flowmr.runtime.ambient.caller_end import AmbientState
 from flowmr.runtime.ambient.events import Outbox, current_outbox, open_outboxes, send_event

@@ -12,13 +12,13 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, Protocol, TypeAlias
 from weakref import WeakValueDictionary
 
 from flowmr import pickling
-from flowmr.operators.calls import generators
-from flowmr.operators.calls.own_modules import Home
+from flowmr.pickling import generators
+from flowmr.pickling.origins import Home
 
 # A generator's name between the processes: where a module holds it, or else its handle's key.
 Key: TypeAlias = Home | bytes
@@ -32,7 +32,6 @@ class WorkerCopies(Protocol):
 # In a driver: gives the hash of the state that a generator has in this attempt.
 state_hasher: ContextVar[Callable[[Key, Any], int]] = ContextVar("flowmr.state_hasher")
 worker_copies: ContextVar[WorkerCopies] = ContextVar("flowmr.generators")
-_capture: ContextVar[_Capture | None] = ContextVar("flowmr.capture", default=None)
 _is_for_digest: ContextVar[bool] = ContextVar("flowmr.for_digest", default=False)
 # By key, and by the id of the generator.
 _handles: WeakValueDictionary[bytes | int, Handle] = WeakValueDictionary()
@@ -46,30 +45,10 @@ class Handle:
         _handles[self.key] = _handles[id(generator)] = self
 
     def __reduce__(self) -> tuple[Any, ...]:
-        if capture := _capture.get():  # A function has captured a flow.
-            capture.handles[self.key] = self
-        hasher = None if capture else state_hasher.get(None)
+        hasher = state_hasher.get(None)
+        if (captured := pickling.captured.get()) is not None:  # A function has captured a flow.
+            captured[self.key], hasher = self, None
         return _receive, (self.key, hasher and hasher(self.key, self.generator))
-
-
-class _Capture:
-    def __init__(self) -> None:
-        self.handles: dict[bytes, Handle] = {}
-
-    @cached_property
-    def homes(self) -> dict[int, Home]:
-        found = generators.find_module_generators()
-        return {id(generator): home for home, generator in reversed(found.items())}
-
-
-@contextmanager
-def capturing_generators() -> Iterator[dict[bytes, Handle]]:
-    """Gives the handles of those that are frozen in the block."""
-    token = _capture.set(capture := _Capture())
-    try:
-        yield capture.handles
-    finally:
-        _capture.reset(token)
 
 
 @contextmanager
@@ -83,15 +62,15 @@ def loading_frozen_states() -> Iterator[None]:
 
 def reduce_generator(value: Any) -> Any:
     """For `reducer_override`."""
-    if not (capture := _capture.get()) or not generators.is_generator(value):
+    if (captured := pickling.captured.get()) is None or not generators.is_generator(value):
         return NotImplemented
     handle = _handles.get(id(value)) or Handle(value)
-    capture.handles[handle.key] = handle
-    token = _capture.set(None)
+    captured[handle.key] = handle
+    token = pickling.captured.set(None)
     try:
-        return _load, (handle.key, capture.homes.get(id(value)), _pickle_whole(value))
+        return _load, (handle.key, generators.find_home(value), _pickle_whole(value))
     finally:
-        _capture.reset(token)
+        pickling.captured.reset(token)
 
 
 def _pickle_whole(generator: Any) -> bytes:

@@ -7,7 +7,7 @@ import pickle
 import sys
 from typing import Any
 
-from flowmr.operators.calls.own_modules import Home, find_globals
+from flowmr.pickling.origins import Home, find_globals
 
 # The generators behind `random.random()` and `numpy.random.random()`.
 HIDDEN: Home = ("random", "_inst")
@@ -36,10 +36,11 @@ def is_generator(value: object) -> bool:
 
 def find_module_generators() -> dict[Home, Any]:
     """The libraries' hidden ones first, and then those at the top of the user's modules."""
-    found = {home: getattr(sys.modules.get(home[0]), home[1], None) for home in LIBRARY_HOMES}
-    if kinds := list_kinds():
-        found |= sorted(find_globals(kinds).items())
-    return {home: value for home, value in found.items() if is_generator(value)}
+    return {home: value for home, value in _list_held().items() if is_generator(value)}
+
+
+def find_home(generator: object) -> Home | None:
+    return next((home for home, it in _list_held().items() if it is generator), None)
 
 
 def get_state(generator: Any) -> Any:
@@ -92,6 +93,11 @@ def undo_advances(value: Any) -> Any:
     earlier = copy.deepcopy(value)
     set_state(earlier, _earlier_states[hash_state(value)])
     return earlier
+
+
+def _list_held() -> dict[Home, Any]:
+    found = {home: getattr(sys.modules.get(home[0]), home[1], None) for home in LIBRARY_HOMES}
+    return found | find_globals(kinds) if (kinds := list_kinds()) else found
 
 
 def _find_holder(generator: Any) -> Any:
