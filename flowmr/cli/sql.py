@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import argparse
 import json
+import os
+import re
 import sys
 import warnings
+from collections.abc import Iterator
 from typing import Any
 
 from flowmr.api.flow import Flow
@@ -13,13 +16,21 @@ from flowmr.api.iterable_source import from_iterable
 from flowmr.api.sql_sources import make_query
 from flowmr.cli.flags import add_flags, apply_flags
 from flowmr.cli.result_table import format_table
-from flowmr.errors import ConfigError
+from flowmr.errors import ConfigError, InputError
 from flowmr.formats.protocols import FileFormat, TextOptions
 from flowmr.formats.registry import FORMATS, detect_format, find_format
+from flowmr.io.files.filesystems import is_url
 from flowmr.io.files.input_file import STDIN
 from flowmr.io.files.paths import Paths
 from flowmr.operators.calls.function import Label
 from flowmr.query.csv_types import TypeInference
+from flowmr.query.table_names import find_table_names
+
+# A reader's advice names arguments of Python's, such as "use skip_rows=2".
+_ADVISED_ARGUMENT = re.compile(
+    r"\b(delimiter|names|skip_rows|comment|decimal|thousands|encoding"
+    r"|quote|escape|pad|null_values|errors|on_error|storage_options)="
+)
 
 
 def main(arguments: list[str]) -> int:
@@ -33,6 +44,7 @@ def main(arguments: list[str]) -> int:
     apply_flags(parsed)
 
     paths = _paths_by_table(parsed.table)
+    paths |= {name: [name] for name in _find_paths(parsed.query) if name not in paths}
     formats = {name: _choose_input_format(paths[name], parsed.input_format) for name in paths}
     options = _parse_text_options(parsed)
     tables = {name: Flow._read(formats[name].make_source(paths[name], options)) for name in paths}
@@ -47,14 +59,17 @@ def main(arguments: list[str]) -> int:
     rows = make_query(Label("sql"), parsed.query, tables, (), typed, save_columns)
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_: print(f"warning: {message}", file=sys.stderr)
-        _write(rows, columns, parsed.output, parsed.format)
+        try:
+            _write(rows, columns, parsed.output, parsed.format)
+        except InputError as error:
+            raise InputError("\n  ".join([str(error), *_explain_advice(error, parsed)])) from error
     return 0
 
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="flowmr sql",
-        usage="flowmr sql QUERY --table NAME=PATH... [--output PATH] [options]",
+        usage="flowmr sql QUERY [--table NAME=PATH...] [--output PATH] [options]",
         description="Run a DuckDB query over CSV, JSON and Parquet files. "
         "The rows are shown as a table on a terminal, and as CSV in a pipe.",
     )
@@ -89,6 +104,26 @@ def _paths_by_table(words: list[str]) -> dict[str, list[str]]:
             raise ConfigError(f"--table takes NAME=PATH, as in visits=visits.csv, not {word!r}")
         paths.setdefault(name, []).append(path)
     return paths
+
+
+def _find_paths(query: str) -> list[str]:
+    """The tables that the query names by a path. Not by a URL, which may hold a password."""
+    return [
+        name
+        for name in find_table_names(query)
+        if not is_url(name)
+        and (detect_format(name) or "/" in name or ("." in name and os.path.exists(name)))
+    ]
+
+
+def _explain_advice(error: InputError, parsed: argparse.Namespace) -> Iterator[str]:
+    """What to type in a shell, for each argument that the error advises."""
+    for argument in dict.fromkeys(_ADVISED_ARGUMENT.findall(str(error))):
+        if argument in parsed:
+            flag = f"--{argument.replace('_', '-')}{' A,B,...' * (argument == 'names')}"
+            yield f"In flowmr sql, {argument}= is the flag {flag}."
+        else:
+            yield f"No flag gives {argument}=. To use it, read the file in Python, for fm.sql."
 
 
 def _choose_input_format(paths: list[str], default: str | None) -> FileFormat:

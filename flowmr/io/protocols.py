@@ -102,6 +102,10 @@ class DirectTable(ABC):
     def select(self, connection: Any, prefix: str) -> str:
         """The SQL for its rows. It may set variables in DuckDB, whose names begin with `prefix`."""
 
+    @abstractmethod
+    def check_versions(self) -> None:
+        """Raise an InputError if one of its files has changed since it was listed."""
+
 
 class Source(ABC):
     """A description of some input. Making one reads nothing."""

@@ -42,7 +42,11 @@ _ORDER_BY = re.compile(rb"order\s+by\b", re.IGNORECASE)
 _QUERIES = ("SELECT", "MULTI", "EXPLAIN")
 _PLAN_ERRORS = ("Parser Error", "Binder Error", "Catalog Error", "Permission Error")
 _ADVICE = {
-    "Permission Error": "A query reads only the tables that it is given, and writes no file.",
+    "Permission Error": (
+        "A query reads only the tables that it is given, and writes no file. To read a file as the "
+        'table t, give fm.sql {"t": fm.read_parquet(PATH)} or another reader, or give flowmr sql '
+        "--table t=PATH."
+    ),
     "Out of Memory Error": "Raise flowmr's memory option, or lower parallelism.",
 }
 
@@ -72,6 +76,9 @@ class QuerySession:
         self._exits = ExitStack()
         self._connection: Any = None
         self._stored: dict[str, StoredTable] = {}
+        self._direct: list[DirectTable] = []
+        # How many more blocks may be passed on before the files' versions are checked again.
+        self._unchecked_blocks = 0
         # The tables that have no records, each with the columns that the query has asked for.
         self._empty: dict[str, list[str]] = {}
         self._results: Iterator[Records] = iter(())
@@ -111,6 +118,7 @@ class QuerySession:
                 if isinstance(content, StoredTable):
                     self._add_stored(table, content, f"flowmr_{number}")
                 else:
+                    self._direct.append(content)
                     self._create_view(table, content.select(self._connection, f"flowmr_{number}"))
                     paths += content.paths
         with self._translate_errors():
@@ -130,6 +138,9 @@ class QuerySession:
             raise FlowError(f"{self._label} was interrupted.")
         with self._translate_errors():
             records = next(self._results, None)
+            self._unchecked_blocks -= 1
+            if records is None or self._unchecked_blocks <= 0:
+                self._check_versions()
             return None if records is None else Block.of(Batch(records))
 
     def interrupt(self) -> None:
@@ -139,6 +150,12 @@ class QuerySession:
 
     def close(self) -> None:
         self._exits.close()
+
+    def _check_versions(self) -> None:
+        """DuckDB reads whatever a path holds. On average, this looks at one file for each block."""
+        for table in self._direct:
+            table.check_versions()
+        self._unchecked_blocks = sum(len(table.paths) for table in self._direct)
 
     def _create_view(self, table: str, select: str) -> None:
         self._connection.execute(f"CREATE OR REPLACE VIEW {quote_name(table)} AS {select}")
@@ -190,6 +207,7 @@ class QuerySession:
         except (FlowError, MemoryError):
             raise
         except Exception as error:
+            self._check_versions()
             raise self._make_error(str(error).strip(), reading) from None
 
     def _make_error(self, message: str, reading: str | None) -> Exception:

@@ -137,3 +137,22 @@ def test_the_table_lines_up_and_spells_out_control_characters():
         "\\x1b[2J\\n    10",
         "(2 rows)",
     ]
+
+
+def test_a_quoted_path_is_a_table(sql):
+    sql("from t", "a\n1\n2\n", "--output", "a.parquet")
+    query = "select sum(a) n from 'a.parquet' join './*.csv' using (a) where 'b.csv' in ('b.csv')"
+    assert sql(query, "a\n2\n").out.split() == ["n", "2"]
+    assert sql('with "a/b" as (from t) from "a/b"', "a\n2\n").out.split() == ["a", "2"]
+    assert "b.csv" in sql("from 'b.csv'", "a\n", status=1).err
+
+
+@pytest.mark.parametrize("query", ["from read_csv('t.csv')", "from t.csv", "pivot 't.csv' on a"])
+def test_any_other_way_to_a_file_points_to_the_table_flag(sql, query):
+    assert "--table t=PATH" in sql(query, "a\n1\n", status=1).err
+
+
+def test_a_readers_advice_is_put_as_a_flag(sql):
+    text = "Sales in May\na,b\n1,2\n3,4\n"
+    assert "--skip-rows" in sql("from t", text, status=1).err
+    assert sql("from t", text, "--skip-rows", "1").out.split() == ["a,b", "1,2", "3,4"]

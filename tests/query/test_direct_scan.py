@@ -173,3 +173,21 @@ def test_types_that_no_record_could_bring_are_kept():
     duckdb.sql(row).write_parquet("a.parquet")
     flow = fm.sql("select m['k'] k, u, i from t", {"t": fm.read_parquet("a.parquet")})
     assert flow.collect() == [{"k": 1, "u": 2**64 - 1, "i": dt.timedelta(3)}]
+
+
+@pytest.mark.parametrize("replacement", [{"x": [2]}, {"y": ["other"]}, None])
+def test_a_file_that_changes_after_it_was_listed_is_an_error(tmp_path, replacement):
+    def change(row):
+        (tmp_path / "a.parquet").rename(tmp_path / "old")
+        write(tmp_path, {"a": replacement} if replacement else {})
+        return row
+
+    write(tmp_path, {"a": {"x": [1]}})
+    tables = {"t": fm.read_parquet("a.parquet"), "u": fm.from_iterable([{"n": 1}]).map(change)}
+    with pytest.raises(fm.InputError, match=r"a\.parquet: this file .* while it was read"):
+        fm.sql("from t, u", tables).collect()
+
+
+def test_with_path_is_not_lost_in_a_scan(tmp_path):
+    write(tmp_path, {"a": {"x": [1]}})
+    check_routes_agree("from t", direct=False, with_path=True)

@@ -39,6 +39,7 @@ class _Layout(NamedTuple):
 
 @dataclass(frozen=True)
 class ParquetTable(DirectTable):
+    files: list[InputFile]
     paths: list[str]
     # For each column, SQL that converts the stored one. None if it comes from directory names.
     columns: dict[str, str | None]
@@ -50,7 +51,8 @@ class ParquetTable(DirectTable):
         """None if the files must go through `read_parquet`, which also reports what is wrong."""
         try:
             layouts = _read_layouts(files)
-            paths = [_resolve_path(layout.file) for layout in layouts]
+            files = [layout.file for layout in layouts]
+            paths = list(map(_resolve_path, files))
             names = dict.fromkeys(name for layout in layouts for name in layout.names)
             check_names(names)
             if not names or not all({*(chosen or ())} <= {*layout.names} for layout in layouts):
@@ -63,7 +65,8 @@ class ParquetTable(DirectTable):
             }
             if in_path and _FILE_NUMBER in map(str.lower, names):
                 raise CannotScan
-            return cls(paths, columns, to_record_batch([in_path], mixed=True) if in_path else None)
+            partitions = to_record_batch([in_path], mixed=True) if in_path else None
+            return cls(files, paths, columns, partitions)
         except (CannotScan, OutputError):
             return None
 
@@ -80,6 +83,11 @@ class ParquetTable(DirectTable):
             outputs.append(f"{conversion.format(f'files.{name}')} AS {name}")
         scan = f"read_parquet({quote_list(self.paths)}, {_SCAN_SETTINGS})"
         return f"SELECT {', '.join(outputs)} FROM {scan} AS files"
+
+    def check_versions(self) -> None:
+        for file in self.files:
+            with file.open_stored() as stored:
+                stored.check()
 
 
 def _resolve_path(file: InputFile) -> str:
