@@ -72,12 +72,16 @@ def pick_cases(patterns: list[str]) -> list[Case]:
     return list(picked.values())
 
 
+def is_installed(needed: str) -> bool:
+    return Path(needed).is_dir() if "/" in needed else bool(importlib.util.find_spec(needed))
+
+
 def pick_peers(case: Case, args: argparse.Namespace) -> Case:
     peers = []
     for peer in case.peers:
         if (args.quick and peer.slow) or any(fnmatchcase(peer.name, skip) for skip in args.skip):
             continue
-        if peer.needs and importlib.util.find_spec(peer.needs) is None:
+        if peer.needs and not is_installed(peer.needs):
             print(f"{case.name}: {peer.needs} is not installed, so {peer.name} is left out")
             continue
         peers.append(peer)

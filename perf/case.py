@@ -62,7 +62,7 @@ class Program:
 
     name: str
     run: Callable[[BenchmarkTask], AnswerRows | None] | Sequence[str]
-    needs: str | None = None  # a module, without which the program is skipped
+    needs: str | None = None  # a module or a directory, without which the program is skipped
     options: Mapping[str, str] = field(default_factory=dict)  # flowmr's options
     fraction: float = 1  # of the case's input
     slow: bool = False  # --quick skips it
