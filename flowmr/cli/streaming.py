@@ -3,12 +3,14 @@
 import argparse
 import signal
 import sys
+from functools import partial
 from itertools import groupby
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from flowmr.cli.flags import add_flags, apply_flags
 from flowmr.cli.user_errors import print_error
 from flowmr.errors import ConfigError, FlowError, InputError, OutputError
+from flowmr.hadoop.properties import parse_cmdenv
 from flowmr.hadoop.submit import OutputExists, Request, submit
 
 _EXAMPLES = """\
@@ -33,6 +35,14 @@ _PROPERTY_FLAGS = {
 class _ArgumentParser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise ConfigError(f"{message}. `flowmr streaming --help` lists what is supported.")
+
+
+class _StoreFirst(argparse.Action):
+    """As in Hadoop, a flag that is repeated keeps its first value."""
+
+    def __call__(self, parser: Any, parsed: Any, value: Any, option_string: Any = None) -> None:
+        if getattr(parsed, self.dest) is None:
+            setattr(parsed, self.dest, value)
 
 
 def main(arguments: list[str]) -> int:
@@ -66,18 +76,20 @@ def _parser() -> argparse.ArgumentParser:
     def add_list(*names: str, metavar: str, help: str, required: bool = False) -> None:
         add(*names, metavar=metavar, help=help, action="extend", nargs="+", required=required)
 
+    add_one = partial(add, action=_StoreFirst)
+
     add("-h", "-help", "--help", action="help", help="show this text and exit")
     add_list("-input", metavar="PATH", help="files, directories or globs", required=True)
-    add("-output", metavar="DIR", help="a directory that does not exist yet", required=True)
-    add("-mapper", metavar="COMMAND", help="run once for each split (default: the identity)")
-    add("-combiner", metavar="COMMAND", help="run on each mapper's sorted output")
-    add("-reducer", metavar="COMMAND", help="run once for each part; or NONE, or aggregate")
+    add_one("-output", metavar="DIR", help="a directory that does not exist yet", required=True)
+    add_one("-mapper", metavar="COMMAND", help="run once for each split (default: the identity)")
+    add_one("-combiner", metavar="COMMAND", help="run on each mapper's sorted output")
+    add_one("-reducer", metavar="COMMAND", help="run once for each part; or NONE, or aggregate")
     add_list("-files", "-file", "-cacheFile", metavar="PATH[#NAME]", help="link these for tasks")
     add_list("-archives", "-cacheArchive", metavar="PATH[#NAME]", help="unpack and link these")
     add_list("-cmdenv", metavar="NAME=VALUE", help="set a variable for the commands")
     add_list("-D", "-jobconf", metavar="NAME=VALUE", help="set a job property")
     for name, (metavar, meaning, _) in _PROPERTY_FLAGS.items():
-        add(f"-{name}", metavar=metavar, help=meaning)
+        add_one(f"-{name}", metavar=metavar, help=meaning)
     add("-lazyOutput", action="store_true", help="leave out empty parts")
     # These cannot change a result.
     add("-verbose", action="store_true", help=argparse.SUPPRESS)
@@ -103,19 +115,19 @@ def _make_request(parsed: argparse.Namespace) -> Request:
         parsed.reducer,
         parsed.files or (),
         parsed.archives or (),
-        dict(map(_parse_cmdenv, parsed.cmdenv or ())),
+        _collect_variables(parsed.cmdenv or []),
         properties,
     )
 
 
-def _parse_cmdenv(assignment: str) -> tuple[str, str]:
-    kept, _, lost = assignment.partition(" ")
-    name, equals, value = kept.partition("=")
-    if not name or not equals:
-        raise ConfigError(f"-cmdenv needs name=value, not {assignment!r}")
-    if lost:
-        print(f"warning: as in Hadoop, -cmdenv {name} ends at its first space", file=sys.stderr)
-    return name, value
+def _collect_variables(arguments: list[str]) -> dict[str, str]:
+    for argument in arguments:
+        if not parse_cmdenv(argument):
+            raise ConfigError(f"-cmdenv needs name=value, not {argument!r}")
+        if not all(map(parse_cmdenv, filter(None, argument.split(" ")))):
+            names = ", ".join(parse_cmdenv(argument))
+            print(f"warning: as in Hadoop, a space ends a value: -cmdenv {names}", file=sys.stderr)
+    return parse_cmdenv(" ".join(arguments))
 
 
 def _print_counters(counters: dict[str, int]) -> None:

@@ -5,7 +5,9 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Iterator
 from decimal import Decimal
+from functools import reduce
 from itertools import groupby
+from operator import add
 
 
 def _format_double(value: float) -> bytes:
@@ -31,13 +33,19 @@ def _histogram(values: Iterator[bytes]) -> bytes:
     return b"%d\t%d\t%d\t%d\t%b\t%b" % (*figures, _format_double(mean), _format_double(deviation))
 
 
+def _as_java_string(value: bytes) -> bytes:
+    """Java compares strings by their UTF-16 units."""
+    return value.decode(errors="surrogateescape").encode("utf-16-be", "surrogatepass")
+
+
 _FUNCTIONS: dict[bytes, Callable[[Iterator[bytes]], bytes]] = {
     b"LongValueSum": lambda values: b"%d" % sum(map(int, values)),
     b"LongValueMax": lambda values: b"%d" % max(map(int, values)),
     b"LongValueMin": lambda values: b"%d" % min(map(int, values)),
-    b"DoubleValueSum": lambda values: _format_double(sum(map(float, values))),
-    b"StringValueMax": max,
-    b"StringValueMin": min,
+    # Not `sum`, which rounds differently from Python 3.12 on.
+    b"DoubleValueSum": lambda values: _format_double(reduce(add, map(float, values), 0.0)),
+    b"StringValueMax": lambda values: max(values, key=_as_java_string),
+    b"StringValueMin": lambda values: min(values, key=_as_java_string),
     b"UniqValueCount": lambda values: b"%d" % len(set(values)),
     b"ValueHistogram": _histogram,
 }

@@ -9,6 +9,7 @@ import tempfile
 from collections.abc import Iterable, Iterator
 
 from flowmr.errors import ConfigError, format_error
+from flowmr.hadoop.commands import make_executable
 from flowmr.hadoop.inputs import local_path
 from flowmr.io.files.filesystems import find_filesystem, is_url
 
@@ -54,9 +55,14 @@ def _fetch(path: str, scratch: str) -> str:
 
 
 def _unpack(path: str, scratch: str) -> str:
+    """As in Hadoop, every file comes out executable, whatever mode the archive gives it."""
     directory = tempfile.mkdtemp(dir=scratch)
-    if path.endswith((".zip", ".jar")):
+    if path.lower().endswith((".zip", ".jar")):
         shutil.unpack_archive(path, directory, "zip")
     else:
-        shutil.unpack_archive(path, directory, filter="tar")
+        shutil.unpack_archive(path, directory, "tar", filter="tar")
+    for parent, _, names in os.walk(directory):
+        for member in (os.path.join(parent, name) for name in names):
+            if not os.path.islink(member):
+                make_executable(member)
     return directory

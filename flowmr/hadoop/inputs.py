@@ -12,18 +12,23 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from itertools import product
 from typing import Any
 
 from flowmr.batch import Batch
 from flowmr.config.options import Options
 from flowmr.errors import InputError
 from flowmr.formats.text.reader import TextInput
+from flowmr.hadoop.globs import split_patterns, translate_glob
 from flowmr.hadoop.lines import with_line_feeds
 from flowmr.hadoop.properties import Properties
 from flowmr.io.files.byte_stream import is_splittable, open_range, open_stream
 from flowmr.io.files.charset import Encoding
-from flowmr.io.files.filesystems import is_url
+from flowmr.io.files.filesystems import (
+    find_filesystem,
+    hide_credentials,
+    is_url,
+    translate_read_errors,
+)
 from flowmr.io.files.input_file import InputFile
 from flowmr.io.files.paths import Paths
 from flowmr.io.lines.boundaries import RangeSplitter
@@ -127,8 +132,8 @@ class InputRules:
         )
 
     def source(self, arguments: Iterable[str]) -> MapInputSource:
-        patterns = [pattern for argument in arguments for pattern in _patterns(argument)]
-        files = [file for pattern in patterns for file in self._files(pattern)]
+        patterns = [local_path(each) for argument in arguments for each in split_patterns(argument)]
+        files = [file for pattern in patterns for file in self._find(pattern)]
         total = sum(file.size for file in files)
         # Whole rounds of equal splits, so that the mappers finish together.
         rounds = max(1, -(-total // (self.tasks * self.most)))
@@ -136,15 +141,26 @@ class InputRules:
         ranges = ((file, *each) for file in files for each in _ranges(file, size))
         return MapInputSource([MapInput(number, *each) for number, each in enumerate(ranges)])
 
-    def _files(self, pattern: str) -> list[InputFile]:
+    def _find(self, pattern: str) -> list[InputFile]:
+        """The files of one pattern in Hadoop's syntax. Some of its alternatives may not exist."""
         if not is_url(pattern):
             pattern = re.sub("/+", "/", os.path.expanduser(pattern))
-        if not pattern or (os.path.isdir(pattern) and not os.listdir(pattern)):
-            return []
+        globs = list(filter(None, translate_glob(pattern)))
+        is_glob = glob.has_magic(pattern) or "{" in pattern
+        files = {file.path: file for each in globs for file in self._match(each, is_glob)}
+        if files or not globs or any(map(_is_directory, globs)):
+            return list(files.values())
+        # A file may well be called "a{1}".
+        if globs != [pattern] and (named := self._match(glob.escape(pattern), False)):
+            return named
+        _to_paths(globs[0]).expand()  # This raises, unless it names an output with no parts.
+        return []
+
+    def _match(self, pattern: str, is_glob: bool) -> list[InputFile]:
         files, depth = [], pattern.rstrip("/").count("/")
-        for file in replace(Paths.of(pattern), tables=False).expand():
+        for file in _to_paths(pattern).expand(missing_ok=True):
             matched, *below = file.name.split("/")[depth:] or [""]
-            if matched.startswith(("_", ".")) and glob.has_magic(pattern):
+            if matched.startswith(("_", ".")) and is_glob:
                 continue
             if any(name.startswith("_") for name in below):
                 continue  # Hadoop passes over a partition such as `_day=1` too.
@@ -155,7 +171,7 @@ class InputRules:
                 raise InputError(
                     f"it holds the directory {below[0]}. To read that too, add "
                     f"-D {_FORMAT}.input.dir.recursive=true.",
-                    pattern,
+                    hide_credentials(pattern),
                 )
             files.append(file)
         return files
@@ -165,13 +181,16 @@ def local_path(path: str) -> str:
     return re.sub("^file:(//(?=/))?", "", path)
 
 
-def _patterns(argument: str) -> Iterator[str]:
-    """A comma list's patterns, with `{a,b}` expanded. Some of the alternatives may not exist."""
-    for pattern in re.split(r",(?![^{]*\})", argument):
-        pieces = re.split(r"\{([^{}]*,[^{}]*)\}", local_path(pattern))
-        options = [piece.split(",") if n % 2 else [piece] for n, piece in enumerate(pieces)]
-        choices = list(dict.fromkeys(map("".join, product(*options))))
-        yield from [each for each in choices if glob.glob(each)] or choices
+def _to_paths(pattern: str) -> Paths:
+    return replace(Paths.of(pattern), tables=False)
+
+
+def _is_directory(path: str) -> bool:
+    if not is_url(path):
+        return os.path.isdir(path)
+    system, inner = find_filesystem(path)
+    with translate_read_errors(hide_credentials(path)):
+        return bool(system.isdir(inner))
 
 
 def _ranges(file: InputFile, size: int) -> Iterator[tuple[int, int]]:

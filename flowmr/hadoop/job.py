@@ -78,10 +78,11 @@ class StreamingJob:
 
         text = partition()
         if self.reducer.command:
-            text = _keyed_to_bytes(self._run_phase(self.reducer, task, text, self.output_separator))
+            pairs = self._run_phase(self.reducer, task, text, self.output_separator, bool(first))
+            text = _keyed_to_bytes(pairs)
         async with aclosing(text):
             async for data in text:
-                # As in Hadoop, a reducer that has no input runs, but what it writes is dropped.
+                # As in Hadoop, a reducer with no input runs, but its lines and counts are dropped.
                 if first:
                     task.count_records("Reduce output", data.count(b"\n"))
                     yield data
@@ -113,10 +114,10 @@ class StreamingJob:
                     yield pairs
 
     async def _run_phase(
-        self, phase: Phase, task: StreamingTask, text: Chunks, separator: str
+        self, phase: Phase, task: StreamingTask, text: Chunks, separator: str, counts: bool = True
     ) -> KeyedChunks:
         if phase.command:
-            text = self.launcher.run(phase.command, task, text)
+            text = self.launcher.run(phase.command, task, text, counts)
         async with aclosing(text):
             async for data in text:
                 yield phase.rule.cut(data, separator)

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterable, Mapping
 
 from flowmr.errors import ConfigError
+from flowmr.hadoop.substitution import substitute
 
 # Each current name's deprecated form, which is also accepted and exported.
 _DEPRECATED_NAMES = {
@@ -51,7 +52,7 @@ _AFFECTS_RESULT = re.compile(
 )
 # Those among them that only tune a cluster.
 _HARMLESS = re.compile(
-    r"stream\.(tmpdir|jobconf\.truncate\.limit|shipped\.hadoopstreaming|joindelay\.milli)"
+    r"stream\.(tmpdir|shipped\.hadoopstreaming|joindelay\.milli)"
     r"|mapreduce\.output\.fileoutputformat\.compress\.type"
     r"|mapreduce\.input\.fileinputformat\.(list-status\..*|split\.minsize\.per\..*)"
 )
@@ -65,7 +66,7 @@ class Properties:
         self._read: set[str] = set()
         for assignment in assignments:
             name, equals, value = assignment.partition("=")
-            if not name or not equals:
+            if not (name := name.strip()) or not equals:
                 raise ConfigError(f"-D needs name=value, not {assignment!r}")
             self.values[_CURRENT_NAMES.get(name, name)] = value
 
@@ -76,11 +77,14 @@ class Properties:
 
     def text(self, name: str, default: str = "") -> str:
         self._read.add(name)
-        return self.values.get(name, default)
+        return self.expand(self.values.get(name, default))
+
+    def expand(self, text: str) -> str:
+        return expand(text, self.values)
 
     def number(self, name: str, default: int, least: int = 0) -> int:
         text = self.text(name, str(default)).strip()
-        if not re.fullmatch(r"[0-9]{1,19}", text) or int(text) < least:
+        if not re.fullmatch(r"[-+]?[0-9]{1,19}", text) or int(text) < least:
             raise ConfigError(f"{name} must be a whole number, {least} or more, not {text!r}")
         return int(text)
 
@@ -112,10 +116,20 @@ class Properties:
                 )
 
 
-def to_variables(properties: Mapping[str, object]) -> dict[str, str]:
+def expand(text: str, properties: Mapping[str, str]) -> str:
+    return substitute(text, lambda name: properties.get(_CURRENT_NAMES.get(name, name)))
+
+
+def to_variables(properties: Mapping[str, str], max_length: int | None) -> dict[str, str]:
     """Properties as the variables that a task sees."""
     return {
-        re.sub("[^0-9A-Za-z]", "_", each): str(value)
+        re.sub("[^0-9A-Za-z]", "_", each): expand(value, properties)[:max_length]
         for name, value in properties.items()
         for each in (name, _DEPRECATED_NAMES.get(name, name))
     }
+
+
+def parse_cmdenv(text: str) -> dict[str, str]:
+    """Spaces divide assignments, and a word that is not one is dropped."""
+    words = (word.partition("=") for word in text.split(" "))
+    return {name: value for name, equals, value in words if name and equals}

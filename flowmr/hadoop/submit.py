@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import os
 import tempfile
 import time
@@ -14,14 +15,14 @@ from flowmr.config import precedence
 from flowmr.config.options import Options
 from flowmr.errors import ConfigError, OutputError
 from flowmr.formats.text.writer import TextOutput
-from flowmr.hadoop.commands import AGGREGATE, named_files, parse_command
+from flowmr.hadoop.commands import AGGREGATE, make_programs_executable, named_files, parse_command
 from flowmr.hadoop.distributed_cache import prepare_links
 from flowmr.hadoop.inputs import InputRules, local_path
 from flowmr.hadoop.job import ORDER, Phase, StreamingJob
 from flowmr.hadoop.key_fields import KeyComparator, KeyPartitioner
 from flowmr.hadoop.lines import KeyRule
 from flowmr.hadoop.properties import Properties
-from flowmr.hadoop.task_process import CommandLauncher
+from flowmr.hadoop.task_process import CommandLauncher, expand_cmdenv
 from flowmr.hadoop.tasks import HadoopShuffle, MapTasks, PartTasks
 from flowmr.io.call_text import format_call
 from flowmr.io.commit.file_sink import FileSink
@@ -77,8 +78,9 @@ def submit(request: Request) -> dict[str, int]:
         raise ConfigError(
             "Streaming jobs run on one machine, where their programs are. Use --engine local."
         )
-    output, reducers = _check_output(request.output), _count_reducers(request, properties)
-    inputs = InputRules.of(properties, options).source(request.inputs)
+    output = _check_output(properties.expand(request.output))
+    reducers = _count_reducers(request, properties)
+    inputs = InputRules.of(properties, options).source(map(properties.expand, request.inputs))
     properties.derive("mapreduce.job.maps", len(inputs.splits))
     properties.derive("mapreduce.job.reduces", reducers)
     properties.derive("mapreduce.input.fileinputformat.inputdir", ",".join(request.inputs))
@@ -90,6 +92,7 @@ def submit(request: Request) -> dict[str, int]:
         properties.reject_unread()
         node: Node = Read(inputs)
         node.call = ("streaming", request.fingerprint(), _script_times(request, launcher))
+        node.call += _digest_substitutions(request, properties)
         # One row may hold megabytes of a key's lines, so a channel is full with a single batch.
         with precedence.options(reducers=reducers or None, buffer=1):
             compute(_add_shuffle(node, job) if reducers else node, sink)
@@ -116,10 +119,13 @@ def _make_launcher(
     files = [*request.files, properties.text("mapreduce.job.cache.files")]
     archives = [*request.archives, properties.text("mapreduce.job.cache.archives")]
     links = prepare_links(files, archives, scratch)
+    make_programs_executable(links.values(), (request.mapper, request.combiner, request.reducer))
+    max_length = properties.number("stream.jobconf.truncate.limit", -1, least=-1)
     return CommandLauncher(
         f"job_local{int(time.time())}_{os.getpid():04}",
         properties.values,
         request.variables,
+        None if max_length < 0 else max_length,
         links and _named_files(request) | links,
         scratch,
         properties.switch("stream.non.zero.exit.is.failure", True),
@@ -133,11 +139,13 @@ def _make_launcher(
 def _make_job(
     request: Request, properties: Properties, launcher: CommandLauncher, reducers: int
 ) -> StreamingJob:
+    search_path = expand_cmdenv(request.variables, properties.values).get("PATH")
+
     def phase(role: str, text: str | None, side: str) -> Phase:
         for stream in ("input", "output"):
             properties.choice(f"stream.{side}.{stream}", "text", ["text"])
         return Phase(
-            parse_command(role, text, launcher.links, request.variables.get("PATH")),
+            parse_command(role, text, launcher.links, search_path),
             properties.separator(f"stream.{side}.input.field.separator", cuts=False),
             KeyRule(
                 properties.separator(f"stream.{side}.output.field.separator"),
@@ -150,6 +158,10 @@ def _make_job(
     mapper = phase("mapper", request.mapper, "map")
     combiner = phase("combiner", request.combiner if runs_commands else None, "reduce")
     reducer = phase("reducer", request.reducer if runs_commands else None, "reduce")
+    input_rule = _input_rule(properties)
+    if input_rule and not mapper.command:
+        # The identity passes on the input format's pairs, which are never lines to cut again.
+        mapper, input_rule = replace(mapper, rule=input_rule), None
     if aggregates:
         reducer = Phase(AGGREGATE, "\r", KeyRule())  # No line holds a CR, so no key does.
     if combiner.input_separator == mapper.rule.separator == combiner.rule.separator:
@@ -157,7 +169,7 @@ def _make_job(
         combiner = replace(combiner, rule=mapper.rule)
     return StreamingJob(
         launcher,
-        _input_rule(properties),
+        input_rule,
         mapper,
         combiner,
         reducer,
@@ -173,7 +185,9 @@ def _input_rule(properties: Properties) -> KeyRule | None:
     ignores_key = str(not paired).lower()
     properties.choice("stream.map.input.ignoreKey", ignores_key, [ignores_key])
     separator = properties.separator("mapreduce.input.keyvaluelinerecordreader.key.value.separator")
-    return KeyRule(separator[0]) if paired else None
+    # Hadoop cuts at one byte: the lowest of the first character's code.
+    character = os.fsdecode(separator.encode("latin-1"))[0]
+    return KeyRule(chr(ord(character) & 0xFF)) if paired else None
 
 
 def _make_collector(job: StreamingJob, properties: Properties) -> PartTasks:
@@ -202,6 +216,14 @@ def _named_files(request: Request) -> dict[str, str]:
     return (
         named_files(request.mapper) | named_files(request.combiner) | named_files(request.reducer)
     )
+
+
+def _digest_substitutions(request: Request, properties: Properties) -> tuple[str, ...]:
+    """For the fingerprint, since `${env.X}` may change between runs. It is empty with no `${}`."""
+    texts = [request.output, *request.variables.values(), *properties.values.values()]
+    changed = [expanded for text in texts if (expanded := properties.expand(text)) != text]
+    # A variable may hold a secret.
+    return (hashlib.sha256(ascii(changed).encode()).hexdigest(),) if changed else ()
 
 
 def _script_times(request: Request, launcher: CommandLauncher) -> list[tuple[str, int]]:

@@ -71,10 +71,10 @@ class Paths:
             return f"[{shown[0]!r} and {len(shown) - 1:,} more, #{checksum:08x}]"
         return repr(shown[0] if len(shown) == 1 else shown)
 
-    def expand(self) -> list[InputFile]:
+    def expand(self, *, missing_ok: bool = False) -> list[InputFile]:
         """The files of each pattern in natural order, and the patterns in the order given."""
         files: list[InputFile] = []
-        listing = Listing(self.directory, self.storage_options, self.tables)
+        listing = Listing(self.directory, self.storage_options, self.tables, missing_ok)
         for pattern in self.patterns:
             shown = hide_credentials(pattern)
             with hide_secrets(self.storage_options), translate_read_errors(shown):

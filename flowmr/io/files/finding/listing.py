@@ -28,7 +28,10 @@ from flowmr.io.files.storage_options import StorageOptions
 class Listing:
     """One look at the file systems. Patterns that share a directory share its listing."""
 
-    def __init__(self, directory: str, options: StorageOptions | None, tables: bool) -> None:
+    def __init__(
+        self, directory: str, options: StorageOptions | None, tables: bool, missing_ok: bool = False
+    ) -> None:
+        self._missing_ok = missing_ok
         self._directory, self._options, self._tables = directory, options, tables
         self._local = LocalTree(directory)
         self._remote: dict[Any, Tree] = {}
@@ -67,7 +70,7 @@ class Listing:
     def _choose(self, search: Search, pattern: str, show: Callable[[str], str]) -> dict[str, Any]:
         found = dict(search)
         refuse_unfinished(search, found, show)
-        if not found and not search.found_success:
+        if not found and not search.found_success and not self._missing_ok:
             raise InputError(self._explain_no_match(search, pattern), hide_credentials(pattern))
         return Tables(search, show).keep_live(found) if self._tables else found
 
@@ -94,7 +97,7 @@ class Listing:
                 if details["type"] == "file"
                 and pattern.matches(link[len(pattern.root) + 1 :].split("/"))
             }
-        if not found:
+        if not found and not self._missing_ok:
             raise InputError("no file matches. Check the path.", hide_credentials(url))
         return [InputFile.of_details(link, each, self._options) for link, each in found.items()]
 
