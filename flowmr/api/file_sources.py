@@ -8,7 +8,7 @@ See `early_start` for why this module imports late.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, Unpack, overload
 
 from flowmr.api.early_start import load_api_for_files
@@ -170,6 +170,9 @@ def read_csv(
     skip_rows: int = 0,
     decimal: str = ".",
     thousands: str | None = None,
+    null_values: str | Iterable[str] = (),
+    escape: str | None = None,
+    pad: bool = False,
     encoding: str = "utf-8-sig",
     on_error: OnError = "raise",
     with_path: bool = False,
@@ -187,6 +190,9 @@ def read_csv(
         comment: what a line to pass over begins with.
         skip_rows: the number of lines above each file's header.
         decimal, thousands: how the numbers in typed columns are written.
+        null_values: the cells that mean None, in any column, such as "NA".
+        escape: a character, such as a backslash, that makes the next one ordinary text.
+        pad: whether a row with too few cells is filled with None, and is not an error.
         on_error: "raise", "skip" or `dead_letter(path)`, for rows that cannot be read.
         with_path: give `(path, row)`.
         partitions: add a column for each `name=value` directory above a file.
@@ -210,6 +216,9 @@ def read_csv(
         skip_rows=skip_rows,
         decimal=decimal,
         thousands=thousands,
+        null_values=null_values,
+        escape=escape,
+        pad=pad,
         encoding=encoding,
         on_error=on_error,
         with_path=with_path,

@@ -1,6 +1,6 @@
 """The keywords that the overloads of each reader share. Only type checkers import this."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import timedelta
 from typing import Any, Literal, TypedDict
 
@@ -35,6 +35,9 @@ class CsvArguments(JsonArguments, total=False):
     skip_rows: int
     decimal: str
     thousands: str | None
+    null_values: str | Iterable[str]
+    escape: str | None
+    pad: bool
 
 
 class ParquetArguments(TypedDict, total=False):

@@ -305,16 +305,20 @@ def holds_bytes(text: Buffer, size: int, needle: bytes, /) -> bool:
 # formats/record_ends.c
 
 def last_record_end(
-    chunk: BytesLike, syntax: tuple[bytes, bytes, bytes], newline: bytes, state: int | None, /
+    chunk: BytesLike,
+    syntax: tuple[bytes, bytes, bytes, bytes],
+    newline: bytes,
+    state: int | None,
+    /,
 ) -> tuple[int, int]:
     """The offset past the last record end, or 0, and the state in which to scan the next chunk.
 
-    `syntax` is the delimiter, the quote and the comment prefix; each may be empty. A space
-    after the delimiter means `skipinitialspace`.
+    `syntax` is the delimiter, the quote, the escape and the comment prefix; each may be empty. A
+    space after the delimiter means `skipinitialspace`.
     """
 
 def unambiguous_record_end(
-    chunk: bytes, syntax: tuple[bytes, bytes, bytes], newline: bytes, /
+    chunk: bytes, syntax: tuple[bytes, bytes, bytes, bytes], newline: bytes, /
 ) -> int:
     """The offset past the last record end, if nothing before the chunk could change it; else 0."""
 
@@ -323,15 +327,20 @@ def unambiguous_record_end(
 def csv_columns(
     text: Buffer,
     size: int,
-    syntax: tuple[bytes, bytes, bytes],
+    syntax: tuple[bytes, bytes, bytes, bytes],
     width: int,
     requests: tuple[tuple[int, object], ...],
+    null_values: tuple[bytes, ...],
+    pad: bool,
+    header: bytes,
     /,
-) -> tuple[int, list[Vector]] | None:
-    """The number of rows and the columns asked for, or None if Python must parse the text.
+) -> tuple[int, list[Vector], int] | None:
+    """The number of rows, the columns asked for, and how many copies of the line `header` were
+    left out. The result is None if Python must parse the text.
 
     A request is a column's index and its type. `int`, `float`, `Decimal` and, from ISO text,
     `date`, `time` and `datetime` are converted if every cell is plain. Any other column is text.
+    Spaces around one of `null_values` are ignored, unless the column's type is None.
     """
 
 # formats/add_keys.c

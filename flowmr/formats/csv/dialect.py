@@ -4,17 +4,15 @@ from __future__ import annotations
 
 import csv
 import io
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from flowmr.io.lines.segments import MAX_RECORD
 from flowmr.structs import struct
 
-_NO_QUOTES = "If quotes are ordinary text in this file, use quote=None."
-UNCLOSED = f"a quoted cell begins in this row and is never closed. Close it. {_NO_QUOTES}"
-_TRAILING = (
-    f"text follows the closing quote of a cell. Double each quote within a cell. {_NO_QUOTES}"
-)
+UNCLOSED = "a quoted cell begins in this row and is never closed"
+_TRAILING = "text follows the closing quote of a cell"
 
 
 class CsvRow(NamedTuple):
@@ -22,7 +20,7 @@ class CsvRow(NamedTuple):
     # Its offsets in the text, including its line end.
     start: int
     stop: int
-    # If it is malformed, the message that says why. It then has no cells.
+    # If it is malformed, what is wrong. It then has no cells.
     error_message: str = ""
 
 
@@ -32,24 +30,32 @@ class Dialect:
     delimiter: str
     quote: str | None
     comment: str | None
+    escape: str | None = None
 
     def split_rows(self, text: str) -> Iterator[CsvRow]:
         """Every row but comments, and lines that are empty or hold only delimiters."""
-        lines = io.StringIO(text, newline="")
+        # With no last line end, the `csv` module refuses a cell that holds an escaped one.
+        ending = "\n" if self.escape and not text.endswith("\n") else ""
+        lines = io.StringIO(text + ending, newline="")
         reader = self._read_cells(lines)
         while (start := lines.tell()) < len(text):
             if self.comment and text.startswith(self.comment, start):
                 lines.readline()
                 continue
             try:
-                cells = next(reader)
+                cells, fault = next(reader), ""
             except csv.Error as error:
-                yield CsvRow(
-                    [], start, lines.tell(), UNCLOSED if "end of" in str(error) else _TRAILING
-                )
-                continue
-            if any(cells) or text[start : lines.tell()].strip(self.delimiter[0] + "\r\n"):
-                yield CsvRow(cells, start, lines.tell())
+                cells, fault = [], UNCLOSED if "end of" in str(error) else _TRAILING
+            stop = min(lines.tell(), len(text))
+            if fault or any(cells) or text[start:stop].strip(self.delimiter[0] + "\r\n"):
+                yield CsvRow(cells, start, stop, fault)
+
+    def keep_escapes(self, row: CsvRow, text: str) -> list[str]:
+        """The cells of a row whose text is `text`, with their escape characters left in."""
+        if not self.escape or self.escape not in text:
+            return row.cells
+        kept = re.sub(f"(?s){re.escape(self.escape)}.", lambda two: two[0][0] * 2 + two[0], text)
+        return next(self.split_rows(kept)).cells
 
     def split_regular_rows(self, text: str, width: int) -> list[list[str]] | None:
         """The cells of `split_rows`, at once, if every line is part of a row of this width."""
@@ -68,6 +74,7 @@ class Dialect:
             delimiter=self.delimiter[0],
             skipinitialspace=len(self.delimiter) > 1,
             quotechar=self.quote,
+            escapechar=self.escape,
             quoting=csv.QUOTE_MINIMAL if self.quote else csv.QUOTE_NONE,
             strict=True,
         )

@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator
-from functools import cache
-from itertools import repeat
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, cached_property, partial
+from itertools import chain, repeat
 from typing import Any
 
 from flowmr.batch import Batch, Location, Records
 from flowmr.formats.csv.converters import ColumnTypes, Converter
 from flowmr.formats.csv.dialect import CsvRow
-from flowmr.formats.csv.header import Header
+from flowmr.formats.csv.header import CsvOptions, Header
+from flowmr.formats.csv.non_data import compare_with_header, is_row_count, warn_of_footer, warn_once
+from flowmr.formats.csv.sniffing.titles import could_be_header, heads_values
 from flowmr.io.columns import to_dicts
-from flowmr.io.files.charset import Encoding
 from flowmr.io.lines.bad_records import BadRecord, BadRecordPolicy
 from flowmr.io.lines.rows import RowParser
-from flowmr.io.lines.segments import TextSegment
+from flowmr.io.lines.segments import BOM, TextSegment
 from flowmr.kernels._native import Vector, csv_columns
 from flowmr.operators.context import Context
 from flowmr.pushdown import Pushdown
@@ -26,14 +27,20 @@ from flowmr.structs import struct
 _PYTHON_SEGMENT = 32 << 10
 # When it parses them all, fewer and larger batches are worth their memory.
 _NON_NATIVE_SEGMENT = 128 << 10
+_REORDERED = (
+    "this line is the header again, with its names in another order, so the rows below it would "
+    "get the wrong names. Give read_csv the files that were joined here, and not their join."
+)
 
 
 @struct()
 class CsvParser(RowParser):
     header: Header
-    encoding: Encoding
+    options: CsvOptions
     types: ColumnTypes
     bad_records: BadRecordPolicy
+    # The name and columns of the source's first file, if this one has other columns.
+    unlike: tuple[str, tuple[str, ...]] | None = None
 
     segment_size = 512 << 10
     too_long_advice = (
@@ -44,21 +51,42 @@ class CsvParser(RowParser):
         dialect = self.header.dialect
         self.newline, self.first_line = self.header.newline, self.header.first_line
         self.columns = self.header.names
+        self.encoding = self.options.encoding
         encode = self.encoding.encode
         self.special_bytes = (
             encode(dialect.delimiter),
             encode(dialect.quote or ""),
+            encode(dialect.escape or ""),
             encode(dialect.comment or ""),
+        )
+        nulls = self.options.null_values
+        self._native_nulls = tuple(each.encode(errors="surrogatepass") for each in nulls)
+        # The kernel compares a cell with these before it has undone doubled quotes, or found
+        # that the return at its end is escaped.
+        self._is_native = not any(
+            (dialect.quote and dialect.quote in each) or each[-1:] in (dialect.escape, "\r")
+            for each in nulls
         )
 
     def find_converter(self, name: str, context: Context) -> Callable[[str], Any] | None:
         converter = self.types.load_converters(context).get(name)
-        return converter and converter.convert_or_refuse
+        return converter and partial(self._convert_partition, converter)
+
+    def _convert_partition(self, convert: Converter, text: str) -> Any:
+        try:
+            return None if text in self.options.null_values else convert(text)
+        except Exception as error:
+            from flowmr.formats.csv.advice import explain_bad_cell
+
+            raise BadRecord(explain_bad_cell(text, convert, error)) from error
 
     def parse(self, segment: TextSegment, context: Context, pushdown: Pushdown) -> Iterator[Batch]:
         # The others are for partition columns.
         loaded = self.types.load_converters(context)
         converters = {name: loaded[name] for name in loaded if name in self.header.names}
+        if self.unlike:
+            self._warn_of_other_columns(segment, context, *self.unlike)
+        warn_of_footer(segment, self.header, context)
         if (records := self._parse_columns(segment, converters, context, pushdown)) is not None:
             yield from self._make_batch(records, segment)
             return
@@ -78,20 +106,24 @@ class CsvParser(RowParser):
         pushdown: Pushdown,
     ) -> Records | None:
         """None if any row is irregular or bad. `_parse_rows` then reads it, or says why not."""
-        if not (context.options.native and (self.encoding.utf8 or segment.data.isascii())):
+        is_native = context.options.native and self._is_native
+        if not (is_native and (self.encoding.utf8 or segment.data.isascii())):
             return None
         names, width = self.header.names, self.header.width
         wanted = frozenset(names)
         # If a column that the flow uses is missing, the step's error should show the whole record.
         if pushdown.columns is not None and pushdown.columns <= wanted:
             wanted = pushdown.columns
-        types = dict.fromkeys(wanted, str) | {name: c.native_type for name, c in converters.items()}
+        types = dict.fromkeys(wanted) | {name: c.native_type for name, c in converters.items()}
         built = [name for name in names if name in types]
         requests = [(index, types[name]) for index, name in enumerate(names) if name in types]
-        requests += [(extra, str) for extra in range(len(names), width)]
-        table = csv_columns(
-            segment.memory, segment.size, self.special_bytes, width, tuple(requests)
-        )
+        requests += [(extra, None) for extra in range(len(names), width)]
+        text = segment.memory, segment.size, self.special_bytes, width
+        arguments = *text, tuple(requests), self._native_nulls, self.options.pad
+        table = csv_columns(*arguments, self.header.text)
+        if table and table[2] and not self._header_is_no_row:
+            self._warn_of_header(segment, context)
+            table = csv_columns(*arguments, b"")
         if table is None or any(any(extra.to_list()) for extra in table[1][len(built) :]):
             return None
         count, columns = table[0], dict[str, Records](zip(built, table[1], strict=False))
@@ -108,25 +140,33 @@ class CsvParser(RowParser):
         self, segment: TextSegment, converters: dict[str, Converter], context: Context
     ) -> Iterator[Batch]:
         text, damaged = self._decode(segment)
-        names = self.header.names
+        header, names = self.header, self.header.names
+        sizes = len(header.text), len(header.text) + len(BOM)
+        lines = (line for line in segment.data.splitlines() if len(line) in sizes)
+        repeats = any(compare_with_header(line, header) for line in lines)
         # A converter may fail, or count its calls, so only the loop below applies one.
-        if not (damaged or converters) and (
-            rows := self.header.dialect.split_regular_rows(text, len(names))
+        if not (damaged or repeats or converters or self.options.null_values) and (
+            rows := header.dialect.split_regular_rows(text, len(names))
         ):
             return self._make_batch(list(map(dict, map(zip, repeat(names), rows))), segment)
 
         def outcomes() -> Iterator[tuple[int, Any]]:
             for line, row in self._number_rows(text):
+                written = text[row.start : row.stop]
+                is_header = repeats and self._compare_with_header(written)
                 try:
                     if damaged:
-                        self._check_bytes(text[row.start : row.stop])
-                    yield line, self._make_record(row, converters)
+                        self._check_bytes(written)
+                    if is_header and self._header_is_no_row:
+                        raise BadRecord(_REORDERED)
+                    if is_header:
+                        self._warn_of_header(segment, context)
+                    yield line, self._make_record(row, written, converters)
                 except BadRecord as bad_record:
-                    bad_record.text = text[row.start : row.stop].rstrip("\r\n")
+                    bad_record.text = written.rstrip("\r\n")
                     # If a broken quote has swallowed lines, they may have held many rows.
-                    bad_record.fatal = (
-                        bool(row.error_message) and re.search("[\r\n]", bad_record.text) is not None
-                    )
+                    swallowed = row.error_message and re.search("[\r\n]", bad_record.text)
+                    bad_record.fatal = bool(swallowed) or str(bad_record) == _REORDERED
                     yield line, bad_record
 
         return self.bad_records.make_batches(outcomes(), segment, context)
@@ -144,37 +184,95 @@ class CsvParser(RowParser):
             raise BadRecord(self.encoding.explain_error(error)) from None
 
     def _number_rows(self, text: str) -> Iterator[tuple[int, CsvRow]]:
-        """The rows that are not blank, each with the number of lines above it."""
+        """The rows that may be data, each with the number of lines above it."""
         newline, line, counted = self.newline.decode(), 0, 0
         for row in self.header.dialect.split_rows(text):
-            if not (self._has_right_width(row) or row.error_message or "".join(row.cells).strip()):
+            if self._is_left_out(row, text[row.start : row.stop]):
                 continue
             line += text.count(newline, counted, row.start)
             counted = row.start
             yield line, row
 
-    def _has_right_width(self, row: CsvRow) -> bool:
-        return len(row.cells) in (self.header.width, len(self.header.names))
-
-    def _make_record(self, row: CsvRow, converters: dict[str, Converter]) -> dict[str, Any]:
-        names, cells = self.header.names, row.cells
-        if not self._has_right_width(row) or any(cells[len(names) :]):
-            raise BadRecord(row.error_message or self._explain_width(len(cells)))
-        record: dict[str, Any] = dict(zip(names, cells, strict=False))
-        for name, convert in converters.items():
-            record[name] = convert.convert_or_refuse(record[name])
-        return record
-
-    def _explain_width(self, count: int) -> str:
-        names, delimiter = self.header.names, self.header.dialect.delimiter
-        if count > len(names):
-            advice = f"Quote any cell that holds {delimiter!r}. For a title, use skip_rows=."
+    def _is_left_out(self, row: CsvRow, text: str) -> bool:
+        header, count = self.header, len(row.cells)
+        if self.options.pad and count < header.width:
+            is_blank = not text.strip(header.dialect.delimiter + " \t\r\n")
         else:
-            advice = "For a remark, use comment=; for another delimiter, delimiter=."
-        return (
-            f"this row has {count} cell{'s' * (count != 1)} where the header has {len(names)}: "
-            f"{list(names)!r:.200}. {advice}"
-        )
+            fits = count in (header.width, len(header.names)) or row.error_message
+            is_blank = not (fits or "".join(row.cells).strip())
+        if is_blank or (count < len(header.names) and is_row_count(row)):
+            return True
+        could_repeat = len(text) <= len(header.text) + len("\ufeff\r\n")
+        return could_repeat and self._compare_with_header(text) == "same" and self._header_is_no_row
+
+    def _compare_with_header(self, text: str) -> str | None:
+        return compare_with_header(self.encoding.encode(text.rstrip("\r\n")), self.header)
+
+    @cached_property
+    def _header_is_no_row(self) -> bool:
+        """Whether a column holds numbers or dates, which its name is not."""
+        header, names = self.header, self.header.names
+        rows = []
+        for row in header.sample_rows():
+            line = header.sample[row.start : row.stop].rstrip(b"\r\n")
+            if (kind := compare_with_header(line, header)) == "reordered":
+                break
+            rows += [] if kind else [row]
+        if not could_be_header(names, rows):
+            return False
+        return self.types.has_values or (len(names) > 1 and heads_values(names, rows))
+
+    def _warn_of_header(self, segment: TextSegment, context: Context) -> None:
+        names = self.header.names
+        if len(names) > 1 and could_be_header(names, self.header.sample_rows()):
+            message = (
+                "a row further down repeats the header, and is read as data. If files were joined "
+                "to make this one, give read_csv those files."
+            )
+            warn_once(context, segment.path, Location(segment.path, self.header.line), message)
+
+    def _warn_of_other_columns(
+        self, segment: TextSegment, context: Context, path: str, columns: tuple[str, ...]
+    ) -> None:
+        from flowmr.formats.csv.advice import explain_other_columns
+
+        names, place = self.header.names, Location(segment.path, self.header.line)
+        warn_once(context, names, place, explain_other_columns(names, path, columns))
+
+    def _make_record(
+        self, row: CsvRow, text: str, converters: dict[str, Converter]
+    ) -> dict[str, Any]:
+        header, nulls = self.header, self.options.null_values
+        names, count = header.names, len(row.cells)
+        cells: Sequence[str | None] = row.cells
+        if nulls and cells:
+            spelled = header.dialect.keep_escapes(row, text)
+            typed = (name in converters for name in chain(names, repeat(None)))
+            cells = [
+                None if each in nulls or (is_typed and each.strip(" ") in nulls) else cell
+                for cell, each, is_typed in zip(cells, spelled, typed, strict=False)
+            ]
+        is_padded = self.options.pad and 0 < count < header.width
+        # Advice is slow to work out, and nobody reads it for a row that is only counted.
+        is_quiet = self.bad_records.on_error == "skip" and not row.error_message
+        if not (is_padded or count in (header.width, len(names))) or any(cells[len(names) :]):
+            if is_quiet:
+                raise BadRecord
+            from flowmr.formats.csv.advice import explain_bad_row
+
+            raise BadRecord(explain_bad_row(row, text, header))
+        record: dict[str, Any] = dict(zip(names, chain(cells, repeat(None)), strict=False))
+        for name, convert in converters.items():
+            try:
+                record[name] = convert(record[name])
+            except Exception as error:
+                if is_quiet:
+                    raise BadRecord from error
+                from flowmr.formats.csv.advice import advise_on_row, explain_bad_cell
+
+                advice = advise_on_row(row, text, header, nulls, name)
+                raise BadRecord(explain_bad_cell(record[name], convert, error, advice)) from error
+        return record
 
     def _make_batch(self, records: Records, segment: TextSegment) -> Iterator[Batch]:
         @cache

@@ -2,18 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import closing, suppress
+from dataclasses import replace
+from typing import cast
 
 from flowmr.errors import ConfigError, InputError
 from flowmr.formats.csv.converters import ColumnTypes, Convert
 from flowmr.formats.csv.header import CsvOptions, Header
 from flowmr.formats.csv.parser import CsvParser
-from flowmr.io.files.byte_stream import ByteStream
+from flowmr.formats.csv.sniffing.names import respell
+from flowmr.formats.csv.sniffing.sniffer import read_header
+from flowmr.io.files.byte_stream import ByteStream, is_splittable
 from flowmr.io.files.charset import Encoding
+from flowmr.io.files.input_file import InputFile
 from flowmr.io.files.paths import PathArgument
 from flowmr.io.lines.bad_records import BadRecordPolicy
+from flowmr.io.lines.boundaries import RangeSplitter
 from flowmr.io.lines.segments import LineFormat, LineParser
 from flowmr.io.lines.source import LineSource
+from flowmr.io.lines.stream_reader import read_in_order
 from flowmr.operators.calls.on_error import OnError
 from flowmr.structs import struct
 
@@ -33,19 +41,37 @@ class CsvSource(LineSource):
         skip_rows: int = 0,
         decimal: str = ".",
         thousands: str | None = None,
+        null_values: str | Iterable[str] = (),
+        escape: str | None = None,
+        pad: bool = False,
         encoding: str = "utf-8-sig",
         on_error: OnError = "raise",
         with_path: bool = False,
         partitions: bool = False,
     ) -> None:
         self.on_error = on_error
-        _check_dialect(delimiter, quote, comment)
+        # Spark and DuckDB say "quotes are doubled" by giving the quote as the escape.
+        escape = None if escape == quote else escape
+        _check_dialect(delimiter, quote, escape, comment)
+        if not isinstance(pad, bool):
+            raise ConfigError(f"read_csv: pad must be True or False, not {pad!r}")
         _check_numbers(skip_rows, decimal, thousands)
         columns = None if names is None else _check_names(names)
-        options = CsvOptions(
-            Encoding.of(encoding), columns, delimiter, quote, comment, skip_rows, decimal
-        )
+        nulls = _check_null_values(null_values)
         bound = ColumnTypes.of({} if types is None else types, decimal, thousands)
+        options = CsvOptions(
+            Encoding.of(encoding),
+            columns,
+            delimiter,
+            quote,
+            comment,
+            skip_rows,
+            decimal,
+            escape,
+            pad,
+            nulls,
+            bound.columns,
+        )
         self._is_self_contained = bound.functions.is_self_contained
         super().__init__(
             "read_csv",
@@ -67,6 +93,9 @@ class CsvSource(LineSource):
             skip_rows=skip_rows,
             decimal=decimal,
             thousands=thousands,
+            null_values=nulls,
+            escape=escape,
+            pad=pad,
             encoding=encoding,
             on_error=on_error,
             with_path=with_path,
@@ -84,9 +113,23 @@ class CsvInput(LineFormat):
     types: ColumnTypes
     bad_records: BadRecordPolicy
     partitions: bool
+    # Of several files, the first one's name and columns.
+    first: tuple[str, tuple[str, ...]] | None = None
+
+    def for_files(self, files: list[InputFile]) -> LineFormat:
+        first = next((file for file in files if file.size), None)
+        if len(files) < 2 or self.options.names or not first or first.streamed:
+            return self
+        # A fault in this file is reported when its rows are read.
+        with suppress(InputError):
+            names = self._read_names(first)
+            return replace(self, first=(first.name, names)) if names else self
+        return self
 
     def read_header(self, stream: ByteStream) -> LineParser:
-        header = self.options.read_header(stream)
+        header = read_header(stream, self.options)
+        if not self.options.names:
+            header = self._match_spellings(header)
         names = frozenset(header.names)
         if names and self.partitions:
             from flowmr.io.files.hive import parse_partition_path
@@ -94,10 +137,26 @@ class CsvInput(LineFormat):
             names = names.union(parse_partition_path(stream.file.name))
         for column in self.types.columns:
             if names and column not in names:
-                raise InputError(
-                    _explain_missing_column(column, header), stream.file.name, header.line
-                )
-        return CsvParser(header, self.encoding, self.types, self.bad_records)
+                from flowmr.formats.csv.advice import explain_missing_column
+
+                message = explain_missing_column(column, header)
+                raise InputError(message, stream.file.name, header.line)
+        other = self.first if self.first and names and {*header.names} != {*self.first[1]} else None
+        return CsvParser(header, self.options, self.types, self.bad_records, other)
+
+    def _read_names(self, file: InputFile) -> tuple[str, ...]:
+        if is_splittable(file, self.encoding):
+            return cast(CsvParser, RangeSplitter(file, self, 0).parser).header.names
+        with closing(read_in_order(file, self, 0, None)) as texts:
+            parsers = (cast(CsvParser, text.segments.parser) for text in texts)
+            return next((parser.header.names for parser in parsers), ())
+
+    def _match_spellings(self, header: Header) -> Header:
+        """A file that spells a name otherwise than `types` takes the first file's spellings too."""
+        names = respell(header.names, self.types.columns)
+        if names == header.names:
+            return header
+        return replace(header, names=respell(names, self.first[1]) if self.first else names)
 
 
 class _CallableName:
@@ -110,17 +169,17 @@ class _CallableName:
         return self._name
 
 
-def _explain_missing_column(column: str, header: Header) -> str:
-    import difflib
-
-    folded = {name.casefold(): name for name in header.names}
-    if close := difflib.get_close_matches(str(column).casefold(), folded, n=1, cutoff=0.75):
-        advice = f"Write it in types= as the file does: {folded[close[0]]!r}."
-    else:
-        advice = (
-            "Mend types=. For a title above the header use skip_rows=, and for no header, names=."
-        )
-    return f"types names {column!r}, but the columns are {list(header.names)!r:.400}. {advice}"
+def _check_null_values(given: str | Iterable[str] | None) -> tuple[str, ...]:
+    """In one order, whatever order they came in, since they are part of the fingerprint."""
+    listed = [given] if isinstance(given, str) else [] if given is None else given
+    if isinstance(listed, Iterable) and not isinstance(listed, Mapping):
+        spellings = list(listed)
+        if all(isinstance(each, str) for each in spellings):
+            return tuple(sorted({*spellings}))
+    raise ConfigError(
+        "read_csv: null_values must be the texts that mean None in any column, as in "
+        f'["NA", "-999"], not {given!r}'
+    )
 
 
 def _check_names(names: Sequence[str]) -> tuple[str, ...]:
@@ -130,10 +189,10 @@ def _check_names(names: Sequence[str]) -> tuple[str, ...]:
     return columns
 
 
-def _check_dialect(delimiter: object, quote: object, comment: object) -> None:
+def _check_dialect(delimiter: object, quote: object, escape: object, comment: object) -> None:
     if isinstance(delimiter, str) and delimiter[1:] == " " and delimiter[0] != " ":
         delimiter = delimiter[0]
-    for argument, mark in ("delimiter", delimiter), ("quote", quote):
+    for argument, mark in ("delimiter", delimiter), ("quote", quote), ("escape", escape):
         single = isinstance(mark, str) and len(mark) == 1 and mark.isascii()
         if mark is not None and (not single or mark in ("\r", "\n", "\0")):
             raise ConfigError(
@@ -141,15 +200,18 @@ def _check_dialect(delimiter: object, quote: object, comment: object) -> None:
                 "For any other way of splitting a line, use read_text and map."
             )
     delimiters = str(delimiter or ",;\t|")
-    if quote is not None and str(quote) in delimiters:
-        raise ConfigError(f"read_csv: {quote!r} cannot be both the quote and a delimiter")
-    reserved = {"\r", "\n", quote, delimiter}
+    for argument, mark in ("quote", quote), ("escape", escape):
+        if mark is not None and str(mark) in delimiters:
+            raise ConfigError(f"read_csv: {mark!r} cannot be both the {argument} and a delimiter")
+    if escape == " ":
+        raise ConfigError('read_csv: escape cannot be a space. Most files use "\\\\".')
+    reserved = {"\r", "\n", quote, escape, delimiter}
     if comment is not None and (
         not isinstance(comment, str) or not comment or reserved & {*comment}
     ):
         raise ConfigError(
             'read_csv: comment must be the text that begins a comment line, such as "#", with no '
-            f"delimiter or quote in it, not {comment!r}"
+            f"delimiter, quote or escape in it, not {comment!r}"
         )
 
 

@@ -62,6 +62,10 @@ class LineFormat(ABC):
 
     encoding: Encoding
 
+    def for_files(self, files: list[InputFile]) -> LineFormat:
+        """The format for one run over these files, if it compares them with one another."""
+        return self
+
     @abstractmethod
     def read_header(self, stream: ByteStream) -> LineParser:
         """Read a file's byte order mark and header, if any, and give the parser for the rest."""
@@ -76,8 +80,8 @@ class LineParser(ABC):
     newline = b"\n"
     # The line on which the records begin.
     first_line = 1
-    # The delimiter, quote and comment prefix, which tell a record's end from a newline within it.
-    special_bytes = b"", b"", b""
+    # The delimiter, quote, escape and comment prefix, which tell the newlines that end records.
+    special_bytes = b"", b"", b"", b""
     # Advice for the error about a record that is longer than `MAX_RECORD`.
     too_long_advice = "Check that this is a text file, whose lines end in LF or CRLF."
     # Set if the records are to take something from the file's path.
@@ -85,8 +89,8 @@ class LineParser(ABC):
 
     @property
     def every_line_is_a_record(self) -> bool:
-        """With no quoting, every newline ends a record, so a scan may start anywhere."""
-        return not self.special_bytes[1]
+        """With no quote or escape, every newline ends a record, so a scan may start anywhere."""
+        return not any(self.special_bytes[1:3])
 
     def find_last_end(self, text: bytes | memoryview, state: Any) -> tuple[int | None, Any]:
         """The offset of the last record end, and the state in which to scan the text that follows.

@@ -46,16 +46,17 @@ class LineSource(FileSource):
 
     def choose_format(self, files: list[InputFile]) -> LineFormat:
         """The types of partition columns depend on all the files."""
+        format = self._format.for_files(files)
         if not (self.with_path or self._partitions):
-            return self._format
+            return format
         from flowmr.io.files.hive import find_text_partitions, parse_partition_path
         from flowmr.io.lines.path_fields import PathFields
 
         if not self._partitions:
-            return PathFields(self._format, self.with_path, None)
+            return PathFields(format, self.with_path, None)
         paths = [file.name for file in files]
         listed = frozenset(name for path in paths for name in parse_partition_path(path))
-        return PathFields(self._format, self.with_path, find_text_partitions(paths), listed)
+        return PathFields(format, self.with_path, find_text_partitions(paths), listed)
 
 
 class LineCursor(Cursor):

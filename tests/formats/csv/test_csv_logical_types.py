@@ -69,13 +69,25 @@ def test_plain_cells_are_converted_natively_and_rare_ones_in_python(cls, read, p
         (date, "2024-02-01 10:00", "Use datetime"),
         (datetime, "1701011200123", "strptime"),
         (time, "12.30", "strptime"),
-        (time, "1:30 PM", "strptime"),
+        (time, "13:30 PM", "strptime"),
         (Decimal, "1,50", 'decimal=","'),
     ],
 )
 def test_another_spelling_is_never_guessed(convert, cell, advice, read):
     with pytest.raises(fm.InputError, match=f"line 3: .*'{cell}' in column 'x'.*{advice}"):
         read(["", cell], convert)
+
+
+def test_a_spelling_that_has_one_meaning_is_read(read):
+    days = ["2024/2/9", "2024.02.09", "9 Feb 2024", "09-FEB-2024", "February 9, 2024"]
+    assert read([*days, "2024-02-09 00:00:00"], date) == [date(2024, 2, 9)] * 6
+    clocks = ["0:05", "12:05 AM", "00:05:00"]
+    assert read(clocks, time) == [time(0, 5)] * 3
+    moments = [f"{day} {clock}" for day in days for clock in clocks]
+    assert read(moments, datetime) == [datetime(2024, 2, 9, 0, 5)] * 15
+    assert read(["2024-02-09 1:05 pm"], datetime) == [datetime(2024, 2, 9, 13, 5)]
+    assert read(["2024-02-09 13:05 UTC"], datetime) == [datetime(2024, 2, 9, 13, 5, tzinfo=UTC)]
+    assert repr(read(["12.0", "-3.00", "7", "0.0000"], int)) == "[12, -3, 7, 0]"
 
 
 def test_marks_apply_to_decimals(read):

@@ -21,21 +21,6 @@ BODY = "00123,Zoë\n123456789012345678901,\n"
 PLAIN = "id,name\n" + BODY
 
 
-@pytest.fixture
-def rows(put):
-    """Reads some content in every way, and checks that the ways agree."""
-
-    def rows(content, **arguments):
-        source = CsvSource(put("a.csv", content), **arguments)
-        first, *others = (
-            read(source, size, native=native) for size in (1, 999) for native in (0, 1)
-        )
-        assert all(repr(other) == repr(first) for other in others)
-        return first
-
-    return rows
-
-
 @pytest.mark.parametrize("load", [False, True])
 def test_quoted_cells_are_what_dictreader_gives_wherever_chunks_end(put, load):
     text = 'a,b\r\n1,"one\r\n2,two\n\n""3"",x"\r\n4,5" nail\r\n"",",""\r\n"\r\n6,7'
@@ -66,6 +51,14 @@ def test_quoted_cells_are_what_dictreader_gives_wherever_chunks_end(put, load):
         ('The "Big Report\n\n' + PLAIN, {"skip_rows": 2}),
         ('// a,"b\n' + PLAIN.replace("ë\n", 'ë\n// c,"d\n'), {"comment": "//"}),
         (BODY.replace(",", ";"), {"names": ["id", "name"]}),
+        *(
+            (title + PLAIN.replace(",", mark), {})
+            for title in ("Report\n\n", "Report,\n", "Sales, May, 2024\n", "# a\n" * 9, '"A" b\n')
+            for mark in ",;"
+        ),
+        (PLAIN.replace("ë\n", "ë\nid,name\n\ufeffid,name\nID,NAME\n"), {}),
+        (PLAIN.replace(",", "|") + "(2 rows)\n", {}),
+        (PLAIN + "(2 rows)\n", {"pad": True}),
         (PLAIN.replace(",", ":"), {"delimiter": ":"}),
         (PLAIN.encode("cp1252"), {"encoding": "cp1252"}),
         (PLAIN.replace(",", "\t").encode("utf-16"), {"encoding": "utf-16"}),
@@ -78,12 +71,7 @@ def test_a_file_as_people_save_it_gives_the_clean_rows(rows, content, arguments)
 @pytest.mark.parametrize(
     ("content", "arguments", "line", "advice"),
     [
-        ("Report\n\n" + PLAIN, {}, 1, "skip_rows=2"),
-        ("Report\n" + PLAIN.replace(",", ";"), {"on_error": "skip"}, 1, "skip_rows=1"),
-        ("Report\n" + "note\n" * 9 + "a;b\n1;2\n3;4\n5;6\nEnd\n", {}, 1, "skip_rows=10"),
-        ("Report,\n" + PLAIN, {}, 1, "skip_rows=1"),
-        ("Report,,\nMay,,\na,b,c\n1,2,3\n", {}, 1, "skip_rows=2"),
-        ("Report, May\na;b;c\n1;2;3\n", {}, 1, "skip_rows=1"),
+        ("Report\nname,city\nAnn,Rome\n", {"on_error": "skip"}, 1, "skip_rows=1"),
         (PLAIN + "7\n", {}, 4, "1 cell where the header has 2"),
         (PLAIN + "7,8,9\n", {}, 4, "3 cells where the header has 2"),
         (PLAIN + "7,Smith, John,\n", {}, 4, "Quote any cell"),
@@ -92,7 +80,7 @@ def test_a_file_as_people_save_it_gives_the_clean_rows(rows, content, arguments)
         ("a;b\nx;1,5\n", {"types": {"b": float}}, 2, 'decimal=","'),
         ("a;b\nx;1.5\n", {"types": {"b": float}, "decimal": ","}, 2, "thousands="),
         ("a;b\nx;1,5\n", {"types": {"b": float}, "thousands": ","}, 2, "decimal="),
-        ("a,Price\nx,1\n", {"types": {"price": float}}, 1, "as the file does: 'Price'"),
+        ("a,prize\nx,1\n", {"types": {"price": float}}, 1, "as the file does: 'prize'"),
         (PLAIN + '7,"open\n8,9\n', {"on_error": "skip"}, 4, "never closed"),
         (PLAIN + '7,"Heroes" live\n', {}, 4, "quote=None"),
         (PLAIN.encode("cp1252"), {}, 2, "encoding="),
@@ -206,6 +194,12 @@ def test_a_long_cell_is_read_and_one_past_the_limit_refused(put, rows, small_lim
         {"skip_rows": -1},
         {"thousands": "."},
         {"on_error": "ignore"},
+        {"null_values": [-999]},
+        {"null_values": {"a": "NA"}},
+        {"escape": ","},
+        {"escape": "ab"},
+        {"escape": "#", "comment": "#"},
+        {"pad": "yes"},
     ],
 )
 def test_a_wrong_argument_is_refused_at_the_call(arguments):
@@ -216,3 +210,5 @@ def test_a_wrong_argument_is_refused_at_the_call(arguments):
 def test_a_source_describes_the_call_that_made_it():
     source = CsvSource("a.csv", types={"n": int}, skip_rows=1)
     assert source.describe() == "read_csv('a.csv', types={'n': int}, skip_rows=1)"
+    assert CsvSource("a.csv", null_values=[], escape='"').describe() == "read_csv('a.csv')"
+    assert "null_values=('-', 'NA')" in CsvSource("a.csv", null_values={"NA", "-"}).describe()

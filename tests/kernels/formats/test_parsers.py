@@ -3,6 +3,7 @@
 import csv
 import io
 import random
+import re
 import sys
 
 import pytest
@@ -19,7 +20,8 @@ from flowmr.kernels._native import (
     use_simd,
 )
 
-MARKS = b",", b'"', b""
+MARKS = b",", b'"', b"", b""
+NO_EXTRAS = (), False, b""
 EDGE_BYTES = (
     b"\x00A\x7f\x80\x8f\x90\x9f\xa0\xbf\xc0\xc1\xc2\xdf\xe0\xe1\xed\xef\xf0\xf1\xf4\xf5\xff"
 )
@@ -79,18 +81,17 @@ def test_utf8_is_valid_exactly_when_python_says_so(rng):
 def test_row_ends_are_where_the_csv_module_finds_them(rng):
     for _ in range(1500):
         quote, comment = rng.choice(['"', '"', None]), rng.choice([None, "#", "#!"])
-        delimiter = rng.choice([",", ", "])
+        delimiter, escape = rng.choice([",", ", "]), rng.choice([None, "\\"])
         text = rng.choice([table(rng, 3, delimiter), ""])
-        text += noise(
-            rng, ["a", "bcdefghij", " ", ",", '"', ',"', '",', "\n", "\r", "#", "\n#!"], 120
-        )
+        pieces = ["a", "bcdefghij", " ", ",", '"', ',"', '",', "\n", "\r", "#", "\n#!", "\\"]
+        text += noise(rng, pieces, 120)
         inside = set()
-        for row in Dialect(delimiter, quote, comment).split_rows(text):
+        for row in Dialect(delimiter, quote, comment, escape).split_rows(text):
             inside.update(range(row.start, row.stop - (row.error_message != UNCLOSED)))
         ends = [at + 1 for at, char in enumerate(text) if char == "\n" and at not in inside]
 
         data, state, start = text.encode("latin-1"), None, 0
-        marks = delimiter.encode(), (quote or "").encode(), (comment or "").encode()
+        marks = tuple((mark or "").encode() for mark in (delimiter, quote, escape, comment))
         while start < len(data):
             stop = start + rng.choice([1, 5, 64, 130, 1000])
             end, state = last_record_end(data[start:stop], marks, b"\n", state)
@@ -109,7 +110,11 @@ def test_columns_are_the_csv_modules_or_are_declined(rng):
         requests = tuple((column, str) for column in range(width))
         comment = rng.choice(["", "#"])
         found = csv_columns(
-            *padded(text.encode()), (delimiter.encode(), b'"', comment.encode()), width, requests
+            *padded(text.encode()),
+            (delimiter.encode(), b'"', b"", comment.encode()),
+            width,
+            requests,
+            *NO_EXTRAS,
         )
         if found is None:
             assert damaged or not text
@@ -134,7 +139,11 @@ def test_whole_files_are_dictreaders(rng, tmp_path):
 def test_numbers_are_pythons_or_are_left_as_text(rng, number):
     for _ in range(6000):
         cell = noise(rng, [*"0179..-e _/:*&", "987", "654321", "inf"], 9)
-        _, (column,) = csv_columns(*padded(f"x,{cell}\r\n".encode()), MARKS, 2, ((1, number),))
+        _, (column,), _ = csv_columns(
+            *padded(f"x,{cell}\r\n".encode()), MARKS, 2, ((1, number),), *NO_EXTRAS
+        )
+        if number is int and column.kind != "str":
+            cell = re.sub(r"(?<=\d)\.00?$", "", cell)
         expected = cell if column.kind == "str" else number(cell) if cell else None
         assert repr(column[0]) == repr(expected)
 
@@ -144,7 +153,7 @@ def test_the_text_is_let_go_with_its_vectors():
     before = sys.getrefcount(buffer)
     vectors = (
         split_lines(buffer, size),
-        csv_columns(buffer, size, MARKS, 3, ((0, int), (1, str), (2, float))),
+        csv_columns(buffer, size, MARKS, 3, ((0, int), (1, str), (2, float)), *NO_EXTRAS),
     )
     assert sys.getrefcount(buffer) > before
     del vectors

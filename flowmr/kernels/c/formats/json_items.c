@@ -6,7 +6,6 @@
  */
 #include "text/byte_masks.h"
 
-#define EVEN_BITS UINT64_C(0x5555555555555555)
 /* The last end in a chunk is first looked for in about this many of its last bytes. */
 #define TAIL 4096
 
@@ -25,14 +24,6 @@ typedef struct {
     bool commas, openers; /* which of these are ends */
     bool is_guess;        /* the depth is unknown, so the least that has been seen is taken for 1 */
 } Wanted;
-
-/* In each run of backslashes, the first, third and so on escape the byte after them. Adding a run's
- * first bit clears the run, which tells those that begin at an even bit from the others. */
-static inline uint64_t find_escapers(uint64_t backslashes) {
-    uint64_t even_starts = backslashes & ~(backslashes << 1) & EVEN_BITS;
-    uint64_t odd_runs = backslashes & (backslashes + even_starts);
-    return backslashes & (odd_runs ^ EVEN_BITS);
-}
 
 /* Scans the next stripe, or the `left` bytes that remain. It does not change the depth. */
 ALWAYS_INLINE JsonMasks scan_stripe(bool simd, ScanState *state, const char *at, Py_ssize_t left) {

@@ -15,6 +15,16 @@ static inline uint64_t running_parity(uint64_t bits) {
     return bits;
 }
 
+#define EVEN_BITS UINT64_C(0x5555555555555555)
+
+/* In each run of backslashes, the first, third and so on escape the byte after them. Adding a run's
+ * first bit clears the run, which tells those that begin at an even bit from the others. */
+static inline uint64_t find_escapers(uint64_t backslashes) {
+    uint64_t even_starts = backslashes & ~(backslashes << 1) & EVEN_BITS;
+    uint64_t odd_runs = backslashes & (backslashes + even_starts);
+    return backslashes & (odd_runs ^ EVEN_BITS);
+}
+
 /* Appends the offsets of the set bits, and gives the new end. It writes `unroll` at a time, and
  * so up to `unroll` past that end: a loop over exactly the set bits would be mispredicted. */
 ALWAYS_INLINE uint32_t *append_offsets(uint32_t *out, uint32_t base, uint64_t mask, int unroll) {

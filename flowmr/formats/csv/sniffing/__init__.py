@@ -1,0 +1,1 @@
+"""Finding how a CSV file is laid out from its first rows."""

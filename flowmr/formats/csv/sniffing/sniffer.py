@@ -1,0 +1,161 @@
+"""Reading a CSV file's header: its columns, and where its rows begin."""
+
+from __future__ import annotations
+
+from collections import Counter
+from itertools import islice, takewhile
+
+from flowmr.errors import InputError
+from flowmr.formats.csv.dialect import CsvRow, Dialect
+from flowmr.formats.csv.header import CsvOptions, Header
+from flowmr.formats.csv.sniffing import titles
+from flowmr.formats.csv.sniffing.ambiguity import (
+    advise_on_headless_title,
+    advise_on_names,
+    advise_on_title,
+    refuse_title,
+)
+from flowmr.formats.csv.sniffing.names import count_names, fold_name, name_blanks, number_repeats
+from flowmr.formats.csv.sniffing.sample import Sample
+from flowmr.io.files.byte_stream import ByteStream
+from flowmr.io.lines.segments import BOM, MAX_RECORD
+
+_SAMPLE_BYTES = 16 << 10
+
+
+def read_header(stream: ByteStream, options: CsvOptions) -> Header:
+    """Leaves `stream` at the first row."""
+    if options.encoding.utf8:
+        stream.skip_prefix(BOM)
+    data = b""
+    while len(data) <= MAX_RECORD:
+        more = stream.read(max(_SAMPLE_BYTES, min(3 * len(data), MAX_RECORD + 1 - len(data))))
+        data += more
+        if more and b"\n" not in more and b"\r" not in more:
+            continue
+        # A small file's last row may have no line end.
+        if more and len(data) < _SAMPLE_BYTES and not stream.file.pipe and more[-1:] != b"\n":
+            continue
+        sample = Sample(options, stream.file.name, data.decode("latin-1"), whole=not more)
+        if sample.is_enough():
+            header, size = _find_header(sample)
+            stream.unread(data[size:])
+            return header
+    raise InputError(
+        f"the first rows are longer than the limit of {MAX_RECORD >> 20} MB. Check that this "
+        "is a CSV file, and that no quote is left open.",
+        stream.file.name,
+        1,
+    )
+
+
+def _find_header(sample: Sample) -> tuple[Header, int]:
+    """The header, and the size of all that comes before the first row."""
+    options, heading = sample.options, _find_heading(sample)
+    if heading and heading.is_clear:
+        sample.pass_over(heading.row.start)
+        heading = None
+    delimiter = sample.choose_delimiter()
+    if sample.is_padded(delimiter):
+        delimiter += " "
+        sample.rows = {delimiter: sample.sample_rows(delimiter)}
+    dialect, rows = sample.make_dialect(delimiter), sample.rows[delimiter]
+    if not rows:
+        return Header(dialect, options.names or (), 0), len(sample.text)
+    first, text = rows[0], ""
+    if options.names:
+        names, body, size = options.names, rows, first.start
+        width, advice = len(names), advise_on_headless_title(sample, rows, len(names))
+    else:
+        cells, body, size = _decode_cells(sample, first, dialect), rows[1:], first.stop
+        refuse_title(sample, dialect, cells, heading)
+        names, width = _name_columns(sample, cells, dialect), len(cells)
+        advice = advise_on_title(sample, heading.row) if heading else ""
+        text = sample.text[first.start : first.stop].rstrip("\r\n")
+    if _has_trailing_delimiter(sample, body, width, first):
+        width += 1
+    ends_in_return = sample.text.startswith("\r", first.stop - 1)
+    lone = ends_in_return and not sample.text.startswith(("\n", "\r\n"), first.stop)
+    newline = "\r" if lone else "\n"
+    line, first_line = (1 + sample.text.count(newline, 0, at) for at in (first.start, size))
+    end = max((row.stop for row in body if row.stop <= size + _SAMPLE_BYTES), default=size)
+    return Header(
+        dialect,
+        names,
+        width,
+        newline.encode(),
+        line,
+        first_line,
+        b"" if "\n" in text or "\r" in text else text.encode("latin-1"),
+        sample.text[size:end].encode("latin-1"),
+        advice,
+    ), size
+
+
+def _find_heading(sample: Sample) -> titles.Heading | None:
+    """A later row that looks like the header, unless the first row plainly is."""
+    tables = list(filter(None, sample.rows.values()))
+    if sample.options.names or not tables:
+        return None
+    # The rows are Latin-1, in which only ASCII names look the same.
+    typed = {fold_name(name) for name in map(str, sample.options.typed) if name.isascii()}
+    if any(typed <= set(map(fold_name, rows[0].cells)) for rows in tables):
+        typed = set()
+    if not typed and any(map(_is_regular, tables)):
+        return None
+    found = filter(None, (titles.find_heading(rows, typed) for rows in tables))
+    return min(found, key=lambda each: each.row.start, default=None)
+
+
+def _has_trailing_delimiter(sample: Sample, body: list[CsvRow], width: int, first: CsvRow) -> bool:
+    """Whether each row, but not the header, ends in a delimiter."""
+    # A copy of the header says nothing, and a file's last delimiter may be lost with its end.
+    rows = [row for row in body if row is first or row.cells != first.cells]
+    ended = [row for row in rows if sample.text[row.stop - 1] in "\r\n"] or rows
+    return bool(rows) and all(len(x.cells) == width + 1 and not x.cells[-1] for x in ended)
+
+
+def _decode_cells(sample: Sample, row: CsvRow, dialect: Dialect) -> list[str]:
+    encoding = sample.options.encoding
+    try:
+        names = [encoding.decode(cell.encode("latin-1")).strip() for cell in row.cells]
+        encoding.decode(sample.text[row.start : row.stop].encode("latin-1"))
+    except UnicodeDecodeError as error:
+        raise sample.make_error(encoding.explain_error(error), row) from None
+    if row.error_message:
+        from flowmr.formats.csv.advice import explain_bad_quote
+
+        text = sample.text[row.start : row.stop]
+        raise sample.make_error(explain_bad_quote(row, text, dialect), row)
+    if any("\0" in name for name in names):
+        raise sample.make_error(encoding.explain_error(UnicodeError("it holds zero bytes")), row)
+    return names
+
+
+def _name_columns(sample: Sample, cells: list[str], dialect: Dialect) -> tuple[str, ...]:
+    """Blanks at the header's end are columns only as far as the first rows have values."""
+    first, count = sample.rows[dialect.delimiter][0], count_names(cells)
+    if count < len(cells):
+        near = takewhile(
+            lambda row: row.start < first.stop + _SAMPLE_BYTES,
+            islice(sample.split_rows(dialect.delimiter), 1, None),
+        )
+        valued = (row for row in near if len(row.cells) <= len(cells) and any(row.cells[count:]))
+        count = max([count, *map(titles.count_to_last_filled, valued)])
+    names = name_blanks(cells[:count])
+    name, repeats = Counter(names).most_common(1)[0]
+    if repeats > 1:
+        raise sample.make_error(
+            f"the header has {repeats} columns named {name!r}. To name them yourself, use "
+            f"{advise_on_names(sample, number_repeats(names), dialect, first.stop)}. If this line "
+            "is a record, leave out skip_rows.",
+            first,
+        )
+    return names
+
+
+def _is_regular(rows: list[CsvRow]) -> bool:
+    """Whether the first row ends in a name, has one blank at most, and is as wide as most rows."""
+    names = [cell.strip() for cell in rows[0].cells]
+    fits = sum(len(row.cells) == len(names) for row in rows[1:])
+    return len(names) > 1 and names[-1] != "" and names.count("") < 2 and 2 * fits >= len(rows) - 1

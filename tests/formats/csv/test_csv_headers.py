@@ -1,0 +1,135 @@
+"""Which line is the header, what its names become, and the lines below it that are not data."""
+
+import warnings
+
+import pytest
+from support.sources import origins, read
+
+from flowmr.errors import InputError
+from flowmr.formats.csv.reader import CsvSource
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+
+@pytest.mark.parametrize(
+    ("header", "keys"),
+    [
+        ("a,,b,,c", "a,column_2,b,column_4,c"),
+        (",a", ",a"),
+        ("a,,b", "a,,b"),
+        ("id,q,", "id,q,column_3"),
+        (",a,b,", ",a,b,column_4"),
+        ("column_2,,,a,b", "column_2,column_2_,column_3,a,b"),
+    ],
+)
+@pytest.mark.parametrize("cell", ["7", "x"])
+def test_blank_names_are_made_up_unless_one_stands_alone(rows, header, keys, cell):
+    record = dict.fromkeys(keys.split(","), cell)
+    assert rows(header + f"\n{','.join(record.values())}" * 2) == [record] * 2
+
+
+def test_a_last_column_with_few_values_is_read(rows):
+    found = rows("id,q,\n" + "1,2,\n" * 99 + "3,4,note")
+    assert found[::99] == [
+        {"id": "1", "q": "2", "column_3": ""},
+        {"id": "3", "q": "4", "column_3": "note"},
+    ]
+
+
+def test_a_padded_file_may_quote_its_cells(rows):
+    found = rows('a, b, c\n1, "x,y", "p, q"\n2, "z,\nw",\n')
+    assert found == [{"a": "1", "b": "x,y", "c": "p, q"}, {"a": "2", "b": "z,\nw", "c": ""}]
+
+
+@pytest.mark.parametrize(
+    "title", ["Staff\n\n", "Staff,,,\n,,,\n", "Staff\nMade by HR, in May\n\n", "Staff\r\n\r\n"]
+)
+def test_a_title_apart_from_a_table_of_words_is_passed_over(rows, title):
+    assert rows(title + "a,b,c,d\np,q,r,s\n") == [{"a": "p", "b": "q", "c": "r", "d": "s"}]
+    assert origins(CsvSource("a.csv")) == [("a.csv", title.count("\n") + 2)]
+
+
+def test_types_find_the_header_and_their_columns(rows):
+    assert rows("Prices\nprice\n1\n", types={"price": int}) == [{"price": 1}]
+    assert rows("Sales, May\nitem,price\nx,1\n", types={"price": int}) == [
+        {"item": "x", "price": 1}
+    ]
+    assert rows("ID,Unit Price\n7,1\n", types={"unit_price": int}) == [{"ID": "7", "unit_price": 1}]
+    assert rows("n,N\n1,2\n", types={"N": int}) == [{"n": "1", "N": 2}]
+    for text in "Price,PRICE\n1,2\n", "key,value\nprice,5\n":
+        with pytest.raises(InputError, match="types names 'price'"):
+            rows(text, types={"price": int})
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "c\nv\na;b\n",
+        "a,b\nm,kg\n1,2\n",
+        "name,q,\nAnn,x,NA\nBob,y,5\nCy,z,6\n",
+        "word\nword\nx\n",
+        "1,2\n2,1\n1,2\n",
+        "firm,sales\nShell,5\nTotal,3\n",
+        "sex,n\nTotal,9\nmen,4\nwomen,5\nTotal,19\n",
+    ],
+)
+def test_data_is_never_taken_for_something_else(rows, text):
+    assert len(rows(text)) == len(text.splitlines()) - 1
+
+
+@pytest.mark.parametrize("text", ["c\nv\na;b\nc;d\n", "name\nAnn\n\nSmith, John\nDoe, Jane\n"])
+def test_one_column_whose_cells_hold_a_delimiter_is_not_taken_for_a_title(rows, text):
+    with pytest.raises(InputError, match="is part of the cells"):
+        rows(text)
+
+
+def test_joined_files_are_read_as_the_files_or_refused(put, rows):
+    part = "id,name\n1,x\n"
+    assert rows(part * 3, types={"id": int}) == [{"id": 1, "name": "x"}] * 3
+    assert rows("n\n1\nn\n2\n", types={"n": int}) == [{"n": 1}, {"n": 2}]
+    assert origins(CsvSource(put("a.csv", part * 2))) == [("a.csv", 2), ("a.csv", 4)]
+    with pytest.raises(InputError, match=r"line 3: .*another order"):
+        rows(part + "name,id\nx,1\n", on_error="skip")
+
+
+@pytest.mark.parametrize(
+    ("text", "warning", "advice"),
+    [
+        ("a,b\nx,y\na,b\n", "line 1: a row further down repeats the header", None),
+        ("a,b\nx,y\nb,a\n", "line 1: a row further down repeats the header", None),
+        ("a,b\nx,1.5\ny,2\nTotal,3.5\n\n", "line 4: 'Total,3.5' .*comment='Total'", "Total"),
+        ('a;b;c\n1;x;1,5\n2;y;2\n;"TOTAL";3,5', r"line 4: .*row\['b'\] != 'TOTAL'", None),
+        ("a\n1\n2\n(2 rows)\n", r"line 4: .* a count of the rows.*comment='\('", "("),
+    ],
+)
+@pytest.mark.parametrize("native", [False, True])
+def test_a_doubtful_row_is_read_with_a_warning(put, text, warning, advice, native):
+    count = len(text.strip().splitlines()) - 1
+    for size in 1, 999:
+        with pytest.warns(RuntimeWarning, match=warning) as caught:
+            assert len(read(CsvSource(put("a.csv", text)), size, native=native)) == count
+        assert len(caught) == 1
+    if advice:
+        assert len(read(CsvSource("a.csv", comment=advice))) == count - 1
+
+
+def test_files_whose_headers_differ_are_each_read_by_their_own(put):
+    def read_both(second, **arguments):
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            paths = [put("1.csv", "id,name\n1,x\n"), put("2.csv", second)]
+            found = read(CsvSource(paths, **arguments))
+        return found[1:], "".join(str(each.message) for each in caught)
+
+    assert read_both("name;id\ny;2\n") == ([{"id": "2", "name": "y"}], "")
+    assert read_both("") == ([], "")
+    assert read_both("ID,NAME\n2,y\n", types={"id": int}) == ([{"id": 2, "name": "y"}], "")
+    assert read_both("ID,NAME\n2,y\n", names=["id", "name"], skip_rows=1)[1] == ""
+    for second, record, warning in [
+        ("ID,name\n2,y\n", {"ID": "2", "name": "y"}, "use names= with skip_rows=1"),
+        ("id\n2\n", {"id": "2"}, "2.csv, line 1: unlike 1.csv, this file lacks ['name']"),
+        ("2,y\n3,z\n", {"2": "3", "y": "z"}, "has no header"),
+    ]:
+        found, message = read_both(second)
+        assert found == [record]
+        assert warning in message
