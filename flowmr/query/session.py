@@ -19,6 +19,7 @@ from flowmr.block import Block
 from flowmr.config.options import Options
 from flowmr.errors import FlowError, InputError, PlanError, StepError
 from flowmr.extras import require
+from flowmr.io.database.builtin_values import convert_parameters
 from flowmr.io.database.connection import Parameters
 from flowmr.io.database.quoting import quote_list, quote_name
 from flowmr.io.protocols import DirectTable
@@ -182,7 +183,7 @@ class QuerySession:
         """Plan the query. An empty table's columns are unknown, so it gets any that are missing."""
         while True:
             try:
-                params = self._statement.params or None
+                params = convert_parameters(self._statement.params) or None
                 return self._connection.sql(self._statement.text, params=params)
             except Exception as error:
                 missing = _MISSING_COLUMN.search(str(error))

@@ -169,10 +169,10 @@ def test_typed_partitions_keep_their_values():
 
 
 def test_types_that_no_record_could_bring_are_kept():
-    row = f"select map {{'k': 1}} m, {2**64 - 1}::ubigint u, interval 3 days i"
+    row = f"select map {{'k': 1}} m, {2**64 - 1}::ubigint u, interval 3 days i, 2::variant v"
     duckdb.sql(row).write_parquet("a.parquet")
-    flow = fm.sql("select m['k'] k, u, i from t", {"t": fm.read_parquet("a.parquet")})
-    assert flow.collect() == [{"k": 1, "u": 2**64 - 1, "i": dt.timedelta(3)}]
+    flow = fm.sql("select m['k'] k, u, i, v::int v from t", {"t": fm.read_parquet("a.parquet")})
+    assert flow.collect() == [{"k": 1, "u": 2**64 - 1, "i": dt.timedelta(3), "v": 2}]
 
 
 @pytest.mark.parametrize("replacement", [{"x": [2]}, {"y": ["other"]}, None])

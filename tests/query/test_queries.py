@@ -140,6 +140,13 @@ def test_an_empty_table_has_the_columns_that_are_asked_for():
     ]
 
 
+def test_numpy_parameters_mean_what_pythons_own_do():
+    numpy = pytest.importorskip("numpy")
+    params = {"n": numpy.int64(1), "at": numpy.datetime64("2024-02-29", "ns")}
+    rows = fm.sql("select $n as n, $at as at", {}, params=params).collect()
+    assert rows == [{"n": 1, "at": datetime.datetime(2024, 2, 29)}]
+
+
 def test_values_are_bound_and_names_quoted():
     tables = {'my "t"': fm.from_iterable([{"a b": "x'y"}, {"a b": "z"}])}
     for mark, params in ("?", ["x'y"]), ("$v", {"v": "x'y"}):
@@ -313,6 +320,7 @@ def test_an_interval_with_months_reaches_the_workers():
 
 def test_the_parquet_of_an_empty_flow_is_an_empty_table(tmp_path):
     fm.from_iterable([]).write_parquet(tmp_path / "none.parquet")
-    tables = {"t": fm.read_parquet(tmp_path / "none.parquet")}
+    fm.from_iterable([]).write_parquet(tmp_path / "nothing.parquet")
+    tables = {"t": fm.read_parquet(tmp_path)}
     assert fm.sql("select count(x) as n from t", tables).collect() == [{"n": 0}]
     assert fm.sql("from (select 1 as n) left join t on true", tables).collect() == [{"n": 1}]

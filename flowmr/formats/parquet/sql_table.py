@@ -110,11 +110,11 @@ def _read_layouts(files: list[InputFile]) -> list[_Layout]:
                 opened = pq.ParquetFile(stream)
                 schemas = opened.schema, opened.schema_arrow
                 names, in_path = restore_columns(file.name, schemas[1], text_partitions)
-        except (pa.ArrowException, OSError, ValueError, ArithmeticError):
+        except (pa.ArrowException, OSError, ValueError, ArithmeticError, LookupError, TypeError):
             raise CannotScan from None
         check_names(names)
-        conversions = layouts[-1].conversions if schemas == previous else find_conversions(*schemas)
-        previous = schemas
+        if schemas != previous:
+            previous, conversions = schemas, find_conversions(*schemas)
         if schemas[1].names:
             layouts.append(_Layout(file, opened.metadata.num_rows > 0, names, in_path, conversions))
         elif opened.metadata.num_rows:

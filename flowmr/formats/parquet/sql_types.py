@@ -6,6 +6,7 @@ no record could bring into a table, such as a map or a time with nanoseconds, is
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -30,6 +31,8 @@ _PLAIN_TYPES = {
 _MICROSECONDS = {"s": 1_000_000, "ms": 1000, "us": 1}
 # The annotations that DuckDB and pyarrow take to mean the same.
 _SHARED_ANNOTATIONS = {"NONE", "STRING", "INT", "DECIMAL", "DATE", "TIME", "TIMESTAMP"}
+# pyarrow gives a VARIANT as the struct that encodes it, whose fields come in either order.
+_VARIANT = re.compile(r"struct<(metadata: binary[^,]*, \w*value|value: binary[^,]*, metadata): ")
 
 
 class CannotScan(Exception):
@@ -69,6 +72,8 @@ def _find_conversion(kind: Any, leaves: list[Any]) -> str:
     if leaves[0].converted_type == "INTERVAL" and not kind.num_fields:
         # pyarrow has no type for it, and gives its twelve bytes.
         return "CAST({} AS INTERVAL)"
+    if _VARIANT.search(str(kind)):
+        return "{}"
     if annotations == {"UUID"} and kind == pa.uuid():
         return "CAST({} AS UUID)"
     if not annotations <= _SHARED_ANNOTATIONS:

@@ -7,7 +7,7 @@ Left to themselves, SQLite stores a NumPy number as its raw bytes, PyMySQL store
 from __future__ import annotations
 
 import sys
-from collections.abc import Container, Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import Any
 
 from flowmr.io.database.drivers import format_class
@@ -33,6 +33,13 @@ def to_builtin(values: Sequence[Any], kept: Container[str] = ()) -> Sequence[Any
     return [_convert(each, kept) if type(each) in odd else each for each in values]
 
 
+def convert_parameters(params: Any, kept: Container[str] = ()) -> Any:
+    """`to_builtin` for a query's parameters, which are a sequence or a mapping."""
+    if isinstance(params, Mapping):
+        return dict(zip(params, to_builtin(list(params.values()), kept), strict=True))
+    return to_builtin(params, kept)
+
+
 def _may_change(cls: type, kept: Container[str]) -> bool:
     if cls in _CONTAINERS:
         return "numpy" in sys.modules
@@ -43,7 +50,7 @@ def _may_change(cls: type, kept: Container[str]) -> bool:
 def _convert(value: Any, kept: Container[str]) -> Any:
     cls = type(value)
     if cls is dict:
-        return dict(zip(value, to_builtin(list(value.values()), kept), strict=True))
+        return convert_parameters(value, kept)
     if cls in _CONTAINERS:
         return cls(to_builtin(value, kept))
     if cls is memoryview:

@@ -6,13 +6,21 @@ A connection is opened, used and closed on one thread, since SQLite allows nothi
 from __future__ import annotations
 
 import importlib
+import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from itertools import islice
 from typing import Any, TypeAlias
 
 from flowmr.errors import ConfigError, InputError
-from flowmr.io.database.drivers import PLACEHOLDERS, has_user_adapter, identify_driver, open_cursor
+from flowmr.io.database.builtin_values import convert_parameters, list_library_classes
+from flowmr.io.database.drivers import (
+    PLACEHOLDERS,
+    format_class,
+    has_user_adapter,
+    identify_driver,
+    open_cursor,
+)
 
 Connect: TypeAlias = Callable[[], Any]
 Parameters: TypeAlias = Sequence[Any] | Mapping[str, Any]
@@ -91,9 +99,17 @@ class Database:
     def has_user_adapter(self, cls: type) -> bool:
         return has_user_adapter(self.driver, self.cursor, cls)
 
+    def find_kept_classes(self) -> frozenset[str]:
+        """The classes of NumPy and pandas whose values the driver must be given as they are."""
+        adapted = filter(self.has_user_adapter, list_library_classes())
+        # psycopg sends this as a `real`, which a cast to `numeric` or `text` gives fewer digits.
+        knows_numpy = self.driver == "psycopg" and "psycopg.types.numpy" in sys.modules
+        return frozenset([*map(format_class, adapted), *["numpy.float32"] * knows_numpy])
+
     def select(self, query: str, params: Parameters) -> Fetch:
         """Begin a query, whose rows stay in the database until they are wanted."""
         cursor = self.cursor
+        params = params and convert_parameters(params, self.find_kept_classes())
         # Without parameters, drivers take "%" literally.
         arguments = (query, params) if params else (query,)
         if self.is_postgresql:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import pickle
-import sys
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -13,9 +12,7 @@ from flowmr.batch import Records
 from flowmr.errors import InputError, OutputError, format_error
 from flowmr.io.columns import ColumnValues, get_fields, to_columns
 from flowmr.io.commit.encoder import OutputFormat
-from flowmr.io.database.builtin_values import list_library_classes, to_builtin
-from flowmr.io.database.connection import Database
-from flowmr.io.database.drivers import format_class
+from flowmr.io.database.builtin_values import to_builtin
 from flowmr.io.database.insert import InsertBatch
 from flowmr.kernels._native import Vector
 from flowmr.operators.records import objects
@@ -34,15 +31,6 @@ def to_records(names: list[str], rows: list[Sequence[Any]]) -> Records:
         return Vector.dict_of(names, vector.children)
     columns = map(_convert_fetched, zip(*rows, strict=True))
     return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
-
-
-def find_kept_classes(database: Database) -> frozenset[str]:
-    """The classes of NumPy and pandas whose values the driver must be given as they are."""
-    adapted = filter(database.has_user_adapter, list_library_classes())
-    # psycopg sends this as a `real`, which a cast to `numeric` or `text` gives fewer digits.
-    knows_numpy = database.driver == "psycopg" and "psycopg.types.numpy" in sys.modules
-    built_in = ["numpy.float32"] if knows_numpy else []
-    return frozenset([*map(format_class, adapted), *built_in])
 
 
 class DatabaseOutput(OutputFormat):

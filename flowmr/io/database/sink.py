@@ -22,7 +22,7 @@ from flowmr.io.commit.staging import Staging, translate_write_errors
 from flowmr.io.database.connection import Connect, Database, check_connect, open_database
 from flowmr.io.database.early_load import EarlyLoad
 from flowmr.io.database.insert import insert_rows
-from flowmr.io.database.rows import DatabaseOutput, find_kept_classes, read_inserts
+from flowmr.io.database.rows import DatabaseOutput, read_inserts
 from flowmr.operators.protocols import Sink
 
 MARKERS = "flowmr_epochs"
@@ -71,7 +71,7 @@ class DatabaseSink(Sink):
         self._uses_markers = endless or options.checkpoint is not None
         state = self._state = _DatabaseSinkState(**saved or {})
         with self._open_database() as database:
-            output = DatabaseOutput(self._read_columns(database), find_kept_classes(database))
+            output = DatabaseOutput(self._read_columns(database), database.find_kept_classes())
             self.collector = Encoder(self._call, output)
             # In some other databases, an open transaction would keep the flow from reading.
             self._may_load_early = database.is_postgresql and not (

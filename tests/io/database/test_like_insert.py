@@ -15,7 +15,7 @@ import flowmr as fm
 from flowmr.io.database import connection
 from flowmr.io.database.connection import open_database
 from flowmr.io.database.insert import insert_rows
-from flowmr.io.database.rows import DatabaseOutput, find_kept_classes, read_inserts
+from flowmr.io.database.rows import DatabaseOutput, read_inserts
 
 TOKYO = dt.timezone(dt.timedelta(hours=9))
 NOON = dt.datetime(2024, 2, 29, 12, 0, 0, 600_000)
@@ -24,7 +24,8 @@ VALUES = [
     *(None, True, 0, 7, 2**40, 2**70, 2.0, 2.5, 0.1 + 0.2, 1e22, 1e-60, 1e300, float("inf")),
     1 + 2**-24,  # Halfway between two floats of 32 bits.
     *(Decimal("2.50"), Decimal("1E+3"), Decimal("Infinity")),
-    *("", "5", "t", "a\\b\n\"", "2024-02-29 12:00+09", "{1}", b"5\\\0\xff"),
+    *("", "5", "t", "a\\b\n\"", "2024-02-29 12:00+09", "{1}", "::1", "0" * 32),
+    b"5\\\0\xff",
     *(NOON, NOON.replace(tzinfo=TOKYO), NOON.date(), NOON.time(), dt.time(12, tzinfo=TOKYO)),
     *(dt.timedelta(1, 5), dt.timedelta(-1, 5, 7), dt.timedelta(hours=1), dt.datetime.min),
     *([], [1, None], [2.0, 0.1 + 0.2], ["1", 'a,"'], [[1], [2]], [True], (1, 2)),
@@ -41,17 +42,20 @@ COLUMN_TYPES["psycopg2"] = COLUMN_TYPES["psycopg"]
 SHOWN = {"sqlite3": "quote(v)"}
 
 
-def insert(database, row):
-    marks = ", ".join(["%s" if database.is_postgresql else "?"] * len(row))
-    database.cursor.execute(f"INSERT INTO t VALUES ({marks})", row)
+def insert(database, rows):
+    mark = "%s" if database.is_postgresql else "?"
+    for row in rows:
+        database.cursor.execute(f"INSERT INTO t VALUES ({mark}, {mark})", row)
 
 
-def find_stored(database, add, row):
+def find_stored(database, add, values):
     try:
         if database.driver == "duckdb":
             database.run("BEGIN")
-        add(database, row)
-        return database.run(f"SELECT {SHOWN.get(database.driver, 'CAST(v AS text)')} FROM t")
+        add(database, list(enumerate(values)))
+        return database.run(
+            f"SELECT {SHOWN.get(database.driver, 'CAST(v AS text)')} FROM t ORDER BY n"
+        )
     except Exception:
         return "refused"
     finally:
@@ -60,13 +64,13 @@ def find_stored(database, add, row):
 
 @pytest.mark.filterwarnings("ignore:The default .* adapter:DeprecationWarning")
 def test_every_value_goes_into_every_type_as_by_insert(any_db, tmp_path):
-    def load(database, row):
-        output = DatabaseOutput(["n", "v"], find_kept_classes(database))
-        size = (tmp_path / "rows").write_bytes(output.encode([row])[1])
+    def load(database, rows):
+        output = DatabaseOutput(["n", "v"], database.find_kept_classes())
+        size = (tmp_path / "rows").write_bytes(output.encode(rows)[1])
         insert_rows(database, ["t"], read_inserts(tmp_path / "rows", 0, size))
 
     values = VALUES + [numpy.float32(0.1)] * (any_db.driver == "psycopg")
-    differences, stored = [], 0
+    differences = []
     with open_database(any_db.connect) as database:
         if database.is_postgresql:
             database.run("CREATE DOMAIN positive AS integer CHECK (VALUE > 0)")
@@ -76,13 +80,15 @@ def test_every_value_goes_into_every_type_as_by_insert(any_db, tmp_path):
             with database.transaction():
                 database.run("DROP TABLE IF EXISTS t")
                 database.run(f"CREATE TABLE t (n integer, v {kind})")
-            for value in values:
-                expected, found = (find_stored(database, add, (1, value)) for add in (insert, load))
-                stored += found != "refused"
+            accepted = []
+            for batch in [*([value] for value in values), accepted]:
+                expected, found = (find_stored(database, add, batch) for add in (insert, load))
                 if found != expected:
-                    differences.append((kind, value, found, expected))
+                    differences.append((kind, batch, found, expected))
+                if found != "refused" and batch is not accepted:
+                    accepted += batch
+            assert len(accepted) > 1
     assert not differences, "\n".join(map(repr, differences))
-    assert stored > len(values)
 
 
 def write(rows, connect, table="t"):
@@ -241,6 +247,14 @@ def test_numpy_and_pandas_values_are_stored_as_pythons_own(any_db):
     write(rows, any_db.connect)
     first, *others = any_db("SELECT * FROM t")
     assert others == [first, first, (None,) * 5]
+
+
+def test_a_numpy_parameter_finds_its_row(any_db):
+    any_db.numbers(3)
+    query = f"SELECT n FROM numbers WHERE n = {any_db.mark}"
+    with fm.options(engine="inline"):
+        rows = fm.read_database(any_db.connect, query, params=[numpy.int64(1)]).collect()
+    assert rows == [{"n": 1}]
 
 
 def test_numpy_values_within_arrays_and_json_are_converted(postgres):
