@@ -13,7 +13,7 @@ from flowmr.io.commit.encoder import Encoder
 from flowmr.io.commit.file_sink import FileSink
 from flowmr.io.commit.stream_sink import StreamSink, is_stream
 from flowmr.io.files.compression import detect_compression
-from flowmr.io.files.filesystems import hide_password, is_url
+from flowmr.io.files.filesystems import hide_credentials, is_url
 from flowmr.io.files.storage_options import StorageArgument, StorageOptions
 from flowmr.operators.protocols import Sink
 from flowmr.working_directory import make_absolute
@@ -44,7 +44,7 @@ def make_sink(
     compression = detect_compression(name.rstrip("/"))
     if compression and not output.appendable:
         raise ConfigError(
-            f"{hide_password(call)}: this format compresses itself. Leave out {compression!r}."
+            f"{hide_credentials(call)}: this format compresses itself. Leave out {compression!r}."
         )
     target = name
     if name != "-" and not is_url(name):

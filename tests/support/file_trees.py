@@ -66,16 +66,21 @@ def expect(tree, pattern):
         matches = name == part if is_literal else is_wild and fnmatchcase(name, part)
         return matches and fits(path, depth + 1, rest)
 
-    found = (path for path in tree if fits(path.split("/"), 0, pattern.split("/")))
+    parts = pattern.split("/") if pattern else []
+    found = (path for path in tree if fits(path.split("/"), 0, parts))
     return sorted(found, key=natural_key)
 
 
 def check_listings(tree, seed, count, template):
     """`template` is the URL of the tree's copy, with `{}` for a path within it."""
     before, after = template.split("{}")
+    everything = [file.name for file in Paths.of(before + after).expand()]
+    assert everything == [before + path + after for path in expect(tree, "")]
     for pattern in make_patterns(tree, seed, count):
+        is_directory = any(path.startswith(f"{pattern}/") for path in tree)
+        slash = "/" if is_directory and len(pattern) % 2 else ""
         try:
-            files = Paths.of(before + pattern + after).expand()
+            files = Paths.of(before + pattern + slash + after).expand()
         except InputError as error:
             assert "no file" in str(error), pattern
             files = []

@@ -38,7 +38,7 @@ from flowmr.io.commit.staged_files import (
 from flowmr.io.commit.staging import EARLIER, PARTED, TREE, Staging, translate_write_errors
 from flowmr.io.commit.stores import DiskStore, Store, Uploads
 from flowmr.io.commit.target import LocalTarget, Target, compile_part_pattern
-from flowmr.io.files.filesystems import hide_password, is_url
+from flowmr.io.files.filesystems import hide_credentials, is_url
 from flowmr.io.files.finding.pattern import SUCCESS
 from flowmr.io.files.storage_options import StorageOptions, hide_secrets
 from flowmr.operators.protocols import Collector, Sink, SinkPhase
@@ -70,7 +70,7 @@ class FileSink(Sink):
         self._encoder = encoder
         self.collector: Collector = encoder
         self._parts = compile_part_pattern([encoder.format.extension, *replaces])
-        self._fingerprint, self._call = call, hide_password(call)
+        self._fingerprint, self._call = call, hide_credentials(call)
         self._path, self._storage_options = path, storage_options
         self._is_directory = self.accepts_endless = directory
         self._staging: Staging | None = None

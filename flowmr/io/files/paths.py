@@ -8,9 +8,11 @@ from __future__ import annotations
 
 import os
 import re
+import stat
 import zlib
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any, TypeAlias, cast
 
 from flowmr.errors import ConfigError, InputError
@@ -108,10 +110,14 @@ class Paths:
         return os.path.join(self.directory, os.path.expanduser(name))
 
     def _is_pipe(self, name: str) -> bool:
+        if name == STDIN:
+            return True
         path = self._resolve(name)
-        if name == STDIN or not os.path.exists(path) or os.path.isdir(path):
-            return name == STDIN
-        return path.startswith(_PER_PROCESS) or not os.path.isfile(path)
+        try:
+            mode = os.stat(path).st_mode
+        except (OSError, ValueError):
+            return False
+        return not stat.S_ISDIR(mode) and (path.startswith(_PER_PROCESS) or not stat.S_ISREG(mode))
 
     def _find_pipe(self, pattern: str) -> list[InputFile]:
         if pattern == STDIN:
@@ -123,7 +129,13 @@ class Paths:
 PathArgument: TypeAlias = str | os.PathLike[str] | Iterable[str | os.PathLike[str]] | Paths
 
 
-def natural_key(name: str) -> tuple[list[list[int | str]], str]:
+def natural_key(name: str) -> tuple[list[tuple[int | str, ...]], str]:
     """Sorts "part-2" before "part-10", a directory at a time."""
-    pieces = (re.split(r"([0-9]+)", part) for part in name.split("/"))
-    return [[int(x) if i % 2 else x for i, x in enumerate(part)] for part in pieces], name
+    return list(map(_split_numbers, name.split("/"))), name
+
+
+@lru_cache(maxsize=1024)
+def _split_numbers(name: str) -> tuple[int | str, ...]:
+    pieces = re.split(r"([0-9]+)", name)
+    pieces[1::2] = map(int, pieces[1::2])
+    return tuple(pieces)

@@ -5,7 +5,6 @@ Split sizes are in bytes. The cursor's position holds an offset for every file t
 
 from __future__ import annotations
 
-import glob
 import math
 import os
 import threading
@@ -19,6 +18,7 @@ from flowmr.errors import ConfigError, InputError
 from flowmr.io.files.charset import Encoding
 from flowmr.io.files.compression import detect_compression
 from flowmr.io.files.filesystems import is_url, translate_read_errors
+from flowmr.io.files.finding.pattern import Pattern
 from flowmr.io.files.input_file import InputFile
 from flowmr.io.files.paths import PathArgument
 from flowmr.io.files.source import MAX_FILES_PER_SPLIT, FileSource
@@ -136,9 +136,7 @@ class _FollowCursor(Cursor):
         paths = self._source.paths
         for pattern in paths.patterns:
             # A glob may match later, if the directory that it starts from is there.
-            fixed = os.path.expanduser(pattern)
-            while glob.has_magic(fixed):
-                fixed = os.path.dirname(fixed)
+            fixed = Pattern(os.path.expanduser(pattern)).root
             if not os.path.exists(os.path.join(paths.directory, fixed)):
                 raise InputError(
                     "no file matches. Check the path; to wait for a file to appear, follow a glob "

@@ -119,9 +119,9 @@ class Watcher:
 class _WatchedTree(LocalTree):
     """A directory that cannot be read must not end a flow that is following others."""
 
-    def _list(self, directory: str) -> Entries:
+    def list(self, directory: str) -> Entries:
         try:
-            return super()._list(directory)
+            return super().list(directory)
         except InputError as error:
             _warn(str(error))
             return Entries(set(), {})

@@ -7,7 +7,6 @@ import posixpath
 import stat
 from collections.abc import Callable, Iterator
 from typing import Any
-from urllib.parse import unquote
 
 from flowmr.errors import InputError
 from flowmr.io.files.filesystems import (
@@ -49,13 +48,15 @@ class Listing:
         before, scheme, rest, after = split_url(pattern)
         host = "/" if scheme in ("file", "local") else rest.rpartition(path.strip("/") or "/")[0]
         if isinstance(tree, LocalTree) and not os.path.lexists(path):
+            from urllib.parse import unquote
+
             # `Path.as_uri` escapes a name, and fsspec does not undo that.
             path = unquote(path) if os.path.lexists(unquote(path)) else path
 
         def make_url(each: str) -> str:
             return f"{before}{scheme}://{posixpath.join(host, each.lstrip('/'))}{after}"
 
-        search = Search(tree, path.rstrip("/") + "/" if rest.endswith("/") else path)
+        search = Search(tree, path.rstrip("/") + "/" if path and rest.endswith("/") else path)
         found = self._choose(search, pattern, lambda each: hide_credentials(make_url(each)))
         return [
             InputFile.of_details(make_url(each), details or _describe_local(each), self._options)
@@ -102,7 +103,7 @@ class Listing:
         return [InputFile.of_details(link, each, self._options) for link, each in found.items()]
 
     def _make_local_file(self, name: str) -> InputFile:
-        status = _stat_file(path := os.path.join(self._directory, name), name)
+        status = _stat_file(path := self._local.resolve(name), name)
         return InputFile.of_status(path, name, status)
 
     def _explain_no_match(self, search: Search, pattern: str) -> str:

@@ -47,6 +47,9 @@ class Pattern:
         while not literal and has_wildcard(self.root):
             self.root, part = posixpath.split(self.root)
             self.parts[:0] = filter(None, [part])
+        # The states that hold at any depth.
+        self._repeating = {n for n, part in enumerate(self.parts) if part == _ANY_DEPTH}
+        self._repeating.add(len(self.parts))
         self.start = self._enter(0)
 
     def select_files(self, states: States, names: Collection[str]) -> Collection[str]:
@@ -59,7 +62,7 @@ class Pattern:
         """Those of a directory's directories that may hold a match, with the states of each."""
         chosen: dict[str, States] = {}
         for state in states:
-            following = self._enter(state if self._repeats(state) else state + 1)
+            following = self._enter(state if state in self._repeating else state + 1)
             for name in self._select(state, names, True):
                 chosen[name] = chosen.get(name, following) | following
         return chosen
@@ -77,7 +80,7 @@ class Pattern:
         return None if has_wildcard(part) else part
 
     def is_recursive(self, states: States) -> bool:
-        return any(map(self._repeats, states))
+        return not self._repeating.isdisjoint(states)
 
     def has_matched(self, states: States) -> bool:
         return len(self.parts) in states
@@ -88,9 +91,6 @@ class Pattern:
         return self.has_matched(states) or (
             last in states and fnmatch.fnmatchcase(marker, self.parts[last])
         )
-
-    def _repeats(self, state: int) -> bool:
-        return state == len(self.parts) or self.parts[state] == _ANY_DEPTH
 
     def _enter(self, state: int) -> States:
         """`**` may match no directory at all, so the part after it is tried too."""

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterator
 from typing import Any
 
-from flowmr.io.files.finding.pattern import INCOMPLETE, SUCCESS, Pattern, States, has_wildcard
-from flowmr.io.files.finding.tree import Entries, Tree, strip_slash
+from flowmr.io.files.finding.pattern import INCOMPLETE, SUCCESS, Pattern, States
+from flowmr.io.files.finding.tree import Entries, LocalTree, Tree, strip_slash
 
 
 class Search:
@@ -17,9 +17,10 @@ class Search:
         self._text = text
         is_deferred = tree.has_costly_lookups and "*" in text
         self._named = Entries(set(), {}) if is_deferred else tree.look_up(text)
-        # A file may well be called "sales [2024].csv".
         self.pattern = Pattern(
-            strip_slash(text) if tree.has_costly_lookups or has_wildcard(text) else text,
+            # A local file's name begins as the user wrote it, since a checkpoint holds that name.
+            text if isinstance(tree, LocalTree) else strip_slash(text),
+            # A file may well be called "sales [2024].csv".
             literal="" in self._named,
             only_directories=text.endswith("/"),
         )
@@ -34,6 +35,7 @@ class Search:
         if self.names_one_file:
             yield strip_slash(self._text), self._named.files[""]
         elif self.pattern.parts and self.tree.has_costly_lookups:
+            # The name was not looked up, but if it exists it has matched itself.
             found, name = list(self._walk()), strip_slash(self._text) + "/"
             yield from [each for each in found if f"{each[0]}/".startswith(name)] or found
         elif self.pattern.parts or self.names_directory:
@@ -69,14 +71,15 @@ class Search:
                     continue  # A link leads back up.
                 ancestors += (node,)
             entries, prefix = self._list(directory, states), tree.join(directory, "")
-            if SUCCESS in entries and pattern.would_take_marker(states, SUCCESS):
+            if SUCCESS in entries.files and pattern.would_take_marker(states, SUCCESS):
                 self.found_success = True
-            if INCOMPLETE in entries and pattern.would_take_marker(states, INCOMPLETE):
+            if INCOMPLETE in entries.files and pattern.would_take_marker(states, INCOMPLETE):
                 self.unfinished = directory
             for name in pattern.select_files(states, entries.files):
                 yield prefix + name, entries.files[name]
-            below = pattern.select_directories(states, entries.directories)
-            stack += ((prefix + name, each, ancestors) for name, each in below.items())
+            if entries.directories:
+                below = pattern.select_directories(states, entries.directories)
+                stack += ((prefix + name, each, ancestors) for name, each in below.items())
 
     def _list(self, directory: str, states: States) -> Entries:
         name = self.pattern.get_literal(states)

@@ -13,14 +13,11 @@ from typing import Any
 from flowmr.errors import InputError
 from flowmr.io.files.finding.pattern import INCOMPLETE, is_data
 from flowmr.io.files.finding.search import Search
-from flowmr.io.files.finding.table_logs import list_delta_files, list_spark_files, make_refusal
 from flowmr.io.files.finding.tree import strip_slash
 
 _PART = r"part-\d{5,}[.\w]*"
 _COLUMNAR = (".parquet", ".orc", ".avro")
 _ACID_DIRECTORY = r"(?:^|/)(?:base|(?:delete_)?delta_0\d{6})_0\d{6}(?:_v?\d+)*(?:/|$)"
-_NEEDS_LOG = "its directory also holds rows that were replaced, deleted or never committed"
-_HUDI_MARKERS = (".hoodie", ".hoodie_partition_metadata")
 
 
 def refuse_unfinished(search: Search, paths: Iterable[str], show: Callable[[str], str]) -> None:
@@ -64,29 +61,55 @@ class Tables:
         return live | self._find_missed(files)
 
     def _find_dead(self, directory: str, names: list[str]) -> list[str]:
-        tree, inside = self._tree, self._tree.join(directory, "")[len(self._root) :]
+        inside = self._tree.join(directory, "")[len(self._root) :]
         if "_0" in inside and re.search(_ACID_DIRECTORY, inside):
-            raise make_refusal(self._show(directory), "Hive ACID", _NEEDS_LOG)
+            raise self._refuse(directory, "Hive ACID")
         is_columnar = any(name.endswith(_COLUMNAR) for name in names)
         has_parts = any(name.startswith("part-") for name in names)
         for table, below in self._search.climb(directory) if is_columnar or has_parts else ():
+            if not (kind := self._find_kind(table, is_columnar, has_parts)):
+                continue
             if not all(is_data(name, True) for name in below.split("/")):
                 break  # The pattern asks for a table's own records, such as its log.
-            if is_columnar and tree.holds(table, "_delta_log"):
+            if kind == "Delta":
                 live = self._load_delta(table, below, inside)
                 return [name for name in names if below + name not in live]
-            if has_parts and tree.holds(table, "_spark_metadata"):
-                if table not in self._spark:
-                    self._spark[table] = list_spark_files(tree, table, self._show(table))
-                return [name for name in names if name not in self._spark[table]]
-            if is_columnar and any(tree.holds(table, marker) for marker in _HUDI_MARKERS):
-                raise make_refusal(self._show(table), "Hudi", _NEEDS_LOG)
-            if is_columnar:
-                self._refuse_iceberg(table)
+            if kind == "Spark":
+                live = self._load_spark(table)
+                return [name for name in names if name not in live]
+            raise self._refuse(table, kind)
         return self._find_delta_extras(directory, names)
+
+    def _find_kind(self, directory: str, is_columnar: bool, has_parts: bool) -> str | None:
+        """The format of the table here. Only those that could own such files are asked about."""
+        holds = self._tree.holds
+        if is_columnar and holds(directory, "_delta_log"):
+            return "Delta"
+        if has_parts and holds(directory, "_spark_metadata"):
+            return "Spark"
+        if not is_columnar:
+            return None
+        if holds(directory, ".hoodie") or holds(directory, ".hoodie_partition_metadata"):
+            return "Hudi"
+        return "Iceberg" if self._is_iceberg_data(directory) else None
+
+    def _refuse(self, directory: str, kind: str) -> InputError:
+        from flowmr.io.files.finding.table_logs import make_refusal
+
+        reason = "its directory also holds rows that were replaced, deleted or never committed"
+        return make_refusal(self._show(directory), kind, reason)
+
+    def _load_spark(self, table: str) -> set[str]:
+        from flowmr.io.files.finding.table_logs import list_spark_files
+
+        if table not in self._spark:
+            self._spark[table] = list_spark_files(self._tree, table, self._show(table))
+        return self._spark[table]
 
     def _load_delta(self, table: str, below: str, inside: str) -> set[str]:
         """`below` leads from the table to some directory, and `inside` from the root to it."""
+        from flowmr.io.files.finding.table_logs import list_delta_files
+
         if table not in self._delta:
             live = self._delta[table] = list_delta_files(self._tree, table, self._show(table))
             if len(inside) >= len(below):
@@ -99,8 +122,8 @@ class Tables:
     def _find_delta_extras(self, directory: str, names: list[str]) -> list[str]:
         """Deletion vectors stay until a vacuum, after their files have been rewritten."""
         vectors = [name for name in names if name.startswith("deletion_vector_")]
-        above = (table for table, _ in self._search.climb(directory))
-        return vectors if vectors and any(self._tree.holds(t, "_delta_log") for t in above) else []
+        above = self._search.climb(directory) if vectors else ()
+        return vectors if any(self._tree.holds(table, "_delta_log") for table, _ in above) else []
 
     def _find_missed(self, listed: dict[str, Any]) -> dict[str, Any]:
         """The live files that a commit added after their directory was listed."""
@@ -114,12 +137,12 @@ class Tables:
                 missed[path] = found[""]
         return missed
 
-    def _refuse_iceberg(self, directory: str) -> None:
+    def _is_iceberg_data(self, directory: str) -> bool:
         table, name = self._tree.split(directory)
-        if name == "data" and self._tree.holds(table, "metadata"):
-            files = self._tree.list(self._tree.join(table, "metadata")).files
-            if any(re.search(r"\.metadata\.json(\.gz)?$", each) for each in files):
-                raise make_refusal(self._show(table), "Iceberg", _NEEDS_LOG)
+        if name != "data" or not self._tree.holds(table, "metadata"):
+            return False
+        files = self._tree.list(self._tree.join(table, "metadata")).files
+        return any(each.endswith((".metadata.json", ".metadata.json.gz")) for each in files)
 
 
 def _group(paths: Iterable[str]) -> dict[str, dict[str, str]]:

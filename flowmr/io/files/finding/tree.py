@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import os
-import posixpath
 from abc import ABC, abstractmethod
 from collections.abc import Hashable
-from contextlib import suppress
 from typing import Any
 
 from flowmr.io.files.filesystems import translate_read_errors
@@ -35,6 +33,7 @@ class Tree(ABC):
     def __init__(self) -> None:
         # The directories whose whole listing is known, by their paths without a final slash.
         self.listed: dict[str, Entries] = {}
+        self._probed: dict[tuple[str, str], bool] = {}
 
     def list(self, directory: str) -> Entries:
         key = strip_slash(directory)
@@ -53,16 +52,20 @@ class Tree(ABC):
         """Whether a marker is there. Credentials need not reach beyond the files that are read."""
         if directory in self.listed:
             return name in self.listed[directory]
-        with suppress(PermissionError):
-            return self._probe(directory, name)
-        return False
+        if (directory, name) not in self._probed:
+            try:
+                self._probed[directory, name] = self._probe(directory, name)
+            except PermissionError:
+                self._probed[directory, name] = False
+        return self._probed[directory, name]
 
     def join(self, directory: str, name: str) -> str:
-        return posixpath.join(directory, name)
+        return f"{directory}/{name}" if directory and directory[-1] != "/" else directory + name
 
     def split(self, path: str) -> tuple[str, str]:
         """A path's directory and its name, which is empty only at the top."""
-        return posixpath.split(path)
+        directory, slash, name = path.rpartition("/")
+        return strip_slash(directory + slash), name
 
     def identify(self, directory: str) -> Hashable:
         """The same for two paths that links lead to one directory."""
@@ -89,7 +92,7 @@ class LocalTree(Tree):
         self._base = base
 
     def look_up(self, path: str) -> Entries:
-        full = self._resolve(path)
+        full = self.resolve(path)
         try:
             os.lstat(full)
         except PermissionError:
@@ -99,38 +102,41 @@ class LocalTree(Tree):
         return Entries({""}, {}) if os.path.isdir(full) else Entries(set(), {"": None})
 
     def split(self, path: str) -> tuple[str, str]:
-        directory, name = os.path.split(path)
+        directory, name = super().split(path)
         if name in ("", os.curdir, os.pardir):
-            return os.path.split(os.path.realpath(self._resolve(path)))
+            return os.path.split(os.path.realpath(self.resolve(path)))
         return directory, name
 
     def identify(self, directory: str) -> Hashable:
-        with suppress(OSError):  # The listing will report it.
-            status = os.stat(self._resolve(directory))
-            return status.st_dev, status.st_ino
-        return directory
+        try:
+            status = os.stat(self.resolve(directory))
+        except OSError:  # The listing will report it.
+            return directory
+        return status.st_dev, status.st_ino
+
+    def list(self, directory: str) -> Entries:
+        try:
+            return super().list(directory)
+        except OSError:
+            with translate_read_errors(directory or os.curdir):
+                raise
 
     def read(self, path: str) -> bytes:
-        with open(self._resolve(path), "rb") as file:
+        with open(self.resolve(path), "rb") as file:
             return file.read()
 
     def _list(self, directory: str) -> Entries:
         found = Entries(set(), {})
-        with (
-            translate_read_errors(directory or os.curdir),
-            suppress(FileNotFoundError, NotADirectoryError),
-            os.scandir(self._resolve(directory)) as entries,
-        ):
-            for entry in entries:
-                # `DirEntry.is_dir` raises for a link that loops, which matters only if it matches.
-                if os.path.isdir(entry) if entry.is_symlink() else entry.is_dir():
-                    found.directories.add(entry.name)
-                else:
-                    found.files[entry.name] = None
+        for entry in os.scandir(self.resolve(directory)):
+            # `DirEntry.is_dir` raises for a link that loops, which matters only if it matches.
+            if os.path.isdir(entry) if entry.is_symlink() else entry.is_dir():
+                found.directories.add(entry.name)
+            else:
+                found.files[entry.name] = None
         return found
 
-    def _resolve(self, path: str) -> str:
-        return os.path.join(self._base, path)
+    def resolve(self, path: str) -> str:
+        return path if path.startswith("/") else self.join(self._base, path)
 
 
 def strip_slash(path: str) -> str:

@@ -10,7 +10,7 @@ import pytest
 
 import flowmr as fm
 from flowmr.cli.sql import main as sql_main
-from flowmr.io.files.finding import tables
+from flowmr.io.files.finding import table_logs
 
 pytestmark = pytest.mark.usefixtures("put")
 
@@ -64,13 +64,13 @@ def test_a_delta_table_gives_its_live_rows_by_every_route(tmp_path, capfd):
 
 def test_a_delta_commit_during_the_listing_is_read_whole(monkeypatch):
     write(1)
-    list_files = tables.list_delta_files
+    list_files = table_logs.list_delta_files
 
     def commit_first(*arguments):
         write(2, day="later", mode="overwrite")
         return list_files(*arguments)
 
-    monkeypatch.setattr(tables, "list_delta_files", commit_first)
+    monkeypatch.setattr(table_logs, "list_delta_files", commit_first)
     assert numbers("t") == [2]
 
 
