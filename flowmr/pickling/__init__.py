@@ -95,9 +95,9 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         if issubclass(kind, io.IOBase) and not issubclass(kind, io.StringIO | io.BytesIO):
             return self._reduce_file
         if _is_random(kind):
-            from flowmr.pickling.captured_generators import reduce_generator
+            from flowmr.pickling.captured_generators import make_reducer
 
-            return reduce_generator
+            return make_reducer()
         if kind is object:
             return _reduce_object
         if reducer := standard_types.find_reducer(kind):

@@ -60,15 +60,22 @@ def loading_frozen_states() -> Iterator[None]:
         _is_for_digest.reset(token)
 
 
-def reduce_generator(value: Any) -> Any:
-    """For `reducer_override`."""
-    if (captured := pickling.captured.get()) is None or not generators.is_generator(value):
+def make_reducer() -> Callable[[Any], Any] | None:
+    """For one pickle. None unless it is of a function, since a record keeps its exact state."""
+    if (captured := pickling.captured.get()) is None:
+        return None
+    held = reversed(generators.find_module_generators().items())
+    return partial(_reduce, captured, {id(generator): home for home, generator in held})
+
+
+def _reduce(captured: dict[Any, Any], homes: dict[int, Home], value: Any) -> Any:
+    if not generators.is_generator(value):
         return NotImplemented
     handle = _handles.get(id(value)) or Handle(value)
     captured[handle.key] = handle
     token = pickling.captured.set(None)
     try:
-        return _load, (handle.key, generators.find_home(value), _pickle_whole(value))
+        return _load, (handle.key, homes.get(id(value)), _pickle_whole(value))
     finally:
         pickling.captured.reset(token)
 

@@ -36,11 +36,10 @@ def is_generator(value: object) -> bool:
 
 def find_module_generators() -> dict[Home, Any]:
     """The libraries' hidden ones first, and then those at the top of the user's modules."""
-    return {home: value for home, value in _list_held().items() if is_generator(value)}
-
-
-def find_home(generator: object) -> Home | None:
-    return next((home for home, it in _list_held().items() if it is generator), None)
+    found = {home: getattr(sys.modules.get(home[0]), home[1], None) for home in LIBRARY_HOMES}
+    if kinds := list_kinds():
+        found |= find_globals(kinds)
+    return {home: value for home, value in found.items() if is_generator(value)}
 
 
 def get_state(generator: Any) -> Any:
@@ -93,11 +92,6 @@ def undo_advances(value: Any) -> Any:
     earlier = copy.deepcopy(value)
     set_state(earlier, _earlier_states[hash_state(value)])
     return earlier
-
-
-def _list_held() -> dict[Home, Any]:
-    found = {home: getattr(sys.modules.get(home[0]), home[1], None) for home in LIBRARY_HOMES}
-    return found | find_globals(kinds) if (kinds := list_kinds()) else found
 
 
 def _find_holder(generator: Any) -> Any:

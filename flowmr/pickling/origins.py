@@ -2,13 +2,12 @@
 
 import sys
 from contextlib import suppress
+from functools import lru_cache
 from types import ModuleType
 from typing import Any, TypeAlias
 
 # Where a value is kept: the name of a module, and of one of its globals.
 Home: TypeAlias = tuple[str, str]
-
-_NOT_LISTED = sys.stdlib_module_names | {"__main__", "__mp_main__"}
 
 
 def is_library(module: str | None) -> bool:
@@ -37,22 +36,31 @@ def is_importable(value: Any) -> bool:
     return False
 
 
+def list_imported() -> tuple[tuple[str, ...], frozenset[str]]:
+    """The user's modules, without the script; and the installed ones, down to two levels."""
+    return _sort_modules(tuple(sys.modules))
+
+
 def list_users_modules() -> dict[str, dict[str, Any]]:
-    """The globals of each that is imported, by its name. The script is not one of them."""
-    modules = sys.modules.copy()
-    tops = [name for name in modules.keys() - _NOT_LISTED if "." not in name and is_users(name)]
-    prefixes = tuple(f"{name}." for name in tops)
-    names = [*sorted(tops), *(it for it in modules if it.startswith(prefixes) and is_users(it))]
-    return {name: vars(modules[name]) for name in names if type(modules[name]) is ModuleType}
+    """The globals of each, by its name."""
+    modules = ((name, sys.modules.get(name)) for name in list_imported()[0])
+    return {name: vars(module) for name, module in modules if type(module) is ModuleType}
 
 
 def find_globals(kinds: tuple[type, ...]) -> dict[Home, Any]:
     """The instances of these classes at the top of the user's modules."""
-    found: dict[Home, Any] = {}
-    for module, namespace in list_users_modules().items():
-        values = namespace.copy()
-        if any(issubclass(kind, kinds) for kind in set(map(type, values.values()))):
-            found |= {
-                (module, it): values[it] for it in values if issubclass(type(values[it]), kinds)
-            }
-    return found
+    return {
+        (module, name): value
+        for module, namespace in list_users_modules().items()
+        for name, value in namespace.copy().items()
+        if issubclass(type(value), kinds)
+    }
+
+
+@lru_cache(maxsize=1)
+def _sort_modules(names: tuple[str, ...]) -> tuple[tuple[str, ...], frozenset[str]]:
+    scripts = "__main__", "__mp_main__"
+    outer = [it for it in names if it.count(".") < 2 and not (is_library(it) or it in scripts)]
+    tops = {name for name in outer if "." not in name and is_users(name)}
+    users = sorted(name for name in names if name.partition(".")[0] in tops and is_users(name))
+    return tuple(users), frozenset(outer).difference(users)

@@ -1,7 +1,7 @@
 """What lies in Ray's object store: tasks' outputs, and the values that the driver sends out.
 
 Ray rebuilds a lost output by running its task again, and assumes that it comes out the same. It
-need not: a function may draw random numbers. A reader that mixed two versions would lose some
+need not: a function may read the clock. A reader that mixed two versions would lose some
 records and repeat others, so each output is checked against the hash of its first version.
 """
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import pickle
-import sys
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
@@ -12,7 +11,7 @@ from dataclasses import field, replace
 
 from flowmr import pickling
 from flowmr.pickling.captured_generators import state_hasher
-from flowmr.pickling.origins import Home, is_library, list_users_modules
+from flowmr.pickling.origins import Home, list_imported
 from flowmr.runtime.ambient import settings
 from flowmr.runtime.ambient.logs import handle_record
 from flowmr.runtime.ambient.printed import show_printed
@@ -35,8 +34,8 @@ class AmbientState:
     # Each is pickled apart, since it may hold the user's objects.
     context: list[bytes] = field(compare=False)
     variables: dict[Home, bytes] = field(compare=False, repr=False)
-    # The user's modules that the caller has imported, and the top packages of its libraries.
-    modules: frozenset[str] = field(compare=False)
+    # What the caller has imported. See `list_imported`.
+    modules: tuple[str, ...] = field(compare=False)
     libraries: frozenset[str] = field(compare=False)
 
     @classmethod
@@ -45,12 +44,9 @@ class AmbientState:
         for key, value in settings.read_context_settings().items():
             with suppress(Exception):
                 context.append(pickling.dumps({key: value}))
-        modules = frozenset(list_users_modules())
-        tops = {name for name in list(sys.modules) if "." not in name and not is_library(name)}
         tables = settings.PROCESS, settings.MACHINE, settings.STREAMS
         process, machine, streams = map(settings.read_settings, tables)
-        variables, libraries = read_variables(), frozenset(tops - modules)
-        return cls(process, machine, streams, context, variables, modules, libraries)
+        return cls(process, machine, streams, context, read_variables(), *list_imported())
 
     def for_other_machines(self) -> AmbientState:
         return replace(self, machine={})

@@ -31,8 +31,8 @@ class ImportWatcher:
     """A finder for `sys.meta_path`. It leaves the finding to the others, and wraps their loader."""
 
     def __init__(self, streams: ModuleStreams) -> None:
-        # The caller's own modules, and the top packages of its libraries.
-        self.callers_modules: frozenset[str] = frozenset()
+        # What the caller has imported. See `list_imported`.
+        self.callers_modules: tuple[str, ...] = ()
         self.callers_libraries: frozenset[str] = frozenset()
         self._streams = streams
         self._is_finding: ContextVar[bool] = ContextVar("flowmr.finding", default=False)
@@ -42,7 +42,8 @@ class ImportWatcher:
     def find_spec(self, name: str, path: Any, target: Any = None) -> ModuleSpec | None:
         if (is_library(name) and name != "random") or _is_repeat.get() or self._is_finding.get():
             return None
-        is_repeat = name in self.callers_modules or name.partition(".")[0] in self.callers_libraries
+        package = ".".join(name.split(".")[:2])
+        is_repeat = name in self.callers_modules or package in self.callers_libraries
         if not is_repeat and _is_repeat.get() is not None:
             return None
         token = self._is_finding.set(True)  # Another finder may ask all the others too.

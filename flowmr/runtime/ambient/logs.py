@@ -51,11 +51,11 @@ def read_loggers(_: ModuleType) -> dict[str, LoggerConfig]:
 
 
 def write_logger(_: ModuleType, name: str, config: LoggerConfig | None) -> None:
-    config = _configs[name] = config or LoggerConfig()
+    _configs[name] = config or LoggerConfig()
     exists = isinstance(logging.root.manager.loggerDict.get(name), logging.Logger)
     # A library may rely on its logger's class, which is chosen by whoever asks for it first.
-    if exists or not config.has_own_class:
-        _configure(logging.getLogger(name), config)
+    if exists or (config and not config.has_own_class):
+        _configure(logging.getLogger(name), _configs[name])
     else:
         vars(logging.root.manager)["getLogger"] = _get_configured_logger
 

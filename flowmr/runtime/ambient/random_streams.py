@@ -143,11 +143,11 @@ class ModuleStreams:
         return old
 
     def _add_new(self) -> None:
-        found = list(generators.find_module_generators().items())
+        found, seen = list(generators.find_module_generators().items()), set[int]()
         for name, namespace in list_users_modules().items():
             if self._searched.get(name) != id(namespace):
                 self._searched[name] = id(namespace)
-                found += (((name, f"#{n}"), it) for n, it in enumerate(_search(namespace)))
+                found += (((name, f"#{n}"), it) for n, it in enumerate(_search(namespace, seen)))
         for home, generator in found:
             if id(generator) not in self._streams and self._seeds:
                 self._import_states[id(generator)] = generators.get_state(generator)
@@ -155,25 +155,24 @@ class ModuleStreams:
                 stream.seed(self._seeds)
 
 
-def _search(namespace: dict[str, Any]) -> Iterator[Any]:
+def _search(namespace: dict[str, Any], seen: set[int]) -> Iterator[Any]:
     """The generators in a module's objects, classes, closures and defaults, nearest first."""
     kinds = generators.list_kinds()
-    queue = [value for name, value in namespace.copy().items() if not name.startswith("__")]
-    seen = set(map(id, queue))
+    values = (value for name, value in namespace.copy().items() if not name.startswith("__"))
+    queue = [value for value in values if gc.is_tracked(value)]
     for value in itertools.islice(queue, _MAX_SEARCHED if kinds else 0):
-        kind = type(value)
-        if issubclass(kind, kinds):
-            yield from filter(generators.is_generator, [value])
-        else:
-            parts = [each for each in _list_parts(value) if gc.is_tracked(each)]
-            queue += (each for each in parts if id(each) not in seen)
-            seen.update(map(id, parts))
+        if id(value) not in seen:
+            seen.add(id(value))
+            if not issubclass(type(value), kinds):
+                queue += filter(gc.is_tracked, _list_parts(value))
+            elif generators.is_generator(value):
+                yield value
 
 
 def _list_parts(value: Any) -> list[Any]:
     kind = type(value)
     if kind is FunctionType:
-        return [value.__closure__, value.__defaults__, value.__kwdefaults__]
+        return [*(value.__closure__ or ()), *(value.__defaults__ or ()), value.__kwdefaults__]
     if issubclass(kind, ModuleType) or (
         issubclass(kind, type) and not is_users(str(value.__module__))
     ):

@@ -29,7 +29,7 @@ class Setting(NamedTuple):
     read: Callable[[Any], Mapping[Any, Any]]
     # Given the module, an item and its value, or None for its default.
     write: Callable[[Any, Any, Any], object]
-    # Whether `imports` sets it back after a module has changed it.
+    # Whether `imports` sets it back after a module has changed it. A registry keeps its additions.
     is_undone: bool = True
 
 
@@ -67,11 +67,12 @@ def _read_decimal(context: Any) -> tuple[Any, ...]:
     return *(getattr(context, name) for name in _DECIMAL_FIELDS), traps
 
 
-def _write_decimal(context: Any, values: tuple[Any, ...]) -> None:
+def _write_decimal(context: Any, values: tuple[Any, ...]) -> Any:
     for name, value in zip(_DECIMAL_FIELDS, values, strict=False):
         setattr(context, name, value)
     for signal in list(context.traps):
         context.traps[signal] = signal.__name__ in values[-1]
+    return context
 
 
 def _read_locale(locale: Any) -> dict[str, str]:
@@ -128,7 +129,9 @@ def _read_umask(_: object) -> int:
 PROCESS = {
     "warning filters": _single("warnings", warned.read_filters, warned.write_filters),
     "loggers": Setting("logging", logs.read_loggers, logs.write_logger, is_undone=False),
-    "level names": Setting("logging", logs.read_level_names, logs.write_level_name, False),
+    "level names": Setting(
+        "logging", logs.read_level_names, logs.write_level_name, is_undone=False
+    ),
     "logging.disable": _single(
         "logging", lambda it: it.root.manager.disable, lambda it, to: it.disable(to)
     ),
@@ -166,7 +169,7 @@ CONTEXT = {
     "decimal context": _single(
         "decimal",
         lambda it: _read_decimal(it.getcontext()),
-        lambda it, to: _write_decimal(it.getcontext(), to),
+        lambda it, to: it.setcontext(_write_decimal(it.Context(), to)),
     ),
     "np.seterr": _single("numpy", lambda it: it.geterr(), lambda it, to: it.seterr(**to)),
     "np.set_printoptions": _single(

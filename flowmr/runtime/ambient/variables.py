@@ -4,19 +4,19 @@ from __future__ import annotations
 
 from contextlib import suppress
 from contextvars import ContextVar, copy_context
+from functools import lru_cache
 from importlib import import_module
+from typing import Any
 
 from flowmr import pickling
-from flowmr.pickling.origins import Home, find_globals
+from flowmr.pickling.origins import Home, find_globals, list_imported
 
 
 def read_variables() -> dict[Home, bytes]:
     context, values = copy_context(), {}
-    homes = {variable: home for home, variable in reversed(find_globals((ContextVar,)).items())}
-    for variable in homes.keys() & context.keys():
+    for variable, home in _find_homes(frozenset(context), list_imported()[0]).items():
         with suppress(Exception):  # A value that cannot travel, such as a session, is left unset.
-            if not variable.name.startswith("flowmr."):
-                values[homes[variable]] = pickling.dumps(context[variable])
+            values[home] = pickling.dumps(context[variable])
     return values
 
 
@@ -24,3 +24,10 @@ def set_variables(values: dict[Home, bytes]) -> None:
     for (module, name), pickled in values.items():
         with suppress(Exception):  # No function can use a module that does not import here.
             getattr(import_module(module), name).set(pickling.loads(pickled))
+
+
+@lru_cache(maxsize=8)
+def _find_homes(variables: frozenset[Any], modules: tuple[str, ...]) -> dict[Any, Home]:
+    """`modules` only keys the cache."""
+    found = reversed(find_globals((ContextVar,)).items())
+    return {it: home for home, it in found if it in variables and not it.name.startswith("flowmr.")}

@@ -25,10 +25,10 @@ MODULE = """
     random.seed(0)
 
     class Sampler:
-        rng = random.Random(7)
+        rng, others = random.Random(7), [np.random.default_rng(1), np.random.RandomState(1)]
 
         def draw(self):
-            return self.rng.random(), rng.random(), np_rng.random()
+            return [it.random() for it in (self.rng, rng, np_rng, *self.others)]
 
     def draw(_):
         return rng.random(), getrandbits(60), *Sampler().draw()
