@@ -59,7 +59,7 @@ def find_multiline_value(stream: ByteStream, passes_remarks: bool = False) -> in
 
 def _goes_on(first: bytes, below: list[bytes]) -> bool:
     # An indented value is known by its look, even if it has a fault in its first lines.
-    if first.strip() in (b"[", b"{") and below and re.match(rb"[ \t]|.*,\s*$", below[0]):
+    if not first.strip(b"[{" + SPACES) and below and re.match(rb"[ \t]|.*,\s*$", below[0]):
         return True
     text = b"\n".join([first, *below]).decode("latin-1").strip(SPACES.decode())
     try:

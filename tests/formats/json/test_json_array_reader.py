@@ -15,7 +15,7 @@ from flowmr.config.options import Options
 from flowmr.errors import InputError
 from flowmr.formats.json.array_reader import JsonArraySource
 from flowmr.io.lines import boundaries, record_index
-from flowmr.kernels._native import Vector
+from flowmr.kernels._native import Vector, use_simd
 from flowmr.operators.context import Context
 from flowmr.pushdown import Pushdown
 
@@ -43,7 +43,14 @@ def outcome(source, size=None, **options):
     return rows, [json.loads(line) for _, line in context.counters.dead_letters], error
 
 
-def test_items_are_what_json_gives_at_any_split_size(put):
+@pytest.fixture(params=[True, False], ids=["simd", "portable"])
+def both_builds(request):
+    use_simd(request.param)
+    yield
+    use_simd(True)
+
+
+def test_items_are_what_json_gives_at_any_split_size(put, both_builds):
     for rng in documents.seeds(60):
         text = random_array(rng, rng.choice([0, 1, 5, 60]))
         plain, packed = put("a.json", text), put("a.json.gz", gzip.compress(text.encode()))

@@ -103,8 +103,9 @@ def test_values_lines_and_dead_letters_do_not_depend_on_native(put):
         '\n[{"a": 1}\n,{"a": 2}\n]',
         '{"a":\n1\n}\n{"a":\n2\n}',
         '[\n  {"a": oops},\n  1\n]',
+        '[{\n  "a": oops,\n  "b": [\n  1\n]}]',
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_a_value_over_several_lines_is_refused_before_any_fragment(put, text):
     for on_error, remark in ("raise", ""), ("skip", ""), ("skip", "// exported\n"):
