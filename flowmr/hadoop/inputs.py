@@ -133,7 +133,7 @@ class InputRules:
 
     def source(self, arguments: Iterable[str]) -> MapInputSource:
         patterns = [local_path(each) for argument in arguments for each in split_patterns(argument)]
-        files = [file for pattern in patterns for file in self._find(pattern)]
+        files = [file.pinned() for pattern in patterns for file in self._find(pattern)]
         total = sum(file.size for file in files)
         # Whole rounds of equal splits, so that the mappers finish together.
         rounds = max(1, -(-total // (self.tasks * self.most)))

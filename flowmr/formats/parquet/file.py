@@ -141,8 +141,10 @@ class ParquetFile(ExitStack):
             if suffix := detect_compression(self._name):
                 advice = f"Parquet is read from its end, so decompress a whole {suffix} file first."
             if kind := find_archive_suffix(self._name)[0]:
-                members = f"{kind}://**/*.parquet::{self._name}"
-                advice = f"Give the members, as in read_parquet({members!r}), or extract them."
+                advice = "Extract it, and read the files."
+                if kind == "zip":
+                    members = f"zip://**/*.parquet::{self._name}"
+                    advice = f"Give its members, as in read_parquet({members!r})."
                 raise InputError(f"this is a {kind} archive. {advice}", self._name) from None
             message = f"this is no Parquet file, or it is cut short. {advice}"
             raise InputError(message, self._name) from error

@@ -16,7 +16,7 @@ from flowmr.errors import ConfigError, FlowError
 from flowmr.io.columns import parse_column_names
 from flowmr.io.files.filesystems import is_url
 from flowmr.io.files.hive import find_text_partitions
-from flowmr.io.files.input_file import InputFile, mount_archives
+from flowmr.io.files.input_file import InputFile
 from flowmr.io.files.paths import PathArgument
 from flowmr.io.files.source import MAX_FILES_PER_SPLIT, FileSource
 from flowmr.io.protocols import Cursor, DirectTable, Split
@@ -119,7 +119,7 @@ class ParquetCursor(Cursor):
     """Split sizes are in bytes on disk. The position is a file's index and an offset in it."""
 
     def __init__(self, files: list[InputFile], settings: ReadSettings, options: Options) -> None:
-        self._files = mount_archives([file for file in files if file.size or file.streamed])
+        self._files = [file for file in files if file.size or file.streamed]
         self._settings = settings
         self._index = self._offset = 0
         self.total = sum(file.size for file in files)

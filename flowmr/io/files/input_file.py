@@ -10,7 +10,7 @@ from dataclasses import field, replace
 from typing import TYPE_CHECKING, Any, BinaryIO, cast
 
 from flowmr.errors import InputError
-from flowmr.io.files.filesystems import hide_credentials, hide_password, is_url, split_url
+from flowmr.io.files.filesystems import hide_credentials, hide_password, is_url
 from flowmr.io.files.opening import local_file
 from flowmr.io.files.opening.stored_file import FileChanged, StoredFile
 from flowmr.structs import struct
@@ -25,7 +25,7 @@ WEB_URLS = ("http://", "https://")
 # opened a tar file would read all of it to find its members.
 _STREAMED_URLS = (*WEB_URLS, "memory://", "tar://", "libarchive://")
 # These file systems inflate or fetch a file from its start for any range of it.
-_SEQUENTIAL_SCHEMES = ("zip", "tar", "libarchive", "git", "github", "gist", "jupyter")
+SEQUENTIAL_SCHEMES = ("zip", "tar", "libarchive", "git", "github", "gist", "jupyter")
 # The keys under which fsspec's file systems give a file's `version`. Checkpoints freeze this list.
 _VERSION_KEYS = ("ETag", "etag", "mtime", "LastModified", "last_modified", "updated", "created")
 # To pin a file is to open it, which the driver cannot afford for each of very many.
@@ -50,6 +50,7 @@ class InputFile:
     stamp: tuple[Any, ...] = ()
     # A checksum of parts of it, once it is pinned.
     sample: int | None = None
+    # What opens it, if its file system is one of `SEQUENTIAL_SCHEMES`.
     mount: ArchiveMount | None = field(default=None, compare=False, repr=False)
 
     @classmethod
@@ -59,14 +60,19 @@ class InputFile:
 
     @classmethod
     def of_details(
-        cls, url: str, details: dict[str, Any], options: StorageOptions | None
+        cls,
+        url: str,
+        details: dict[str, Any],
+        options: StorageOptions | None,
+        mount: ArchiveMount | None = None,
     ) -> InputFile:
         """`details` are what fsspec's `info` gives."""
         from flowmr.io.files.opening.remote_file import make_stamp
 
         version = next((str(details[key]) for key in _VERSION_KEYS if key in details), "")
         size = details.get("size") or 0
-        return cls(url, hide_credentials(url), size, version, False, options, make_stamp(details))
+        name, stamp = hide_credentials(url), make_stamp(details)
+        return cls(url, name, size, version, storage_options=options, stamp=stamp, mount=mount)
 
     def __reduce__(self) -> tuple[Any, ...]:
         listed = self.path, self.name, self.size, self.version, self.pipe, self.storage_options
@@ -84,7 +90,7 @@ class InputFile:
     @property
     def sequential(self) -> bool:
         """A range of it costs as much as all that comes before the range."""
-        return self.remote and split_url(self.path)[1] in _SEQUENTIAL_SCHEMES
+        return self.mount is not None
 
     @property
     def is_small(self) -> bool:
@@ -158,22 +164,12 @@ class InputFile:
         return open_remote(self)
 
 
-def prepare_files(files: list[InputFile]) -> list[InputFile]:
-    """Pin the local files that are likeliest to grow, and mount archives."""
+def pin_newest(files: list[InputFile]) -> list[InputFile]:
+    """Pin the local files that are likeliest to grow."""
     files = list(files)
     times = [(file.stamp[0], n) for n, file in enumerate(files) if file.stamp and not file.remote]
     for _, index in heapq.nlargest(_MAX_PINNED_FILES, times[::-1]):
         # A file that cannot be read is reported in its turn.
         with suppress(InputError):
             files[index] = files[index].pinned()
-    return files if len(times) == len(files) else mount_archives(files)
-
-
-def mount_archives(files: list[InputFile]) -> list[InputFile]:
-    """Let the files that are members of archives share one mount."""
-    if not any(file.sequential for file in files):
-        return files
-    from flowmr.io.files.opening.remote_file import ArchiveMount
-
-    mount = ArchiveMount()
-    return [replace(file, mount=mount) if file.sequential else file for file in files]
+    return files

@@ -13,7 +13,7 @@ from flowmr.errors import InputError
 from flowmr.io.files.byte_stream import open_stream
 from flowmr.io.files.compression import detect_compression
 from flowmr.io.files.filesystems import translate_read_errors
-from flowmr.io.files.input_file import InputFile, prepare_files
+from flowmr.io.files.input_file import InputFile, pin_newest
 from flowmr.io.files.paths import PathArgument, Paths
 from flowmr.io.files.pipes import PipeReader
 from flowmr.io.files.source import MAX_FILES_PER_SPLIT, FileSource, refuse_pipes
@@ -31,7 +31,7 @@ class WholeFileSource(FileSource):
         super().__init__("read_files", replace(Paths.of(paths), tables=False))
 
     def open(self, options: Options) -> Cursor:
-        return WholeFileCursor(self, prepare_files(self.paths.expand()), options)
+        return WholeFileCursor(self, pin_newest(self.paths.expand()), options)
 
 
 class WholeFileCursor(Cursor):

@@ -16,7 +16,7 @@ from typing import Any
 
 from flowmr.config.options import Options
 from flowmr.io.files.byte_stream import is_splittable
-from flowmr.io.files.input_file import InputFile, prepare_files
+from flowmr.io.files.input_file import InputFile, pin_newest
 from flowmr.io.files.opening.signatures import HEAD_BYTES, refuse_binary
 from flowmr.io.files.paths import PathArgument
 from flowmr.io.files.source import MAX_FILES_PER_SPLIT, FileSource, refuse_pipes
@@ -42,7 +42,7 @@ class LineSource(FileSource):
         self._format, self._partitions = format, bool(arguments.get("partitions"))
 
     def open(self, options: Options) -> Cursor:
-        return LineCursor(self, prepare_files(self.paths.expand()), options)
+        return LineCursor(self, pin_newest(self.paths.expand()), options)
 
     def choose_format(self, files: list[InputFile]) -> LineFormat:
         """The types of partition columns depend on all the files."""

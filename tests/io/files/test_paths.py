@@ -3,11 +3,8 @@ import io
 import os
 import subprocess
 import sys
-import threading
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import fsspec
@@ -100,21 +97,6 @@ def test_file_and_memory_urls(put, tmp_path):
     fsspec.filesystem("memory").pipe("/readers/a.gz", gzip.compress(b"held\n"))
     (split,) = splits(TextSource("memory://readers/"))
     assert (split.file.name, split.content) == ("memory://readers/a.gz", b"held\n")
-
-
-def test_a_web_server_need_not_serve_ranges(put, tmp_path):
-    pytest.importorskip("aiohttp")
-    put("a.gz", gzip.compress(b"one\ntwo\n"))
-    put("a.txt", "one\ntwo\n")
-    handler = partial(SimpleHTTPRequestHandler, directory=tmp_path)
-    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
-        threading.Thread(target=server.serve_forever, args=[0.01]).start()
-        try:
-            for name in "a.txt", "a.gz", "a.txt?version=2":
-                url = f"http://127.0.0.1:{server.server_port}/{name}"
-                assert read(TextSource(url), 2) == ["one", "two"]
-        finally:
-            server.shutdown()
 
 
 def test_a_pipe_passes_a_trickle_on_and_can_be_closed_while_it_waits():

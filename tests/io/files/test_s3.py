@@ -14,8 +14,13 @@ from support.ray_cluster import two_nodes, watch_driver
 from support.s3_server import s3_server
 
 import flowmr as fm
+from flowmr.config.options import Options
 from flowmr.engines.ray.user_modules import UserModules
+from flowmr.formats.parquet.reader import ParquetSource
+from flowmr.formats.text.reader import TextSource
 from flowmr.io.commit.remote_target import RemoteTarget
+from flowmr.operators.context import Context
+from flowmr.pushdown import Pushdown
 
 pytestmark = pytest.mark.services
 
@@ -94,13 +99,15 @@ def test_lines_do_not_depend_on_where_ranges_end(s3, url, reader):
 
 def test_an_object_is_fetched_in_ranges_and_about_once(s3, url, monkeypatch):
     s3.pipe(f"{url}/big.txt", data := "\n".join(LINES * 10).encode())
-    sizes, fetch = [], type(s3)._cat_file
+    sizes, call = [], type(s3)._call_s3
 
-    async def counted(self, *arguments, **named):
-        sizes.append(len(content := await fetch(self, *arguments, **named)))
-        return content
+    async def counted(self, method, *arguments, **named):
+        answer = await call(self, method, *arguments, **named)
+        if method == "get_object":
+            sizes.append(answer["ContentLength"])
+        return answer
 
-    monkeypatch.setattr(type(s3), "_cat_file", counted)
+    monkeypatch.setattr(type(s3), "_call_s3", counted)
     type(s3).clear_instance_cache()
     with fm.options(engine="inline", chunk_size="256KB"):
         assert fm.read_text(f"{url}/big.txt").count() == 200_000
@@ -114,6 +121,20 @@ def test_an_object_that_is_replaced_is_read_afresh(s3, url):
         assert fm.read_parquet(f"{url}/a.parquet").collect() == ROWS[:count]
         s3.pipe(f"{url}/a.gz", gzip.compress("\n".join(LINES[:count]).encode()))
         assert fm.read_text([f"{url}/a.gz"] * 4).collect() == LINES[:count] * 4
+
+
+@pytest.mark.parametrize("name", ["a.txt", "a.parquet"])
+@pytest.mark.parametrize("change", ["changed", "became shorter", "was deleted"])
+def test_an_object_that_changes_during_a_run_is_an_error(s3, url, name, change):
+    kind, path = "text" if name == "a.txt" else "parquet", f"{url}/{name}"
+    getattr(fm.from_iterable(LINES if kind == "text" else ROWS), f"write_{kind}")(path)
+    cursor = (TextSource if kind == "text" else ParquetSource)(path).open(Options())
+    split, old = cursor.take(10_000), s3.cat_file(path)
+    s3.pipe(path, old[::-1] if change == "changed" else old[:10])
+    if change == "was deleted":
+        s3.rm(path)
+    with pytest.raises(fm.InputError, match=change):
+        list(split.batches(Context(Options()), Pushdown()))
 
 
 def test_an_upload_in_several_parts_is_whole_and_is_made_by_a_worker(s3, url, monkeypatch):

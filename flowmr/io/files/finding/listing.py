@@ -6,7 +6,8 @@ import os
 import posixpath
 import stat
 from collections.abc import Callable, Iterator
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 from flowmr.errors import InputError
 from flowmr.io.files.filesystems import (
@@ -20,8 +21,11 @@ from flowmr.io.files.finding.pattern import Pattern, has_wildcard
 from flowmr.io.files.finding.search import Search
 from flowmr.io.files.finding.tables import Tables, refuse_unfinished
 from flowmr.io.files.finding.tree import LocalTree, Tree
-from flowmr.io.files.input_file import WEB_URLS, InputFile
+from flowmr.io.files.input_file import SEQUENTIAL_SCHEMES, WEB_URLS, InputFile
 from flowmr.io.files.storage_options import StorageOptions
+
+if TYPE_CHECKING:
+    from flowmr.io.files.opening.remote_file import ArchiveMount
 
 
 class Listing:
@@ -41,11 +45,12 @@ class Listing:
             search = Search(self._local, os.path.expanduser(pattern))
             found = self._choose(search, pattern, lambda name: name or os.curdir)
             return list(map(self._make_local_file, found))
-        system, path = find_filesystem(pattern, self._options)
+        before, scheme, rest, after = split_url(pattern)
+        mount = self._mount if scheme in SEQUENTIAL_SCHEMES else None
+        system, path = (mount.open if mount else find_filesystem)(pattern, self._options)[:2]
         if path.startswith(WEB_URLS):
             return self._find_on_web(system, pattern, path)
         tree = self._get_tree(system)
-        before, scheme, rest, after = split_url(pattern)
         host = "/" if scheme in ("file", "local") else rest.rpartition(path.strip("/") or "/")[0]
         if isinstance(tree, LocalTree) and not os.path.lexists(path):
             from urllib.parse import unquote
@@ -59,7 +64,9 @@ class Listing:
         search = Search(tree, path.rstrip("/") + "/" if path and rest.endswith("/") else path)
         found = self._choose(search, pattern, lambda each: hide_credentials(make_url(each)))
         return [
-            InputFile.of_details(make_url(each), details or _describe_local(each), self._options)
+            InputFile.of_details(
+                make_url(each), details or _describe_local(each), self._options, mount
+            )
             for each, details in found.items()
         ]
 
@@ -67,6 +74,12 @@ class Listing:
         """A local pattern's files as they are found, including a table's old ones."""
         for name, _ in Search(self._local, os.path.expanduser(pattern)):
             yield self._make_local_file(name)
+
+    @cached_property
+    def _mount(self) -> ArchiveMount:
+        from flowmr.io.files.opening.remote_file import ArchiveMount
+
+        return ArchiveMount()
 
     def _choose(self, search: Search, pattern: str, show: Callable[[str], str]) -> dict[str, Any]:
         found = dict(search)

@@ -22,7 +22,7 @@ from flowmr.io.files.byte_stream import ByteStream
 from flowmr.io.files.filesystems import translate_read_errors
 from flowmr.io.files.finding.pattern import is_data
 from flowmr.io.files.input_file import InputFile
-from flowmr.io.files.opening.signatures import HEAD_BYTES, refuse_binary
+from flowmr.io.files.opening.signatures import refuse_binary
 
 Members: TypeAlias = Generator[tuple[InputFile, BinaryIO], None, None]
 
@@ -56,18 +56,18 @@ def read_tar(archive: InputFile, stream: ByteStream) -> Members:
     names.refuse_if_none()
 
 
-def read_zip(archive: InputFile, stored: BinaryIO) -> Members:
+def read_zip(archive: InputFile, stream: ByteStream, stored: BinaryIO) -> Members:
+    """`stream` reads from `stored`."""
+    if not (head := stream.peek()).startswith(b"PK"):
+        refuse_binary(head, archive)
     names = _MemberNames(archive)
     with ExitStack() as stack:
         # A zip file's index is at its end.
         if archive.sequential or not stored.seekable():
             with translate_read_errors(archive.name):
                 copy = stack.enter_context(tempfile.TemporaryFile())
-                shutil.copyfileobj(stored, copy)
-                copy.seek(0)
+                shutil.copyfileobj(stream, copy)
             stored = copy
-        if not (head := stored.read(HEAD_BYTES)).startswith(b"PK"):
-            refuse_binary(head, archive)
         with _translate_damage(archive):
             index = stack.enter_context(zipfile.ZipFile(stored))
         for entry in index.infolist():

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from flowmr.io.files.filesystems import find_filesystem, split_url, translate_read_errors
 from flowmr.io.files.opening.stored_file import StoredFile, changed_error
-from flowmr.io.files.storage_options import hide_secrets
+from flowmr.io.files.storage_options import StorageOptions, hide_secrets
 
 if TYPE_CHECKING:
     from flowmr.io.files.input_file import InputFile
@@ -102,7 +102,7 @@ class S3File(RemoteFile):
 class ArchiveMount:
     """Keeps the latest archive's file system open, since opening one reads all of its index.
 
-    The files of one plan share a mount. It is pickled without the file system.
+    The files of one listing share a mount. It is pickled without the file system.
     """
 
     def __init__(self) -> None:
@@ -111,12 +111,12 @@ class ArchiveMount:
     def __reduce__(self) -> tuple[Any, ...]:
         return ArchiveMount, ()
 
-    def open(self, file: InputFile) -> tuple[Any, str, object]:
+    def open(self, url: str, options: StorageOptions | None) -> tuple[Any, str, object]:
         """The file system, the path within it, and the archive's version when it was opened."""
-        _, scheme, member, archive = split_url(file.path)
+        _, scheme, member, archive = split_url(url)
         if archive and (latest := self._latest) and latest[0] == archive:
             return latest[1], latest[1]._strip_protocol(f"{scheme}://{member}"), latest[2]
-        system, path = find_filesystem(file.path, file.storage_options)
+        system, path = find_filesystem(url, options)
         version = _read_archive_version(system)
         self._latest = archive, system, version
         return system, path, version
@@ -130,7 +130,8 @@ class SequentialFile(RemoteFile):
 
     def __init__(self, file: InputFile) -> None:
         with translate_remote_errors(file):
-            system, path, self._archive_version = (file.mount or ArchiveMount()).open(file)
+            assert file.mount
+            system, path, self._archive_version = file.mount.open(file.path, file.storage_options)
             super().__init__(file, system, path)
             self._stream = system.open(path, "rb")
         super().check()

@@ -29,23 +29,26 @@ def open_texts(
         return
     if kind and depth > _MAX_NESTING:
         raise InputError(f"archives are nested past the limit of {_MAX_NESTING}.", file.name)
-    if kind == "zip":
-        from flowmr.io.files.opening.archives import read_zip
-
-        with file.open() if stored is None else stored as raw, closing(read_zip(file, raw)) as zip:
-            for member, content in zip:
-                yield from open_texts(member, encoding, content, depth + 1)
-        return
-    with open_stream(file, stored, suffix or None) as stream:
+    raw = file.open() if stored is None else stored
+    with open_stream(file, raw, suffix or None) as stream:
         head = stream.peek()
-        # Every tar header has a zero byte. Without one, this is compressed text with a wrong name.
-        if kind and (b"\0" in head or not suffix):
-            from flowmr.io.files.opening.archives import read_tar
+        if kind and not _is_misnamed_text(head):
+            from flowmr.io.files.opening.archives import read_tar, read_zip
 
-            for member, content in read_tar(file, stream):
-                yield from open_texts(member, encoding, content, depth + 1)
+            members = read_zip(file, stream, raw) if kind == "zip" else read_tar(file, stream)
+            with closing(members):
+                for member, content in members:
+                    yield from open_texts(member, encoding, content, depth + 1)
             return
         refuse_binary(head, file)
         if encoding.transcoded:
             stream = ByteStream(Transcoder(stream.read_into, encoding, file.name).read_into, file)
         yield stream
+
+
+def _is_misnamed_text(head: bytes) -> bool:
+    """`write_csv("a.zip")` makes such a file. A web page there is what a failed download leaves.
+
+    Every tar or zip header has a zero byte, unless it is cut short.
+    """
+    return b"\0" not in head and b"\n" in head and not head.lstrip().startswith(b"<")
