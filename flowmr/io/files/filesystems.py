@@ -58,7 +58,9 @@ def find_filesystem(url: str, options: StorageOptions | None = None) -> tuple[An
 
 
 def translate_read_errors(name: str) -> AbstractContextManager[None]:
-    return translate_errors(lambda cause: InputError(f"this cannot be read: {cause}", name))
+    return translate_errors(
+        lambda cause: InputError(f"this cannot be read: {hide_credentials(cause)}", name)
+    )
 
 
 def hide_password(url: str) -> str:

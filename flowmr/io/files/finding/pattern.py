@@ -108,7 +108,7 @@ class Pattern:
             return [part]
         matches = fnmatch.filter(names, part) if has_wildcard(part) else []
         if not part.startswith("."):
-            matches = [name for name in matches if not name.startswith(".")]
+            matches = [name for name in matches if not _is_hidden(name)]
         # A part such as `_committed_*` asks for markers.
         return matches if _is_marker(part) else [name for name in matches if not _is_marker(name)]
 
@@ -126,7 +126,12 @@ def is_data(name: str, is_directory: bool) -> bool:
     """Whether a name is read with the directory that holds it."""
     if name.startswith("_"):
         return is_directory and "=" in name and not _is_marker(name)
-    return not name.startswith(".") and not name.endswith(_MARKER_ENDINGS)
+    return not _is_hidden(name) and not name.endswith(_MARKER_ENDINGS)
+
+
+def _is_hidden(name: str) -> bool:
+    """`tar -C data .` puts every member in a directory called "."."""
+    return name.startswith(".") and name != "."
 
 
 def _is_marker(name: str) -> bool:

@@ -34,7 +34,7 @@ def names_content(stamp: tuple[Any, ...]) -> bool:
 class RemoteFile(StoredFile):
     """A read is one request for the range, and one for the file's details."""
 
-    block_size = 8 << 20
+    block_size = 16 << 20
 
     def __init__(self, file: InputFile, system: Any, path: str) -> None:
         super().__init__(file)
