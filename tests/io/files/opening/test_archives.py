@@ -58,7 +58,7 @@ def make_zip(members):
 
 
 def pack(name, members):
-    codec = next(codec for suffix, codec in SUFFIXES.items() if name.lower().endswith(suffix.lower()))
+    codec = next(SUFFIXES[each] for each in SUFFIXES if name.lower().endswith(each.lower()))
     Path(name).write_bytes(
         make_zip(members) if codec is None else compress(make_tar(members), codec)
     )
