@@ -145,6 +145,9 @@ class InputRules:
         """The files of one pattern in Hadoop's syntax. Some of its alternatives may not exist."""
         if not is_url(pattern):
             pattern = re.sub("/+", "/", os.path.expanduser(pattern))
+        if not is_url(pattern) or glob.has_magic(pattern):
+            # To a shell, a final slash would ask for directories alone.
+            pattern = pattern.rstrip("/") or pattern
         globs = list(filter(None, translate_glob(pattern)))
         is_glob = glob.has_magic(pattern) or "{" in pattern
         files = {file.path: file for each in globs for file in self._match(each, is_glob)}

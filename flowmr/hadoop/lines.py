@@ -75,3 +75,19 @@ class KeyRule:
         lines = split_lines(*widen_bytes(data))
         assert lines is not None
         return KeyedLines(*cut_keys(lines, vector_of([self.separator, new_separator]), self.fields))
+
+
+class CombinedKeyRule(KeyRule):
+    """For a combiner's output, in which a separator follows every key, even one with few fields."""
+
+    def cut(self, data: bytes, new_separator: str) -> KeyedLines:
+        # A line with too few separators gains one.
+        if self.fields == 1 or len(to_bytes(super().cut(data, self.separator).lines)) == len(data):
+            return super().cut(data, new_separator)
+        keys, lines = [], []
+        for line in data.decode("latin-1").split("\n")[:-1]:
+            fields = line.split(self.separator, self.fields)
+            value = fields.pop() if len(fields) > 1 else ""
+            keys.append(self.separator.join(fields))
+            lines.append(keys[-1] + new_separator + value)
+        return KeyedLines(vector_of(keys), vector_of(lines))

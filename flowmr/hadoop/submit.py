@@ -20,7 +20,7 @@ from flowmr.hadoop.distributed_cache import prepare_links
 from flowmr.hadoop.inputs import InputRules, local_path
 from flowmr.hadoop.job import ORDER, Phase, StreamingJob
 from flowmr.hadoop.key_fields import KeyComparator, KeyPartitioner
-from flowmr.hadoop.lines import KeyRule
+from flowmr.hadoop.lines import CombinedKeyRule, KeyRule
 from flowmr.hadoop.properties import Properties
 from flowmr.hadoop.task_process import CommandLauncher, expand_cmdenv
 from flowmr.hadoop.tasks import HadoopShuffle, MapTasks, PartTasks
@@ -30,6 +30,7 @@ from flowmr.io.files.filesystems import find_filesystem, is_url
 from flowmr.operators.calls.function import Label
 from flowmr.planning.logical.nodes import Apply, Node, Read, Shuffle
 
+_INPUT_DIR = "mapreduce.input.fileinputformat.inputdir"
 _OUTPUT = "mapreduce.output.fileoutputformat"
 _CODECS = {"GzipCodec": ".gz", "BZip2Codec": ".bz2", "ZStandardCodec": ".zst"}
 _MAX_REDUCERS = 10_000
@@ -80,10 +81,11 @@ def submit(request: Request) -> dict[str, int]:
         )
     output = _check_output(properties.expand(request.output))
     reducers = _count_reducers(request, properties)
-    inputs = InputRules.of(properties, options).source(map(properties.expand, request.inputs))
+    patterns = [properties.text(_INPUT_DIR), *map(properties.expand, request.inputs)]
+    inputs = InputRules.of(properties, options).source(patterns)
     properties.derive("mapreduce.job.maps", len(inputs.splits))
     properties.derive("mapreduce.job.reduces", reducers)
-    properties.derive("mapreduce.input.fileinputformat.inputdir", ",".join(request.inputs))
+    properties.derive(_INPUT_DIR, ",".join(filter(None, patterns)))
     properties.derive(f"{_OUTPUT}.outputdir", output)
     with tempfile.TemporaryDirectory(prefix="flowmr-", dir=options.temp_dir) as scratch:
         launcher = _make_launcher(request, properties, options, scratch)
@@ -166,7 +168,9 @@ def _make_job(
         reducer = Phase(AGGREGATE, "\r", KeyRule())  # No line holds a CR, so no key does.
     if combiner.input_separator == mapper.rule.separator == combiner.rule.separator:
         # Its output is partitioned and sorted again, so its keys need the mapper's fields.
-        combiner = replace(combiner, rule=mapper.rule)
+        combiner = replace(
+            combiner, rule=CombinedKeyRule(mapper.rule.separator, mapper.rule.fields)
+        )
     return StreamingJob(
         launcher,
         input_rule,

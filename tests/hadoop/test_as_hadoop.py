@@ -91,6 +91,12 @@ def test_counters_are_parsed_and_a_reducer_with_no_input_adds_none(hadoop):
     [
         ("-mapper cat -mapper false -numReduceTasks 1 -numReduceTasks 2", b"a", b"a\t\n"),
         ("-D stream.jobconf.truncate.limit=2 -D a=xyz -mapper 'printenv a'", b"", b"xy\t\n"),
+        ("-D mapred.input.dir=in", b"a", b"a\t\na\t\n"),
+        (
+            "-D stream.num.map.output.key.fields=3 -combiner cat -reducer cat",
+            b"a\nb\t\xff\nc\t1\t2\t3\t4",
+            b"a\t\nb\t\xff\t\nc\t1\t2\t3\t4\n",
+        ),
         ("KV -D stream.map.input.field.separator=+ -reducer cat", b"a\tb", b"a\tb\n"),
         ("KV -D key.value.separator.in.input.line=é", b"\xc3\xa9\xe9b", b"\xc3\xa9\tb\n"),
         (

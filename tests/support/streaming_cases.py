@@ -20,6 +20,7 @@ GLOBS = {
     "g/{s/a,b},g/{b,_h,.h}": "b b s/a",
     r"g/{c\,d,a}": "a c,d",
     r"g/\[x\],g/\*,g/\{y\}": "* [x] {y}",
+    "g/?b/": "ab",
     "g/**/a": "_t/a s/a",
 }
 

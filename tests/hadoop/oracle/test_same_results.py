@@ -6,6 +6,7 @@ Hadoop leaves the order of a key's values undefined, so here they are equal, or 
 import bz2
 import gzip
 import random
+import shutil
 
 import pytest
 from support import streaming_cases as cases
@@ -49,6 +50,8 @@ def awkward_lines(pieces):
         "-mapper cat -mapper false -jobconf mapreduce.job.reduces=2",
         "-D n=2 -D mapred.reduce.tasks=${n} -D a=in -D b=out -input ${a} -output ${b} -mapper cat",
         "-D stream.num.map.output.key.fields=3 -mapper cat -numReduceTasks 3",
+        "-D stream.num.map.output.key.fields=3 -mapper cat -combiner cat -reducer cat"
+        " -numReduceTasks 3",
         "-D stream.map.output.field.separator=. -D stream.num.map.output.key.fields=2"
         " -mapper cat -reducer cat -numReduceTasks 2",
         "-D stream.map.output.field.separator=:: -D stream.num.map.output.key.fields=2 -mapper cat",
@@ -177,13 +180,13 @@ def test_the_aggregate_reducer(oracle):
         "-input empty -mapper 'echo ran' -reducer NONE",
         "-input hidden -mapper 'echo ran'",
         "-input hidden -mapper 'echo ran' -reducer NONE",
-        "-input in,in -input d/a -mapper cat",
+        "-D mapred.input.dir=in -input in,in/ -input d/a -mapper cat",
         "-D mapreduce.input.fileinputformat.input.dir.recursive=true -input d -mapper cat",
         "-D stream.non.zero.exit.is.failure=false -mapper \"sh -c 'cat; exit 3'\"",
         "-D stream.jobconf.truncate.limit=2 -D a=xyz -mapper 'printenv a'",
         "-files d/a#alias,d -mapper 'cat alias d/sub/b'",
         "-file d/map.sh -mapper map.sh",
-        "-cacheFile d/a#alias -mapper 'cat alias'",
+        "-cacheFile d/a#alias -cacheArchive d.zip#z -mapper 'cat alias z/sub/b'",
     ],
 )
 def test_inputs_outputs_and_shipped_files(oracle, flags):
@@ -197,6 +200,7 @@ def test_inputs_outputs_and_shipped_files(oracle, flags):
     }
     for name, content in (files | {"d/map.sh": "echo mapped"}).items():
         oracle.write(name, content)
+    shutil.make_archive("d", "zip", "d")
     oracle.check(flags)
 
 
