@@ -34,6 +34,8 @@ from flowmr.operators.storage import file_exchange
 WORKER_EVENT = struct.Struct("?ii")
 _BOOT = "import gc, sys; gc.disable(); sys.path[:] = {!r}; from {} import main; main(*{!r})"
 _FORK_SERVER = "flowmr.engines.local.fork_server"
+# Python cannot give workers the driver's own seed, but they can all agree on `hash("a")`.
+_HASH_SEED = str(int.from_bytes(os.urandom(4)) or 1)
 
 spawns_workers = sys.platform == "darwin"
 # A process starts one fork server ahead of need at most, and a worker starts none.
@@ -55,6 +57,7 @@ class ForkServer:
                 make_command(_FORK_SERVER, *ends, spawns_workers),
                 stdin=subprocess.DEVNULL,
                 pass_fds=ends,
+                env={"PYTHONHASHSEED": _HASH_SEED, **os.environ},
                 # A session of its own, so that Ctrl-C reaches only the driver.
                 start_new_session=True,
             )

@@ -14,7 +14,7 @@ from flowmr.pickling.captured_generators import state_hasher
 from flowmr.pickling.origins import Home, list_imported
 from flowmr.runtime.ambient import settings
 from flowmr.runtime.ambient.logs import handle_record
-from flowmr.runtime.ambient.printed import show_printed
+from flowmr.runtime.ambient.printed import flush_own_stdout, show_printed
 from flowmr.runtime.ambient.random_streams import CallerDraws, Seeds
 from flowmr.runtime.ambient.variables import read_variables
 from flowmr.runtime.ambient.warned import show_warning
@@ -56,6 +56,7 @@ class CallerEnd:
     """One action's. It is made on the caller's thread, and then used by the driver."""
 
     def __init__(self, may_resume: bool) -> None:
+        flush_own_stdout()
         self.state = AmbientState.current()
         # A resumed run must not draw the numbers that its earlier records got.
         self._salt = os.urandom(16) if may_resume else b""

@@ -10,11 +10,14 @@ import logging
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import copy_context
 from types import ModuleType
 from typing import Any, NamedTuple
 
+from flowmr.pickling.origins import Home
 from flowmr.runtime.ambient.events import send_event
 from flowmr.runtime.ambient.log_records import pack_record, unpack_record
+from flowmr.runtime.ambient.variables import read_variables, set_variables
 
 _open = logging.FileHandler._open
 _SENT = "_flowmr_sent"
@@ -38,7 +41,7 @@ class _StandIn(logging.Handler):
     def handle(self, record: logging.LogRecord) -> bool:
         # A record meets a stand-in at each of its logger's ancestors that has handlers.
         if _SENT not in vars(record):
-            if not send_event("logged", *pack_record(record)):
+            if not send_event("logged", read_variables(), *pack_record(record)):
                 print(self.format(record), file=sys.stderr)
             vars(record)[_SENT] = True
         return True
@@ -80,10 +83,11 @@ def forward_unhandled() -> None:
         logging.lastResort = _StandIn(logging.WARNING)
 
 
-def handle_record(*packed: Any) -> None:
-    """In the caller."""
-    record = unpack_record(*packed)
-    logging.getLogger(record.name).handle(record)
+def handle_record(variables: dict[Home, bytes], *packed: Any) -> None:
+    """In the caller. Filters see the context variables that the function had, such as an id."""
+    context, record = copy_context(), unpack_record(*packed)
+    context.run(set_variables, {it: variables[it] for it in variables if it[0] in sys.modules})
+    context.run(logging.getLogger(record.name).handle, record)
 
 
 @contextmanager

@@ -27,6 +27,13 @@ def write_redirection(_: ModuleType, name: str, kind: str | None) -> None:
     setattr(sys, name, _ForwardedText(name) if kind else getattr(sys, f"__{name}__"))
 
 
+def flush_own_stdout() -> None:
+    """In the caller, so that what it has printed comes before what the workers write."""
+    with suppress(OSError, ValueError):
+        if sys.stdout and not _is_redirected("stdout", sys.stdout):
+            sys.stdout.flush()
+
+
 def show_printed(name: str, data: bytes) -> None:
     """In the caller. No data asks for a flush."""
     stream = getattr(sys, name)

@@ -1,7 +1,8 @@
-"""The values that the caller has given to the context variables of the user's own modules."""
+"""The values of the context variables that are at the top of the user's own modules."""
 
 from __future__ import annotations
 
+import sys
 from contextlib import suppress
 from contextvars import ContextVar, copy_context
 from functools import lru_cache
@@ -9,12 +10,12 @@ from importlib import import_module
 from typing import Any
 
 from flowmr import pickling
-from flowmr.pickling.origins import Home, find_globals, list_imported
+from flowmr.pickling.origins import Home, find_globals
 
 
 def read_variables() -> dict[Home, bytes]:
     context, values = copy_context(), {}
-    for variable, home in _find_homes(frozenset(context), list_imported()[0]).items():
+    for variable, home in _find_homes(frozenset(context), len(sys.modules)).items():
         with suppress(Exception):  # A value that cannot travel, such as a session, is left unset.
             values[home] = pickling.dumps(context[variable])
     return values
@@ -27,7 +28,7 @@ def set_variables(values: dict[Home, bytes]) -> None:
 
 
 @lru_cache(maxsize=8)
-def _find_homes(variables: frozenset[Any], modules: tuple[str, ...]) -> dict[Any, Home]:
-    """`modules` only keys the cache."""
+def _find_homes(variables: frozenset[Any], module_count: int) -> dict[Any, Home]:
+    """The count only keys the cache."""
     found = reversed(find_globals((ContextVar,)).items())
     return {it: home for home, it in found if it in variables and not it.name.startswith("flowmr.")}

@@ -10,13 +10,20 @@ import flowmr as fm
 _numbers = itertools.count()
 
 
+@pytest.fixture(autouse=True)
+def two_workers():
+    fm.configure(parallelism=2)
+    yield
+    fm.configure(parallelism=None)
+
+
 @pytest.fixture(params=["inline", "local", pytest.param("ray", marks=pytest.mark.services)])
 def engine(request):
     if request.param == "ray":
         from support.ray_cluster import two_nodes
 
         two_nodes()
-    with fm.options(engine=request.param, parallelism=2):
+    with fm.options(engine=request.param):
         yield request.param
 
 

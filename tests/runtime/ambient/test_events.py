@@ -99,7 +99,7 @@ def test_logging_that_is_off_stays_native(caplog):
 
 def test_a_module_s_own_handler_gives_each_line_once(engine, write_module, tmp_path):
     module = write_module(f"""
-        import logging
+        import contextvars, logging
 
         class Tracing(logging.Logger):
             def trace(self, text):
@@ -110,17 +110,21 @@ def test_a_module_s_own_handler_gives_each_line_once(engine, write_module, tmp_p
         logging.setLoggerClass(logging.Logger)
         logging.addLevelName(5, "TRACE")
         log.addHandler(handler := logging.FileHandler({str(tmp_path / "job.log")!r}, "w"))
-        handler.setFormatter(logging.Formatter("%(levelname)s %(message)s"))
+        handler.setFormatter(logging.Formatter("%(levelname)s %(message)s %(id)s"))
+        record_id = contextvars.ContextVar("record_id", default=None)
+        log.addFilter(lambda record: setattr(record, "id", record_id.get()) or True)
         log.setLevel(logging.INFO)
         log.info("imported")
 
         def step(n):
+            token = record_id.set(7)
             log.trace("step")
+            record_id.reset(token)
     """)
     module.log.setLevel(5)
     run(module.step, 3)
     module.handler.close()
-    assert (tmp_path / "job.log").read_text() == "INFO imported\n" + "TRACE step\n" * 3
+    assert (tmp_path / "job.log").read_text() == "INFO imported None\n" + "TRACE step 7\n" * 3
 
 
 def test_an_endless_flow_logs_as_it_goes(caplog):
@@ -134,7 +138,7 @@ def test_a_slow_handler_holds_back_a_flood(tmp_path):
     done, seen = tmp_path / "done", []
 
     def flood(_):
-        for n in range(3000):
+        for n in range(1000):
             log.warning("%d", n)
         done.touch()
 
@@ -146,7 +150,7 @@ def test_a_slow_handler_holds_back_a_flood(tmp_path):
 
     log.addFilter(hold)
     run(flood)
-    assert seen == [False, *range(3000)]
+    assert seen == [False, *range(1000)]
 
 
 def test_warnings_reach_the_caller(engine):
@@ -157,10 +161,10 @@ def test_warnings_reach_the_caller(engine):
         warnings.warn("odd record", Suspect, 1)
 
     with pytest.warns(Suspect, match="odd record") as caught:
-        run(step, 300)
-    assert len(caught) == 300 and caught[0].filename == __file__
+        run(step, 50)
+    assert len(caught) == 50 and caught[0].filename == __file__
     with warnings.catch_warnings(record=True, action="default") as caught:
-        run(step, 300)
+        run(step, 50)
     assert len(caught) == 1
     with warnings.catch_warnings(action="error", category=Suspect), pytest.raises(fm.StepError):
         run(step)

@@ -97,7 +97,14 @@ def test_a_script_s_flags_and_settings_reach_new_workers(tmp_path, monkeypatch):
             except UserWarning:
                 return sys.flags.utf8_mode, "numpy" in sys.modules
 
-        print(fm.from_iterable([1]).map(step).collect())
+        def hashes(workers):
+            with fm.options(parallelism=workers):
+                return fm.from_iterable("a").map(lambda it: print("worker") or hash(it)).collect()
+
+        with fm.options(parallelism=1):
+            print(fm.from_iterable([1]).map(step).collect())
+        print(hashes(1) == hashes(2))
     """
-    assert python("-Xutf8", "-Werror::UserWarning", "-c", source) == "[(1, False)]"
+    printed = python("-Xutf8", "-Werror::UserWarning", "-c", source, PYTHONUNBUFFERED="")
+    assert printed.splitlines() == ["[(1, False)]", "worker", "worker", "True"]
     assert Path("job.log").read_text() == "record 1\n"
