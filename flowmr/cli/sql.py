@@ -117,7 +117,14 @@ def _find_paths(query: str) -> list[str]:
 
 
 def _explain_advice(error: InputError, parsed: argparse.Namespace) -> Iterator[str]:
-    """What to type in a shell, for each argument that the error advises."""
+    """What to type in a shell, for each reader or argument that the error advises."""
+    if "JSON, not CSV" in str(error) and error.path:
+        remedy = (
+            "rename it to end in .json"
+            if detect_format(error.path)
+            else "give --input-format jsonl"
+        )
+        yield f"In flowmr sql, {remedy}."
     for argument in dict.fromkeys(_ADVISED_ARGUMENT.findall(str(error))):
         if argument in parsed:
             flag = f"--{argument.replace('_', '-')}{' A,B,...' * (argument == 'names')}"

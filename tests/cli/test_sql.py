@@ -156,3 +156,18 @@ def test_a_readers_advice_is_put_as_a_flag(sql):
     text = "Sales in May\na,b\n1,2\n3,4\n"
     assert "--skip-rows" in sql("from t", text, status=1).err
     assert sql("from t", text, "--skip-rows", "1").out.split() == ["a,b", "1,2", "3,4"]
+
+
+@pytest.mark.parametrize("text", ['{"a": 1, "b": "x"}\n', '{"a":1}', '[\n  {"a": 1}\n]\n'])
+def test_json_on_standard_input_points_to_its_flag(sql, monkeypatch, text):
+    def pipe(*flags, status):
+        reader, writer = os.pipe()
+        os.write(writer, text.encode())
+        os.close(writer)
+        with open(reader) as stdin:
+            monkeypatch.setattr(sys, "stdin", stdin)
+            return sql("select a from s", "a\n", "--table", "s=-", *flags, status=status)
+
+    assert "give --input-format jsonl." in pipe(status=1).err
+    assert pipe("--input-format", "jsonl", status=0).out.split() == ["a", "1"]
+    assert "rename it" in sql("from t", text, status=1).err

@@ -18,7 +18,7 @@ from flowmr.io.database.sink import DatabaseSink
 PRELUDE = """
 import importlib, os, signal, sys
 import flowmr as fm
-from flowmr.io.database.connection import Database
+from flowmr.io.database import sink
 from flowmr.io.database.sink import DatabaseSink
 
 driver, address, point = sys.argv[1:]
@@ -34,7 +34,7 @@ def kill_after(owner, method):
 
 points = {
     "before the manifest": (DatabaseSink, "prepare"),
-    "before the commit": (Database, "insert"),
+    "before the commit": (sink, "insert_rows"),
     "after the commit": (DatabaseSink, "_load"),
 }
 if point in points:
@@ -78,7 +78,7 @@ def test_a_script_killed_in_its_second_load_does_not_repeat_its_first(db, script
     body = """
 print(fm.from_iterable([(1,), (2,)]).write_database(connect, "t"))
 if point:
-    kill_after(Database, "insert")
+    kill_after(sink, "insert_rows")
 print(fm.from_iterable([(3,)]).map(tuple).write_database(connect, "t"))
 """
     script(body, "in the second")

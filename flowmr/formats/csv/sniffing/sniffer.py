@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from itertools import islice, takewhile
 
@@ -21,6 +22,8 @@ from flowmr.io.files.byte_stream import ByteStream
 from flowmr.io.lines.segments import BOM, MAX_RECORD
 
 _SAMPLE_BYTES = 16 << 10
+# The start of a JSON object, or of an array of them.
+_JSON = re.compile(rb'\s*+(?:\[\s*+)?\{\s*+"[^"\n]*+"\s*+:')
 
 
 def read_header(stream: ByteStream, options: CsvOptions) -> Header:
@@ -38,6 +41,9 @@ def read_header(stream: ByteStream, options: CsvOptions) -> Header:
             continue
         sample = Sample(options, stream.file.name, data.decode("latin-1"), whole=not more)
         if sample.is_enough():
+            if not (options.names or options.delimiter or options.skip_rows) and _JSON.match(data):
+                message = "this is JSON, not CSV. Read it with read_jsonl or read_json."
+                raise InputError(message, stream.file.name, 1)
             header, size = _find_header(sample)
             stream.unread(data[size:])
             return header
