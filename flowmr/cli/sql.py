@@ -19,6 +19,7 @@ from flowmr.cli.result_table import format_table
 from flowmr.errors import ConfigError, InputError
 from flowmr.formats.protocols import FileFormat, TextOptions
 from flowmr.formats.registry import FORMATS, detect_format, find_format
+from flowmr.io.files.compression import remove_archive_suffix
 from flowmr.io.files.filesystems import is_url
 from flowmr.io.files.input_file import STDIN
 from flowmr.io.files.paths import Paths
@@ -139,7 +140,8 @@ def _choose_input_format(paths: list[str], default: str | None) -> FileFormat:
     assert csv
     found: dict[FileFormat, str] = {}
     for file in Paths.of(paths).expand():
-        format = detect_format(file.name) or find_format(default) or (csv if file.pipe else None)
+        named = detect_format(remove_archive_suffix(file.name))
+        format = named or find_format(default) or (csv if file.pipe else None)
         if format is None:
             raise ConfigError(
                 f"the name of {file.name} does not say what it holds. Give --input-format, "

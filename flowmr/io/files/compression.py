@@ -49,6 +49,12 @@ def find_archive_suffix(path: str) -> tuple[str, str]:
     return next(found for suffix, found in _ARCHIVES.items() if name.endswith(suffix))
 
 
+def remove_archive_suffix(path: str) -> str:
+    """A name that may tell the format of an archive's members: "a.csv" for "a.csv.zip"."""
+    name = _find_name(path)
+    return next((name.removesuffix(each) for each in _ARCHIVES if name.endswith(each)), path)
+
+
 def find_suffix(path: str) -> str:
     """The suffix that names a path's format, in lower case: ".csv" for "A.CSV.gz"."""
     name = _find_name(path).rstrip("/")

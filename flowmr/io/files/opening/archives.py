@@ -66,7 +66,7 @@ def read_zip(archive: InputFile, stream: ByteStream, stored: BinaryIO) -> Member
         if archive.sequential or not stored.seekable():
             with translate_read_errors(archive.name):
                 copy = stack.enter_context(tempfile.TemporaryFile())
-                shutil.copyfileobj(stream, copy)
+                shutil.copyfileobj(cast(BinaryIO, stream), copy)
             stored = copy
         with _translate_damage(archive):
             index = stack.enter_context(zipfile.ZipFile(stored))

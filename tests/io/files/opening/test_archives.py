@@ -15,6 +15,7 @@ import pytest
 from support.sources import origins, read, scan
 
 import flowmr as fm
+from flowmr.cli.main import main
 from flowmr.formats.csv.reader import CsvSource
 from flowmr.formats.json.array_reader import JsonArraySource
 from flowmr.formats.json.reader import JsonSource
@@ -180,3 +181,10 @@ def test_the_members_that_a_tar_url_matches_share_one_index(monkeypatch):
     )
     assert read(TextSource("tar://**/*.txt::a.tar.gz")) == list(map(str, range(50)))
     assert len(opened) == 1
+
+
+def test_flowmr_sql_takes_the_format_from_the_name_of_an_archive(capfd):
+    name = pack("a.csv.zip", {"a.csv": b"n\n1\n", "b.csv": b"n\n2\n"})
+    with fm.options(engine="inline"):
+        main(["sql", "SELECT sum(n) AS n FROM t", "--table", f"t={name}", "--format", "csv"])
+    assert capfd.readouterr().out.split() == ["n", "3"]
