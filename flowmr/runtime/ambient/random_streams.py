@@ -47,7 +47,7 @@ class CallerDraws:
     """The caller's generators, for one attempt."""
 
     def __init__(self, salt: object) -> None:
-        self._generators: dict[Key, Any] = {**generators.find_module_generators()}
+        self._generators: dict[Any, Any] = generators.find_module_generators()
         self._advanced: set[int] = set()
         with _lock:
             self._number = next(n for n in itertools.count() if n not in _numbers_in_use)
