@@ -22,7 +22,10 @@ def make_driver(plan: LogicalPlan, sink: Sink, options: Options, caches: CacheBu
 
         return EpochDriver(plan, sink, options, inline, caches)
     from flowmr.engines.local.lease import local
+    from flowmr.planning.settings import find_settings
     from flowmr.runtime.ambient.caller_end import CallerEnd
 
-    engine = partial(local, CallerEnd(may_resume=bool(options.checkpoint)))
+    engine = partial(
+        local, CallerEnd(may_resume=bool(options.checkpoint)), find_settings(plan, sink)
+    )
     return EpochDriver(plan, sink, options, engine, caches)

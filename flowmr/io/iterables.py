@@ -32,6 +32,7 @@ _BLOCK_RECORDS = 4096
 # Records may suddenly be far larger than those that a split was sized by. It then ends early.
 _MAX_OBJECT_BYTES = 4 * MAX_BATCH_BYTES
 _RECORDS_PER_CHECK = 32
+_SAMPLED_RECORDS = 16
 # What a pickle holds once, such as a script's class, matters only in splits smaller than this.
 _FEW_RECORDS = 1024
 # How long a split that has a record waits for more.
@@ -67,6 +68,15 @@ class IterableSource(Source):
 
     def estimate(self) -> int | None:
         return 64 * len(self._items) if isinstance(self._items, Collection) else None
+
+    def sample_objects(self) -> list[object] | None:
+        items: Any = self._items
+        if type(items) in (list, tuple):
+            # The first of each type, among more records than are worth looking inside.
+            spread = items[:: len(items) // _FEW_RECORDS + 1]
+            return [*{type(it): it for it in reversed(spread)}.values(), *spread[:_SAMPLED_RECORDS]]
+        is_builtin = type(items) in _BUILTIN_COLLECTIONS
+        return list(islice(items, _SAMPLED_RECORDS)) if is_builtin else None
 
     def is_small(self, max_bytes: int) -> bool:
         items: Any = self._items

@@ -124,6 +124,8 @@ class Source(ABC):
     # It passes over parts of its input by `Pushdown.conditions`.
     skips_rows = False
     on_error: OnError = "raise"
+    # The user's functions that it calls, frozen.
+    functions: tuple[object, ...] = ()
 
     @abstractmethod
     def open(self, options: Options) -> Cursor: ...
@@ -142,6 +144,10 @@ class Source(ABC):
     def explain(self, options: Options, pushdown: Pushdown) -> str:
         """`describe`, and the columns and rows that `pushdown` lets the reader skip."""
         return self.describe()
+
+    def sample_objects(self) -> list[object] | None:
+        """Some records, if they may be the user's objects; None if those cannot be seen yet."""
+        return []
 
     def would_follow(self, path: str) -> bool:
         """Whether it would read a file that appeared there during the run."""

@@ -1,8 +1,9 @@
 """Pickling a function with what it captures, and naming the variable when that cannot be done.
 
-A function from one of the user's modules is pickled by name, so a worker would see that module's
-globals as they are just after import. So the globals that the function uses are pickled with it.
-Where one cannot be, such as a lock or a connection, each worker uses its own module's value.
+A function from one of the user's modules is pickled by name, but the globals that it uses are
+copied when its verb is called, as a script's are. So they are pickled with it. Where one cannot be,
+such as a lock or a connection, each worker uses its own module's value. All else that it reads from
+modules is found as an action starts: see settings/.
 
 A large container of plain data is left out of the pickle, and becomes a `Table`.
 """
@@ -24,6 +25,7 @@ from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from flowmr import pickling
+from flowmr.operators.calls.settings.roots import Roots, list_variables
 from flowmr.pickling import sentinels
 from flowmr.pickling.origins import is_importable, is_library
 
@@ -35,7 +37,7 @@ _CONTAINERS = frozenset({dict, list, tuple, set, frozenset, Counter, defaultdict
 # A container that is shorter than this takes about a millisecond to pickle and load.
 MIN_TABLE_LENGTH = 10_000
 # Each takes some descriptors. Any more are pickled with the function.
-_MAX_TABLES = 16
+MAX_TABLES = 16
 _UNPICKLING_HOOKS = (
     *("__setstate__", "__reduce__", "__reduce_ex__"),
     *("__getnewargs__", "__getnewargs_ex__"),
@@ -47,13 +49,14 @@ class Frozen(NamedTuple):
     tables: tuple[Table, ...]
     # Whether the function's own variables hold the tables, so that no object's unpickling uses one.
     allows_stand_ins: bool
+    roots: Roots
 
 
 def freeze(value: object) -> Frozen:
-    freezer = _Freezer(_MAX_TABLES)
+    freezer = Freezer(MAX_TABLES)
     freezer.dump(value)
     if freezer.originals and (freezer.has_unpickling_hook or freezer.splits_an_alias()):
-        freezer = _Freezer(0)
+        freezer = Freezer(0)
         freezer.dump(value)
     tables = tuple(original.table for original in freezer.originals)
     members = _list_members(value) if tables and type(value) is FunctionType else ()
@@ -61,7 +64,7 @@ def freeze(value: object) -> Frozen:
     is_direct = all(id(original.snapshot.root) in held for original in freezer.originals)
     # Loading a function updates the copies of its classes, which other steps use too.
     allows_stand_ins = bool(tables) and is_direct and not freezer.has_copied_class
-    return Frozen(freezer.file.getvalue(), tables, allows_stand_ins)
+    return Frozen(freezer.file.getvalue(), tables, allows_stand_ins, freezer.roots)
 
 
 class Thawer(pickle.Unpickler):
@@ -110,10 +113,19 @@ class _Loaded(NamedTuple):
     container: object
 
 
-class _Freezer(pickling.Pickler):
+class _RootFinder(pickling.Pickler):
+    def __init__(self, roots: Roots, refresh_classes: bool) -> None:
+        self.file, self.roots = io.BytesIO(), roots
+        super().__init__(self.file, refresh_classes)
+
+    def reducer_override(self, value: Any) -> Any:
+        self.roots.note(value)
+        return super().reducer_override(value)
+
+
+class Freezer(_RootFinder):
     def __init__(self, max_tables: int) -> None:
-        self.file = io.BytesIO()
-        super().__init__(self.file, refresh_classes=True)
+        super().__init__(Roots(), refresh_classes=True)
         self._max_tables = max_tables
         self.has_copied_class = self.has_unpickling_hook = False
         self._types: set[type] = set()
@@ -155,7 +167,9 @@ class _Freezer(pickling.Pickler):
 
     def _freeze_global(self, value: object) -> _GlobalTable | bytes | None:
         number = self._find_table(value) if type(value) in _CONTAINERS else None
-        return _try_pickle(value) if number is None else _GlobalTable(number)
+        # The search for settings reaches a module's functions from the one that names them.
+        roots = None if callable(value) else self.roots
+        return _try_pickle(value, roots) if number is None else _GlobalTable(number)
 
     def _adopt_sentinels(self, function: FunctionType) -> None:
         if is_library(function.__globals__.get("__name__")) or is_importable(function):
@@ -183,16 +197,18 @@ class _Freezer(pickling.Pickler):
             sentinels.adopt(value, "", "")
         reduction = super().reducer_override(value)
         self.has_copied_class |= pickling.copies_class(reduction)
-        if (
-            reduction is NotImplemented
-            and isinstance(value, FunctionType)
-            and _is_in_user_module(value)
-        ):
-            used = find_used_globals(value)
-            named = ((name, self._freeze_global(each)) for name, each in used.items())
-            if data := {name: pickled for name, pickled in named if pickled}:
-                return _rebuild_function, (_import_path(value), data)
+        if reduction is NotImplemented and type(value) is FunctionType:
+            return self._reduce_imported_function(value)
         return reduction
+
+    def _reduce_imported_function(self, function: FunctionType) -> Any:
+        used = find_used_globals(function) if _is_in_user_module(function) else {}
+        named = ((name, self._freeze_global(each)) for name, each in used.items())
+        if not (data := {name: pickled for name, pickled in named if pickled}):
+            return NotImplemented
+        self.roots.copied_functions.add(id(function))
+        self.roots.copied_globals.update((function.__module__, name) for name in data)
+        return _rebuild_function, (_import_path(function), data)
 
 
 def _has_unpickling_hook(cls: type) -> bool:
@@ -284,44 +300,23 @@ def _is_in_user_module(function: FunctionType) -> bool:
     )
 
 
-def _try_pickle(value: object) -> bytes | None:
+def _try_pickle(value: object, roots: Roots | None = None) -> bytes | None:
     if isinstance(value, ModuleType):
         return None
+    pickler = _RootFinder(roots or Roots(), refresh_classes=False)
     try:
-        return pickling.dumps(value)
+        pickler.dump(value)
     except Exception:
         return None
+    return pickler.file.getvalue()
 
 
 def _can_freeze(value: object) -> bool:
     try:
-        _Freezer(0).dump(value)
+        Freezer(0).dump(value)
     except Exception:
         return False
     return True
-
-
-def list_variables(
-    function: FunctionType, names: dict[str, Any] | None = None
-) -> Iterator[tuple[str, object]]:
-    """What a function captures, these globals or else any that it may name, and its defaults."""
-    code, namespace = function.__code__, function.__globals__
-    for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
-        with suppress(ValueError):  # The cell is empty.
-            yield name, cell.cell_contents
-    if names is None:
-        names = {name: namespace[name] for name in list_names(code) if name in namespace}
-    yield from names.items()
-    positional = code.co_varnames[: code.co_argcount]
-    yield from zip(positional[::-1], (function.__defaults__ or ())[::-1], strict=False)
-    yield from (function.__kwdefaults__ or {}).items()
-
-
-def list_names(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from list_names(constant)
 
 
 def _list_members(value: Any) -> Iterator[tuple[str, object]]:

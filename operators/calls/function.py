@@ -22,6 +22,7 @@ from flowmr.operators.context import current
 from flowmr.structs import struct
 
 if TYPE_CHECKING:
+    from flowmr.operators.calls.settings.roots import Roots
     from flowmr.operators.calls.tables.copies import Loans
     from flowmr.operators.calls.tables.table import Table
 
@@ -81,6 +82,8 @@ class Function:
     allows_stand_ins: bool = False
     # The handles of the random generators that it captured.
     generators: tuple[object, ...] = field(default=(), compare=False)
+    # Where the search for modules' settings starts. None once the function has been pickled.
+    roots: Roots | None = field(default=None, compare=False)
 
     @classmethod
     def bind(cls, function: object, label: Label) -> Function:
@@ -98,11 +101,11 @@ class Function:
         generators: dict[object, object] = {}
         token = pickling.captured.set(generators)
         try:
-            pickled, tables, allows_stand_ins = capture.freeze(value)
+            pickled, tables, allows_stand_ins, roots = capture.freeze(value)
             is_small = sum(len(table.read()) for table in tables) <= SMALL_BYTES
             is_contained = is_small and is_self_contained(value, SMALL_BYTES)
             is_async, handles = _is_async(value), tuple(generators.values())
-            return cls(pickled, is_async, is_contained, tables, allows_stand_ins, handles)
+            return cls(pickled, is_async, is_contained, tables, allows_stand_ins, handles, roots)
         except Exception as error:
             name, part = capture.find_unpicklable(value)
             subject = f"`{name}`" if name else "its function"

@@ -1,9 +1,9 @@
 """Whether a function, or some data, behaves in the caller's process just as it would in a worker.
 
-A worker has the user's modules as importing leaves them, and copies of the script's classes. The
-caller has the real ones, which may have changed. And sorting, hashing or writing an object runs the
-methods of its class. So a value is self-contained if it reaches none of the user's modules, and no
-class of the user's that has methods or attributes.
+A worker has its own import of the user's modules, and copies of the script's classes from when the
+verb was called. The caller has the real ones, which may have changed since. And sorting, hashing or
+writing an object runs the methods of its class. So a value is self-contained if it reaches none of
+the user's modules, and no class of the user's that has methods or attributes.
 """
 
 from __future__ import annotations
@@ -14,7 +14,8 @@ from dataclasses import MISSING
 from types import FunctionType, ModuleType
 from typing import Any
 
-from flowmr.operators.calls.capture import find_used_globals, list_names
+from flowmr.operators.calls.capture import find_used_globals
+from flowmr.operators.calls.settings.roots import list_names
 from flowmr.pickling.origins import is_library
 from flowmr.pickling.standard_types import LRU_CACHE_TYPE
 

@@ -40,3 +40,7 @@ def test_a_checkpoints_sentinels_are_those_of_the_run_that_resumes_it(tmp_path, 
     """
     assert script(source) == ""
     assert script(source) == "[('NONE', 5), (True, 5)] True"
+
+
+def test_a_step_sees_what_the_script_has_set_in_a_module():
+    assert python(SCRIPTS / "module_settings.py", "local") == "checked"

@@ -11,6 +11,7 @@ from contextlib import suppress
 from dataclasses import field
 from typing import TypeAlias
 
+from flowmr.operators.calls.settings.apply import WorkerSettings
 from flowmr.operators.calls.tables import cache as table_cache
 from flowmr.runtime.ambient.caller_end import AmbientState
 from flowmr.runtime.ambient.random_streams import Seeds
@@ -55,6 +56,7 @@ class WorkerEnvironment:
     def __init__(self, event_pipe: int) -> None:
         # The descriptor that every lane writes its events to.
         self.event_pipe = event_pipe
+        self.settings = WorkerSettings()
         self._lock = threading.Lock()
         self._owner: int | None = None
         self._seen = set(sys.modules)
@@ -66,6 +68,7 @@ class WorkerEnvironment:
         with self._lock:
             if owner != self._owner:
                 self._owner, self._seen_at = owner, time.time_ns()
+                self.settings.restore()
                 environment.apply(seeds)
         importlib.invalidate_caches()
         table_cache.keep_only(environment.tables)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import ExitStack, asynccontextmanager
 from functools import partial
 from typing import Any
@@ -17,6 +17,7 @@ from flowmr.engines.local.exit_report import describe_exit
 from flowmr.engines.local.pool import Exit, Pool, PoolSpec
 from flowmr.engines.local.transport import decode_message, make_router
 from flowmr.engines.local.worker.lane import ProcessWorker
+from flowmr.operators.calls.settings.apply import Setting
 from flowmr.runtime.ambient.caller_end import CallerEnd
 from flowmr.runtime.ambient.random_streams import Seeds
 from flowmr.runtime.driver.base import WorkerDied
@@ -32,11 +33,14 @@ _LAST_REPLIES_SECONDS = 0.005
 
 
 @asynccontextmanager
-async def local(caller: CallerEnd, options: Options, group: object) -> AsyncIterator[WorkerGroup]:
+async def local(
+    caller: CallerEnd, settings: Sequence[Setting], options: Options, group: object
+) -> AsyncIterator[WorkerGroup]:
     spec, environment = PoolSpec.of(options), Environment.current(caller.state)
+    digests = {place: each.digest for each in settings for place in each.places}
     # A pool that fails a run's checks is retired, and a run that starts a pool makes no checks.
     while True:
-        pool, run = await placement.acquire(spec, environment, group)
+        pool, run = await placement.acquire(spec, environment, digests, group)
         with _Lease(pool, run) as lease, caller.attempt() as seeds:
             if not lease.begin(spec, options, environment, seeds):
                 continue
@@ -44,6 +48,7 @@ async def local(caller: CallerEnd, options: Options, group: object) -> AsyncIter
             async with pool.events.listen(run, caller.receive):
                 try:
                     if await lease.check_workers():
+                        await lease.send_settings(settings)
                         yield lease.workers
                         complete = not lease.workers.abandoned
                         return
@@ -94,6 +99,22 @@ class _Lease(ExitStack):
                 self._pool.retired = True
             self._checked = self._pool.is_usable()
         return self._checked
+
+    async def send_settings(self, settings: Sequence[Setting]) -> None:
+        """A large value is sent only if a worker answers that its own is different."""
+        offer = [each.abridge() for each in settings]
+        while offer:
+            asking = asyncio.ensure_future(
+                self.workers.call_all(ProcessWorker.apply_settings, offer)
+            )
+            try:
+                await self._wait_for(asking, None)
+                if not asking.done():
+                    raise self._died.result()
+            finally:
+                asking.cancel()
+            needed = set().union(*asking.result())
+            offer = [it if it.digest in needed else it.abridge() for it in settings if needed]
 
     async def end(self, complete: bool) -> None:
         """Stop the run's actors and exit its resources. Only a `complete` run reports a failure."""

@@ -1,7 +1,8 @@
 """The process's pools, and which of them each run is given.
 
-A run joins a busy pool if it can. It cannot if that has too few workers, another environment, or
-another isolation group. Then it takes an idle pool, or starts one.
+A run joins a busy pool if it can. It cannot if that has too few workers, another environment,
+another value for a module's setting, or another isolation group. Then it takes an idle pool, or
+starts one.
 """
 
 from __future__ import annotations
@@ -13,7 +14,7 @@ import threading
 from time import monotonic
 
 from flowmr.engines.local.environment import Environment
-from flowmr.engines.local.pool import Pool, PoolSpec
+from flowmr.engines.local.pool import Pool, PoolSpec, SettingDigests
 
 _MAX_IDLE_POOLS = 2
 # Before it starts a second pool of a kind, a run waits this long for the first to fall idle. So
@@ -27,15 +28,17 @@ _run_numbers = itertools.count()
 _pools: list[Pool] = []
 
 
-async def acquire(spec: PoolSpec, environment: Environment, group: object) -> tuple[Pool, int]:
+async def acquire(
+    spec: PoolSpec, environment: Environment, settings: SettingDigests, group: object
+) -> tuple[Pool, int]:
     """A pool, and the number of the run that now has a place in it."""
     arrived_at = monotonic()
     while True:
         with _lock:
-            pool = _find(spec, environment, group) or _start_if_due(spec, arrived_at)
+            pool = _find(spec, environment, settings, group) or _start_if_due(spec, arrived_at)
             # Workers that are still starting would be taken for stalled.
             if pool and not (pool.runs and pool.is_starting()):
-                return pool, _admit(pool, spec, environment, group)
+                return pool, _admit(pool, spec, environment, settings, group)
         await asyncio.sleep(_POLL_SECONDS)
 
 
@@ -70,10 +73,18 @@ def kill_all() -> None:
             _discard(pool)
 
 
-def _find(spec: PoolSpec, environment: Environment, group: object) -> Pool | None:
+def _find(
+    spec: PoolSpec, environment: Environment, settings: SettingDigests, group: object
+) -> Pool | None:
     for pool in [pool for pool in reversed(_pools) if pool.runs]:
         fits = pool.spec.workers >= spec.workers and pool.spec.output_files == spec.output_files
-        if fits and (pool.group, pool.environment) == (group, environment) and pool.is_usable():
+        agrees = all(pool.settings.get(place, it) == it for place, it in settings.items())
+        if (
+            fits
+            and agrees
+            and (pool.group, pool.environment) == (group, environment)
+            and pool.is_usable()
+        ):
             return pool
     for pool in [pool for pool in reversed(_pools) if not pool.runs and pool.spec == spec]:
         if pool.is_usable():
@@ -90,10 +101,14 @@ def _start_if_due(spec: PoolSpec, arrived_at: float) -> Pool | None:
     return _pools[-1]
 
 
-def _admit(pool: Pool, spec: PoolSpec, environment: Environment, group: object) -> int:
+def _admit(
+    pool: Pool, spec: PoolSpec, environment: Environment, settings: SettingDigests, group: object
+) -> int:
     run = next(_run_numbers)
     if not pool.runs:
         pool.owner, pool.environment, pool.group = run, environment, group
+        pool.settings = {}
+    pool.settings |= settings
     if pool.main_run is None and pool.spec == spec:
         pool.main_run = run
     pool.runs.append(run)

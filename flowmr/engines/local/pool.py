@@ -14,7 +14,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from time import monotonic
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from flowmr.channels.mesh import Mesh, MeshHandles
 from flowmr.config.options import Options
@@ -24,7 +24,10 @@ from flowmr.engines.local.descriptors import raise_open_file_limit
 from flowmr.engines.local.environment import Environment, ImportedModule, module_changed
 from flowmr.engines.local.event_pipe import EventPipe
 from flowmr.errors import WorkerError
+from flowmr.operators.calls.settings.places import Place
 from flowmr.operators.storage.file_exchange import make_socket_pair
+
+SettingDigests: TypeAlias = dict[Place, bytes]
 
 # All the rings of a lane take `memory` divided by this, within the bounds on each.
 _RING_MEMORY_DIVISOR = 16
@@ -62,6 +65,8 @@ class Pool:
     owner: int
     environment: Environment
     group: object
+    # The modules' settings of all the runs since then.
+    settings: SettingDigests
 
     def __init__(self, spec: PoolSpec) -> None:
         self.spec = spec

@@ -28,6 +28,7 @@ from flowmr.operators.protocols import Sink
 from flowmr.planning.logical.plan import LogicalPlan
 from flowmr.planning.physical.nodes import SinkExec, StoreExec
 from flowmr.planning.physical.plan import PhysicalPlan
+from flowmr.planning.settings import find_settings
 from flowmr.runtime.ambient.caller_end import CallerEnd
 from flowmr.runtime.driver.base import Driver, WorkerDied
 from flowmr.runtime.threads import SideThread
@@ -45,6 +46,7 @@ class RayDriver(Driver):
         self._counters = Counters()
         self._sink_has_records = False
         self._caller = CallerEnd(may_resume=False)
+        self._settings = find_settings(logical, sink)
 
     @property
     def counters(self) -> Counters:
@@ -57,7 +59,8 @@ class RayDriver(Driver):
         self.replan(replace(self.options, **{name: getattr(fitted, name) for name in sizes}))
         _check_shuffle_size(self.plan)
         await check_paths(self.plan.logical, cluster)
-        modules = Serialized.of(UserModules.current(with_environment=cluster.private))
+        sources = UserModules.current(with_environment=cluster.private)
+        modules = Serialized.of(sources.with_settings(self._settings))
         if not cluster.private:
             self._caller.state = self._caller.state.for_other_machines()
         self._sink_thread = SideThread()

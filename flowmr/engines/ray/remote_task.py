@@ -24,6 +24,7 @@ from flowmr.engines.ray.object_store import Serialized, hash_blocks
 from flowmr.engines.ray.outputs import Outputs, Writer
 from flowmr.engines.ray.rebatch import rebatch
 from flowmr.engines.ray.task_spec import TaskSpec
+from flowmr.engines.ray.user_modules import UserModules
 from flowmr.operators.context import Context, current
 from flowmr.operators.elementwise.chain import StepOpener
 from flowmr.operators.elementwise.pushdown import plan_pushdown
@@ -75,10 +76,11 @@ def run_remote_task(task: RemoteTask) -> Iterator[list[Block] | TaskResult]:
     events = EventBuffer()
     gc.set_threshold(GC_THRESHOLD)
     try:
-        task.modules.load().install()
+        modules: UserModules = task.modules.load()
+        modules.install()
         if options.temp_dir:
             os.makedirs(options.temp_dir, exist_ok=True)
-        result, failure = uvloop.run(_run(task, context, meters, outputs, events))
+        result, failure = uvloop.run(_run(task, modules, context, meters, outputs, events))
     except Exception as error:
         failure = Failure.of(error)
     contents = []
@@ -93,7 +95,12 @@ def run_remote_task(task: RemoteTask) -> Iterator[list[Block] | TaskResult]:
 
 
 async def _run(
-    task: RemoteTask, context: Context, meters: Meters, outputs: Outputs, events: EventBuffer
+    task: RemoteTask,
+    modules: UserModules,
+    context: Context,
+    meters: Meters,
+    outputs: Outputs,
+    events: EventBuffer,
 ) -> tuple[Any, Failure | None]:
     current.set(context)
     try:
@@ -101,6 +108,7 @@ async def _run(
             ambient, worker_end = task.ambient.load(), get_worker_end()
             worker_end.set_process_state(ambient, task.seeds)
             context.exits.callback(worker_end.begin_run(ambient, task.seeds, events.add))
+            modules.apply_settings()
             writer: Writer = task.writer.load()
             async with aclosing(_map_splits(task, context, meters, writer)) as splits:
                 with name_step_in_errors(task.stage):

@@ -11,19 +11,23 @@ import site
 import sys
 import sysconfig
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
 
+from flowmr.engines.ray.object_store import Serialized
 from flowmr.errors import ConfigError
+from flowmr.operators.calls.settings.apply import Setting, WorkerSettings
 from flowmr.working_directory import find_working_directory
 
 MOST_BYTES = 64 << 20
 
 # In a worker: the digest of the modules that it installed last, and the directories that hold them.
 _installed: tuple[str, list[str]] = ("", [])
+# The action that it served last, and the settings in those modules.
+_settings = b"", WorkerSettings()
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,11 @@ class UserModules:
     directory: str
     # Only for workers on the driver's machine. Another node has credentials and paths of its own.
     environment: dict[str, str]
+    # The modules' settings without their large values, and with them.
+    settings: tuple[Setting, ...] = ()
+    whole_settings: Serialized | None = None
+    # The same for all the tasks of one action.
+    action: bytes = b""
 
     @classmethod
     def current(cls, with_environment: bool) -> UserModules:
@@ -53,9 +62,16 @@ class UserModules:
         environment = dict(os.environ) if with_environment else {}
         return cls(roots, digest.hexdigest(), find_working_directory() or os.sep, environment)
 
+    def with_settings(self, settings: Sequence[Setting]) -> UserModules:
+        abridged, whole = tuple(each.abridge() for each in settings), Serialized.of(settings)
+        return replace(self, settings=abridged, whole_settings=whole, action=os.urandom(16))
+
     def install(self) -> None:
         """In a worker: make the script's modules importable, in place of any earlier run's."""
-        global _installed
+        global _installed, _settings
+        if _settings[0] != self.action:
+            _settings[1].restore()
+            _settings = self.action, _settings[1]
         os.environ.update(self.environment)
         with suppress(OSError):
             os.chdir(self.directory)
@@ -67,7 +83,11 @@ class UserModules:
             path for path in sys.path if path not in directories + _installed[1]
         ]
         importlib.invalidate_caches()
-        _installed = self.digest, directories
+        _installed, _settings = (self.digest, directories), (self.action, WorkerSettings())
+
+    def apply_settings(self) -> None:
+        if _settings[1].apply(self.settings) and self.whole_settings:
+            _settings[1].apply(self.whole_settings.load())
 
 
 def _own_roots() -> Iterator[str]:

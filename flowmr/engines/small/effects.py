@@ -5,7 +5,8 @@ from __future__ import annotations
 from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 
 from flowmr.compiler.library import pure
-from flowmr.operators.calls.capture import find_used_globals, list_names
+from flowmr.operators.calls.capture import find_used_globals
+from flowmr.operators.calls.settings.roots import list_names
 from flowmr.pickling.origins import is_library
 
 _IMPURE_BUILTINS = frozenset({"open", "print"})

@@ -72,6 +72,7 @@ class CsvSource(LineSource):
             nulls,
             bound.columns,
         )
+        self.functions = (bound.functions,)
         self._is_self_contained = bound.functions.is_self_contained
         super().__init__(
             "read_csv",

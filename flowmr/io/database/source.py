@@ -62,6 +62,7 @@ class DatabaseSource(Source):
             dict(params) if isinstance(params, Mapping) else tuple(params),
             partition_by,
         )
+        self.functions = (self._query.connect,)
         self.rewinds = partition_by is not None
         self.ordered = partition_by is None
 

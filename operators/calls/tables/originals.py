@@ -12,7 +12,7 @@ import pickle
 import threading
 import time
 import weakref
-from collections.abc import Sized
+from collections.abc import Container, Sized
 from typing import NamedTuple
 
 from flowmr.kernels._native import Snapshot
@@ -55,6 +55,13 @@ def _capture(container: Sized) -> Original | None:
         if all(thread.name != _SWEEPER for thread in threading.enumerate()):
             threading.Thread(target=_sweep_regularly, name=_SWEEPER, daemon=True).start()
     return original
+
+
+def forget(identities: Container[int]) -> None:
+    """Let go of containers that were captured only to learn their digests."""
+    with _lock:
+        for identity in [each for each in list(_originals) if each in identities]:
+            _originals.pop(identity, None)
 
 
 def sweep() -> None:

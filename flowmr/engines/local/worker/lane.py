@@ -19,6 +19,7 @@ from flowmr.engines.local.environment import Environment, ImportedModule, Worker
 from flowmr.engines.local.event_pipe import write_event
 from flowmr.engines.local.transport import decode_message, make_router
 from flowmr.engines.local.worker.interrupts import interrupt_thread
+from flowmr.operators.calls.settings.apply import Setting
 from flowmr.operators.context import Context
 from flowmr.runtime.ambient.random_streams import Seeds
 from flowmr.runtime.ambient.worker_end import get_worker_end
@@ -36,6 +37,9 @@ class ProcessWorker(Worker):
         finally:
             self.lane.finished.set()
             self.end_run()
+
+    async def apply_settings(self, settings: list[Setting]) -> set[bytes]:
+        return self.lane.environment.settings.apply(settings)
 
     async def imported_modules(self) -> list[ImportedModule]:
         return self.lane.environment.imported_modules()

@@ -1,0 +1,126 @@
+"""In a worker: puts the caller's settings in place of its own values, where the two differ."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterable
+from contextlib import suppress
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from flowmr.operators.calls.settings.places import ABSENT, Place, list_contents, write
+
+if TYPE_CHECKING:
+    from flowmr.operators.calls.settings.freezing import Content
+
+_SMALL_BYTES = 32 << 10
+
+
+class Setting(NamedTuple):
+    """The values at some places. There are several if they share an object."""
+
+    places: tuple[Place, ...]
+    digest: bytes
+    is_none: bool
+    content: Content | None
+
+    def abridge(self) -> Setting:
+        """Without its content if that is large, since a worker seldom needs it."""
+        content = self.content
+        is_large = content and (content.tables or len(content.pickled) > _SMALL_BYTES)
+        return self._replace(content=None) if is_large else self
+
+
+class WorkerSettings:
+    """A process has one. The runs that share it at once must agree on their settings."""
+
+    def __init__(self) -> None:
+        self._lock = threading.RLock()
+        # The holder of each place that has been replaced, and the value that it had.
+        self._replaced: dict[Place, tuple[Any, object]] = {}
+        # Settings that match what importing left. What the worker has cached there since is kept.
+        self._as_imported: set[tuple[tuple[Place, ...], bytes]] = set()
+        # The digest and values of the setting that was last loaded for some places.
+        self._loaded: dict[tuple[Place, ...], tuple[bytes, tuple[object, ...]]] = {}
+        self._settled: set[Place] = set()
+
+    def restore(self) -> None:
+        with self._lock:
+            for place, (holder, value) in self._replaced.items():
+                with suppress(AttributeError, KeyError):  # A function has deleted it.
+                    write(holder, place.path[-1], value)
+            self._replaced.clear()
+            self._settled.clear()
+
+    def apply(self, settings: Iterable[Setting]) -> set[bytes]:
+        """Gives the digests of those whose content is needed. Unless there are none, call again."""
+        with self._lock:
+            new = [each for each in settings if not self._settled.issuperset(each.places)]
+            for module in sorted({place.module for each in new for place in each.places}):
+                # If a function does need the module, its own attempt will report the error.
+                with suppress(Exception, SystemExit):
+                    import_module(module)
+            changed = [each for each in new if self._differs(each)]
+            if needed := {it.digest for it in changed if not (it.content or self._is_loaded(it))}:
+                return needed
+            # All are loaded first, since one may name a function that another replaces.
+            for setting, values in [(each, self._load(each)) for each in changed]:
+                for place, value in zip(setting.places, values, strict=False):
+                    self._replace(place, value)
+            self._settled.update(place for each in new for place in each.places)
+            return set()
+
+    def _is_loaded(self, setting: Setting) -> bool:
+        return setting.places in self._loaded and self._loaded[setting.places][0] == setting.digest
+
+    def _differs(self, setting: Setting) -> bool:
+        if (setting.places, setting.digest) in self._as_imported:
+            return False
+        if self._is_loaded(setting):
+            return True
+        own = _digest_own_values(setting.places)
+        # None in the caller, beside a connection here, means that the caller has not opened one.
+        if own == setting.digest or (own is None and setting.is_none):
+            self._as_imported.add((setting.places, setting.digest))
+            return False
+        return True
+
+    def _load(self, setting: Setting) -> tuple[object, ...]:
+        if self._is_loaded(setting):
+            return self._loaded[setting.places][1]
+        assert setting.content
+        self._loaded.pop(setting.places, None)
+        try:
+            values: tuple[object, ...] = setting.content.load()
+        except Exception:  # It pickles but does not load, so the module's own is used.
+            return ()
+        if not setting.content.is_for_one_run:
+            self._loaded[setting.places] = setting.digest, values
+        return values
+
+    def _replace(self, place: Place, value: object) -> None:
+        holder, name = place.find_holder(), place.path[-1]
+        if place not in self._settled:
+            # The holder may be missing, or None until its first use.
+            with suppress(AttributeError, TypeError):
+                own = list_contents(holder).get(name, ABSENT)
+                write(holder, name, value)
+                self._replaced.setdefault(place, (holder, own))
+
+
+def _digest_own_values(places: tuple[Place, ...]) -> bytes | None:
+    """None if they cannot be pickled."""
+    from flowmr.operators.calls.settings.freezing import freeze_values
+    from flowmr.pickling import sentinels
+
+    values = tuple(place.read() for place in places)
+    if any(value is ABSENT for value in values):
+        return b""
+    for place, value in zip(places, values, strict=True):
+        sentinels.adopt(value, place.module, place.path[-1])
+    frozen = freeze_values(values)
+    if frozen and frozen.content.tables:
+        from flowmr.operators.calls.tables import originals
+
+        originals.forget(frozen.parts)
+    return frozen.digest if frozen else None

@@ -1,0 +1,102 @@
+"""In the caller: the settings that an action takes to its workers."""
+
+from __future__ import annotations
+
+import gc
+from collections.abc import Iterable, Iterator
+from types import FunctionType, ModuleType
+from typing import Any
+
+from flowmr.operators.calls import capture
+from flowmr.operators.calls.function import Function
+from flowmr.operators.calls.settings.apply import Setting
+from flowmr.operators.calls.settings.code_uses import find_uses
+from flowmr.operators.calls.settings.large_values import freeze_setting
+from flowmr.operators.calls.settings.places import Place
+from flowmr.operators.calls.settings.search import Search
+from flowmr.pickling.origins import list_users_modules
+
+_BUILTIN_METHODS = {name for cls in (str, bytes, list, dict, set, int, float) for name in dir(cls)}
+_CONTAINERS = (dict, list, tuple, set, frozenset)
+_MAX_SAMPLED_OBJECTS = 1000
+
+
+def collect_settings(
+    functions: Iterable[Function], records: list[object], has_other_records: bool
+) -> tuple[Setting, ...]:
+    """`records` is a sample of the input's objects, whose methods the functions may call."""
+    search = Search()
+    for function in functions:
+        # A flow that has been pickled has lost its roots.
+        search.add_roots(function.roots or capture.freeze(function.load()).roots)
+    search.add(_list_kinds(records))
+    search.run()
+    if has_other_records:
+        search.add(_find_classes_with(search.names - _BUILTIN_METHODS))
+        search.run()
+    kept = _find_lazy_state(search)
+    settings = []
+    for places in _group_by_shared_parts(search, sorted(search.found.keys() - kept)):
+        values = [search.found[place][0] for place in places]
+        frozen = search.found[places[0]][1] if len(places) == 1 else freeze_setting(places, values)
+        if frozen:
+            is_none = all(value is None for value in values)
+            settings.append(Setting(places, frozen.digest, is_none, frozen.content))
+    return tuple(settings)
+
+
+def _list_kinds(records: list[Any]) -> Iterator[object]:
+    """The classes of the records and of what they hold, and any functions among those."""
+    pending, room = records, _MAX_SAMPLED_OBJECTS
+    while pending and room > 0:
+        pending, room = pending[:room], room - len(pending)
+        yield from set(map(type, pending))
+        yield from (each for each in pending if issubclass(type(each), FunctionType | type))
+        data = (
+            each for each in pending if not issubclass(type(each), FunctionType | type | ModuleType)
+        )
+        small = (
+            it for it in data if type(it) not in _CONTAINERS or len(it) <= _MAX_SAMPLED_OBJECTS
+        )
+        pending = gc.get_referents(*small)
+
+
+def _find_classes_with(methods: set[str]) -> Iterator[type]:
+    """Those in the user's modules that define one of these methods or properties."""
+    for module, namespace in list_users_modules().items() if methods else ():
+        for value in list(namespace.values()):
+            if issubclass(type(value), type) and value.__module__ == module:
+                members = (vars(value)[name] for name in methods & vars(value).keys())
+                if any(hasattr(type(each), "__get__") for each in members):
+                    yield value
+
+
+def _find_lazy_state(search: Search) -> set[Place]:
+    """What a worker sets along with something that cannot be sent, such as `_is_connected`."""
+    kept: set[Place] = set()
+    for code, module in search.codes if search.unpicklable else ():
+        uses = find_uses(code)
+        for place in search.unpicklable:
+            is_global = len(place.path) == 1
+            assigned = uses.assigned_globals if is_global else uses.assigned_parts
+            runs = module == place.module if is_global else code.co_name in search.names
+            if runs and code.co_name != "__init__" and place.path[-1] in assigned:
+                holder = Place(place.module, place.path[:-1])
+                kept.update(map(holder.enter, assigned))
+    return kept
+
+
+def _group_by_shared_parts(search: Search, places: list[Place]) -> list[tuple[Place, ...]]:
+    """Values that share an object are pickled together, so that they share it in a worker too."""
+    groups: list[list[Place]] = []
+    for place in places:
+        parts = search.found[place][1].shareable
+        joined = [
+            group
+            for group in (groups if parts else ())
+            if any(not parts.isdisjoint(search.found[each][1].shareable) for each in group)
+        ]
+        if joined:
+            groups = [group for group in groups if group not in joined]
+        groups.append([*(each for group in joined for each in group), place])
+    return [tuple(sorted(group)) for group in groups]

@@ -1,0 +1,59 @@
+"""Where a setting is kept, in terms that mean the same in every process."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Mapping
+from types import FunctionType, ModuleType
+from typing import Any, NamedTuple
+
+from flowmr.pickling.standard_types import read_state
+
+ABSENT: Any = object()
+DEFAULTS = ("__defaults__", "__kwdefaults__")
+
+
+class Place(NamedTuple):
+    """A module's global, and then any attributes or keys within that."""
+
+    module: str
+    path: tuple[str, ...]
+
+    def enter(self, name: str) -> Place:
+        return Place(self.module, (*self.path, name))
+
+    def find_holder(self) -> Any:
+        """The module, class, function, dict or other object that has this place; or ABSENT."""
+        holder = sys.modules.get(self.module, ABSENT)
+        for name in self.path[:-1]:
+            holder = list_contents(holder).get(name, ABSENT)
+            if isinstance(holder, staticmethod | classmethod):
+                holder = holder.__func__
+        return holder
+
+    def read(self) -> Any:
+        return list_contents(self.find_holder()).get(self.path[-1], ABSENT)
+
+
+def list_contents(holder: Any) -> Mapping[Any, Any]:
+    if issubclass(type(holder), dict):
+        return holder  # type: ignore[no-any-return]
+    if type(holder) is FunctionType:
+        return {name: getattr(holder, name) for name in DEFAULTS} | vars(holder)
+    return vars(holder) if issubclass(type(holder), type | ModuleType) else read_state(holder)
+
+
+def write(holder: Any, name: str, value: object) -> None:
+    """No `__setattr__` runs, since it ran in the caller. ABSENT deletes."""
+    kind = type(holder)
+    if issubclass(kind, dict):
+        if value is ABSENT:
+            del holder[name]
+        else:
+            holder[name] = value
+        return
+    base: Any = type if issubclass(kind, type) else object
+    if value is ABSENT:
+        base.__delattr__(holder, name)
+    else:
+        base.__setattr__(holder, name, value)

@@ -1,0 +1,1 @@
+"""A user's package, for module_settings.py."""
