@@ -144,7 +144,7 @@ class _Lease(ExitStack):
         # A cancelled call sends a message later, when the mesh may be closed or lent again.
         self.callback(self._router.disconnect)
 
-    async def _wait_for(self, task: asyncio.Future[None], seconds: float | None) -> bool:
+    async def _wait_for(self, task: asyncio.Future[Any], seconds: float | None) -> bool:
         """Whether the task ends, or a worker dies, in that time."""
         either: list[asyncio.Future[Any]] = [task, self._died]
         done, _ = await asyncio.wait(either, timeout=seconds, return_when="FIRST_COMPLETED")

@@ -37,7 +37,7 @@ class Place(NamedTuple):
 
 def list_contents(holder: Any) -> Mapping[Any, Any]:
     if issubclass(type(holder), dict):
-        return holder  # type: ignore[no-any-return]
+        return holder
     if type(holder) is FunctionType:
         return {name: getattr(holder, name) for name in DEFAULTS} | vars(holder)
     return vars(holder) if issubclass(type(holder), type | ModuleType) else read_state(holder)

@@ -38,8 +38,10 @@ _REFLECTIVE = {
     "eval",
 }
 _NEVER_SEARCHED = ("flowmr", "builtins", "__main__")
+# With these, it can reach a module that a string names.
+_IMPORTERS = {"import_module", "__import__", "modules"}
 _ATOMS = frozenset({str, bytes, int, float, bool, type(None)})
-_METHODS = FunctionType | staticmethod | classmethod | property
+_METHODS = (FunctionType, staticmethod, classmethod, property)
 # The attributes in which a wrapper holds what it calls.
 _WRAPPED: dict[type, tuple[str, ...]] = {
     staticmethod: ("__func__",),
@@ -130,7 +132,7 @@ class Search:
 
     def _visit_function(self, function: FunctionType, is_copied: bool) -> None:
         namespace = function.__globals__
-        module = namespace.get("__name__")
+        module = namespace.get("__name__", "")
         if is_users(function.__module__) and is_importable(function):
             self._take_function(function)
         if not is_users(module):
@@ -173,7 +175,8 @@ class Search:
         uses = find_uses(code)
         self.names |= uses.names
         self._passed |= uses.passed
-        for name in uses.imports:
+        by_text = () if _IMPORTERS.isdisjoint(uses.names) else code.co_consts
+        for name in (*uses.imports, *(each for each in by_text if type(each) is str and each)):
             with suppress(ImportError):
                 name = importlib.util.resolve_name(name, package)
                 self.names.update(name.split("."))
