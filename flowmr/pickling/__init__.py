@@ -24,7 +24,7 @@ from weakref import WeakKeyDictionary, WeakSet, WeakValueDictionary
 import cloudpickle
 
 from flowmr.pickling import sentinels, standard_types
-from flowmr.pickling.origins import is_importable
+from flowmr.pickling.origins import is_importable, is_sent_by_value
 
 loads = pickle.loads
 
@@ -153,12 +153,9 @@ def _reduce_object(value: object) -> Any:
 
 
 def _travels_by_value(cls: type) -> bool:
-    """cloudpickle can be told to send a whole module by value."""
     if not cls.__flags__ & _HEAP_TYPE_FLAG or cls in vars(types).values():
         return False
-    registered = cloudpickle.list_registry_pickle_by_value()
-    is_registered = any(f"{cls.__module__}.".startswith(f"{name}.") for name in registered)
-    return is_registered or not is_importable(cls)
+    return not is_importable(cls) or is_sent_by_value(cls.__module__)
 
 
 def _name_of(cls: type) -> str:

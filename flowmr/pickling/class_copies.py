@@ -28,10 +28,12 @@ _GIVEN_AT_CREATION = ("__module__", "__slots__", "__orig_bases__")
 _MEMBER_TABLES = ("_member_map_", "_value2member_map_")
 _NOT_COPIED = {*_GIVEN_AT_CREATION, *_MEMBER_TABLES, "_abc_impl", "__slotnames__"}
 _NOT_COPIED |= {"__annotate_func__", "__annotations_cache__"}
-_NEEDED_BY_INSTANCES = {"__new__", "__hash__", "__eq__", "__setstate__", "__dataclass_fields__"}
-_NEEDED_BY_INSTANCES |= {"_member_names_", "_member_type_", "_unhashable_values_", "_boundary_"}
-_NEEDED_BY_INSTANCES |= {"_flag_mask_", "_singles_mask_", "_all_bits_", "_iter_member_"}
-_NEEDED_BY_INSTANCES |= {"_missing_"}
+_NEEDED_BY_INSTANCES = {
+    *("__new__", "__hash__", "__eq__", "__setstate__", "__dataclass_fields__"),
+    # An Enum's member is loaded by calling the class with its value.
+    *("_member_names_", "_member_type_", "_missing_", "_unhashable_values_map_"),
+    *("_boundary_", "_flag_mask_", "_singles_mask_", "_all_bits_", "_iter_member_"),
+}
 _LOCK_MAKERS: dict[type, Callable[[], object]] = {
     type(threading.Lock()): threading.Lock,
     type(threading.RLock()): threading.RLock,

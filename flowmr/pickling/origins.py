@@ -6,6 +6,8 @@ from functools import lru_cache
 from types import ModuleType
 from typing import Any, TypeAlias
 
+import cloudpickle
+
 # Where a value is kept: the name of a module, and of one of its globals.
 Home: TypeAlias = tuple[str, str]
 
@@ -39,6 +41,12 @@ def is_importable(value: Any) -> bool:
 def list_imported() -> tuple[tuple[str, ...], frozenset[str]]:
     """The user's modules, without the script; and the installed ones, down to two levels."""
     return _sort_modules(tuple(sys.modules))
+
+
+def is_sent_by_value(module: str) -> bool:
+    """Whether the user has told cloudpickle to copy this module, so that no worker imports it."""
+    registered = cloudpickle.list_registry_pickle_by_value()
+    return any(f"{module}.".startswith(f"{name}.") for name in registered)
 
 
 def list_users_modules() -> dict[str, dict[str, Any]]:

@@ -18,7 +18,7 @@ from opcode import opmap
 from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any, NamedTuple
 
-from flowmr.pickling.origins import is_users
+from flowmr.pickling.origins import is_sent_by_value, is_users
 from flowmr.pickling.standard_types import read_state, write_state
 
 _ATOMS = frozenset({str, bytes, int, float, bool, type(None)})
@@ -137,7 +137,7 @@ def _locate(value: object, variable: str) -> tuple[ModuleType | None, str]:
             continue
         if vars(module).get(variable) is value or name == type(value).__module__ or is_users(name):
             for found, each in _list_globals(name):
-                if each is value:
+                if each is value and not is_sent_by_value(name):
                     return module, f"{name}:{found}"
     return None, ""
 

@@ -27,7 +27,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from flowmr import pickling
 from flowmr.operators.calls.settings.roots import Roots, list_variables
 from flowmr.pickling import sentinels
-from flowmr.pickling.origins import is_importable, is_library
+from flowmr.pickling.origins import is_importable, is_library, is_sent_by_value
 
 if TYPE_CHECKING:
     from flowmr.operators.calls.tables.originals import Original
@@ -172,7 +172,8 @@ class Freezer(_RootFinder):
         return _try_pickle(value, roots) if number is None else _GlobalTable(number)
 
     def _adopt_sentinels(self, function: FunctionType) -> None:
-        if is_library(function.__globals__.get("__name__")) or is_importable(function):
+        is_named = is_importable(function) and not is_sent_by_value(function.__module__)
+        if is_named or is_library(function.__globals__.get("__name__")):
             return
         for name, value in list_variables(function):
             if sentinels.may_be_sentinel(value):

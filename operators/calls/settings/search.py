@@ -23,7 +23,7 @@ from flowmr.operators.calls.settings.large_values import freeze_setting
 from flowmr.operators.calls.settings.places import DEFAULTS, Place, list_contents
 from flowmr.operators.calls.settings.roots import Roots, list_variables
 from flowmr.pickling import sentinels
-from flowmr.pickling.origins import is_importable, is_library, is_users
+from flowmr.pickling.origins import is_importable, is_library, is_sent_by_value, is_users
 from flowmr.pickling.standard_types import LRU_CACHE_TYPE
 
 # With these, code can read an attribute whose name is computed.
@@ -215,7 +215,7 @@ class Search:
         if place in self._taken:
             return
         self._taken.add(place)
-        if _is_defined_at(place, value):
+        if _is_defined_at(place, value) or is_sent_by_value(place.module):
             self.add([value])
             return
         if type(value) is ModuleType:
