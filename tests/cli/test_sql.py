@@ -153,9 +153,9 @@ def test_any_other_way_to_a_file_points_to_the_table_flag(sql, query):
 
 
 def test_a_readers_advice_is_put_as_a_flag(sql):
-    text = "Sales in May\na,b\n1,2\n3,4\n"
-    assert "--skip-rows" in sql("from t", text, status=1).err
-    assert sql("from t", text, "--skip-rows", "1").out.split() == ["a,b", "1,2", "3,4"]
+    text = "a;b,c\n1;2,3\n"
+    assert "is the flag --delimiter" in sql("from t", text, status=1).err
+    assert sql("select a from t", text, "--delimiter", ";").out.split() == ["a", "1"]
 
 
 @pytest.mark.parametrize("text", ['{"a": 1, "b": "x"}\n', '{"a":1}', '[\n  {"a": 1}\n]\n'])
