@@ -15,7 +15,12 @@ from flowmr.formats.csv.dialect import UNCLOSED, CsvRow, Dialect
 from flowmr.formats.csv.header import Header
 from flowmr.formats.csv.iso_dates import make_iso_parser
 from flowmr.formats.csv.sniffing.names import fold_name, format_names, name_blanks
-from flowmr.formats.csv.sniffing.titles import MISSING, could_be_header, count_to_last_filled
+from flowmr.formats.csv.sniffing.titles import (
+    MISSING,
+    classify_cell,
+    could_be_header,
+    count_to_last_filled,
+)
 
 _USE_ESCAPE = 'If a backslash escapes the character after it, use escape="\\\\".'
 _DATE_FORMATS = [
@@ -63,7 +68,7 @@ def _advise_on_width(row: CsvRow, text: str, header: Header) -> str:
         return _USE_ESCAPE
     if dialect.escape and f"{dialect.escape}{delimiter}" in text and count < width:
         return f"If {dialect.escape!r} is ordinary text in this file, use escape=None."
-    if not dialect.comment and (mark := re.match(r"#|//|--|%|;(?= )", text)):
+    if not dialect.comment and (mark := re.match(r"#|//|--|%|```|;(?= )", text)):
         return f"If it is a remark, use comment={mark[0]!r}."
     if count < width:
         others = [each for each in ",;\t|: " if count == 1 and text.count(each) + 1 == width]
@@ -90,11 +95,17 @@ def advise_on_row(
 ) -> str | None:
     """For a cell that its type cannot read, if it is no value at all."""
     spelled = header.dialect.keep_escapes(row, text)[header.names.index(column)].strip(" ")
-    if spelled.lower() in MISSING:
-        return f"If it means None, use null_values={[*nulls, spelled]!r}."
-    if not header.text and _is_header(row, text, header):
-        return f"If this row is a header, use skip_rows={header.first_line}."
-    return None
+    ways = []
+    # A spreadsheet writes its errors as #DIV/0! or #NAME?.
+    if spelled.lower() in MISSING or re.fullmatch(r"#[A-Z/0]+[!?]", spelled):
+        ways.append(f"If it means None, use null_values={[*nulls, spelled]!r}.")
+    if _is_first_and_wordy(row, text, header):
+        if header.text:
+            arguments = format_names(header.names, header.dialect, header.first_line)
+            ways.append(f"If this row gives units, use {arguments}.")
+        else:
+            ways.append(f"If this row is a header, use skip_rows={header.first_line}.")
+    return " ".join(ways) or None
 
 
 def explain_bad_cell(
@@ -112,10 +123,11 @@ def explain_bad_cell(
     )
 
 
-def _is_header(row: CsvRow, text: str, header: Header) -> bool:
-    """Whether this is the first row of a file that was said to have no header, and is all words."""
+def _is_first_and_wordy(row: CsvRow, text: str, header: Header) -> bool:
+    """Whether it is the line just below the header, and has words but no digits."""
     is_first = header.sample.startswith(text.encode("ascii", "replace").partition(b"?")[0])
-    return is_first and not any(map(str.isdigit, text)) and could_be_header(row.cells, [])
+    has_words = sum(classify_cell(cell) == "text" for cell in row.cells) > 1
+    return is_first and has_words and not any(map(str.isdigit, text))
 
 
 def _advise_on_number(cell: str, convert: Converter) -> str | None:
@@ -136,7 +148,25 @@ def _advise_on_number(cell: str, convert: Converter) -> str | None:
                 readings.setdefault(
                     float(number), f"If it is {number}, use {', '.join(arguments)}."
                 )
-    return " ".join(readings.values())
+    return " ".join(readings.values()) or _advise_on_decoration(cell.strip(), convert)
+
+
+def _advise_on_decoration(cell: str, convert: Converter) -> str | None:
+    """For a number with a unit, or with a sign as accountants write it."""
+    found = re.fullmatch(r"([^\d.+-]{0,4})([+-]?\d[\d,]*(?:\.\d+)?)([^\d.]{0,4})", cell)
+    if not found or ("," in cell and not re.search(r"\d,\d{3}(?!\d)", cell)):
+        return None
+    marks = "".join(dict.fromkeys(found[1] + found[3]))
+    is_negative = "-" in marks or {"(", ")"} <= {*marks}
+    text = "cell" + '.replace(",", "")' * ("," in cell)
+    if is_negative:
+        sign = "cell[-1] == '-'" if "-" in marks else "'(' in cell"
+        text = f"'-' + {text}.strip({marks!r}) if {sign} else {text}.strip({marks.strip('-')!r})"
+    else:
+        text += f".strip({marks!r})"
+    number, name = "-" * is_negative + found[2].replace(",", ""), convert.function.__name__
+    name = "float" if convert.function is int and "." in number else name
+    return f"If it is {number}, use lambda cell: {name}({text})."
 
 
 def _advise_on_date(cell: str, cls: type) -> str | None:
@@ -153,6 +183,13 @@ def _advise_on_date(cell: str, cls: type) -> str | None:
             shown = value if cls is datetime else value.time() if cls is time else value.date()
             function = f'lambda cell: datetime.strptime(cell, "{each}"){ending}'
             readings.append(f"If it is {shown}, use {function}.")
+    if cls is not time and re.fullmatch(r"\d{5}(\.\d+)?", cell):
+        function = f"lambda cell: (datetime(1899, 12, 30) + timedelta(float(cell))){ending}"
+        readings = [f"If it is a spreadsheet's count of days, use {function}."]
+    if cls is not time and re.fullmatch(r"\d{10}(\d{3}|\.\d+)?", cell):
+        seconds = "int(cell) / 1000" if len(cell) == 13 and cell.isdigit() else "float(cell)"
+        function = f"lambda cell: datetime.fromtimestamp({seconds}, UTC){ending}"
+        readings = [f"If it is a Unix time, use {function}."]
     general = f'lambda cell: datetime.strptime(cell, "..."){ending}'
     return " ".join(readings) or f"Mend the cell, or give its format, as in {general}."
 

@@ -25,6 +25,8 @@ Convert: TypeAlias = Callable[[str], Any]
 
 # Fewer cells than this take less time in Python than compiling their converter would.
 _MIN_NATIVE_CELLS = 1000
+# Python reads the digits of every script, but only ASCII signs and points.
+_TYPESET_MARKS = str.maketrans("\u2212\uff0d\uff0b\uff0e", "--+.")
 
 
 @struct(frozen=True)
@@ -35,8 +37,8 @@ class ColumnTypes:
     functions: Function
     decimal: str
     thousands: str | None
-    # Some column is of numbers, dates or times.
-    has_values: bool
+    # The columns of numbers, dates or times.
+    value_columns: frozenset[str]
 
     @classmethod
     def of(cls, types: Mapping[str, Convert], decimal: str, thousands: str | None) -> ColumnTypes:
@@ -50,8 +52,8 @@ class ColumnTypes:
                 'as in types={"paid": lambda cell: cell == "true"}.'
             )
         frozen = Function.freeze(dict(types), Label.here("read_csv"))
-        has_values = any(_is_numeric(each) or find_iso_class(each) for each in types.values())
-        return cls(tuple(types), frozen, decimal, thousands, has_values)
+        valued = frozenset(n for n, fn in types.items() if _is_numeric(fn) or find_iso_class(fn))
+        return cls(tuple(types), frozen, decimal, thousands, valued)
 
     def load_converters(self, context: Context) -> dict[str, Converter]:
         if self not in context.shared:
@@ -123,6 +125,8 @@ class Converter:
     def __call__(self, cell: str | None) -> Any:
         if not cell or (self.is_numeric and cell.isspace()):
             return None
+        if self.is_numeric and not cell.isascii():
+            cell = cell.translate(_TYPESET_MARKS)
         return self._call(self.marks.normalize(cell) if self._is_localized else cell)
 
     def convert_column(self, cells: Vector) -> Records:

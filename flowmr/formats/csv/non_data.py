@@ -8,13 +8,13 @@ from __future__ import annotations
 import re
 import warnings
 from contextlib import suppress
+from functools import cached_property
 from typing import Literal
 
-from flowmr.batch import Location
 from flowmr.errors import format_location
 from flowmr.formats.csv.dialect import CsvRow
 from flowmr.formats.csv.header import Header
-from flowmr.formats.csv.sniffing.titles import classify_cell
+from flowmr.formats.csv.sniffing.titles import classify_cell, could_be_header, heads_values
 from flowmr.io.lines.segments import BOM, TextSegment
 from flowmr.operators.context import Context
 
@@ -24,77 +24,125 @@ _TOTAL = r"(grand |sub-? ?)?(totals?|totale|totaal|sum|summe|summa|gesamt(summe)
 # Every line that those patterns match has one of these.
 _CLUES = (b"tot", b"sum", b"gesamt", b" row")
 _MAX_LAST_LINE = 1 << 10
+# Ctrl-Z, with which `copy` and some mainframe exports end a file.
+_DOS_END = "\x1a"
 
 
-def warn_once(context: Context, key: object, place: Location, message: str) -> None:
+def warn_once(context: Context, key: object, path: str, line: int, message: str) -> None:
     if (warn_once, key) not in context.shared:
         context.shared[warn_once, key] = True
-        warnings.warn(f"{format_location(*place)}: {message}", RuntimeWarning, stacklevel=1)
+        warnings.warn(f"{format_location(path, line)}: {message}", RuntimeWarning, stacklevel=1)
 
 
-def is_row_count(row: CsvRow) -> bool:
-    return len(row.cells) == 1 and re.fullmatch(_ROW_COUNT, row.cells[0]) is not None
+class NonDataRows:
+    def __init__(self, header: Header, value_columns: frozenset[str]) -> None:
+        """`value_columns` are those that `types` reads as numbers, dates or times."""
+        self._header, self._value_columns = header, value_columns
 
+    def is_left_out(self, row: CsvRow, line: bytes) -> bool:
+        """The native reader drops exact copies of the header, and leaves the others to Python."""
+        names = self._header.names
+        if len(row.cells) < len(names) and (_is_row_count(row) or row.cells == [_DOS_END]):
+            return True
+        if self.compare_with_header(line) == "same":
+            return self.drops_headers
+        return self._is_typed_total(row)
 
-def compare_with_header(line: bytes, header: Header) -> Literal["same", "reordered"] | None:
-    """Letter case aside. The native reader leaves to Python every such line but an exact copy."""
-    line = line.removeprefix(BOM)
-    if not line or len(line) != len(header.text):
-        return None
-    delimiter = header.dialect.delimiter.encode()
-    found, names = (text.lower().split(delimiter) for text in (line, header.text))
-    return "same" if found == names else "reordered" if sorted(found) == sorted(names) else None
+    def compare_with_header(self, line: bytes) -> Literal["same", "reordered"] | None:
+        """Letter case aside."""
+        line, header = line.rstrip(b"\r\n").removeprefix(BOM), self._header
+        if not line or len(line) != len(header.text):
+            return None
+        delimiter = header.dialect.delimiter.encode()
+        found, names = (text.lower().split(delimiter) for text in (line, header.text))
+        return "same" if found == names else "reordered" if sorted(found) == sorted(names) else None
 
+    @cached_property
+    def drops_headers(self) -> bool:
+        """Whether a column holds numbers or dates, which its name is not."""
+        names, rows = self._header.names, self._first_rows
+        if not could_be_header(names, rows):
+            return False
+        is_typed = not self._value_columns.isdisjoint(names)
+        return is_typed or (len(names) > 1 and heads_values(names, rows))
 
-def warn_of_footer(segment: TextSegment, header: Header, context: Context) -> None:
-    """Looks at the segment's last line alone, so that the other rows cost nothing."""
-    start = max(segment.size - _MAX_LAST_LINE, 0)
-    tail = bytes(memoryview(segment.memory)[start : segment.size])
-    delimiter = header.dialect.delimiter[0].encode()
-    above, newline, line = tail.rstrip(b"\r\n " + delimiter).rpartition(header.newline)
-    if (start and not newline) or not any(map(line.lower().__contains__, _CLUES)):
-        return
-    for row in header.dialect.split_rows(line.decode("latin-1")):
-        if len(header.names) == 1 and is_row_count(row):
-            kind, advice = "a count of the rows", "comment='('"
-        elif label := _find_total_label(row, header):
-            kind = "the total of the rows above it"
-            # A comment cannot begin with a quote or a delimiter.
-            is_bare = line.startswith(label.encode())
-            name = next(n for n, cell in zip(header.names, row.cells, strict=False) if cell.strip())
-            advice = f"comment={label!r}" if is_bare else ""
-            advice = advice or f".filter(lambda row: row[{name!r}] != {label!r})"
-        else:
+    def warn_of_header(self, path: str, context: Context) -> None:
+        names = self._header.names
+        if len(names) > 1 and could_be_header(names, self._first_rows):
+            message = (
+                "a row further down repeats the header, and is read as data. If files were joined "
+                "to make this one, give read_csv those files."
+            )
+            warn_once(context, (path, "repeat"), path, self._header.line, message)
+
+    def warn_of_footer(self, segment: TextSegment, context: Context) -> None:
+        """Looks at the segment's last line alone, so that the other rows cost nothing."""
+        header, start = self._header, max(segment.size - _MAX_LAST_LINE, 0)
+        tail = bytes(memoryview(segment.memory)[start : segment.size])
+        blank = b"\r\n " + header.dialect.delimiter.encode()
+        above, newline, line = tail.rstrip(blank).rpartition(header.newline)
+        if (start and not newline) or not any(map(line.lower().__contains__, _CLUES)):
             return
-        offset = start + len(above) + len(newline)
-        number = segment.first_line() + segment.data.count(header.newline, 0, offset)
-        message = (
-            f"{line.decode(errors='replace')!r:.200} looks like {kind}, but is read as data. "
-            f"To leave it out, use {advice}."
-        )
-        warn_once(context, (segment.path, kind), Location(segment.path, number), message)
+        for row in header.dialect.split_rows(line.decode("latin-1")):
+            if len(header.names) == 1 and _is_row_count(row):
+                kind, advice = "a count of the rows", "comment='('"
+            elif (label := self._find_total_label(row)) and not self._is_typed_total(row):
+                kind, advice = "the total of the rows above it", f"comment={label!r}"
+                # A comment cannot begin with a quote or a delimiter.
+                if not line.startswith(label.encode()):
+                    name = header.names[row.cells.index(label)]
+                    advice = f".filter(lambda row: row[{name!r}] != {label!r})"
+            else:
+                return
+            offset = start + len(above) + len(newline)
+            number = segment.first_line() + segment.data.count(header.newline, 0, offset)
+            message = (
+                f"{line.decode(errors='replace')!r:.200} looks like {kind}, but is read as data. "
+                f"To leave it out, use {advice}."
+            )
+            warn_once(context, (segment.path, kind), segment.path, number, message)
 
+    @cached_property
+    def _first_rows(self) -> list[CsvRow]:
+        """Those that are read by this header, and are not copies of it."""
+        rows = []
+        for row in self._header.sample_rows():
+            kind = self.compare_with_header(self._header.sample[row.start : row.stop])
+            if kind == "reordered":
+                break
+            if not kind:
+                rows.append(row)
+        return rows
 
-def _find_total_label(row: CsvRow, header: Header) -> str | None:
-    """Its first filled cell, if that says "Total" and some number is as large as its column's sum.
+    def _is_typed_total(self, row: CsvRow) -> bool:
+        """Whether it is a total whose label stands in a first column of numbers or dates."""
+        if not row.cells or self._header.names[0] not in self._value_columns:
+            return False
+        return row.cells[0][:1].isalpha() and self._find_total_label(row) is not None
 
-    A table in which "Total" is a category has it among the first rows too, with data after it.
-    """
-    cells = row.cells[: len(header.names)]
-    label = next((cell for cell in cells if cell.strip()), "")
-    if not re.fullmatch(_TOTAL, label.strip(), re.IGNORECASE):
+    def _find_total_label(self, row: CsvRow) -> str | None:
+        """Its first filled cell, if that says "Total" and a number is as large as its column's sum.
+
+        Only the first rows are summed. If "Total" is a category, it is among them, above others.
+        """
+        cells = row.cells[: len(self._header.names)]
+        label = next((cell for cell in cells if cell.strip()), "")
+        if not re.fullmatch(_TOTAL, label.strip(), re.IGNORECASE):
+            return None
+        rows = [each.cells for each in self._first_rows]
+        if rows and label in rows[-1]:
+            rows.pop()
+        if any(label in each[: cells.index(label) + 1] for each in rows):
+            return None
+        for index, cell in enumerate(cells):
+            expected = sum(_read_number(each[index]) for each in rows if index < len(each))
+            if expected and _read_number(cell) / expected > 0.999:
+                return label
         return None
-    rows = [each.cells for each in header.sample_rows()]
-    if rows and label in rows[-1]:
-        rows.pop()
-    if any(label in each[: cells.index(label) + 1] for each in rows):
-        return None
-    for index, cell in enumerate(cells):
-        numbers = [_read_number(each[index]) for each in rows if index < len(each)]
-        total, expected = _read_number(cell), sum(numbers)
-        if total and expected and total / expected > 0.999:
-            return label
-    return None
+
+
+def _is_row_count(row: CsvRow) -> bool:
+    return len(row.cells) == 1 and re.fullmatch(_ROW_COUNT, row.cells[0]) is not None
 
 
 def _read_number(cell: str) -> float:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache, cached_property, partial
+from functools import cache, partial
 from itertools import chain, repeat
 from typing import Any
 
@@ -12,8 +12,7 @@ from flowmr.batch import Batch, Location, Records
 from flowmr.formats.csv.converters import ColumnTypes, Converter
 from flowmr.formats.csv.dialect import CsvRow
 from flowmr.formats.csv.header import CsvOptions, Header
-from flowmr.formats.csv.non_data import compare_with_header, is_row_count, warn_of_footer, warn_once
-from flowmr.formats.csv.sniffing.titles import could_be_header, heads_values
+from flowmr.formats.csv.non_data import NonDataRows, warn_once
 from flowmr.io.columns import to_dicts
 from flowmr.io.lines.bad_records import BadRecord, BadRecordPolicy
 from flowmr.io.lines.rows import RowParser
@@ -39,8 +38,8 @@ class CsvParser(RowParser):
     options: CsvOptions
     types: ColumnTypes
     bad_records: BadRecordPolicy
-    # The name and columns of the source's first file, if this one has other columns.
-    unlike: tuple[str, tuple[str, ...]] | None = None
+    # What to warn of, if the header is in doubt.
+    doubt: str = ""
 
     segment_size = 512 << 10
     too_long_advice = (
@@ -59,6 +58,7 @@ class CsvParser(RowParser):
             encode(dialect.escape or ""),
             encode(dialect.comment or ""),
         )
+        self._non_data = NonDataRows(self.header, self.types.value_columns)
         nulls = self.options.null_values
         self._native_nulls = tuple(each.encode(errors="surrogatepass") for each in nulls)
         # The kernel compares a cell with these before it has undone doubled quotes, or found
@@ -84,9 +84,9 @@ class CsvParser(RowParser):
         # The others are for partition columns.
         loaded = self.types.load_converters(context)
         converters = {name: loaded[name] for name in loaded if name in self.header.names}
-        if self.unlike:
-            self._warn_of_other_columns(segment, context, *self.unlike)
-        warn_of_footer(segment, self.header, context)
+        if self.doubt:
+            warn_once(context, self.doubt, segment.path, self.header.line, self.doubt)
+        self._non_data.warn_of_footer(segment, context)
         if (records := self._parse_columns(segment, converters, context, pushdown)) is not None:
             yield from self._make_batch(records, segment)
             return
@@ -121,8 +121,8 @@ class CsvParser(RowParser):
         text = segment.memory, segment.size, self.special_bytes, width
         arguments = *text, tuple(requests), self._native_nulls, self.options.pad
         table = csv_columns(*arguments, self.header.text)
-        if table and table[2] and not self._header_is_no_row:
-            self._warn_of_header(segment, context)
+        if table and table[2] and not self._non_data.drops_headers:
+            self._non_data.warn_of_header(segment.path, context)
             table = csv_columns(*arguments, b"")
         if table is None or any(any(extra.to_list()) for extra in table[1][len(built) :]):
             return None
@@ -141,9 +141,10 @@ class CsvParser(RowParser):
     ) -> Iterator[Batch]:
         text, damaged = self._decode(segment)
         header, names = self.header, self.header.names
+        compare = self._non_data.compare_with_header
         sizes = len(header.text), len(header.text) + len(BOM)
         lines = (line for line in segment.data.splitlines() if len(line) in sizes)
-        repeats = any(compare_with_header(line, header) for line in lines)
+        repeats = any(map(compare, lines))
         # A converter may fail, or count its calls, so only the loop below applies one.
         if not (damaged or repeats or converters or self.options.null_values) and (
             rows := header.dialect.split_regular_rows(text, len(names))
@@ -153,14 +154,14 @@ class CsvParser(RowParser):
         def outcomes() -> Iterator[tuple[int, Any]]:
             for line, row in self._number_rows(text):
                 written = text[row.start : row.stop]
-                is_header = repeats and self._compare_with_header(written)
+                is_header = repeats and compare(self.encoding.encode(written))
                 try:
                     if damaged:
                         self._check_bytes(written)
-                    if is_header and self._header_is_no_row:
+                    if is_header and self._non_data.drops_headers:
                         raise BadRecord(_REORDERED)
                     if is_header:
-                        self._warn_of_header(segment, context)
+                        self._non_data.warn_of_header(segment.path, context)
                     yield line, self._make_record(row, written, converters)
                 except BadRecord as bad_record:
                     bad_record.text = written.rstrip("\r\n")
@@ -200,44 +201,7 @@ class CsvParser(RowParser):
         else:
             fits = count in (header.width, len(header.names)) or row.error_message
             is_blank = not (fits or "".join(row.cells).strip())
-        if is_blank or (count < len(header.names) and is_row_count(row)):
-            return True
-        could_repeat = len(text) <= len(header.text) + len("\ufeff\r\n")
-        return could_repeat and self._compare_with_header(text) == "same" and self._header_is_no_row
-
-    def _compare_with_header(self, text: str) -> str | None:
-        return compare_with_header(self.encoding.encode(text.rstrip("\r\n")), self.header)
-
-    @cached_property
-    def _header_is_no_row(self) -> bool:
-        """Whether a column holds numbers or dates, which its name is not."""
-        header, names = self.header, self.header.names
-        rows = []
-        for row in header.sample_rows():
-            line = header.sample[row.start : row.stop].rstrip(b"\r\n")
-            if (kind := compare_with_header(line, header)) == "reordered":
-                break
-            rows += [] if kind else [row]
-        if not could_be_header(names, rows):
-            return False
-        return self.types.has_values or (len(names) > 1 and heads_values(names, rows))
-
-    def _warn_of_header(self, segment: TextSegment, context: Context) -> None:
-        names = self.header.names
-        if len(names) > 1 and could_be_header(names, self.header.sample_rows()):
-            message = (
-                "a row further down repeats the header, and is read as data. If files were joined "
-                "to make this one, give read_csv those files."
-            )
-            warn_once(context, segment.path, Location(segment.path, self.header.line), message)
-
-    def _warn_of_other_columns(
-        self, segment: TextSegment, context: Context, path: str, columns: tuple[str, ...]
-    ) -> None:
-        from flowmr.formats.csv.advice import explain_other_columns
-
-        names, place = self.header.names, Location(segment.path, self.header.line)
-        warn_once(context, names, place, explain_other_columns(names, path, columns))
+        return is_blank or self._non_data.is_left_out(row, self.encoding.encode(text))
 
     def _make_record(
         self, row: CsvRow, text: str, converters: dict[str, Converter]

@@ -13,6 +13,7 @@ from flowmr.formats.csv.header import CsvOptions, Header
 from flowmr.formats.csv.parser import CsvParser
 from flowmr.formats.csv.sniffing.names import respell
 from flowmr.formats.csv.sniffing.sniffer import read_header
+from flowmr.formats.csv.sniffing.titles import is_like_rows
 from flowmr.io.files.byte_stream import ByteStream, is_splittable
 from flowmr.io.files.charset import Encoding
 from flowmr.io.files.input_file import InputFile
@@ -142,8 +143,21 @@ class CsvInput(LineFormat):
 
                 message = explain_missing_column(column, header)
                 raise InputError(message, stream.file.name, header.line)
-        other = self.first if self.first and names and {*header.names} != {*self.first[1]} else None
-        return CsvParser(header, self.options, self.types, self.bad_records, other)
+        return CsvParser(header, self.options, self.types, self.bad_records, self._doubt(header))
+
+    def _doubt(self, header: Header) -> str:
+        """A warning about a header that can be read, but may not be what the user expects."""
+        if self.first and header.names and {*header.names} != {*self.first[1]}:
+            from flowmr.formats.csv.advice import explain_other_columns
+
+            return explain_other_columns(header.names, *self.first)
+        has_number = header.text and any(name[:1].isdigit() for name in header.names)
+        if has_number and is_like_rows(header.names, header.sample_rows()):
+            return (
+                "this line looks like a row, but is read as the header. If the file has no header, "
+                f"give names=; if it has, give names= with skip_rows={header.first_line - 1}."
+            )
+        return ""
 
     def _read_names(self, file: InputFile) -> tuple[str, ...]:
         if is_splittable(file, self.encoding):

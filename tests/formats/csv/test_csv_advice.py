@@ -1,7 +1,7 @@
 """Each piece of advice in an error is followed, as it is written, and must give the right rows."""
 
 import re
-from datetime import date, datetime, time
+from datetime import UTC, date, datetime, time, timedelta
 
 import pytest
 from support.sources import read
@@ -12,6 +12,7 @@ from flowmr.formats.csv.reader import CsvSource
 WORDS = "name,city\nAnn,Rome\n"
 NAMED = [{"name": "Ann", "city": "Rome"}]
 UNNAMED = [{"column_1": "name", "column_2": "city"}, {"column_1": "Ann", "column_2": "Rome"}]
+NAMESPACE = {"datetime": datetime, "timedelta": timedelta, "UTC": UTC}
 AB = {"names": ["a", "b"]}
 
 
@@ -22,7 +23,7 @@ def table(names, *rows):
 def follow(advice, arguments):
     """The arguments of a second call."""
     if advice.startswith("lambda"):
-        return arguments | {"types": {"b": eval(advice)}}
+        return arguments | {"types": {"b": eval(advice, NAMESPACE)}}
     advice = advice.replace("float in place of int", "types={'b': float}")
     return arguments | eval(f"dict({advice})")
 
@@ -60,6 +61,7 @@ def find_advice(rows, content, arguments):
             [table("a,b", "12"), table("a,b", ["Staff", None], ["id", "n"], "12")],
         ),
         ("id,n\n1,2\n", AB | {"types": {"b": int}}, [table("a,b", ["1", 2])]),
+        ("a,b\nm,kg\n1,2\n", {"types": {"b": int}}, [table("a,b", ["1", 2])]),
         # Rows of another width.
         ("a,b\n1,2\n3\n", {}, [table("a,b", "12", ["3", None])]),
         ("a,b\n1,2\n# x\n", {}, [table("a,b", "12")]),
@@ -96,6 +98,13 @@ def test_advice_on_a_files_layout_works(rows, content, arguments, results):
         (float, "1 234.5", {}, [1234.5]),
         (float, "1,5", {"thousands": ","}, [1.5]),
         (float, "1.5", {"decimal": ","}, [1.5]),
+        (float, "#DIV/0!", {}, [None]),
+        (float, "$1,234.50", {}, [1234.5]),
+        (int, "12.5 kg", {}, [12.5]),
+        (float, "($0.99)", {}, [-0.99]),
+        (float, "0.99-", {}, [-0.99]),
+        (date, "45335", {}, [date(2024, 2, 13)]),
+        (datetime, "1700000000000", {}, [datetime(2023, 11, 14, 22, 13, 20, tzinfo=UTC)]),
         (int, "1.5", {}, [1.5]),
         (int, "1.000", {}, [1, 1000]),
         (date, "13/02/2024", {}, [date(2024, 2, 13)]),
@@ -106,7 +115,7 @@ def test_advice_on_a_files_layout_works(rows, content, arguments, results):
     ],
 )
 def test_advice_on_a_cell_works(rows, convert, cell, arguments, values):
-    content, arguments = f"a;b\nx;{cell}\n", arguments | {"types": {"b": convert}}
+    content, arguments = f"a;b\n1;{cell}\n", arguments | {"types": {"b": convert}}
     found = find_advice(rows, content, arguments)
     assert [rows(content, **follow(advice, arguments))[0]["b"] for advice in found] == values
 

@@ -67,6 +67,9 @@ def test_types_find_the_header_and_their_columns(rows):
         "c\nv\na;b\n",
         "a,b\nm,kg\n1,2\n",
         "name,q,\nAnn,x,NA\nBob,y,5\nCy,z,6\n",
+        "a;b;c;\nx;y;1,5;\nx;z;w;\n1,5;x;1,5",
+        'a, b, c\nx, 2020, "p,q"\n2020, "p,q", "r,s"\n1, 2, "p,q"\n',
+        ",b\nx,Ann\ny,2.5\n",
         "word\nword\nx\n",
         "1,2\n2,1\n1,2\n",
         "firm,sales\nShell,5\nTotal,3\n",
@@ -81,6 +84,12 @@ def test_data_is_never_taken_for_something_else(rows, text):
 def test_one_column_whose_cells_hold_a_delimiter_is_not_taken_for_a_title(rows, text):
     with pytest.raises(InputError, match="is part of the cells"):
         rows(text)
+
+
+def test_a_total_that_its_types_rule_out_is_left_out(rows):
+    assert rows("id,n\n1,2\n2,3\nTotal,5\n", types={"id": int})[1:] == [{"id": 2, "n": "3"}]
+    with pytest.raises(InputError, match="int cannot read 'Total'"):
+        rows("id,n\n1,2\n2,3\nTotal,1\n", types={"id": int})
 
 
 def test_joined_files_are_read_as_the_files_or_refused(put, rows):
@@ -99,6 +108,7 @@ def test_joined_files_are_read_as_the_files_or_refused(put, rows):
         ("a,b\nx,y\nb,a\n", "line 1: a row further down repeats the header", None),
         ("a,b\nx,1.5\ny,2\nTotal,3.5\n\n", "line 4: 'Total,3.5' .*comment='Total'", "Total"),
         ('a;b;c\n1;x;1,5\n2;y;2\n;"TOTAL";3,5', r"line 4: .*row\['b'\] != 'TOTAL'", None),
+        ("7,x,1.5\n8,y,2.5\n", "line 1: this line looks like a row", None),
         ("a\n1\n2\n(2 rows)\n", r"line 4: .* a count of the rows.*comment='\('", "("),
     ],
 )

@@ -65,9 +65,9 @@ def test_plain_cells_are_converted_natively_and_rare_ones_in_python(cls, read, p
         (date.fromisoformat, "01.02.2024", "strptime"),
         (date, "01022024", "strptime"),
         (date, "2023-02-29", "Mend the cell"),
-        (date, "1701011200", "strptime"),
+        (date, "1701011200", "fromtimestamp"),
         (date, "2024-02-01 10:00", "Use datetime"),
-        (datetime, "1701011200123", "strptime"),
+        (datetime, "1701011200123", "fromtimestamp"),
         (time, "12.30", "strptime"),
         (time, "13:30 PM", "strptime"),
         (Decimal, "1,50", 'decimal=","'),
@@ -88,6 +88,7 @@ def test_a_spelling_that_has_one_meaning_is_read(read):
     assert read(["2024-02-09 1:05 pm"], datetime) == [datetime(2024, 2, 9, 13, 5)]
     assert read(["2024-02-09 13:05 UTC"], datetime) == [datetime(2024, 2, 9, 13, 5, tzinfo=UTC)]
     assert repr(read(["12.0", "-3.00", "7", "0.0000"], int)) == "[12, -3, 7, 0]"
+    assert read(["\N{MINUS SIGN}1.5", "\uff11\uff0e\uff15"], float) == [-1.5, 1.5]
 
 
 def test_marks_apply_to_decimals(read):

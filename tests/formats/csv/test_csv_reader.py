@@ -59,6 +59,7 @@ def test_quoted_cells_are_what_dictreader_gives_wherever_chunks_end(put, load):
         (PLAIN.replace("ë\n", "ë\nid,name\n\ufeffid,name\nID,NAME\n"), {}),
         (PLAIN.replace(",", "|") + "(2 rows)\n", {}),
         (PLAIN + "(2 rows)\n", {"pad": True}),
+        (PLAIN + "\x1a", {"pad": True}),
         (PLAIN.replace(",", ":"), {"delimiter": ":"}),
         (PLAIN.encode("cp1252"), {"encoding": "cp1252"}),
         (PLAIN.replace(",", "\t").encode("utf-16"), {"encoding": "utf-16"}),

@@ -30,7 +30,9 @@ def refuse_title(
     if any(len(row.cells) == count > 1 for row in sample.rows[chosen][1:]):
         return
     for delimiter, rows in sample.rows.items():
-        table = titles.find_wider_table(rows, count)
+        # A last line that has no end is too little to refuse a file for.
+        is_cut = len(rows) > 2 and sample.text[rows[-1].stop - 1] not in "\r\n"
+        table = titles.find_wider_table(rows[:-1] if is_cut and count == 1 else rows, count)
         if not table or chosen != delimiter == sample.options.decimal:
             continue
         first, top, width = rows[0], table[0], titles.count_to_last_filled(table[0])

@@ -100,17 +100,32 @@ def _find_header(sample: Sample) -> tuple[Header, int]:
 
 def _find_heading(sample: Sample) -> titles.Heading | None:
     """A later row that looks like the header, unless the first row plainly is."""
-    tables = list(filter(None, sample.rows.values()))
-    if sample.options.names or not tables:
+    if sample.options.names:
         return None
+    tables = [
+        sample.sample_rows(delimiter + " ") if sample.is_padded(delimiter) else rows
+        for delimiter, rows in sample.rows.items()
+        if rows
+    ]
     # The rows are Latin-1, in which only ASCII names look the same.
     typed = {fold_name(name) for name in map(str, sample.options.typed) if name.isascii()}
     if any(typed <= set(map(fold_name, rows[0].cells)) for rows in tables):
         typed = set()
-    if not typed and any(map(_is_regular, tables)):
-        return None
+    if not typed and (even := list(filter(_is_even, tables))):
+        # A spreadsheet fills out a title's line with blanks.
+        names = ([cell.strip() for cell in rows[0].cells] for rows in even)
+        if any(cells[-1] and cells.count("") < 2 for cells in names):
+            return None
+        tables = even
     found = filter(None, (titles.find_heading(rows, typed) for rows in tables))
-    return min(found, key=lambda each: each.row.start, default=None)
+    heading = min(found, key=lambda each: each.row.start, default=None)
+    if heading and not typed:
+        # Another delimiter that is in both lines may be the true one.
+        top = min((rows[0] for rows in tables), key=lambda row: row.stop)
+        text, line = "".join(heading.row.cells), sample.text[top.start : top.stop]
+        if any(each in text and each in line for each in sample.rows):
+            return heading._replace(is_clear=False)
+    return heading
 
 
 def _has_trailing_delimiter(sample: Sample, body: list[CsvRow], width: int, first: CsvRow) -> bool:
@@ -160,8 +175,8 @@ def _name_columns(sample: Sample, cells: list[str], dialect: Dialect) -> tuple[s
     return names
 
 
-def _is_regular(rows: list[CsvRow]) -> bool:
-    """Whether the first row ends in a name, has one blank at most, and is as wide as most rows."""
-    names = [cell.strip() for cell in rows[0].cells]
-    fits = sum(len(row.cells) == len(names) for row in rows[1:])
-    return len(names) > 1 and names[-1] != "" and names.count("") < 2 and 2 * fits >= len(rows) - 1
+def _is_even(rows: list[CsvRow]) -> bool:
+    """Whether the first row has several cells, and the next row and most others have as many."""
+    widths = len(rows[0].cells), count_names(rows[0].cells)
+    fits = [len(row.cells) in widths and len(row.cells) > 1 for row in rows]
+    return all(fits[:2]) and 2 * sum(fits) > len(rows)

@@ -9,6 +9,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Collection, Sequence
+from itertools import pairwise
 from typing import Literal, NamedTuple
 
 from flowmr.formats.csv.dialect import CsvRow
@@ -61,6 +62,17 @@ def heads_values(cells: Sequence[str], below: Sequence[CsvRow]) -> bool:
     return False
 
 
+def is_like_rows(cells: Sequence[str], below: Sequence[CsvRow]) -> bool:
+    """Whether the cells have a number or a date, and each is of the kind that is below it."""
+    kinds = list(map(classify_cell, cells))
+    # Columns may be numbered.
+    numbers = [int(cell) for cell in cells if cell.isdecimal() and len(cell) < 9]
+    if len(numbers) > 1 and all(b == a + 1 for a, b in pairwise(numbers)):
+        return False
+    is_alike = bool(below) and kinds == list(map(classify_cell, below[0].cells))
+    return is_alike and not {"number", "date"}.isdisjoint(kinds) and not heads_values(cells, below)
+
+
 def find_heading(rows: list[CsvRow], typed: Collection[str]) -> Heading | None:
     """`typed` are folded names that the header must have, if the first row lacks some of them."""
     for index, row in enumerate(rows[1:], 1):
@@ -76,16 +88,26 @@ def find_heading(rows: list[CsvRow], typed: Collection[str]) -> Heading | None:
         has_values = heads_values(row.cells, fitting)
         if is_typed and (is_wider or has_values):
             return Heading(row, is_clear=True)
-        if filled < 2 or 2 * len(fitting) < max(len(below), 1):
+        if filled < 2 or 4 * len(fitting) < 3 * max(len(below), 1):
             continue
-        first, *others = (max(count(each), 1) for each in above)
-        is_title = first == 1 or (2 * first <= filled and max(others, default=1) == 1)
+        phrases = [max(count(each), 1) for each in above]
         # The rows that are not listed are empty.
-        is_apart = above[-1].stop < row.start and first == max(others, default=1) == 1
-        is_steady = _count_phrases(row) > 1 and 4 * len(fitting) >= 3 * len(below)
-        if has_values or (is_apart and is_steady):
-            return Heading(row, is_title)
+        is_apart = above[-1].stop < row.start and max(phrases) == 1 < _count_phrases(row)
+        if has_values or is_apart:
+            return Heading(row, _is_title(above, phrases, row))
     return None
+
+
+def _is_title(above: list[CsvRow], phrases: list[int], header: CsvRow) -> bool:
+    """Whether the rows `above` cannot be a header, or a header and its data."""
+    if any(each.cells and classify_cell(each.cells[0]) == "number" for each in above[1:]):
+        return False
+    # A first row that reaches the last column can be a header with blanks.
+    cells = above[0].cells
+    if not all(map(str.strip, cells[: count_to_last_filled(above[0])])):
+        return count_to_last_filled(above[0]) < count_to_last_filled(header) and max(phrases) == 1
+    first, *others = phrases
+    return first == 1 or (2 * first <= count_filled(header) and max(others, default=1) == 1)
 
 
 def find_wider_table(rows: list[CsvRow], width: int) -> list[CsvRow]:

@@ -132,8 +132,8 @@ ALWAYS_INLINE bool list_rows(CsvCells *found, bool pad) {
         Text line = between(csv, first, last, true);
         if (last - first < width) {
             if (is_blank(line, csv->syntax.delimiter)) continue;
-            /* It may be a footer, such as "(3 rows)". */
-            if (last - first == 1 && line.data[0] == '(') return false;
+            /* It may be a footer, such as "(3 rows)" or Ctrl-Z. */
+            if (last - first == 1 && (line.data[0] == '(' || line.data[0] == 0x1a)) return false;
         } else if (UNLIKELY(line.size < width)) {
             continue; /* It has only delimiters. */
         }
