@@ -36,10 +36,9 @@ def refuse_title(
         if not table or chosen != delimiter == sample.options.decimal:
             continue
         first, top, width = rows[0], table[0], titles.count_to_last_filled(table[0])
+        other = heading.row if heading else None
         if not heading and titles.could_be_header(top.cells, table[1:]):
             other = top
-        else:
-            other = heading.row if heading else None
         if delimiter == chosen and width <= len(cells):
             # An index has no name, as pandas writes it.
             is_mostly_named = 2 * (titles.count_filled(first) + (not cells[0])) > width

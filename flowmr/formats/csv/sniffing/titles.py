@@ -92,8 +92,8 @@ def find_heading(rows: list[CsvRow], typed: Collection[str]) -> Heading | None:
             continue
         phrases = [max(count(each), 1) for each in above]
         # The rows that are not listed are empty.
-        is_apart = above[-1].stop < row.start and max(phrases) == 1 < _count_phrases(row)
-        if has_values or is_apart:
+        is_apart = above[-1].stop < row.start and row.stop == below[0].start
+        if has_values or (is_apart and max(phrases) == 1 < _count_phrases(row)):
             return Heading(row, _is_title(above, phrases, row))
     return None
 
