@@ -182,11 +182,10 @@ class RemoteTarget(Target):
         return f"{self._root}/{name}" if name else self._root
 
     def _find_kind(self) -> str | None:
-        self._system.invalidate_cache()
-        try:
-            return str(self._system.info(self._root)["type"])
-        except FileNotFoundError:
-            return None
+        from flowmr.io.files.finding.remote_trees import make_tree
+
+        found = make_tree(self._system).look_up(self._root)
+        return "directory" if found.directories else "file" if found.files else None
 
     def _list_files(self) -> Iterator[str]:
         for key in self._system.find(self._root):

@@ -12,6 +12,7 @@ from pathlib import Path
 import fsspec
 import pytest
 from support import hadoop
+from support.file_trees import check_listings, make_tree
 
 import flowmr as fm
 from flowmr.io.commit.remote_target import RemoteTarget
@@ -175,3 +176,14 @@ def test_streaming_reads_and_writes_hdfs(folder):
     folder.put("in/a.txt", "b\t1\na\t2\n")
     main(["streaming", "-input", folder / "in", "-output", folder / "out", "-mapper", "cat"])
     assert folder.get("out/part-00000") == b"a\t2\nb\t1\n"
+
+
+def test_patterns_find_what_they_do_on_any_file_system(folder):
+    # HDFS allows no colon in a name.
+    tree = {path: content for path, content in make_tree(4).items() if ":" not in path}
+    for path, content in tree.items():
+        folder.put(path, content)
+    check_listings(tree, 4, 40, folder / "{}")
+    sample = {Path(path).name: path for path in tree}.values()
+    found = fm.read_files([folder / path for path in sample]).collect()
+    assert [content for _, content in found] == [tree[path] for path in sample]

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 from support.ray_cluster import two_nodes, watch_driver
-from support.s3_server import s3_server
+from support.s3_server import KEY, SECRET, s3_server
 
 import flowmr as fm
 from flowmr.config.options import Options
@@ -243,6 +243,18 @@ def test_ray_nodes_write_straight_to_s3(s3, url, nodes, monkeypatch):
     assert stored(s3, url) == ["one.jsonl", "parts/_SUCCESS", *parts]
     assert fm.read_jsonl(f"{url}/one.jsonl").collect() == rows
     assert fm.read_parquet(f"{url}/parts").collect() == sorted(rows, key=lambda row: row["kind"])
+
+
+def test_storage_options_lead_ray_nodes_to_another_server(s3, url, nodes, tmp_path, monkeypatch):
+    driver = watch_driver(monkeypatch)
+    rows = [{"kind": n % 3, "note": f"{n:0200}"} for n in range(4_000)]
+    with s3_server(tmp_path) as variables, fm.options(engine="ray", chunk_size="16MB"):
+        options = {"endpoint_url": variables["AWS_ENDPOINT_URL"], "key": KEY, "secret": SECRET}
+        type(s3)(**options).mkdir("bucket")
+        fm.from_iterable(rows).write_jsonl(f"{url}/", storage_options=options)
+        assert driver.fetched < 20_000 and not driver.assembled
+        assert fm.read_jsonl(url, storage_options=options).collect() == rows
+    assert stored(s3, url) == []
 
 
 def test_a_run_that_fails_on_ray_leaves_nothing_in_s3(s3, url, nodes):

@@ -89,6 +89,14 @@ def test_an_object_and_a_prefix_may_share_a_name(fill):
         assert fm.read_text(f"{url}/{pattern}").collect() == lines, pattern
 
 
+@pytest.mark.parametrize("name", ["out", "a::b", "sales [2024]", "a*b?#"])
+def test_a_writer_replaces_the_directory_that_a_reader_finds(fill, name):
+    url = fill({name: b"", f"{name}/": b"", f"{name}/_day=1/part-00007": b"old", "sales 2/a": b"a"})
+    assert fm.read_text(f"{url}/{name}").collect() == ["old"]
+    fm.from_iterable(["new"]).write_text(f"{url}/{name}/")
+    assert fm.read_text([f"{url}/{name}", f"{url}/sales 2"]).collect() == ["new", "a"]
+
+
 def test_odd_keys_are_read_by_name(fill):
     tree = make_tree(0)
     url = fill(tree)
