@@ -52,6 +52,10 @@ def find_filesystem(url: str, options: StorageOptions | None = None) -> tuple[An
         system, path = fsspec.core.url_to_fs(chain, **_route_options(chain, options))
     except (ImportError, ValueError, TypeError) as error:
         raise ConfigError(f"{hide_credentials(url)} cannot be reached: {error}") from error
+    if type(system).__module__ == "hdfs_native.fsspec":
+        # hdfs-native parses every path as a URL, and would open "/a" for "/a#1" or "/a;1".
+        strip = type(system)._strip_protocol
+        system._strip_protocol = lambda each: each if each.startswith("/") else strip(each)
     for text, mask in _MASKS.items():
         path = path.replace(mask, text)
     return system, path

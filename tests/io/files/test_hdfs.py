@@ -9,13 +9,13 @@ import subprocess
 import tarfile
 from pathlib import Path
 
-import fsspec
 import pytest
 from support import hadoop
 from support.file_trees import check_listings, make_tree
 
 import flowmr as fm
 from flowmr.io.commit.remote_target import RemoteTarget
+from flowmr.io.files.filesystems import find_filesystem
 
 pytestmark = pytest.mark.services
 
@@ -48,7 +48,7 @@ class Folder:
     """A new directory in HDFS. It is set up and inspected over RPC, whatever flowmr uses."""
 
     def __init__(self, roots, scheme):
-        self._system = fsspec.core.url_to_fs(roots["hdfs"])[0]
+        self._system = find_filesystem(roots["hdfs"])[0]
         self._path = f"/data/case-{next(_folders)}"
         self._url = roots[scheme] + self._path
 

@@ -30,21 +30,6 @@ LINES = [f"line {n} 語" for n in range(20_000)]
 _folders = itertools.count()
 
 
-@pytest.fixture(scope="module")
-def s3(tmp_path_factory):
-    import s3fs
-
-    with (
-        s3_server(tmp_path_factory.mktemp("s3")) as variables,
-        pytest.MonkeyPatch.context() as patch,
-    ):
-        for name, value in variables.items():
-            patch.setenv(name, value)
-        system = s3fs.S3FileSystem(use_listings_cache=False)
-        system.mkdir("bucket")
-        yield system
-
-
 @pytest.fixture
 def url(s3):
     with fm.options(engine="local", parallelism=2, chunk_size="32KB"):

@@ -17,30 +17,15 @@ pytestmark = pytest.mark.services
 _folders = itertools.count()
 
 
-@pytest.fixture(scope="module")
-def s3(tmp_path_factory):
-    import s3fs
-
-    with (
-        s3_server(tmp_path_factory.mktemp("s3")) as variables,
-        pytest.MonkeyPatch.context() as patch,
-    ):
-        for name, value in variables.items():
-            patch.setenv(name, value)
-        system = s3fs.S3FileSystem(use_listings_cache=False)
-        system.mkdir("finding")
-        yield system
-
-
 @pytest.fixture
 def fill(s3):
     """Stores objects under a new prefix, with their keys exactly as given, and gives its URL."""
 
     def store(objects):
-        top = f"case-{next(_folders)}"
+        top = f"found-{next(_folders)}"
         for key, body in objects.items():
-            s3.call_s3("put_object", Bucket="finding", Key=f"{top}/{key}", Body=body)
-        return f"s3://finding/{top}"
+            s3.call_s3("put_object", Bucket="bucket", Key=f"{top}/{key}", Body=body)
+        return f"s3://bucket/{top}"
 
     with fm.options(engine="inline"):
         yield store
@@ -153,7 +138,7 @@ def other(s3, tmp_path_factory):
 
     with s3_server(tmp_path_factory.mktemp("other")) as variables:
         options = {"key": KEY, "secret": SECRET, "endpoint_url": variables["AWS_ENDPOINT_URL"]}
-        s3fs.S3FileSystem(**options).mkdir("finding")
+        s3fs.S3FileSystem(**options).mkdir("bucket")
         yield options
 
 
@@ -162,7 +147,7 @@ def test_each_flow_goes_where_its_own_options_lead(other, monkeypatch):
     rows = [{"k": str(n % 2), "n": str(n)} for n in range(3000)]
     with fm.options(engine="local", parallelism=2, chunk_size="8KB"):
         for kind, name in ("csv", "a.csv"), ("jsonl", "j/"), ("parquet", "p/"):
-            url, read = f"s3://finding/{name}", getattr(fm, f"read_{kind}")
+            url, read = f"s3://bucket/{name}", getattr(fm, f"read_{kind}")
             getattr(fm.from_iterable(rows[:1]), f"write_{kind}")(url)
             getattr(fm.from_iterable(rows), f"write_{kind}")(url, storage_options=other)
             assert read(url, storage_options=other).collect() == rows
@@ -174,12 +159,12 @@ def test_options_reach_the_store_behind_an_archive_or_a_cache(other, tmp_path):
 
     with zipfile.ZipFile(content := io.BytesIO(), "w") as archive:
         archive.writestr("a.txt", "inside")
-    s3fs.S3FileSystem(**other).pipe({"finding/a.zip": content.getvalue(), "finding/b": b"cached"})
+    s3fs.S3FileSystem(**other).pipe({"bucket/a.zip": content.getvalue(), "bucket/b": b"cached"})
     for options in other, {"s3": other}:
-        flow = fm.read_text("zip://*.txt::s3://finding/a.zip", storage_options=options)
+        flow = fm.read_text("zip://*.txt::s3://bucket/a.zip", storage_options=options)
         assert flow.collect() == ["inside"]
         options = options | {"cache_storage": str(tmp_path)}
-        flow = fm.read_text("simplecache::s3://finding/b*", storage_options=options)
+        flow = fm.read_text("simplecache::s3://bucket/b*", storage_options=options)
         assert flow.collect() == ["cached"]
     assert any(tmp_path.iterdir())
 
@@ -187,8 +172,8 @@ def test_options_reach_the_store_behind_an_archive_or_a_cache(other, tmp_path):
 def test_a_client_that_quotes_a_malformed_secret_is_not_repeated(other):
     options = other | {"token": "hunter2hunter2\nX"}
     for action in (
-        lambda: fm.read_text("s3://finding/b", storage_options=options).collect(),
-        lambda: fm.from_iterable("a").write_text("s3://finding/c", storage_options=options),
+        lambda: fm.read_text("s3://bucket/b", storage_options=options).collect(),
+        lambda: fm.from_iterable("a").write_text("s3://bucket/c", storage_options=options),
     ):
         with pytest.raises(fm.FlowError) as caught:
             action()
