@@ -46,7 +46,7 @@ class Dialect:
                 cells, fault = next(reader), ""
             except csv.Error as error:
                 cells, fault = [], UNCLOSED if "end of" in str(error) else _TRAILING
-            stop = min(lines.tell(), len(text))
+            stop = min(lines.tell(), len(text)) if ending else lines.tell()
             if fault or any(cells) or text[start:stop].strip(self.delimiter[0] + "\r\n"):
                 yield CsvRow(cells, start, stop, fault)
 

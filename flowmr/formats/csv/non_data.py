@@ -38,6 +38,8 @@ class NonDataRows:
     def __init__(self, header: Header, value_columns: frozenset[str]) -> None:
         """`value_columns` are those that `types` reads as numbers, dates or times."""
         self._header, self._value_columns = header, value_columns
+        # A total's label in the first column cannot be a value of it.
+        self.drops_totals = not value_columns.isdisjoint(header.names[:1])
 
     def is_left_out(self, row: CsvRow, line: bytes) -> bool:
         """The native reader drops exact copies of the header, and leaves the others to Python."""
@@ -47,6 +49,18 @@ class NonDataRows:
         if self.compare_with_header(line) == "same":
             return self.drops_headers
         return self._is_typed_total(row)
+
+    def has_header(self, data: bytes) -> bool:
+        """Whether `compare_with_header` finds a line of `data` to be like the header."""
+        header = self._header
+        # Every such line has the longest name.
+        if (
+            max(header.text.lower().split(header.dialect.delimiter.encode()), key=len)
+            not in data.lower()
+        ):
+            return False
+        sizes = len(header.text), len(header.text) + len(BOM)
+        return any(len(x) in sizes and self.compare_with_header(x) for x in data.splitlines())
 
     def compare_with_header(self, line: bytes) -> Literal["same", "reordered"] | None:
         """Letter case aside."""
@@ -85,20 +99,17 @@ class NonDataRows:
             return
         for row in header.dialect.split_rows(line.decode("latin-1")):
             if len(header.names) == 1 and _is_row_count(row):
-                kind, advice = "a count of the rows", "comment='('"
-            elif (label := self._find_total_label(row)) and not self._is_typed_total(row):
-                kind, advice = "the total of the rows above it", f"comment={label!r}"
-                # A comment cannot begin with a quote or a delimiter.
-                if not line.startswith(label.encode()):
-                    name = header.names[row.cells.index(label)]
-                    advice = f".filter(lambda row: row[{name!r}] != {label!r})"
+                kind, label = "a count of the rows", row.cells[0]
+            elif (total := self._find_total_label(row)) and not self._is_typed_total(row):
+                kind, label = "the total of the rows above it", total
             else:
                 return
+            name = header.names[row.cells.index(label)]
             offset = start + len(above) + len(newline)
             number = segment.first_line() + segment.data.count(header.newline, 0, offset)
             message = (
                 f"{line.decode(errors='replace')!r:.200} looks like {kind}, but is read as data. "
-                f"To leave it out, use {advice}."
+                f"To leave it out, use .filter(lambda row: row[{name!r}] != {label!r})."
             )
             warn_once(context, (segment.path, kind), segment.path, number, message)
 
@@ -116,9 +127,8 @@ class NonDataRows:
 
     def _is_typed_total(self, row: CsvRow) -> bool:
         """Whether it is a total whose label stands in a first column of numbers or dates."""
-        if not row.cells or self._header.names[0] not in self._value_columns:
-            return False
-        return row.cells[0][:1].isalpha() and self._find_total_label(row) is not None
+        is_word = any(cell[:1].isalpha() for cell in row.cells[:1])
+        return self.drops_totals and is_word and self._find_total_label(row) is not None
 
     def _find_total_label(self, row: CsvRow) -> str | None:
         """Its first filled cell, if that says "Total" and a number is as large as its column's sum.

@@ -16,7 +16,7 @@ from flowmr.formats.csv.non_data import NonDataRows, warn_once
 from flowmr.io.columns import to_dicts
 from flowmr.io.lines.bad_records import BadRecord, BadRecordPolicy
 from flowmr.io.lines.rows import RowParser
-from flowmr.io.lines.segments import BOM, TextSegment
+from flowmr.io.lines.segments import TextSegment
 from flowmr.kernels._native import Vector, csv_columns
 from flowmr.operators.context import Context
 from flowmr.pushdown import Pushdown
@@ -142,9 +142,7 @@ class CsvParser(RowParser):
         text, damaged = self._decode(segment)
         header, names = self.header, self.header.names
         compare = self._non_data.compare_with_header
-        sizes = len(header.text), len(header.text) + len(BOM)
-        lines = (line for line in segment.data.splitlines() if len(line) in sizes)
-        repeats = any(map(compare, lines))
+        repeats = self._non_data.has_header(segment.data)
         # A converter may fail, or count its calls, so only the loop below applies one.
         if not (damaged or repeats or converters or self.options.null_values) and (
             rows := header.dialect.split_regular_rows(text, len(names))
@@ -152,7 +150,7 @@ class CsvParser(RowParser):
             return self._make_batch(list(map(dict, map(zip, repeat(names), rows))), segment)
 
         def outcomes() -> Iterator[tuple[int, Any]]:
-            for line, row in self._number_rows(text):
+            for line, row in self._number_rows(text, repeats):
                 written = text[row.start : row.stop]
                 is_header = repeats and compare(self.encoding.encode(written))
                 try:
@@ -184,11 +182,16 @@ class CsvParser(RowParser):
         except UnicodeDecodeError as error:
             raise BadRecord(self.encoding.explain_error(error)) from None
 
-    def _number_rows(self, text: str) -> Iterator[tuple[int, CsvRow]]:
-        """The rows that may be data, each with the number of lines above it."""
+    def _number_rows(self, text: str, repeats: bool) -> Iterator[tuple[int, CsvRow]]:
+        """The rows that may be data, each with the number of lines above it.
+
+        `repeats` is false if the header is known not to be among them.
+        """
+        width, totals = self.header.width, self._non_data.drops_totals
         newline, line, counted = self.newline.decode(), 0, 0
         for row in self.header.dialect.split_rows(text):
-            if self._is_left_out(row, text[row.start : row.stop]):
+            in_doubt = repeats or len(row.cells) != width or (totals and row.cells[0][:1].isalpha())
+            if in_doubt and self._is_left_out(row, text[row.start : row.stop]):
                 continue
             line += text.count(newline, counted, row.start)
             counted = row.start
@@ -216,21 +219,25 @@ class CsvParser(RowParser):
                 None if each in nulls or (is_typed and each.strip(" ") in nulls) else cell
                 for cell, each, is_typed in zip(cells, spelled, typed, strict=False)
             ]
-        is_padded = self.options.pad and 0 < count < header.width
-        # Advice is slow to work out, and nobody reads it for a row that is only counted.
-        is_quiet = self.bad_records.on_error == "skip" and not row.error_message
-        if not (is_padded or count in (header.width, len(names))) or any(cells[len(names) :]):
-            if is_quiet:
+        if count < len(names) and count and self.options.pad:
+            cells, count = [*cells, *[None] * (len(names) - count)], len(names)
+        fits = count == len(names) or (
+            (count == header.width or (self.options.pad and len(names) < count < header.width))
+            and not any(cells[len(names) :])
+        )
+        if not fits:
+            # Advice is slow to work out, and nobody reads it for a row that is only counted.
+            if self.bad_records.on_error == "skip" and not row.error_message:
                 raise BadRecord
             from flowmr.formats.csv.advice import explain_bad_row
 
             raise BadRecord(explain_bad_row(row, text, header))
-        record: dict[str, Any] = dict(zip(names, chain(cells, repeat(None)), strict=False))
+        record: dict[str, Any] = dict(zip(names, cells, strict=False))
         for name, convert in converters.items():
             try:
                 record[name] = convert(record[name])
             except Exception as error:
-                if is_quiet:
+                if self.bad_records.on_error == "skip":
                     raise BadRecord from error
                 from flowmr.formats.csv.advice import advise_on_row, explain_bad_cell
 
@@ -241,7 +248,7 @@ class CsvParser(RowParser):
     def _make_batch(self, records: Records, segment: TextSegment) -> Iterator[Batch]:
         @cache
         def lines() -> list[int]:
-            return [line for line, _ in self._number_rows(self.encoding.decode(segment.data))]
+            return [line for line, _ in self._number_rows(self.encoding.decode(segment.data), True)]
 
         def origin(row: int) -> Location:
             return Location(segment.path, segment.first_line() + lines()[row])

@@ -1,5 +1,6 @@
 """Which line is the header, what its names become, and the lines below it that are not data."""
 
+import re
 import warnings
 
 import pytest
@@ -102,25 +103,25 @@ def test_joined_files_are_read_as_the_files_or_refused(put, rows):
 
 
 @pytest.mark.parametrize(
-    ("text", "warning", "advice"),
+    ("text", "warning"),
     [
-        ("a,b\nx,y\na,b\n", "line 1: a row further down repeats the header", None),
-        ("a,b\nx,y\nb,a\n", "line 1: a row further down repeats the header", None),
-        ("a,b\nx,1.5\ny,2\nTotal,3.5\n\n", "line 4: 'Total,3.5' .*comment='Total'", "Total"),
-        ('a;b;c\n1;x;1,5\n2;y;2\n;"TOTAL";3,5', r"line 4: .*row\['b'\] != 'TOTAL'", None),
-        ("7,x,1.5\n8,y,2.5\n", "line 1: this line looks like a row", None),
-        ("a\n1\n2\n(2 rows)\n", r"line 4: .* a count of the rows.*comment='\('", "("),
+        ("a,b\nx,y\na,b\n", "line 1: a row further down repeats the header"),
+        ("a,b\nx,y\nb,a\n", "line 1: a row further down repeats the header"),
+        ("a,b\nx,1.5\ny,2\nTotal,3.5\n\n", "line 4: 'Total,3.5' looks like the total"),
+        ('a;b;c\n1;x;1,5\n2;y;2\n;"TOTAL";3,5', r"line 4: .*row\['b'\] != 'TOTAL'"),
+        ("7,x,1.5\n8,y,2.5\n", "line 1: this line looks like a row"),
+        ("a\n1\n2\n(2 rows)\n", "line 4: .* a count of the rows"),
     ],
 )
 @pytest.mark.parametrize("native", [False, True])
-def test_a_doubtful_row_is_read_with_a_warning(put, text, warning, advice, native):
+def test_a_doubtful_row_is_read_with_a_warning(put, text, warning, native):
     count = len(text.strip().splitlines()) - 1
     for size in 1, 999:
         with pytest.warns(RuntimeWarning, match=warning) as caught:
-            assert len(read(CsvSource(put("a.csv", text)), size, native=native)) == count
-        assert len(caught) == 1
-    if advice:
-        assert len(read(CsvSource("a.csv", comment=advice))) == count - 1
+            found = read(CsvSource(put("a.csv", text)), size, native=native)
+        assert (len(found), len(caught)) == (count, 1)
+    if advice := re.search(r"\.filter\((.*)\)", str(caught[0].message)):
+        assert list(filter(eval(advice[1]), found)) == found[:-1]
 
 
 def test_files_whose_headers_differ_are_each_read_by_their_own(put):

@@ -49,8 +49,8 @@ class Sample:
         possible = [given] if given else [x for x in DELIMITERS if x not in (options.comment or "")]
         # With no other delimiter in sight, "1,5" is one number if that is how numbers are written.
         self._default = given or next(each for each in possible if each != options.decimal)
-        present = [each for each in possible if each in text]
-        self.rows = {each: self.sample_rows(each) for each in [self._default, *present]}
+        others = [each for each in possible if each != self._default and each in text]
+        self.rows = {each: self.sample_rows(each) for each in [self._default, *others]}
 
     def is_enough(self) -> bool:
         """Whether the first record has been read. A pipe is not waited on for more."""
