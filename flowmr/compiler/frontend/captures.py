@@ -37,6 +37,8 @@ from flowmr.kernels._native import Snapshot
 MAX_SNAPSHOT_ITEMS = 50_000
 # Past this many objects, code that runs in Python is assumed to reach everything.
 _MAX_OBJECTS = 200_000
+_WALK_STEP = 1024
+_FUNCTIONS = {FunctionType, Closure}
 _ASSIGNMENTS = ("STORE_GLOBAL", "DELETE_GLOBAL", "STORE_ATTR", "DELETE_ATTR", "STORE_DEREF")
 
 # These can reach a variable or an attribute whose name is computed.
@@ -160,23 +162,23 @@ class Captures:
         is_user_code: Callable[[dict[str, Any]], bool],
     ) -> bool:
         """Note what code in Python could change, given these objects. True if that is news."""
-        codes, pending = [], list(exposed)
+        codes: list[CodeType] = []
+        pending: list[Any] = list(exposed)
         seen: dict[int, object] = {}
         while pending and len(seen) < _MAX_OBJECTS:
-            value = pending.pop()
-            if type(value) in SCALARS or id(value) in seen:
-                continue
-            seen[id(value)] = value
-            if id(value) in kept_copies and derive(value, _refers_only_to_scalars):
-                continue
-            if type(value) is FunctionType:
-                value = self.function(Captured(value, ""))
-            if type(value) is not Closure:
-                pending += () if isinstance(value, ModuleType) else gc.get_referents(value)
-            elif is_user_code(value.namespace):
-                codes.append(value.code)
-                pending += map(value.namespace.get, _names_in(value.code))
-                pending += value.cells, value.defaults, value.keyword_defaults
+            # Many at a time, since a module may hold a large table.
+            some = {id(it): it for it in pending[-_WALK_STEP:] if type(it) not in SCALARS}
+            del pending[-_WALK_STEP:]
+            new = [each for identity, each in some.items() if identity not in seen]
+            seen |= some
+            pending += _list_referents(new)
+            for value in [each for each in new if type(each) in _FUNCTIONS]:
+                if type(value) is FunctionType:
+                    value = self.function(Captured(value, ""))
+                if is_user_code(value.namespace):
+                    codes.append(value.code)
+                    pending += map(value.namespace.get, _names_in(value.code))
+                    pending += value.cells, value.defaults, value.keyword_defaults
 
         mentioned = set().union(*map(_names_in, codes))
         reflective = {
@@ -188,7 +190,7 @@ class Captures:
         if reaches_all and reflective:
             names = set(self._names)
         elif reflective:
-            classes = (each for each in seen.values() if isinstance(each, type))
+            classes = (each for each in seen.values() if issubclass(type(each), type))
             names = names | self._names & set().union(*map(vars, classes))
         objects = {
             identity
@@ -221,6 +223,20 @@ def _is_unchanging(value: object) -> bool:
     if issubclass(cls, list | set | dict) or cls.__dictoffset__:
         return False
     return issubclass(cls, tuple | frozenset) or not hasattr(cls, "__slots__")
+
+
+def _list_referents(values: list[object]) -> list[object]:
+    """What these hold, unless that is only scalars. Functions and modules are not entered."""
+    kinds = set(map(type, values))
+    closed = {kind for kind in kinds if kind in _FUNCTIONS or issubclass(kind, ModuleType)}
+    entered = (
+        each
+        for each in values
+        if type(each) not in closed
+        and not (id(each) in kept_copies and derive(each, _refers_only_to_scalars))
+    )
+    referents = gc.get_referents(*entered)
+    return [] if set(map(type, referents)) <= SCALARS else referents
 
 
 def _refers_only_to_scalars(container: object) -> bool:
