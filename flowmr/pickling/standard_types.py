@@ -25,8 +25,7 @@ _IN_C = BuiltinFunctionType | MethodDescriptorType | WrapperDescriptorType
 def find_reducer(cls: type) -> Reducer | None:
     if issubclass(cls, BaseException):
         is_default = all(isinstance(each, _IN_C) for each in (cls.__reduce__, cls.__reduce_ex__))
-        is_custom = not all(isinstance(each, _IN_C) for each in (cls.__new__, cls.__init__))
-        return _reduce_exception if is_default and is_custom else None
+        return _reduce_exception if is_default and not _is_made_in_c(cls) else None
     if issubclass(cls, functools.cached_property):
         return _reduce_cached_property
     if issubclass(cls, threading.local):
@@ -93,12 +92,18 @@ def _reduce_exception(error: BaseException) -> Any:
 
 
 def rebuild_exception(cls: Any, arguments: tuple[Any, ...]) -> Any:
-    base = next(each for each in cls.__mro__ if each.__module__ == "builtins")
+    base = next(
+        each for each in cls.__mro__ if issubclass(each, BaseException) and _is_made_in_c(each)
+    )
     error = base.__new__(cls, *arguments)
     error.args = arguments
     with suppress(TypeError):  # The class's own constructor may never have called this one.
         base.__init__(error, *arguments)  # It sets such attributes as `errno`.
     return error
+
+
+def _is_made_in_c(cls: Any) -> bool:
+    return isinstance(cls.__new__, _IN_C) and isinstance(cls.__init__, _IN_C)
 
 
 def _reduce_local(local: threading.local) -> Any:

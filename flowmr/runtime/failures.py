@@ -8,6 +8,7 @@ from typing import Any
 
 from flowmr import pickling
 from flowmr.errors import FlowError, StepError, format_error
+from flowmr.pickling.standard_types import rebuild_exception, write_state
 from flowmr.structs import struct
 
 
@@ -90,13 +91,4 @@ class _WithoutConstructor:
     state: dict[str, Any]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _new_exception, (self.kind, self.arguments, self.state)
-
-
-def _new_exception(
-    kind: type[BaseException], arguments: tuple[Any, ...], state: dict[str, Any]
-) -> BaseException:
-    error = kind.__new__(kind)
-    error.args = arguments
-    vars(error).update(state)
-    return error
+        return rebuild_exception, (self.kind, self.arguments), self.state, None, None, write_state

@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import os
 import sys
+import threading
 import traceback
 from collections.abc import Callable
 from dataclasses import field
@@ -25,6 +26,8 @@ if TYPE_CHECKING:
     from flowmr.operators.calls.settings.roots import Roots
     from flowmr.operators.calls.tables.copies import Loans
     from flowmr.operators.calls.tables.table import Table
+
+_LOCKS = type(threading.Lock()), type(threading.RLock())
 
 
 @struct(frozen=True)
@@ -109,10 +112,7 @@ class Function:
         except Exception as error:
             name, part = capture.find_unpicklable(value)
             subject = f"`{name}`" if name else "its function"
-            advice = (
-                f"{format_error(error)}\n  Let each worker make its own: "
-                "handle = fm.resource(lambda: ...), then handle.get() in the function."
-            )
+            advice = f"{format_error(error)}\n  Let each worker make its own: {_advise(part)}"
             raise PlanError(
                 f"{label} cannot be sent to the workers, because of {subject} "
                 f"({type(part).__name__})\n  {error if isinstance(error, PlanError) else advice}"
@@ -151,6 +151,14 @@ class Function:
 
     def _thaw(self, load: Callable[[int], Any], read: Callable[[int], bytes] | None = None) -> Any:
         return capture.Thawer(self.pickled, load, read).load()
+
+
+def _advise(part: object) -> str:
+    if isinstance(part, _LOCKS):
+        # `resource` enters a context manager, which would take the lock for the whole run.
+        made = "contextlib.nullcontext(threading.Lock())"
+        return f"handle = fm.resource(lambda: {made}), then `with handle.get():` in the function."
+    return "handle = fm.resource(lambda: ...), then handle.get() in the function."
 
 
 def _find_loans() -> Loans | None:

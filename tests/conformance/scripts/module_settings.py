@@ -104,6 +104,7 @@ def check_registries():
 def check_own_state():
     for _ in range(2):
         assert ONE.map(lambda _: store.query()).collect() == [store.query()]
+    assert ONE.map(lambda n: n or store.REQUEST).collect() == [1]
     calls = ONE.map(lambda _: store.count_calls())
     assert max(calls.collect()[0] for _ in range(4)) > 1
     follows(lambda n: store.TABLE[n], mock.patch.dict(store.TABLE, {1: 0}))

@@ -188,6 +188,16 @@ def test_a_module_that_is_edited_in_place_is_imported_again(tmp_path, monkeypatc
         assert flow.collect() == [value] * 8
 
 
+def test_what_the_script_sets_in_a_module_is_seen_and_put_back(tmp_path, monkeypatch):
+    (tmp_path / "tuned.py").write_text("K, TABLE, MISSING = 1, list(range(20_000)), object()")
+    monkeypatch.syspath_prepend(tmp_path)
+    tuned = importlib.import_module("tuned")
+    flow = fm.from_iterable(range(4)).map(lambda _: (tuned.K, tuned.TABLE[0], tuned.MISSING))
+    for tuned.K, tuned.TABLE[0] in ((2, 5), (1, 0)):
+        assert flow.collect() == [(tuned.K, tuned.TABLE[0], tuned.MISSING)] * 4
+    del sys.modules["tuned"]
+
+
 def test_one_process_of_a_pipe_sees_the_whole_flow():
     numbers = fm.from_iterable(range(50_000))
     assert numbers.pipe(["tail", "-n", "2"]).collect() == ["49998", "49999"]

@@ -1,4 +1,6 @@
+import contextlib
 import importlib
+import re
 import sqlite3
 import subprocess
 import sys
@@ -8,6 +10,7 @@ from types import SimpleNamespace
 
 import pytest
 
+import flowmr as fm
 from flowmr.errors import PlanError, StepError
 from flowmr.operators.calls.function import Function, Label
 from flowmr.operators.elementwise.steps import Map
@@ -34,6 +37,20 @@ def test_a_capture_that_cannot_travel_is_named():
                 Function.bind(function, LABEL)
             assert name in str(caught.value)
     settings.pool[0].close()
+
+
+def test_the_advice_for_a_lock_works_when_followed():
+    lock = threading.Lock()
+    with pytest.raises(PlanError) as caught:
+        Function.bind(lambda _: lock, LABEL)
+    names = {"fm": fm, "contextlib": contextlib, "threading": threading}
+    handle = eval(re.search(r"handle = (.*), then", str(caught.value))[1], names)
+
+    def guarded(n):
+        with handle.get():
+            return n
+
+    assert fm.from_iterable([1, 2]).map(guarded).collect() == [1, 2]
 
 
 def test_a_modules_plain_globals_are_bound_with_its_function(tmp_path, monkeypatch):

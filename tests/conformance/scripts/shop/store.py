@@ -20,6 +20,15 @@ class Counted:
         return vars(self)
 
 
+class Proxy:
+    """Like a web framework's `request`, which cannot be looked at outside a request."""
+
+    @property
+    def __class__(self):
+        raise RuntimeError("there is no request")
+
+
+REQUEST = Proxy()
 TABLE = {n: n for n in range(20_000)}
 MODEL, UNREAD = Counted([[f"{n:100}"] for n in range(3000)]), Counted([])
 
