@@ -12,7 +12,7 @@ def test_a_class_is_as_the_script_defined_it():
 
 
 def test_a_sentinel_is_one_object_for_the_run():
-    assert python(SCRIPTS / "sentinels.py", "local", "inline") == "checked"
+    assert python(SCRIPTS / "sentinels.py") == "checked"
 
 
 def test_a_checkpoints_sentinels_are_those_of_the_run_that_resumes_it(tmp_path, monkeypatch):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import sys
 from collections.abc import Sequence
 from enum import Enum
@@ -50,6 +49,8 @@ class FrozenValue(NamedTuple):
 
 def freeze_values(values: Sequence[object]) -> FrozenValue | None:
     """None if they cannot be pickled."""
+    import hashlib  # Late, since most jobs read no setting.
+
     freezer, handles = _ValueFreezer(values), dict[object, object]()
     token = pickling.captured.set(handles)
     try:

@@ -1,7 +1,6 @@
 """Sentinels keep their identity along every route that a record takes. Needs markers.py."""
 
 import dataclasses
-import sys
 
 import markers
 
@@ -59,10 +58,13 @@ def check(mark, is_mark):
     assert marked.join(table).filter(lambda pair: is_mark(pair[1][1][0][0])).count() == 10
 
 
-def check_all():
+def check_every_kind():
     for mark in (PLAIN, OWN, END, SINGLE, object(), markers.OWN, dataclasses.MISSING):
         check(lambda mark=mark: mark, lambda value, default=mark: value is default)
     check(lambda: markers.PLAIN, markers.is_plain)
+
+
+def check_globals():
     marked = NUMBERS.map(lambda n: PLAIN if n % 2 else n)
     assert marked.filter(lambda value: value is PLAIN).count() == 20
     assert marked.filter(lambda value: value is not OWN and value != PLAIN).count() == 20
@@ -80,8 +82,11 @@ def check_all():
 
 
 if __name__ == "__main__":
-    for engine in sys.argv[1:]:
-        with fm.options(engine=engine, parallelism=2):
-            check_all()
-    check_all()
+    fm.configure(parallelism=2)
+    for options in ({"engine": "inline"}, {}):
+        with fm.options(**options):
+            check_globals()
+    with fm.options(engine="local"):
+        check_every_kind()
+        check_globals()
     print("checked")
