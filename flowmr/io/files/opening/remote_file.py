@@ -16,7 +16,10 @@ if TYPE_CHECKING:
 
 # The details that name one content. A file that has one of these never grows: it is replaced.
 _CONTENT_KEYS = ("ETag", "etag", "CRC", "hex", "sha")
-_TIME_KEYS = ("mtime", "LastModified", "last_modified", "modificationTime", "modify", "created")
+_TIME_KEYS = (
+    *("mtime", "LastModified", "last_modified", "modificationTime", "modification_time"),
+    *("modify", "created"),
+)
 
 
 def make_stamp(details: dict[str, Any]) -> tuple[Any, ...]:
@@ -59,10 +62,12 @@ class RemoteFile(StoredFile):
             try:
                 # Pass these by keyword: in s3fs, the second parameter is a version id.
                 return bytes(self._system.cat_file(self._path, start=start, end=stop))
-            except OSError:
-                # A range past the end of a file that became shorter is an error in some stores.
+            except BaseException:
+                # A range past the end of a file that became shorter is an error in some stores. In
+                # hdfs-native it is a Rust panic, which is no `Exception`.
                 if (self._read_details().get("size") or 0) < self.file.size:
                     self._refuse("became shorter")
+                self.check()
                 raise
 
     def _read_details(self) -> dict[str, Any]:
