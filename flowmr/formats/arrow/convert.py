@@ -9,7 +9,9 @@ from __future__ import annotations
 import copyreg
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from types import NoneType
 from typing import Any
+from uuid import UUID
 
 from flowmr.batch import Records
 from flowmr.errors import InputError, OutputError
@@ -115,7 +117,7 @@ def _from_objects(name: str, values: list[Any], wanted: Any, mixed: bool) -> Any
     if wanted is not None:
         advice = f"The schema says {wanted}. Convert the value, or change the schema."
     try:
-        array = pa.array(values, wanted)
+        array = _build_array(values, wanted)
         stored = array.to_pylist()
     except (pa.ArrowException, TypeError, ValueError, OverflowError) as error:
         if isinstance(error, UnicodeEncodeError):
@@ -127,6 +129,13 @@ def _from_objects(name: str, values: list[Any], wanted: Any, mixed: bool) -> Any
                 f"column {name!r} would turn {given!r:.80} into {kept!r:.80}. {advice}"
             )
     return array
+
+
+def _build_array(values: list[Any], wanted: Any) -> Any:
+    # The oldest pyarrow that flowmr allows gives UUIDs, but does not take them.
+    if wanted in (None, pa.uuid()) and set(map(type, values)) - {NoneType} == {UUID}:
+        return pa.array([value and value.bytes for value in values], pa.uuid())
+    return pa.array(values, wanted)
 
 
 def _is_kept(given: Any, kept: Any, asked: bool) -> bool:

@@ -96,7 +96,7 @@ class ArrowCursor(Cursor):
             batch = next(self._reader, None)
             if batch is None:
                 return False
-            self._row_bytes = max(1, batch.nbytes // max(1, len(batch)))
+            self._row_bytes = max(1, pa.ipc.get_record_batch_size(batch) // max(1, len(batch)))
             skipped = min(self._to_skip, len(batch))
             self._rest = batch.slice(skipped)
             self._to_skip -= skipped

@@ -97,6 +97,8 @@ def assert_converts_as_pyarrow(values):
 
 @pytest.mark.parametrize("kind", TYPES, ids=str)
 def test_arrays_cross_both_ways_as_buffers(kind):
+    if getattr(kind, "tz", None) and "pytz" in type(pa.scalar(0, kind).as_py().tzinfo).__module__:
+        pytest.skip("this pyarrow gives pytz's zones, which stay objects")
     rng, copies = random.Random(str(kind)), 0
     for _ in range(15):
         array = draw_array(kind, rng, rng.randint(1, 12), rng.choice([0, 0.3, 1]))
@@ -111,6 +113,12 @@ def test_arrays_cross_both_ways_as_buffers(kind):
 def test_pages_give_what_pyarrow_reads(kind):
     if getattr(kind, "tz", None) and is_installed("pytz"):
         pytest.skip("pyarrow chooses the zone")
+    if (
+        pa.types.is_decimal(kind)
+        and kind.bit_width < 128
+        and int(pa.__version__.split(".")[0]) < 22
+    ):
+        pytest.skip("this pyarrow cannot write the sample")
     rng = random.Random(str(kind))
     for _ in range(6):
         file = io.BytesIO()
