@@ -23,6 +23,8 @@ class Setting(NamedTuple):
     digest: bytes
     is_none: bool
     content: Content | None
+    # The place holds a cached function, which is not replaced. It is emptied if the digest changes.
+    is_cache: bool = False
 
     def abridge(self) -> Setting:
         """Without its content if that is large, since a worker seldom needs it."""
@@ -42,6 +44,7 @@ class WorkerSettings:
         self._as_imported: set[tuple[tuple[Place, ...], bytes]] = set()
         # The digest and values of the setting that was last loaded for some places.
         self._loaded: dict[tuple[Place, ...], tuple[bytes, tuple[object, ...]]] = {}
+        self._cache_digests: dict[Place, bytes] = {}
         self._settled: set[Place] = set()
 
     def restore(self) -> None:
@@ -60,15 +63,24 @@ class WorkerSettings:
                 # If a function does need the module, its own attempt will report the error.
                 with suppress(Exception, SystemExit):
                     import_module(module)
-            changed = [each for each in new if self._differs(each)]
+            changed = [each for each in new if not each.is_cache and self._differs(each)]
             if needed := {it.digest for it in changed if not (it.content or self._is_loaded(it))}:
                 return needed
             # All are loaded first, since one may name a function that another replaces.
             for setting, values in [(each, self._load(each)) for each in changed]:
                 for place, value in zip(setting.places, values, strict=False):
                     self._replace(place, value)
+            for setting in (each for each in new if each.is_cache):
+                self._clear_if_stale(setting.places[0], setting.digest)
             self._settled.update(place for each in new for place in each.places)
             return set()
+
+    def _clear_if_stale(self, place: Place, digest: bytes) -> None:
+        if self._cache_digests.get(place, digest) != digest:
+            cached = place.read()
+            with suppress(AttributeError):
+                getattr(cached, "__func__", cached).cache_clear()
+        self._cache_digests[place] = digest
 
     def _is_loaded(self, setting: Setting) -> bool:
         return setting.places in self._loaded and self._loaded[setting.places][0] == setting.digest
@@ -90,10 +102,11 @@ class WorkerSettings:
             return self._loaded[setting.places][1]
         assert setting.content
         self._loaded.pop(setting.places, None)
+        values: tuple[object, ...]
         try:
-            values: tuple[object, ...] = setting.content.load()
+            values = setting.content.load()
         except Exception:  # It pickles but does not load, so the module's own is used.
-            return ()
+            values = ()
         if not setting.content.is_for_one_run:
             self._loaded[setting.places] = setting.digest, values
         return values

@@ -3,19 +3,11 @@
 from __future__ import annotations
 
 import dis
-import re
-import sys
-from collections.abc import Iterator
-from contextlib import suppress
 from functools import lru_cache
 from types import CodeType
 from typing import NamedTuple
 
 _ATTRIBUTE_LOADS = ("LOAD_ATTR", "LOAD_METHOD")
-# Calls whose result is a plain number or name, but means something only in the calling process.
-_PER_PROCESS = re.compile(
-    r"\b(getpid|current_process|os\.open|os\.pipe|os\.dup|fileno|mkstemp|mkdtemp)\("
-)
 
 
 class Uses(NamedTuple):
@@ -55,32 +47,3 @@ def find_uses(code: CodeType) -> Uses:
             for found, more in zip(uses, find_uses(inner), strict=True):
                 found.update(more)
     return uses
-
-
-def list_per_process_globals(module: str) -> frozenset[str]:
-    """Those that a module sets to a process id, a descriptor or a temporary name."""
-    return _list_per_process_globals(getattr(sys.modules.get(module), "__file__", None))
-
-
-@lru_cache(maxsize=1024)
-def _list_per_process_globals(path: str | None) -> frozenset[str]:
-    with suppress(OSError, SyntaxError, ValueError), open(path or "", "rb") as file:
-        source = file.read()
-        if _PER_PROCESS.search(source.decode("latin-1")):
-            return frozenset(_find_per_process_targets(source))
-    return frozenset()
-
-
-def _find_per_process_targets(source: bytes) -> Iterator[str]:
-    import ast
-
-    nodes = list(ast.walk(ast.parse(source)))
-    declared = {name for node in nodes if isinstance(node, ast.Global) for name in node.names}
-    functions = (node for node in nodes if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef))
-    local = {node for function in functions for node in ast.walk(function)}
-    for node in nodes:
-        if isinstance(node, ast.Assign | ast.AnnAssign) and _PER_PROCESS.search(ast.unparse(node)):
-            for each in ast.walk(node):
-                is_target = isinstance(each, ast.Name) and isinstance(each.ctx, ast.Store)
-                if is_target and (node not in local or each.id in declared):  # type: ignore[attr-defined]
-                    yield each.id  # type: ignore[attr-defined]

@@ -42,7 +42,20 @@ def collect_settings(
         if frozen:
             is_none = all(value is None for value in values)
             settings.append(Setting(places, frozen.digest, is_none, frozen.content))
+    settings += (_describe_cache(place, function) for place, function in search.cached.items())
     return tuple(settings)
+
+
+def _describe_cache(place: Place, function: object) -> Setting:
+    """Its digest is that of the settings that the function reads, on which its results depend."""
+    import hashlib
+
+    search = Search()
+    search.add([function])
+    search.run()
+    places = sorted(search.found.keys() - _find_lazy_state(search))
+    digest = hashlib.sha256(b"".join(search.found[each][1].digest for each in places)).digest()
+    return Setting((place,), digest, is_none=False, content=None, is_cache=True)
 
 
 def _list_kinds(records: list[Any]) -> Iterator[object]:

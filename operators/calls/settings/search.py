@@ -17,9 +17,10 @@ from functools import cached_property, partial, partialmethod, singledispatchmet
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
-from flowmr.operators.calls.settings.code_uses import find_uses, list_per_process_globals
+from flowmr.operators.calls.settings.code_uses import find_uses
 from flowmr.operators.calls.settings.freezing import FrozenValue, is_plain
 from flowmr.operators.calls.settings.large_values import freeze_setting
+from flowmr.operators.calls.settings.per_process import is_per_process
 from flowmr.operators.calls.settings.places import DEFAULTS, Place, list_contents
 from flowmr.operators.calls.settings.roots import Roots, list_variables
 from flowmr.pickling import sentinels
@@ -63,6 +64,8 @@ class Search:
         self.found: dict[Place, tuple[object, FrozenValue]] = {}
         # Those that each worker must make for itself, such as a connection.
         self.unpicklable: set[Place] = set()
+        # The functions that `functools.lru_cache` has wrapped.
+        self.cached: dict[Place, Any] = {}
         self.names: set[str] = set()
         # The code that has been followed, with its module if its globals are that module's own.
         self.codes: set[tuple[CodeType, str | None]] = set()
@@ -112,6 +115,8 @@ class Search:
             self._visit_function(value, is_copied)
         elif attributes := next((_WRAPPED[it] for it in kind.__mro__ if it in _WRAPPED), None):
             self.add(getattr(value, name) for name in attributes)
+            if kind is LRU_CACHE_TYPE and is_importable(value) and is_users(value.__module__):
+                self.cached[_find_place(value)] = value.__wrapped__
         elif kind in (dict, list, tuple):
             if len(value) <= _MAX_PARTS:
                 self.add(list(value.values() if kind is dict else value))
@@ -221,8 +226,9 @@ class Search:
         if type(value) is ModuleType:
             self._aliases.aliases.add((value.__name__, place.path[-1]))
         sentinels.adopt(value, place.module, place.path[-1])
-        is_local = len(place.path) == 1 and place.path[0] in list_per_process_globals(place.module)
-        frozen = None if is_local and value is not None else freeze_setting((place,), [value])
+        is_global = len(place.path) == 1 and is_users(place.module)
+        is_local = is_global and is_per_process(place.module, place.path[0], value)
+        frozen = None if is_local else freeze_setting((place,), [value])
         if frozen:
             self.found[place] = value, frozen
             self.add_roots(frozen.roots)

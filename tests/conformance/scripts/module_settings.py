@@ -1,6 +1,7 @@
 """What the script sets in a module is seen by steps, on the engine that the argument names."""
 
 import functools
+import os
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -105,6 +106,13 @@ def check_own_state():
     for _ in range(2):
         assert ONE.map(lambda _: store.query()).collect() == [store.query()]
     assert ONE.map(lambda n: n or store.REQUEST).collect() == [1]
+    assert ONE.map(lambda _: store.OUTPUT.startswith(str(os.getpid()))).collect() == [True]
+    follows(lambda _: store.OUTPUT == "all.txt", mock.patch.object(store, "OUTPUT", "all.txt"))
+    cached = ONE.map(lambda _: helpers.read_limit())
+    assert cached.collect() == cached.collect()
+    with mock.patch.object(config, "THRESHOLD", 0):
+        helpers.read_limit.cache_clear()
+        assert cached.collect()[0][0] == 0
     calls = ONE.map(lambda _: store.count_calls())
     assert max(calls.collect()[0] for _ in range(4)) > 1
     follows(lambda n: store.TABLE[n], mock.patch.dict(store.TABLE, {1: 0}))

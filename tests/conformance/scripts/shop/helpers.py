@@ -41,6 +41,11 @@ def unit():
     yield config.UNIT
 
 
+@functools.cache
+def read_limit():
+    return config.THRESHOLD, time.time()
+
+
 @functools.singledispatch
 def show(value):
     return "anything"

@@ -5,6 +5,7 @@ import sqlite3
 import threading
 
 PID, LOCK, DESCRIPTOR = os.getpid(), threading.Lock(), os.open(__file__, os.O_RDONLY)
+OUTPUT = f"{PID}.txt"
 _connection, _is_open = None, False
 _memo = {}
 
