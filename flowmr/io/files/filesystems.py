@@ -56,6 +56,7 @@ def find_filesystem(url: str, options: StorageOptions | None = None) -> tuple[An
         # hdfs-native parses every path as a URL, and would open "/a" for "/a#1" or "/a;1".
         strip = type(system)._strip_protocol
         system._strip_protocol = lambda each: each if each.startswith("/") else strip(each)
+        _keep_alive(system)
     for text, mask in _MASKS.items():
         path = path.replace(mask, text)
     return system, path
@@ -76,6 +77,13 @@ def hide_credentials(text: str) -> str:
     if "://" not in text:
         return text
     return re.sub(_SECRET_PARAMETER, r"\1***", hide_password(text))
+
+
+@cache
+def _keep_alive(system: Any) -> None:
+    """The cache holds it. fsspec drops its own file systems in a forked child, where hdfs-native
+    would wait for ever for its threads to end, and so hang `multiprocessing` or the start of Ray.
+    """
 
 
 def _route_options(url: str, options: StorageOptions | None) -> dict[str, Any]:

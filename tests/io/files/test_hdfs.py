@@ -187,3 +187,11 @@ def test_patterns_find_what_they_do_on_any_file_system(folder):
     sample = {Path(path).name: path for path in tree}.values()
     found = fm.read_files([folder / path for path in sample]).collect()
     assert [content for _, content in found] == [tree[path] for path in sample]
+
+
+def test_the_caller_can_fork_after_reading(folder):
+    folder.put("a.txt", "one")
+    assert fm.read_text(folder / "a.txt").collect() == ["one"]
+    del folder._system
+    # `preexec_fn` makes this a true fork, as Ray's is.
+    assert subprocess.run(["true"], preexec_fn=int).returncode == 0
