@@ -1,10 +1,13 @@
 """The checkpoint format, which every later release must go on reading. See docs/guarantees.md."""
 
 import dataclasses
+import enum
+import functools
 import io
 import operator
 import pickle
 import sqlite3
+import subprocess
 import zipfile
 from contextlib import closing, suppress
 from pathlib import Path
@@ -22,7 +25,18 @@ NAMES = {
     "flowmr.kernels._native.Vector",
     "flowmr.operators.window.grid.Window",
     "flowmr.pickling._find_class",
-    "flowmr.pickling._settle",
+    "flowmr.pickling._finish",
+    "flowmr.pickling._prepare",
+    "flowmr.pickling.class_copies.add_members",
+    "flowmr.pickling.class_copies.create_class",
+    "flowmr.pickling.class_copies.finish_class",
+    "flowmr.pickling.class_copies.set_attributes",
+    "flowmr.pickling.sentinels._find_sentinel",
+    "flowmr.pickling.standard_types.rebuild_cached_property",
+    "flowmr.pickling.standard_types.rebuild_exception",
+    "flowmr.pickling.standard_types.rebuild_lru_cache",
+    "flowmr.pickling.standard_types.register_all",
+    "flowmr.pickling.standard_types.write_state",
 }
 
 # No function here has bytecode, so the job's identity is the same under every Python.
@@ -104,6 +118,14 @@ def test_pickles_name_only_what_the_format_lists(deaths, monkeypatch):
     @dataclasses.dataclass(frozen=True)
     class Local:
         n: float
+        # A class is stored with its attributes, and each of these is rebuilt in its own way.
+        held = (
+            enum.Enum("Colour", "RED"),
+            functools.cached_property(abs),
+            functools.cache(lambda: 0),
+            functools.singledispatch(lambda _: 0),
+            subprocess.CalledProcessError(1, "false"),
+        )
 
     found, commit = set(), CheckpointState.commit
 
