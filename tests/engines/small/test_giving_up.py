@@ -65,7 +65,7 @@ def test_the_methods_of_records_do_not_run_in_the_caller():
     assert len(pids) == 2 and str(os.getpid()) not in pids
 
 
-def test_modules_and_classes_are_as_a_worker_would_see_them(put):
+def test_a_module_is_as_the_action_finds_it_and_a_scripts_class_as_the_verb_did(put):
     put("settings.py", "LIMIT = 1\n")
     source = """
         import settings
@@ -79,7 +79,7 @@ def test_modules_and_classes_are_as_a_worker_would_see_them(put):
         settings.LIMIT = Local.LIMIT = 2
         print([flow.sum() for flow in flows])
     """
-    assert script(source) == "[1, 1, 1]"
+    assert script(source) == "[2, 1, 2]"
 
 
 def test_a_dataclasss_default_is_as_it_was_when_the_verb_was_called():
