@@ -41,8 +41,10 @@ class _StoreFirst(argparse.Action):
     """As in Hadoop, a flag that is repeated keeps its first value."""
 
     def __call__(self, parser: Any, parsed: Any, value: Any, option_string: Any = None) -> None:
-        if getattr(parsed, self.dest) is None:
+        if (first := getattr(parsed, self.dest)) is None:
             setattr(parsed, self.dest, value)
+        elif value != first:
+            print(f"warning: as in Hadoop, only the first {option_string} counts", file=sys.stderr)
 
 
 def main(arguments: list[str]) -> int:

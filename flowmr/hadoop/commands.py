@@ -6,8 +6,7 @@ import os
 import re
 import shutil
 import sys
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from flowmr.errors import ConfigError, StepError
@@ -15,8 +14,6 @@ from flowmr.errors import ConfigError, StepError
 _WORD = re.compile(r"""'([^']*)'?|"([^"]*)"?|([^ '"]+)""")
 _JAVA_CLASS = re.compile(r"(?:org|com|net|edu|io)\.(?:[a-z_0-9]+\.)+([A-Z][\w$]*)")
 _IDENTITIES = ("IdentityMapper", "IdentityReducer")
-# A script, and the binaries of Linux and macOS.
-_PROGRAM_STARTS = (b"#!", b"\x7fELF", b"\xcf\xfa\xed\xfe")
 
 
 class Command(NamedTuple):
@@ -58,21 +55,6 @@ def named_files(text: str | None) -> dict[str, str]:
     words = (os.path.normpath("".join(match)) for match in _WORD.findall(text or ""))
     names = {word.partition("/")[0] for word in words if os.path.exists(word)} - {"", ".", ".."}
     return {name: os.path.abspath(name) for name in sorted(names)}
-
-
-def make_programs_executable(paths: Iterable[str], commands: Iterable[str | None]) -> None:
-    """Hadoop makes every shipped file executable, so that one script can start another.
-
-    These are the user's own files, so only programs change, and not one that a command gives to
-    an interpreter by name, as `python map.py` does.
-    """
-    words = {"".join(match) for text in commands for match in _WORD.findall(text or "")}
-    for path in filter(os.path.isfile, paths):
-        if os.path.basename(path) not in words and not os.access(path, os.X_OK):
-            # A file of another user stays as it is, and may never be run.
-            with suppress(OSError), open(path, "rb") as file:
-                if file.read(4).startswith(_PROGRAM_STARTS):
-                    make_executable(path)
 
 
 def make_executable(path: str) -> None:

@@ -51,18 +51,23 @@ def _fetch(path: str, scratch: str) -> str:
     system, remote = find_filesystem(path)
     local = os.path.join(tempfile.mkdtemp(dir=scratch), os.path.basename(remote.rstrip("/")))
     system.get(remote, local, recursive=True)
+    _make_all_executable(os.path.dirname(local))
     return local
 
 
 def _unpack(path: str, scratch: str) -> str:
-    """As in Hadoop, every file comes out executable, whatever mode the archive gives it."""
     directory = tempfile.mkdtemp(dir=scratch)
     if path.lower().endswith((".zip", ".jar")):
         shutil.unpack_archive(path, directory, "zip")
     else:
         shutil.unpack_archive(path, directory, "tar", filter="tar")
+    _make_all_executable(directory)
+    return directory
+
+
+def _make_all_executable(directory: str) -> None:
+    """Hadoop makes every shipped file executable. Here only copies are, not the user's own."""
     for parent, _, names in os.walk(directory):
         for member in (os.path.join(parent, name) for name in names):
             if not os.path.islink(member):
                 make_executable(member)
-    return directory

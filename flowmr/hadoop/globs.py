@@ -1,6 +1,7 @@
 """Hadoop's glob syntax, translated to the shell globs that `Paths` takes.
 
-Hadoop adds `{a,b}`, which may nest, `[^a]` and backslash escapes. Its `**` is the same as `*`.
+Hadoop adds `{a,b}`, which may nest, `[^a]` and backslash escapes. Stars are left as they
+are, so a whole `**` matches any depth, although Hadoop takes it for `*`.
 """
 
 from __future__ import annotations
@@ -12,8 +13,8 @@ from itertools import product
 
 from flowmr.errors import ConfigError
 
-# An escape, a character class, a run of stars, or any other character.
-_TOKEN = re.compile(r"\\.|\[[!^]?+\]?+(?:\\.|[^\]\\/])*\]|\*+|.", re.DOTALL)
+# An escape, a character class, or any other character.
+_TOKEN = re.compile(r"\\.|\[[!^]?+\]?+(?:\\.|[^\]\\/])*\]|.", re.DOTALL)
 _MAX_ALTERNATIVES = 100_000
 
 
@@ -67,8 +68,8 @@ def _split_at_commas(tokens: list[str]) -> Iterator[list[str]]:
 
 
 def _translate_token(token: str) -> list[str]:
-    if len(token) == 1 or token[0] == "*":
-        return [token[0]]
+    if len(token) == 1:
+        return [token]
     return [glob.escape(token[1])] if token[0] == "\\" else _translate_class(token[1:-1])
 
 

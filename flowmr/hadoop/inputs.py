@@ -145,12 +145,14 @@ class InputRules:
         """The files of one pattern in Hadoop's syntax. Some of its alternatives may not exist."""
         if not is_url(pattern):
             pattern = re.sub("/+", "/", os.path.expanduser(pattern))
-        if not is_url(pattern) or glob.has_magic(pattern):
-            # To a shell, a final slash would ask for directories alone.
-            pattern = pattern.rstrip("/") or pattern
+        elif glob.has_magic(pattern):
+            pattern = pattern.rstrip("/")
         globs = list(filter(None, translate_glob(pattern)))
         is_glob = glob.has_magic(pattern) or "{" in pattern
         files = {file.path: file for each in globs for file in self._match(each, is_glob)}
+        if not files and not is_url(pattern) and pattern[1:].endswith("/"):
+            # A final slash asks for directories. Hadoop ignores it, so files are the second choice.
+            return self._find(pattern[:-1])
         if files or not globs or any(map(_is_directory, globs)):
             return list(files.values())
         # A file may well be called "a{1}".
@@ -161,16 +163,17 @@ class InputRules:
 
     def _match(self, pattern: str, is_glob: bool) -> list[InputFile]:
         files, depth = [], pattern.rstrip("/").count("/")
+        at_any_depth = "**" in pattern.split("/")
         for file in _to_paths(pattern).expand(missing_ok=True):
             matched, *below = file.name.split("/")[depth:] or [""]
             if matched.startswith(("_", ".")) and is_glob:
                 continue
-            if any(name.startswith("_") for name in below):
+            if not at_any_depth and any(name.startswith("_") for name in below):
                 continue  # Hadoop passes over a partition such as `_day=1` too.
             if file.pipe or file.path.endswith(_OTHER_CODECS):
                 message = "Streaming reads only files that are plain, .gz, .bz2, .xz or .zst."
                 raise InputError(message, file.name)
-            if len(below) > 1 and not self.recursive:
+            if len(below) > 1 and not (self.recursive or at_any_depth):
                 raise InputError(
                     f"it holds the directory {below[0]}. To read that too, add "
                     f"-D {_FORMAT}.input.dir.recursive=true.",

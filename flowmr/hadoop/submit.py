@@ -15,7 +15,7 @@ from flowmr.config import precedence
 from flowmr.config.options import Options
 from flowmr.errors import ConfigError, OutputError
 from flowmr.formats.text.writer import TextOutput
-from flowmr.hadoop.commands import AGGREGATE, make_programs_executable, named_files, parse_command
+from flowmr.hadoop.commands import AGGREGATE, named_files, parse_command
 from flowmr.hadoop.distributed_cache import prepare_links
 from flowmr.hadoop.inputs import InputRules, local_path
 from flowmr.hadoop.job import ORDER, Phase, StreamingJob
@@ -121,7 +121,6 @@ def _make_launcher(
     files = [*request.files, properties.text("mapreduce.job.cache.files")]
     archives = [*request.archives, properties.text("mapreduce.job.cache.archives")]
     links = prepare_links(files, archives, scratch)
-    make_programs_executable(links.values(), (request.mapper, request.combiner, request.reducer))
     max_length = properties.number("stream.jobconf.truncate.limit", -1, least=-1)
     return CommandLauncher(
         f"job_local{int(time.time())}_{os.getpid():04}",

@@ -23,6 +23,16 @@ def test_globs(hadoop, root, pattern, names):
     assert hadoop.lines("-input", pattern) == [f"{name}\t" for name in names.split()]
 
 
+@pytest.mark.parametrize(
+    ("pattern", "names"),
+    [("d/**/*.log", "d/a.log d/s/a.log d/s/t/u/v/a.log"), ("d/[a-r]*/", "d/q/b")],
+)
+def test_two_stars_reach_any_depth_and_a_final_slash_asks_for_directories(hadoop, pattern, names):
+    for name in ("d/a.log", "d/s/a.log", "d/s/t/u/v/a.log", "d/s/_a.log", "d/q/b"):
+        hadoop.write(name, name)
+    assert hadoop.lines("-input", pattern) == [f"{name}\t" for name in names.split()]
+
+
 @pytest.mark.parametrize("name", ["a{1}", "a{", r"a\b", "sales [2024]", "a[", "a{1,2}"])
 def test_a_name_that_matches_nothing_as_a_glob_is_taken_as_it_is(hadoop, name):
     hadoop.write(f"{name}/x", "x")
@@ -68,14 +78,15 @@ def test_a_checkpoint_is_not_resumed_under_other_variables(hadoop, monkeypatch):
     assert hadoop.status(flags, *reducer) == 3
 
 
-def test_shipped_programs_are_executable(hadoop):
-    flags, lines = cases.write_programs(hadoop.write)
+def test_programs_in_archives_are_executable(hadoop):
+    flags, lines = cases.write_programs()
     assert hadoop.lines(flags) == lines
 
 
-def test_data_and_an_interpreters_script_keep_their_modes(hadoop):
+def test_shipped_files_keep_their_modes_and_only_copies_become_executable(hadoop):
     hadoop.write("map.sh", "#!/bin/sh\ncat")
-    hadoop.parts("-files map.sh,in -mapper 'sh map.sh'")
+    flags = f"-files map.sh,in,local://{os.getcwd()}/map.sh#copy -mapper"
+    assert hadoop.parts(flags, "sh -c 'sh map.sh | ./copy'") == [b"k\tv\n"]
     assert not os.access("map.sh", os.X_OK) and not os.access("in", os.X_OK)
 
 

@@ -21,7 +21,7 @@ GLOBS = {
     r"g/{c\,d,a}": "a c,d",
     r"g/\[x\],g/\*,g/\{y\}": "* [x] {y}",
     "g/?b/": "ab",
-    "g/**/a": "_t/a s/a",
+    "g/s**/a": "s/a",
 }
 
 # The JVM's and the tests' environments both hold OUTER="outer value" and EMPTY="".
@@ -60,10 +60,9 @@ REPORTS = (
 COUNTERS = {"g,cr": 1, "g,commas": 2, "g , n ": 3, "g,minus": -6, "g,unended": 7}
 
 
-def write_programs(write):
+def write_programs():
     """Scripts that nothing marks as executable, and the flags of a job that runs them."""
     script = b"#!/bin/sh\necho $0\n"
-    write("lib/tool", script)
     for name in ("a.zip", "B.ZIP", "c.jar"):
         with zipfile.ZipFile(name, "w") as archive:
             archive.writestr("bin/tool", script)
@@ -71,6 +70,6 @@ def write_programs(write):
         member = tarfile.TarInfo("bin/tool")
         member.size = len(script)
         archive.addfile(member, io.BytesIO(script))
-    tools = ["./tool", *(f"{name}/bin/tool" for name in "abcd")]
-    flags = "-files lib/tool -archives a.zip#a,B.ZIP#b,c.jar#c,d.tar.gz#d -reducer NONE"
+    tools = [f"{name}/bin/tool" for name in "abcd"]
+    flags = "-archives a.zip#a,B.ZIP#b,c.jar#c,d.tar.gz#d -reducer NONE"
     return f"{flags} -mapper \"sh -c '{' && '.join(tools)}'\"", [f"{tool}\t" for tool in tools]

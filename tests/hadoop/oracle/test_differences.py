@@ -19,6 +19,7 @@ AGGREGATE = "-mapper cat -reducer aggregate"
         ("-output in/a/out", (1, 5)),
         ("-input in/_b", (5, 0)),
         ("-input in/[c]", (5, 0)),
+        ("-input in/**/a", (5, 0)),
     ],
 )
 def test_exit_codes(oracle, flags, statuses):

@@ -251,7 +251,7 @@ def test_properties_and_variables_are_expanded(oracle):
 
 def test_shipped_programs_are_executable(oracle):
     oracle.write("in", "a\n")
-    flags, lines = cases.write_programs(oracle.write)
+    flags, lines = cases.write_programs()
     assert oracle.check(flags) == lines
 
 
