@@ -25,7 +25,7 @@ from flowmr.io.files.input_file import STDIN
 from flowmr.io.files.paths import Paths
 from flowmr.operators.calls.function import Label
 from flowmr.query.csv_types import TypeInference
-from flowmr.query.table_names import find_table_names
+from flowmr.query.names import find_table_names
 
 # A reader's advice names arguments of Python's, such as "use skip_rows=2".
 _ADVISED_ARGUMENT = re.compile(

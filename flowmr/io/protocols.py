@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from flowmr.batch import Batch
@@ -99,8 +99,17 @@ class DirectTable(ABC):
     paths: list[str]
 
     @abstractmethod
-    def select(self, connection: Any, prefix: str) -> str:
-        """The SQL for its rows. It may set variables in DuckDB, whose names begin with `prefix`."""
+    def select(self, connection: Any, prefix: str, is_read: Callable[[str], bool]) -> str:
+        """The SQL for its rows. It may set variables in DuckDB, whose names begin with `prefix`.
+
+        `is_read` is false for the columns that the query cannot read.
+        """
+
+    @abstractmethod
+    def check_pages(
+        self, is_read: Callable[[str], bool], threads: int
+    ) -> Generator[None, None, None]:
+        """Raise an InputError for damage that DuckDB would miss. It yields, to be interrupted."""
 
     @abstractmethod
     def check_versions(self) -> None:

@@ -12,6 +12,8 @@ import warnings
 from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import compress
 from typing import TYPE_CHECKING, Any, cast
 
 from flowmr.batch import Batch, Records
@@ -24,6 +26,7 @@ from flowmr.io.database.connection import Parameters
 from flowmr.io.database.quoting import quote_list, quote_name
 from flowmr.io.protocols import DirectTable
 from flowmr.query.csv_types import TypeInference
+from flowmr.query.names import make_column_test
 
 if TYPE_CHECKING:
     from flowmr.query.tables import StoredTable
@@ -119,8 +122,7 @@ class QuerySession:
                 if isinstance(content, StoredTable):
                     self._add_stored(table, content, f"flowmr_{number}")
                 else:
-                    self._direct.append(content)
-                    self._create_view(table, content.select(self._connection, f"flowmr_{number}"))
+                    self._add_direct(table, content, f"flowmr_{number}")
                     paths += content.paths
         with self._translate_errors():
             self._connection.execute(
@@ -128,6 +130,7 @@ class QuerySession:
                 "SET lock_configuration = true"
             )
             relation = self._bind()
+            self._check_pages()
             columns = [column for column in relation.columns if column != _NO_COLUMN]
             if self._statement.on_columns:
                 self._statement.on_columns(columns)
@@ -135,8 +138,7 @@ class QuerySession:
             self._results = self._exits.enter_context(closing(results))
 
     def next_block(self) -> Block | None:
-        if self._interrupted:
-            raise FlowError(f"{self._label} was interrupted.")
+        self._stop_if_interrupted()
         with self._translate_errors():
             records = next(self._results, None)
             self._unchecked_blocks -= 1
@@ -152,6 +154,20 @@ class QuerySession:
     def close(self) -> None:
         self._exits.close()
 
+    def _stop_if_interrupted(self) -> None:
+        if self._interrupted:
+            raise FlowError(f"{self._label} was interrupted.")
+
+    @cached_property
+    def _is_read(self) -> Callable[[str], bool]:
+        return make_column_test(self._connection, self._statement.text)
+
+    def _check_pages(self) -> None:
+        for table in self._direct:
+            with closing(table.check_pages(self._is_read, self._options.parallelism)) as steps:
+                for _ in steps:
+                    self._stop_if_interrupted()
+
     def _check_versions(self) -> None:
         """DuckDB reads whatever a path holds. On average, this looks at one file for each block."""
         for table in self._direct:
@@ -161,6 +177,10 @@ class QuerySession:
     def _create_view(self, table: str, select: str) -> None:
         self._connection.execute(f"CREATE OR REPLACE VIEW {quote_name(table)} AS {select}")
 
+    def _add_direct(self, table: str, content: DirectTable, prefix: str) -> None:
+        self._direct.append(content)
+        self._create_view(table, content.select(self._connection, prefix, self._is_read))
+
     def _add_stored(self, table: str, content: StoredTable, alias: str) -> None:
         if not content.schema.names:
             self._empty[table] = []
@@ -168,7 +188,8 @@ class QuerySession:
             return
         self._stored[table] = content
         inference, text = self._statement.inference.get(table), self._statement.text
-        known_as = alias if inference else table
+        is_unsigned = [kind == "uint64" for kind in content.schema.types]
+        known_as = alias if inference or any(is_unsigned) else table
         self._connection.register(known_as, content)
         # DuckDB renames a column that has no name, or whose name repeats one in another case.
         columns = self._connection.sql(f"FROM {quote_name(known_as)}").columns
@@ -178,6 +199,10 @@ class QuerySession:
                 warnings.warn(message, RuntimeWarning, stacklevel=1)
         if inference:
             self._create_view(table, inference.select(self._connection, alias, columns, text))
+        elif unsigned := list(map(quote_name, compress(columns, is_unsigned))):
+            # Arithmetic on a UBIGINT could not go below zero.
+            casts = ", ".join(f"CAST({name} AS HUGEINT) AS {name}" for name in unsigned)
+            self._create_view(table, f"SELECT * REPLACE ({casts}) FROM {alias}")
 
     def _bind(self) -> Any:
         """Plan the query. An empty table's columns are unknown, so it gets any that are missing."""

@@ -83,7 +83,7 @@ class StoredTable:
                     )
         except pa.ArrowInvalid as error:
             self.failure = OutputError(
-                f"a column mixes kinds of numbers, and no one type holds them all: {error}. "
+                f"a column mixes kinds of numbers or times, and no one type holds all: {error}. "
                 "Convert its values to one type first."
             )
             raise

@@ -37,6 +37,7 @@ def to_record_batch(records: Records, schema: Any = None, *, mixed: bool = False
     """Dicts, namedtuples or dataclasses as a RecordBatch. With a schema, plain tuples too.
 
     If `mixed`, integers may share a column with other numbers, whose type must hold them exactly.
+    A column is also `uint64`, or has nanoseconds, if one of its values needs that.
     """
     if not len(records):
         return pa.RecordBatch.from_pylist([], schema)
@@ -87,7 +88,9 @@ def _to_array(name: str, values: Records, field: Any, mixed: bool) -> Any:
     array = None if vector is None else from_vector(vector)
     if array is not None and field is not None:
         array = _cast_exactly(array, field.type)
-    if array is None:
+    if array is None and mixed and field is None:
+        array = _from_objects_or_wider(name, objects(values))
+    elif array is None:
         array = _from_objects(name, objects(values), None if field is None else field.type, mixed)
     if field is not None and not field.nullable and array.null_count:
         raise OutputError(f"column {name!r} is None or missing, which the schema forbids")
@@ -106,6 +109,28 @@ def _cast_exactly(array: Any, wanted: Any) -> Any:
         with suppress(pa.ArrowInvalid):
             return array.cast(wanted)
     return None
+
+
+def _from_objects_or_wider(name: str, values: list[Any]) -> Any:
+    try:
+        return _from_objects(name, values, None, True)
+    except OutputError:
+        if any_deeper(values, _MAX_DEPTH):
+            raise
+        with suppress(OutputError, pa.ArrowException, TypeError, ValueError, OverflowError):
+            kind = pa.infer_type(values)
+            wider = pa.uint64() if kind == pa.int64() else _add_nanoseconds(kind)
+            if wider != kind:
+                return _from_objects(name, values, wider, True)
+        raise
+
+
+def _add_nanoseconds(kind: Any) -> Any:
+    if pa.types.is_list(kind):
+        return pa.list_(_add_nanoseconds(kind.value_type))
+    if pa.types.is_struct(kind):
+        return pa.struct((field.name, _add_nanoseconds(field.type)) for field in kind)
+    return pa.timestamp("ns", kind.tz) if pa.types.is_timestamp(kind) else kind
 
 
 def _from_objects(name: str, values: list[Any], wanted: Any, mixed: bool) -> Any:

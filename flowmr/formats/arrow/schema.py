@@ -59,7 +59,8 @@ def _widen(known: Any, other: Any, column: str, mixed: bool) -> Any:
     if both(pa.types.is_struct):
         return pa.struct(_widen_fields(known, other, column + ".", mixed))
     if both(pa.types.is_integer):
-        return pa.int64()
+        is_unsigned = mixed and pa.uint64() in (known, other)
+        return pa.uint64() if is_unsigned else pa.int64()
     for whole, rest in (known, other), (other, known):
         if mixed and pa.types.is_integer(whole) and pa.types.is_floating(rest):
             return pa.float64()
@@ -73,6 +74,9 @@ def _widen(known: Any, other: Any, column: str, mixed: bool) -> Any:
         return (pa.decimal128 if digits <= DECIMAL128_DIGITS else pa.decimal256)(digits, scale)
     if both(pa.types.is_timestamp) and known.tz and other.tz and known.unit == other.unit:
         return known
+    is_finer = mixed and both(pa.types.is_timestamp) and "ns" in (known.unit, other.unit)
+    if is_finer and bool(known.tz) == bool(other.tz):
+        return pa.timestamp("ns", known.tz)
     raise OutputError(
         f"column {column!r} holds {known} in earlier records, but {other} in a later one. "
         "Convert its values to one type first."

@@ -115,7 +115,7 @@ class ParquetFile(ExitStack):
 
     def _open_column(self, group: RowGroup, name: str) -> PageDecoder:
         column = self.footer.find_column(name)
-        if column is None or (chunk := self.footer.find_chunk(group, column)) is None:
+        if column is None or (chunk := self.footer.find_chunk(group, column.leaf)) is None:
             raise CannotDecode("this column is not a plain one")
         return PageDecoder(self._read, column, chunk, self._buffer_size)
 

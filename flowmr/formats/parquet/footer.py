@@ -158,10 +158,17 @@ class Footer:
         zone = load_zone(self._zone_names.get(name) or "UTC")
         return None if zone is None else column._replace(zone=zone)
 
-    def find_chunk(self, group: RowGroup, column: PlainColumn) -> ColumnChunk | None:
+    def find_leaves(self, is_wanted: Callable[[str], bool]) -> list[int]:
+        """The numbers of the leaves of some columns. A nested column may have several."""
+        starts = [leaf for leaf, _ in self._fields]
+        stops = [*starts[1:], len(self.groups[0].chunks) if self.groups else 0]
+        spans = zip(self.names, map(range, starts, stops), strict=True)
+        return [leaf for name, span in spans if is_wanted(name) for leaf in span]
+
+    def find_chunk(self, group: RowGroup, leaf: int) -> ColumnChunk | None:
         """Where a column's pages are. None if its metadata is damaged."""
         try:
-            fields = self._read_chunk_metadata(group, column.leaf)
+            fields = self._read_chunk_metadata(group, leaf)
         except ValueError:
             return None
         data, dictionary = fields.get(_ChunkField.DATA), fields.get(_ChunkField.DICTIONARY)

@@ -201,7 +201,31 @@ def _check_size(field: object, limit: int) -> int:
     return field
 
 
-def _has_checksum(body: memoryview, field: object) -> bool:
+def has_checksums(read: ReadRange, chunk: ColumnChunk) -> bool:
+    """Whether its first page has one, or may have."""
+    try:
+        return _CHECKSUM in _read_header(read, chunk.start, chunk.stop)[0]
+    except CannotDecode:
+        return True
+
+
+def verify_checksums(read: ReadRange, chunk: ColumnChunk) -> bool:
+    """Whether every page that has a checksum matches it. Nothing is decompressed."""
+    offset = chunk.start
+    while offset < chunk.stop:
+        header, header_size = _read_header(read, offset, chunk.stop)
+        start = offset + header_size
+        offset = start + _check_size(header.get(3), _MAX_PAGE_BYTES)
+        if _CHECKSUM in header and not _has_checksum(read(start, offset), header[_CHECKSUM]):
+            return False
+    return True
+
+
+def _read_header(read: ReadRange, start: int, limit: int) -> tuple[ThriftStruct, int]:
+    return _unpack(read_thrift, read(start, min(start + _MAX_HEADER_BYTES, limit)), 0)
+
+
+def _has_checksum(body: bytes | memoryview, field: object) -> bool:
     # Thrift's integers are signed.
     return isinstance(field, int) and crc32(body) == field % (1 << 32)
 

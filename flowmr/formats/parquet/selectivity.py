@@ -44,6 +44,6 @@ def _chunk_cost(footer: Footer, group: RowGroup, name: str) -> float:
     if name not in footer.names:
         return decoded
     column = footer.find_column(name)
-    if column is None or (chunk := footer.find_chunk(group, column)) is None:
+    if column is None or (chunk := footer.find_chunk(group, column.leaf)) is None:
         return inf  # Only pyarrow can read it.
     return max(decoded, chunk.stop - chunk.start)

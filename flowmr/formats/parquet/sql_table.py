@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Callable, Generator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -11,7 +12,14 @@ from flowmr.errors import OutputError
 from flowmr.formats.arrow.convert import pa, to_record_batch
 from flowmr.formats.parquet.partition_columns import restore_columns
 from flowmr.formats.parquet.pyarrow_fallback import pq
-from flowmr.formats.parquet.sql_types import ALL_NULL, CannotScan, check_names, find_conversions
+from flowmr.formats.parquet.sql_checksums import check_pages
+from flowmr.formats.parquet.sql_types import (
+    ALL_NULL,
+    CannotScan,
+    check_names,
+    drop_nanoseconds,
+    find_conversions,
+)
 from flowmr.io.database.quoting import quote_list, quote_name
 from flowmr.io.files.hive import find_text_partitions
 from flowmr.io.files.input_file import InputFile
@@ -70,7 +78,8 @@ class ParquetTable(DirectTable):
         except (CannotScan, OutputError):
             return None
 
-    def select(self, connection: Any, prefix: str) -> str:
+    def select(self, connection: Any, prefix: str, is_read: Callable[[str], bool]) -> str:
+        rows = f"read_parquet({quote_list(self.paths)}, {_SCAN_SETTINGS}) AS files"
         outputs: list[str] = []
         for column, conversion in self.columns.items():
             name = quote_name(column)
@@ -80,14 +89,30 @@ class ParquetTable(DirectTable):
                 connection.execute(f"SET VARIABLE {variable} = (SELECT {name} FROM {variable})")
                 connection.unregister(variable)
                 conversion = f"getvariable('{variable}')[{_FILE_NUMBER}::BIGINT + 1]"
+            elif is_read(column):
+                conversion = _choose_precision(connection, conversion, f"files.{name}", rows)
             outputs.append(f"{conversion.format(f'files.{name}')} AS {name}")
-        scan = f"read_parquet({quote_list(self.paths)}, {_SCAN_SETTINGS})"
-        return f"SELECT {', '.join(outputs)} FROM {scan} AS files"
+        return f"SELECT {', '.join(outputs)} FROM {rows}"
+
+    def check_pages(
+        self, is_read: Callable[[str], bool], threads: int
+    ) -> Generator[None, None, None]:
+        return check_pages(self.files, lambda name: name in self.columns and is_read(name), threads)
 
     def check_versions(self) -> None:
         for file in self.files:
             with file.open_stored() as stored:
                 stored.check()
+
+
+def _choose_precision(connection: Any, conversion: str, column: str, rows: str) -> str:
+    """As in a table of records, timestamps keep nanoseconds only if one of them has any."""
+    coarse = drop_nanoseconds(conversion)
+    if coarse == conversion:
+        return conversion
+    is_changed = f"TRY({conversion.format(coarse.format(column))}) IS DISTINCT FROM {column}"
+    found = connection.execute(f"SELECT 1 FROM {rows} WHERE {is_changed} LIMIT 1").fetchall()
+    return conversion if found else coarse
 
 
 def _resolve_path(file: InputFile) -> str:

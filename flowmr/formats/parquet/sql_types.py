@@ -1,7 +1,7 @@
 """How DuckDB must convert a Parquet column to get the type that its records would have in SQL.
 
 A record's int is a BIGINT and its float a DOUBLE, whatever width the file gave them. A type that
-no record could bring into a table, such as a map or a time with nanoseconds, is left as it is.
+no record could bring into a table, such as a map, is left as it is.
 """
 
 from __future__ import annotations
@@ -33,6 +33,7 @@ _MICROSECONDS = {"s": 1_000_000, "ms": 1000, "us": 1}
 _SHARED_ANNOTATIONS = {"NONE", "STRING", "INT", "DECIMAL", "DATE", "TIME", "TIMESTAMP"}
 # pyarrow gives a VARIANT as the struct that encodes it, whose fields come in either order.
 _VARIANT = re.compile(r"struct<(metadata: binary[^,]*, \w*value|value: binary[^,]*, metadata): ")
+_NANOSECOND_TYPE = re.compile(r'("[^"]*")|\b(TIMESTAMP|TIMESTAMPTZ)_NS\b')
 
 
 class CannotScan(Exception):
@@ -50,6 +51,11 @@ def find_conversions(parquet_schema: Any, arrow_schema: Any) -> dict[str, str]:
         except CannotScan:
             continue
     return conversions
+
+
+def drop_nanoseconds(conversion: str) -> str:
+    """The same conversion, with its timestamps in microseconds."""
+    return _NANOSECOND_TYPE.sub(lambda found: found[1] or found[2], conversion)
 
 
 def check_names(names: Iterable[str]) -> None:
@@ -76,6 +82,8 @@ def _find_conversion(kind: Any, leaves: list[Any]) -> str:
         return "{}"
     if annotations == {"UUID"} and kind == pa.uuid():
         return "CAST({} AS UUID)"
+    if annotations == {"JSON"} and kind in (pa.json_(), pa.string()):
+        return "CAST({} AS VARCHAR)"
     if not annotations <= _SHARED_ANNOTATIONS:
         raise CannotScan
     if pa.types.is_duration(kind) and kind.unit in _MICROSECONDS:

@@ -139,7 +139,7 @@ def test_pages_give_what_pyarrow_reads(kind):
 
         footer = Footer(read, len(data))
         column = footer.find_column("x")
-        decoder = PageDecoder(read, column, footer.find_chunk(footer.groups[0], column), 64)
+        decoder = PageDecoder(read, column, footer.find_chunk(footer.groups[0], column.leaf), 64)
         found = [value for size in (7, 30, 23) for value in decoder.take(size).to_list()]
         assert repr(found) == repr(pq.ParquetFile(file).read()["x"].to_pylist())
 
