@@ -9,6 +9,7 @@ import importlib
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
+from functools import cache, partial
 from itertools import islice
 from typing import Any, TypeAlias
 
@@ -78,6 +79,10 @@ class Database:
         self._connection, self._exits = connection, exits
         self.cursor = open_cursor(connection)
         self.driver, self._style = identify_driver(self.cursor, connection)
+        # Whether the user has registered how the driver is to send the values of a class.
+        self.has_user_adapter: Callable[[type], bool] = cache(
+            partial(has_user_adapter, self.driver, self.cursor)
+        )
         if callable(getattr(connection, "autocommit", None)):
             connection.autocommit(False)
         elif getattr(connection, "autocommit", None) is True:
@@ -95,9 +100,6 @@ class Database:
         """`text` as it has to be written in a statement that has parameters."""
         doubles = self._style in ("format", "pyformat") and self.driver not in _LITERAL_PERCENT
         return text.replace("%", "%%") if doubles else text
-
-    def has_user_adapter(self, cls: type) -> bool:
-        return has_user_adapter(self.driver, self.cursor, cls)
 
     def find_kept_classes(self) -> frozenset[str]:
         """The classes of NumPy and pandas whose values the driver must be given as they are."""

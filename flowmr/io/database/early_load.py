@@ -13,7 +13,7 @@ from queue import SimpleQueue
 from typing import Literal
 
 from flowmr.io.database.connection import Database
-from flowmr.io.database.insert import insert_rows
+from flowmr.io.database.insert import TableLoader
 from flowmr.io.database.rows import read_inserts
 
 # A flow that is silent for this long may be waiting for a lock that the transaction holds.
@@ -67,7 +67,7 @@ class EarlyLoad:
             self._error = error
 
     def _load_until_commit(self, database: Database) -> None:
-        loaded, command = 0, None
+        loaded, command, loader = 0, None, None
         while command != "commit":
             size, command = loaded, self._commands.get(timeout=IDLE_SECONDS)
             while isinstance(command, int):
@@ -79,6 +79,7 @@ class EarlyLoad:
                 raise _Abandoned
             self._busy = database
             try:
-                insert_rows(database, self._table, read_inserts(self._path, loaded, size))
+                loader = loader or TableLoader(database, self._table)
+                loader.load(read_inserts(self._path, loaded, size))
             finally:
                 self._busy, loaded = None, size

@@ -11,6 +11,7 @@ from flowmr.batch import Records
 from flowmr.errors import OutputError, format_error
 from flowmr.io.database.connection import Database
 from flowmr.io.database.drivers import format_class
+from flowmr.io.database.duckdb_lists import ListEncoder, insert_lists
 from flowmr.io.database.postgres_copy import JSON_TYPES, CopyEncoder, copy_csv, copy_rows
 from flowmr.kernels._native import Vector
 from flowmr.operators.records import objects
@@ -22,46 +23,52 @@ InsertBatch: TypeAlias = tuple[tuple[str, ...], list[Records]]
 _PROBED_VALUES = 250
 
 
-def insert_rows(database: Database, table: Sequence[str], batches: Iterable[InsertBatch]) -> None:
-    """After an error, the transaction is no longer of use."""
-    loader = _Loader(database, database.quote(*table))
-    try:
-        loader.load(batches)
-    except (OutputError, MemoryError):
-        raise
-    except Exception as error:
-        # Drivers give at most a parameter's number when they cannot send its value.
-        database.rollback()
-        if not _try_select(database, []):
-            for name, values in loader.latest.items():
-                _check_sendable(database, name, objects(values), type(error))
-        raise
+class TableLoader:
+    """It looks at the table once, so it serves one transaction."""
 
-
-class _Loader:
-    def __init__(self, database: Database, table: str) -> None:
-        self._database, self._table = database, table
-        self._types = database.columns(table)
-        self._copier = CopyEncoder(database, table, self._types) if database.is_postgresql else None
+    def __init__(self, database: Database, table: Sequence[str]) -> None:
+        self._database, self._table = database, database.quote(*table)
+        self._types = database.columns(self._table)
+        self._copier = self._lister = None
+        if database.is_postgresql:
+            self._copier = CopyEncoder(database, self._table, self._types)
+        elif database.driver == "duckdb":
+            self._lister = ListEncoder(database, table[-1], self._types)
         # The columns of the batch that is being sent.
-        self.latest: dict[str, Records] = {}
+        self._latest: dict[str, Records] = {}
 
     def load(self, batches: Iterable[InsertBatch]) -> None:
+        """After an error, the transaction is no longer of use."""
+        try:
+            self._send(batches)
+        except (OutputError, MemoryError):
+            raise
+        except Exception as error:
+            # Drivers give at most a parameter's number when they cannot send its value.
+            self._database.rollback()
+            if not _try_select(self._database, []):
+                for name, values in self._latest.items():
+                    _check_sendable(self._database, name, objects(values), type(error))
+            raise
+
+    def _send(self, batches: Iterable[InsertBatch]) -> None:
         database, encoded = self._database, (self._encode(*batch) for batch in batches)
-        for (names, copy), run in groupby(encoded, lambda each: each[:2]):
+        for (names, send_bulk), run in groupby(encoded, lambda each: each[:2]):
             target = f"{self._table} ({', '.join(map(database.quote, names))})"
             pieces = (piece for _, _, piece in run)
-            if copy:
-                copy(database.cursor, target, pieces)
+            if send_bulk:
+                send_bulk(database.cursor, target, pieces)
             else:
                 database.insert(target, len(names), pieces)
 
     def _encode(self, names: tuple[str, ...], columns: list[Records]) -> tuple[Any, Any, Any]:
-        """The names, the function that copies this batch unless it is inserted, and its rows."""
+        """The names, the function that sends this batch in bulk if one can, and its rows."""
         columns = list(map(self._adapt, names, columns))
-        self.latest = dict(zip(names, columns, strict=True))
+        self._latest = dict(zip(names, columns, strict=True))
         if self._copier and (data := self._copier.encode(names, columns)):
             return names, copy_csv if isinstance(data, bytes) else copy_rows, data
+        if self._lister and (lists := self._lister.encode(names, columns)):
+            return names, insert_lists, lists
         return names, None, zip(*map(objects, columns), strict=True)
 
     def _adapt(self, name: str, values: Records) -> Records:

@@ -21,7 +21,7 @@ from flowmr.io.commit.encoder import EncodedPart, Encoder
 from flowmr.io.commit.staging import Staging, translate_write_errors
 from flowmr.io.database.connection import Connect, Database, check_connect, open_database
 from flowmr.io.database.early_load import EarlyLoad
-from flowmr.io.database.insert import insert_rows
+from flowmr.io.database.insert import TableLoader
 from flowmr.io.database.rows import DatabaseOutput, read_inserts
 from flowmr.operators.protocols import Sink
 
@@ -164,7 +164,7 @@ class DatabaseSink(Sink):
                 markers, run_id = self._quote_marker_table(database), self._state.run_id
                 database.run(f"INSERT INTO {markers} VALUES (", (run_id,), ",", (epoch,), ")")
                 self._drop_markers(database, epoch - 1)
-            insert_rows(database, self._table, read_inserts(path, 0, os.path.getsize(path)))
+            TableLoader(database, self._table).load(read_inserts(path, 0, os.path.getsize(path)))
 
     @contextmanager
     def _open_database(self) -> Iterator[Database]:

@@ -34,7 +34,7 @@ def kill_after(owner, method):
 
 points = {
     "before the manifest": (DatabaseSink, "prepare"),
-    "before the commit": (sink, "insert_rows"),
+    "before the commit": (sink.TableLoader, "load"),
     "after the commit": (DatabaseSink, "_load"),
 }
 if point in points:
@@ -78,7 +78,7 @@ def test_a_script_killed_in_its_second_load_does_not_repeat_its_first(db, script
     body = """
 print(fm.from_iterable([(1,), (2,)]).write_database(connect, "t"))
 if point:
-    kill_after(sink, "insert_rows")
+    kill_after(sink.TableLoader, "load")
 print(fm.from_iterable([(3,)]).map(tuple).write_database(connect, "t"))
 """
     script(body, "in the second")

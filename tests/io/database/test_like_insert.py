@@ -14,8 +14,9 @@ import pytest
 import flowmr as fm
 from flowmr.io.database import connection
 from flowmr.io.database.connection import open_database
-from flowmr.io.database.insert import insert_rows
+from flowmr.io.database.insert import TableLoader
 from flowmr.io.database.rows import DatabaseOutput, read_inserts
+from flowmr.kernels._native import Vector
 
 TOKYO = dt.timezone(dt.timedelta(hours=9))
 NOON = dt.datetime(2024, 2, 29, 12, 0, 0, 600_000)
@@ -67,7 +68,7 @@ def test_every_value_goes_into_every_type_as_by_insert(any_db, tmp_path):
     def load(database, rows):
         output = DatabaseOutput(["n", "v"], database.find_kept_classes())
         size = (tmp_path / "rows").write_bytes(output.encode(rows)[1])
-        insert_rows(database, ["t"], read_inserts(tmp_path / "rows", 0, size))
+        TableLoader(database, ["t"]).load(read_inserts(tmp_path / "rows", 0, size))
 
     values = VALUES + [numpy.float32(0.1)] * (any_db.driver == "psycopg")
     differences = []
@@ -217,6 +218,49 @@ def test_psycopgs_cursor_and_row_factories_change_nothing(postgres):
         write([(2.0, 1)], connect)
     with fm.options(engine="inline"):
         assert fm.read_database(connect, "SELECT * FROM t").collect() == [{"n": 2, "v": 1}] * 2
+
+
+LISTED = [
+    ("boolean", [True, False]),
+    ("bigint", [1, -(2**63), 2**63 - 1]),
+    ("ubigint", [0, 2**63 - 1]),
+    ("double", [1, 2**53 + 1]),
+    ("decimal(30, 2)", [1, 2**63 - 1]),
+    ("float", [0.1, float("nan"), float("-inf"), -0.0, 1 + 2**-24]),
+    ("double", [0.1 + 0.2, float("nan"), 1e300]),
+    ("decimal(20, 2)", [Decimal("2.505"), Decimal("-0.0049"), Decimal("1E+15"), Decimal(7)]),
+    ("varchar", ["", "NULL", "[a]", "é\0'"]),
+    ("blob", [b"", b"\\x00\xff"]),
+    ("date", [dt.date.min, NOON.date(), dt.date.max]),
+    ("timestamp", [dt.datetime.min, NOON, dt.datetime.max]),
+    ("timestamp", [NOON.replace(tzinfo=TOKYO)] * 2),
+    ("timestamptz", [NOON, NOON]),
+    ("timestamptz", [NOON.replace(tzinfo=TOKYO)] * 2),
+    ("decimal(38, 2)", [Decimal("1" * 26), Decimal("0.00499999999")]),
+    ("integer[]", []),
+]
+
+
+def test_duckdb_takes_common_types_as_lists_and_stores_the_same(duck, monkeypatch):
+    def load(database, rows):
+        columns = [Vector.from_list(list(column)) for column in zip(*rows, strict=True)]
+        TableLoader(database, ["t"]).load([(("n", "v"), columns)])
+
+    def check(kind, values):
+        database.run(f"CREATE OR REPLACE TABLE t (n integer, v {kind})")
+        expected, found = (find_stored(database, add, [None, *values]) for add in (insert, load))
+        assert found == expected != "refused", kind
+
+    with open_database(after(duck, "SET TimeZone = 'America/New_York'")) as database:
+        check("decimal(38, 2)", [Decimal("1" * 35), Decimal("0.00499999999")])
+        monkeypatch.delattr(connection.Database, "insert")
+        for kind, values in LISTED:
+            check(kind, values)
+
+
+def test_a_duckdb_row_may_refer_to_an_earlier_one(duck):
+    duck("CREATE TABLE t (n int PRIMARY KEY, v int REFERENCES T (n))")
+    assert write([(1, None), (2, 1), (3, 2)], duck.connect) == 3
 
 
 def test_duckdb_is_read_and_written_in_the_session_that_connect_gives(duck):
