@@ -159,8 +159,12 @@ class QuerySession:
             raise FlowError(f"{self._label} was interrupted.")
 
     @cached_property
-    def _is_read(self) -> Callable[[str], bool]:
+    def _column_test(self) -> Callable[[str], bool]:
         return make_column_test(self._connection, self._statement.text)
+
+    def _is_read(self, column: str) -> bool:
+        """Most tables never ask, so the query is parsed only on the first call."""
+        return self._column_test(column)
 
     def _check_pages(self) -> None:
         for table in self._direct:

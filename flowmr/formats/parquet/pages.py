@@ -201,10 +201,10 @@ def _check_size(field: object, limit: int) -> int:
     return field
 
 
-def has_checksums(read: ReadRange, chunk: ColumnChunk) -> bool:
-    """Whether its first page has one, or may have."""
+def may_have_checksum(read: ReadRange, offset: int) -> bool:
+    """Whether the page at an offset has a checksum, or a header too long or damaged to tell."""
     try:
-        return _CHECKSUM in _read_header(read, chunk.start, chunk.stop)[0]
+        return _CHECKSUM in _unpack(read_thrift, read(offset, offset + _MAX_HEADER_BYTES), 0)[0]
     except CannotDecode:
         return True
 
@@ -213,16 +213,13 @@ def verify_checksums(read: ReadRange, chunk: ColumnChunk) -> bool:
     """Whether every page that has a checksum matches it. Nothing is decompressed."""
     offset = chunk.start
     while offset < chunk.stop:
-        header, header_size = _read_header(read, offset, chunk.stop)
+        data = read(offset, min(offset + _MAX_HEADER_BYTES, chunk.stop))
+        header, header_size = _unpack(read_thrift, data, 0)
         start = offset + header_size
         offset = start + _check_size(header.get(3), _MAX_PAGE_BYTES)
         if _CHECKSUM in header and not _has_checksum(read(start, offset), header[_CHECKSUM]):
             return False
     return True
-
-
-def _read_header(read: ReadRange, start: int, limit: int) -> tuple[ThriftStruct, int]:
-    return _unpack(read_thrift, read(start, min(start + _MAX_HEADER_BYTES, limit)), 0)
 
 
 def _has_checksum(body: bytes | memoryview, field: object) -> bool:

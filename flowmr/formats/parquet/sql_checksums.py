@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from flowmr.formats.parquet.file import ParquetFile
 from flowmr.formats.parquet.footer import ColumnChunk, Footer
-from flowmr.formats.parquet.pages import CannotDecode, has_checksums, verify_checksums
+from flowmr.formats.parquet.pages import CannotDecode, verify_checksums
 from flowmr.io.files.input_file import InputFile
 
 
@@ -39,14 +39,10 @@ def check_pages(
 
 
 def _plan_checks(file: InputFile, is_read: Callable[[str], bool]) -> Iterator[_Check]:
-    """A writer gives checksums to all of a file's pages or to none, so the first page tells."""
     footer = Footer(file.read, file.size)
-    names = list(filter(is_read, footer.names))
-    leaves = footer.find_leaves(is_read)
-    groups = [group for group in footer.groups if group.rows]
-    first = footer.find_chunk(groups[0], leaves[0]) if groups and leaves else None
-    if first and has_checksums(file.read, first):
-        for group in groups:
+    names, leaves = list(filter(is_read, footer.names)), footer.find_leaves(is_read)
+    for group in footer.groups:
+        if group.rows:
             chunks = [footer.find_chunk(group, leaf) for leaf in leaves]
             yield _Check(file, group.number, names, chunks)
 

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from flowmr.errors import OutputError
 from flowmr.formats.arrow.convert import pa, to_record_batch
+from flowmr.formats.parquet.pages import may_have_checksum
 from flowmr.formats.parquet.partition_columns import restore_columns
 from flowmr.formats.parquet.pyarrow_fallback import pq
 from flowmr.formats.parquet.sql_checksums import check_pages
@@ -39,6 +40,7 @@ class _Layout(NamedTuple):
 
     file: InputFile
     has_rows: bool
+    has_checksums: bool
     # In the order of a record's keys.
     names: list[str]
     in_path: dict[str, Any]
@@ -49,6 +51,8 @@ class _Layout(NamedTuple):
 class ParquetTable(DirectTable):
     files: list[InputFile]
     paths: list[str]
+    # The files whose pages have checksums.
+    checksummed: list[InputFile]
     # For each column, SQL that converts the stored one. None if it comes from directory names.
     columns: dict[str, str | None]
     # One Arrow row. For each column from directory names, it lists the value in each file.
@@ -74,7 +78,8 @@ class ParquetTable(DirectTable):
             if in_path and _FILE_NUMBER in map(str.lower, names):
                 raise CannotScan
             partitions = to_record_batch([in_path], mixed=True) if in_path else None
-            return cls(files, paths, columns, partitions)
+            checksummed = [layout.file for layout in layouts if layout.has_checksums]
+            return cls(files, paths, checksummed, columns, partitions)
         except (CannotScan, OutputError):
             return None
 
@@ -89,7 +94,7 @@ class ParquetTable(DirectTable):
                 connection.execute(f"SET VARIABLE {variable} = (SELECT {name} FROM {variable})")
                 connection.unregister(variable)
                 conversion = f"getvariable('{variable}')[{_FILE_NUMBER}::BIGINT + 1]"
-            elif is_read(column):
+            elif drop_nanoseconds(conversion) != conversion and is_read(column):
                 conversion = _choose_precision(connection, conversion, f"files.{name}", rows)
             outputs.append(f"{conversion.format(f'files.{name}')} AS {name}")
         return f"SELECT {', '.join(outputs)} FROM {rows}"
@@ -97,7 +102,9 @@ class ParquetTable(DirectTable):
     def check_pages(
         self, is_read: Callable[[str], bool], threads: int
     ) -> Generator[None, None, None]:
-        return check_pages(self.files, lambda name: name in self.columns and is_read(name), threads)
+        return check_pages(
+            self.checksummed, lambda name: name in self.columns and is_read(name), threads
+        )
 
     def check_versions(self) -> None:
         for file in self.files:
@@ -108,8 +115,6 @@ class ParquetTable(DirectTable):
 def _choose_precision(connection: Any, conversion: str, column: str, rows: str) -> str:
     """As in a table of records, timestamps keep nanoseconds only if one of them has any."""
     coarse = drop_nanoseconds(conversion)
-    if coarse == conversion:
-        return conversion
     is_changed = f"TRY({conversion.format(coarse.format(column))}) IS DISTINCT FROM {column}"
     found = connection.execute(f"SELECT 1 FROM {rows} WHERE {is_changed} LIMIT 1").fetchall()
     return conversion if found else coarse
@@ -135,16 +140,31 @@ def _read_layouts(files: list[InputFile]) -> list[_Layout]:
                 opened = pq.ParquetFile(stream)
                 schemas = opened.schema, opened.schema_arrow
                 names, in_path = restore_columns(file.name, schemas[1], text_partitions)
+                has_checksums = _has_checksums(stream, opened.metadata)
         except (pa.ArrowException, OSError, ValueError, ArithmeticError, LookupError, TypeError):
             raise CannotScan from None
         check_names(names)
         if schemas != previous:
             previous, conversions = schemas, find_conversions(*schemas)
         if schemas[1].names:
-            layouts.append(_Layout(file, opened.metadata.num_rows > 0, names, in_path, conversions))
+            layouts.append(
+                _Layout(
+                    file, opened.metadata.num_rows > 0, has_checksums, names, in_path, conversions
+                )
+            )
         elif opened.metadata.num_rows:
             raise CannotScan
     return [layout for layout in layouts if layout.has_rows] or layouts
+
+
+def _has_checksums(stream: Any, metadata: Any) -> bool:
+    """A writer gives checksums to all of a file's pages or to none, so one page tells."""
+    groups = map(metadata.row_group, range(metadata.num_row_groups))
+    group = next((each for each in groups if each.num_rows and each.num_columns), None)
+    if group is None:
+        return False
+    offset = group.column(0).data_page_offset
+    return may_have_checksum(lambda start, stop: stream.read_at(stop - start, start), offset)
 
 
 def _choose_conversion(name: str, layouts: list[_Layout]) -> str | None:

@@ -11,6 +11,7 @@ from typing import Any
 
 from flowmr.batch import Records
 from flowmr.io.database.connection import Database
+from flowmr.io.database.quoting import quote_name
 from flowmr.kernels._native import Vector, measure_decimals
 from flowmr.operators.records import objects
 
@@ -42,9 +43,11 @@ class ListEncoder:
         """`name` is the table's own, with no schema, and `types` has each column's type."""
         self._types = {} if database.run(_NEEDS_ROWS, (name,), ")") else types
 
-    def encode(self, names: Sequence[str], columns: Sequence[Records]) -> list[list[Any]] | None:
+    def encode(self, names: Sequence[str], columns: Sequence[Records]) -> dict[str, Any] | None:
         """A batch for `insert_lists`. None if it must be inserted a row at a time."""
-        return list(map(objects, columns)) if all(map(self._takes, names, columns)) else None
+        if not all(map(self._takes, names, columns)):
+            return None
+        return dict(zip(names, map(objects, columns), strict=True))
 
     def _takes(self, name: str, values: Records) -> bool:
         if name not in self._types or not isinstance(values, Vector):
@@ -56,7 +59,8 @@ class ListEncoder:
         return values.kind == "none" or kind in _COLUMN_TYPES.get(values.kind, ())
 
 
-def insert_lists(cursor: Any, target: str, batches: Iterable[list[list[Any]]]) -> None:
+def insert_lists(cursor: Any, target: str, batches: Iterable[dict[str, Any]]) -> None:
     for columns in batches:
-        outputs = ", ".join(["unnest(?)"] * len(columns))
-        cursor.execute(f"INSERT INTO {target} SELECT {outputs}", columns)
+        # An error names its column by this alias, and would otherwise print the whole list.
+        outputs = ", ".join(f"unnest(?) AS {quote_name(name)}" for name in columns)
+        cursor.execute(f"INSERT INTO {target} SELECT {outputs}", list(columns.values()))

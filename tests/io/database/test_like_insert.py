@@ -258,6 +258,13 @@ def test_duckdb_takes_common_types_as_lists_and_stores_the_same(duck, monkeypatc
             check(kind, values)
 
 
+def test_a_value_that_duckdb_refuses_is_reported_by_its_column_alone(duck):
+    duck(TABLE)
+    with pytest.raises(fm.OutputError, match=r"1099511627776 .* column v\b") as caught:
+        write([(1, 777), (2, 2**40)], duck.connect)
+    assert "777" not in str(caught.value).replace(str(2**40), "")
+
+
 def test_a_duckdb_row_may_refer_to_an_earlier_one(duck):
     duck("CREATE TABLE t (n int PRIMARY KEY, v int REFERENCES T (n))")
     assert write([(1, None), (2, 1), (3, 2)], duck.connect) == 3
