@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import posixpath
 import stat
+import warnings
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -84,6 +85,8 @@ class Listing:
     def _choose(self, search: Search, pattern: str, show: Callable[[str], str]) -> dict[str, Any]:
         found = dict(search)
         refuse_unfinished(search, found, show)
+        if search.denied:
+            _report_denied(sorted(map(show, search.denied)), hide_credentials(pattern), bool(found))
         if not found and not search.found_success and not self._missing_ok:
             raise InputError(self._explain_no_match(search, pattern), hide_credentials(pattern))
         return Tables(search, show).keep_live(found) if self._tables else found
@@ -125,6 +128,15 @@ class Listing:
         if is_url(pattern) or os.path.isabs(os.path.expanduser(pattern)):
             return "no file matches. Check the path."
         return f"no file matches. Check the path, which is relative to {self._directory}."
+
+
+def _report_denied(directories: list[str], pattern: str, has_matches: bool) -> None:
+    others = f" and {len(directories) - 1:,} more" if len(directories) > 1 else ""
+    problem = f"there is no permission to search {directories[0]}{others}"
+    if not has_matches:
+        raise InputError(f"no file matches, and {problem}.", pattern)
+    message = f"{pattern}: {problem}, so any matches there are left out."
+    warnings.warn(message, RuntimeWarning, stacklevel=1)
 
 
 def _describe_local(path: str) -> dict[str, Any]:

@@ -51,6 +51,8 @@ class RemoteTree(Tree):
 class FlatTree(RemoteTree):
     """It has only keys, and one listing can give all those below a directory."""
 
+    has_private_directories = False
+
     def __init__(self, system: Any) -> None:
         super().__init__(system)
         # The directories below which everything is in `listed`.

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterator
 from typing import Any
 
+from flowmr.errors import InputError
 from flowmr.io.files.finding.pattern import INCOMPLETE, SUCCESS, Pattern, States
 from flowmr.io.files.finding.tree import Entries, LocalTree, Tree, strip_slash
 
@@ -30,6 +31,8 @@ class Search:
         self.found_success = False
         # A directory that it reads while a writer is replacing the files there.
         self.unfinished: str | None = None
+        # The directories that a wildcard led to, but that this user may not search.
+        self.denied: list[str] = []
 
     def __iter__(self) -> Iterator[tuple[str, Any]]:
         if self.names_one_file:
@@ -70,7 +73,13 @@ class Search:
                 if (node := tree.identify(directory)) in ancestors:
                     continue  # A link leads back up.
                 ancestors += (node,)
-            entries, prefix = self._list(directory, states), tree.join(directory, "")
+            try:
+                entries, prefix = self._list(directory, states), tree.join(directory, "")
+            except (PermissionError, InputError) as error:
+                if not self._may_pass_over(directory, states, error):
+                    raise
+                self.denied.append(directory)
+                continue
             if SUCCESS in entries.files and pattern.would_take_marker(states, SUCCESS):
                 self.found_success = True
             if INCOMPLETE in entries.files and pattern.would_take_marker(states, INCOMPLETE):
@@ -80,6 +89,12 @@ class Search:
             if entries.directories:
                 below = pattern.select_directories(states, entries.directories)
                 stack += ((prefix + name, each, ancestors) for name, each in below.items())
+
+    def _may_pass_over(self, directory: str, states: States, error: Exception) -> bool:
+        """A directory that is named, or that matches, is input. Any other is only searched."""
+        is_input = directory == self.pattern.root or self.pattern.has_matched(states)
+        is_denied = any(isinstance(each, PermissionError) for each in (error, error.__cause__))
+        return is_denied and self.tree.has_private_directories and not is_input
 
     def _list(self, directory: str, states: States) -> Entries:
         name = self.pattern.get_literal(states)

@@ -18,6 +18,7 @@ from flowmr.io.files.finding.tree import strip_slash
 _PART = r"part-\d{5,}[.\w]*"
 _COLUMNAR = (".parquet", ".orc", ".avro")
 _ACID_DIRECTORY = r"(?:^|/)(?:base|(?:delete_)?delta_0\d{6})_0\d{6}(?:_v?\d+)*(?:/|$)"
+_HIVE_FILE = r"bucket_\d{5}|\d{6}_\d"
 
 
 def refuse_unfinished(search: Search, paths: Iterable[str], show: Callable[[str], str]) -> None:
@@ -62,9 +63,10 @@ class Tables:
 
     def _find_dead(self, directory: str, names: list[str]) -> list[str]:
         inside = self._tree.join(directory, "")[len(self._root) :]
-        if "_0" in inside and re.search(_ACID_DIRECTORY, inside):
-            raise self._refuse(directory, "Hive ACID")
         is_columnar = any(name.endswith(_COLUMNAR) for name in names)
+        is_versioned = "_0" in inside and re.search(_ACID_DIRECTORY, inside)
+        if is_versioned and (is_columnar or any(re.match(_HIVE_FILE, name) for name in names)):
+            raise self._refuse(directory, "Hive ACID")
         has_parts = any(name.startswith("part-") for name in names)
         for table, below in self._search.climb(directory) if is_columnar or has_parts else ():
             if not (kind := self._find_kind(table, is_columnar, has_parts)):

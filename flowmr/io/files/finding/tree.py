@@ -29,6 +29,8 @@ class Tree(ABC):
 
     # Looking a name up costs requests, and the listing for a `*` would show that name anyway.
     has_costly_lookups = False
+    # A denial may mean that one directory is another user's, and not that the credentials are bad.
+    has_private_directories = True
 
     def __init__(self) -> None:
         # The directories whose whole listing is known, by their paths without a final slash.

@@ -87,7 +87,7 @@ def test_a_file_url_may_be_escaped(put):
     assert fm.read_text(Path(put("a b#.txt", "one")).absolute().as_uri()).collect() == ["one"]
 
 
-def test_a_directory_that_cannot_be_listed_is_an_error_and_for_follow_a_warning(put, monkeypatch):
+def test_a_denied_directory_is_an_error_unless_it_is_only_searched(put, monkeypatch):
     put("d/open/a.txt", "one\n")
     put("d/shut/a.txt", "two\n")
     scandir = os.scandir
@@ -98,9 +98,14 @@ def test_a_directory_that_cannot_be_listed_is_an_error_and_for_follow_a_warning(
         return scandir(path)
 
     monkeypatch.setattr(os, "scandir", deny)
-    for pattern in "d", "d/*/*.txt", "d/**/a.txt", "d/shut/*":
+    for pattern in "d", "d/*", "d/**", "d/shut/*":
         with pytest.raises(fm.InputError, match=r"d/shut: .*Permission denied"):
             names(pattern)
+    for pattern in "d/*/*.txt", "d/**/a.txt":
+        with pytest.warns(RuntimeWarning, match="no permission to search d/shut"):
+            assert names(pattern) == ["d/open/a.txt"]
+    with pytest.raises(fm.InputError, match=r"no file matches, and .* d/shut"):
+        names("d/*/*.csv")
     with pytest.warns(RuntimeWarning, match="d/shut"):
         assert fm.follow("d").take(1) == ["one"]
 

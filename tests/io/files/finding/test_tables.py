@@ -144,3 +144,5 @@ def test_directories_that_only_resemble_a_table_are_read(put):
     put("t/metadata/schema.json", "{}")
     put_parquet("t/data/delta_20240101_20240102/a.parquet", 1)
     assert numbers("t/data") == [1]
+    put("runs/base_0000100/log.txt", "one")
+    assert fm.read_text("runs").collect() == ["one"]
