@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import os
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
 from mmap import mmap
+from typing import Any
 
 from flowmr.batch import Records
 from flowmr.errors import InputError
@@ -15,15 +18,15 @@ from flowmr.io.files.input_file import InputFile
 pq = require("pyarrow.parquet", "arrow")
 
 
-class ArrowReader:
+class ArrowReader(ExitStack):
     def __init__(
         self, file: InputFile, content: bytes | mmap | None, footer: Footer, buffer_size: int
     ) -> None:
+        super().__init__()
         self._name = file.name
-        stream = file.open_stored() if content is None else pa.BufferReader(content)
-        self.close = stream.close
+        self._check_version: Callable[[], None] = lambda: None
         self._reader = pq.ParquetFile(
-            stream,
+            self.enter_context(self._open(file) if content is None else pa.BufferReader(content)),
             metadata=footer.arrow_metadata,
             buffer_size=buffer_size,
             pre_buffer=False,
@@ -37,7 +40,8 @@ class ArrowReader:
         """The named columns of `rows`, at most `size` rows at a time."""
         start = group.rows.start
         # The workers are the parallelism, and pyarrow's threads would only compete with them.
-        for batch in self._reader.iter_batches(size, [group.number], names, use_threads=False):
+        batches = self._reader.iter_batches(size, [group.number], names, use_threads=False)
+        while (batch := self._read_checked(batches)) is not None:
             first, last = max(rows.start - start, 0), min(rows.stop - start, len(batch))
             if first < last:
                 yield [to_values(batch[name].slice(first, last - first)) for name in names]
@@ -45,3 +49,18 @@ class ArrowReader:
             if start >= rows.stop:
                 return
         raise InputError("a row group has fewer rows than its footer says", self._name)
+
+    def _open(self, file: InputFile) -> Any:
+        if file.remote:
+            return file.open_stored()
+        # pyarrow would copy all that it read through Python, so it opens the file itself. It does
+        # so first, or else it might open a replacement that the check knows nothing of.
+        stream = pa.OSFile(os.fsencode(file.path))
+        self._check_version = self.enter_context(file.open_stored()).check
+        return stream
+
+    def _read_checked(self, batches: Iterator[Any]) -> Any:
+        try:
+            return next(batches, None)
+        finally:
+            self._check_version()
