@@ -60,8 +60,7 @@ class RemoteFile(StoredFile):
     def _fetch(self, start: int, stop: int) -> bytes:
         with translate_remote_errors(self.file):
             try:
-                # Pass these by keyword: in s3fs, the second parameter is a version id.
-                return bytes(self._system.cat_file(self._path, start=start, end=stop))
+                return self._request(start, stop)
             except BaseException:
                 # A range past the end of a file that became shorter is an error in some stores. In
                 # hdfs-native it is a Rust panic, which is no `Exception`.
@@ -69,6 +68,10 @@ class RemoteFile(StoredFile):
                     self._refuse("became shorter")
                 self.check()
                 raise
+
+    def _request(self, start: int, stop: int) -> bytes:
+        # Pass these by keyword: in s3fs, the second parameter is a version id.
+        return bytes(self._system.cat_file(self._path, start=start, end=stop))
 
     def _read_details(self) -> dict[str, Any]:
         with translate_remote_errors(self.file):
@@ -102,6 +105,23 @@ class S3File(RemoteFile):
             return await response["Body"].read() if make_stamp(response) == self.file.stamp else b""
         finally:
             response["Body"].close()
+
+
+class WebHdfsFile(RemoteFile):
+    """fsspec would take a data node's error page for the file's bytes."""
+
+    def _request(self, start: int, stop: int) -> bytes:
+        system = self._system
+        span = {"offset": start, "length": stop - start}
+        answer = system._call("OPEN", path=self._path, redirect=False, **span)
+        if location := answer.headers.get("Location"):
+            try:
+                answer = system.session.get(system._apply_proxy(location))
+            except OSError as error:  # Its message quotes the URL, which may hold a token.
+                raise OSError(f"no answer from the data node ({type(error).__name__})") from None
+        if not answer.ok:
+            raise OSError(f"the data node answered {answer.status_code} {answer.reason}")
+        return bytes(answer.content)
 
 
 class ArchiveMount:
@@ -166,7 +186,8 @@ def open_remote(file: InputFile) -> StoredFile:
         return SequentialFile(file)
     with translate_remote_errors(file):
         system, path = find_filesystem(file.path, file.storage_options)
-    return (S3File if type(system).__module__ == "s3fs.core" else RemoteFile)(file, system, path)
+    kinds = {"s3fs.core": S3File, "fsspec.implementations.webhdfs": WebHdfsFile}
+    return kinds.get(type(system).__module__, RemoteFile)(file, system, path)
 
 
 @contextmanager
