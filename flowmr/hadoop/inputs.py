@@ -31,6 +31,7 @@ from flowmr.io.files.filesystems import (
 )
 from flowmr.io.files.input_file import InputFile
 from flowmr.io.files.paths import Paths
+from flowmr.io.files.source import list_extra_versions
 from flowmr.io.lines.boundaries import RangeSplitter
 from flowmr.io.lines.segments import BOM, SegmentReader
 from flowmr.io.lines.splits import LineNumbers
@@ -109,6 +110,9 @@ class _MapInputCursor(Cursor):
 
     def identity(self) -> Any:
         return [[*split.file.identity(), split.start] for split in self._splits]
+
+    def versions(self) -> list[Any]:
+        return list_extra_versions(split.file for split in self._splits)
 
 
 @dataclass(frozen=True)

@@ -84,6 +84,10 @@ class Cursor(ABC):
     def identity(self) -> Any:
         """Plain data that differs if the input has changed, so that positions would be wrong."""
 
+    def versions(self) -> list[Any]:
+        """More that tells a change, which checkpoints of format 1 do not have in `identity`."""
+        return []
+
     def restart(self) -> Cursor | None:
         """A new pass over just the same input, for a retry. If None, the source is opened again."""
         return None
@@ -162,8 +166,11 @@ class Source(ABC):
         """Whether it would read a file that appeared there during the run."""
         return False
 
-    def local_files(self) -> list[InputFile]:
-        """The files and pipes on this machine that it would read if it were opened now."""
+    def local_files(self, behind_urls: bool = False) -> list[InputFile]:
+        """The files and pipes on this machine that it would read if it were opened now.
+
+        `behind_urls` adds those that URLs lead to, such as the archive in `zip://*::a.zip`.
+        """
         return []
 
     def as_sql_table(self) -> DirectTable | None:

@@ -78,6 +78,10 @@ class Fingerprint:
     def inputs(self) -> str:
         return self._inputs[self._plan.root]
 
+    def versions(self, versions: dict[Node, Any]) -> str:
+        """The digest of what each source's `Cursor.versions` gave."""
+        return digest_of([versions[node] for node in self._plan.nodes if versions.get(node)])
+
     def of(self, node: Node) -> str:
         """The digest of one node's code and inputs together."""
         return digest_of((self._code[node], self._inputs[node]))

@@ -18,7 +18,7 @@ from flowmr.io.files.filesystems import is_url
 from flowmr.io.files.hive import find_text_partitions
 from flowmr.io.files.input_file import InputFile
 from flowmr.io.files.paths import PathArgument
-from flowmr.io.files.source import MAX_FILES_PER_SPLIT, FileSource
+from flowmr.io.files.source import MAX_FILES_PER_SPLIT, FileCursor, FileSource
 from flowmr.io.protocols import Cursor, DirectTable, Split
 from flowmr.io.splits import combine_splits
 from flowmr.io.with_path import pair_with_path
@@ -115,7 +115,7 @@ class ReadSettings:
     with_path: bool
 
 
-class ParquetCursor(Cursor):
+class ParquetCursor(FileCursor):
     """Split sizes are in bytes on disk. The position is a file's index and an offset in it."""
 
     def __init__(self, files: list[InputFile], settings: ReadSettings, options: Options) -> None:
@@ -140,9 +140,6 @@ class ParquetCursor(Cursor):
 
     def seek(self, position: Any) -> None:
         self._index, self._offset = position
-
-    def identity(self) -> Any:
-        return [file.identity() for file in self._files]
 
     def _take_from(self, file: InputFile, size_left: int) -> Split:
         start, stop, content = self._offset, min(self._offset + size_left, file.size), None

@@ -21,6 +21,7 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any, BinaryIO, NoReturn
 
 from flowmr.errors import OutputError, translate_errors
+from flowmr.io.files.filesystems import hide_credentials
 from flowmr.structs import struct
 
 PREFIX = ".flowmr-staging-"
@@ -169,7 +170,7 @@ def load_plain(file: BinaryIO) -> Any:
 
 
 def translate_write_errors(call: str) -> AbstractContextManager[None]:
-    return translate_errors(lambda cause: OutputError(f"{call} failed: {cause}"))
+    return translate_errors(lambda cause: OutputError(f"{call} failed: {hide_credentials(cause)}"))
 
 
 def list_ancestors(names: Iterable[str]) -> list[str]:

@@ -1,6 +1,7 @@
 """URLs, and the fsspec file systems that serve them."""
 
 import inspect
+import os
 import re
 from contextlib import AbstractContextManager
 from functools import cache
@@ -15,9 +16,11 @@ _MASKS = {"::": "\ufdd0", "?": "\ufdd1", "#": "\ufdd2"}
 # These keep a name whole, and may find a version or a signature after its "?".
 _WITH_QUERIES = {"http", "https", "s3", "s3a", "gs", "gcs", "abfs", "az"}
 # A query parameter that signs a URL, as in `?sig=`, `&X-Amz-Signature=` or `&access_token=`.
+# A `key` or a `code` is a secret only if it is long: `?sort_key=name` tells one file from another.
 _SECRET_PARAMETER = (
-    r"(?i)([?&](?:[\w.-]*(?:signature|token|secret|password|credential|apikey|accesskeyid)"
-    r"|(?:[\w.-]*[_-])?(?:sig|key|auth|jwt|hmac))=)[^&#\s'\"]+"
+    r"(?i)([?&](?:[\w.-]*(?:signature|token|secret|passw(?:or)?d|credential|api.?key|accesskeyid)"
+    r"|(?:[\w.-]*[_-])?(?:sig|auth|jwt|hmac|pwd|delegation|(?:key|code)(?==[^&#\s'\"]{16})))=)"
+    r"[^&#\s'\"]+"
 )
 
 
@@ -38,6 +41,12 @@ def split_url(url: str) -> tuple[str, str, str, str]:
         link = re.search(rf"::(?:[\w+.-]+://|(?:{protocols})::)", rest)
         end = link.start() if link else rest.rindex("::")
     return start.removesuffix(scheme), scheme, rest[:end], rest[end:]
+
+
+def find_local_path(url: str) -> str | None:
+    """The path on this machine that a URL's last link names, if it names one."""
+    path = re.sub(r"^(?:file|local)://", "", url.rpartition("::")[2])
+    return None if is_url(path) else os.path.expanduser(path)
 
 
 def find_filesystem(url: str, options: StorageOptions | None = None) -> tuple[Any, str]:

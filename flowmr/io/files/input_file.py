@@ -111,6 +111,10 @@ class InputFile:
         has_query = self.remote and "?" in self.path
         return [hide_password(self.path) if has_query else self.name, self.size, self.version]
 
+    def extra_version(self) -> tuple[Any, ...]:
+        """Its version, if a store such as HDFS gives that under none of `_VERSION_KEYS`."""
+        return () if self.version else self.stamp
+
     def pinned(self, may_grow: bool = True) -> InputFile:
         """The same file with a sample, so that it can be read while it grows.
 

@@ -17,6 +17,7 @@ from typing import Any, TypeAlias, cast
 
 from flowmr.errors import ConfigError, InputError
 from flowmr.io.files.filesystems import (
+    find_local_path,
     hide_credentials,
     hide_password,
     is_url,
@@ -56,7 +57,7 @@ class Paths:
         if not given or not all(isinstance(path, str | os.PathLike) and path for path in given):
             raise ConfigError(
                 "paths must be a path, a glob, a directory, a URL, '-' for standard input, "
-                f"or a list of one or more of these, not {paths!r:.200}"
+                f"or a list of one or more of these, not {hide_credentials(repr(paths)):.200}"
             )
         if isinstance(paths, set | frozenset):
             given.sort(key=lambda path: natural_key(os.fsdecode(path)))
@@ -84,10 +85,14 @@ class Paths:
             files += sorted(found, key=lambda file: natural_key(file.name))
         return files
 
-    def expand_local(self) -> list[InputFile]:
-        """As `expand`, without the URLs."""
+    def expand_local(self, behind_urls: bool) -> list[InputFile]:
+        """As `expand`, without the URLs, or with the local files that they lead to."""
         local = tuple(pattern for pattern in self.patterns if not is_url(pattern))
-        return replace(self, patterns=local).expand()
+        urls = filter(is_url, self.patterns if behind_urls else ())
+        # fsspec takes a relative path from the directory that is current when the flow runs.
+        behind = tuple(map(os.path.abspath, filter(None, map(find_local_path, urls))))
+        files = replace(self, patterns=local).expand()
+        return files + replace(self, patterns=behind).expand(missing_ok=True)
 
     def are_small(self, max_bytes: int) -> bool:
         """Whether they name a few local files, of no more than this in all. It stops early."""

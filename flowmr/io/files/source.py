@@ -1,5 +1,8 @@
 """What the sources that read `paths` as bytes have in common."""
 
+from collections.abc import Iterable
+from typing import Any
+
 from flowmr.config.options import Options
 from flowmr.errors import ConfigError, InputError
 from flowmr.io.call_text import drop_defaults, format_call
@@ -7,7 +10,7 @@ from flowmr.io.files.compression import detect_compression, find_archive_suffix
 from flowmr.io.files.filesystems import hide_credentials
 from flowmr.io.files.input_file import InputFile
 from flowmr.io.files.paths import PathArgument, Paths
-from flowmr.io.protocols import Source
+from flowmr.io.protocols import Cursor, Source
 from flowmr.pushdown import Pushdown
 
 # The most files in one split.
@@ -48,8 +51,8 @@ class FileSource(Source):
             f"{self.describe()}, building columns: {', '.join(sorted(pushdown.columns)) or 'none'}"
         )
 
-    def local_files(self) -> list[InputFile]:
-        return self.paths.expand_local()
+    def local_files(self, behind_urls: bool = False) -> list[InputFile]:
+        return self.paths.expand_local(behind_urls)
 
     def estimate(self) -> int | None:
         files = self.paths.expand()
@@ -67,6 +70,27 @@ class FileSource(Source):
             raise InputError(message, file.name)
         if file.pipe:
             self._used_pipes.add(file.path)
+
+
+class FileCursor(Cursor):
+    """A pass over files that were listed when it was made."""
+
+    _files: list[InputFile]
+
+    def identity(self) -> Any:
+        return [file.identity() for file in self._files]
+
+    def versions(self) -> list[Any]:
+        return list_extra_versions(self._files)
+
+    def _can_repeat(self, paths: Paths) -> bool:
+        """A file that is not pinned would be read to its new end if it has grown."""
+        unpinned = {file for file in self._files if not file.is_pinned}
+        return not unpinned or unpinned.issubset(paths.expand())
+
+
+def list_extra_versions(files: Iterable[InputFile]) -> list[Any]:
+    return [version for file in files if (version := file.extra_version())]
 
 
 def refuse_pipes(passed: list[InputFile]) -> None:

@@ -16,7 +16,7 @@ from flowmr.io.files.filesystems import translate_read_errors
 from flowmr.io.files.input_file import InputFile, pin_newest
 from flowmr.io.files.paths import PathArgument, Paths
 from flowmr.io.files.pipes import PipeReader
-from flowmr.io.files.source import MAX_FILES_PER_SPLIT, FileSource, refuse_pipes
+from flowmr.io.files.source import MAX_FILES_PER_SPLIT, FileCursor, FileSource, refuse_pipes
 from flowmr.io.lines.splits import fetch
 from flowmr.io.protocols import Cursor, Split
 from flowmr.operators.context import Context
@@ -34,7 +34,7 @@ class WholeFileSource(FileSource):
         return WholeFileCursor(self, pin_newest(self.paths.expand()), options)
 
 
-class WholeFileCursor(Cursor):
+class WholeFileCursor(FileCursor):
     def __init__(self, source: FileSource, files: list[InputFile], options: Options) -> None:
         self._source, self._files, self._options = source, files, options
         self._index = 0
@@ -62,11 +62,8 @@ class WholeFileCursor(Cursor):
         self._index = position
         refuse_pipes(self._files[:position])
 
-    def identity(self) -> Any:
-        return [file.identity() for file in self._files]
-
     def restart(self) -> Cursor | None:
-        if all(file.is_pinned for file in self._files):
+        if self._can_repeat(self._source.paths):
             return WholeFileCursor(self._source, self._files, self._options)
         return None
 

@@ -17,7 +17,7 @@ from flowmr.config.options import Options
 from flowmr.errors import ConfigError, InputError
 from flowmr.io.files.charset import Encoding
 from flowmr.io.files.compression import detect_compression
-from flowmr.io.files.filesystems import is_url, translate_read_errors
+from flowmr.io.files.filesystems import hide_credentials, is_url, translate_read_errors
 from flowmr.io.files.finding.pattern import Pattern
 from flowmr.io.files.input_file import InputFile
 from flowmr.io.files.paths import PathArgument
@@ -65,8 +65,9 @@ class FollowSource(FileSource):
         if self.live or any(
             is_url(each) or detect_compression(each) for each in self.paths.patterns
         ):
+            shown = hide_credentials(self.paths.fingerprint())
             raise ConfigError(
-                f"follow needs plain local files, not {self.paths.fingerprint()}. "
+                f"follow needs plain local files, not {shown}. "
                 "For a pipe, a URL or a compressed file, use read_text."
             )
         # It does not rewind: files move, and several files' lines would interleave differently.
@@ -78,7 +79,7 @@ class FollowSource(FileSource):
     def would_follow(self, path: str) -> bool:
         return would_match(self.paths, path)
 
-    def local_files(self) -> list[InputFile]:
+    def local_files(self, behind_urls: bool = False) -> list[InputFile]:
         """Empty, since its files come and go. `would_follow` answers for any one path."""
         return []
 

@@ -7,6 +7,10 @@ from copy import copy
 
 from flowmr.batch import Batch
 from flowmr.io.files.byte_stream import ByteStream
+from flowmr.io.files.charset import Encoding
+from flowmr.io.files.compression import find_archive_suffix
+from flowmr.io.files.input_file import InputFile
+from flowmr.io.files.opening.texts import open_texts
 from flowmr.io.lines.rows import RowParser
 from flowmr.io.lines.segments import LineFormat, LineParser, TextSegment
 from flowmr.io.with_path import pair_with_path
@@ -23,8 +27,7 @@ class PathFields(LineFormat):
     with_path: bool
     # The partition columns that do not look like integers. None if directories make no columns.
     text_partitions: frozenset[str] | None
-    # The partition columns in the listed paths. Any other is within an archive, where its values
-    # are not known in advance, so it is text.
+    # The partition columns whose values were seen in advance. Any other, in an archive, is text.
     listed_partitions: frozenset[str] = frozenset()
 
     def __post_init__(self) -> None:
@@ -56,3 +59,18 @@ class PathFields(LineFormat):
             file = PartitionedFile(parser, path, in_text, context)
             batches = file.parse(segments, needed)
         return pair_with_path(path, batches) if self.with_path else batches
+
+
+def list_partitioned_members(files: list[InputFile], encoding: Encoding) -> list[str]:
+    """The paths of archives' members that may be in `name=value` directories of the archive.
+
+    The driver must read an archive for this, so it goes on only if the first one has some.
+    """
+    paths: list[str] = []
+    for file in files:
+        if find_archive_suffix(file.path)[0] and not file.pipe:
+            names = (text.file.name for text in open_texts(file, encoding))
+            paths += (name for name in names if "=" in name[len(file.name) : name.rfind("/")])
+            if not paths:
+                break
+    return paths

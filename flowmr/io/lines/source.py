@@ -16,10 +16,11 @@ from typing import Any
 
 from flowmr.config.options import Options
 from flowmr.io.files.byte_stream import is_splittable
+from flowmr.io.files.compression import find_archive_suffix
 from flowmr.io.files.input_file import InputFile, pin_newest
 from flowmr.io.files.opening.signatures import HEAD_BYTES, refuse_binary
 from flowmr.io.files.paths import PathArgument
-from flowmr.io.files.source import MAX_FILES_PER_SPLIT, FileSource, refuse_pipes
+from flowmr.io.files.source import MAX_FILES_PER_SPLIT, FileCursor, FileSource, refuse_pipes
 from flowmr.io.lines.boundaries import RangeSplitter, StreamSplitter
 from flowmr.io.lines.segments import LineFormat
 from flowmr.io.lines.sharing import SharingChoice
@@ -50,16 +51,16 @@ class LineSource(FileSource):
         if not (self.with_path or self._partitions):
             return format
         from flowmr.io.files.hive import find_text_partitions, parse_partition_path
-        from flowmr.io.lines.path_fields import PathFields
+        from flowmr.io.lines.path_fields import PathFields, list_partitioned_members
 
         if not self._partitions:
             return PathFields(format, self.with_path, None)
-        paths = [file.name for file in files]
+        paths = [file.name for file in files] + list_partitioned_members(files, format.encoding)
         listed = frozenset(name for path in paths for name in parse_partition_path(path))
         return PathFields(format, self.with_path, find_text_partitions(paths), listed)
 
 
-class LineCursor(Cursor):
+class LineCursor(FileCursor):
     def __init__(self, source: LineSource, files: list[InputFile], options: Options) -> None:
         self._source, self._files, self._options = source, files, options
         self._format = format = source.choose_format(files)
@@ -102,10 +103,14 @@ class LineCursor(Cursor):
         refuse_pipes(self._files[: self._index + bool(self._offset)])
 
     def identity(self) -> Any:
-        return [file.identity() for file in self._files]
+        # In a checkpoint without this mark, an offset in a tar file counts its headers too.
+        return [
+            file.identity() + ["members"] * (find_archive_suffix(file.path)[0] == "tar")
+            for file in self._files
+        ]
 
     def restart(self) -> Cursor | None:
-        if all(file.is_pinned for file in self._files):
+        if self._can_repeat(self._source.paths):
             return LineCursor(self._source, self._files, self._options)
         return None
 

@@ -14,7 +14,6 @@ from flowmr.io.files.byte_stream import is_splittable, open_range
 from flowmr.io.files.input_file import InputFile
 from flowmr.io.files.opening.signatures import HEAD_BYTES, refuse_binary
 from flowmr.io.lines.segments import LineFormat, LineParser, SegmentReader, TextSegment
-from flowmr.io.lines.stream_reader import read_in_order
 from flowmr.io.protocols import Split
 from flowmr.operators.context import Context
 from flowmr.pushdown import Pushdown
@@ -44,6 +43,8 @@ class FileSplit(Split):
     def batches(self, context: Context, pushdown: Pushdown) -> Iterator[Batch]:
         file, content = self.file, self.stored
         if not is_splittable(file, self.format.encoding):
+            from flowmr.io.lines.stream_reader import read_in_order
+
             stored = None if content is None else io.BytesIO(content)
             with closing(read_in_order(file, self.format, self.start, stored)) as texts:
                 for text in texts:

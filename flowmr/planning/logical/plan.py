@@ -48,13 +48,14 @@ class LogicalPlan:
     def would_follow(self, path: str) -> bool:
         return any(node.source.would_follow(path) for node in self.nodes if isinstance(node, Read))
 
-    def local_files(self) -> list[InputFile]:
+    def local_files(self, behind_urls: bool = False) -> list[InputFile]:
         sources = (node.source for node in self.nodes if isinstance(node, Read))
-        return [file for source in sources for file in source.local_files()]
+        return [file for source in sources for file in source.local_files(behind_urls)]
 
     def _reads(self, path: str) -> bool:
         if self.would_follow(path):
             return True
         if not os.path.isfile(path):
             return False
-        return os.path.realpath(path) in {os.path.realpath(f.path) for f in self.local_files()}
+        files = self.local_files(behind_urls=True)
+        return os.path.realpath(path) in {os.path.realpath(file.path) for file in files}

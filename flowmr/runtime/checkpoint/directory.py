@@ -30,9 +30,9 @@ _finished: defaultdict[str, list[list[str]]] = defaultdict(list)
 class CheckpointDirectory:
     """Holds the directory's lock from when it is made until `close`."""
 
-    def __init__(self, path: str, job: str, inputs: str) -> None:
+    def __init__(self, path: str, job: str, inputs: str, versions: str) -> None:
         self.path = path
-        self._identity = {"python": _PYTHON, "job": job, "inputs": inputs}
+        self._identity = {"python": _PYTHON, "job": job, "inputs": inputs, "versions": versions}
         self._action = [job, inputs]
         try:
             _make_directory(path)
@@ -67,12 +67,14 @@ class CheckpointDirectory:
             "python": f"was made by Python {header['python']}, and this is {_PYTHON}",
             "job": "belongs to another job: the verbs, their code or their captured values differ",
             "inputs": "was made from other input: a file or an item has changed",
+            "versions": "was made from other input: a file has changed",
         }
         earlier = header["after"][len(_finished[self.path]) :]
         if earlier and earlier[0][0] == self._identity["job"]:
             raise self.error(changes["inputs"])
         for name, change in changes.items():
-            if header[name] != self._identity[name]:
+            # An older manifest has no "versions".
+            if name in header and header[name] != self._identity[name]:
                 raise self.error(change)
         return state
 

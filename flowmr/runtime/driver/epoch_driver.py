@@ -144,12 +144,13 @@ class EpochDriver(Driver):
         from flowmr.runtime.checkpoint.directory import CheckpointDirectory
 
         assert self.options.checkpoint
-        inputs: dict[Node, Any] = {
-            node.logical: await self._scans[node.key].identity() for node in self.plan.scans
-        }
+        inputs: dict[Node, Any] = {}
+        versions: dict[Node, Any] = {}
+        for node in self.plan.scans:
+            inputs[node.logical], versions[node.logical] = await self._scans[node.key].identify()
         fingerprint = self._fingerprint = Fingerprint(self.plan.logical, inputs)
-        job = fingerprint.job(self.sink)
-        directory = CheckpointDirectory(self.options.checkpoint, job, fingerprint.inputs())
+        digests = fingerprint.job(self.sink), fingerprint.inputs(), fingerprint.versions(versions)
+        directory = CheckpointDirectory(self.options.checkpoint, *digests)
         stack.callback(directory.close)
         stack.push(lambda error_type, *_: None if error_type else directory.note_finished())
         if directory.belongs_to_later_action():

@@ -68,7 +68,7 @@ class Scan:
         self._options, self._meter = options, meter
         self._thread = SideThread()
         self._cursor: Cursor | None = None
-        self._identity: asyncio.Future[Any] | None = None
+        self._identity: asyncio.Future[tuple[Any, list[Any]]] | None = None
         self._started = self._ended = False
         self._pending: asyncio.Future[list[_Taken]] | None = None
         self._taken: deque[_Taken] = deque()
@@ -79,10 +79,10 @@ class Scan:
     async def open(self) -> None:
         self._cursor = await self._thread.call(self._meter.timed, self._source.open, self._options)
 
-    async def identity(self) -> Any:
-        """The cursor's identity, as it was when the run first asked."""
+    async def identify(self) -> tuple[Any, list[Any]]:
+        """The cursor's identity and versions, as they were when the run first asked."""
         assert self._cursor
-        self._identity = self._identity or self._thread.call(self._cursor.identity)
+        self._identity = self._identity or self._thread.call(_identify, self._cursor)
         return await asyncio.shield(self._identity)
 
     async def resume(self, progress: ScanProgress) -> None:
@@ -183,7 +183,7 @@ class Scan:
         if not self._started or not self._source.rewinds:
             self._started = True
             return self._cursor
-        before = await self.identity()
+        before = await self.identify()
         self._cursor.close()
         self._pending, self._ended = None, False
         self._taken.clear()
@@ -191,7 +191,7 @@ class Scan:
             self._cursor = restarted
         else:
             await self.open()
-            if await self._thread.call(self._cursor.identity) != before:
+            if await self._thread.call(_identify, self._cursor) != before:
                 raise InputError(
                     f"A worker died, and {self._source.describe()} cannot be read again, "
                     "because it has changed since the run began."
@@ -199,6 +199,10 @@ class Scan:
         if position is not None:
             await self._thread.call(self._cursor.seek, position)
         return self._cursor
+
+
+def _identify(cursor: Cursor) -> tuple[Any, list[Any]]:
+    return cursor.identity(), cursor.versions()
 
 
 def _take(cursor: Cursor, size: int, count: int) -> list[_Taken]:

@@ -51,4 +51,5 @@ def _is_misnamed_text(head: bytes) -> bool:
 
     Every tar or zip header has a zero byte, unless it is cut short.
     """
-    return b"\0" not in head and b"\n" in head and not head.lstrip().startswith(b"<")
+    is_text = b"\0" not in head and b"\n" in head and not head.lstrip().startswith(b"<")
+    return is_text or not head

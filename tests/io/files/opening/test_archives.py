@@ -16,6 +16,7 @@ from support.sources import origins, read, scan
 
 import flowmr as fm
 from flowmr.cli.main import main
+from flowmr.config.options import Options
 from flowmr.formats.csv.reader import CsvSource
 from flowmr.formats.json.array_reader import JsonArraySource
 from flowmr.formats.json.reader import JsonSource
@@ -95,6 +96,17 @@ def test_every_reader_of_text_reads_members_and_read_files_does_not():
     name = pack("a.tgz", {"k=1/a": '{"é": 1}'.encode("utf-16"), "k=x/b": "{}".encode("utf-16")})
     source = JsonSource(name, encoding="utf-16", partitions=True)
     assert read(source) == [{"é": 1, "k": "1"}, {"k": "x"}]
+
+
+def test_partitions_in_archives_are_typed_as_those_outside():
+    names = pack("a.zip", {"n=1/zip=12/a": b"{}"}), pack("b.tgz", {"n=2/zip=007/a": b"{}"})
+    rows = [{"n": 1, "zip": "12"}, {"n": 2, "zip": "007"}]
+    assert read(JsonSource(names, partitions=True)) == rows
+
+
+def test_a_checkpoint_that_took_a_tar_file_for_text_is_not_resumed():
+    source = TextSource(pack("a.tgz", {"a": b"one"}))
+    assert source.open(Options()).identity() != [file.identity() for file in source.paths.expand()]
 
 
 @pytest.mark.parametrize("name", ["a.zip", "a.tgz"])
@@ -188,3 +200,16 @@ def test_flowmr_sql_takes_the_format_from_the_name_of_an_archive(capfd):
     with fm.options(engine="inline"):
         main(["sql", "SELECT sum(n) AS n FROM t", "--table", f"t={name}", "--format", "csv"])
     assert capfd.readouterr().out.split() == ["n", "3"]
+
+
+def test_dead_letters_never_empty_an_archive_that_is_read():
+    content = Path(pack("a.zip", {"a": b"one"})).read_bytes()
+    for paths in "a.zip", "zip://*::a.zip", Path("a.zip").absolute().as_uri():
+        with pytest.raises(fm.PlanError, match="would empty a file"):
+            fm.read_text(paths).map(int, on_error=fm.dead_letter("a.zip")).count()
+    assert Path("a.zip").read_bytes() == content
+
+
+def test_output_of_no_lines_is_read_whatever_it_is_called(put):
+    put("a.tar.gz", gzip.compress(b""))
+    assert read(TextSource("a.tar.gz")) == []

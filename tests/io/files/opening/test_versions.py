@@ -85,6 +85,7 @@ def read_around(source, change, size=1 << 30, load=False, early=0):
     return records
 
 
+@pytest.mark.filterwarnings("ignore:.*looks like a row")
 @pytest.mark.parametrize("change", CHANGES)
 def test_a_file_that_changes_is_an_error_for_every_reader(change):
     for source in TextSource, CsvSource, JsonSource, WholeFileSource:
@@ -135,6 +136,18 @@ def test_a_file_that_was_not_pinned_is_never_cut_at_its_old_size(monkeypatch):
         assert found == (NEW + NEW).decode().split()
         with pytest.raises(fm.InputError, match="changed while"):
             read_around(TextSource(write("a", old)), lambda: replace("a", NEW + NEW), size)
+
+
+def test_a_retry_keeps_its_files_unless_one_that_is_not_pinned_has_changed(monkeypatch, put):
+    monkeypatch.setattr(input_file, "_MAX_PINNED_FILES", 1)
+    put("d/live", "one\n")
+    for source in TextSource, WholeFileSource:
+        write("d/old", OLD)
+        cursor = source("d").open(Options())
+        append("d/live")
+        assert cursor.restart().identity() == cursor.identity()
+        append("d/old")
+        assert cursor.restart() is None
 
 
 def test_what_leaves_the_bytes_alone_is_no_error():

@@ -159,3 +159,12 @@ def test_formats_that_are_read_from_their_end_need_no_ranges(serve):
         url = serve("a.parquet?sig=1", table.getvalue(), headers=headers)
         assert read(ParquetSource(url), 10) == rows
         assert read(TextSource(serve("a.zip?sig=1", zipped.getvalue(), headers=headers))) == LINES
+
+
+def test_secrets_in_a_url_are_hidden_and_other_parameters_are_not():
+    secret = "x" * 16
+    url = f"http://ann:{secret}@127.0.0.1/a?sort_key=name&key={secret}&api_key=x&code=7"
+    for refused in lambda: fm.read_text([url, None]), lambda: fm.follow(url):
+        with pytest.raises(fm.ConfigError) as caught:
+            refused()
+        assert "//ann@127.0.0.1/a?sort_key=name&key=***&api_key=***&code=7" in str(caught.value)
