@@ -109,6 +109,8 @@ def _paths_by_table(words: list[str]) -> dict[str, list[str]]:
 
 def _find_paths(query: str) -> list[str]:
     """The tables that the query names by a path. Not by a URL, which may hold a password."""
+    if "'" not in query and '"' not in query:
+        return []
     return [
         name
         for name in find_table_names(query)

@@ -31,7 +31,6 @@ DIRECT = [
     pa.array([[0.1], [NAN]], pa.list_(pa.float32(), 1)),
     pa.array([{"a {}": [0.1]}, None], pa.struct({"a {}": pa.list_(pa.float32())})),
     pa.array([True, None]),
-    pa.array(['{"a": 1}', None], pa.json_()),
     pa.array([2**64 - 1, 1], "uint64"),
     pa.array([None, None]),
     pa.array(["b", "a"]).dictionary_encode(),
@@ -196,9 +195,22 @@ def test_typed_partitions_keep_their_values():
 
 
 def test_types_that_no_record_could_bring_are_kept():
-    duckdb.sql("select map {'k': 1} m, interval 3 days i").write_parquet("a.parquet")
-    flow = fm.sql("select m['k'] k, i from t", {"t": fm.read_parquet("a.parquet")})
-    assert flow.collect() == [{"k": 1, "i": dt.timedelta(3)}]
+    row = "select map {'k': 1} m, interval 3 days i, '[5]'::json j, {'j': '[6]'::json} s"
+    duckdb.sql(row).write_parquet("a.parquet")
+    query = "select m['k'] k, i, j[0] j, s.j[0] s from t"
+    rows = fm.sql(query, {"t": fm.read_parquet("a.parquet")}).collect()
+    assert rows == [{"k": 1, "i": dt.timedelta(3), "j": "5", "s": "6"}]
+
+
+def test_an_enum_is_text(tmp_path):
+    write(tmp_path, {"a": {"color": ["RÉD"]}}, store_schema=False)
+    # pyarrow writes no enums, so this changes both of the column's annotations in the footer.
+    text, enum = b"color\x25\x00\x4c\x1c", b"color\x25\x08\x4c\x4c"
+    path = tmp_path / "a.parquet"
+    path.write_bytes(path.read_bytes().replace(text, enum))
+    assert pq.ParquetFile(path).schema[0].logical_type.type == "ENUM"
+    flow = fm.sql("select lower(color) c from t", {"t": fm.read_parquet(".")})
+    assert flow.collect() == [{"c": "réd"}]
 
 
 def test_a_variant_is_kept():

@@ -31,6 +31,8 @@ _PLAIN_TYPES = {
 _MICROSECONDS = {"s": 1_000_000, "ms": 1000, "us": 1}
 # The annotations that DuckDB and pyarrow take to mean the same.
 _SHARED_ANNOTATIONS = {"NONE", "STRING", "INT", "DECIMAL", "DATE", "TIME", "TIMESTAMP"}
+# A record has JSON as plain text, and an enum's name as bytes, which queries could do less with.
+_TEXT_TYPES = {"JSON": "JSON", "ENUM": "VARCHAR"}
 # pyarrow gives a VARIANT as the struct that encodes it, whose fields come in either order.
 _VARIANT = re.compile(r"struct<(metadata: binary[^,]*, \w*value|value: binary[^,]*, metadata): ")
 _NANOSECOND_TYPE = re.compile(r'("[^"]*")|\b(TIMESTAMP|TIMESTAMPTZ)_NS\b')
@@ -82,8 +84,8 @@ def _find_conversion(kind: Any, leaves: list[Any]) -> str:
         return "{}"
     if annotations == {"UUID"} and kind == pa.uuid():
         return "CAST({} AS UUID)"
-    if annotations == {"JSON"} and kind in (pa.json_(), pa.string()):
-        return "CAST({} AS VARCHAR)"
+    if marked := annotations & _TEXT_TYPES.keys():
+        return "{}" if kind.num_fields else f"CAST({{}} AS {_TEXT_TYPES[marked.pop()]})"
     if not annotations <= _SHARED_ANNOTATIONS:
         raise CannotScan
     if pa.types.is_duration(kind) and kind.unit in _MICROSECONDS:

@@ -26,7 +26,7 @@ def list_library_classes() -> list[type]:
 
 
 def to_builtin(values: Sequence[Any], kept: Container[str] = ()) -> Sequence[Any]:
-    """`kept` names the classes to leave to the driver. A memoryview cannot be pickled."""
+    """Convert all but the classes in `kept`. A memoryview, which pickle refuses, becomes bytes."""
     odd = {cls for cls in set(map(type, values)) if _may_change(cls, kept)}
     if not odd:
         return values
