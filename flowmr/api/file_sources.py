@@ -191,7 +191,8 @@ def read_csv(
         skip_rows: the number of lines above each file's header.
         decimal, thousands: how the numbers in typed columns are written.
         null_values: the cells that mean None, in any column, such as "NA".
-        escape: a character, such as a backslash, that makes the next one ordinary text.
+        escape: a character that makes the next one ordinary text. With a backslash, `\n` is a
+            newline and `\N` is None, as in a database's dump.
         pad: whether a row with too few cells is filled with None, and is not an error.
         on_error: "raise", "skip" or `dead_letter(path)`, for rows that cannot be read.
         with_path: give `(path, row)`.

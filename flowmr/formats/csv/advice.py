@@ -141,7 +141,7 @@ def _advise_on_number(cell: str, convert: Converter) -> str | None:
                 arguments = [f'decimal="{decimal}"'] * (decimal != convert.marks.decimal)
                 if thousands != convert.marks.thousands:
                     arguments.append(f'thousands="{thousands}"' if thousands else "thousands=None")
-                if convert.function is int and "." in number:
+                if convert.function is int and not number.lstrip("+-").isdecimal():
                     arguments.append("float in place of int")
                 elif is_same:
                     continue
@@ -202,21 +202,18 @@ def _list_formats(cls: type, marks: str) -> list[str]:
     return [each for each in likely if re.sub("%.", "", each) == marks]
 
 
-def explain_other_columns(names: Sequence[str], path: str, columns: Sequence[str]) -> str:
-    """For a file whose columns are not those of the source's first file."""
-    only_here, only_there = {*names} - {*columns}, {*columns} - {*names}
-    extra, lacking = [x for x in names if x in only_here], [x for x in columns if x in only_there]
-    differences = [f"has {extra!r:.200}"] * bool(extra) + [f"lacks {lacking!r:.200}"] * bool(
-        lacking
-    )
-    if len(extra) == len(names) == len(columns) and not could_be_header(names, []):
+def explain_other_header(names: Sequence[str], path: str, columns: Sequence[str]) -> str:
+    """For a file whose columns are not the first file's. Nothing, if some were added or removed."""
+    if len(names) != len(columns):
+        return ""
+    if {*names}.isdisjoint(columns) and not could_be_header(names, []):
         advice = "If this file has no header, read it apart, with names=."
     elif list(map(fold_name, names)) == list(map(fold_name, columns)):
         advice = "To give all the files one spelling, use names= with skip_rows=1."
     else:
-        advice = "If that is meant, read such files with a read_csv of their own, and use union."
-    difference = " and ".join(differences)
-    return f"unlike {path}, this file {difference}, so its rows have other keys. {advice}"
+        return ""
+    others = [name for name in names if name not in columns]
+    return f"unlike {path}, this file has {others!r:.200}, so its rows have other keys. {advice}"
 
 
 def explain_missing_column(column: str, header: Header) -> str:

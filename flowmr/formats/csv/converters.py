@@ -96,7 +96,9 @@ class NumberMarks:
 def _read_int(cell: str) -> int:
     """12.0 is how a column of ints is written after it has been floats. 12.000 may be 12000."""
     if "." in cell and (whole := re.fullmatch(r"(.*\d)\.(?:00?|0{4,})\s*", cell)):
-        return int(whole[1])
+        if abs(number := int(whole[1])) >= 1 << 53:
+            raise ValueError("a number this large may have lost digits while it was a float")
+        return number
     return int(cell)
 
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 import csv
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 from flowmr.io.lines.segments import MAX_RECORD
@@ -13,6 +14,8 @@ from flowmr.structs import struct
 
 UNCLOSED = "a quoted cell begins in this row and is never closed"
 _TRAILING = "text follows the closing quote of a cell"
+# What PostgreSQL and MySQL mean by these after a backslash. csv_columns.c has the same list.
+_CONTROLS = dict(zip("0bfnrtv", "\0\b\f\n\r\t\v", strict=True))
 
 
 class CsvRow(NamedTuple):
@@ -54,8 +57,12 @@ class Dialect:
         """The cells of a row whose text is `text`, with their escape characters left in."""
         if not self.escape or self.escape not in text:
             return row.cells
-        kept = re.sub(f"(?s){re.escape(self.escape)}.", lambda two: two[0][0] * 2 + two[0], text)
-        return next(self.split_rows(kept)).cells
+        escape = self.escape
+
+        def keep(pair: re.Match[str]) -> str:
+            return 2 * escape + (pair[1] if pair[1] in _CONTROLS else pair[0])
+
+        return next(self.split_rows(re.sub(f"(?s){re.escape(escape)}(.)", keep, text))).cells
 
     def split_regular_rows(self, text: str, width: int) -> list[list[str]] | None:
         """The cells of `split_rows`, at once, if every line is part of a row of this width."""
@@ -67,7 +74,9 @@ class Dialect:
             return None
         return rows if set(map(len, rows)) == {width} and all(map(any, rows)) else None
 
-    def _read_cells(self, lines: io.StringIO) -> Iterator[list[str]]:
+    def _read_cells(self, lines: Iterable[str]) -> Iterator[list[str]]:
+        if self.escape == "\\":
+            lines = map(partial(re.compile(r"\\(.)").sub, _decode_control), lines)
         csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD))
         return csv.reader(
             lines,
@@ -78,3 +87,8 @@ class Dialect:
             quoting=csv.QUOTE_MINIMAL if self.quote else csv.QUOTE_NONE,
             strict=True,
         )
+
+
+def _decode_control(pair: re.Match[str]) -> str:
+    """The character stays escaped, so that it does not end a cell or a row."""
+    return "\\" + _CONTROLS.get(pair[1], pair[1])

@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import warnings
+
+from flowmr.errors import format_location
 from flowmr.formats.csv.dialect import CsvRow, Dialect
 from flowmr.io.files.charset import Encoding
+from flowmr.operators.context import Context
 from flowmr.structs import struct
 
 
@@ -43,3 +47,9 @@ class CsvOptions:
     null_values: tuple[str, ...] = ()
     # The columns that `types` names.
     typed: tuple[str, ...] = ()
+
+
+def warn_once(context: Context, key: object, path: str, line: int, message: str) -> None:
+    if (warn_once, key) not in context.shared:
+        context.shared[warn_once, key] = True
+        warnings.warn(f"{format_location(path, line)}: {message}", RuntimeWarning, stacklevel=1)

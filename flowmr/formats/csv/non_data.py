@@ -5,33 +5,24 @@ One is left out only if it cannot be a row of this table. Any other is read, wit
 
 from __future__ import annotations
 
+import math
 import re
-import warnings
 from contextlib import suppress
 from functools import cached_property
 from typing import Literal
 
-from flowmr.errors import format_location
 from flowmr.formats.csv.dialect import CsvRow
-from flowmr.formats.csv.header import Header
+from flowmr.formats.csv.header import Header, warn_once
 from flowmr.formats.csv.sniffing.titles import classify_cell, could_be_header, heads_values
 from flowmr.io.lines.segments import BOM, TextSegment
 from flowmr.operators.context import Context
+from flowmr.pushdown import Pushdown
 
 # As psql, sqlcmd and sqlplus end their output.
 _ROW_COUNT = r"\(\d+ rows?( affected)?\) *"
 _TOTAL = r"(grand |sub-? ?)?(totals?|totale|totaal|sum|summe|summa|gesamt(summe)?)( general)? ?:?"
-# Every line that those patterns match has one of these.
-_CLUES = (b"tot", b"sum", b"gesamt", b" row")
-_MAX_LAST_LINE = 1 << 10
 # Ctrl-Z, with which `copy` and some mainframe exports end a file.
 _DOS_END = "\x1a"
-
-
-def warn_once(context: Context, key: object, path: str, line: int, message: str) -> None:
-    if (warn_once, key) not in context.shared:
-        context.shared[warn_once, key] = True
-        warnings.warn(f"{format_location(path, line)}: {message}", RuntimeWarning, stacklevel=1)
 
 
 class NonDataRows:
@@ -78,7 +69,7 @@ class NonDataRows:
         if not could_be_header(names, rows):
             return False
         is_typed = not self._value_columns.isdisjoint(names)
-        return is_typed or (len(names) > 1 and heads_values(names, rows))
+        return is_typed or (len(names) > 1 and heads_values(names, rows, only=True))
 
     def warn_of_header(self, path: str, context: Context) -> None:
         names = self._header.names
@@ -89,14 +80,11 @@ class NonDataRows:
             )
             warn_once(context, (path, "repeat"), path, self._header.line, message)
 
-    def warn_of_footer(self, segment: TextSegment, context: Context) -> None:
-        """Looks at the segment's last line alone, so that the other rows cost nothing."""
-        header, start = self._header, max(segment.size - _MAX_LAST_LINE, 0)
-        tail = bytes(memoryview(segment.memory)[start : segment.size])
-        blank = b"\r\n " + header.dialect.delimiter.encode()
-        above, newline, line = tail.rstrip(blank).rpartition(header.newline)
-        if (start and not newline) or not any(map(line.lower().__contains__, _CLUES)):
-            return
+    def warn_of_footer(
+        self, line: bytes, offset: int, segment: TextSegment, context: Context, pushdown: Pushdown
+    ) -> None:
+        """`line` is the file's last, and begins at `offset` in the segment."""
+        header = self._header
         for row in header.dialect.split_rows(line.decode("latin-1")):
             if len(header.names) == 1 and _is_row_count(row):
                 kind, label = "a count of the rows", row.cells[0]
@@ -105,7 +93,8 @@ class NonDataRows:
             else:
                 return
             name = header.names[row.cells.index(label)]
-            offset = start + len(above) + len(newline)
+            if (name, "!=", label) in pushdown.conditions:
+                return
             number = segment.first_line() + segment.data.count(header.newline, 0, offset)
             message = (
                 f"{line.decode(errors='replace')!r:.200} looks like {kind}, but is read as data. "
@@ -131,22 +120,25 @@ class NonDataRows:
         return self.drops_totals and is_word and self._find_total_label(row) is not None
 
     def _find_total_label(self, row: CsvRow) -> str | None:
-        """Its first filled cell, if that says "Total" and a number is as large as its column's sum.
+        """Its first filled cell, if that says "Total" and a number may be its column's sum.
 
-        Only the first rows are summed. If "Total" is a category, it is among them, above others.
+        Only the first rows are known, so a later total need only be as large as their sum. If
+        "Total" is a category, it is among them, above others.
         """
         cells = row.cells[: len(self._header.names)]
         label = next((cell for cell in cells if cell.strip()), "")
         if not re.fullmatch(_TOTAL, label.strip(), re.IGNORECASE):
             return None
         rows = [each.cells for each in self._first_rows]
+        most = math.inf
         if rows and label in rows[-1]:
+            most = 1.001
             rows.pop()
         if any(label in each[: cells.index(label) + 1] for each in rows):
             return None
         for index, cell in enumerate(cells):
             expected = sum(_read_number(each[index]) for each in rows if index < len(each))
-            if expected and _read_number(cell) / expected > 0.999:
+            if expected and 0.999 < _read_number(cell) / expected < most:
                 return label
         return None
 

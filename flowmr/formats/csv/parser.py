@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from itertools import chain, repeat
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from flowmr.batch import Batch, Location, Records
 from flowmr.formats.csv.converters import ColumnTypes, Converter
 from flowmr.formats.csv.dialect import CsvRow
-from flowmr.formats.csv.header import CsvOptions, Header
-from flowmr.formats.csv.non_data import NonDataRows, warn_once
+from flowmr.formats.csv.header import CsvOptions, Header, warn_once
 from flowmr.io.columns import to_dicts
 from flowmr.io.lines.bad_records import BadRecord, BadRecordPolicy
 from flowmr.io.lines.rows import RowParser
@@ -22,10 +21,16 @@ from flowmr.operators.context import Context
 from flowmr.pushdown import Pushdown
 from flowmr.structs import struct
 
+if TYPE_CHECKING:
+    from flowmr.formats.csv.non_data import NonDataRows
+
 # Dicts take about twenty times the memory of their text, so Python parses smaller segments.
 _PYTHON_SEGMENT = 32 << 10
 # When it parses them all, fewer and larger batches are worth their memory.
 _NON_NATIVE_SEGMENT = 128 << 10
+# Every footer that `non_data` knows has one of these.
+_FOOTER_CLUES = (b"tot", b"sum", b"gesamt", b" row")
+_MAX_FOOTER = 1 << 10
 _REORDERED = (
     "this line is the header again, with its names in another order, so the rows below it would "
     "get the wrong names. Give read_csv the files that were joined here, and not their join."
@@ -58,7 +63,6 @@ class CsvParser(RowParser):
             encode(dialect.escape or ""),
             encode(dialect.comment or ""),
         )
-        self._non_data = NonDataRows(self.header, self.types.value_columns)
         nulls = self.options.null_values
         self._native_nulls = tuple(each.encode(errors="surrogatepass") for each in nulls)
         # The kernel compares a cell with these before it has undone doubled quotes, or found
@@ -67,6 +71,12 @@ class CsvParser(RowParser):
             (dialect.quote and dialect.quote in each) or each[-1:] in (dialect.escape, "\r")
             for each in nulls
         )
+
+    @cached_property
+    def _non_data(self) -> NonDataRows:
+        from flowmr.formats.csv.non_data import NonDataRows
+
+        return NonDataRows(self.header, self.types.value_columns)
 
     def find_converter(self, name: str, context: Context) -> Callable[[str], Any] | None:
         converter = self.types.load_converters(context).get(name)
@@ -86,7 +96,8 @@ class CsvParser(RowParser):
         converters = {name: loaded[name] for name in loaded if name in self.header.names}
         if self.doubt:
             warn_once(context, self.doubt, segment.path, self.header.line, self.doubt)
-        self._non_data.warn_of_footer(segment, context)
+        if segment.ends_file:
+            self._check_last_line(segment, context, pushdown)
         if (records := self._parse_columns(segment, converters, context, pushdown)) is not None:
             yield from self._make_batch(records, segment)
             return
@@ -97,6 +108,15 @@ class CsvParser(RowParser):
                 yield from self._make_batch(records, part)
             else:
                 yield from self._parse_rows(part, converters, context)
+
+    def _check_last_line(self, segment: TextSegment, context: Context, pushdown: Pushdown) -> None:
+        start = max(segment.size - _MAX_FOOTER, 0)
+        tail = bytes(memoryview(segment.memory)[start : segment.size])
+        blank = b"\r\n " + self.special_bytes[0]
+        above, newline, line = tail.rstrip(blank).rpartition(self.newline)
+        if (newline or not start) and any(map(line.lower().__contains__, _FOOTER_CLUES)):
+            offset = start + len(above) + len(newline)
+            self._non_data.warn_of_footer(line, offset, segment, context, pushdown)
 
     def _parse_columns(
         self,

@@ -13,7 +13,6 @@ from flowmr.formats.csv.header import CsvOptions, Header
 from flowmr.formats.csv.parser import CsvParser
 from flowmr.formats.csv.sniffing.names import respell
 from flowmr.formats.csv.sniffing.sniffer import read_header
-from flowmr.formats.csv.sniffing.titles import is_like_rows
 from flowmr.io.files.byte_stream import ByteStream, is_splittable
 from flowmr.io.files.charset import Encoding
 from flowmr.io.files.input_file import InputFile
@@ -70,7 +69,8 @@ class CsvSource(LineSource):
             decimal,
             escape,
             pad,
-            nulls,
+            # No writer escapes a letter N, so this can only be a database's NULL.
+            (*nulls, "\\N") if escape == "\\" and "\\N" not in nulls else nulls,
             bound.columns,
         )
         self.functions = (bound.functions,)
@@ -147,16 +147,21 @@ class CsvInput(LineFormat):
 
     def _doubt(self, header: Header) -> str:
         """A warning about a header that can be read, but may not be what the user expects."""
-        if self.first and header.names and {*header.names} != {*self.first[1]}:
-            from flowmr.formats.csv.advice import explain_other_columns
+        names = header.names
+        if self.first and names and {*names} != {*self.first[1]}:
+            from flowmr.formats.csv.advice import explain_other_header
 
-            return explain_other_columns(header.names, *self.first)
-        has_number = header.text and any(name[:1].isdigit() for name in header.names)
-        if has_number and is_like_rows(header.names, header.sample_rows()):
-            return (
-                "this line looks like a row, but is read as the header. If the file has no header, "
-                f"give names=; if it has, give names= with skip_rows={header.first_line - 1}."
-            )
+            if doubt := explain_other_header(names, *self.first):
+                return doubt
+        if header.text and any(name[:1].isdigit() for name in names):
+            from flowmr.formats.csv.sniffing.titles import is_like_rows
+
+            if is_like_rows(names, header.sample_rows()):
+                return (
+                    "this line looks like a row, but is read as the header. If the file has no "
+                    "header, give names=; if it has, give names= with "
+                    f"skip_rows={header.first_line - 1}."
+                )
         return ""
 
     def _read_names(self, file: InputFile) -> tuple[str, ...]:

@@ -38,7 +38,7 @@ class TextSegment:
     path: str
     # The number of its first line. Only errors call this, since it may have to count lines.
     first_line: Callable[[], int]
-    # Reading it met the end of the file. A last record that ends as the others do may not say so.
+    # Nothing follows it in the file. Of a pipe, which is not waited on, that may not be known.
     ends_file: bool = False
 
     @cached_property
@@ -182,10 +182,17 @@ class SegmentReader:
             filled += count
         self._unfinished = bytes(text[end:filled])
         self.offset += end
-        segment = TextSegment(memory, end, path, first_line, self._ends_file and not count)
+        ends_file = self._ends_file and (not count or (end == filled and self._is_at_end()))
+        segment = TextSegment(memory, end, path, first_line, ends_file)
         if self._line_at is None:
             self._line += segment.data.count(self.parser.newline)
         return segment if end else None
+
+    def _is_at_end(self) -> bool:
+        if self._stream.file.pipe:
+            return False
+        self._stream.unread(following := self._stream.read(1))
+        return not following
 
     def _number_next_line(self) -> Callable[[], int]:
         line_at, offset, line = self._line_at, self.offset, self._line

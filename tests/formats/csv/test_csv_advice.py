@@ -40,7 +40,21 @@ def find_advice(rows, content, arguments):
     [
         # A title, or a header with too few names.
         ("Staff\n" + WORDS, {}, [NAMED, UNNAMED, table("Staff", ["name,city"], ["Ann,Rome"])]),
-        ("\nStaff,\nMay,\n" + WORDS, {}, [NAMED, UNNAMED]),
+        (
+            "\nStaff,\nMay,\n" + WORDS,
+            {},
+            [NAMED, table("Staff,column_2", ["May", ""], ["name", "city"], ["Ann", "Rome"])],
+        ),
+        (
+            "Sales,,\nk,1,2\nx,3,4\n",
+            {},
+            [table("k,1,2", "x34"), table("Sales,column_2,column_3", "k12", "x34")],
+        ),
+        (
+            "Sales,,,May\na,b,c,d\np,q,r,s\n",
+            {},
+            [table("a,b,c,d", "pqrs"), table("Sales,column_2,column_3,May", "abcd", "pqrs")],
+        ),
         ("Staff\n\n1,2\n", {}, [table("column_1,column_2", "12"), table("Staff", ["1,2"])]),
         ('"a","b"\n"r",1,2\n"s",3,4\n', {}, [table(",a,b", "r12", "s34")]),
         ("Account,7\nMonth,May\n\na,b,c\n1,2,3\n", {}, [table("a,b,c", "123")]),
@@ -79,7 +93,7 @@ def find_advice(rows, content, arguments):
         ('a,b\n1,"C:\\"\n', {"escape": "\\"}, [table("a,b", ["1", "C:\\"])]),
         ("a,b\n1,C:\\", {"escape": "\\"}, [table("a,b", ["1", "C:\\"])]),
         ("a,b\nC:\\,1\n", {"escape": "\\"}, [table("a,b", ["C:\\", "1"])]),
-        ("a,b\n1,\\N\n", {"escape": "\\", "types": {"b": int}}, [table("a,b", ["1", None])]),
+        ("a,b\n1,\\N\n", {"types": {"b": int}}, [table("a,b", ["1", None])]),
     ],
 )
 def test_advice_on_a_files_layout_works(rows, content, arguments, results):
@@ -106,6 +120,8 @@ def test_advice_on_a_files_layout_works(rows, content, arguments, results):
         (date, "45335", {}, [date(2024, 2, 13)]),
         (datetime, "1700000000000", {}, [datetime(2023, 11, 14, 22, 13, 20, tzinfo=UTC)]),
         (int, "1.5", {}, [1.5]),
+        (int, "1e3", {}, [1000]),
+        (int, "9007199254740992.0", {}, [2.0**53]),
         (int, "1.000", {}, [1, 1000]),
         (date, "13/02/2024", {}, [date(2024, 2, 13)]),
         (date, "01.02.2024", {}, [date(2024, 2, 1), date(2024, 1, 2)]),
@@ -127,6 +143,11 @@ def test_advice_on_a_column_whose_first_value_comes_late_works(put):
     content = "id,q,\n" + "1,long enough,\n" * 2000 + "3,4,x\n"
     (advice,) = find_advice(read_once, content, {})
     assert read_once(content, **follow(advice, {}))[2000:] == table("id,q,column_3", "34x")
+
+
+def test_the_header_is_advised_though_the_rows_leave_its_last_column_empty(rows):
+    advice = find_advice(rows, "Staff\na,b,c\np,q,\nr,s,\n", {})
+    assert advice[0] == "skip_rows=1"
 
 
 def test_each_delimiter_that_is_offered_works(rows):

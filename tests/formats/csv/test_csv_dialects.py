@@ -15,7 +15,7 @@ from flowmr.formats.csv.reader import CsvSource
 from flowmr.kernels._native import use_simd
 
 NAMES = ["p", "q", "r"]
-PIECES = ["a", "bcdefghijklm", "é", "N", "NA", ",", '"', "\\", "\n", "\r", "\r\n", " "]
+PIECES = ["a", "cdefghijklmn", "é", "N", "NA", ",", '"', "\\", "\n", "\r", "\r\n", " "]
 
 
 @pytest.fixture
@@ -47,6 +47,8 @@ def write_cell(rng, cell, quote):
     is_quoted = quote and rng.random() < 0.5
     special = '\\"' if is_quoted else '\\",\r\n'
     escaped = "".join("\\" * (char in special) + char for char in cell)
+    if rng.random() < 0.5:
+        escaped = escaped.replace("\\" * (not is_quoted) + "\n", "\\n")
     if is_quoted and rng.random() < 0.5:
         escaped = cell.replace("\\", "\\\\").replace('"', '""')
     return f'"{escaped}"' if is_quoted else escaped
@@ -63,7 +65,7 @@ def test_a_dump_is_read_back_natively_wherever_it_is_cut(put, rng, only_native):
         lines = (",".join(write_cell(rng, cell, quote) for cell in row) for row in table)
         text = "p,q,r" + end + end.join(lines)
         text += end if text.endswith("\n") else rng.choice([end, ""])
-        arguments = {"quote": quote, "escape": "\\", "null_values": "\\N", "pad": pad}
+        arguments = {"quote": quote, "escape": "\\", "pad": pad}
         source = CsvSource(put("a.csv", text), **arguments)
         expected = [dict.fromkeys(NAMES) | dict(zip(NAMES, row, strict=False)) for row in table]
         for size in rng.randrange(1, 200), 9999:
@@ -74,6 +76,7 @@ def test_noise_is_what_the_csv_module_gives_or_is_refused(put, rng):
     for _ in range(150):
         quote, delimiter = rng.choice(['"', None]), rng.choice([",", ", "])
         text = "".join(f"k{make_text(rng, 9)}\n" for _ in range(rng.randrange(1, 6)))
+        text = text.replace("\\N", "\\M")
         reader = csv.reader(
             io.StringIO(text, newline=""),
             escapechar="\\",
@@ -117,6 +120,12 @@ def test_null_values_are_none_in_any_column_quoted_or_not(rows, only_native):
     assert rows('a,b,c\n"",x,\n', null_values="") == [{"a": None, "b": "x", "c": None}]
     localized = rows("a;b\nx;-\ny;1,5\n", types={"b": float}, decimal=",", null_values="-")
     assert [row["b"] for row in localized] == [None, 1.5]
+
+
+def test_a_backslash_before_a_letter_is_what_databases_mean_by_it(rows, only_native):
+    text = 'a,b,c\n\\0\\b\\f\\n\\r\\t\\v,"\\\\n\\n",\\N\n'
+    assert rows(text, escape="\\") == [{"a": "\0\b\f\n\r\t\v", "b": "\\n\n", "c": None}]
+    assert rows("a,b\n^n,\\n\n", escape="^") == [{"a": "n", "b": "\\n"}]
 
 
 def test_a_spelling_of_none_may_hold_a_quote(rows):

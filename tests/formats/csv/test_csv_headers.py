@@ -6,6 +6,7 @@ import warnings
 import pytest
 from support.sources import origins, read
 
+import flowmr as fm
 from flowmr.errors import InputError
 from flowmr.formats.csv.reader import CsvSource
 
@@ -74,6 +75,10 @@ def test_types_find_the_header_and_their_columns(rows):
         "word\nword\nx\n",
         "1,2\n2,1\n1,2\n",
         "firm,sales\nShell,5\nTotal,3\n",
+        "firm,founded\nBP,1909\nTotal,1924\n",
+        "firm,sales\nBP,1\nShell,2\nTotal,3\nVeolia,4\n",
+        "sample,400,410,420\nA,1,2,3\n",
+        "name,0\nAnn,1.5\n",
         "sex,n\nTotal,9\nmen,4\nwomen,5\nTotal,19\n",
     ],
 )
@@ -85,6 +90,12 @@ def test_data_is_never_taken_for_something_else(rows, text):
 def test_one_column_whose_cells_hold_a_delimiter_is_not_taken_for_a_title(rows, text):
     with pytest.raises(InputError, match="is part of the cells"):
         rows(text)
+
+
+@pytest.mark.parametrize("text", ["a,b\nx,1\na,n\ny,2\n", "a,b\nx,1\na,n,c\ny,2,3\n"])
+def test_a_table_above_one_with_other_columns_is_not_taken_for_a_title(rows, text):
+    with pytest.raises(InputError, match="If line 3 is the header"):
+        rows(text, types={"n": int})
 
 
 def test_a_total_that_its_types_rule_out_is_left_out(rows):
@@ -106,6 +117,7 @@ def test_joined_files_are_read_as_the_files_or_refused(put, rows):
     ("text", "warning"),
     [
         ("a,b\nx,y\na,b\n", "line 1: a row further down repeats the header"),
+        ("k,v\na,1\nb,2\nc,x\nk,v\n", "line 1: a row further down repeats the header"),
         ("a,b\nx,y\nb,a\n", "line 1: a row further down repeats the header"),
         ("a,b\nx,1.5\ny,2\nTotal,3.5\n\n", "line 4: 'Total,3.5' looks like the total"),
         ('a;b;c\n1;x;1,5\n2;y;2\n;"TOTAL";3,5', r"line 4: .*row\['b'\] != 'TOTAL'"),
@@ -124,6 +136,12 @@ def test_a_doubtful_row_is_read_with_a_warning(put, text, warning, native):
         assert list(filter(eval(advice[1]), found)) == found[:-1]
 
 
+def test_a_total_that_the_flow_leaves_out_brings_no_warning(put):
+    flow = fm.read_csv(put("a.csv", "a,b\nx,1\ny,2\nTotal,3\n"))
+    with fm.options(engine="inline"):
+        assert flow.filter(lambda row: row["a"] != "Total").count() == 2
+
+
 def test_files_whose_headers_differ_are_each_read_by_their_own(put):
     def read_both(second, **arguments):
         with warnings.catch_warnings(record=True) as caught:
@@ -134,11 +152,12 @@ def test_files_whose_headers_differ_are_each_read_by_their_own(put):
 
     assert read_both("name;id\ny;2\n") == ([{"id": "2", "name": "y"}], "")
     assert read_both("") == ([], "")
+    assert read_both("id\n2\n") == ([{"id": "2"}], "")
+    assert read_both("id,age\n2,3\n") == ([{"id": "2", "age": "3"}], "")
     assert read_both("ID,NAME\n2,y\n", types={"id": int}) == ([{"id": 2, "name": "y"}], "")
     assert read_both("ID,NAME\n2,y\n", names=["id", "name"], skip_rows=1)[1] == ""
     for second, record, warning in [
         ("ID,name\n2,y\n", {"ID": "2", "name": "y"}, "use names= with skip_rows=1"),
-        ("id\n2\n", {"id": "2"}, "2.csv, line 1: unlike 1.csv, this file lacks ['name']"),
         ("2,y\n3,z\n", {"2": "3", "y": "z"}, "has no header"),
     ]:
         found, message = read_both(second)

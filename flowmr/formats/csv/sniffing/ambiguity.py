@@ -20,12 +20,12 @@ def refuse_title(
 ) -> None:
     """Raise if the first line may be either a title or a header with too few names."""
     chosen, count = dialect.delimiter, count_names(cells)
-    if heading and cells[:count].count("") > 1:
-        first = sample.rows[chosen][0]
+    fuller = _find_much_fuller_row(sample.rows[chosen])
+    if header := heading.row if heading and (fuller or cells[:count].count("") > 1) else fuller:
         raise sample.make_error(
-            "the header has blanks, and a line below it looks more like one. "
-            f"{advise_on_title(sample, heading.row)} {_advise_on_header(sample, cells, dialect)}",
-            first,
+            "this line has blanks, so it may be a title. "
+            f"{advise_on_title(sample, header)} {_advise_on_header(sample, cells, dialect)}",
+            sample.rows[chosen][0],
         )
     if any(len(row.cells) == count > 1 for row in sample.rows[chosen][1:]):
         return
@@ -39,11 +39,8 @@ def refuse_title(
         other = heading.row if heading else None
         if not heading and titles.could_be_header(top.cells, table[1:]):
             other = top
-        if delimiter == chosen and width <= len(cells):
-            # An index has no name, as pandas writes it.
-            is_mostly_named = 2 * (titles.count_filled(first) + (not cells[0])) > width
-            if not other or (is_mostly_named and not heading):
-                return
+        if delimiter == chosen and width <= len(cells) and not heading:
+            return
         ways = [advise_on_title(sample, other)] if other else []
         if count > 1 and delimiter == chosen:
             # R leaves out the name of its first column.
@@ -51,7 +48,7 @@ def refuse_title(
             ways.append(_advise_on_header(sample, [*blanks, *cells][:width], dialect))
         else:
             names = tuple(f"column_{number + 1}" for number in range(width))
-            arguments = advise_on_names(sample, names, sample.make_dialect(delimiter), top.start)
+            arguments = _advise_on_names(sample, names, sample.make_dialect(delimiter), top.start)
             ways.append(f"If no line names all the columns, use {arguments}.")
             unused = [each for each in (chosen, *DELIMITERS, "^") if each not in sample.text]
             whole = chosen if delimiter != chosen else next(iter(unused), "\x01")
@@ -65,9 +62,21 @@ def refuse_title(
         )
 
 
+def _find_much_fuller_row(rows: list[CsvRow]) -> CsvRow | None:
+    """The table's top row, if the first line is as wide but names no more than half its columns."""
+    first, *others = rows
+    # An index has no name, as pandas writes it.
+    named = titles.count_filled(first) + (not first.cells[0].strip())
+    fitting = [row for row in others if len(row.cells) <= len(first.cells)]
+    most = max(map(titles.count_filled, fitting), default=0)
+    if most < 2 * named:
+        return None
+    return next(row for row in fitting if titles.count_filled(row) >= max(most - 1, named + 1))
+
+
 def _advise_on_header(sample: Sample, cells: list[str], dialect: Dialect) -> str:
     first, names = sample.rows[dialect.delimiter][0], number_repeats(name_blanks(cells))
-    arguments = advise_on_names(sample, names, dialect, first.stop)
+    arguments = _advise_on_names(sample, names, dialect, first.stop)
     return f"If line {sample.find_line(first)} is the header, use {arguments}."
 
 
@@ -90,6 +99,6 @@ def advise_on_headless_title(sample: Sample, rows: list[CsvRow], width: int) -> 
     )
 
 
-def advise_on_names(sample: Sample, names: Sequence[str], dialect: Dialect, offset: int) -> str:
+def _advise_on_names(sample: Sample, names: Sequence[str], dialect: Dialect, offset: int) -> str:
     """For rows that begin at `offset`."""
     return format_names(names, dialect, sample.count_lines(offset))

@@ -20,8 +20,8 @@ _SAMPLE_ROWS = 30
 _MAX_LOOKAHEAD = 1 << 20
 # CR CR LF is what Windows makes of CRLF written in text mode.
 _CRLF = r"\r?\r?\n"
-_LINE = re.compile(rf"[^\r\n]*+(?:{_CRLF}|\r)")
-_EXCEL_HINT = re.compile(rf'[\r\n]*+"?sep=([,;\t|:^~ ])"?[,;\t|]*(?:{_CRLF}|\r)', re.IGNORECASE)
+_LINE = rf"[^\r\n]*+(?:{_CRLF}|\r)"
+_EXCEL_HINT = rf'(?i)[\r\n]*+"?sep=([,;\t|:^~ ])"?[,;\t|]*(?:{_CRLF}|\r)'
 
 
 class Sample:
@@ -38,12 +38,12 @@ class Sample:
             text = text[: max(text.rfind("\n"), text.rstrip("\r").rfind("\r")) + 1]
         self._start = 0
         for _ in range(options.skip_rows):
-            if not (line := _LINE.match(text, self._start)):
+            if not (line := re.compile(_LINE).match(text, self._start)):
                 self._start = len(text)
                 break
             self._start = line.end()
         given = options.delimiter
-        if hint := _EXCEL_HINT.match(text, self._start):
+        if "=" in text and (hint := re.compile(_EXCEL_HINT).match(text, self._start)):
             self._start, given = hint.end(), given or hint[1]
         self.text = text
         possible = [given] if given else [x for x in DELIMITERS if x not in (options.comment or "")]
@@ -117,10 +117,10 @@ class Sample:
 
     def count_lines(self, offset: int) -> int:
         """The lines that have text before `offset`."""
-        return len(_LINE.findall(self.text[:offset].removesuffix("\n").rstrip("\r") + "\n"))
+        return len(re.findall(_LINE, self.text[:offset].removesuffix("\n").rstrip("\r") + "\n"))
 
     def find_line(self, row: CsvRow) -> int:
-        return 1 + len(_LINE.findall(self.text, 0, row.start))
+        return 1 + len(re.findall(_LINE, self.text[: row.start]))
 
     def make_error(self, message: str, row: CsvRow) -> InputError:
         return InputError(message, self._path, self.find_line(row))

@@ -1,29 +1,35 @@
-"""Reading a CSV file's header: its columns, and where its rows begin."""
+"""Reading a CSV file's header: its columns, and where its rows begin.
+
+`titles` and `ambiguity` are imported late, since a file that begins with its header needs neither.
+"""
 
 from __future__ import annotations
 
 import re
 from collections import Counter
 from itertools import islice, takewhile
+from typing import TYPE_CHECKING
 
 from flowmr.errors import InputError
 from flowmr.formats.csv.dialect import CsvRow, Dialect
 from flowmr.formats.csv.header import CsvOptions, Header
-from flowmr.formats.csv.sniffing import titles
-from flowmr.formats.csv.sniffing.ambiguity import (
-    advise_on_headless_title,
-    advise_on_names,
-    advise_on_title,
-    refuse_title,
+from flowmr.formats.csv.sniffing.names import (
+    count_names,
+    fold_name,
+    format_names,
+    name_blanks,
+    number_repeats,
 )
-from flowmr.formats.csv.sniffing.names import count_names, fold_name, name_blanks, number_repeats
 from flowmr.formats.csv.sniffing.sample import Sample
 from flowmr.io.files.byte_stream import ByteStream
 from flowmr.io.lines.segments import BOM, MAX_RECORD
 
+if TYPE_CHECKING:
+    from flowmr.formats.csv.sniffing.titles import Heading
+
 _SAMPLE_BYTES = 16 << 10
 # The start of a JSON object, or of an array of them.
-_JSON = re.compile(rb'\s*+(?:\[\s*+)?\{\s*+"[^"\n]*+"\s*+:')
+_JSON = rb'\s*+(?:\[\s*+)?\{\s*+"[^"\n]*+"\s*+:'
 
 
 def read_header(stream: ByteStream, options: CsvOptions) -> Header:
@@ -41,7 +47,8 @@ def read_header(stream: ByteStream, options: CsvOptions) -> Header:
             continue
         sample = Sample(options, stream.file.name, data.decode("latin-1"), whole=not more)
         if sample.is_enough():
-            if not (options.names or options.delimiter or options.skip_rows) and _JSON.match(data):
+            is_described = options.names or options.delimiter or options.skip_rows
+            if not is_described and b"{" in data and re.match(_JSON, data):
                 message = "this is JSON, not CSV. Read it with read_jsonl or read_json."
                 raise InputError(message, stream.file.name, 1)
             header, size = _find_header(sample)
@@ -68,15 +75,22 @@ def _find_header(sample: Sample) -> tuple[Header, int]:
     dialect, rows = sample.make_dialect(delimiter), sample.rows[delimiter]
     if not rows:
         return Header(dialect, options.names or (), 0), len(sample.text)
-    first, text = rows[0], ""
+    first, text, advice = rows[0], "", ""
     if options.names:
         names, body, size = options.names, rows, first.start
-        width, advice = len(names), advise_on_headless_title(sample, rows, len(names))
+        if len(first.cells) < (width := len(names)):
+            from flowmr.formats.csv.sniffing.ambiguity import advise_on_headless_title
+
+            advice = advise_on_headless_title(sample, rows, width)
     else:
         cells, body, size = _decode_cells(sample, first, dialect), rows[1:], first.stop
-        refuse_title(sample, dialect, cells, heading)
+        is_plain = all(cells) and any(len(row.cells) == len(cells) > 1 for row in body)
+        if heading or not is_plain:
+            from flowmr.formats.csv.sniffing.ambiguity import advise_on_title, refuse_title
+
+            refuse_title(sample, dialect, cells, heading)
+            advice = advise_on_title(sample, heading.row) if heading else ""
         names, width = _name_columns(sample, cells, dialect), len(cells)
-        advice = advise_on_title(sample, heading.row) if heading else ""
         text = sample.text[first.start : first.stop].rstrip("\r\n")
     if _has_trailing_delimiter(sample, body, width, first):
         width += 1
@@ -98,7 +112,7 @@ def _find_header(sample: Sample) -> tuple[Header, int]:
     ), size
 
 
-def _find_heading(sample: Sample) -> titles.Heading | None:
+def _find_heading(sample: Sample) -> Heading | None:
     """A later row that looks like the header, unless the first row plainly is."""
     if sample.options.names:
         return None
@@ -117,7 +131,9 @@ def _find_heading(sample: Sample) -> titles.Heading | None:
         if any(cells[-1] and cells.count("") < 2 for cells in names):
             return None
         tables = even
-    found = filter(None, (titles.find_heading(rows, typed) for rows in tables))
+    from flowmr.formats.csv.sniffing.titles import find_heading
+
+    found = filter(None, (find_heading(rows, typed) for rows in tables))
     heading = min(found, key=lambda each: each.row.start, default=None)
     if heading and not typed:
         # Another delimiter that is in both lines may be the true one.
@@ -157,19 +173,21 @@ def _name_columns(sample: Sample, cells: list[str], dialect: Dialect) -> tuple[s
     """Blanks at the header's end are columns only as far as the first rows have values."""
     first, count = sample.rows[dialect.delimiter][0], count_names(cells)
     if count < len(cells):
+        from flowmr.formats.csv.sniffing.titles import count_to_last_filled
+
         near = takewhile(
             lambda row: row.start < first.stop + _SAMPLE_BYTES,
             islice(sample.split_rows(dialect.delimiter), 1, None),
         )
         valued = (row for row in near if len(row.cells) <= len(cells) and any(row.cells[count:]))
-        count = max([count, *map(titles.count_to_last_filled, valued)])
+        count = max([count, *map(count_to_last_filled, valued)])
     names = name_blanks(cells[:count])
     name, repeats = Counter(names).most_common(1)[0]
     if repeats > 1:
+        arguments = format_names(number_repeats(names), dialect, sample.count_lines(first.stop))
         raise sample.make_error(
             f"the header has {repeats} columns named {name!r}. To name them yourself, use "
-            f"{advise_on_names(sample, number_repeats(names), dialect, first.stop)}. If this line "
-            "is a record, leave out skip_rows.",
+            f"{arguments}. If this line is a record, leave out skip_rows.",
             first,
         )
     return names

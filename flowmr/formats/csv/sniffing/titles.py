@@ -18,6 +18,7 @@ from flowmr.formats.csv.sniffing.names import fold_name
 # What people write for a missing value, in lower case.
 _MISSING_WORDS = r"na n/a n.a. #n/a <na> null (null) none nil nan nat \n - -- ? . .."
 MISSING = frozenset([*_MISSING_WORDS.split(), "\N{EN DASH}", "\N{EM DASH}"])
+_STEP = r"(\d+(?:\.\d+)?)%?"
 
 
 class Heading(NamedTuple):
@@ -50,14 +51,15 @@ def could_be_header(cells: Sequence[str], below: Sequence[CsvRow]) -> bool:
     )
 
 
-def heads_values(cells: Sequence[str], below: Sequence[CsvRow]) -> bool:
-    """Whether some cell is a word above a column of numbers or dates."""
+def heads_values(cells: Sequence[str], below: Sequence[CsvRow], only: bool = False) -> bool:
+    """Whether some cell is a word above a column that is mostly, or `only`, numbers or dates."""
     words = [cell.strip() for cell in cells]
     rows = [row.cells for row in below if list(map(str.strip, row.cells[: len(words)])) != words]
     for index, cell in enumerate(cells):
         if classify_cell(cell) == "text":
             kinds = Counter(classify_cell(row[index]) for row in rows if index < len(row))
-            if kinds["number"] + kinds["year"] + kinds["date"] > kinds["text"]:
+            values = kinds["number"] + kinds["year"] + kinds["date"]
+            if values > kinds["text"] and not (only and kinds["text"]):
                 return True
     return False
 
@@ -65,9 +67,10 @@ def heads_values(cells: Sequence[str], below: Sequence[CsvRow]) -> bool:
 def is_like_rows(cells: Sequence[str], below: Sequence[CsvRow]) -> bool:
     """Whether the cells have a number or a date, and each is of the kind that is below it."""
     kinds = list(map(classify_cell, cells))
-    # Columns may be numbered.
-    numbers = [int(cell) for cell in cells if cell.isdecimal() and len(cell) < 9]
-    if len(numbers) > 1 and all(b == a + 1 for a, b in pairwise(numbers)):
+    # Columns may be numbered, as pandas does from 0, or be steps on a scale.
+    numbers = [float(found[1]) for cell in cells if (found := re.fullmatch(_STEP, cell))]
+    steps = [b - a for a, b in pairwise(numbers)]
+    if steps == [1] or (len(steps) > 1 and min(steps) > 0) or (not steps and cells[-1] == "0"):
         return False
     is_alike = bool(below) and kinds == list(map(classify_cell, below[0].cells))
     return is_alike and not {"number", "date"}.isdisjoint(kinds) and not heads_values(cells, below)
@@ -86,16 +89,25 @@ def find_heading(rows: list[CsvRow], typed: Collection[str]) -> Heading | None:
         extent = count_to_last_filled(row)
         fitting = [each for each in below if extent <= len(each.cells) <= len(row.cells) + 1]
         has_values = heads_values(row.cells, fitting)
+        is_second_table = _follows_table(above, row)
         if is_typed and (is_wider or has_values):
-            return Heading(row, is_clear=True)
+            return Heading(row, is_clear=not is_second_table)
         if filled < 2 or 4 * len(fitting) < 3 * max(len(below), 1):
             continue
         phrases = [max(count(each), 1) for each in above]
         # The rows that are not listed are empty.
         is_apart = above[-1].stop < row.start and row.stop == below[0].start
         if has_values or (is_apart and max(phrases) == 1 < _count_phrases(row)):
-            return Heading(row, _is_title(above, phrases, row))
+            return Heading(row, not is_second_table and _is_title(above, phrases, row))
     return None
+
+
+def _follows_table(above: list[CsvRow], header: CsvRow) -> bool:
+    """Whether the rows `above` may be a file with other columns, which was joined to this one."""
+    first, *others = above
+    shared = set(map(fold_name, first.cells)).intersection(map(fold_name, header.cells)) - {""}
+    is_as_wide = any(count_filled(row) >= count_filled(header) > 1 for row in others)
+    return is_as_wide or bool(others and shared)
 
 
 def _is_title(above: list[CsvRow], phrases: list[int], header: CsvRow) -> bool:
@@ -114,11 +126,12 @@ def find_wider_table(rows: list[CsvRow], width: int) -> list[CsvRow]:
     """The rows from some line on, if nearly all of those have one width that is above `width`."""
     widths = [count_to_last_filled(row) for row in rows]
     for usual, _ in Counter(each for each in widths[1:] if each > width).most_common(1):
-        table = rows[widths.index(usual, 1) :]
+        table = rows[(start := widths.index(usual, 1)) :]
         steady = 4 * sum(len(row.cells) >= usual for row in table) >= 3 * len(table)
         # One wide row at the end is no table, unless it is all that follows a one-cell line.
         if steady and (len(table) > 1 or (len(rows), width) == (2, 1)):
-            return table
+            # The header fills more cells than the rows do, if their last ones are often empty.
+            return rows[start - (widths[start - 1] > usual and start > 1) :]
     return []
 
 

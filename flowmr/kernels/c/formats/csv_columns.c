@@ -68,6 +68,13 @@ ALWAYS_INLINE bool read_cell(const Column *column, bool nullable, Py_ssize_t row
     return cell.size == found->size || !spells_null(column->nulls, cell);
 }
 
+/* What a backslash before this byte stands for. dialect.py has the same list. */
+static char decode_control(char byte) {
+    static const char letters[] = "0bfnrtv", controls[] = "\0\b\f\n\r\t\v";
+    const char *found = memchr(letters, byte, sizeof letters - 1);
+    return found ? controls[found - letters] : byte;
+}
+
 /* Drops each `quote` or `escape` that stands before another byte. Either may be 0, for none.
  * A cell that ends in an escape has lost its escaped return to `between`, and gets it back here. */
 static int unescape(Arena *arena, Text *cell, char quote, char escape) {
@@ -77,7 +84,8 @@ static int unescape(Arena *arena, Text *cell, char quote, char escape) {
     for (Py_ssize_t at = 0; at < cell->size; at++) {
         char byte = cell->data[at];
         at += byte && (byte == quote || byte == escape);
-        target[size++] = cell->data[at];
+        bool is_backslash = byte == '\\' && byte == escape;
+        target[size++] = is_backslash ? decode_control(cell->data[at]) : cell->data[at];
     }
     *cell = arena_commit(arena, size);
     return 0;
@@ -118,12 +126,15 @@ static PyObject *text_column(const Column *column) {
                                          : fill_texts(*column, false, 0);
 }
 
-/* 12.0 or 12.00, as a column of ints is written after it has been floats. 12.000 may be 12000. */
+/* 12.0 or 12.00, as a column of ints is written after it has been floats. 12.000 may be 12000,
+ * and a float past 2**53 has lost digits. */
 __attribute__((noinline)) static bool parse_whole_float(Text cell, int64_t *value) {
+    const int64_t inexact = INT64_C(1) << 53;
     Py_ssize_t point = cell.size - 2;
     if (point > 0 && cell.data[point] == '0') point--;
     return point > 0 && cell.data[point] == '.' && cell.data[cell.size - 1] == '0' &&
-           Py_ISDIGIT(cell.data[point - 1]) && parse_padded_int((Text){cell.data, point}, value);
+           Py_ISDIGIT(cell.data[point - 1]) && parse_padded_int((Text){cell.data, point}, value) &&
+           *value < inexact && *value > -inexact;
 }
 
 ALWAYS_INLINE PyObject *fill_numbers(const Column *given, bool nullable, Kind kind) {
