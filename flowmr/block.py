@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import Any
 
 from flowmr import pickling
 from flowmr.batch import Batch
 from flowmr.errors import StepError, format_error, format_location
+from flowmr.structs import struct
 
 
-@dataclass(frozen=True, slots=True)
+@struct(frozen=True, slots=True)
 class Block:
     """A pickled batch or other value, which can be counted, stored and sent without decoding."""
 

@@ -10,7 +10,6 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from flowmr.compiler.compile import compile_function
-from flowmr.compiler.ir.pairs import as_function_of_second_item
 from flowmr.compiler.ir.tree import (
     Argument,
     Call,
@@ -72,7 +71,9 @@ def plan_pushdown(steps: Sequence[Step], options: Options, *, whole: bool) -> Pu
         first_filter = compile_step(0) if steps and isinstance(steps[0], Filter) else None
         return Pushdown(columns, _find_conditions(first_filter, are_pairs), optional)
 
-    return replace(plan(are_pairs=False), second_item=plan(are_pairs=True))
+    found = plan(are_pairs=False)
+    # A record that is asked for a column by name is no pair.
+    return found if found.columns else replace(found, second_item=plan(are_pairs=True))
 
 
 def starts_with_conditions(steps: Sequence[Step]) -> bool:
@@ -121,7 +122,7 @@ def _find_columns(
 def _find_use(function: NativeFunction, step: Step, are_pairs: bool) -> _RecordUse | None:
     """How a step uses its record, or None if it may need all of it."""
     if are_pairs:
-        tree = function.tree and as_function_of_second_item(function.tree)
+        tree = _make_tree_of_second_item(function)
         return None if tree is None else _find_use_in_tree(tree, step)
     # Asking for `columns` imports the machine, which a job of trees alone must not pay for.
     if function.tree is not None:
@@ -130,6 +131,12 @@ def _find_use(function: NativeFunction, step: Step, are_pairs: bool) -> _RecordU
         return None
     required = function.columns - function.optional_columns
     return _RecordUse(function.columns, required, isinstance(step, Filter))
+
+
+def _make_tree_of_second_item(function: NativeFunction) -> Expression | None:
+    from flowmr.compiler.ir.pairs import as_function_of_second_item
+
+    return function.tree and as_function_of_second_item(function.tree)
 
 
 def _find_use_in_tree(tree: Expression, step: Step) -> _RecordUse | None:
@@ -172,9 +179,7 @@ def _find_required_columns(tree: Expression) -> Iterator[str]:
 
 
 def _find_conditions(function: NativeFunction | None, are_pairs: bool) -> tuple[Condition, ...]:
-    tree = function.tree if function else None
-    if tree and are_pairs:
-        tree = as_function_of_second_item(tree)
+    tree = (_make_tree_of_second_item(function) if are_pairs else function.tree) if function else None
     if tree is None:
         return ()
     conditions = [*_list_conditions(tree, {}), None]

@@ -8,7 +8,7 @@ only once the driver has appended its description, so what a dead worker left is
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from flowmr.structs import struct
 from typing import cast
 
 from flowmr.block import Block
@@ -30,7 +30,7 @@ _CHECKING_THREADS = 8
 _SMALLEST_FILE = 1 << 20
 
 
-@dataclass
+@struct()
 class SpoolQuota:
     """The bytes of memory that several spools have left, and the directory for the overflow."""
 

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from numbers import Integral
 from typing import Any, NamedTuple
@@ -15,6 +14,7 @@ from typing import Any, NamedTuple
 from flowmr.errors import ConfigError
 from flowmr.operators.arguments import is_number
 from flowmr.operators.calls.function import Label
+from flowmr.structs import struct
 
 # Every window's number lies strictly between this and its negative.
 MAX_WINDOW_NUMBER = 1 << 60
@@ -32,7 +32,7 @@ class Window(NamedTuple):
     end: Any
 
 
-@dataclass(frozen=True)
+@struct(frozen=True)
 class Grid:
     size: float
     every: float

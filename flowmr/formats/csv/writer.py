@@ -21,7 +21,7 @@ CsvSchema: TypeAlias = tuple[str, ...] | int
 # What makes a spreadsheet read a cell as a formula.
 _FORMULA_PREFIXES = ("=", "+", "-", "@", "\t", "\r")
 # An encoded row, whose quoted cells may hold line feeds.
-_ROW = re.compile(rb'((?:[^"\n]++|"[^"]*+")*+)\n')
+_ROW = rb'((?:[^"\n]++|"[^"]*+")*+)\n'
 
 
 class CsvOutput(FileOutput):
@@ -81,7 +81,7 @@ class CsvOutput(FileOutput):
 
     def split_rows(self, data: bytes, count: int) -> list[bytes]:
         lines = super().split_rows(data, count)
-        return lines if len(lines) == count else _ROW.findall(data)
+        return lines if len(lines) == count else re.findall(_ROW, data)
 
     def format_in_python(self, columns: list[list[Any]]) -> bytes:
         """The rows of these columns, in Python. The kernel `format_csv` gives the same bytes."""

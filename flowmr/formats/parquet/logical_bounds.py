@@ -16,7 +16,7 @@ _DECIMAL, _DATE, _TIMESTAMP = 5, 6, 8
 # By the number of a TimeUnit's field.
 _NANOSECONDS = {1: 1_000_000, 2: 1000, 3: 1}
 # Before Arrow 4, its writer put decimals that are stored as bytes in the wrong order.
-_MISORDERS_DECIMALS = re.compile(rb"parquet-cpp(?: version|-arrow version [0-3]\.)")
+_MISORDERS_DECIMALS = rb"parquet-cpp(?: version|-arrow version [0-3]\.)"
 
 
 def choose_decoder(
@@ -33,7 +33,7 @@ def choose_decoder(
     match logical.get(_DECIMAL):
         case {1: int(scale)} if size and physical != _FIXED_BYTES:
             return partial(_decode_decimals, scale, size, False)
-        case {1: int(scale)} if size and not _MISORDERS_DECIMALS.match(writer):
+        case {1: int(scale)} if size and not re.match(_MISORDERS_DECIMALS, writer):
             return partial(_decode_decimals, scale, size, True)
     return None
 

@@ -11,7 +11,6 @@ Or it is bytes with a line for each row's directory, and they are not.
 from __future__ import annotations
 
 import pickle
-import unicodedata
 import zlib
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -27,6 +26,8 @@ def find_bucket(directory: str) -> str:
 
     Some disks take those for one directory, and the bucket's task can then refuse them.
     """
+    import unicodedata
+
     folded = unicodedata.normalize("NFD", directory).casefold()
     return _BUCKETS[zlib.crc32(folded.encode()) % len(_BUCKETS)]
 

@@ -25,7 +25,7 @@ _SECRET_PARAMETER = (
 
 
 def is_url(path: str) -> bool:
-    return re.match(r"(?:[a-zA-Z][\w+.-]*::)*[a-zA-Z][\w+.-]+://", path) is not None
+    return "://" in path and bool(re.match(r"(?:[a-zA-Z][\w+.-]*::)*[a-zA-Z][\w+.-]+://", path))
 
 
 def split_url(url: str) -> tuple[str, str, str, str]:
@@ -78,7 +78,7 @@ def translate_read_errors(name: str) -> AbstractContextManager[None]:
 
 
 def hide_password(url: str) -> str:
-    return re.sub(r"(://[^/:@]*):[^/@]*@", r"\1@", url)
+    return re.sub(r"(://[^/:@]*):[^/@]*@", r"\1@", url) if "://" in url else url
 
 
 def hide_credentials(text: str) -> str:

@@ -1,7 +1,6 @@
 """Partition directories, `name=value`, as Hive, Spark, DuckDB and pyarrow write them."""
 
 import datetime
-import decimal
 import re
 from collections.abc import Sequence
 from itertools import takewhile
@@ -10,9 +9,9 @@ from urllib.parse import unquote
 from flowmr.errors import OutputError
 
 NULL = "__HIVE_DEFAULT_PARTITION__"
-_UNSAFE = re.compile(r"""[\x00-\x1f\x7f"#%'*/:=?\\\[\]^{}<>|]""")
+_UNSAFE = r"""[\x00-\x1f\x7f"#%'*/:=?\\\[\]^{}<>|]"""
 _MAX_NAME_BYTES = 255
-_PLAIN_INT = re.compile(r"0|-?[1-9][0-9]{0,17}")
+_PLAIN_INT = r"0|-?[1-9][0-9]{0,17}"
 
 
 def format_partition_path(names: Sequence[str], values: Sequence[object]) -> str:
@@ -34,7 +33,7 @@ def find_text_partitions(paths: Sequence[str]) -> frozenset[str]:
     """The partition columns that are not plain integers in all these paths."""
     pairs = {pair for path in paths for pair in parse_partition_path(path).items()}
     return frozenset(
-        name for name, text in pairs if text is not None and not _PLAIN_INT.fullmatch(text)
+        name for name, text in pairs if text is not None and not re.fullmatch(_PLAIN_INT, text)
     )
 
 
@@ -45,7 +44,7 @@ def infer_value(name: str, text: str | None, text_partitions: frozenset[str]) ->
 
 def _format_directory(name: str, value: object) -> str:
     # Readers skip directories that begin with "_" or ".".
-    label = re.sub(r"^[_.]", _escape, _UNSAFE.sub(_escape, name))
+    label = re.sub(r"^[_.]", _escape, re.sub(_UNSAFE, _escape, name))
     directory = f"{label}={_format_value(name, value)}"
     try:
         fits = len(directory.encode()) <= _MAX_NAME_BYTES
@@ -66,9 +65,11 @@ def _format_value(name: str, value: object) -> str:
         return "true" if value else "false"
     if isinstance(value, str):
         text = str.__str__(value)
-        return "%5F" + NULL[1:] if text == NULL else _UNSAFE.sub(_escape, text)
-    if isinstance(value, float | datetime.date | decimal.Decimal) or hasattr(value, "__index__"):
-        return _UNSAFE.sub(_escape, str(value))
+        return "%5F" + NULL[1:] if text == NULL else re.sub(_UNSAFE, _escape, text)
+    from decimal import Decimal
+
+    if isinstance(value, float | datetime.date | Decimal) or hasattr(value, "__index__"):
+        return re.sub(_UNSAFE, _escape, str(value))
     raise OutputError(
         f"a {type(value).__name__} in column {name!r} cannot name a directory. "
         "Partition by text, a number or a date."
