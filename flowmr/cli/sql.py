@@ -58,8 +58,13 @@ def main(arguments: list[str]) -> int:
         columns[:] = names
 
     rows = make_query(Label("sql"), parsed.query, tables, (), typed, save_columns)
+
+    def show_warning(message: Warning | str, *_: object) -> None:
+        advice = _explain_arguments(str(message), parsed)
+        print(f"warning: {message}", *advice, sep="\n  ", file=sys.stderr)
+
     with warnings.catch_warnings():
-        warnings.showwarning = lambda message, *_: print(f"warning: {message}", file=sys.stderr)
+        warnings.showwarning = show_warning  # type: ignore[assignment]
         try:
             _write(rows, columns, parsed.output, parsed.format)
         except InputError as error:
@@ -128,12 +133,22 @@ def _explain_advice(error: InputError, parsed: argparse.Namespace) -> Iterator[s
             else "give --input-format jsonl"
         )
         yield f"In flowmr sql, {remedy}."
-    for argument in dict.fromkeys(_ADVISED_ARGUMENT.findall(str(error))):
+    yield from _explain_arguments(str(error), parsed)
+
+
+def _explain_arguments(message: str, parsed: argparse.Namespace) -> Iterator[str]:
+    advised = dict.fromkeys(_ADVISED_ARGUMENT.findall(message))
+    for argument in advised:
         if argument in parsed:
-            flag = f"--{argument.replace('_', '-')}{' A,B,...' * (argument == 'names')}"
+            flag = f"--{argument.replace('_', '-')}{' a,b,c' * (argument == 'names')}"
             yield f"In flowmr sql, {argument}= is the flag {flag}."
-        else:
-            yield f"No flag gives {argument}=. To use it, read the file in Python, for fm.sql."
+    if others := [f"{argument}=" for argument in advised if argument not in parsed]:
+        yield (
+            f"No flag gives {' or '.join(others)}, so read the file in Python, and query that flow "
+            'with fm.sql("SELECT * FROM t", {"t": flow}).'
+        )
+    if ".filter(" in message:
+        yield "In flowmr sql, use WHERE in place of filter."
 
 
 def _choose_input_format(paths: list[str], default: str | None) -> FileFormat:

@@ -20,7 +20,6 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache, partial
 from itertools import pairwise
-from pkgutil import resolve_name
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -227,6 +226,8 @@ def _rebuild_code(
 
 def _rebuild_function(import_path: str, data: dict[str, bytes | _Loaded]) -> FunctionType:
     """The imported function; or, if its module holds other data, a copy that sees `data`."""
+    from pkgutil import resolve_name
+
     function: FunctionType = resolve_name(import_path)
     module = function.__globals__
     changed = {}

@@ -179,7 +179,9 @@ def _find_required_columns(tree: Expression) -> Iterator[str]:
 
 
 def _find_conditions(function: NativeFunction | None, are_pairs: bool) -> tuple[Condition, ...]:
-    tree = (_make_tree_of_second_item(function) if are_pairs else function.tree) if function else None
+    tree = (
+        (_make_tree_of_second_item(function) if are_pairs else function.tree) if function else None
+    )
     if tree is None:
         return ()
     conditions = [*_list_conditions(tree, {}), None]

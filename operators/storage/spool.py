@@ -8,7 +8,6 @@ only once the driver has appended its description, so what a dead worker left is
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from flowmr.structs import struct
 from typing import cast
 
 from flowmr.block import Block
@@ -24,6 +23,7 @@ from flowmr.operators.storage.stored_block import (
     matches_checksum,
     read_header,
 )
+from flowmr.structs import struct
 
 _CHECKING_THREADS = 8
 # A finished spool that holds less than this is not worth a descriptor.

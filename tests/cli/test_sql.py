@@ -156,6 +156,8 @@ def test_a_readers_advice_is_put_as_a_flag(sql):
     text = "a;b,c\n1;2,3\n"
     assert "is the flag --delimiter" in sql("from t", text, status=1).err
     assert sql("select a from t", text, "--delimiter", ";").out.split() == ["a", "1"]
+    assert "No flag gives pad= or on_error=" in sql("from t", "a,b\n1,2\n3\n", status=1).err
+    assert fm.sql("SELECT * FROM t", {"t": fm.read_csv("t.csv", pad=True)}).count() == 2
 
 
 @pytest.mark.parametrize("text", ['{"a": 1, "b": "x"}\n', '{"a":1}', '[\n  {"a": 1}\n]\n'])
