@@ -25,7 +25,7 @@ def make_driver(plan: LogicalPlan, sink: Sink, options: Options, caches: CacheBu
     from flowmr.planning.settings import find_settings
     from flowmr.runtime.ambient.caller_end import CallerEnd
 
-    engine = partial(
-        local, CallerEnd(may_resume=bool(options.checkpoint)), find_settings(plan, sink)
-    )
+    # The search comes first, since it finds the context variables whose values must go too.
+    settings = find_settings(plan, sink)
+    engine = partial(local, CallerEnd(may_resume=bool(options.checkpoint)), settings)
     return EpochDriver(plan, sink, options, engine, caches)

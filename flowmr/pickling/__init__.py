@@ -98,6 +98,10 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             from flowmr.pickling.captured_generators import make_reducer
 
             return make_reducer()
+        if kind is ContextVar:
+            from flowmr.pickling import context_variables
+
+            return context_variables.reduce
         if kind is object:
             return _reduce_object
         if reducer := standard_types.find_reducer(kind):

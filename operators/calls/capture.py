@@ -113,8 +113,8 @@ class _Loaded(NamedTuple):
 
 
 class _RootFinder(pickling.Pickler):
-    def __init__(self, roots: Roots, refresh_classes: bool) -> None:
-        self.file, self.roots = io.BytesIO(), roots
+    def __init__(self, file: io.BytesIO, roots: Roots, refresh_classes: bool) -> None:
+        self.file, self.roots = file, roots
         super().__init__(self.file, refresh_classes)
 
     def reducer_override(self, value: Any) -> Any:
@@ -124,7 +124,7 @@ class _RootFinder(pickling.Pickler):
 
 class Freezer(_RootFinder):
     def __init__(self, max_tables: int) -> None:
-        super().__init__(Roots(), refresh_classes=True)
+        super().__init__(io.BytesIO(), Roots(), refresh_classes=True)
         self._max_tables = max_tables
         self.has_copied_class = self.has_unpickling_hook = False
         self._types: set[type] = set()
@@ -305,12 +305,13 @@ def _is_in_user_module(function: FunctionType) -> bool:
 def _try_pickle(value: object, roots: Roots | None = None) -> bytes | None:
     if isinstance(value, ModuleType):
         return None
-    pickler = _RootFinder(roots or Roots(), refresh_classes=False)
+    file = io.BytesIO()
+    pickler = _RootFinder(file, roots, False) if roots else pickling.Pickler(file, False)
     try:
         pickler.dump(value)
     except Exception:
         return None
-    return pickler.file.getvalue()
+    return file.getvalue()
 
 
 def _can_freeze(value: object) -> bool:

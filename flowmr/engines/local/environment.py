@@ -57,6 +57,7 @@ class WorkerEnvironment:
         # The descriptor that every lane writes its events to.
         self.event_pipe = event_pipe
         self.settings = WorkerSettings()
+        get_worker_end().imports.after_import = self.settings.apply_deferred
         self._lock = threading.Lock()
         self._owner: int | None = None
         self._seen = set(sys.modules)

@@ -36,6 +36,7 @@ _PRELOADED = (
     "formats.text.writer",
     "formats.json.writer",
     "formats.csv.writer",
+    "operators.calls.settings.freezing",
 )
 
 

@@ -45,8 +45,8 @@ class RayDriver(Driver):
         sink.on_cluster = True
         self._counters = Counters()
         self._sink_has_records = False
-        self._caller = CallerEnd(may_resume=False)
         self._settings = find_settings(logical, sink)
+        self._caller = CallerEnd(may_resume=False)
 
     @property
     def counters(self) -> Counters:

@@ -20,6 +20,7 @@ from pathlib import Path
 from flowmr.engines.ray.object_store import Serialized
 from flowmr.errors import ConfigError
 from flowmr.operators.calls.settings.apply import Setting, WorkerSettings
+from flowmr.runtime.ambient.worker_end import get_worker_end
 from flowmr.working_directory import find_working_directory
 
 MOST_BYTES = 64 << 20
@@ -86,6 +87,7 @@ class UserModules:
         _installed, _settings = (self.digest, directories), (self.action, WorkerSettings())
 
     def apply_settings(self) -> None:
+        get_worker_end().imports.after_import = _settings[1].apply_deferred
         if _settings[1].apply(self.settings) and self.whole_settings:
             _settings[1].apply(self.whole_settings.load())
 

@@ -11,12 +11,12 @@ from dataclasses import field, replace
 
 from flowmr import pickling
 from flowmr.pickling.captured_generators import state_hasher
+from flowmr.pickling.context_variables import read_variables
 from flowmr.pickling.origins import Home, list_imported
 from flowmr.runtime.ambient import settings
 from flowmr.runtime.ambient.logs import handle_record
 from flowmr.runtime.ambient.printed import flush_own_stdout, show_printed
 from flowmr.runtime.ambient.random_streams import CallerDraws, Seeds
-from flowmr.runtime.ambient.variables import read_variables
 from flowmr.runtime.ambient.warned import show_warning
 from flowmr.structs import struct
 

@@ -34,6 +34,7 @@ class ImportWatcher:
         # What the caller has imported. See `list_imported`.
         self.callers_modules: tuple[str, ...] = ()
         self.callers_libraries: frozenset[str] = frozenset()
+        self.after_import: Callable[[], None] = lambda: None
         self._streams = streams
         self._is_finding: ContextVar[bool] = ContextVar("flowmr.finding", default=False)
         # Repeated imports run in this, and so not under one action's decimal context.
@@ -65,9 +66,10 @@ class ImportWatcher:
         token = _is_repeat.set(False)
         try:
             with self._streams.importing():
-                return execute()
+                execute()
         finally:
             _is_repeat.reset(token)
+        return self.after_import()
 
     def _run_again(self, execute: Callable[[], None]) -> None:
         context, before = self._context.copy(), settings.read_settings(settings.UNDONE)

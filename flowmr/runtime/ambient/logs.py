@@ -14,10 +14,10 @@ from contextvars import copy_context
 from types import ModuleType
 from typing import Any, NamedTuple
 
+from flowmr.pickling.context_variables import read_variables, set_variables
 from flowmr.pickling.origins import Home
 from flowmr.runtime.ambient.events import send_event
 from flowmr.runtime.ambient.log_records import pack_record, unpack_record
-from flowmr.runtime.ambient.variables import read_variables, set_variables
 
 _open = logging.FileHandler._open
 _SENT = "_flowmr_sent"

@@ -52,7 +52,9 @@ class CallerDraws:
         with _lock:
             self._number = next(n for n in itertools.count() if n not in _numbers_in_use)
             _numbers_in_use.add(self._number)
-        self._states = {key: generators.hash_state(it) for key, it in self._generators.items()}
+        self._states: dict[Key, int] = {
+            key: generators.hash_state(it) for key, it in self._generators.items()
+        }
         states = {generators.HIDDEN: int.from_bytes(os.urandom(16)), **self._states}
         self.seeds = Seeds((salt, self._number), states)
 

@@ -9,13 +9,13 @@ from functools import cache, partial
 
 from flowmr import pickling
 from flowmr.pickling.captured_generators import worker_copies
+from flowmr.pickling.context_variables import set_variables
 from flowmr.runtime.ambient import settings
 from flowmr.runtime.ambient.caller_end import AmbientState
 from flowmr.runtime.ambient.events import Outbox, current_outbox, open_outboxes, send_event
 from flowmr.runtime.ambient.imports import ImportWatcher
 from flowmr.runtime.ambient.logs import forward_unhandled
 from flowmr.runtime.ambient.random_streams import CapturedStreams, ModuleStreams, Seeds
-from flowmr.runtime.ambient.variables import set_variables
 from flowmr.runtime.ambient.warned import forward_warnings
 
 
@@ -25,8 +25,8 @@ class WorkerEnd:
     def __init__(self) -> None:
         self._values: settings.Values = {}
         self._streams = ModuleStreams()
-        self._imports = ImportWatcher(self._streams)
-        sys.meta_path.insert(0, self._imports)
+        self.imports = ImportWatcher(self._streams)
+        sys.meta_path.insert(0, self.imports)
 
     def set_process_state(self, state: AmbientState, seeds: Seeds) -> None:
         """While no run is in progress. What a function has changed stays, as it would inline."""
@@ -37,8 +37,8 @@ class WorkerEnd:
 
     def begin_run(self, state: AmbientState, seeds: Seeds, outbox: Outbox) -> Callable[[], None]:
         """Set up the current context, which must be the run's own. Gives what ends the run."""
-        self._imports.callers_modules = state.modules
-        self._imports.callers_libraries = state.libraries
+        self.imports.callers_modules = state.modules
+        self.imports.callers_libraries = state.libraries
         self._change_settings(state.streams | self._values)
         current_outbox.set(outbox)
         open_outboxes.append(outbox)

@@ -2,18 +2,28 @@
 
 from __future__ import annotations
 
+import sys
 import threading
+import warnings
 from collections.abc import Iterable
 from contextlib import suppress
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from flowmr.operators.calls.settings.places import ABSENT, Place, list_contents, write
+from flowmr.operators.calls.settings.places import (
+    ABSENT,
+    Place,
+    list_contents,
+    list_definitions,
+    write,
+)
 
 if TYPE_CHECKING:
     from flowmr.operators.calls.settings.freezing import Content
 
 _SMALL_BYTES = 32 << 10
+# The lock's holder may be waiting for the very import that wants the lock.
+_LOCK_SECONDS = 2.0
 
 
 class Setting(NamedTuple):
@@ -25,6 +35,20 @@ class Setting(NamedTuple):
     content: Content | None
     # The place holds a cached function, which is not replaced. It is emptied if the digest changes.
     is_cache: bool = False
+    # The value cannot be pickled, and holds these definitions. A worker that lacks one warns.
+    unsent: frozenset[str] = frozenset()
+    # A temporary path, which only a worker that has made none of its own is given.
+    is_fallback: bool = False
+    # Only the methods of a class that the records may have read it, so it imports no module.
+    is_guess: bool = False
+
+    @property
+    def is_value(self) -> bool:
+        return not (self.is_cache or self.unsent)
+
+    @property
+    def is_due(self) -> bool:
+        return not self.is_guess or all(place.module in sys.modules for place in self.places)
 
     def abridge(self) -> Setting:
         """Without its content if that is large, since a worker seldom needs it."""
@@ -46,6 +70,8 @@ class WorkerSettings:
         self._loaded: dict[tuple[Place, ...], tuple[bytes, tuple[object, ...]]] = {}
         self._cache_digests: dict[Place, bytes] = {}
         self._settled: set[Place] = set()
+        # Guesses whose modules have not been imported.
+        self._deferred: dict[tuple[Place, ...], Setting] = {}
 
     def restore(self) -> None:
         with self._lock:
@@ -54,26 +80,52 @@ class WorkerSettings:
                     write(holder, place.path[-1], value)
             self._replaced.clear()
             self._settled.clear()
+            self._deferred.clear()
 
     def apply(self, settings: Iterable[Setting]) -> set[bytes]:
         """Gives the digests of those whose content is needed. Unless there are none, call again."""
+        new = [each for each in settings if not self._settled.issuperset(each.places)]
+        for module in sorted(
+            {place.module for it in new if not it.is_guess for place in it.places}
+        ):
+            # If a function does need the module, its own attempt will report the error.
+            with suppress(Exception, SystemExit):
+                import_module(module)
         with self._lock:
-            new = [each for each in settings if not self._settled.issuperset(each.places)]
-            for module in sorted({place.module for each in new for place in each.places}):
-                # If a function does need the module, its own attempt will report the error.
-                with suppress(Exception, SystemExit):
-                    import_module(module)
-            changed = [each for each in new if not each.is_cache and self._differs(each)]
-            if needed := {it.digest for it in changed if not (it.content or self._is_loaded(it))}:
+            new = [each for each in new if not self._settled.issuperset(each.places)]
+            due, later = [it for it in new if it.is_due], [it for it in new if not it.is_due]
+            changed = [each for each in due if each.is_value and self._differs(each)]
+            # An import cannot wait for the caller, so the content of a deferred one comes now.
+            wanted = changed + [each for each in later if each.is_value]
+            if needed := {it.digest for it in wanted if not (it.content or self._is_loaded(it))}:
                 return needed
-            # All are loaded first, since one may name a function that another replaces.
-            for setting, values in [(each, self._load(each)) for each in changed]:
-                for place, value in zip(setting.places, values, strict=False):
-                    self._replace(place, value)
-            for setting in (each for each in new if each.is_cache):
-                self._clear_if_stale(setting.places[0], setting.digest)
-            self._settled.update(place for each in new for place in each.places)
+            self._deferred |= {each.places: each for each in later}
+            self._settle(due, changed)
             return set()
+
+    def apply_deferred(self) -> None:
+        """After an import."""
+        is_any_due = any(each.is_due for each in list(self._deferred.values()))
+        if is_any_due and self._lock.acquire(timeout=_LOCK_SECONDS):
+            try:
+                due = [
+                    self._deferred.pop(it.places) for it in [*self._deferred.values()] if it.is_due
+                ]
+                self._settle(due, [each for each in due if each.is_value and self._differs(each)])
+            finally:
+                self._lock.release()
+
+    def _settle(self, settings: list[Setting], changed: list[Setting]) -> None:
+        # All are loaded first, since one may name a function that another replaces.
+        for setting, values in [(each, self._load(each)) for each in changed]:
+            for place, value in zip(setting.places, values, strict=False):
+                self._replace(place, value)
+        for setting in settings:
+            if setting.is_cache:
+                self._clear_if_stale(setting.places[0], setting.digest)
+            elif setting.unsent:
+                _warn_if_lacking(setting.places[0], setting.unsent)
+        self._settled.update(place for each in settings for place in each.places)
 
     def _clear_if_stale(self, place: Place, digest: bytes) -> None:
         if self._cache_digests.get(place, digest) != digest:
@@ -86,6 +138,8 @@ class WorkerSettings:
         return setting.places in self._loaded and self._loaded[setting.places][0] == setting.digest
 
     def _differs(self, setting: Setting) -> bool:
+        if setting.is_fallback:
+            return (path := setting.places[0].read()) is None or path is ABSENT
         if (setting.places, setting.digest) in self._as_imported:
             return False
         if self._is_loaded(setting):
@@ -119,6 +173,16 @@ class WorkerSettings:
                 own = list_contents(holder).get(name, ABSENT)
                 write(holder, name, value)
                 self._replaced.setdefault(place, (holder, own))
+
+
+def _warn_if_lacking(place: Place, definitions: frozenset[str]) -> None:
+    if lacking := definitions.difference(list_definitions(place.read())):
+        warnings.warn(
+            f"the workers do not see {min(lacking)} in {place.describe()}, because it cannot be "
+            "pickled. Make any lock, file or connection that it uses with fm.resource.",
+            RuntimeWarning,
+            stacklevel=1,
+        )
 
 
 def _digest_own_values(places: tuple[Place, ...]) -> bytes | None:

@@ -5,27 +5,36 @@ from __future__ import annotations
 import dis
 from functools import lru_cache
 from types import CodeType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 _ATTRIBUTE_LOADS = ("LOAD_ATTR", "LOAD_METHOD")
+_GROWING_METHODS = ("append", "appendleft", "extend", "insert")
 
 
 class Uses(NamedTuple):
     globals: set[str]
     # Every name of a global, an attribute or a module.
     names: set[str]
+    # Each attribute that it reads, after the name of what it reads it from, if that has one.
+    attributes: set[tuple[str | None, str]]
     # The variables and attributes that it uses whole, and not only to reach an attribute by name.
     passed: set[str]
     assigned_globals: set[str]
     # The attributes, and the keys that are constants, that it assigns to.
     assigned_parts: set[str]
+    # Those globals, attributes and keys that it sets to `True`.
+    flags: set[str]
+    # The variables and attributes that it appends to, or stores an item in.
+    filled: set[str]
     # With their leading dots. `from a import b` gives both `a` and `a.b`.
     imports: set[str]
 
 
 @lru_cache(maxsize=4096)
 def find_uses(code: CodeType) -> Uses:
-    uses = Uses(set(), set(code.co_names), set(), set(), set(), set())
+    empty: list[set[Any]] = [set() for _ in Uses._fields]
+    uses = Uses(*empty)
+    uses.names.update(code.co_names)
     steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
     for index, step in enumerate(steps[:-1]):
         name, after = step.argval, steps[index + 1]
@@ -39,11 +48,34 @@ def find_uses(code: CodeType) -> Uses:
             name = "." * steps[index - 2].argval + name
             members = steps[index - 1].argval or ()
             uses.imports.update([name], (f"{name.removesuffix('.')}.{each}" for each in members))
+        if after.opname in _ATTRIBUTE_LOADS:
+            uses.attributes.add((name if type(name) is str else None, after.argval))
+        if step.opname == "LOAD_CONST" and name is True:
+            uses.flags.update(_find_target(steps[index + 1 : index + 4]))
+        elif type(name) is str and _is_filled(steps[index + 1 : index + 3]):
+            uses.filled.add(name)
         is_whole = after.opname not in _ATTRIBUTE_LOADS or after.argval == "__dict__"
         if "LOAD" in step.opname and step.opname != "LOAD_CONST" and is_whole:
             uses.passed.update(name if type(name) is tuple else [name])
     for inner in code.co_consts:
         if isinstance(inner, CodeType):
-            for found, more in zip(uses, find_uses(inner), strict=True):
+            for found, more in zip(empty, find_uses(inner), strict=True):
                 found.update(more)
     return uses
+
+
+def _find_target(steps: list[dis.Instruction]) -> list[str]:
+    """The name that these assign to, as in `name =`, `x.name =` and `x["name"] =`; or none."""
+    for before, step in zip([None, *steps], steps, strict=False):
+        if step.opname in ("STORE_GLOBAL", "STORE_ATTR"):
+            return [step.argval]
+        if step.opname == "STORE_SUBSCR" and before and type(before.argval) is str:
+            return [before.argval]
+        if "LOAD" not in step.opname:
+            break
+    return []
+
+
+def _is_filled(following: list[dis.Instruction]) -> bool:
+    is_call = following[0].opname in _ATTRIBUTE_LOADS and following[0].argval in _GROWING_METHODS
+    return is_call or following[-1].opname == "STORE_SUBSCR"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import os
 from collections.abc import Iterable, Iterator
 from types import FunctionType, ModuleType
 from typing import Any
@@ -10,9 +11,10 @@ from typing import Any
 from flowmr.operators.calls import capture
 from flowmr.operators.calls.function import Function
 from flowmr.operators.calls.settings.apply import Setting
-from flowmr.operators.calls.settings.code_uses import find_uses
+from flowmr.operators.calls.settings.freezing import freeze_values, hash_parts
 from flowmr.operators.calls.settings.large_values import freeze_setting
-from flowmr.operators.calls.settings.places import Place
+from flowmr.operators.calls.settings.lazy_state import find_lazy_state, is_set_by_steps
+from flowmr.operators.calls.settings.places import Place, list_definitions
 from flowmr.operators.calls.settings.search import Search
 from flowmr.pickling.origins import list_users_modules
 
@@ -31,10 +33,11 @@ def collect_settings(
         search.add_roots(function.roots or capture.freeze(function.load()).roots)
     search.add(_list_kinds(records))
     search.run()
+    reached = {*search.found, *search.cached, *search.unpicklable}
     if has_other_records:
-        search.add(_find_classes_with(search.names - _BUILTIN_METHODS))
+        search.add(_find_classes_with(search.list_record_attributes() - _BUILTIN_METHODS))
         search.run()
-    kept = _find_lazy_state(search)
+    kept = find_lazy_state(search)
     settings = []
     for places in _group_by_shared_parts(search, sorted(search.found.keys() - kept)):
         values = [search.found[place][0] for place in places]
@@ -43,18 +46,31 @@ def collect_settings(
             is_none = all(value is None for value in values)
             settings.append(Setting(places, frozen.digest, is_none, frozen.content))
     settings += (_describe_cache(place, function) for place, function in search.cached.items())
-    return tuple(settings)
+    settings += _describe_unsent(search, kept)
+    return tuple(it._replace(is_guess=reached.isdisjoint(it.places)) for it in settings)
+
+
+def _describe_unsent(search: Search, kept: set[Place]) -> Iterator[Setting]:
+    """What a worker is told of the values that it should have made for itself."""
+    for place in sorted(search.unpicklable.keys() - search.divided - kept):
+        value = search.unpicklable[place]
+        frozen = freeze_values([value]) if issubclass(type(value), str | os.PathLike) else None
+        names = frozenset(list_definitions(value))
+        if not (frozen or names) or is_set_by_steps(search, place):
+            continue
+        if frozen:
+            yield Setting((place,), frozen.digest, False, frozen.content, is_fallback=True)
+        else:
+            yield Setting((place,), b"", is_none=False, content=None, unsent=names)
 
 
 def _describe_cache(place: Place, function: object) -> Setting:
     """Its digest is that of the settings that the function reads, on which its results depend."""
-    import hashlib
-
     search = Search()
     search.add([function])
     search.run()
-    places = sorted(search.found.keys() - _find_lazy_state(search))
-    digest = hashlib.sha256(b"".join(search.found[each][1].digest for each in places)).digest()
+    places = sorted(search.found.keys() - find_lazy_state(search))
+    digest = hash_parts(*(search.found[each][1].digest for each in places))
     return Setting((place,), digest, is_none=False, content=None, is_cache=True)
 
 
@@ -82,21 +98,6 @@ def _find_classes_with(methods: set[str]) -> Iterator[type]:
                 members = (vars(value)[name] for name in methods & vars(value).keys())
                 if any(hasattr(type(each), "__get__") for each in members):
                     yield value
-
-
-def _find_lazy_state(search: Search) -> set[Place]:
-    """What a worker sets along with something that cannot be sent, such as `_is_connected`."""
-    kept: set[Place] = set()
-    for code, module in search.codes if search.unpicklable else ():
-        uses = find_uses(code)
-        for place in search.unpicklable:
-            is_global = len(place.path) == 1
-            assigned = uses.assigned_globals if is_global else uses.assigned_parts
-            runs = module == place.module if is_global else code.co_name in search.names
-            if runs and code.co_name != "__init__" and place.path[-1] in assigned:
-                holder = Place(place.module, place.path[:-1])
-                kept.update(map(holder.enter, assigned))
-    return kept
 
 
 def _group_by_shared_parts(search: Search, places: list[Place]) -> list[tuple[Place, ...]]:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from flowmr import pickling
 from flowmr.operators.calls import capture
+from flowmr.operators.calls.settings.per_process import holds_per_process, list_per_process
 from flowmr.operators.calls.settings.roots import Roots
 from flowmr.pickling import generators, sentinels, standard_types
 from flowmr.pickling.class_copies import Call
@@ -49,8 +50,6 @@ class FrozenValue(NamedTuple):
 
 def freeze_values(values: Sequence[object]) -> FrozenValue | None:
     """None if they cannot be pickled."""
-    import hashlib  # Late, since most jobs read no setting.
-
     freezer, handles = _ValueFreezer(values), dict[object, object]()
     token = pickling.captured.set(handles)
     try:
@@ -60,14 +59,22 @@ def freeze_values(values: Sequence[object]) -> FrozenValue | None:
     finally:
         pickling.captured.reset(token)
     pickled, tables = freezer.file.getvalue(), tuple(each.table for each in freezer.originals)
-    digest = hashlib.sha256(pickled)
-    digest.update(b"".join(table.digest for table in tables))
+    digest = hash_parts(pickled, *(table.digest for table in tables))
     is_for_one_run = freezer.has_copied_class or bool(handles)
     content = Content(pickled, tables, tuple(handles.values()), is_for_one_run)
     parts, snapshots = freezer.list_parts(), [each.snapshot for each in freezer.originals]
     kinds = set(filter(_has_identity, set(map(type, parts.values()))))
     shareable = {identity for identity, each in parts.items() if type(each) in kinds}
-    return FrozenValue(digest.digest(), content, freezer.roots, parts, snapshots, shareable)
+    return FrozenValue(digest, content, freezer.roots, parts, snapshots, shareable)
+
+
+def hash_parts(*parts: bytes) -> bytes:
+    import mmh3  # Late, since most jobs read no setting.
+
+    hasher = mmh3.mmh3_x64_128()
+    for part in parts:
+        hasher.update(part)
+    return hasher.digest()
 
 
 def _has_identity(cls: type) -> bool:
@@ -80,6 +87,8 @@ class _ValueFreezer(capture.Freezer):
         self._values = values
         self._instances: dict[int, object] = {}
         self._generator_kinds = generators.list_kinds()
+        # Those whose instances need none of the checks below. A table may hold a million.
+        self._data_types: set[type] = set()
 
     def list_parts(self) -> dict[int, object]:
         containers = (each for each, _ in self._containers.values())
@@ -87,14 +96,29 @@ class _ValueFreezer(capture.Freezer):
 
     def reducer_override(self, value: Any) -> Any:
         kind = type(value)
+        if kind in self._data_types and kind in self._plain_types:
+            self._instances[id(value)] = value
+            return NotImplemented
         if issubclass(kind, self._generator_kinds) and id(value) not in map(id, self._values):
             # Its state always differs, so the object around it would be sent at every action.
             raise TypeError("each worker has a random stream of its own")
         if kind is FunctionType and (reduction := self._reduce_wrapper(value)):
             return reduction
-        if not (issubclass(kind, _NAMED) or sentinels.find_name(value)):
-            self._instances[id(value)] = value
+        if not issubclass(kind, _NAMED):
+            self._check_instance(value)
+            if not sentinels.find_name(value):
+                self._instances[id(value)] = value
         return super().reducer_override(value)
+
+    def _check_instance(self, value: object) -> None:
+        kind = type(value)
+        if type(getattr(kind, "__del__", None)) is FunctionType and is_users(kind.__module__):
+            raise TypeError("dropping a copy would release what the original holds")
+        makers = [base.__module__ for base in kind.__mro__ if list_per_process(base.__module__)]
+        if any(holds_per_process(maker, value) for maker in makers):
+            raise TypeError("it holds something of this process's own")
+        if not (makers or kind is Roots or issubclass(kind, self._generator_kinds)):
+            self._data_types.add(kind)
 
     def _reduce_imported_function(self, function: FunctionType) -> Any:
         return NotImplemented  # Its globals are settings in their own right.

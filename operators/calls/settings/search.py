@@ -20,7 +20,7 @@ from typing import Any
 from flowmr.operators.calls.settings.code_uses import find_uses
 from flowmr.operators.calls.settings.freezing import FrozenValue, is_plain
 from flowmr.operators.calls.settings.large_values import freeze_setting
-from flowmr.operators.calls.settings.per_process import is_per_process
+from flowmr.operators.calls.settings.per_process import holds_per_process, is_per_process
 from flowmr.operators.calls.settings.places import DEFAULTS, Place, list_contents
 from flowmr.operators.calls.settings.roots import Roots, list_variables
 from flowmr.pickling import sentinels
@@ -63,7 +63,9 @@ class Search:
     def __init__(self) -> None:
         self.found: dict[Place, tuple[object, FrozenValue]] = {}
         # Those that each worker must make for itself, such as a connection.
-        self.unpicklable: set[Place] = set()
+        self.unpicklable: dict[Place, object] = {}
+        # Those of them whose parts have been taken one by one.
+        self.divided: set[Place] = set()
         # The functions that `functools.lru_cache` has wrapped.
         self.cached: dict[Place, Any] = {}
         self.names: set[str] = set()
@@ -87,6 +89,12 @@ class Search:
 
     def add(self, values: Iterable[object]) -> None:
         self._pending += ((each, False) for each in values if type(each) not in _ATOMS)
+
+    def list_record_attributes(self) -> set[str]:
+        """Those that the code reads from something other than a module."""
+        modules = {variable for _, variable in self._aliases.aliases}
+        pairs = (pair for code, _ in self.codes for pair in find_uses(code).attributes)
+        return {attribute for owner, attribute in pairs if owner not in modules}
 
     def run(self) -> None:
         count = -1
@@ -216,7 +224,8 @@ class Search:
         elif not (is_library(place.module) or callable(value) or issubclass(kind, _METHODS)):
             self._take(place, value)
 
-    def _take(self, place: Place, value: Any) -> None:
+    def _take(self, place: Place, value: Any, maker: str | None = None) -> None:
+        """`maker` is the module whose code set it, if that is not the place's own."""
         if place in self._taken:
             return
         self._taken.add(place)
@@ -226,20 +235,26 @@ class Search:
         if type(value) is ModuleType:
             self._aliases.aliases.add((value.__name__, place.path[-1]))
         sentinels.adopt(value, place.module, place.path[-1])
-        is_global = len(place.path) == 1 and is_users(place.module)
-        is_local = is_global and is_per_process(place.module, place.path[0], value)
+        maker, is_dict = maker or place.module, issubclass(type(value), dict)
+        is_local = is_per_process(maker, place.path[-1], value) or (
+            is_dict and holds_per_process(maker, value)
+        )
         frozen = None if is_local else freeze_setting((place,), [value])
         if frozen:
             self.found[place] = value, frozen
             self.add_roots(frozen.roots)
             return
-        self.unpicklable.add(place)
+        self.unpicklable[place] = value
         self.add([value])
         if is_users(place.module) and len(place.path) < _MAX_DEPTH and _holds_settings(value):
             parts = list(list_contents(value).items())
-            for name, part in parts if len(parts) <= _MAX_PARTS else ():
-                if type(name) is str:
-                    self._take(place.enter(name), part)
+            if not is_dict and is_users(type(value).__module__):
+                maker = type(value).__module__
+            named = [it for it in parts if type(it[0]) is str] if len(parts) <= _MAX_PARTS else []
+            for name, part in named:
+                self._take(place.enter(name), part, maker)
+            if len(named) == len(parts) and is_importable(type(value)):
+                self.divided.add(place)
 
 
 def _find_place(value: Any) -> Place:
