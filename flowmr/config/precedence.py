@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import fields
+from functools import cache
 from typing import Any
 
 from flowmr.config.options import Options
@@ -115,11 +116,19 @@ def _usable_memory() -> int:
 def _cgroup_files(controller: str, name: str) -> list[str]:
     """A file's text in this process's control group and in each above it, where there is one."""
     texts = []
+    for path in _find_cgroup_files(controller, name):
+        with suppress(OSError), open(path, "rb", buffering=0) as file:
+            texts.append(file.read().decode().strip())
+    return texts
+
+
+@cache
+def _find_cgroup_files(controller: str, name: str) -> list[str]:
+    """Every action reads the limits, which may change, but a process stays in its group."""
+    paths = []
     with suppress(OSError), open("/proc/self/cgroup") as memberships:
         for _, controllers, group in (line.strip().split(":", 2) for line in memberships):
             parts = group.rstrip("/").split("/") if controller in controllers.split(",") else []
             for depth in range(1, len(parts) + 1):
-                path = f"/sys/fs/cgroup/{controller}{'/'.join(parts[:depth])}/{name}"
-                with suppress(OSError), open(path) as file:
-                    texts.append(file.read().strip())
-    return texts
+                paths.append(f"/sys/fs/cgroup/{controller}{'/'.join(parts[:depth])}/{name}")
+    return list(filter(os.path.exists, paths))

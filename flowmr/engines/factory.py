@@ -13,6 +13,8 @@ from flowmr.runtime.driver.epoch_driver import EpochDriver
 
 
 def make_driver(plan: LogicalPlan, sink: Sink, options: Options, caches: CacheBudget) -> Driver:
+    from flowmr.planning.settings import find_settings, warn_of_changed_classes
+
     if options.engine == "ray":
         from flowmr.engines.ray.driver import RayDriver
 
@@ -20,9 +22,9 @@ def make_driver(plan: LogicalPlan, sink: Sink, options: Options, caches: CacheBu
     if options.engine == "inline":
         from flowmr.engines.inline import inline
 
+        warn_of_changed_classes(plan, sink)
         return EpochDriver(plan, sink, options, inline, caches)
     from flowmr.engines.local.lease import local
-    from flowmr.planning.settings import find_settings
     from flowmr.runtime.ambient.caller_end import CallerEnd
 
     # The search comes first, since it finds the context variables whose values must go too.

@@ -121,7 +121,8 @@ def finish_class(cls: Any, description: tuple[dict[str, Any], list[Any], list[ty
 def _list_attributes(cls: type) -> Iterator[tuple[str, object]]:
     for name, value in list(vars(cls).items()):
         is_slot = isinstance(value, MemberDescriptorType | GetSetDescriptorType)
-        if name in _NOT_COPIED or (is_slot and value.__objclass__ is cls):
+        # In Python 3.15, a class's descriptors of `__dict__` and `__weakref__` are `object`'s.
+        if name in _NOT_COPIED or (is_slot and value.__objclass__ in (cls, object)):
             continue
         sentinels.adopt(value, f"{cls.__module__}.{cls.__qualname__}", name)
         # Each process has a lock of its own, as it would if it had imported the class.

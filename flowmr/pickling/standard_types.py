@@ -73,6 +73,12 @@ def rebuild_cached_property(cls: Any, function: Callable[..., Any]) -> Any:
     return descriptor
 
 
+def _reduce_partial_method(method: Any) -> Any:
+    # From Python 3.14, its `__new__` needs the function.
+    cls: Any = type(method)
+    return functools.partial(cls, method.func, *method.args, **method.keywords), ()
+
+
 def read_state(value: object) -> dict[str, Any]:
     """An instance's attributes, those in slots too."""
     state: Any = object.__getstate__(value)
@@ -168,6 +174,7 @@ def _reduce_alias(alias: Any) -> Any:
 
 _REDUCERS: dict[Any, Reducer] = {
     LRU_CACHE_TYPE: _reduce_lru_cache,
+    functools.partialmethod: _reduce_partial_method,
     WeakKeyDictionary: _reduce_weak_dict,
     WeakValueDictionary: _reduce_weak_dict,
     typing.NewType: _reduce_type_name,

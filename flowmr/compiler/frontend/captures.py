@@ -229,11 +229,12 @@ def _list_referents(values: list[object]) -> list[object]:
     """What these hold, unless that is only scalars. Functions and modules are not entered."""
     kinds = set(map(type, values))
     closed = {kind for kind in kinds if kind in _FUNCTIONS or issubclass(kind, ModuleType)}
+    kept = set(kept_copies)
     entered = [
         each
         for each in values
         if type(each) not in closed
-        and not (id(each) in kept_copies and derive(each, _refers_only_to_scalars))
+        and not (id(each) in kept and derive(each, _refers_only_to_scalars))
     ]
     referents = gc.get_referents(*entered)
     return [] if set(map(type, referents)) <= SCALARS else referents

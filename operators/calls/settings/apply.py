@@ -33,7 +33,9 @@ class Setting(NamedTuple):
     digest: bytes
     is_none: bool
     content: Content | None
-    # The place holds a cached function, which is not replaced. It is emptied if the digest changes.
+    # The digest of the settings that functions fill it from. If that changes, it is reset.
+    inputs: bytes = b""
+    # The place holds a cached function, which is not replaced, and is reset by emptying it.
     is_cache: bool = False
     # The value cannot be pickled, and holds these definitions. A worker that lacks one warns.
     unsent: frozenset[str] = frozenset()
@@ -68,7 +70,7 @@ class WorkerSettings:
         self._as_imported: set[tuple[tuple[Place, ...], bytes]] = set()
         # The digest and values of the setting that was last loaded for some places.
         self._loaded: dict[tuple[Place, ...], tuple[bytes, tuple[object, ...]]] = {}
-        self._cache_digests: dict[Place, bytes] = {}
+        self._inputs: dict[tuple[Place, ...], bytes] = {}
         self._settled: set[Place] = set()
         # Guesses whose modules have not been imported.
         self._deferred: dict[tuple[Place, ...], Setting] = {}
@@ -121,25 +123,39 @@ class WorkerSettings:
             for place, value in zip(setting.places, values, strict=False):
                 self._replace(place, value)
         for setting in settings:
-            if setting.is_cache:
-                self._clear_if_stale(setting.places[0], setting.digest)
-            elif setting.unsent:
+            if self._is_stale(setting):
+                self._reset(setting)
+            if setting.inputs:
+                self._inputs[setting.places] = setting.inputs
+            if setting.unsent:
                 _warn_if_lacking(setting.places[0], setting.unsent)
         self._settled.update(place for each in settings for place in each.places)
 
-    def _clear_if_stale(self, place: Place, digest: bytes) -> None:
-        if self._cache_digests.get(place, digest) != digest:
-            cached = place.read()
+    def _is_stale(self, setting: Setting) -> bool:
+        earlier = self._inputs.get(setting.places)
+        return bool(earlier and setting.inputs and earlier != setting.inputs)
+
+    def _reset(self, setting: Setting) -> None:
+        """What functions have stored there came from settings that have since changed."""
+        if setting.is_cache:
+            cached = setting.places[0].read()
             with suppress(AttributeError):
                 getattr(cached, "__func__", cached).cache_clear()
-        self._cache_digests[place] = digest
+        elif (setting.places, setting.digest) in self._as_imported:
+            # The fresh copy that has replaced the module's own value stays for good.
+            self._loaded.pop(setting.places, None)
+            for place in setting.places:
+                self._replaced.pop(place, None)
 
     def _is_loaded(self, setting: Setting) -> bool:
-        return setting.places in self._loaded and self._loaded[setting.places][0] == setting.digest
+        digest, _ = self._loaded.get(setting.places, (None, ()))
+        return digest == setting.digest and not self._is_stale(setting)
 
     def _differs(self, setting: Setting) -> bool:
         if setting.is_fallback:
             return (path := setting.places[0].read()) is None or path is ABSENT
+        if self._is_stale(setting):
+            return True
         if (setting.places, setting.digest) in self._as_imported:
             return False
         if self._is_loaded(setting):

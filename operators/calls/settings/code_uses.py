@@ -8,7 +8,9 @@ from types import CodeType
 from typing import Any, NamedTuple
 
 _ATTRIBUTE_LOADS = ("LOAD_ATTR", "LOAD_METHOD")
-_GROWING_METHODS = ("append", "appendleft", "extend", "insert")
+_GROWING_METHODS = ("append", "appendleft", "extend", "insert", "add", "update", "setdefault")
+# The most instructions in a key that is looked for, as in `memo[a, b] = c`.
+_MAX_KEY_STEPS = 12
 
 
 class Uses(NamedTuple):
@@ -24,7 +26,7 @@ class Uses(NamedTuple):
     assigned_parts: set[str]
     # Those globals, attributes and keys that it sets to `True`.
     flags: set[str]
-    # The variables and attributes that it appends to, or stores an item in.
+    # The variables and attributes that it adds items to.
     filled: set[str]
     # With their leading dots. `from a import b` gives both `a` and `a.b`.
     imports: set[str]
@@ -32,9 +34,7 @@ class Uses(NamedTuple):
 
 @lru_cache(maxsize=4096)
 def find_uses(code: CodeType) -> Uses:
-    empty: list[set[Any]] = [set() for _ in Uses._fields]
-    uses = Uses(*empty)
-    uses.names.update(code.co_names)
+    uses = Uses(set(), set(code.co_names), set(), set(), set(), set(), set(), set(), set())
     steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
     for index, step in enumerate(steps[:-1]):
         name, after = step.argval, steps[index + 1]
@@ -50,16 +50,17 @@ def find_uses(code: CodeType) -> Uses:
             uses.imports.update([name], (f"{name.removesuffix('.')}.{each}" for each in members))
         if after.opname in _ATTRIBUTE_LOADS:
             uses.attributes.add((name if type(name) is str else None, after.argval))
-        if step.opname == "LOAD_CONST" and name is True:
-            uses.flags.update(_find_target(steps[index + 1 : index + 4]))
-        elif type(name) is str and _is_filled(steps[index + 1 : index + 3]):
-            uses.filled.add(name)
+        if step.opname == "LOAD_CONST":
+            uses.flags.update(_find_target(steps[index + 1 : index + 4]) if name is True else ())
+        elif "LOAD" in step.opname and _is_filled(steps[index + 1 : index + _MAX_KEY_STEPS]):
+            uses.filled.add(name[-1] if type(name) is tuple else name)
         is_whole = after.opname not in _ATTRIBUTE_LOADS or after.argval == "__dict__"
         if "LOAD" in step.opname and step.opname != "LOAD_CONST" and is_whole:
             uses.passed.update(name if type(name) is tuple else [name])
     for inner in code.co_consts:
         if isinstance(inner, CodeType):
-            for found, more in zip(empty, find_uses(inner), strict=True):
+            found: Any
+            for found, more in zip(uses, find_uses(inner), strict=True):
                 found.update(more)
     return uses
 
@@ -77,5 +78,12 @@ def _find_target(steps: list[dis.Instruction]) -> list[str]:
 
 
 def _is_filled(following: list[dis.Instruction]) -> bool:
-    is_call = following[0].opname in _ATTRIBUTE_LOADS and following[0].argval in _GROWING_METHODS
-    return is_call or following[-1].opname == "STORE_SUBSCR"
+    if following[0].opname in _ATTRIBUTE_LOADS:
+        return following[0].argval in _GROWING_METHODS
+    depth = 0
+    for step in following:
+        if step.opname == "STORE_SUBSCR":
+            return depth == 1
+        if (depth := depth + dis.stack_effect(step.opcode, step.arg)) <= 0:
+            break
+    return False

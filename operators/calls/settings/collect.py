@@ -13,7 +13,11 @@ from flowmr.operators.calls.function import Function
 from flowmr.operators.calls.settings.apply import Setting
 from flowmr.operators.calls.settings.freezing import freeze_values, hash_parts
 from flowmr.operators.calls.settings.large_values import freeze_setting
-from flowmr.operators.calls.settings.lazy_state import find_lazy_state, is_set_by_steps
+from flowmr.operators.calls.settings.lazy_state import (
+    find_inputs,
+    find_lazy_state,
+    find_set_by_steps,
+)
 from flowmr.operators.calls.settings.places import Place, list_definitions
 from flowmr.operators.calls.settings.search import Search
 from flowmr.pickling.origins import list_users_modules
@@ -37,14 +41,15 @@ def collect_settings(
     if has_other_records:
         search.add(_find_classes_with(search.list_record_attributes() - _BUILTIN_METHODS))
         search.run()
-    kept = find_lazy_state(search)
+    kept, inputs = find_lazy_state(search), find_inputs(search)
     settings = []
     for places in _group_by_shared_parts(search, sorted(search.found.keys() - kept)):
         values = [search.found[place][0] for place in places]
         frozen = search.found[places[0]][1] if len(places) == 1 else freeze_setting(places, values)
         if frozen:
             is_none = all(value is None for value in values)
-            settings.append(Setting(places, frozen.digest, is_none, frozen.content))
+            read = _hash_places(search, {it for place in places for it in inputs.get(place, ())})
+            settings.append(Setting(places, frozen.digest, is_none, frozen.content, read))
     settings += (_describe_cache(place, function) for place, function in search.cached.items())
     settings += _describe_unsent(search, kept)
     return tuple(it._replace(is_guess=reached.isdisjoint(it.places)) for it in settings)
@@ -52,15 +57,15 @@ def collect_settings(
 
 def _describe_unsent(search: Search, kept: set[Place]) -> Iterator[Setting]:
     """What a worker is told of the values that it should have made for itself."""
-    for place in sorted(search.unpicklable.keys() - search.divided - kept):
+    for place in sorted(
+        search.unpicklable.keys() - search.divided - kept - find_set_by_steps(search)
+    ):
         value = search.unpicklable[place]
         frozen = freeze_values([value]) if issubclass(type(value), str | os.PathLike) else None
         names = frozenset(list_definitions(value))
-        if not (frozen or names) or is_set_by_steps(search, place):
-            continue
         if frozen:
             yield Setting((place,), frozen.digest, False, frozen.content, is_fallback=True)
-        else:
+        elif names:
             yield Setting((place,), b"", is_none=False, content=None, unsent=names)
 
 
@@ -69,9 +74,12 @@ def _describe_cache(place: Place, function: object) -> Setting:
     search = Search()
     search.add([function])
     search.run()
-    places = sorted(search.found.keys() - find_lazy_state(search))
-    digest = hash_parts(*(search.found[each][1].digest for each in places))
-    return Setting((place,), digest, is_none=False, content=None, is_cache=True)
+    digest = _hash_places(search, search.found.keys() - find_lazy_state(search))
+    return Setting((place,), digest, is_none=False, content=None, inputs=digest, is_cache=True)
+
+
+def _hash_places(search: Search, places: set[Place]) -> bytes:
+    return hash_parts(*(search.found[each][1].digest for each in sorted(places))) if places else b""
 
 
 def _list_kinds(records: list[Any]) -> Iterator[object]:
@@ -102,15 +110,13 @@ def _find_classes_with(methods: set[str]) -> Iterator[type]:
 
 def _group_by_shared_parts(search: Search, places: list[Place]) -> list[tuple[Place, ...]]:
     """Values that share an object are pickled together, so that they share it in a worker too."""
-    groups: list[list[Place]] = []
+    groups: dict[Place, tuple[Place, ...]] = {place: (place,) for place in places}
+    owners: dict[int, Place] = {}
     for place in places:
         parts = search.found[place][1].shareable
-        joined = [
-            group
-            for group in (groups if parts else ())
-            if any(not parts.isdisjoint(search.found[each][1].shareable) for each in group)
-        ]
-        if joined:
-            groups = [group for group in groups if group not in joined]
-        groups.append([*(each for group in joined for each in group), place])
-    return [tuple(sorted(group)) for group in groups]
+        for other in {owners[part] for part in parts & owners.keys()}:
+            joined = tuple(sorted({*groups[place], *groups[other]}))
+            groups |= dict.fromkeys(joined, joined)
+        if place != places[-1]:
+            owners |= dict.fromkeys(parts, place)
+    return sorted(set(groups.values()))

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from collections.abc import Sequence
 from enum import Enum
 from importlib import import_module
+from pkgutil import resolve_name
 from types import FunctionType, ModuleType, SimpleNamespace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -81,6 +83,16 @@ def _has_identity(cls: type) -> bool:
     return issubclass(cls, dict | list | set | SimpleNamespace) or is_users(cls.__module__)
 
 
+def _is_generated_client(cls: type) -> bool:
+    """Whether an installed package made the class as it ran, as boto3 does for a service.
+
+    Pickling one takes a tenth of a second to reach the connection that cannot be pickled.
+    """
+    is_installed = not (is_library(cls.__module__) or is_users(cls.__module__))
+    is_reduced = any({"__reduce__", "__reduce_ex__"} & vars(it).keys() for it in cls.__mro__[:-1])
+    return is_installed and not (is_importable(cls) or is_reduced or issubclass(cls, tuple))
+
+
 class _ValueFreezer(capture.Freezer):
     def __init__(self, values: Sequence[object]) -> None:
         super().__init__(capture.MAX_TABLES)
@@ -102,6 +114,8 @@ class _ValueFreezer(capture.Freezer):
         if issubclass(kind, self._generator_kinds) and id(value) not in map(id, self._values):
             # Its state always differs, so the object around it would be sent at every action.
             raise TypeError("each worker has a random stream of its own")
+        if value is os.environ:
+            return resolve_name, ("os:environ",)
         if kind is FunctionType and (reduction := self._reduce_wrapper(value)):
             return reduction
         if not issubclass(kind, _NAMED):
@@ -114,6 +128,8 @@ class _ValueFreezer(capture.Freezer):
         kind = type(value)
         if type(getattr(kind, "__del__", None)) is FunctionType and is_users(kind.__module__):
             raise TypeError("dropping a copy would release what the original holds")
+        if _is_generated_client(kind):
+            raise TypeError("each worker makes its own")
         makers = [base.__module__ for base in kind.__mro__ if list_per_process(base.__module__)]
         if any(holds_per_process(maker, value) for maker in makers):
             raise TypeError("it holds something of this process's own")

@@ -7,7 +7,7 @@ from contextlib import suppress
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-from flowmr.pickling.origins import is_importable, is_library
+from flowmr.pickling.origins import is_importable, is_library, is_users
 from flowmr.pickling.standard_types import LRU_CACHE_TYPE
 
 
@@ -22,6 +22,8 @@ class Roots:
         # The ids of the functions whose globals were copied, and the module and name of each.
         self.copied_functions: set[int] = set()
         self.copied_globals: set[tuple[str, str]] = set()
+        # The user's classes that travel by value, with the attributes that they had.
+        self.classes: dict[type, dict[str, object]] = {}
         # The name of a module, and of a variable that holds it.
         self.aliases: set[tuple[str, str]] = set()
 
@@ -38,6 +40,8 @@ class Roots:
                     self.named[id(value)] = value
             elif kind is FunctionType:
                 self.note_code(value)
+            elif issubclass(kind, type) and is_users(value.__module__):
+                self.classes[value] = dict(vars(value))
 
     def note_code(self, function: FunctionType) -> None:
         if not is_library(function.__globals__.get("__name__")):

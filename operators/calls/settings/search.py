@@ -71,6 +71,7 @@ class Search:
         self.names: set[str] = set()
         # The code that has been followed, with its module if its globals are that module's own.
         self.codes: set[tuple[CodeType, str | None]] = set()
+        self._codes_by_name: dict[str, set[CodeType]] = {}
         self._passed: set[str] = set()
         self._aliases = Roots()
         self._copied_globals: set[tuple[str, str]] = set()
@@ -95,6 +96,15 @@ class Search:
         modules = {variable for _, variable in self._aliases.aliases}
         pairs = (pair for code, _ in self.codes for pair in find_uses(code).attributes)
         return {attribute for owner, attribute in pairs if owner not in modules}
+
+    def list_callees(self, code: CodeType) -> list[CodeType]:
+        """It, and the code that it may reach, going by names."""
+        found, tried = [code], set[str]()
+        for caller in found:
+            for name in find_uses(caller).names - tried:
+                tried.add(name)
+                found += self._codes_by_name.get(name, ())
+        return found
 
     def run(self) -> None:
         count = -1
@@ -185,6 +195,7 @@ class Search:
 
     def _follow_code(self, code: CodeType, module: str | None, package: str | None) -> None:
         self.codes.add((code, module))
+        self._codes_by_name.setdefault(code.co_name, set()).add(code)
         uses = find_uses(code)
         self.names |= uses.names
         self._passed |= uses.passed
@@ -232,6 +243,11 @@ class Search:
         if _is_defined_at(place, value) or is_sent_by_value(place.module):
             self.add([value])
             return
+        aliases = self._find_in_libraries(place.path[-1], value)
+        if any(is_library(alias.module) for alias in aliases):
+            return  # It is `sys.path`, say, and a copy would have no effect.
+        for alias in aliases:
+            self._take(alias, value)
         if type(value) is ModuleType:
             self._aliases.aliases.add((value.__name__, place.path[-1]))
         sentinels.adopt(value, place.module, place.path[-1])
@@ -255,6 +271,18 @@ class Search:
                 self._take(place.enter(name), part, maker)
             if len(named) == len(parts) and is_importable(type(value)):
                 self.divided.add(place)
+
+    def _find_in_libraries(self, name: str, value: object) -> list[Place]:
+        """Where they hold a container. Replacing it in only one would part it from the others."""
+        if not issubclass(type(value), dict | list | set):
+            return []
+        holders = (module for module, namespace in self._namespaces if namespace.get(name) is value)
+        return [Place(module, (name,)) for module in holders if not is_users(module)]
+
+    @cached_property
+    def _namespaces(self) -> list[tuple[str, dict[str, Any]]]:
+        modules = list(sys.modules.items())
+        return [(name, vars(module)) for name, module in modules if type(module) is ModuleType]
 
 
 def _find_place(value: Any) -> Place:

@@ -43,25 +43,43 @@ UNCAPTURED = object()
 NUMBERS = fm.from_iterable(range(40))
 
 
-def check(mark, is_mark):
-    marked = NUMBERS.map(lambda n: (n % 4, mark() if n % 2 else n))
-    assert marked.filter(lambda pair: is_mark(pair[1])).count() == 20
-    assert sum(value is mark() for _, value in marked.collect()) == 20
-    assert marked.group_by_key().map_values(lambda v: sum(map(is_mark, v))).values().sum() == 20
-    kept = marked.reduce_by_key(lambda a, b: a if is_mark(a) and is_mark(b) else 0)
-    assert dict(kept.collect()) == {0: 0, 1: mark(), 2: 0, 3: mark()}
-    assert dict(marked.values().frequencies().collect())[mark()] == 20
-    cached = marked.map(lambda pair: {pair[1]: Cell(pair[1])}).cache()
+def check(marks, find):
+    """`marks()` gives a dict of sentinels, and `find` gives the key of one by identity."""
+    names = sorted(marks())
+    marked = NUMBERS.flat_map(lambda n: [((name, n % 4), marks()[name]) for name in names])
+
+    def is_right(pair):
+        return find(pair[1]) == pair[0][0]
+
+    def count_right(flow):
+        return flow.filter(is_right).count() / len(names)
+
+    assert count_right(marked) == sum(map(is_right, marked.collect())) / len(names) == 40
+    assert count_right(marked.reduce_by_key(lambda a, b: a if a is b else 0)) == 4
+    assert dict(marked.values().frequencies().collect()) == dict.fromkeys(marks().values(), 40)
+    cached = marked.map_values(lambda mark: {mark: Cell(mark)}).cache()
     for _ in range(2):
-        assert cached.filter(lambda row: mark() in row and is_mark(row[mark()].value)).count() == 20
-    table = fm.from_iterable([(1, [[mark()]])])
-    assert marked.join(table).filter(lambda pair: is_mark(pair[1][1][0][0])).count() == 10
+        assert count_right(cached.map(lambda p: (p[0], p[1][marks()[p[0][0]]].value))) == 40
+    table = fm.from_iterable([((name, 1), [[mark]]) for name, mark in marks().items()])
+    assert count_right(marked.join(table).map_values(lambda both: both[1][0][0])) == 10
+    with fm.options(memory="4MB"):
+        padded = marked.map(lambda p: ((p[1], p[0]), (p[1], str(p[0]).ljust(30_000))))
+        rows = padded.group_by_key().flat_map(lambda g: [(g[0][1], mark) for mark, _ in g[1]])
+        assert count_right(rows) == 40
+        assert fm.last_run().spilled_bytes
 
 
 def check_every_kind():
-    for mark in (PLAIN, OWN, END, SINGLE, object(), markers.OWN, dataclasses.MISSING):
-        check(lambda mark=mark: mark, lambda value, default=mark: value is default)
-    check(lambda: markers.PLAIN, markers.is_plain)
+    kinds = dict(enumerate((PLAIN, OWN, END, SINGLE, object(), markers.OWN, dataclasses.MISSING)))
+
+    def marks():
+        return kinds | {-1: markers.PLAIN}
+
+    def find(value):
+        found = (name for name, mark in kinds.items() if mark is value)
+        return -1 if markers.is_plain(value) else next(found, None)
+
+    check(marks, find)
 
 
 def check_globals():

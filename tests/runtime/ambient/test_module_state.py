@@ -1,7 +1,9 @@
 """Sending a module's settings breaks nothing that a worker must set up for itself."""
 
+import contextvars
 import os
 import re
+import sys
 import threading
 import warnings
 
@@ -89,6 +91,87 @@ def test_what_a_module_sets_up_is_each_worker_s_own_and_its_settings_are_not(wri
     expected = [use(1)]
     assert ONE.map(use).collect() == ONE.map(use).collect() == expected
     os.close(it.OUTPUT.descriptor)
+
+
+def test_a_worker_keeps_what_it_has_loaded_until_its_settings_change(write_module):
+    it = write_module("""
+        PATH, LIMIT, _model, _memo = "a", 1, None, {}
+
+        def load():
+            global _model
+            _model = _model or [PATH, iter(range(9))]
+            return _model[0], next(_model[1])
+
+        def look_up(n):
+            if (n, n) not in _memo:
+                _memo[n, n] = PATH
+            return _memo[n, n]
+
+        class Index:
+            def __init__(self):
+                self.path = None
+
+            def get(self):
+                self.path = self.path or PATH
+                return self.path
+
+        INDEX = Index()
+    """)
+    flow = ONE.map(lambda n: (*it.load(), it.look_up(n), it.INDEX.get(), it.LIMIT))
+    with fm.options(parallelism=1):
+        for it.PATH in "aba":
+            for it.LIMIT in range(2):
+                assert flow.collect() == [(it.PATH, it.LIMIT, it.PATH, it.PATH, it.LIMIT)]
+
+
+def test_inline_warns_of_a_class_that_workers_would_see_as_it_was():
+    class Rule:
+        limit, calls = 1, 0
+
+    def step(_):
+        Rule.calls += 1
+        return Rule.limit
+
+    flow = ONE.map(step)
+    with fm.options(engine="inline"):
+        assert flow.collect() == flow.collect() == [1]
+        Rule.limit = 2
+        with pytest.warns(RuntimeWarning, match="Rule.limit has changed"):
+            assert flow.collect() == [2]
+    assert flow.collect() == [1]
+
+
+def test_what_a_module_shares_with_a_library_is_still_shared(write_module, tmp_path, monkeypatch):
+    (package := tmp_path / "site-packages" / "plotter").mkdir(parents=True)
+    (package / "__init__.py").write_text("from plotter.core import STYLE, get_style")
+    (package / "core.py").write_text("STYLE = {}\ndef get_style(): return STYLE")
+    monkeypatch.syspath_prepend(package.parent)
+    it = write_module("""
+        from os import environ
+        from sys import path
+        from plotter import STYLE, get_style
+
+        def read():
+            return environ, path, STYLE, get_style()
+    """)
+    it.STYLE["width"] = 2
+
+    def use(_):
+        environ, path, style, used = it.read()
+        return environ is os.environ, path is sys.path, style is used, used["width"]
+
+    assert ONE.map(use).collect() == [(True, True, True, 2)]
+
+
+def test_a_script_s_context_variable_has_the_caller_s_value(engine, monkeypatch):
+    for default in "ab":
+        tenant = contextvars.ContextVar("tenant", default=default)
+        monkeypatch.setattr(sys.modules["__main__"], "tenant", tenant, raising=False)
+        flow = ONE.map(lambda _, it=tenant: it.get())
+        token = tenant.set("acme")
+        assert flow.collect() == ["acme"]
+        tenant.reset(token)
+        assert flow.collect() == [default]
 
 
 def test_a_module_that_no_function_uses_is_not_imported(write_module, tmp_path):
