@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import pickle
 import sys
 from collections.abc import Sequence
 from enum import Enum
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
     from flowmr.kernels._native import Snapshot
     from flowmr.operators.calls.tables.table import Table
 
-
+ATOMS = frozenset({str, bytes, int, float, bool, type(None)})
 _NAMED = (type, FunctionType, ModuleType, Enum)
 
 
@@ -52,6 +53,11 @@ class FrozenValue(NamedTuple):
 
 def freeze_values(values: Sequence[object]) -> FrozenValue | None:
     """None if they cannot be pickled."""
+    if ATOMS.issuperset(map(type, values)):  # Most settings are, and a freezer is slow to make.
+        pickled = pickle.dumps(tuple(values))
+        return FrozenValue(
+            hash_parts(pickled), Content(pickled, (), (), False), Roots(), {}, [], set()
+        )
     freezer, handles = _ValueFreezer(values), dict[object, object]()
     token = pickling.captured.set(handles)
     try:

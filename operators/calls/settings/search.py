@@ -13,12 +13,12 @@ import sys
 from collections.abc import Iterable
 from contextlib import suppress
 from enum import EnumType
-from functools import cached_property, partial, partialmethod, singledispatchmethod
+from functools import cached_property, lru_cache, partial, partialmethod, singledispatchmethod
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 from flowmr.operators.calls.settings.code_uses import find_uses
-from flowmr.operators.calls.settings.freezing import FrozenValue, is_plain
+from flowmr.operators.calls.settings.freezing import ATOMS, FrozenValue, is_plain
 from flowmr.operators.calls.settings.large_values import freeze_setting
 from flowmr.operators.calls.settings.per_process import holds_per_process, is_per_process
 from flowmr.operators.calls.settings.places import DEFAULTS, Place, list_contents
@@ -41,7 +41,6 @@ _REFLECTIVE = {
 _NEVER_SEARCHED = ("flowmr", "builtins", "__main__")
 # With these, it can reach a module that a string names.
 _IMPORTERS = {"import_module", "__import__", "modules"}
-_ATOMS = frozenset({str, bytes, int, float, bool, type(None)})
 _METHODS = (FunctionType, staticmethod, classmethod, property)
 # The attributes in which a wrapper holds what it calls.
 _WRAPPED: dict[type, tuple[str, ...]] = {
@@ -89,7 +88,7 @@ class Search:
         self._pending += ((it, id(it) in roots.copied_functions) for it in roots.named.values())
 
     def add(self, values: Iterable[object]) -> None:
-        self._pending += ((each, False) for each in values if type(each) not in _ATOMS)
+        self._pending += ((each, False) for each in values if type(each) not in ATOMS)
 
     def list_record_attributes(self) -> set[str]:
         """Those that the code reads from something other than a module."""
@@ -189,7 +188,7 @@ class Search:
             return
         for name, value in list_contents(function).items():
             values = value.values() if type(value) is dict else value
-            is_fixed = name in DEFAULTS and _ATOMS.issuperset(map(type, values or ()))
+            is_fixed = name in DEFAULTS and ATOMS.issuperset(map(type, values or ()))
             if not is_fixed and (name in DEFAULTS or not name.startswith("__")):
                 self._take(place.enter(name), value)
 
@@ -243,7 +242,7 @@ class Search:
         if _is_defined_at(place, value) or is_sent_by_value(place.module):
             self.add([value])
             return
-        aliases = self._find_in_libraries(place.path[-1], value)
+        aliases = _find_in_libraries(place.path[-1], value)
         if any(is_library(alias.module) for alias in aliases):
             return  # It is `sys.path`, say, and a copy would have no effect.
         for alias in aliases:
@@ -272,21 +271,23 @@ class Search:
             if len(named) == len(parts) and is_importable(type(value)):
                 self.divided.add(place)
 
-    def _find_in_libraries(self, name: str, value: object) -> list[Place]:
-        """Where they hold a container. Replacing it in only one would part it from the others."""
-        if not issubclass(type(value), dict | list | set):
-            return []
-        holders = (module for module, namespace in self._namespaces if namespace.get(name) is value)
-        return [Place(module, (name,)) for module in holders if not is_users(module)]
-
-    @cached_property
-    def _namespaces(self) -> list[tuple[str, dict[str, Any]]]:
-        modules = list(sys.modules.items())
-        return [(name, vars(module)) for name, module in modules if type(module) is ModuleType]
-
 
 def _find_place(value: Any) -> Place:
     return Place(value.__module__, tuple(value.__qualname__.split(".")))
+
+
+def _find_in_libraries(name: str, value: object) -> list[Place]:
+    """Where they hold a container. Replacing it in only one would part it from the others."""
+    is_container = issubclass(type(value), dict | list | set)
+    places = _list_library_globals(name, len(sys.modules)) if is_container else ()
+    return [place for place in places if place.read() is value]
+
+
+@lru_cache(maxsize=1024)
+def _list_library_globals(name: str, module_count: int) -> list[Place]:
+    """The count only keys the cache."""
+    modules = (each for each in list(sys.modules.items()) if type(each[1]) is ModuleType)
+    return [Place(it, (name,)) for it, each in modules if name in vars(each) and not is_users(it)]
 
 
 def _find_home(function: FunctionType) -> Any:
