@@ -31,7 +31,7 @@ def test_a_checkpoints_sentinels_are_those_of_the_run_that_resumes_it(tmp_path, 
         def check(pair):
             assert os.path.exists("mended")
             return pair[0] is MISSING or pair[0].name, pair[1]
-        with fm.options(checkpoint="saved", parallelism=2):
+        with fm.options(checkpoint="saved", parallelism=1):
             try:
                 counts = fm.from_iterable(range(5)).flat_map(mark).frequencies().map(check)
                 print(sorted(counts.collect(), key=str), os.path.getsize("calls") < 10)

@@ -161,6 +161,7 @@ def test_what_a_module_shares_with_a_library_is_still_shared(write_module, tmp_p
         return environ is os.environ, path is sys.path, style is used, used["width"]
 
     assert ONE.map(use).collect() == [(True, True, True, 2)]
+    del sys.modules["plotter"], sys.modules["plotter.core"]
 
 
 def test_a_script_s_context_variable_has_the_caller_s_value(engine, monkeypatch):
