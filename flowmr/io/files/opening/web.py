@@ -29,6 +29,8 @@ STALL_SECONDS = 300.0
 _CONNECT_SECONDS = 30.0
 # Enough of a compressed body to see how its content begins.
 _HEAD_BYTES = 128 << 10
+# Each read is a call into the event loop's thread, and a decompressor asks for only 8 KB.
+_RECEIVE_BYTES = 1 << 20
 # The content codings that are decoded here: aiohttp would not notice one that is cut short.
 _CODINGS = {"gzip": ".gz", "x-gzip": ".gz", "zstd": ".zst"}
 _CODINGS_OF_AIOHTTP = ("deflate", "br")
@@ -85,9 +87,13 @@ class _Download(io.RawIOBase):
         return True
 
     def readinto(self, buffer: Any) -> int:
-        data = self._ahead.read(len(buffer)) or self._receive(len(buffer))
-        buffer[: len(data)] = data
-        return len(data)
+        if count := self._ahead.readinto(buffer):
+            return count
+        self._ahead = io.BytesIO(self._receive(max(len(buffer), _RECEIVE_BYTES)))
+        return self._ahead.readinto(buffer)
+
+    def readall(self) -> bytes:
+        return self._ahead.read() + self._receive(-1)
 
     def close(self) -> None:
         if self._response is not None and not self.closed:
