@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from contextlib import ExitStack
 from time import perf_counter
-from typing import TYPE_CHECKING, BinaryIO, cast
+from typing import BinaryIO, cast
 
 from flowmr.errors import InputError
 from flowmr.io.files.byte_stream import ByteStream, truncated_error
@@ -15,11 +15,9 @@ from flowmr.io.files.source import MAX_FILES_PER_SPLIT
 from flowmr.io.lines.record_index import STEP, RecordIndex
 from flowmr.io.lines.segments import MAX_RECORD, LineFormat, RecordEndScanner
 from flowmr.io.lines.splits import RangeSplit
+from flowmr.io.lines.stream_reader import Text, read_in_order
 from flowmr.io.protocols import Mappers, Split
 from flowmr.io.splits import combine_splits
-
-if TYPE_CHECKING:
-    from flowmr.io.lines.stream_reader import Text
 
 # How far before a split's intended end the search for a record's end begins.
 _PROBE = 4 << 10
@@ -99,8 +97,6 @@ class StreamSplitter:
     """Reads a file that can only be read in order, and puts its text in the splits."""
 
     def __init__(self, file: InputFile, format: LineFormat, offset: int) -> None:
-        from flowmr.io.lines.stream_reader import read_in_order
-
         self._file = file
         self.offset = offset
         self._open = ExitStack()

@@ -12,7 +12,7 @@ Split sizes are in bytes. The cursor's position is a file's index and an offset 
 from __future__ import annotations
 
 import threading
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from flowmr.config.options import Options
 from flowmr.io.files.byte_stream import is_splittable
@@ -21,12 +21,14 @@ from flowmr.io.files.input_file import InputFile, pin_newest
 from flowmr.io.files.opening.signatures import HEAD_BYTES, refuse_binary
 from flowmr.io.files.paths import PathArgument
 from flowmr.io.files.source import MAX_FILES_PER_SPLIT, FileCursor, FileSource, refuse_pipes
-from flowmr.io.lines.boundaries import RangeSplitter, StreamSplitter
 from flowmr.io.lines.segments import LineFormat
 from flowmr.io.lines.sharing import SharingChoice
 from flowmr.io.lines.splits import FileSplit
 from flowmr.io.protocols import Cursor, Split
 from flowmr.io.splits import combine_splits
+
+if TYPE_CHECKING:
+    from flowmr.io.lines.boundaries import RangeSplitter, StreamSplitter
 
 _MAX_FIRST_SPLIT = 64 << 10
 # Even a tiny input is cut into this many splits for each mapper, in case its records are slow.
@@ -146,6 +148,8 @@ class LineCursor(FileCursor):
 
     def _take_rest(self) -> Split | None:
         """What is left of the file that the driver is reading, if a worker should take over."""
+        from flowmr.io.lines.boundaries import StreamSplitter
+
         splitter, file = self._splitter, self._files[self._index]
         if not isinstance(splitter, StreamSplitter) or not self.mappers:
             return None
@@ -173,6 +177,8 @@ class LineCursor(FileCursor):
         self._splitter, self._index, self._offset = None, self._index + 1, 0
 
     def _open_splitter(self) -> RangeSplitter | StreamSplitter:
+        from flowmr.io.lines.boundaries import RangeSplitter, StreamSplitter
+
         file = self._files[self._index].pinned(may_grow=not self._offset)
         self._files[self._index] = file
         self._source.mark_used(file)

@@ -5,8 +5,6 @@ would blame its encoding. Each signature has a byte that no text has there, so t
 as `PAR1,PAR2` or `ORCID` is still read.
 """
 
-from __future__ import annotations
-
 import re
 from typing import NamedTuple
 
