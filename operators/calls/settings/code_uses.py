@@ -8,6 +8,7 @@ from types import CodeType
 from typing import Any, NamedTuple
 
 _ATTRIBUTE_LOADS = ("LOAD_ATTR", "LOAD_METHOD")
+_CONSTANT_LOADS = ("LOAD_CONST", "LOAD_COMMON_CONSTANT")
 _GROWING_METHODS = ("append", "appendleft", "extend", "insert", "add", "update", "setdefault")
 # The most instructions in a key that is looked for, as in `memo[a, b] = c`.
 _MAX_KEY_STEPS = 12
@@ -50,12 +51,12 @@ def find_uses(code: CodeType) -> Uses:
             uses.imports.update([name], (f"{name.removesuffix('.')}.{each}" for each in members))
         if after.opname in _ATTRIBUTE_LOADS:
             uses.attributes.add((name if type(name) is str else None, after.argval))
-        if step.opname == "LOAD_CONST":
+        if step.opname in _CONSTANT_LOADS:
             uses.flags.update(_find_target(steps[index + 1 : index + 4]) if name is True else ())
         elif "LOAD" in step.opname and _is_filled(steps[index + 1 : index + _MAX_KEY_STEPS]):
             uses.filled.add(name[-1] if type(name) is tuple else name)
         is_whole = after.opname not in _ATTRIBUTE_LOADS or after.argval == "__dict__"
-        if "LOAD" in step.opname and step.opname != "LOAD_CONST" and is_whole:
+        if "LOAD" in step.opname and step.opname not in _CONSTANT_LOADS and is_whole:
             uses.passed.update(name if type(name) is tuple else [name])
     for inner in code.co_consts:
         if isinstance(inner, CodeType):
