@@ -21,6 +21,7 @@ from flowmr.formats.csv.sniffing.titles import (
     could_be_header,
     count_to_last_filled,
 )
+from flowmr.io.files.hive import parse_partition_path
 
 _USE_ESCAPE = 'If a backslash escapes the character after it, use escape="\\\\".'
 _DATE_FORMATS = [
@@ -216,9 +217,11 @@ def explain_other_header(names: Sequence[str], path: str, columns: Sequence[str]
     return f"unlike {path}, this file has {others!r:.200}, so its rows have other keys. {advice}"
 
 
-def explain_missing_column(column: str, header: Header) -> str:
+def explain_missing_column(column: str, header: Header, path: str) -> str:
     folded = {name.casefold(): name for name in header.names}
-    if close := difflib.get_close_matches(str(column).casefold(), folded, n=1, cutoff=0.75):
+    if column in parse_partition_path(path):
+        advice = "To take it from the directory's name, use partitions=True."
+    elif close := difflib.get_close_matches(str(column).casefold(), folded, n=1, cutoff=0.75):
         advice = f"Write it in types= as the file does: {folded[close[0]]!r}."
     else:
         advice = header.title_advice or "Mend types=, or if the file has no header, give names=."

@@ -83,7 +83,7 @@ class NonDataRows:
     def warn_of_footer(
         self, line: bytes, offset: int, segment: TextSegment, context: Context, pushdown: Pushdown
     ) -> None:
-        """`line` is the file's last, and begins at `offset` in the segment."""
+        """`line` is the file's last but for notes, and begins at `offset` in the segment."""
         header = self._header
         for row in header.dialect.split_rows(line.decode("latin-1")):
             if len(header.names) == 1 and _is_row_count(row):
@@ -130,6 +130,8 @@ class NonDataRows:
         if not re.fullmatch(_TOTAL, label.strip(), re.IGNORECASE):
             return None
         rows = [each.cells for each in self._first_rows]
+        while rows and sum(bool(cell.strip()) for cell in rows[-1]) < 2:
+            rows.pop()
         most = math.inf
         if rows and label in rows[-1]:
             most = 1.001

@@ -31,6 +31,7 @@ _NON_NATIVE_SEGMENT = 128 << 10
 # Every footer that `non_data` knows has one of these.
 _FOOTER_CLUES = (b"tot", b"sum", b"gesamt", b" row")
 _MAX_FOOTER = 1 << 10
+_MAX_NOTES = 4
 _REORDERED = (
     "this line is the header again, with its names in another order, so the rows below it would "
     "get the wrong names. Give read_csv the files that were joined here, and not their join."
@@ -113,10 +114,14 @@ class CsvParser(RowParser):
         start = max(segment.size - _MAX_FOOTER, 0)
         tail = bytes(memoryview(segment.memory)[start : segment.size])
         blank = b"\r\n " + self.special_bytes[0]
-        above, newline, line = tail.rstrip(blank).rpartition(self.newline)
-        if (newline or not start) and any(map(line.lower().__contains__, _FOOTER_CLUES)):
-            offset = start + len(above) + len(newline)
-            self._non_data.warn_of_footer(line, offset, segment, context, pushdown)
+        # Notes, which fill one cell, may follow a total.
+        for _ in range(1 + _MAX_NOTES):
+            tail, newline, line = tail.rstrip(blank).rpartition(self.newline)
+            if (newline or not start) and any(map(line.lower().__contains__, _FOOTER_CLUES)):
+                offset = start + len(tail) + len(newline)
+                self._non_data.warn_of_footer(line, offset, segment, context, pushdown)
+            if self.special_bytes[0] in line.strip(blank) or len(self.header.names) == 1:
+                return
 
     def _parse_columns(
         self,

@@ -19,7 +19,7 @@ from flowmr.io.files.input_file import InputFile
 from flowmr.io.files.paths import PathArgument
 from flowmr.io.lines.bad_records import BadRecordPolicy
 from flowmr.io.lines.boundaries import RangeSplitter
-from flowmr.io.lines.segments import LineFormat, LineParser
+from flowmr.io.lines.segments import BOM, LineFormat, LineParser
 from flowmr.io.lines.source import LineSource
 from flowmr.io.lines.stream_reader import read_in_order
 from flowmr.operators.calls.on_error import OnError
@@ -141,7 +141,7 @@ class CsvInput(LineFormat):
             if names and column not in names:
                 from flowmr.formats.csv.advice import explain_missing_column
 
-                message = explain_missing_column(column, header)
+                message = explain_missing_column(column, header, stream.file.name)
                 raise InputError(message, stream.file.name, header.line)
         return CsvParser(header, self.options, self.types, self.bad_records, self._doubt(header))
 
@@ -153,6 +153,8 @@ class CsvInput(LineFormat):
 
             if doubt := explain_other_header(names, *self.first):
                 return doubt
+        if header.text.startswith(BOM):
+            return 'it begins with UTF-8\'s byte-order mark, so it needs encoding="utf-8-sig".'
         if header.text and any(name[:1].isdigit() for name in names):
             from flowmr.formats.csv.sniffing.titles import is_like_rows
 

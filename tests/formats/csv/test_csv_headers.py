@@ -98,6 +98,24 @@ def test_a_table_above_one_with_other_columns_is_not_taken_for_a_title(rows, tex
         rows(text, types={"n": int})
 
 
+def test_a_title_of_several_cells_is_not_taken_for_the_header(rows):
+    table = "Generated,12/31/2026,\n,,\nid,qty,note\n1,2,a\n2,3,b\n"
+    assert rows("Acme sales,,\n" + table) == rows(table, skip_rows=2)
+    assert rows(table, types={"id": int})[0] == {"id": 1, "qty": "2", "note": "a"}
+    with pytest.raises(InputError, match="skip_rows=2"):
+        rows(table)
+
+
+def test_a_byte_order_mark_under_another_encoding_brings_a_warning(put):
+    with pytest.warns(RuntimeWarning, match='encoding="utf-8-sig"'):
+        read(CsvSource(put("a.csv", "id,n\n1,é\n".encode("utf-8-sig")), encoding="cp1252"))
+
+
+def test_a_type_for_a_directorys_column_points_to_partitions(put):
+    with pytest.raises(InputError, match="use partitions=True"):
+        read(CsvSource(put("day=1/a.csv", "id\n1\n"), types={"day": int}))
+
+
 def test_a_total_that_its_types_rule_out_is_left_out(rows):
     assert rows("id,n\n1,2\n2,3\nTotal,5\n", types={"id": int})[1:] == [{"id": 2, "n": "3"}]
     with pytest.raises(InputError, match="int cannot read 'Total'"):
@@ -119,6 +137,7 @@ def test_joined_files_are_read_as_the_files_or_refused(put, rows):
         ("a,b\nx,y\na,b\n", "line 1: a row further down repeats the header"),
         ("k,v\na,1\nb,2\nc,x\nk,v\n", "line 1: a row further down repeats the header"),
         ("a,b\nx,y\nb,a\n", "line 1: a row further down repeats the header"),
+        ("1,a,1.5\n2,b,\\N\n3,c,3.5\n", "line 1: this line looks like a row"),
         ("a,b\nx,1.5\ny,2\nTotal,3.5\n\n", "line 4: 'Total,3.5' looks like the total"),
         ('a;b;c\n1;x;1,5\n2;y;2\n;"TOTAL";3,5', r"line 4: .*row\['b'\] != 'TOTAL'"),
         ("7,x,1.5\n8,y,2.5\n", "line 1: this line looks like a row"),
@@ -134,6 +153,11 @@ def test_a_doubtful_row_is_read_with_a_warning(put, text, warning, native):
         assert (len(found), len(caught)) == (count, 1)
     if advice := re.search(r"\.filter\((.*)\)", str(caught[0].message)):
         assert list(filter(eval(advice[1]), found)) == found[:-1]
+
+
+def test_a_total_above_a_note_brings_a_warning(put):
+    with pytest.warns(RuntimeWarning, match="line 4: 'Total,5' looks like the total"):
+        read(CsvSource(put("a.csv", "a,b\nx,2\ny,3\nTotal,5\n,\nMade by us,\n")), 999)
 
 
 def test_a_total_that_the_flow_leaves_out_brings_no_warning(put):

@@ -21,7 +21,8 @@ def refuse_title(
     """Raise if the first line may be either a title or a header with too few names."""
     chosen, count = dialect.delimiter, count_names(cells)
     fuller = _find_much_fuller_row(sample.rows[chosen])
-    if header := heading.row if heading and (fuller or cells[:count].count("") > 1) else fuller:
+    has_blanks = count < len(cells) or cells.count("") > 1
+    if header := heading.row if heading and (fuller or has_blanks) else fuller:
         raise sample.make_error(
             "this line has blanks, so it may be a title. "
             f"{advise_on_title(sample, header)} {_advise_on_header(sample, cells, dialect)}",

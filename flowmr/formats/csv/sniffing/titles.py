@@ -72,7 +72,8 @@ def is_like_rows(cells: Sequence[str], below: Sequence[CsvRow]) -> bool:
     steps = [b - a for a, b in pairwise(numbers)]
     if steps == [1] or (len(steps) > 1 and min(steps) > 0) or (not steps and cells[-1] == "0"):
         return False
-    is_alike = bool(below) and kinds == list(map(classify_cell, below[0].cells))
+    # Any of the next few will do, since one may have a null.
+    is_alike = any(kinds == list(map(classify_cell, row.cells)) for row in below[:5])
     return is_alike and not {"number", "date"}.isdisjoint(kinds) and not heads_values(cells, below)
 
 
@@ -85,6 +86,8 @@ def find_heading(rows: list[CsvRow], typed: Collection[str]) -> Heading | None:
         count = _count_phrases if _count_phrases(row) > 1 else count_filled
         is_wider = all(count(each) < filled for each in above)
         if not (is_typed or is_wider) or not could_be_header(row.cells, below):
+            continue
+        if not is_typed and below and _is_fuller_header(below[0], below[1:], filled):
             continue
         extent = count_to_last_filled(row)
         fitting = [each for each in below if extent <= len(each.cells) <= len(row.cells) + 1]
@@ -100,6 +103,12 @@ def find_heading(rows: list[CsvRow], typed: Collection[str]) -> Heading | None:
         if has_values or (is_apart and max(phrases) == 1 < _count_phrases(row)):
             return Heading(row, not is_second_table and _is_title(above, phrases, row))
     return None
+
+
+def _is_fuller_header(row: CsvRow, below: list[CsvRow], filled: int) -> bool:
+    """Whether the line above `row`, which fills so many cells, is rather a title's last."""
+    is_fuller = count_filled(row) > filled and could_be_header(row.cells, below)
+    return is_fuller and heads_values(row.cells, below, only=True)
 
 
 def _follows_table(above: list[CsvRow], header: CsvRow) -> bool:
