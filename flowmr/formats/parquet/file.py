@@ -53,7 +53,7 @@ class ParquetFile(ExitStack):
             elif content is None and file.sequential and file.size:
                 self._content = _map_copy(file)
             self.footer = footer or self._read_footer()
-            self._names, self._partitions = restore_columns(file.name, self.footer, text_partitions)
+            self._names, self._partitions = restore_columns(file, self.footer, text_partitions)
         self.groups, self.rows = self.footer.groups, self.footer.rows
 
     def choose_columns(self, columns: Sequence[str] | None, pushdown: Pushdown) -> list[str]:
@@ -117,7 +117,16 @@ class ParquetFile(ExitStack):
         column = self.footer.find_column(name)
         if column is None or (chunk := self.footer.find_chunk(group, column.leaf)) is None:
             raise CannotDecode("this column is not a plain one")
+        if self._needs_cast(name):
+            raise CannotDecode("its table gives this column another type")
         return PageDecoder(self._read, column, chunk, self._buffer_size)
+
+    def _needs_cast(self, name: str) -> bool:
+        if self._file.table is None:
+            return False
+        from flowmr.formats.parquet.delta_types import needs_cast
+
+        return needs_cast(self.footer.find_column(name), self._file.table.types[name])
 
     @cached_property
     def _fallback(self) -> ArrowReader:
@@ -152,7 +161,12 @@ class ParquetFile(ExitStack):
     def _find_bounds(self, group: RowGroup, name: str) -> Bounds | None:
         if name in self._partitions:
             return Bounds.of_constant(self._partitions[name])
-        return self.footer.find_bounds(group, name)
+        bounds = self.footer.find_bounds(group, name)
+        if bounds and self._needs_cast(name):
+            # A cast keeps an instant, but a date that becomes a datetime compares otherwise.
+            is_instant = getattr(bounds.least, "tzinfo", None) is not None
+            return bounds if is_instant else None
+        return bounds
 
 
 def _map_copy(file: InputFile) -> mmap:

@@ -23,7 +23,7 @@ class ArrowReader(ExitStack):
         self, file: InputFile, content: bytes | mmap | None, footer: Footer, buffer_size: int
     ) -> None:
         super().__init__()
-        self._name = file.name
+        self._name, self._table = file.name, file.table
         self._check_version: Callable[[], None] = lambda: None
         self._reader = pq.ParquetFile(
             self.enter_context(self._open(file) if content is None else pa.BufferReader(content)),
@@ -31,6 +31,8 @@ class ArrowReader(ExitStack):
             buffer_size=buffer_size,
             pre_buffer=False,
             page_checksum_verification=True,
+            # Nanoseconds cannot hold the year 9999, and a Delta table has none.
+            coerce_int96_timestamp_unit="us" if file.table else None,
         )
         footer.arrow_metadata = self._reader.metadata
 
@@ -44,11 +46,27 @@ class ArrowReader(ExitStack):
         while (batch := self._read_checked(batches)) is not None:
             first, last = max(rows.start - start, 0), min(rows.stop - start, len(batch))
             if first < last:
-                yield [to_values(batch[name].slice(first, last - first)) for name in names]
+                part = batch.slice(first, last - first)
+                yield [to_values(self._cast(part[name], name)) for name in names]
             start += len(batch)
             if start >= rows.stop:
                 return
         raise InputError("a row group has fewer rows than its footer says", self._name)
+
+    def _cast(self, column: Any, name: str) -> Any:
+        """To the type that the file's table gives it."""
+        if self._table is None:
+            return column
+        from flowmr.formats.parquet.delta_types import to_arrow_type
+        from flowmr.io.files.finding.table_logs import make_refusal
+
+        kind = self._table.types[name]
+        try:
+            wanted = to_arrow_type(kind)
+            return column if column.type == wanted else column.cast(wanted)
+        except (pa.ArrowException, KeyError) as error:
+            reason = f"{name!r} is stored as {column.type}, which cannot be made {kind}"
+            raise make_refusal(self._name, "Delta", reason) from error
 
     def _open(self, file: InputFile) -> Any:
         if file.remote:

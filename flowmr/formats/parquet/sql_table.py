@@ -43,6 +43,7 @@ class _Layout(NamedTuple):
     has_checksums: bool
     # In the order of a record's keys.
     names: list[str]
+    # The columns that have one value for the whole file, from its path or its table's log.
     in_path: dict[str, Any]
     conversions: dict[str, str]
 
@@ -139,13 +140,14 @@ def _read_layouts(files: list[InputFile]) -> list[_Layout]:
             with pa.OSFile(os.fsencode(file.path)) as stream:
                 opened = pq.ParquetFile(stream)
                 schemas = opened.schema, opened.schema_arrow
-                names, in_path = restore_columns(file.name, schemas[1], text_partitions)
+                names, in_path = restore_columns(file, schemas[1], text_partitions)
                 has_checksums = _has_checksums(stream, opened.metadata)
         except (pa.ArrowException, OSError, ValueError, ArithmeticError, LookupError, TypeError):
             raise CannotScan from None
         check_names(names)
-        if schemas != previous:
-            previous, conversions = schemas, find_conversions(*schemas)
+        types = file.table.types if file.table else None
+        if (schemas, types) != previous:
+            previous, conversions = (schemas, types), find_conversions(*schemas, types)
         if schemas[1].names:
             layouts.append(
                 _Layout(
@@ -167,17 +169,23 @@ def _has_checksums(stream: Any, metadata: Any) -> bool:
     return may_have_checksum(lambda start, stop: stream.read_at(stop - start, start), offset)
 
 
+def _is_partition(name: str, file: InputFile) -> bool:
+    return file.table is None or name in file.table.partitions
+
+
 def _choose_conversion(name: str, layouts: list[_Layout]) -> str | None:
     """The one that suits every file that has this column."""
     found: set[str | None] = set()
     for layout in layouts:
         if name in layout.in_path:
-            found.add(None)
+            # In a file that lacks a column which others store, DuckDB finds NULL too.
+            if layout.in_path[name] is not None or _is_partition(name, layout.file):
+                found.add(None)
         elif name in layout.conversions:
             found.add(layout.conversions[name])
         elif name in layout.names:
             raise CannotScan
-    conversion, *others = found - {ALL_NULL} or found
+    conversion, *others = found - {ALL_NULL} or found or {None}
     if others:
         raise CannotScan
     return conversion

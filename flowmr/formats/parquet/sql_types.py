@@ -12,6 +12,7 @@ from typing import Any
 
 from flowmr.formats.arrow.convert import pa
 from flowmr.formats.arrow.vectors import DECIMAL128_DIGITS
+from flowmr.formats.parquet.delta_types import to_arrow_type
 from flowmr.io.database.quoting import quote_name
 
 # The conversion of a column of Arrow's null type, which fits beside any other.
@@ -42,14 +43,18 @@ class CannotScan(Exception):
     """DuckDB might find other values in the files than `read_parquet` does."""
 
 
-def find_conversions(parquet_schema: Any, arrow_schema: Any) -> dict[str, str]:
+def find_conversions(
+    parquet_schema: Any, arrow_schema: Any, delta_types: dict[str, Any] | None = None
+) -> dict[str, str]:
     """For each column that DuckDB can scan, SQL in which `{}` stands for the column."""
     leaves = iter(parquet_schema)
     conversions = {}
     for field in arrow_schema:
         own = [next(leaves) for _ in range(_count_leaves(field.type))]
         try:
-            conversions[field.name] = _find_conversion(field.type, own)
+            conversion = _find_conversion(field.type, own)
+            if delta_types is None or _has_type(field.type, delta_types.get(field.name)):
+                conversions[field.name] = conversion
         except CannotScan:
             continue
     return conversions
@@ -65,6 +70,15 @@ def check_names(names: Iterable[str]) -> None:
     folded = [name.lower() for name in names]
     if len(set(folded)) < len(folded) or not all(name and name.isprintable() for name in folded):
         raise CannotScan
+
+
+def _has_type(stored: Any, delta_type: Any) -> bool:
+    """Whether SQL gives a stored column the type that its Delta table does."""
+    try:
+        wanted = to_arrow_type(delta_type)
+    except KeyError:
+        return False
+    return delta_type == "variant" or _find_type(stored, False) == _find_type(wanted, False)
 
 
 def _count_leaves(kind: Any) -> int:

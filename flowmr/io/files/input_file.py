@@ -16,6 +16,7 @@ from flowmr.io.files.opening.stored_file import FileChanged, StoredFile
 from flowmr.structs import struct
 
 if TYPE_CHECKING:
+    from flowmr.io.files.finding.delta_schema import TableColumns
     from flowmr.io.files.opening.remote_file import ArchiveMount
     from flowmr.io.files.storage_options import StorageOptions
 
@@ -52,6 +53,8 @@ class InputFile:
     sample: int | None = None
     # What opens it, if its file system is one of `SEQUENTIAL_SCHEMES`.
     mount: ArchiveMount | None = field(default=None, compare=False, repr=False)
+    # Its columns, if it was found as a file of a Delta table.
+    table: TableColumns | None = field(default=None, compare=False, repr=False)
 
     @classmethod
     def of_status(cls, path: str, name: str, status: os.stat_result) -> InputFile:
@@ -76,7 +79,7 @@ class InputFile:
 
     def __reduce__(self) -> tuple[Any, ...]:
         listed = self.path, self.name, self.size, self.version, self.pipe, self.storage_options
-        return InputFile, (*listed, self.stamp, self.sample, self.mount)
+        return InputFile, (*listed, self.stamp, self.sample, self.mount, self.table)
 
     @property
     def remote(self) -> bool:

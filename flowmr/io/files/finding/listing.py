@@ -7,6 +7,7 @@ import posixpath
 import stat
 import warnings
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -44,8 +45,12 @@ class Listing:
         """In no order. To find nothing is an error, unless a writer or a table has no rows."""
         if not is_url(pattern):
             search = Search(self._local, os.path.expanduser(pattern))
-            found = self._choose(search, pattern, lambda name: name or os.curdir)
-            return list(map(self._make_local_file, found))
+            return self._choose(
+                search,
+                pattern,
+                lambda name: name or os.curdir,
+                lambda name, _: self._make_local_file(name),
+            )
         before, scheme, rest, after = split_url(pattern)
         mount = self._mount if scheme in SEQUENTIAL_SCHEMES else None
         system, path = (mount.open if mount else find_filesystem)(pattern, self._options)[:2]
@@ -62,14 +67,14 @@ class Listing:
         def make_url(each: str) -> str:
             return f"{before}{scheme}://{posixpath.join(host, each.lstrip('/'))}{after}"
 
+        def make_file(each: str, details: Any) -> InputFile:
+            details = details or _describe_local(each)
+            return InputFile.of_details(make_url(each), details, self._options, mount)
+
         search = Search(tree, path.rstrip("/") + "/" if path and rest.endswith("/") else path)
-        found = self._choose(search, pattern, lambda each: hide_credentials(make_url(each)))
-        return [
-            InputFile.of_details(
-                make_url(each), details or _describe_local(each), self._options, mount
-            )
-            for each, details in found.items()
-        ]
+        return self._choose(
+            search, pattern, lambda each: hide_credentials(make_url(each)), make_file
+        )
 
     def scan_local(self, pattern: str) -> Iterator[InputFile]:
         """A local pattern's files as they are found, including a table's old ones."""
@@ -82,14 +87,24 @@ class Listing:
 
         return ArchiveMount()
 
-    def _choose(self, search: Search, pattern: str, show: Callable[[str], str]) -> dict[str, Any]:
+    def _choose(
+        self,
+        search: Search,
+        pattern: str,
+        show: Callable[[str], str],
+        make_file: Callable[[str, Any], InputFile],
+    ) -> list[InputFile]:
         found = dict(search)
         refuse_unfinished(search, found, show)
         if search.denied:
             _report_denied(sorted(map(show, search.denied)), hide_credentials(pattern), bool(found))
         if not found and not search.found_success and not self._missing_ok:
             raise InputError(self._explain_no_match(search, pattern), hide_credentials(pattern))
-        return Tables(search, show).keep_live(found) if self._tables else found
+        tables = Tables(search, show)
+        found = tables.keep_live(found) if self._tables else found
+        files = {path: make_file(path, details) for path, details in found.items()}
+        files |= {path: replace(files[path], table=each) for path, each in tables.columns.items()}
+        return list(files.values())
 
     def _get_tree(self, system: Any) -> Tree:
         from flowmr.io.files.finding.remote_trees import make_tree

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 from urllib.parse import unquote
 
 from flowmr.errors import InputError
 from flowmr.extras import require
+from flowmr.io.files.finding.delta_schema import TableColumns, parse_partition_value
 from flowmr.io.files.finding.tree import Tree
-from flowmr.io.files.hive import parse_partition_path
 
 # The features that change nothing for a reader of the files, or that `_find_obstacle` looks for.
 _KNOWN_FEATURES = {
@@ -25,7 +25,12 @@ _KNOWN_FEATURES = {
 }
 _CHECKPOINT = r"(\d{20})\.checkpoint(?:\.\d{10}\.(\d{10}))?\.parquet"
 _CHECKPOINT_COLUMNS = ["add.path", "add.partitionValues", "add.deletionVector"]
-_CHECKPOINT_COLUMNS += ["metaData.configuration", "protocol", "sidecar"]
+_CHECKPOINT_COLUMNS += [
+    "metaData.configuration",
+    "metaData.schemaString",
+    "metaData.partitionColumns",
+]
+_CHECKPOINT_COLUMNS += ["protocol", "sidecar"]
 # How each format's own library gives the rows of a table.
 _ADVICE = {
     "Delta": "Read it with the package deltalake: "
@@ -44,8 +49,8 @@ def make_refusal(shown: str, kind: str, reason: str) -> InputError:
     )
 
 
-def list_delta_files(tree: Tree, table: str, shown: str) -> set[str]:
-    """The paths, relative to the table, of the files of its latest version."""
+def list_delta_files(tree: Tree, table: str, shown: str) -> dict[str, TableColumns]:
+    """The files of its latest version, by their paths relative to the table."""
     live: dict[tuple[str, str], Any] = {}
     latest: dict[str, Any] = {}
     for action in _read_delta_actions(tree, tree.join(table, "_delta_log"), shown):
@@ -60,7 +65,13 @@ def list_delta_files(tree: Tree, table: str, shown: str) -> set[str]:
     files = [each for each in live.values() if each]
     if obstacle := _find_obstacle(files, latest):
         raise make_refusal(shown, "Delta", obstacle)
-    return {unquote(file["path"]) for file in files}
+    fields = json.loads(latest["metaData"]["schemaString"])["fields"]
+    types = {field["name"]: field["type"] for field in fields}
+    names = latest["metaData"].get("partitionColumns") or ()
+    return {
+        unquote(file["path"]): TableColumns(types, _parse_partitions(file, names, types, shown))
+        for file in files
+    }
 
 
 def list_spark_files(tree: Tree, table: str, shown: str) -> set[str]:
@@ -79,6 +90,19 @@ def list_spark_files(tree: Tree, table: str, shown: str) -> set[str]:
         for file in map(json.loads, filter(None, lines)):
             live[unquote(file["path"].rpartition("/")[2])] = file.get("action") != "delete"
     return {name for name, is_live in live.items() if is_live}
+
+
+def _parse_partitions(
+    file: Any, names: Iterable[str], types: dict[str, Any], shown: str
+) -> dict[str, Any]:
+    texts, values = dict(file.get("partitionValues") or ()), {}
+    for name in names:
+        try:
+            values[name] = parse_partition_value(texts.get(name), types[name])
+        except (ValueError, ArithmeticError, KeyError):
+            reason = f"the partition value {texts.get(name)!r} of {name!r} is no {types.get(name)}"
+            raise make_refusal(shown, "Delta", reason) from None
+    return values
 
 
 def _read_delta_actions(tree: Tree, log: str, shown: str) -> Iterator[dict[str, Any]]:
@@ -120,6 +144,4 @@ def _find_obstacle(files: list[Any], latest: dict[str, Any]) -> str | None:
             return "they hold rows that deletion vectors have deleted"
         if re.match(r"/|\w+:/", path):
             return "some of them lie elsewhere"
-        if dict(file.get("partitionValues") or ()).keys() - parse_partition_path(path).keys():
-            return "only its log has the values of the partition columns"
     return None

@@ -8,12 +8,15 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from flowmr.errors import InputError
 from flowmr.io.files.finding.pattern import INCOMPLETE, is_data
 from flowmr.io.files.finding.search import Search
 from flowmr.io.files.finding.tree import strip_slash
+
+if TYPE_CHECKING:
+    from flowmr.io.files.finding.delta_schema import TableColumns
 
 _PART = r"part-\d{5,}[.\w]*"
 _COLUMNAR = (".parquet", ".orc", ".avro")
@@ -42,12 +45,14 @@ class Tables:
     def __init__(self, search: Search, show: Callable[[str], str]) -> None:
         self._search, self._tree, self._show = search, search.tree, show
         self._root = self._tree.join(strip_slash(search.pattern.root), "")
-        # By a Delta table's directory, the relative paths of its live files.
-        self._delta: dict[str, set[str]] = {}
+        # By its path, what a Delta table's log says of each file that `keep_live` has kept.
+        self.columns: dict[str, TableColumns] = {}
+        # By a Delta table's directory, its live files by their relative paths.
+        self._delta: dict[str, dict[str, TableColumns]] = {}
         # By the directory of a Spark stream's output, the names of its committed files.
         self._spark: dict[str, set[str]] = {}
         # The live files of Delta tables that lie below the pattern's root, relative to that.
-        self._expected: list[str] = []
+        self._expected: dict[str, TableColumns] = {}
 
     def keep_live(self, files: dict[str, Any]) -> dict[str, Any]:
         """Leaves out what a table's log does not list, or refuses a log that cannot be followed."""
@@ -55,13 +60,14 @@ class Tables:
             return files
         dead = set()
         for directory, names in _group(files).items():
-            dead |= {names[name] for name in self._find_dead(directory, list(names))}
+            dead |= {names[name] for name in self._find_dead(directory, names)}
         if not dead and not self._expected:
             return files
         live = {path: details for path, details in files.items() if path not in dead}
         return live | self._find_missed(files)
 
-    def _find_dead(self, directory: str, names: list[str]) -> list[str]:
+    def _find_dead(self, directory: str, names: dict[str, str]) -> list[str]:
+        """`names` has each file's path by its name."""
         inside = self._tree.join(directory, "")[len(self._root) :]
         is_columnar = any(name.endswith(_COLUMNAR) for name in names)
         is_versioned = "_0" in inside and re.search(_ACID_DIRECTORY, inside)
@@ -74,13 +80,14 @@ class Tables:
             if not all(is_data(name, True) for name in below.split("/")):
                 break  # The pattern asks for a table's own records, such as its log.
             if kind == "Delta":
-                live = self._load_delta(table, below, inside)
-                return [name for name in names if below + name not in live]
+                logged = self._load_delta(table, below, inside)
+                self.columns |= {names[n]: logged[below + n] for n in names if below + n in logged}
+                return [name for name in names if below + name not in logged]
             if kind == "Spark":
                 live = self._load_spark(table)
                 return [name for name in names if name not in live]
             raise self._refuse(table, kind)
-        return self._find_delta_extras(directory, names)
+        return self._find_delta_extras(directory, list(names))
 
     def _find_kind(self, directory: str, is_columnar: bool, has_parts: bool) -> str | None:
         """The format of the table here. Only those that could own such files are asked about."""
@@ -108,17 +115,22 @@ class Tables:
             self._spark[table] = list_spark_files(self._tree, table, self._show(table))
         return self._spark[table]
 
-    def _load_delta(self, table: str, below: str, inside: str) -> set[str]:
+    def _load_delta(self, table: str, below: str, inside: str) -> dict[str, TableColumns]:
         """`below` leads from the table to some directory, and `inside` from the root to it."""
         from flowmr.io.files.finding.table_logs import list_delta_files
 
         if table not in self._delta:
             live = self._delta[table] = list_delta_files(self._tree, table, self._show(table))
             if len(inside) >= len(below):
-                self._expected += (inside.removesuffix(below) + path for path in live)
+                to_table = inside.removesuffix(below)
+                if "=" in to_table:
+                    live |= {p: each._replace(is_in_partition=True) for p, each in live.items()}
+                self._expected |= {to_table + path: each for path, each in live.items()}
             else:
                 to_root = below.removesuffix(inside)
-                self._expected += (p[len(to_root) :] for p in live if p.startswith(to_root))
+                self._expected |= {
+                    p[len(to_root) :]: live[p] for p in live if p.startswith(to_root)
+                }
         return self._delta[table]
 
     def _find_delta_extras(self, directory: str, names: list[str]) -> list[str]:
@@ -130,13 +142,13 @@ class Tables:
     def _find_missed(self, listed: dict[str, Any]) -> dict[str, Any]:
         """The live files that a commit added after their directory was listed."""
         missed = {}
-        for inside in self._expected:
+        for inside, columns in self._expected.items():
             path = self._root + inside
             if path not in listed and self._search.pattern.matches(inside.split("/")):
                 if not (found := self._tree.look_up(path).files):
                     message = "the log of its Delta table lists this file, but it is not there."
                     raise InputError(message, self._show(path))
-                missed[path] = found[""]
+                missed[path], self.columns[path] = found[""], columns
         return missed
 
     def _is_iceberg_data(self, directory: str) -> bool:

@@ -1,6 +1,9 @@
 import json
 import os
 import shutil
+from datetime import UTC, date, datetime
+from decimal import Decimal
+from pathlib import Path
 
 import deltalake
 import fsspec
@@ -62,6 +65,90 @@ def test_a_delta_table_gives_its_live_rows_by_every_route(tmp_path, capfd):
     assert numbers("..") == []
 
 
+def check_like_deltalake(is_scanned, columns=None):
+    def ordered(rows):
+        return repr(sorted(rows, key=lambda row: row["n"]))
+
+    rows = pyarrow.table(deltalake.DeltaTable("t").scan()).to_pylist()
+    rows = [{name: row[name] for name in columns or row} for row in rows]
+    flow = fm.read_parquet("t", columns=columns)
+    assert ordered(flow.collect()) == ordered(rows)
+    scanned, stored = (fm.sql("from t", {"t": each}) for each in (flow, flow.map(dict)))
+    assert ("scanned" in scanned.explain()) == is_scanned
+    assert ordered(scanned.collect()) == ordered(stored.collect())
+    assert sorted(scanned.collect(), key=lambda r: r["n"]) == sorted(rows, key=lambda r: r["n"])
+
+
+def edit_log(old, new):
+    for path in Path("t/_delta_log").glob("*.json"):
+        path.write_text(path.read_text().replace(old, new))
+
+
+def test_delta_partitions_have_the_types_of_the_schema():
+    moment = datetime(2026, 12, 1, 2, 3, 4, 5)
+    partitions = {
+        "store": ["1", "", None],
+        "paid": [False, True, None],
+        "day": [date(2026, 12, 1), date(1, 1, 1), None],
+        "at": [moment.replace(tzinfo=UTC), None, None],
+        "local": [moment, None, None],
+        "price": [Decimal("1.50"), Decimal("-2"), None],
+        "share": pyarrow.array([0.1, 1e30, None], pyarrow.float32()),
+        "size": [-1, 2**62, None],
+    }
+    rows = pyarrow.table(partitions | {"n": [1, 2, 3]})
+    deltalake.write_deltalake("t", rows, partition_by=list(partitions))
+    check_like_deltalake(True)
+    deltalake.DeltaTable("t").create_checkpoint()
+    flow = fm.read_parquet("t").filter(lambda row: row["day"] == date(2026, 12, 1))
+    with fm.options(engine="local", parallelism=1):
+        assert flow.map(lambda row: (row["store"], row["paid"])).collect() == [("1", False)]
+
+
+def test_delta_partitions_come_from_the_log_and_not_the_path():
+    write(1, day="x")
+    os.rename("t/day=x", "t/Xy")
+    edit_log("day=x/", "Xy/")
+    check_like_deltalake(True)
+    edit_log('\\"string', '\\"date')
+    with pytest.raises(fm.InputError, match="'x' of 'day' is no date"):
+        numbers("t")
+
+
+def test_a_directory_of_delta_tables_gives_its_own_partitions_too():
+    write(1, day="1")
+    os.renames("t", "lake/region=eu")
+    assert fm.read_parquet("lake").collect() == [{"day": "1", "n": 1, "region": "eu"}]
+    assert fm.read_parquet("lake/region=eu").collect() == [{"day": "1", "n": 1}]
+
+
+def test_older_delta_files_have_none_for_what_was_added_since():
+    for row in {"n": 1, "s": [{"a": 1}]}, {"n": 2, "s": [{"a": 2, "b": "x"}], "new": 0.5}:
+        rows = pyarrow.Table.from_pylist([row])
+        deltalake.write_deltalake("t", rows, mode="append", schema_mode="merge")
+    deltalake.DeltaTable("t").alter.add_columns(deltalake.Field("unused", "date"))
+    check_like_deltalake(False)
+    check_like_deltalake(True, ["unused", "new", "n"])
+    assert fm.read_parquet("t").filter(lambda row: row["new"] == None).count() == 1  # noqa: E711
+
+
+def test_delta_columns_that_are_stored_otherwise_have_the_types_of_the_schema():
+    end = datetime(9999, 12, 31, tzinfo=UTC)
+    rows = pyarrow.table({"n": [1], "x": pyarrow.array([1], "int32"), "at": [end]})
+    deltalake.write_deltalake("t", rows)
+    edit_log('\\"integer', '\\"double')
+    [path] = Path("t").glob("*.parquet")
+    old_size = path.stat().st_size
+    pyarrow.parquet.write_table(
+        rows, path, use_deprecated_int96_timestamps=True, store_schema=False
+    )
+    edit_log(f'"size":{old_size}', f'"size":{path.stat().st_size}')
+    [row] = fm.read_parquet("t").collect()
+    assert (repr(row["x"]), row["at"]) == ("1.0", end)
+    check_like_deltalake(False, ["n", "x"])
+    assert fm.sql("select t.at from t", {"t": fm.read_parquet("t")}).collect() == [{"at": end}]
+
+
 def test_a_delta_commit_during_the_listing_is_read_whole(monkeypatch):
     write(1)
     list_files = table_logs.list_delta_files
@@ -96,7 +183,6 @@ def test_a_delta_table_that_needs_more_than_its_files_is_refused_with_advice_tha
     [
         (1, {"add": {"path": "a.parquet", "deletionVector": {"offset": 1}}}, "deletion vectors"),
         (1, {"add": {"path": "s3://other/a.parquet"}}, "elsewhere"),
-        (1, {"add": {"path": "Xy/a.parquet", "partitionValues": {"day": "1"}}}, "partition"),
         (1, {"protocol": {"readerFeatures": ["catalogManaged"]}}, "catalogManaged"),
         (2, {}, "gap"),
     ],
