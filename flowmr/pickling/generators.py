@@ -23,7 +23,8 @@ def list_kinds() -> tuple[type, ...]:
     found = (
         getattr(sys.modules.get(module), it, None) for module in _KINDS for it in _KINDS[module]
     )
-    return tuple(filter(None, found))
+    # A test may have put a mock in a class's place.
+    return tuple(each for each in found if isinstance(each, type))
 
 
 def is_generator(value: object) -> bool:

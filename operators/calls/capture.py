@@ -296,7 +296,7 @@ def _is_in_user_module(function: FunctionType) -> bool:
     installed = file.startswith((os.path.dirname(os.__file__), "<frozen")) or "-packages" in file
     return (
         not installed
-        and function.__module__.partition(".")[0] != "flowmr"
+        and str(function.__module__).partition(".")[0] != "flowmr"
         and function.__globals__ is getattr(module, "__dict__", None)
         and is_importable(function)
     )

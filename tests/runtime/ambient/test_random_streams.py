@@ -5,6 +5,7 @@ import random
 from concurrent.futures import ThreadPoolExecutor
 from random import randint
 from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -159,3 +160,8 @@ def test_a_digest_has_the_state_that_the_script_gave_a_generator(make):
     for _ in range(2):
         run(lambda _: rng.random(), 5)
     assert digest(rng) == before != digest(make(2))
+
+
+def test_a_flow_runs_while_the_generators_class_is_patched():
+    with mock.patch("random.Random"):
+        assert fm.from_iterable([1]).map(lambda n: os.getpid() and n).collect() == [1]
