@@ -15,6 +15,8 @@ from flowmr.io.files.storage_options import StorageOptions
 _MASKS = {"::": "\ufdd0", "?": "\ufdd1", "#": "\ufdd2"}
 # These keep a name whole, and may find a version or a signature after its "?".
 _WITH_QUERIES = {"http", "https", "s3", "s3a", "gs", "gcs", "abfs", "az"}
+# By the end of a tar file's name, the compressions that fsspec does not infer.
+_TAR_CODECS = {".tgz": "gzip", ".tbz": "bz2", "tbz2": "bz2", ".txz": "xz", "tzst": "zstd"}
 # A query parameter that signs a URL, as in `?sig=`, `&X-Amz-Signature=` or `&access_token=`.
 # A `key` or a `code` is a secret only if it is long: `?sort_key=name` tells one file from another.
 _SECRET_PARAMETER = (
@@ -58,7 +60,10 @@ def find_filesystem(url: str, options: StorageOptions | None = None) -> tuple[An
         if scheme not in _WITH_QUERIES:
             masked = re.sub(r"#|\?(?!replication=)", lambda match: _MASKS[match[0]], masked)
         chain = f"{before}{scheme}://{masked}{after}"
-        system, path = fsspec.core.url_to_fs(chain, **_route_options(chain, options))
+        settings = _add_web_options(chain, _route_options(chain, options))
+        if scheme == "tar" and (codec := _TAR_CODECS.get(after.partition("?")[0][-4:].lower())):
+            settings["tar"] = {"compression": codec} | settings.get("tar", {})
+        system, path = fsspec.core.url_to_fs(chain, **settings)
     except (ImportError, ValueError, TypeError) as error:
         raise ConfigError(f"{hide_credentials(url)} cannot be reached: {error}") from error
     if type(system).__module__ == "hdfs_native.fsspec":
@@ -110,6 +115,17 @@ def _route_options(url: str, options: StorageOptions | None) -> dict[str, Any]:
         takers = (scheme for scheme in schemes if name in _list_parameters(scheme))
         routed.setdefault(next(takers, schemes[-1]), {}).setdefault(name, value)
     return routed
+
+
+def _add_web_options(url: str, routed: dict[str, Any]) -> dict[str, Any]:
+    scheme = url.rpartition("::")[2].partition("://")[0]
+    if scheme not in ("http", "https"):
+        return routed
+    _list_parameters(scheme)  # fsspec says what to install, if aiohttp is missing.
+    from flowmr.io.files.opening.web_quoting import keep_quoting
+
+    own = routed.pop(scheme, {})
+    return routed | {scheme: keep_quoting(own)} if "::" in url else keep_quoting(own | routed)
 
 
 @cache

@@ -12,6 +12,7 @@ from functools import partial
 from flowmr.batch import Batch
 from flowmr.io.files.byte_stream import is_splittable, open_range
 from flowmr.io.files.input_file import InputFile
+from flowmr.io.files.member_urls import advise_on_members
 from flowmr.io.files.opening.signatures import HEAD_BYTES, refuse_binary
 from flowmr.io.lines.segments import LineFormat, LineParser, SegmentReader, TextSegment
 from flowmr.io.protocols import Split
@@ -134,9 +135,11 @@ def _parse(
     segments: SegmentReader, expected: int, context: Context, pushdown: Pushdown
 ) -> Iterator[Batch]:
     parser, found = segments.parser, _take_segments(segments, expected)
-    if parser.path_fields:
-        return parser.path_fields.parse(parser, segments.path, found, context, pushdown)
-    return parser.parse_all(found, context, pushdown)
+    with advise_on_members():
+        if parser.path_fields:
+            yield from parser.path_fields.parse(parser, segments.path, found, context, pushdown)
+        else:
+            yield from parser.parse_all(found, context, pushdown)
 
 
 def _take_segments(segments: SegmentReader, expected: int) -> Iterator[TextSegment]:

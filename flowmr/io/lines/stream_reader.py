@@ -9,6 +9,7 @@ from typing import BinaryIO
 from flowmr.io.files.byte_stream import ByteStream, truncated_error
 from flowmr.io.files.compression import detect_compression
 from flowmr.io.files.input_file import InputFile
+from flowmr.io.files.member_urls import advise_on_members
 from flowmr.io.files.opening.texts import open_texts
 from flowmr.io.lines.segments import LineFormat, LineParser, SegmentReader
 from flowmr.structs import struct
@@ -37,7 +38,7 @@ def read_in_order(
 ) -> Generator[Text, None, None]:
     """The file's texts, less the records before `offset`. Read each to its end before the next."""
     start = 0
-    with closing(open_texts(file, format.encoding, stored)) as streams:
+    with advise_on_members(), closing(open_texts(file, format.encoding, stored)) as streams:
         for stream in streams:
             parser = format.read_header(stream)
             line = _skip_text(stream, parser, offset - start)

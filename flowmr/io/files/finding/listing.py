@@ -22,8 +22,9 @@ from flowmr.io.files.filesystems import (
 from flowmr.io.files.finding.pattern import Pattern, has_wildcard
 from flowmr.io.files.finding.search import Search
 from flowmr.io.files.finding.tables import Tables, refuse_unfinished
-from flowmr.io.files.finding.tree import LocalTree, Tree
+from flowmr.io.files.finding.tree import Entries, LocalTree, Tree
 from flowmr.io.files.input_file import SEQUENTIAL_SCHEMES, WEB_URLS, InputFile
+from flowmr.io.files.member_urls import explain_missing_archive, make_member_url
 from flowmr.io.files.storage_options import StorageOptions
 
 if TYPE_CHECKING:
@@ -53,11 +54,14 @@ class Listing:
             )
         before, scheme, rest, after = split_url(pattern)
         mount = self._mount if scheme in SEQUENTIAL_SCHEMES else None
-        system, path = (mount.open if mount else find_filesystem)(pattern, self._options)[:2]
+        with explain_missing_archive(pattern):
+            system, path = (mount.open if mount else find_filesystem)(pattern, self._options)[:2]
         if path.startswith(WEB_URLS):
             return self._find_on_web(system, pattern, path)
         tree = self._get_tree(system)
         host = "/" if scheme in ("file", "local") else rest.rpartition(path.strip("/") or "/")[0]
+        if scheme == "tar" and path.split("/")[0] != "." and tree.list("") == Entries({"."}, {}):
+            path = f"./{path}"  # `tar cf a.tar .` begins every name so.
         if isinstance(tree, LocalTree) and not os.path.lexists(path):
             from urllib.parse import unquote
 
@@ -140,6 +144,8 @@ class Listing:
     def _explain_no_match(self, search: Search, pattern: str) -> str:
         if search.names_directory:
             return "this directory holds no files, apart from names that begin with '_' or '.'."
+        if url := make_member_url(hide_credentials(pattern)):
+            return f"no file matches, since this path leads into an archive. Give {url!r}."
         if is_url(pattern) or os.path.isabs(os.path.expanduser(pattern)):
             return "no file matches. Check the path."
         return f"no file matches. Check the path, which is relative to {self._directory}."

@@ -15,20 +15,23 @@ import tempfile
 import zipfile
 from collections.abc import Generator, Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from typing import IO, Any, BinaryIO, TypeAlias, cast
 
 from flowmr.errors import FlowError, InputError
 from flowmr.io.files.byte_stream import ByteStream
+from flowmr.io.files.compression import find_archive_suffix, remove_archive_suffix
 from flowmr.io.files.filesystems import translate_read_errors
 from flowmr.io.files.finding.pattern import is_data
 from flowmr.io.files.input_file import InputFile
-from flowmr.io.files.opening.signatures import refuse_binary
+from flowmr.io.files.opening.signatures import is_plain_text, refuse_binary
 
 Members: TypeAlias = Generator[tuple[InputFile, BinaryIO], None, None]
 
 # `tarfile` copies its whole buffer for each header, so a larger one would slow small members.
 _TAR_BUFFER = 64 << 10
 _ZIP_ENCRYPTED = 1
+_HEAD_BYTES = 512
 
 
 def read_tar(archive: InputFile, stream: ByteStream) -> Members:
@@ -52,7 +55,7 @@ def read_tar(archive: InputFile, stream: ByteStream) -> Members:
         if header is None:
             break
         if header.isreg() and (member := names.admit(header.name, header.size)):
-            yield member, cast(BinaryIO, _MemberReader(tar.extractfile(header), member))
+            yield _wrap_member(member, tar.extractfile(header))
     names.refuse_if_none()
 
 
@@ -76,8 +79,7 @@ def read_zip(archive: InputFile, stream: ByteStream, stored: BinaryIO) -> Member
             if name.endswith("/") or stat.S_ISLNK(entry.external_attr >> 16):
                 continue
             if member := names.admit(name, entry.file_size):
-                content = _open_zip_member(index, entry, member)
-                yield member, cast(BinaryIO, _MemberReader(content, member))
+                yield _wrap_member(member, _open_zip_member(index, entry, member))
     names.refuse_if_none()
 
 
@@ -126,6 +128,16 @@ class _MemberReader(io.RawIOBase):
     def close(self) -> None:
         self._content.close()
         super().close()
+
+
+def _wrap_member(member: InputFile, content: Any) -> tuple[InputFile, BinaryIO]:
+    """pandas gives the plain text in `a.csv.tar.gz` that same name, so such a suffix may lie."""
+    if find_archive_suffix(member.path)[1]:
+        with _translate_damage(member):
+            head = content.peek(_HEAD_BYTES)[:_HEAD_BYTES]
+        if is_plain_text(head):
+            member = replace(member, path=remove_archive_suffix(member.path))
+    return member, cast(BinaryIO, _MemberReader(content, member))
 
 
 def _open_zip_member(index: zipfile.ZipFile, entry: zipfile.ZipInfo, member: InputFile) -> Any:

@@ -86,6 +86,12 @@ def refuse_binary(head: bytes, file: InputFile) -> None:
         raise InputError(f"this is {kind.name}. {_advise(kind, file)}", file.name)
 
 
+def is_plain_text(head: bytes) -> bool:
+    """It has no control character, or is UTF-16, and is not the web page of a failed download."""
+    is_text = head.startswith((b"\xff\xfe", b"\xfe\xff")) or not re.match(_BINARY, head, re.DOTALL)
+    return is_text and not head.lstrip().startswith(b"<")
+
+
 def _identify(head: bytes, path: str) -> _Kind | None:
     # A tar file begins with a member's name, which is padded with zeros.
     if head.startswith((b"\0ustar\x0000", b"\0ustar  \0"), 256):

@@ -176,6 +176,11 @@ def _explain(error: BaseException, name: str) -> InputError:
         message = "the server stopped sending, and the download timed out. Try again later."
     elif isinstance(error, aiohttp.ClientPayloadError | EOFError):
         message = "the download was cut short. Try again."
+    elif isinstance(error, TypeError) and "unexpected keyword argument" in str(error):
+        message = (
+            f"storage_options has a name that HTTP does not take ({error}). "
+            'Give a header as storage_options={"headers": {"Authorization": ...}}.'
+        )
     else:
         message = f"this cannot be read: {type(error).__name__}: {hide_credentials(str(error))}"
     return InputError(message, name)

@@ -67,7 +67,9 @@ def test_a_delta_table_gives_its_live_rows_by_every_route(tmp_path, capfd):
 
 def check_like_deltalake(is_scanned, columns=None):
     def ordered(rows):
-        return repr(sorted(rows, key=lambda row: row["n"]))
+        # The class of a zone depends on the version of pyarrow.
+        text = repr(sorted(rows, key=lambda row: row["n"]))
+        return text.replace("<UTC>", "zoneinfo.ZoneInfo(key='UTC')")
 
     rows = pyarrow.table(deltalake.DeltaTable("t").scan()).to_pylist()
     rows = [{name: row[name] for name in columns or row} for row in rows]

@@ -9,6 +9,7 @@ import tarfile
 import zipfile
 from pathlib import Path
 
+import pandas
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -213,3 +214,37 @@ def test_dead_letters_never_empty_an_archive_that_is_read():
 def test_output_of_no_lines_is_read_whatever_it_is_called(put):
     put("a.tar.gz", gzip.compress(b""))
     assert read(TextSource("a.tar.gz")) == []
+
+
+@pytest.mark.parametrize("suffix", [".zip", ".tar", ".tar.gz", ".tar.bz2", ".tar.xz"])
+def test_an_archive_that_pandas_wrote_gives_its_rows(suffix):
+    frame = pandas.DataFrame({"id": ["é"]})
+    frame.to_csv(f"p.csv{suffix}", index=False)
+    frame.to_csv(f"wide.csv{suffix}", index=False, encoding="utf-16")
+    frame.to_json(f"p.json{suffix}", orient="records")
+    for source in (
+        CsvSource(f"p.csv{suffix}"),
+        CsvSource(f"wide.csv{suffix}", encoding="utf-16"),
+        JsonArraySource(f"p.json{suffix}"),
+    ):
+        assert read(source) == [{"id": "é"}]
+
+
+@pytest.mark.parametrize(
+    ("name", "make"),
+    [("w.zip", make_zip), ("w.tar", make_tar), ("w.tgz", lambda m: gzip.compress(make_tar(m)))],
+)
+def test_advice_on_choosing_members_works(name, make):
+    def follow_advice(path, **arguments):
+        with pytest.raises(fm.InputError) as caught:
+            fm.read_csv(path, **arguments).collect()
+        assert str(caught.value).count("::") == 1
+        return fm.read_csv(str(caught.value).split("'")[-2], **arguments).collect()
+
+    Path(name).write_bytes(make({"README.txt": b"Sales\nOne, two\n", "d/a.csv": b"id\n1\n"}))
+    with fm.options(engine="inline"):
+        assert follow_advice(name, types={"id": int}) == [{"id": 1}]
+        assert follow_advice(name) == follow_advice(f"{name}/d/a.csv") == [{"id": "1"}]
+        for archive, cause in ("*", "cannot be a glob"), ("gone", "there is no archive"):
+            with pytest.raises(fm.InputError, match=cause):
+                fm.read_csv(f"zip://*.csv::{archive}.zip").collect()

@@ -42,7 +42,8 @@ class Handler(BaseHTTPRequestHandler):
 
     @property
     def page(self):
-        return self.server.pages.get(unquote(self.path), {"status": 404})
+        pages = self.server.pages
+        return pages.get(self.path) or pages.get(unquote(self.path), {"status": 404})
 
     def start_answer(self):
         body = self.page.get("body", b"")
@@ -90,6 +91,28 @@ def test_a_signature_is_in_no_record_plan_or_checkpoint(serve, tmp_path):
         assert flow.collect() == [(url.replace("s3cret", "***"), line) for line in LINES]
         assert "s3cret" not in f"{flow.explain()} {fm.last_run()}"
     assert not any(b"s3cret" in each.read_bytes() for each in tmp_path.rglob("*") if each.is_file())
+
+
+def test_a_quoted_url_is_sent_as_given_and_any_other_is_quoted(serve):
+    signed = "%7Ea%2Fb.txt?Signature=a%2Fb%3a%2B%3D"
+    root = serve(signed, TEXT).removesuffix(signed)
+    serve("%C3%A9%20b.txt?sig=a%2Fb", TEXT)
+    serve("100%25.txt?q=a+b", TEXT)
+    archive = io.BytesIO()
+    with zipfile.ZipFile(archive, "w") as members:
+        members.writestr("a.txt", TEXT)
+    urls = [root + each for each in (signed, "é b.txt?sig=a%2Fb", "x/../100%.txt?q=a b#top")]
+    urls += [
+        serve("moved", status=302, headers={"Location": root + signed}),
+        serve("spaced", status=302, headers={"Location": "/%C3%A9 b.txt?sig=a%2Fb"}),
+        "simplecache::" + root + signed,
+        "zip://*.txt::simplecache::" + serve("a.zip?sig=a%2Fb", archive.getvalue()),
+    ]
+    with fm.options(engine="inline"):
+        for url in urls:
+            assert fm.read_text(url).collect() == LINES, url
+        with pytest.raises(fm.InputError, match='"headers"'):
+            fm.read_text(root + signed, storage_options={"Authorization": "t"}).collect()
 
 
 def test_a_suffix_is_found_in_the_same_way_in_every_url():
