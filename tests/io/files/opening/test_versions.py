@@ -98,7 +98,9 @@ def test_a_file_that_changes_is_an_error_for_every_reader(change):
                 assert caught.value.path == "a"
 
 
-@pytest.mark.parametrize("change", CHANGES.keys() - {"rewritten with its old time", "replaced"})
+@pytest.mark.parametrize(
+    "change", sorted(CHANGES.keys() - {"rewritten with its old time", "replaced"})
+)
 def test_a_file_that_changes_is_an_error_through_fsspec(tmp_path, change):
     source = TextSource(f"file://{tmp_path}/{write('a', OLD)}")
     with pytest.raises(fm.InputError, match="while it was read"):
