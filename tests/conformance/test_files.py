@@ -85,6 +85,7 @@ def test_a_compressed_file_gives_every_line_or_an_error(reader):
             fm.read_text("cut.gz").count()
 
 
+@pytest.mark.filterwarnings("ignore:.*looks like a row")
 @pytest.mark.parametrize(
     ("read", "expected"),
     [

@@ -11,6 +11,10 @@ from hypothesis import strategies as st
 import flowmr as fm
 
 pytestmark = pytest.mark.usefixtures("engine")
+# With so little memory, the default engine would only repeat "local".
+past_memory = pytest.mark.parametrize(
+    "engine", ["inline", "local", pytest.param("ray", marks=pytest.mark.services)], indirect=True
+)
 
 
 @pytest.mark.parametrize("name", VERBS)
@@ -44,6 +48,7 @@ def test_the_number_of_workers_changes_nothing(parallelism):
         assert flow.collect() == expected
 
 
+@past_memory
 @pytest.mark.parametrize("native", [True, False])
 @pytest.mark.parametrize("verb", ["reduce_by_key", "group_by_key", "distinct", "sort_by", "cache"])
 def test_state_past_the_memory_limit_spills_and_is_still_exact(verb, native, tmp_path):
@@ -65,6 +70,7 @@ def test_state_past_the_memory_limit_spills_and_is_still_exact(verb, native, tmp
     assert not list(tmp_path.iterdir())
 
 
+@past_memory
 @pytest.mark.parametrize("how", ["inner", "left", "right", "outer", "semi", "anti"])
 @pytest.mark.parametrize(("left", "right"), [(6000, 5000), (30, 6000), (6000, 0)])
 def test_a_join_is_the_same_whichever_side_fits_in_memory(how, left, right):
