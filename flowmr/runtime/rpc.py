@@ -16,8 +16,9 @@ T = TypeVar("T")
 class Client:
     """The driver's end. A method is passed as in `Worker.run`, so that mypy checks its result."""
 
-    def __init__(self, router: Router) -> None:
-        self._router = router
+    def __init__(self, router: Router, on_result: Callable[[Any], None]) -> None:
+        """`on_result` sees every result as it arrives, even if its call has been cancelled."""
+        self._router, self._on_result = router, on_result
         self._numbers = itertools.count()
         self._waiting: dict[int, asyncio.Future[Any]] = {}
         router.handle("reply", self._on_reply)
@@ -42,6 +43,7 @@ class Client:
         self._router.send(peer, ("call", next(self._numbers), (method.__name__, arguments)))
 
     def _on_reply(self, peer: int, number: int, result: Any) -> None:
+        self._on_result(result)
         reply = self._waiting.get(number)
         if reply and not reply.done():
             reply.set_result(result)

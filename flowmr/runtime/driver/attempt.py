@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Awaitable, Callable, Coroutine, Iterable
+from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import Any
@@ -44,8 +44,8 @@ class Attempt:
         """Run a task that ends with the attempt. If it raises, the attempt fails."""
         return self.workers.scope.spawn(coroutine)
 
-    def add_reports(self, reports: Iterable[WorkerReport]) -> None:
-        for report in reports:
+    def add_reports(self) -> None:
+        for report in self.workers.take_reports():
             self.add_report(report)
 
     def close(self) -> None:

@@ -219,7 +219,7 @@ class EpochDriver(Driver):
             )
             with closing(self.attempt):
                 stopped = await workers.scope.run(self._fill_sink(self.attempt, held))
-        for report in workers.last_reports:
+        for report in workers.take_reports():
             add_report(report)
         needs_epoch = self.options.checkpoint or self.continuous or self.sink.has_tasks("commit")
         if needs_epoch and not stopped:
@@ -263,7 +263,8 @@ class EpochDriver(Driver):
     async def _take_epoch(self, attempt: Attempt) -> None:
         for save in list(attempt.savers):
             await save()
-        attempt.add_reports(await attempt.workers.call_all(Worker.report))
+        await attempt.workers.call_all(Worker.report)
+        attempt.add_reports()
         # Finish the commit even if a worker dies meanwhile. The scans must then drop the splits
         # that they logged for a retry, or the retry would replay splits that are committed.
         commit = asyncio.ensure_future(self._commit())

@@ -117,7 +117,8 @@ class StageScheduler:
         """Have the combiners and channels in the workers pass on all that they hold."""
         attempt = self._attempt
         if self._needs_flush:
-            attempt.add_reports(await attempt.workers.call_all(Worker.flush, self._outlet))
+            await attempt.workers.call_all(Worker.flush, self._outlet)
+            attempt.add_reports()
 
     async def _issue_all(self, works: WorkStream) -> None:
         try:
@@ -179,7 +180,7 @@ class StageScheduler:
             output.end_task(error)
             self._fail_soon(error)
             return
-        self._attempt.add_report(report)
+        self._attempt.add_reports()
         self._waits = self._waits or report.waits
         if work.sizer and not isinstance(task.split, Partition):
             work.sizer.observe(task.split.size, report.seconds)

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import asyncio
 import itertools
-from collections.abc import Awaitable, Callable, Sequence
+from collections import deque
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import AbstractAsyncContextManager
+from functools import partial
 from typing import Any, Concatenate, ParamSpec, TypeAlias, TypeVar
 
 from flowmr.block import Block
@@ -47,11 +49,11 @@ class WorkerGroup:
         self.names: dict[int, str] = {}
         self.running: dict[int, tuple[int, Task]] = {}
         self.latest_stage = ""
-        self.last_reports: list[WorkerReport] = []
+        self._reports: deque[WorkerReport] = deque()
         self._outlets: dict[str, tuple[Outlet, int]] = {}
         self._sent_tables: table_cache.SentTables = {}
         self._router = router
-        self._client = Client(router)
+        self._client = Client(router, partial(_keep_report, self._reports))
         self._numbers = itertools.count()
         self._watchers = [asyncio.create_task(self._watch(n)) for n in range(size)]
 
@@ -114,7 +116,16 @@ class WorkerGroup:
         """Stop all actors, and exit the workers' resources."""
         for watcher in self._watchers:
             watcher.cancel()
-        self.last_reports = await self.call_all(Worker.finish)
+        await self.call_all(Worker.finish)
+
+    def take_reports(self) -> Iterator[WorkerReport]:
+        """Those that have come since the last call.
+
+        A report has the counts of all of a worker's steps, so it is kept even if its task was
+        cancelled, as those before a `limit` are.
+        """
+        while self._reports:
+            yield self._reports.popleft()
 
     async def _watch(self, worker: int) -> None:
         try:
@@ -123,3 +134,8 @@ class WorkerGroup:
             raise
         except BaseException as error:
             self.scope.fail(error)
+
+
+def _keep_report(reports: deque[WorkerReport], result: object) -> None:
+    if isinstance(result, WorkerReport):
+        reports.append(result)
