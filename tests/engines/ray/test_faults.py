@@ -116,7 +116,8 @@ def test_random_keys_lose_no_record_when_a_node_dies(cluster, text, tmp_path):
 class Scatter(fm.Job):
     async def partition(self, inbox, outs):
         async for line in inbox:
-            await random.choice(outs).send(line)
+            # With `random.choice`, a task that Ray runs again would draw the same numbers.
+            await outs[os.urandom(1)[0] % len(outs)].send(line)
 
 
 def test_a_job_with_a_random_partitioner_loses_no_record_when_a_node_dies(cluster, text, tmp_path):
