@@ -1,9 +1,11 @@
 """Builds the C kernels. FLOWMR_SANITIZE=1 adds AddressSanitizer and UBSan."""
 
 import os
+from concurrent.futures import ThreadPoolExecutor
 from glob import glob
 
 from setuptools import Extension, find_packages, setup
+from setuptools.command.build_ext import build_ext
 
 KERNELS = "flowmr/kernels/c"
 # Fusing a multiply with an add would round differently from Python. Arm's `char` is unsigned.
@@ -14,7 +16,24 @@ checks = SANITIZERS if os.environ.get("FLOWMR_SANITIZE") else []
 # These two are top-level folders, and an archive of the sources may lack the links to them.
 MAPPED = [f"flowmr.{name}" for name in find_packages(include=["channels*", "operators*"])]
 
+
+class ParallelBuild(build_ext):
+    """setuptools compiles one extension's files in turn, even with `--parallel`."""
+
+    def build_extension(self, extension):
+        compile_files = self.compiler.compile
+
+        def compile_in_parallel(sources, **settings):
+            with ThreadPoolExecutor(self.parallel or os.cpu_count()) as threads:
+                objects = threads.map(lambda source: compile_files([source], **settings), sources)
+                return [name for (name,) in objects]
+
+        self.compiler.compile = compile_in_parallel
+        super().build_extension(extension)
+
+
 setup(
+    cmdclass={"build_ext": ParallelBuild},
     packages=sorted({*find_packages(include=["flowmr", "flowmr.*"]), *MAPPED}),
     ext_modules=[
         Extension(
