@@ -71,7 +71,8 @@ class WorkerEnvironment:
                 self._owner, self._seen_at = owner, time.time_ns()
                 self.settings.restore()
                 environment.apply(seeds)
-        importlib.invalidate_caches()
+            # It raises KeyError if two threads call it at once.
+            importlib.invalidate_caches()
         table_cache.keep_only(environment.tables)
 
     def imported_modules(self) -> list[ImportedModule]:
