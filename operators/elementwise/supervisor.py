@@ -19,6 +19,8 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
+from flowmr.operators.storage.file_exchange import make_socket_pair
+
 _SUPERVISOR = """
 import marshal, os, signal, subprocess, sys, threading
 signal.signal(signal.SIGCHLD, signal.SIG_DFL)
@@ -55,10 +57,8 @@ class SupervisedProcess:
     ) -> None:
         self.returncode: int | None = None
         self._waiting = threading.Lock()
-        self._link, theirs = socket.socketpair()
-        self._link.setblocking(True)
+        self._link, theirs = make_socket_pair()
         with theirs:
-            theirs.setblocking(True)
             arguments = [sys.executable, "-I", "-S", "-c", _SUPERVISOR, str(theirs.fileno())]
             self._supervisor = subprocess.Popen(arguments, pass_fds=[theirs.fileno()], **settings)
         self.pid = self._supervisor.pid
